@@ -1,0 +1,1 @@
+"""The engine: BQL, storage and models. It knows nothing of IPython."""
