@@ -1,0 +1,51 @@
+"""The errors that a user can cause."""
+
+import difflib
+from collections.abc import Iterable
+from typing import Self
+
+
+class Error(Exception):
+    """A mistake in a statement, an argument or a table. The message says what to do next."""
+
+    def __init__(self, message: str, offset: int | None = None) -> None:
+        super().__init__(message)
+        self.message = message
+        self.offset = offset
+        self.source: str | None = None
+
+    def within(self, source: str) -> Self:
+        """Attach the text that `offset` points into, so that the message shows a caret."""
+        if self.source is None:
+            self.source = source
+        return self
+
+    def __str__(self) -> str:
+        if self.source is None or self.offset is None:
+            return self.message
+        return f"{self.message}\n\n{_point_at(self.source, self.offset)}"
+
+
+def _point_at(source: str, offset: int, reach: int = 70) -> str:
+    line_start = source.rfind("\n", 0, offset) + 1
+    start = max(line_start, offset - reach)
+    line = source[start : offset + reach].split("\n")[0].replace("\t", " ")
+    line_number = source.count("\n", 0, offset) + 1
+    margin = f"  line {line_number}: " + ("..." if start > line_start else "")
+    return f"{margin}{line}\n{' ' * (len(margin) + offset - start)}^"
+
+
+def suggest(name: object, known: Iterable[object]) -> str:
+    """A sentence naming the known names nearest to `name`, or else the first few."""
+    spellings = {str(candidate).lower(): str(candidate) for candidate in known}
+    if nearest := difflib.get_close_matches(str(name).lower(), spellings, n=3):
+        return f" Did you mean {' or '.join(repr(spellings[match]) for match in nearest)}?"
+    if not spellings:
+        return ""
+    listed = ", ".join(map(repr, list(spellings.values())[:8]))
+    return f" Choose from {listed}{', ...' if len(spellings) > 8 else '.'}"
+
+
+def unknown(kind: str, name: object, known: Iterable[object], offset: int | None = None) -> Error:
+    """The error for a name that refers to nothing."""
+    return Error(f"There is no {kind} named {str(name)!r}.{suggest(name, known)}", offset)

@@ -1,0 +1,1 @@
+"""Each inference, written once and in bulk against the model protocol."""

@@ -1,0 +1,32 @@
+"""Spreading work over the processor's cores. Kernels release the GIL, so threads suffice."""
+
+import os
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+
+import numpy as np
+
+from bayesloom.engine.arrays import Floats
+from bayesloom.engine.errors import Error
+
+
+def count_threads(n_jobs: int | None = None) -> int:
+    """How many threads `n_jobs` asks for; None and -1 mean one for each core that this process may use."""
+    if n_jobs is None or n_jobs == -1:
+        return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    if not isinstance(n_jobs, int | np.integer) or n_jobs < 1:
+        raise Error(f"n_jobs must be a positive whole number, or None for all cores; it is {n_jobs!r}.")
+    return int(n_jobs)
+
+
+@cache
+def _pool() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(count_threads(), thread_name_prefix="bayesloom-query")
+
+
+def in_chunks(function: Callable[[Floats], Floats], rows: Floats, size: int = 8192) -> Floats:
+    """Apply a row-wise function to even chunks of about `size` rows, in parallel. It must not call this again."""
+    if len(rows) <= size // 4:
+        return function(rows)
+    return np.concatenate(list(_pool().map(function, np.array_split(rows, 2 * (len(rows) // (2 * size) + 1)))))

@@ -1,0 +1,1 @@
+"""Columns as statistical variables: their types, their supports, and their encoding as floats."""

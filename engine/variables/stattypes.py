@@ -1,0 +1,166 @@
+"""The statistical types. Each says which values a column can take; models follow that support.
+
+To add one, write a function from a column to a `Variable` and list it in `STATTYPES`.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from pandas.api import types
+
+from bayesloom.engine.arrays import Bools, Floats
+from bayesloom.engine.errors import Error, unknown
+from bayesloom.engine.variables.variable import Support, Variable, as_numbers, is_datetime
+
+_DECIMAL_STEPS = (1.0, 0.1, 0.01, 0.001)
+_TIME_STEPS = (86_400.0, 3_600.0, 60.0, 1.0)
+# Radians, weekdays, months, hours, minutes, degrees and days of the year.
+_USUAL_PERIODS = (2 * np.pi, 7.0, 12.0, 24.0, 60.0, 360.0, 366.0)
+
+
+def _nominal(variable: Variable, column: "pd.Series[Any]") -> Variable:
+    seen = pd.Index(np.asarray(column.dropna().unique(), dtype=object), dtype=object)
+    try:
+        return replace(variable, labels=seen.sort_values())
+    except TypeError:  # Labels of mixed types have no order.
+        return replace(variable, labels=seen)
+
+
+def _unbounded_nominal(variable: Variable, column: "pd.Series[Any]") -> Variable:
+    return replace(_nominal(variable, column), open_ended=True)
+
+
+def _boolean(variable: Variable, column: "pd.Series[Any]") -> Variable:
+    if types.is_bool_dtype(column.dtype):
+        return replace(variable, labels=pd.Index([False, True], dtype=object))
+    if (n_labels := column.nunique()) > 2:
+        raise Error(f"Column {variable.name!r} has {n_labels} distinct values, so it cannot be boolean.")
+    return _nominal(variable, column)
+
+
+def _ordinal(variable: Variable, column: "pd.Series[Any]") -> Variable:
+    labels = _nominal(variable, column).labels
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        labels = column.dtype.categories.astype(object)
+    assert labels is not None
+    return replace(variable, labels=labels, support=Support(0, len(labels) - 1, step=1, inferred=True))
+
+
+def _numerical(variable: Variable, column: "pd.Series[Any]") -> Variable:
+    values = _observed(variable, column)
+    low, high = -np.inf, np.inf
+    if len(values) and values.min() >= 0:
+        low = 0.0
+        if 0.5 < values.max() <= 1:
+            high = 1.0
+        # Percentages are told from other numbers below 100 by piling up against it.
+        elif values.max() <= 100 and np.mean(values > 98) >= 0.05:
+            high = 100.0
+    return replace(variable, support=Support(low, high, _step(values), inferred=True))
+
+
+def _magnitude(variable: Variable, column: "pd.Series[Any]") -> Variable:
+    values = _observed(variable, column)
+    _require(variable, values, values >= 0, "is negative")
+    step = _step(values)
+    return replace(variable, support=Support(low=0.0 if (values == 0).any() else step, step=step))
+
+
+def _counts(variable: Variable, column: "pd.Series[Any]") -> Variable:
+    values = _observed(variable, column)
+    _require(variable, values, (values >= 0) & (values % 1 == 0), "is not a count")
+    return replace(variable, support=Support(low=0.0, step=1.0))
+
+
+def _ranged(variable: Variable, column: "pd.Series[Any]") -> Variable:
+    values = _observed(variable, column)
+    if not len(values) or (values.min() >= 0 and values.max() <= 1):
+        return replace(variable, support=Support(0.0, 1.0, _step(values)))
+    low, high = float(values.min()), float(values.max())
+    if not (step := _step(values)):
+        # A sample's extremes fall short of the true ends by about one gap between values.
+        gap = (high - low) / len(values) or abs(high)
+        low, high = max(low - gap, 0.0) if low >= 0 else low - gap, high + gap
+    return replace(variable, support=Support(low, high, step))
+
+
+def _cyclic(variable: Variable, column: "pd.Series[Any]") -> Variable:
+    values = _observed(variable, column)
+    low, high = (float(values.min()), float(values.max())) if len(values) else (0.0, 0.0)
+    step = 1.0 if _step(values) == 1 else 0.0
+    fitting = (period for period in _USUAL_PERIODS if high - low <= period and not (step and period % 1))
+    period = next(fitting, high - low + (step or (high - low) / max(len(values), 1)))
+    # Keep the data's own convention: 0 to 23 o'clock, months 1 to 12, or -180 to 180 degrees.
+    starts = (0.0, 1.0, -(period // 2) if step else -period / 2)
+    start = next((start for start in starts if start <= low and high + step <= start + period), low)
+    return replace(variable, support=Support(start, start + period, step, wraps=True))
+
+
+def _datetime(variable: Variable, column: "pd.Series[Any]") -> Variable:
+    if not is_datetime(column.dtype):
+        raise Error(f"Column {variable.name!r} holds no dates or times. Convert it to a timestamp first.")
+    return replace(variable, support=Support(step=_step(_observed(variable, column), _TIME_STEPS)))
+
+
+STATTYPES: dict[str, Callable[[Variable, "pd.Series[Any]"], Variable]] = {
+    "numerical": _numerical,
+    "magnitude": _magnitude,
+    "numericalranged": _ranged,
+    "counts": _counts,
+    "cyclic": _cyclic,
+    "datetime": _datetime,
+    "nominal": _nominal,
+    "unbounded_nominal": _unbounded_nominal,
+    "boolean": _boolean,
+    "ordinal": _ordinal,
+}
+_SYNONYMS = {
+    "categorical": "nominal",
+    "unboundedcategorical": "unbounded_nominal",
+    "ranged": "numericalranged",
+}
+
+
+def canonical(stattype: str, offset: int | None = None) -> str:
+    """The current spelling of a stattype's name."""
+    name = _SYNONYMS.get(stattype.lower(), stattype.lower())
+    if name not in STATTYPES:
+        raise unknown("stattype", stattype, STATTYPES, offset)
+    return name
+
+
+def describe(
+    name: str, stattype: str, column: "pd.Series[Any]", key: int, informative_blanks: bool = False
+) -> Variable:
+    """The variable that models `column` as `stattype`; an error if its values do not fit that type."""
+    stattype = canonical(stattype)
+    return STATTYPES[stattype](
+        Variable(name, stattype, column.dtype, key=key, informative_blanks=informative_blanks), column
+    )
+
+
+def _observed(variable: Variable, column: "pd.Series[Any]") -> Floats:
+    values = as_numbers(column, variable.name)
+    _require(variable, values, ~np.isinf(values), "is not finite")
+    return values[~np.isnan(values)]
+
+
+def _require(variable: Variable, values: Floats, allowed: Bools, fault: str) -> None:
+    if not allowed.all():
+        raise Error(
+            f"Column {variable.name!r} cannot be {variable.stattype}: it holds {values[~allowed][0]:g}, "
+            f"which {fault}. Blank that value, or choose another stattype."
+        )
+
+
+def _step(values: Floats, candidates: tuple[float, ...] = _DECIMAL_STEPS) -> float:
+    """The coarsest step that every value is a multiple of, or 0."""
+    for step in candidates:
+        grid = Support(step=step)
+        # Past 2**50 steps every float is on the grid, whatever was measured.
+        if all(np.array_equal(grid.snap(part), part) for part in (values[:100], values)):
+            return step if len(values) and np.abs(values).max() < step * 2**50 else 0.0
+    return 0.0
