@@ -1,0 +1,1 @@
+"""CrossCat, fitted by subsample annealing. `docs/method.md` describes the model."""

@@ -1,0 +1,52 @@
+"""The predictive distribution of one number, for many rows."""
+
+import numpy as np
+
+from bayesloom.engine.arrays import Floats
+from bayesloom.engine.crosscat.emission import TAIL, Emission
+from bayesloom.engine.crosscat.query_kernels import mixture_cdf, mixture_quantile
+from bayesloom.engine.variables.variable import BLANK
+
+
+class MixtureMarginals:
+    """Given that the value is not blank. A cyclic number's cdf rises by one with each whole turn."""
+
+    def __init__(self, emission: Emission, posterior: Floats) -> None:
+        coding = emission.coding
+        assert coding.support is not None
+        assert coding.warp is not None
+        self._coding, self._support, self._warp = coding, coding.support, coding.warp
+        self._gaussians = emission.means, 1 / emission.deviations
+        is_value = coding.atoms != BLANK
+        order = np.argsort(coding.unroll(coding.atoms[is_value]))
+        self._atoms = coding.unroll(coding.atoms[is_value])[order]
+        atom_masses, weights = (
+            posterior @ emission.shares[:-1][is_value][order].T,
+            posterior * emission.shares[-1],
+        )
+        total = atom_masses.sum(1, keepdims=True) + weights.sum(1, keepdims=True)
+        self._atom_masses, self._weights = atom_masses / total, weights / total
+
+    def _smooth_cdf(self, values: Floats) -> Floats:
+        masses = np.empty(len(self._weights))
+        mixture_cdf(self._weights, *self._gaussians, np.clip(self._warp.forward(values), -1e9, 1e9), masses)
+        return masses
+
+    def cdf(self, values: Floats) -> Floats:
+        unrolled = self._coding.unroll(values)
+        turns = np.round((values - unrolled) / self._warp.unit) if self._support.wraps else 0.0
+        edges = self._support.upper_edge(unrolled)
+        return np.asarray(
+            turns + self._smooth_cdf(edges) + (self._atom_masses * (self._atoms <= edges[:, None])).sum(1)
+        )
+
+    def quantile(self, level: float) -> Floats:
+        n_rows = len(self._weights)
+        wanted, spikes = np.full(n_rows, level), np.full(n_rows, np.nan)
+        for atom, masses in zip(self._atoms, self._atom_masses.T, strict=True):
+            shortfall = wanted - self._smooth_cdf(np.full(n_rows, atom))
+            spikes[np.isnan(spikes) & (shortfall > 0) & (shortfall <= masses)] = atom
+            wanted -= np.where(shortfall > masses, masses, 0)
+        points = np.empty(n_rows)
+        mixture_quantile(self._weights, *self._gaussians, wanted, self._coding.reach + TAIL, points)
+        return self._support.snap(np.where(np.isnan(spikes), self._warp.inverse(points), spikes))

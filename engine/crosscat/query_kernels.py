@@ -1,0 +1,132 @@
+"""The inner loops of queries, over mixtures whose components lie side by side in whole lanes."""
+
+import math
+from typing import NamedTuple
+
+from bayesloom.engine import lanes
+from bayesloom.engine.arrays import Floats, Ints
+from bayesloom.engine.compiled import inlined, kernel
+from bayesloom.engine.lanes import DOUBLES
+
+# A logarithm of zero that can still be added and subtracted.
+NEVER = -1e250
+
+
+class Terms(NamedTuple):
+    """The factors of some views' mixtures: one for each view and each variable of it that a query mentions."""
+
+    # For each view: its model, where its components start in `log_weights`, and its first term.
+    owners: Ints
+    weight_starts: Ints
+    firsts: Ints
+    # Where each view's components start in a row of the posterior. One more entry ends the last, as in `firsts`.
+    bounds: Ints
+    log_weights: Floats
+    # For each term: its row of `codes` and `points`, and its place in `tables`.
+    slots: Ints
+    offsets: Ints
+    strides: Ints
+    # Each variable's table is rows of one stride: mean, -1 / (2 variance), and then log-factors.
+    tables: Floats
+
+
+@kernel
+def weigh_rows(terms: Terms, codes: Ints, points: Floats, totals: Floats, posterior: Floats) -> None:
+    """Add each view's log-density of each row to `totals[row, model]`.
+
+    `codes[slot, row]` picks a row of log-factors, or is 0 for a blank. A point that is not NaN adds
+    a Gaussian's exponent. `posterior` receives each component's probability if it has a row for every row.
+    """
+    keep = len(posterior) == len(totals)
+    for row in range(len(totals)):
+        product = 1.0
+        for view in range(len(terms.owners)):
+            start = terms.bounds[view] + (row * posterior.shape[1] if keep else 0)
+            width = terms.bounds[view + 1] - terms.bounds[view]
+            best = lanes.splat(-math.inf)
+            for block in range(0, width, DOUBLES):
+                score = lanes.load(terms.log_weights, terms.weight_starts[view] + block)
+                for term in range(terms.firsts[view], terms.firsts[view + 1]):
+                    code, point = codes[terms.slots[term], row], points[terms.slots[term], row]
+                    table, stride = terms.offsets[term] + block, terms.strides[term]
+                    if code:
+                        score += lanes.load(terms.tables, table + code * stride)
+                    if not math.isnan(point):
+                        gap = lanes.load(terms.tables, table) - point
+                        score += gap * gap * lanes.load(terms.tables, table + stride)
+                lanes.store(posterior, start + block, score)
+                best = lanes.maximum(best, score)
+            log_scale, shares = lanes.largest(best), lanes.splat(0.0)
+            for block in range(start, start + width, DOUBLES):
+                share = lanes.exp(lanes.load(posterior, block) - log_scale)
+                lanes.store(posterior, block, share)
+                shares += share
+            total = lanes.total(shares)
+            for block in range(start, start + width if keep else start, DOUBLES):
+                lanes.store(posterior, block, lanes.load(posterior, block) * (1 / total))
+            # One logarithm serves several of a model's views.
+            owner = terms.owners[view]
+            product *= total
+            totals[row, owner] += log_scale
+            if view + 1 == len(terms.owners) or terms.owners[view + 1] != owner or product > 1e200:
+                totals[row, owner] += math.log(product)
+                product = 1.0
+
+
+@kernel
+def draw_from_segments(cumulative: Floats, starts: Ints, widths: Ints, uniforms: Floats, drawn: Ints) -> None:
+    """Draw a position within each segment of a flat array, each of which holds its own running sums."""
+    for draw in range(len(drawn)):
+        start, width = starts[draw], widths[draw]
+        threshold, low = uniforms[draw] * cumulative[start + width - 1], start
+        while width > 1:
+            half = width >> 1
+            low += half * (cumulative[low + half - 1] <= threshold)
+            width -= half
+        drawn[draw] = low - start
+
+
+@inlined
+def _cdf_and_density(weights: Floats, row: int, means: Floats, precisions: Floats, point: float) -> tuple[float, float]:
+    """By Abramowitz and Stegun 26.2.17, which is within 7.5e-8 of the normal cdf."""
+    cdf, density = lanes.splat(0.0), lanes.splat(0.0)
+    for block in range(0, len(means), DOUBLES):
+        weight, precision = lanes.load(weights, row * len(means) + block), lanes.load(precisions, block)
+        z = (point - lanes.load(means, block)) * precision
+        height = lanes.exp(-0.5 * z * z) * (1 / math.sqrt(2 * math.pi))
+        t = 1.0 / (1.0 + 0.2316419 * lanes.copysign(z, 1.0))
+        tail = (
+            height * t * (0.319381530 + t * (-0.356563782 + t * (1.781477937 + t * (-1.821255978 + t * 1.330274429))))
+        )
+        cdf += weight * (0.5 + lanes.copysign(0.5 - tail, z))
+        density += weight * height * precision
+    return lanes.total(cdf), lanes.total(density)
+
+
+@kernel
+def mixture_cdf(weights: Floats, means: Floats, precisions: Floats, points: Floats, masses: Floats) -> None:
+    """Each row's Gaussian mixture's mass below its point. A precision is 1 / standard deviation."""
+    for row in range(len(weights)):
+        masses[row] = _cdf_and_density(weights, row, means, precisions, points[row])[0]
+
+
+@kernel
+def mixture_quantile(
+    weights: Floats, means: Floats, precisions: Floats, masses: Floats, reach: float, points: Floats
+) -> None:
+    """Invert `mixture_cdf` between -reach and reach: Newton's method, bisecting where it would overshoot."""
+    for row in range(len(weights)):
+        centre, total = lanes.splat(0.0), lanes.splat(1e-300)
+        for block in range(0, len(means), DOUBLES):
+            centre += lanes.load(weights, row * len(means) + block) * lanes.load(means, block)
+            total += lanes.load(weights, row * len(means) + block)
+        low, high, point = -reach, reach, lanes.total(centre) / lanes.total(total)
+        for _ in range(100):
+            mass, density = _cdf_and_density(weights, row, means, precisions, point)
+            if abs(mass - masses[row]) < 1e-7 or high - low < 1e-9:
+                break
+            low, high = (point, high) if mass < masses[row] else (low, point)
+            point += (masses[row] - mass) / density
+            if not low < point < high:
+                point = 0.5 * (low + high)
+        points[row] = point

@@ -1,0 +1,136 @@
+"""One model while it is being fitted, and the Gibbs move of columns between its views."""
+
+from functools import cached_property
+
+import numpy as np
+
+from bayesloom.engine.arrays import Bools, Floats, Ints
+from bayesloom.engine.crosscat import priors
+from bayesloom.engine.crosscat.constraints import Constraints
+from bayesloom.engine.crosscat.view import Chain, Columns, View
+
+ALONE = -1
+
+
+class State:
+    """Views that cover the same rows. A variable in none of them is on its own, in a single cluster."""
+
+    def __init__(self, chain: Chain, constraints: Constraints, n_rows: int = 0) -> None:
+        self.chain = chain
+        self.constraints = constraints
+        self.views: list[View] = []
+        self.view_concentration = 1.0
+        everything = Columns(chain.cells, np.arange(chain.cells.n_variables))
+        hypers = np.tile(priors.STARTING_HYPERS, (chain.cells.n_variables, 1))
+        # Every variable as it would be on its own.
+        self.alone = View(chain, everything, hypers, np.zeros(n_rows, np.int32), concentration=0.0)
+
+    @property
+    def n_rows(self) -> int:
+        return self.alone.n_rows
+
+    @cached_property
+    def units(self) -> list[Ints]:
+        return self.constraints.units()
+
+    def homes(self) -> Ints:
+        """Each variable's position in `views`, or ALONE."""
+        homes = np.full(self.chain.cells.n_variables, ALONE)
+        for position, view in enumerate(self.views):
+            homes[view.variables] = position
+        return homes
+
+    def view_of(self) -> Ints:
+        """Each variable's view, with a further number for each variable on its own."""
+        homes = self.homes()
+        return np.where(homes == ALONE, len(self.views) + np.cumsum(homes == ALONE) - 1, homes)
+
+    def hypers(self) -> Floats:
+        hypers = self.alone.hypers.copy()
+        for view in self.views:
+            hypers[view.variables] = view.hypers
+        return hypers
+
+    def loners(self, variables: Ints | None = None) -> View:
+        """Variables on their own, by default those that are so now, as one view of one cluster."""
+        variables = np.flatnonzero(self.homes() == ALONE) if variables is None else variables
+        return self.alone.over(variables, self.alone.hypers[variables])
+
+    def grow(self, n_rows: int) -> None:
+        for view in (*self.views, self.alone):
+            view.grow(n_rows)
+
+    def score(self, n_rows: int = 1000) -> float:
+        """The mean log-density of a sample of fitted rows, each taken out first, in the data's units."""
+        sample = min(n_rows, self.n_rows)
+        views = [*self.views, self.loners()] if ALONE in self.homes() else self.views
+        return float(sum(view.score_left_out(sample).mean() for view in views)) + self.chain.cells.log_slope
+
+    def draw_view_concentration(self) -> None:
+        n_joined = sum(len(view.variables) for view in self.views)
+        grid = priors.concentration_grid(self.chain.cells.n_variables)
+        self.view_concentration = priors.draw_concentration(n_joined, len(self.views), grid, self.chain.rng)
+
+    def sweep_columns(self, movable: Bools | None = None) -> None:
+        """Redraw each variable's view, and then the hyperparameters where a view has changed.
+
+        A new view's partition is a spare drawn from the prior, which is kept from one column to the
+        next (the "reuse" algorithm of Favaro and Teh).
+        """
+        rng, homes, partitions = self.chain.rng, self.homes(), [*self.views, self._draw_view()]
+        evidence, alone = [self._evidence(view) for view in partitions], self.alone.evidence()
+        spare = len(partitions) - 1
+        for index in rng.permutation(len(self.units)):
+            unit = self.units[index]
+            if movable is not None and not movable[unit].all():
+                continue
+            home, homes[unit] = homes[unit[0]], ALONE
+            sizes = np.bincount(homes[homes != ALONE], minlength=len(partitions)).astype(float)
+            # A view that this unit alone makes up takes the spare's part.
+            new = home if home != ALONE and not sizes[home] else spare
+            sizes[new] = self.view_concentration
+            shares = np.append((1 - priors.ALONE) * sizes / sizes.sum(), priors.ALONE * (len(unit) == 1))
+            if len(self.constraints.apart):
+                rivals = homes[self.constraints.rivals(unit)]
+                shares[rivals[rivals != ALONE]] = 0
+            with np.errstate(divide="ignore"):
+                log_weights = np.log(shares) + np.array([*evidence, alone])[:, unit].sum(1)
+            choice = int(priors.draw_index(log_weights, rng))
+            homes[unit] = ALONE if choice == len(partitions) else choice
+            if choice == spare:
+                partitions.append(self._draw_view())
+                evidence.append(self._evidence(partitions[-1]))
+                spare = len(partitions) - 1
+            elif choice != new:
+                spare = new
+        self.rehouse(homes, partitions, movable)
+
+    def rehouse(self, homes: Ints, partitions: list[View], movable: Bools | None = None) -> None:
+        """Give variable j the row partition of `partitions[homes[j]]`, or leave it ALONE."""
+        hypers, self.views = self.hypers(), []
+        for position, view in enumerate(partitions):
+            variables = np.flatnonzero(homes == position)
+            if not len(variables):
+                continue
+            if not np.array_equal(variables, view.variables):
+                view = view.over(variables, hypers[variables])
+                view.draw_hypers(movable)
+            self.views.append(view)
+        self.alone.draw_hypers(movable)
+
+    def _evidence(self, view: View) -> Floats:
+        self.chain.check()
+        return View(self.chain, self.alone.columns, self.alone.hypers, view.clusters, 1.0).evidence()
+
+    def _draw_view(self) -> View:
+        """A view of no variables, with a partition drawn from the prior."""
+        rng, nothing = self.chain.rng, np.empty(0, np.intp)
+        concentration = float(rng.choice(priors.concentration_grid(self.n_rows)))
+        clusters = priors.draw_partition(self.n_rows, concentration, rng)
+        return View(
+            self.chain,
+            Columns(self.chain.cells, nothing),
+            self.alone.hypers[nothing],
+            clusters,
+            concentration,
+        )

@@ -1,0 +1,149 @@
+"""A fitted model as plain arrays, and the way back to a state that can be fitted further."""
+
+import json
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from bayesloom.engine.arrays import Arrays, Floats, Ints
+from bayesloom.engine.crosscat.coding import Coding
+from bayesloom.engine.crosscat.constraints import Constraints
+from bayesloom.engine.crosscat.state import State
+from bayesloom.engine.crosscat.view import Chain, Columns, View
+from bayesloom.engine.protocol import Dataset
+from bayesloom.engine.variables.variable import Variable
+
+
+def pack_header(dataset: Dataset, codings: list[Coding]) -> Arrays:
+    """The arrays that all models of one dataset share."""
+    header = [
+        {"key": variable.key, "kind": _kind(variable), "coding": coding.to_json()}
+        for variable, coding in zip(dataset.variables, codings, strict=True)
+    ]
+    # Rowids mostly run on by one, so their differences compress to almost nothing.
+    steps = np.diff(dataset.rowids, prepend=0)
+    return {
+        "header": np.frombuffer(json.dumps(header).encode(), np.uint8),
+        "rowid_steps": steps.astype(np.min_scalar_type(steps.max())),
+    }
+
+
+def _kind(variable: Variable) -> str:
+    """A variable whose kind has changed is learnt afresh."""
+    return variable.stattype + " with blanks" * variable.informative_blanks
+
+
+def pack(state: State, header: Arrays) -> Arrays:
+    """The model's partitions, to fit further, and its clusters' statistics, to answer without the table."""
+    view_of, n_views = state.view_of(), len(state.views)
+    for view in state.views:
+        view.compact()
+    n_alone = view_of.max() + 1 - n_views
+    n_clusters = np.array([view.n_clusters for view in state.views] + [1] * n_alone)
+    clusters = np.empty((n_views, state.n_rows), np.min_scalar_type(n_clusters.max()))
+    for by_row, view in zip(clusters, state.views, strict=True):
+        by_row[view.rows] = view.clusters
+
+    tallies, moments = {}, {}
+    for view in (state.alone, *state.views):
+        columns, counts, n = view.columns, view.counts, view.n_clusters
+        for column, variable in enumerate(view.variables[columns.with_symbols]):
+            tallies[variable] = counts.tallies[columns.starts[column] : columns.starts[column + 1], :n].ravel()
+        for column, variable in enumerate(view.variables[columns.with_points]):
+            moments[variable] = counts.moments[:n, column]
+    return {
+        **header,
+        "view_of": view_of,
+        "view_concentration": np.array(state.view_concentration),
+        "concentrations": np.array([view.concentration for view in state.views] + [0.0] * n_alone),
+        "hypers": state.hypers(),
+        "clusters": clusters,
+        "n_clusters": n_clusters,
+        "sizes": np.concatenate(
+            [*(view.counts.sizes[: view.n_clusters] for view in state.views), np.full(n_alone, state.n_rows)]
+        ),
+        "tallies": np.concatenate([np.empty(0, np.float32), *(tallies[variable] for variable in sorted(tallies))]),
+        "moments": np.concatenate([np.empty((0, 3)), *(moments[variable] for variable in sorted(moments))]),
+        "unit_of": state.constraints.unit_of,
+        "apart": state.constraints.apart,
+    }
+
+
+def read_header(arrays: Arrays) -> list[dict[str, Any]]:
+    return list(json.loads(arrays["header"].tobytes()))
+
+
+class Stored:
+    """Reads what `pack` wrote, each part when it is first needed."""
+
+    def __init__(self, arrays: Arrays, codings: list[Coding]) -> None:
+        self.arrays = arrays
+        self.codings = codings
+        self.view_of: Ints = arrays["view_of"]
+        self.n_clusters: Ints = arrays["n_clusters"]
+        self.concentrations: Floats = arrays["concentrations"]
+
+    @cached_property
+    def hypers(self) -> Floats:
+        return self.arrays["hypers"]
+
+    @cached_property
+    def rowids(self) -> Ints:
+        return np.cumsum(self.arrays["rowid_steps"], dtype=np.int64)
+
+    @cached_property
+    def sizes(self) -> list[Ints]:
+        """For each view, the rows in each cluster."""
+        return np.split(self.arrays["sizes"], np.cumsum(self.n_clusters)[:-1])
+
+    @cached_property
+    def tallies(self) -> list[Floats]:
+        """For each variable, (n_symbols, n_clusters) counts; no rows if it has no symbols."""
+        widths = self.n_clusters[self.view_of]
+        heights = np.array([len(coding.shares) * coding.has_symbols for coding in self.codings])
+        parts = np.split(self.arrays["tallies"], np.cumsum(widths * heights)[:-1])
+        return [part.reshape(-1, width) for part, width in zip(parts, widths, strict=True)]
+
+    @cached_property
+    def moments(self) -> list[Floats]:
+        """For each variable, (n_clusters, 3) counts, sums and sums of squares; no rows if it has no points."""
+        lengths = self.n_clusters[self.view_of] * [coding.warp is not None for coding in self.codings]
+        return np.split(self.arrays["moments"], np.cumsum(lengths)[:-1])
+
+    @cached_property
+    def _partitions(self) -> Ints:
+        return self.arrays["clusters"]
+
+    def clusters(self, view: int, rowids: Ints) -> Ints:
+        """Each row's cluster in a view, or -1 for a row that the model was not fitted on."""
+        positions = np.minimum(np.searchsorted(self.rowids, rowids), len(self.rowids) - 1)
+        clusters = self._partitions[view][positions].astype(np.int32) if view < len(self._partitions) else 0
+        return np.where(self.rowids[positions] == rowids, clusters, -1)
+
+
+def restore(arrays: Arrays, chain: Chain, dataset: Dataset) -> State:
+    """Lay a stored model over today's table. New rows are given clusters, and new variables views."""
+    stored, header = Stored(arrays, []), read_header(arrays)
+    position_of = {(entry["key"], entry["kind"]): position for position, entry in enumerate(header)}
+    before = np.array([position_of.get((variable.key, _kind(variable)), -1) for variable in dataset.variables])
+    is_new, now = before < 0, np.full(len(header), -1)
+    now[before[~is_new]] = np.flatnonzero(~is_new)
+    apart = now[arrays["apart"]]
+    unit_of = np.where(is_new, len(header) + np.arange(len(before)), arrays["unit_of"][before])
+    constraints = Constraints(np.unique(unit_of, return_inverse=True)[1], apart[(apart >= 0).all(1)])
+
+    is_known = stored.clusters(0, dataset.rowids)[chain.order] >= 0
+    chain.order = np.concatenate([chain.order[is_known], chain.order[~is_known]])
+    known = dataset.rowids[chain.order[: is_known.sum()]]
+    state = State(chain, constraints, len(known))
+    state.view_concentration = float(arrays["view_concentration"])
+    state.alone.hypers[~is_new] = stored.hypers[before[~is_new]]
+    for view in np.flatnonzero(stored.concentrations).tolist():
+        if len(variables := np.flatnonzero(~is_new & (stored.view_of[before] == view))):
+            columns, hypers = Columns(chain.cells, variables), state.alone.hypers[variables]
+            state.views.append(View(chain, columns, hypers, stored.clusters(view, known), stored.concentrations[view]))
+    state.grow(chain.cells.n_rows)
+    if is_new.any():
+        state.sweep_columns(is_new)
+    return state

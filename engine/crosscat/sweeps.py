@@ -1,0 +1,41 @@
+"""One iteration of every exact kernel."""
+
+from bayesloom.engine.arrays import Bools
+from bayesloom.engine.crosscat.split_merge import split_or_merge
+from bayesloom.engine.crosscat.state import State
+
+SUBPROBLEMS = frozenset(
+    {
+        "row clustering",
+        "row clustering concentration",
+        "variable clustering",
+        "variable clustering concentration",
+        "variable hyperparameters",
+    }
+)
+_SPLIT_MERGES = 2
+
+
+def sweep(
+    state: State,
+    subproblems: frozenset[str] = SUBPROBLEMS,
+    variables: Bools | None = None,
+    rows: Bools | None = None,
+) -> None:
+    """Apply each kernel once, to the variables and rows marked."""
+    if "variable clustering" in subproblems:
+        state.sweep_columns(variables)
+    if "variable clustering concentration" in subproblems:
+        state.draw_view_concentration()
+    if "variable hyperparameters" in subproblems:
+        for view in (*state.views, state.alone):
+            view.draw_hypers(variables)
+    for view in state.views:
+        if variables is not None and not variables[view.variables].any():
+            continue
+        if "row clustering" in subproblems:
+            for _ in range(_SPLIT_MERGES if rows is None else 0):
+                split_or_merge(view)
+            view.sweep(rows)
+        if "row clustering concentration" in subproblems:
+            view.draw_concentration()

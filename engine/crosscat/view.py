@@ -1,0 +1,245 @@
+"""One view: some columns, a partition of the rows so far, and the transitions that change only it."""
+
+import math
+from collections.abc import Callable
+from typing import Self
+
+import numpy as np
+
+from bayesloom.engine.arrays import Bools, Floats, Ints
+from bayesloom.engine.crosscat import priors
+from bayesloom.engine.crosscat.cells import Cells
+from bayesloom.engine.crosscat.evidence import point_evidence, symbol_evidence
+from bayesloom.engine.crosscat.row_kernels import (
+    LEAVE_OUT,
+    SAMPLE,
+    SCORE,
+    Counts,
+    Weights,
+    count_rows,
+    visit_rows,
+)
+from bayesloom.engine.lanes import SINGLES, aligned_zeros, round_up
+
+# Cells visited between two looks at the stop flag: some tens of milliseconds.
+_CELLS_PER_CALL = 1 << 21
+
+
+class Chain:
+    """What the views of one model share."""
+
+    def __init__(self, cells: Cells, rng: np.random.Generator, check: Callable[[], None] = lambda: None) -> None:
+        self.cells = cells
+        self.rng = rng
+        # Raises when the fit should stop.
+        self.check = check
+        # Views cover a prefix of this order, which annealing lengthens.
+        self.order = rng.permutation(cells.n_rows).astype(np.int32)
+
+
+class Columns:
+    """A set of variables, and where their statistics lie in a view's tables."""
+
+    def __init__(self, cells: Cells, variables: Ints) -> None:
+        self.cells = cells
+        self.variables = variables
+        with_symbols = np.flatnonzero(cells.symbol_slot[variables] >= 0)
+        is_gappy = cells.has_blanks[variables[with_symbols]]
+        # Positions in `variables`.
+        self.with_symbols = with_symbols[np.argsort(~is_gappy, kind="stable")]
+        self.with_points = np.flatnonzero(cells.point_slot[variables] >= 0)
+        self.n_gappy = int(is_gappy.sum())
+        shares = [cells.codings[variable].shares for variable in variables[self.with_symbols]]
+        self.shares = np.concatenate([[], *shares])
+        self.n_symbols = np.array([len(column) for column in shares], np.intp)
+        self.starts = np.concatenate([[0], np.cumsum(self.n_symbols)]).astype(np.uint32)
+        self.symbol_slots = cells.symbol_slot[variables[self.with_symbols]].astype(np.uint32)
+        self.point_slots = cells.point_slot[variables[self.with_points]].astype(np.uint32)
+        self.n_table_rows = len(self.shares) + 2 * self.n_gappy + len(self.with_points) + 1
+
+    def counts(self, n_clusters: int) -> Counts:
+        """Empty statistics, with room for more clusters than `n_clusters`."""
+        capacity = round_up(n_clusters + 1 + n_clusters // 8, SINGLES)
+        return Counts(
+            self.cells.symbols,
+            self.cells.points,
+            self.symbol_slots,
+            self.point_slots,
+            self.starts,
+            self.n_gappy,
+            aligned_zeros((self.n_table_rows, capacity), np.float32),
+            np.zeros((capacity, len(self.with_points), 3)),
+            np.zeros(capacity, np.int64),
+        )
+
+    def weights(self, hypers: Floats, capacity: int) -> Weights:
+        concentrations = hypers[self.with_symbols, 0]
+        additions = np.zeros(self.n_table_rows, np.float32)
+        additions[: len(self.shares)] = np.maximum(np.repeat(concentrations, self.n_symbols) * self.shares, 1e-9)
+        additions[-1] = 1
+        terms = np.zeros((3, round_up(len(concentrations) + 1, SINGLES)), np.float32)
+        terms[0, : len(concentrations)] = concentrations
+        terms[1:, self.n_gappy : len(concentrations)] = -1
+        terms[1, -1] = 1
+        per_cluster = aligned_zeros((2 + 3 * len(self.with_points), capacity), np.float32)
+        return Weights(
+            additions,
+            terms[0],
+            terms[1],
+            terms[2],
+            np.ascontiguousarray(hypers[self.with_points, 1:]),
+            per_cluster[2:].reshape(-1, 3, capacity),
+            per_cluster[0],
+            per_cluster[1],
+            np.empty(2 * len(concentrations) + len(self.with_points) + 4, np.uint32),
+        )
+
+
+class View:
+    def __init__(self, chain: Chain, columns: Columns, hypers: Floats, clusters: Ints, concentration: float) -> None:
+        """`clusters` partitions the first rows of the chain's order. Concentration 0 allows one cluster only."""
+        self.chain = chain
+        self.columns = columns
+        self.hypers = hypers
+        self.clusters = clusters.astype(np.int32)
+        self.concentration = concentration
+        self.counts = columns.counts(int(clusters.max(initial=0)) + 1)
+        self._weights: Weights | None = None
+        count_rows(self.counts, self.rows, self.clusters, 1)
+
+    def over(self, variables: Ints, hypers: Floats) -> Self:
+        """This partition of the rows, applied to other variables."""
+        return type(self)(self.chain, Columns(self.chain.cells, variables), hypers, self.clusters, self.concentration)
+
+    @property
+    def variables(self) -> Ints:
+        return self.columns.variables
+
+    @property
+    def n_rows(self) -> int:
+        return len(self.clusters)
+
+    @property
+    def rows(self) -> Ints:
+        return self.chain.order[: self.n_rows]
+
+    @property
+    def n_clusters(self) -> int:
+        return int(np.count_nonzero(self.counts.sizes))
+
+    def grow(self, n_rows: int) -> None:
+        """Add the next rows, each to a cluster drawn given all those before it."""
+        start = self.n_rows
+        self.clusters = np.append(self.clusters, np.full(n_rows - start, -1 if self.concentration else 0, np.int32))
+        if self.concentration:
+            self.visit(self.rows[start:], self.clusters[start:], SAMPLE)
+        else:
+            count_rows(self.counts, self.rows[start:], self.clusters[start:], 1)
+
+    def sweep(self, movable: Bools | None = None) -> None:
+        """Redraw each row's cluster, or that of each row marked."""
+        if movable is None:
+            self.visit(self.rows, self.clusters, SAMPLE)
+        else:
+            moved = self.clusters[movable]
+            try:
+                self.visit(self.rows[movable], moved, SAMPLE)
+            finally:  # A stopped sweep leaves the view sound.
+                self.clusters[movable] = moved
+        if round_up(self.n_clusters + 1, SINGLES) <= np.flatnonzero(self.counts.sizes)[-1]:
+            self.compact()
+
+    def score(self, rows: Ints) -> Floats:
+        """The log-density of each of some rows that the view does not hold."""
+        return self.visit(rows, rows, SCORE) - math.log(self.n_rows + self.concentration)
+
+    def score_left_out(self, n_rows: int) -> Floats:
+        """The log-density of each of the first rows, given the clusters of all the others."""
+        densities = self.visit(self.rows[:n_rows], self.clusters[:n_rows], LEAVE_OUT)
+        return densities - math.log(max(self.n_rows - 1 + self.concentration, 1))
+
+    def visit(self, rows: Ints, clusters: Ints, mode: int) -> Floats:
+        """Run `visit_rows` to the end, however many clusters it opens."""
+        densities = np.empty((len(rows), 2))
+        uniforms = self.chain.rng.random(len(rows) if mode == SAMPLE else 0)
+        # With concentration 0 a lone row still needs a cluster to be in.
+        log_concentration = np.log(self.concentration) if self.concentration else 0.0 if self.n_rows == 1 else -1e30
+        done = 0
+        while done < len(rows):
+            self.chain.check()
+            self._make_room()
+            if self._weights is None:
+                self._weights = self.columns.weights(self.hypers, len(self.counts.sizes))
+            part = slice(done, done + 1 + _CELLS_PER_CALL * SINGLES // (len(self.variables) * len(self.counts.sizes)))
+            done += visit_rows(
+                self.counts,
+                self._weights,
+                rows[part],
+                clusters[part],
+                uniforms[part],
+                log_concentration,
+                mode,
+                densities[part],
+            )
+        return np.asarray(np.log(densities[:, 0]) + densities[:, 1])
+
+    def move(self, positions: Ints, cluster: int | None) -> None:
+        """Put the rows at these positions in a cluster, or with None in a new one."""
+        count_rows(self.counts, self.rows[positions], self.clusters[positions], -1)
+        if cluster is None:
+            self._make_room()
+            cluster = int(self.counts.sizes.argmin())
+        self.clusters[positions] = cluster
+        count_rows(self.counts, self.rows[positions], self.clusters[positions], 1)
+
+    def compact(self) -> None:
+        """Number the clusters from 0 with no gaps."""
+        occupied = self.counts.sizes > 0
+        self.clusters = (np.cumsum(occupied, dtype=np.int32) - 1).take(self.clusters)
+        self._keep(np.flatnonzero(occupied))
+
+    def _make_room(self) -> None:
+        if self.counts.sizes.all():
+            self._keep(np.arange(len(self.counts.sizes)))
+
+    def _keep(self, slots: Ints) -> None:
+        old, new = self.counts, self.columns.counts(len(slots))
+        new.tallies[:, : len(slots)] = old.tallies[:, slots]
+        new.moments[: len(slots)] = old.moments[slots]
+        new.sizes[: len(slots)] = old.sizes[slots]
+        self.counts, self._weights = new, None
+
+    def _grid_evidence(self) -> tuple[Floats, Floats, Floats]:
+        counts, columns = self.counts, self.columns
+        grids, grid = priors.symbol_grids(self.n_rows, columns.n_symbols), priors.point_grid(self.n_rows)
+        of_symbols, of_points = np.empty_like(grids), np.empty((len(columns.with_points), grid.shape[1]))
+        scratch = np.empty(len(counts.sizes), np.float32)
+        symbol_evidence(counts.tallies, counts.starts, columns.shares, scratch, grids, of_symbols)
+        point_evidence(counts.moments, grid, of_points)
+        return grids, of_symbols, of_points
+
+    def evidence(self) -> Floats:
+        """Each variable's log marginal likelihood under this partition, its hyperparameters summed out."""
+        _, of_symbols, of_points = self._grid_evidence()
+        evidence = np.zeros(len(self.variables))
+        for positions, on_grid in (
+            (self.columns.with_symbols, of_symbols),
+            (self.columns.with_points, of_points),
+        ):
+            best = on_grid.max(1)
+            evidence[positions] += best + np.log(np.exp(on_grid - best[:, None]).mean(1))
+        return evidence
+
+    def draw_hypers(self, movable: Bools | None = None) -> None:
+        """Redraw the hyperparameters of the variables, or of those that `movable` marks among all the table's."""
+        rng, hypers = self.chain.rng, self.hypers.copy()
+        grids, of_symbols, of_points = self._grid_evidence()
+        hypers[self.columns.with_symbols, 0] = grids[np.arange(len(grids)), priors.draw_index(of_symbols, rng)]
+        hypers[self.columns.with_points, 1:] = priors.point_grid(self.n_rows).T[priors.draw_index(of_points, rng)]
+        self.hypers = hypers if movable is None else np.where(movable[self.variables, None], hypers, self.hypers)
+        self._weights = None
+
+    def draw_concentration(self) -> None:
+        if self.concentration:
+            grid = priors.concentration_grid(self.n_rows)
+            self.concentration = priors.draw_concentration(self.n_rows, self.n_clusters, grid, self.chain.rng)
