@@ -1,0 +1,1 @@
+"""The Bayesian Query Language: parsing, compiling to SQL, and running."""

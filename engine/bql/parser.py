@@ -1,0 +1,103 @@
+"""From a statement's tokens to a syntax tree."""
+
+from collections.abc import Iterable, Sequence
+from functools import cache
+from importlib import resources
+from typing import Any
+
+from lark import Lark, Token, Tree
+from lark.exceptions import UnexpectedToken
+from lark.lexer import Lexer
+
+from bayesloom.engine.errors import Error
+
+Node = Tree[Token]
+
+_KINDS = {
+    "WORD": "a name",
+    "QUOTED": "a name",
+    "STRING": "'text'",
+    "NUMBER": "a number",
+    "$END": "the end of the statement",
+}
+_MOST_RETRIES = 8
+# Any other statement that starts with CREATE is DuckDB's.
+_CREATED = {"TABLE", "POPULATION", "GENERATOR", "METAMODEL", "ANALYSIS"}
+
+
+class _FedByHand(Lexer):
+    __future_interface__ = 2
+
+    def __init__(self, configuration: Any) -> None: ...
+
+    def lex(self, lexer_state: Any, parser_state: Any) -> Any:
+        raise NotImplementedError
+
+
+@cache
+def _grammar() -> tuple[Lark, dict[str, str]]:
+    """The parser, and the terminal that each keyword or bracket stands for."""
+    text = "\n".join(
+        resources.files(__package__).joinpath(f"{part}.lark").read_text() for part in ("commands", "queries")
+    )
+    lark = Lark(text, start="statement", parser="lalr", lexer=_FedByHand, propagate_positions=True)
+    return lark, {terminal.pattern.value: terminal.name for terminal in lark.terminals}
+
+
+def parse(tokens: Sequence[Token]) -> Node:
+    """A word is read as a keyword wherever it can be one. If that fails, the nearest such words are tried as names."""
+    keywords: list[int] = []
+    try:
+        return _parse(tokens, keywords)
+    except Error:
+        for position in keywords[: -_MOST_RETRIES - 1 : -1]:
+            is_command_word = position == 0 and (
+                tokens[0].upper() != "CREATE" or (tokens[1:2] and tokens[1].upper() in _CREATED)
+            )
+            if is_command_word or tokens[position].upper() in ("ESTIMATE", "INFER", "SIMULATE"):
+                continue
+            try:
+                return _parse(tokens, [], as_name=position)
+            except Error:
+                continue
+        raise
+
+
+def _parse(tokens: Sequence[Token], keywords: list[int], as_name: int | None = None) -> Node:
+    lark, terminals = _grammar()
+    parser = lark.parse_interactive()
+    try:
+        for position, token in enumerate(tokens):
+            terminal = terminals.get(token.upper()) if token.type in ("WORD", "SYMBOL") else None
+            if terminal and (token in "()" or (position != as_name and terminal in parser.choices())):
+                keywords.append(position)
+                token = token.update(type=terminal)
+            parser.feed_token(token)
+        tree: Node = parser.feed_eof(tokens[-1])
+    except UnexpectedToken as error:
+        is_end = error.token.type == "$END"
+        found = "the statement ends" if is_end else f"found {error.token}"
+        raise Error(
+            f"Expected {_describe(parser.accepts())}, but {found}.",
+            tokens[-1].end_pos if is_end else error.token.start_pos,
+        ) from None
+    return tree
+
+
+def _describe(expected: Iterable[str]) -> str:
+    spellings = {name: spelling for spelling, name in _grammar()[1].items()} | _KINDS
+    choices = sorted({spellings[name] for name in expected if name in spellings})
+    return " or ".join(filter(None, [", ".join(choices[:-1]), choices[-1]]))
+
+
+def model_numbers(model_set: Node | None) -> list[int] | None:
+    if model_set is None:
+        return None
+    ranges: list[Any] = [node.children for node in model_set.find_data("model_range")]
+    return [number for ends in ranges for number in range(whole_number(ends[0]), whole_number(ends[-1]) + 1)]
+
+
+def whole_number(token: Token, most: int = 100_000) -> int:
+    if not token.isdigit() or int(token) > most:
+        raise Error(f"Expected a whole number up to {most:,}, but found {token}.", token.start_pos)
+    return int(token)

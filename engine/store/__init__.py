@@ -1,0 +1,1 @@
+"""Tables, populations and models, kept in one DuckDB database."""

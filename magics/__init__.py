@@ -1,0 +1,1 @@
+"""The IPython door: magics and how their results are shown."""

@@ -1,0 +1,1 @@
+"""Functions from a DataFrame to an ordinary Altair chart."""
