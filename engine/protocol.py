@@ -63,6 +63,14 @@ class Partitioned(Density, Protocol):
     def view_of(self) -> Ints:
         """Each variable's view, numbered from 0."""
 
+    @property
+    def n_clusters(self) -> Ints:
+        """How many clusters each view has."""
+
+    @property
+    def trace(self) -> Floats:
+        """Rows of (iteration, mean log-density of a row) from its whole analysis."""
+
     def clusters(self, view: int, rowids: Ints) -> Ints:
         """Each row's cluster in a view, or -1 for a row that the model was not fitted on."""
 

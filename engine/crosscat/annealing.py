@@ -31,3 +31,4 @@ def anneal(state: State, affinity: Affinity, seconds: float | None, monitor: Mon
             state.sweep_columns()
         monitor.fraction, monitor.view_of = sum(sizes[: step + 1]) / sum(sizes), state.view_of()
         monitor.trace.append((monitor.fraction, state.score()))
+    state.trace = list(monitor.trace)

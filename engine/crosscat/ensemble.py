@@ -164,6 +164,14 @@ class CrossCatModel(CrossCatEnsemble):
     def view_of(self) -> Ints:
         return self._stored[0].view_of
 
+    @property
+    def n_clusters(self) -> Ints:
+        return self._stored[0].n_clusters
+
+    @property
+    def trace(self) -> Floats:
+        return self._stored[0].arrays["trace"]
+
     def clusters(self, view: int, rowids: Ints) -> Ints:
         return self._stored[0].clusters(view, rowids)
 

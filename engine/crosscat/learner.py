@@ -3,13 +3,13 @@
 import itertools
 import threading
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from bayesloom.engine.arrays import Arrays
-from bayesloom.engine.crosscat import stored
+from bayesloom.engine.crosscat import editing, stored
 from bayesloom.engine.crosscat.affinity import Affinity
 from bayesloom.engine.crosscat.annealing import anneal
 from bayesloom.engine.crosscat.cells import Cells
@@ -17,6 +17,7 @@ from bayesloom.engine.crosscat.constraints import Constraints
 from bayesloom.engine.crosscat.state import State
 from bayesloom.engine.crosscat.sweeps import SUBPROBLEMS, sweep
 from bayesloom.engine.crosscat.view import Chain
+from bayesloom.engine.edits import Edit
 from bayesloom.engine.protocol import Dataset, Monitor, Plan
 
 
@@ -58,6 +59,13 @@ class CrossCatLearner:
             sweep(state, SUBPROBLEMS if plan.subproblems is None else plan.subproblems, variables, rows)
             monitor.fraction = min(max((done + 1) / (iterations or np.inf), elapsed / (plan.seconds or np.inf)), 1)
             monitor.view_of = state.view_of()
-            monitor.trace.append((monitor.fraction, state.score()))
+            state.trace.append((state.trace[-1][0] + 1, state.score()))
+            monitor.trace.append((monitor.fraction, state.trace[-1][1]))
             monitor.on_iteration(lambda: stored.pack(state, self.header))
+        return stored.pack(state, self.header)
+
+    def edit(self, previous: Arrays, edits: Sequence[Edit], rng: np.random.Generator) -> Arrays:
+        state = stored.restore(previous, Chain(self.cells, rng), self.dataset)
+        for edit in edits:
+            editing.apply(state, edit, self.dataset.rowids)
         return stored.pack(state, self.header)

@@ -30,7 +30,7 @@ class Search:
         for group in range(n_groups):
             variables = np.flatnonzero(group_of == group)
             allowed = state.constraints.allow(variables)
-            groups = [variables] if allowed else [unit for unit in state.units if unit[0] in variables]
+            groups = [variables] if allowed else [unit for unit in state.constraints.units if unit[0] in variables]
             state.views += [self.fit(variables) for variables in groups if len(variables) > 1]
 
     def fit(self, variables: Ints) -> View:

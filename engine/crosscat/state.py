@@ -1,7 +1,5 @@
 """One model while it is being fitted, and the Gibbs move of columns between its views."""
 
-from functools import cached_property
-
 import numpy as np
 
 from bayesloom.engine.arrays import Bools, Floats, Ints
@@ -20,6 +18,8 @@ class State:
         self.constraints = constraints
         self.views: list[View] = []
         self.view_concentration = 1.0
+        # (iteration, score); the annealed fit runs from 0 to 1.
+        self.trace: list[tuple[float, float]] = []
         everything = Columns(chain.cells, np.arange(chain.cells.n_variables))
         hypers = np.tile(priors.STARTING_HYPERS, (chain.cells.n_variables, 1))
         # Every variable as it would be on its own.
@@ -28,10 +28,6 @@ class State:
     @property
     def n_rows(self) -> int:
         return self.alone.n_rows
-
-    @cached_property
-    def units(self) -> list[Ints]:
-        return self.constraints.units()
 
     def homes(self) -> Ints:
         """Each variable's position in `views`, or ALONE."""
@@ -80,8 +76,8 @@ class State:
         rng, homes, partitions = self.chain.rng, self.homes(), [*self.views, self._draw_view()]
         evidence, alone = [self._evidence(view) for view in partitions], self.alone.evidence()
         spare = len(partitions) - 1
-        for index in rng.permutation(len(self.units)):
-            unit = self.units[index]
+        for index in rng.permutation(len(self.constraints.units)):
+            unit = self.constraints.units[index]
             if movable is not None and not movable[unit].all():
                 continue
             home, homes[unit] = homes[unit[0]], ALONE

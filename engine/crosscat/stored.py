@@ -57,6 +57,7 @@ def pack(state: State, header: Arrays) -> Arrays:
         "view_of": view_of,
         "view_concentration": np.array(state.view_concentration),
         "concentrations": np.array([view.concentration for view in state.views] + [0.0] * n_alone),
+        "trace": np.array(state.trace),
         "hypers": state.hypers(),
         "clusters": clusters,
         "n_clusters": n_clusters,
@@ -138,6 +139,7 @@ def restore(arrays: Arrays, chain: Chain, dataset: Dataset) -> State:
     known = dataset.rowids[chain.order[: is_known.sum()]]
     state = State(chain, constraints, len(known))
     state.view_concentration = float(arrays["view_concentration"])
+    state.trace = [(iteration, score) for iteration, score in arrays["trace"].tolist()]
     state.alone.hypers[~is_new] = stored.hypers[before[~is_new]]
     for view in np.flatnonzero(stored.concentrations).tolist():
         if len(variables := np.flatnonzero(~is_new & (stored.view_of[before] == view))):
