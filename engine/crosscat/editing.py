@@ -72,7 +72,8 @@ def _gather(state: State, anchor: int) -> None:
 def _separate_rivals(state: State) -> None:
     """Give each unit that shares a view with a rival a copy of that view's partition."""
     homes, partitions = state.homes(), list(state.views)
-    for unit in state.constraints.units:
+    # Moving the most quarrelsome first disturbs the fewest.
+    for unit in sorted(state.constraints.units, key=lambda unit: -len(state.constraints.rivals(unit))):
         if (home := homes[unit[0]]) != ALONE and home in homes[state.constraints.rivals(unit)]:
             homes[unit] = len(partitions)
             partitions.append(partitions[home].over(unit, state.hypers()[unit]))
