@@ -1,21 +1,22 @@
 """The Python door to BQL."""
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, Self
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Self
 
 import duckdb
 import pandas as pd
 
-from bayesloom.engine.bql.commands import COMMANDS
-from bayesloom.engine.bql.parser import parse
-from bayesloom.engine.bql.queries import Statement
-from bayesloom.engine.bql.tokens import split_statements
+from bayesloom.engine.bql import commands, queries  # noqa: F401 - importing them registers their statements.
+from bayesloom.engine.bql.parameters import Parameters
+from bayesloom.engine.bql.rendering import plain_message
+from bayesloom.engine.bql.statement import Statement
 from bayesloom.engine.errors import Error
+from bayesloom.engine.inference.progress import Watch, watched
 from bayesloom.engine.jobs import Job
 from bayesloom.engine.workspace import Workspace
-
-Parameters = Sequence[Any] | Mapping[str, Any] | None
 
 
 class Connection:
@@ -23,6 +24,10 @@ class Connection:
 
     def __init__(self, workspace: Workspace) -> None:
         self.workspace = workspace
+        # A front end replaces this. It is told how far a long query has got, and 1 when that has ended.
+        self.on_progress: Callable[[float], None] = lambda fraction: None
+        self._watches: list[Watch] = []
+        self._draws: Counter[int] = Counter()
 
     def import_frame(self, name: str, frame: pd.DataFrame) -> None:
         """Copy a DataFrame into a new table."""
@@ -34,7 +39,7 @@ class Connection:
         for result in self.run(text, params):
             if isinstance(result, Job):
                 result.wait()
-        return None if isinstance(result, Job) else result
+        return result if isinstance(result, pd.DataFrame) else None
 
     def start(self, text: str, params: Parameters = None) -> Job:
         """Run statements that end in an ANALYZE, and return its job without waiting for it."""
@@ -43,20 +48,30 @@ class Connection:
             raise Error("start() needs statements that end in an ANALYZE; use execute() for others.")
         return results[-1]
 
-    def run(self, text: str, params: Parameters = None) -> Iterator[pd.DataFrame | Job | None]:
-        """Run one statement for each item taken. An ANALYZE yields its job, which goes on in the background."""
-        statement = Statement(self.workspace, text, params or ())
-        try:
-            # All is parsed before anything runs, so a syntax error changes nothing.
-            for tree in [parse(tokens) for tokens in split_statements(text)]:
-                if tree.data == "query_statement":
-                    yield statement.run_query(tree)
-                else:
-                    yield COMMANDS[tree.data](statement, *tree.children)
-        except Error as error:
-            raise error.within(text) from None
-        except duckdb.Error as error:
-            raise Error(str(error)) from None
+    def run(self, text: str, params: Parameters = None, plain_sql: bool = False) -> Iterator[object]:
+        """Run one statement for each item taken, and yield its result.
+
+        That is a DataFrame, None, whatever a dot command returns, or the job of an ANALYZE, which goes
+        on in the background. A dict of `params` also gives DataFrames that can be queried by name.
+        """
+        if not isinstance(text, str):
+            raise Error(f"A statement must be text; this is a {type(text).__name__}.")
+        with _explained(text):
+            statement = Statement(self.workspace, text, params, plain_sql, self._draws)
+        for step in statement.steps:
+            self._watches.append(watch := Watch(self.on_progress))
+            try:
+                with _explained(text), watched(watch):
+                    result = statement.run_step(step)
+            finally:
+                self._watches.remove(watch)
+            yield result
+
+    def interrupt(self) -> None:
+        """Stop the running query, from another thread. An analysis goes on; its job has `cancel`."""
+        for watch in list(self._watches):
+            watch.is_stopped = True
+            self.workspace.database.sql.interrupt()
 
     def close(self) -> None:
         """Stop any analysis, keeping what it has finished, and close the database."""
@@ -67,6 +82,21 @@ class Connection:
 
     def __exit__(self, *exception: object) -> None:
         self.close()
+
+
+@contextmanager
+def _explained(text: str) -> Iterator[None]:
+    try:
+        yield
+    except Error as error:
+        raise error.within(text) from None
+    except duckdb.Error as error:
+        raise Error(plain_message(error)) from None
+    except RuntimeError as error:
+        # This is how DuckDB passes on Ctrl-C.
+        if str(error) == "Query interrupted":
+            raise KeyboardInterrupt from None
+        raise
 
 
 def connect(path: str | os.PathLike[str] | None = None, seed: int = 0, n_jobs: int | None = None) -> Connection:

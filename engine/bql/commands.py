@@ -6,7 +6,7 @@ from typing import Any
 from lark import Token
 
 from bayesloom.engine.bql.parser import Node, model_numbers, whole_number
-from bayesloom.engine.bql.queries import Statement
+from bayesloom.engine.bql.statement import Statement
 from bayesloom.engine.bql.tokens import unquote
 from bayesloom.engine.errors import Error, unknown
 from bayesloom.engine.families import FAMILIES, SYNONYMS
@@ -36,7 +36,7 @@ def create_table_as(statement: Statement, if_not_exists: Node | None, name: Toke
     tables = statement.workspace.tables
     if not (if_not_exists and tables.find(unquote(name))):
         with statement.compiled(query) as sql:
-            tables.create(unquote(name), sql, statement.parameters)
+            tables.create(unquote(name), sql.text, sql.parameters)
 
 
 @command

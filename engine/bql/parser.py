@@ -1,4 +1,4 @@
-"""From a statement's tokens to a syntax tree."""
+"""From a command's tokens to a syntax tree."""
 
 from collections.abc import Iterable, Sequence
 from functools import cache
@@ -18,11 +18,13 @@ _KINDS = {
     "QUOTED": "a name",
     "STRING": "'text'",
     "NUMBER": "a number",
+    "PARAMETER": "a parameter",
     "$END": "the end of the statement",
 }
 _MOST_RETRIES = 8
-# Any other statement that starts with CREATE is DuckDB's.
-_CREATED = {"TABLE", "POPULATION", "GENERATOR", "METAMODEL", "ANALYSIS"}
+# Whatever else is created, altered or dropped is DuckDB's business.
+_OBJECTS = {"TABLE", "POPULATION", "GENERATOR", "METAMODEL", "ANALYSIS", "ANALYSES", "MODEL", "MODELS"}
+_MODIFIERS = {"OR", "REPLACE", "TEMP", "TEMPORARY"}
 
 
 class _FedByHand(Lexer):
@@ -38,23 +40,40 @@ class _FedByHand(Lexer):
 def _grammar() -> tuple[Lark, dict[str, str]]:
     """The parser, and the terminal that each keyword or bracket stands for."""
     text = "\n".join(
-        resources.files(__package__).joinpath(f"{part}.lark").read_text() for part in ("commands", "queries")
+        resources.files(__package__).joinpath(f"{part}.lark").read_text() for part in ("commands", "shared")
     )
     lark = Lark(text, start="statement", parser="lalr", lexer=_FedByHand, propagate_positions=True)
     return lark, {terminal.pattern.value: terminal.name for terminal in lark.terminals}
 
 
+def keywords() -> set[str]:
+    """The words of the commands."""
+    return {spelling for spelling in _grammar()[1] if spelling.isalpha()}
+
+
+@cache
+def _verbs() -> set[str]:
+    lark, terminals = _grammar()
+    first = lark.parse_interactive().choices()
+    return {spelling for spelling, terminal in terminals.items() if terminal in first and spelling.isalpha()}
+
+
+def is_command(tokens: Sequence[Token]) -> bool:
+    """Whether a statement is one of commands.lark. The others are queries, or DuckDB's own."""
+    verb, *rest = [token.upper() for token in tokens[:5]] or [""]
+    if verb in ("CREATE", "ALTER", "DROP"):
+        return next((word for word in rest if word not in _MODIFIERS), "TABLE") in _OBJECTS
+    return verb in _verbs()
+
+
 def parse(tokens: Sequence[Token]) -> Node:
     """A word is read as a keyword wherever it can be one. If that fails, the nearest such words are tried as names."""
-    keywords: list[int] = []
+    read_as_keywords: list[int] = []
     try:
-        return _parse(tokens, keywords)
+        return _parse(tokens, read_as_keywords)
     except Error:
-        for position in keywords[: -_MOST_RETRIES - 1 : -1]:
-            is_command_word = position == 0 and (
-                tokens[0].upper() != "CREATE" or (tokens[1:2] and tokens[1].upper() in _CREATED)
-            )
-            if is_command_word or tokens[position].upper() in ("ESTIMATE", "INFER", "SIMULATE"):
+        for position in read_as_keywords[: -_MOST_RETRIES - 1 : -1]:
+            if position == 0:
                 continue
             try:
                 return _parse(tokens, [], as_name=position)
@@ -63,14 +82,14 @@ def parse(tokens: Sequence[Token]) -> Node:
         raise
 
 
-def _parse(tokens: Sequence[Token], keywords: list[int], as_name: int | None = None) -> Node:
+def _parse(tokens: Sequence[Token], read_as_keywords: list[int], as_name: int | None = None) -> Node:
     lark, terminals = _grammar()
     parser = lark.parse_interactive()
     try:
         for position, token in enumerate(tokens):
             terminal = terminals.get(token.upper()) if token.type in ("WORD", "SYMBOL") else None
             if terminal and (token in "()" or (position != as_name and terminal in parser.choices())):
-                keywords.append(position)
+                read_as_keywords.append(position)
                 token = token.update(type=terminal)
             parser.feed_token(token)
         tree: Node = parser.feed_eof(tokens[-1])

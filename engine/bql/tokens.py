@@ -1,4 +1,4 @@
-"""Cutting text into tokens and statements, by rules that BQL shares with DuckDB's SQL."""
+"""Cutting text into tokens, by rules that BQL shares with DuckDB's SQL."""
 
 import re
 from collections.abc import Iterator
@@ -7,41 +7,53 @@ from lark import Token
 
 from bayesloom.engine.errors import Error
 
+# A colon that touches an operand belongs to a slice, a struct or a lambda, and is no parameter.
 _PATTERN = re.compile(
     r"""
-      (?P<BLANK>   \s+ | --[^\n]* | /\*.*?\*/ )
-    | (?P<STRING>  [eE]'(?:[^'\\]|\\.|'')*' | '(?:[^']|'')*' | \$(?P<tag>[A-Za-z_]*)\$.*?\$(?P=tag)\$ )
-    | (?P<QUOTED>  "(?:[^"]|"")*" )
-    | (?P<NUMBER>  (?:\d[\d_]*\.?\d*|\.\d+)(?:[eE][+-]?\d+)? )
-    | (?P<WORD>    [^\W\d][\w$]* )
-    | (?P<UNCLOSED> ['"] | /\* )
-    | (?P<SYMBOL>  :: | . )
+      (?P<BLANK>     \s+ | --[^\n]* )
+    | (?P<COMMENT>   /\* )
+    | (?P<STRING>    [eE]'(?:[^'\\]|\\.|'')*+' | '(?:[^']|'')*+' | \$(?P<tag>[A-Za-z_]*)\$.*?\$(?P=tag)\$ )
+    | (?P<QUOTED>    "(?:[^"]|"")*+" )
+    | (?P<NUMBER>    (?:[0-9](?:_?[0-9])*\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)? )
+    | (?P<WORD>      (?:[^\W0-9]|[^\x00-\x7f\s])(?:[\w$]|[^\x00-\x7f\s])* )
+    | (?P<PARAMETER> \?[0-9]* | \$\w+ | (?<![<^])@[^\W\d]\w* | (?<![\w'")\]])(?<![\w'")\]]\[):[^\W\d]\w* )
+    | (?P<UNCLOSED>  ['"] )
+    | (?P<SYMBOL>    :: | . )
     """,
     re.VERBOSE | re.DOTALL,
 )
+_COMMENT_MARK = re.compile(r"/\*|\*/")
 
 
-def tokenize(text: str) -> Iterator[Token]:
-    for match in _PATTERN.finditer(text):
-        if match.lastgroup == "UNCLOSED":
+def tokenize(text: str, position: int = 0) -> Iterator[Token]:
+    """The tokens from `position` on, without blanks and comments."""
+    while match := _PATTERN.match(text, position):
+        kind, position = str(match.lastgroup), match.end()
+        if kind == "UNCLOSED":
             raise Error(f"This {match[0]} is never closed.", match.start())
-        if match.lastgroup != "BLANK":
-            yield Token(str(match.lastgroup), match[0], match.start(), end_pos=match.end())
+        if kind == "COMMENT":
+            position = _end_of_comment(text, match.start())
+        elif kind != "BLANK":
+            yield Token(kind, match[0], match.start(), end_pos=position)
 
 
-def split_statements(text: str) -> list[list[Token]]:
-    """A semicolon ends a statement, except within brackets."""
-    statements: list[list[Token]] = [[]]
+def _end_of_comment(text: str, start: int) -> int:
     depth = 0
-    for token in tokenize(text):
-        depth += (token in ("(", "[", "{")) - (token in (")", "]", "}"))
-        if token == ";" and depth <= 0:
-            statements.append([])
-        else:
-            statements[-1].append(token)
-    return [tokens for tokens in statements if tokens]
+    for mark in _COMMENT_MARK.finditer(text, start):
+        depth += 1 if mark[0] == "/*" else -1
+        if not depth:
+            return mark.end()
+    raise Error("This /* is never closed.", start)
 
 
 def unquote(token: Token) -> str:
     """The name or text that a token spells."""
-    return token[1:-1].replace(token[0] * 2, token[0]) if token.type in ("QUOTED", "STRING") else str(token)
+    if token.type not in ("QUOTED", "STRING"):
+        return str(token)
+    if token[0] == "$":
+        tag_length = token.index("$", 1) + 1
+        return token[tag_length:-tag_length]
+    if token[0] in "eE":
+        escapes = {"b": "\b", "f": "\f", "n": "\n", "r": "\r", "t": "\t"}
+        return re.sub(r"(?s)\\(.)|''", lambda match: escapes.get(match[1], match[1] or "'"), token[2:-1])
+    return token[1:-1].replace(token[0] * 2, token[0])

@@ -4,7 +4,6 @@ DuckDB renumbers its own rowids, so each table is kept in the schema `bayesloom_
 of ours. The name that the user gave is a view without that column, so `*` never shows it.
 """
 
-from collections.abc import Sequence
 from typing import Any
 
 import pandas as pd
@@ -41,7 +40,13 @@ class Tables:
             raise unknown("table", name, self.names(), offset)
         return found
 
-    def create(self, name: str, query: str, parameters: Sequence[Any] = ()) -> None:
+    def stored(self, name: str) -> str:
+        return stored(name)
+
+    def columns(self, name: str) -> dict[str, str]:
+        return {column: sql_type for column, sql_type, *_ in self._database.rows(f"DESCRIBE {quote(name)}")}
+
+    def create(self, name: str, query: str, parameters: Any = ()) -> None:
         if self.find(name):
             raise Error(f"There is already a table named {name!r}. Drop it, or choose another name.")
         with self._database.transaction():

@@ -1,0 +1,265 @@
+"""Compiling the SQL side of a query: finding the BQL, DataFrames and rowids in it, and leaving the rest alone."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+import pandas as pd
+import pyarrow as pa
+from lark import Token
+
+from bayesloom.engine.bql import rowids
+from bayesloom.engine.bql.syntax import (
+    Compiled,
+    Cursor,
+    Data,
+    Group,
+    Item,
+    Items,
+    is_keyword,
+    is_name,
+    names_in,
+    offset_of,
+    spelling,
+    spellings,
+)
+from bayesloom.engine.bql.tokens import unquote
+from bayesloom.engine.errors import Error
+from bayesloom.engine.store.database import quote
+from bayesloom.engine.store.tables import ROWID
+
+if TYPE_CHECKING:
+    from bayesloom.engine.bql.statement import Statement
+
+# BQL's query forms, by their opening words. Each reads its items and returns a plain SELECT.
+Form = Callable[["Compiler", Cursor], Items]
+FORMS: dict[str, Form] = {}
+
+_BEFORE_TABLE = {"DESCRIBE", "FROM", "PIVOT", "SUMMARIZE", "TABLE", "UNPIVOT"}
+QUERY_WORDS = {*_BEFORE_TABLE, "DESC", "PIVOT_LONGER", "PIVOT_WIDER", "SELECT", "SHOW", "VALUES", "WITH"}
+TAIL_WORDS = {"WHERE", "GROUP", "HAVING", "WINDOW", "QUALIFY", "ORDER", "LIMIT", "OFFSET", "FETCH"}
+_SET_OPERATORS = {"UNION", "EXCEPT", "INTERSECT"}
+_JOIN_WORDS = {"ANTI", "ASOF", "CROSS", "FULL", "INNER", "JOIN", "LEFT", "NATURAL", "POSITIONAL", "RIGHT", "SEMI"}
+_NO_ALIASES = {*TAIL_WORDS, *_JOIN_WORDS, *QUERY_WORDS, "AT", "ON", "RETURNING", "TABLESAMPLE", "USING"}
+
+
+def form(*phrases: str) -> Callable[[Form], Form]:
+    def register(function: Form) -> Form:
+        FORMS.update(dict.fromkeys(phrases, function))
+        return function
+
+    return register
+
+
+@dataclass(frozen=True)
+class Compiler:
+    """Turns items into plain SQL, within one scope of a statement."""
+
+    statement: "Statement"
+    # The WITH clauses in scope, outermost first, and the names that they define.
+    with_clauses: Sequence[Items] = ()
+    defined: frozenset[str] = frozenset()
+    # The query is inside another, whose columns it may refer to.
+    is_nested: bool = False
+    # Its ORDER BY and LIMIT are those of a whole UNION.
+    shares_tail: bool = False
+
+    def query(self, items: Items) -> list[Item]:
+        cursor, compiler = Cursor(items), self
+        head = cursor.until({"WITH", "SELECT", "FROM", *FORMS})
+        compiled: list[Item] = []
+        if cursor.sees("WITH RECURSIVE") or (cursor.sees("WITH") and "AS" in cursor.words[cursor.position + 2 :][:2]):
+            compiler, clause = self._with_clause(cursor)
+            compiled += [*self.expression(head), *clause]
+        else:
+            cursor.position = 0
+        while True:
+            operand, start = cursor.until(_SET_OPERATORS), cursor.position
+            if cursor.at_end:
+                return [*compiled, *compiler._operand(operand, is_last=True)]
+            compiled += replace(compiler, shares_tail=False)._operand(operand, is_last=False)
+            cursor.take()
+            cursor.accept("ALL", "DISTINCT")
+            cursor.accept("BY NAME")
+            compiled += items[start : cursor.position]
+            compiler = replace(compiler, shares_tail=True)
+
+    def expression(self, items: Items) -> list[Item]:
+        """Compile the subqueries among items that are no query themselves."""
+        compiled: list[Item] = []
+        for item in self.expand_columns(items):
+            if isinstance(item, Group) and is_query(item.items):
+                inner = replace(self, is_nested=True, shares_tail=False)
+                item = Compiled([item.holding(inner.query(item.items))])
+            elif isinstance(item, Group):
+                item = item.holding(self.expression(item.items))
+            compiled.append(item)
+        return compiled
+
+    def expand_columns(self, items: Items, is_qualified: bool = True) -> list[Item]:
+        """Replace each `t.(query)` by the columns that the query names."""
+        expanded: list[Item] = []
+        for item in items:
+            if isinstance(item, Group) and len(expanded) > 1 and spelling(expanded[-1]) == "." and item.open == "(":
+                qualifier = expanded[-2:] if is_qualified else []
+                comma = Token("SYMBOL", ",", offset_of(item))
+                columns = [piece for name in self.column_names(item) for piece in (comma, *qualifier, name)]
+                expanded[-2:] = columns[1:]
+            else:
+                expanded.append(item)
+        return expanded
+
+    def column_names(self, query: Group) -> list[Token]:
+        """What a query's `name` column holds, or its only column."""
+        frame = self.fetch_frame(replace(self, shares_tail=False).query(query.items) or [query])
+        columns = [column for column in frame.columns if column.lower() == "name" or frame.shape[1] == 1]
+        if not columns:
+            raise Error("This query must have a column called name, which lists the columns.", offset_of(query))
+        if frame.empty:
+            raise Error("This query names no columns.", offset_of(query))
+        return [Token("QUOTED", quote(str(name)), offset_of(query)) for name in frame[columns[0]]]
+
+    def fetch(self, query: Items) -> pa.Table:
+        """Run compiled items now, to learn what the models must be asked."""
+        with self.statement.prepared(self._in_scope(query)) as sql:
+            return self.statement.workspace.database.sql.sql(sql.text, params=sql.parameters).to_arrow_table()
+
+    def fetch_frame(self, query: Items) -> pd.DataFrame:
+        with self.statement.prepared(self._in_scope(query)) as sql:
+            return self.statement.workspace.database.sql.execute(sql.text, sql.parameters).df()
+
+    def _in_scope(self, query: Items) -> Items:
+        if self.defined and self.defined & names_in(query):
+            for clause in reversed(self.with_clauses):
+                query = [*clause, "SELECT * FROM (", *query, ")"]
+        return query
+
+    def frame_named(self, name: Token) -> pd.DataFrame | None:
+        """The DataFrame that a name stands for, unless the database has a table or view of that name."""
+        if (frame := self.statement.frame(unquote(name))) is None or unquote(name).lower() in self.defined:
+            return None
+        relations = "SELECT 1 FROM information_schema.tables WHERE lower(table_name) = lower(?)"
+        return None if self.statement.workspace.database.rows(relations, [unquote(name)]) else frame
+
+    def _with_clause(self, cursor: Cursor) -> tuple["Compiler", Items]:
+        start, compiler = cursor.position, self
+        is_recursive = cursor.expect("WITH RECURSIVE", "WITH") != "WITH"
+        clause: list[Item] = []
+        while not clause or cursor.accept(","):
+            defined = compiler.defined | {unquote(cursor.name()).lower()}
+            cursor.until({"AS"})
+            cursor.expect("AS NOT MATERIALIZED", "AS MATERIALIZED", "AS")
+            body = cursor.group()
+            inner = replace(compiler, defined=defined) if is_recursive else compiler
+            clause += [*cursor.items[start : cursor.position - 1], *inner.expression([body])]
+            compiler = replace(self, with_clauses=[*self.with_clauses, tuple(clause)], defined=defined)
+            start = cursor.position
+        return compiler, clause
+
+    def _operand(self, items: Items, is_last: bool) -> Items:
+        cursor = Cursor(items)
+        if (start := _find_form(cursor, is_statement=not self.is_nested)) is None:
+            return self._select(items)
+        if self.statement.plain_sql:
+            raise Error(f"{items[start]} is BQL, and this is plain SQL. Run it with %bql.", offset_of(items[start]))
+        cursor.position = start
+        select = FORMS[cursor.accept(*FORMS)](self, cursor)
+        return [*self.expression(items[:start]), Compiled(select if is_last else ["(", *select, ")"])]
+
+    def _select(self, items: Items) -> Items:
+        hidden: dict[str, Sequence[str]] = {}
+        items = self._name_tables(items, set(rowids.mentions(items)), hidden)
+        words = spellings(items)
+        if len(hidden) > 1 and "NATURAL" in words:
+            raise Error("A NATURAL JOIN would match the rowids too. Use JOIN ... USING.", offset_of(*items))
+        if hidden and words[0] == "FROM" and "SELECT" not in words:
+            items = ["SELECT", *rowids.hide_from_stars([Token("SYMBOL", "*", offset_of(*items))], hidden), *items]
+        return self.expression(rowids.hide_from_stars(items, hidden))
+
+    def _name_tables(
+        self,
+        items: Items,
+        mentioned: set[tuple[str | None, str]],
+        hidden: dict[str, Sequence[str]],
+        is_join: bool = False,
+    ) -> list[Item]:
+        """Put DataFrames in place of their names, and bring out the rowids that are `mentioned`."""
+        cursor, named = Cursor(items), list[Item]()
+        is_in_from = is_table = is_join
+        while not cursor.at_end:
+            if is_table and cursor.sees("MAIN ."):
+                named += self._table(cursor, mentioned, hidden, n_items=3)
+            elif is_table and is_name(cursor.peek()) and spelling(cursor.peek(1)) not in ("(", "."):
+                named += self._table(cursor, mentioned, hidden, n_items=1)
+            elif is_table and isinstance(group := cursor.peek(), Group) and not is_query(group.items):
+                named.append(group.holding(self._name_tables(group.items, mentioned, hidden, is_join=True)))
+                cursor.take()
+            else:
+                named.append(cursor.take())
+            word = cursor.words[cursor.position - 1]
+            if word in ("FROM", "SELECT", *TAIL_WORDS) and is_keyword(cursor.words, cursor.position - 1):
+                is_table = is_in_from = word == "FROM"
+            else:
+                is_table = (is_in_from and word in (",", "JOIN")) or (cursor.position == 1 and word in _BEFORE_TABLE)
+        return named
+
+    def _table(
+        self, cursor: Cursor, mentioned: set[tuple[str | None, str]], hidden: dict[str, Sequence[str]], n_items: int
+    ) -> Items:
+        start, tables = cursor.position, self.statement.workspace.tables
+        cursor.position += n_items - 1
+        name = cursor.name("a table")
+        typed, follows_from = (
+            cursor.items[start : cursor.position],
+            cursor.words[start - 1] not in _BEFORE_TABLE - {"FROM"},
+        )
+        alias = cursor.peek(1) if cursor.sees("AS") else cursor.peek()
+        if not is_name(alias) or (spelling(alias) in _NO_ALIASES and not cursor.sees("AS")):
+            alias = name
+        key = unquote(alias).lower()
+        wanted = {spelt for qualifier, spelt in mentioned if qualifier in (None, key) and follows_from}
+
+        relation: Items
+        if (frame := self.frame_named(name)) is not None:
+            relation = [Data(frame)]
+            if names := [spelt for spelt in rowids.free_spellings(map(str, frame.columns)) if spelt in wanted]:
+                relation = rowids.with_rowids(
+                    [f"(SELECT *, row_number() OVER () AS {ROWID} FROM", *relation, ")"], names
+                )
+        elif wanted and unquote(name).lower() not in self.defined and (table := tables.find(unquote(name))):
+            names = [spelt for spelt in rowids.free_spellings(tables.columns(table)) if spelt in wanted]
+            relation = rowids.with_rowids([tables.stored(table)], names)
+        else:
+            return typed
+        if names:
+            hidden[key] = names
+        return [Compiled([*relation, "AS", name] if alias is name and follows_from else relation)]
+
+
+def is_query(items: Items) -> bool:
+    """Whether what a pair of brackets holds is a query."""
+    cursor = Cursor(items)
+    if not items or cursor.words[0] in QUERY_WORDS:
+        return bool(items)
+    return _find_form(cursor, is_statement=False) == 0 or (
+        cursor.words[0] == "(" and bool(_SET_OPERATORS & {*cursor.words})
+    )
+
+
+def _find_form(cursor: Cursor, is_statement: bool) -> int | None:
+    """Where a BQL query starts, if one does. Anywhere else, words such as ESTIMATE are names."""
+    for start, word in enumerate(cursor.words):
+        cursor.position = start
+        if word in ("SELECT", "FROM", "SET", "WHERE"):
+            break
+        if not word or not (phrase := cursor.accept(*FORMS)):
+            continue
+        if " " in phrase or (is_statement and not start):
+            return start
+        if (
+            not cursor.sees("AS")
+            and cursor.until({"SELECT", "FROM", "BY", "WITHIN"})
+            and cursor.sees("FROM", "BY", "WITHIN")
+        ):
+            return start
+    return None

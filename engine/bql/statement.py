@@ -1,0 +1,137 @@
+"""Running one statement of a script."""
+
+import bisect
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+import duckdb
+import pandas as pd
+from lark import Token, Tree
+
+from bayesloom.engine.bql.dots import DOT_COMMANDS, DotCall
+from bayesloom.engine.bql.parameters import Parameters, bind
+from bayesloom.engine.bql.parser import Node, is_command, parse
+from bayesloom.engine.bql.rendering import Sql, render
+from bayesloom.engine.bql.rowids import respell_rowids
+from bayesloom.engine.bql.script import Step, split_script
+from bayesloom.engine.bql.sql import QUERY_WORDS, Compiler
+from bayesloom.engine.bql.syntax import Data, Items, leaves, nest, offset_of, spellings
+from bayesloom.engine.bql.tokens import unquote
+from bayesloom.engine.errors import Error
+from bayesloom.engine.workspace import Workspace
+
+# SQL of our own, a node of a command's tree, or some of the user's tokens.
+Piece = str | Node | Sequence[Token]
+
+_RETURN_TABLES = {*QUERY_WORDS, "(", "CALL", "EXECUTE", "EXPLAIN", "PRAGMA"}
+
+
+class Statement:
+    """What the statements of one script run against."""
+
+    def __init__(
+        self, workspace: Workspace, source: str, parameters: Parameters, plain_sql: bool, draws: Counter[int]
+    ) -> None:
+        self.workspace = workspace
+        # All that the user typed; every position points into it.
+        self.source = source
+        self.plain_sql = plain_sql
+        # How often the connection has drawn from each random stream.
+        self.draws = draws
+        self.steps = split_script(source)
+        self._tokens = [token for step in self.steps for token in step.tokens]
+        self.bindings = bind(self._tokens, parameters)
+        self._variables = parameters if isinstance(parameters, Mapping) else {}
+        # Commands are parsed before anything runs, so that a slip in a later one changes nothing.
+        self._commands = {
+            step.tokens[0].start_pos: parse(step.tokens) for step in self.steps if is_command(step.tokens)
+        }
+
+    def run_step(self, step: Step) -> object:
+        if step.dot is None:
+            return self.run(step.tokens)
+        name, offset, options, words = step.dot
+        return DOT_COMMANDS[name].run(DotCall(self, offset, options, words, step.tokens))
+
+    def run(self, tokens: Sequence[Token]) -> object:
+        from bayesloom.engine.bql.commands import COMMANDS  # They import this module.
+
+        if (tree := self._commands.get(tokens[0].start_pos)) is None:
+            return self.run_query(tokens)
+        return COMMANDS[tree.data](self, *tree.children)
+
+    def run_query(self, *pieces: Piece) -> pd.DataFrame | None:
+        """Run a query, or any statement of DuckDB's own."""
+        items = self._compile(pieces)
+        match list(leaves(items)):
+            case ["FROM", Data(table=pd.DataFrame() as frame)]:
+                return frame
+        with self.prepared(items) as sql:
+            result = self.workspace.database.sql.execute(sql.text, sql.parameters)
+            return result.df() if sql.text.split(None, 1)[0].upper() in _RETURN_TABLES else None
+
+    @contextmanager
+    def compiled(self, *pieces: Piece, rowid_of: str | None = None) -> Iterator[Sql]:
+        """The pieces as one text of plain SQL, which can be run until the block ends.
+
+        `rowid_of` names a stored table that our own SQL has put in scope. Enter the block before
+        taking the database's lock: a query may have to wait for an analysis, which needs the lock to save.
+        """
+        with self.prepared(self._compile(pieces, rowid_of)) as sql:
+            yield sql
+
+    def _compile(self, pieces: Sequence[Piece], rowid_of: str | None = None) -> Items:
+        items = nest(token for piece in pieces for token in ([piece] if isinstance(piece, str) else self.tokens(piece)))
+        if rowid_of is not None:
+            items = respell_rowids(items, rowid_of, self.workspace.tables.columns(rowid_of))
+        compiled = Compiler(self).query(items)
+        if spellings(items[:1]) == ["CREATE"] and any(isinstance(leaf, Data) for leaf in leaves(compiled)):
+            raise Error(
+                "A view or macro cannot hold BQL or a DataFrame. Keep the result with CREATE TABLE ... AS.",
+                offset_of(*items),
+            )
+        return compiled
+
+    @contextmanager
+    def prepared(self, items: Items) -> Iterator[Sql]:
+        """Hold the database, with the tables that compiled items need, and explain DuckDB's errors."""
+        sql, database = render(items, self.bindings), self.workspace.database
+        with database.lock, ExitStack() as cleanup:
+            try:
+                for name, table in sql.tables.items():
+                    database.sql.register(name, table)
+                    cleanup.callback(self._unregister, name)
+                yield sql
+            except duckdb.Error as error:
+                raise sql.explain(error) from error
+
+    def _unregister(self, name: str) -> None:
+        try:
+            self.workspace.database.sql.unregister(name)
+        except duckdb.Error:
+            # The transaction has failed, and its rollback will remove the table.
+            return
+
+    def tokens(self, node: Node | Sequence[Token]) -> Sequence[Token]:
+        """All that a node spans; its tree leaves out keywords and brackets."""
+        if not isinstance(node, Tree):
+            return node
+        first, last = (
+            bisect.bisect_left(self._tokens, offset, key=lambda token: token.start_pos or 0)
+            for offset in (node.meta.start_pos, node.meta.end_pos)
+        )
+        return self._tokens[first:last]
+
+    def frame(self, name: str) -> pd.DataFrame | None:
+        """The Python DataFrame of that name, if there is one."""
+        return frame if isinstance(frame := self._variables.get(name), pd.DataFrame) else None
+
+    def value(self, token: Token) -> Any:
+        """The Python value of a number, a string or a parameter."""
+        if token.type == "PARAMETER":
+            return self.bindings[token.start_pos].value
+        if token.type == "NUMBER":
+            return int(token) if token.replace("_", "").isdigit() and len(token) < 40 else float(token)
+        return unquote(token)

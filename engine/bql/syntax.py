@@ -1,0 +1,224 @@
+"""A query as nested runs of tokens, and a cursor for reading BQL out of them.
+
+Only BQL is parsed. The SQL around and inside it stays a run of items, which DuckDB reads. Where one
+ends and the other begins depends on lookahead and on the query's context, which a grammar table
+cannot express, so queries are read by descent.
+"""
+
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeGuard
+
+from lark import Token
+
+from bayesloom.engine.bql.tokens import unquote
+from bayesloom.engine.errors import Error
+
+BRACKETS = {"(": ")", "[": "]", "{": "}"}
+_DEEPEST = 60
+
+
+@dataclass(frozen=True, eq=False)
+class Group:
+    """Items in brackets."""
+
+    open: Token
+    items: Sequence["Item"]
+    close: Token
+
+    def holding(self, items: Sequence["Item"]) -> "Group":
+        return Group(self.open, items, self.close)
+
+
+@dataclass(frozen=True, eq=False)
+class Data:
+    """A DataFrame or an Arrow table, standing where a table's name can."""
+
+    table: Any
+
+
+@dataclass(frozen=True, eq=False)
+class Compiled:
+    """Items that are plain SQL already, and are not to be looked into again."""
+
+    items: Sequence["Item"]
+
+
+# A `str` that is no `Token` is SQL of our own.
+Item = Token | Group | Data | Compiled | str
+Items = Sequence[Item]
+
+
+def nest(tokens: Iterable[Token | str]) -> list[Item]:
+    levels: list[list[Item]] = [[]]
+    opened: list[Token] = []
+    for token in tokens:
+        if not isinstance(token, Token) or token.type != "SYMBOL" or token not in "()[]{}":
+            levels[-1].append(token)
+        elif token in BRACKETS:
+            if len(opened) == _DEEPEST:
+                raise Error(f"Brackets may be nested only {_DEEPEST} deep.", token.start_pos)
+            opened.append(token)
+            levels.append([])
+        elif opened and BRACKETS[opened[-1]] == token:
+            items = levels.pop()
+            levels[-1].append(Group(opened.pop(), items, token))
+        else:
+            raise Error(f"This {token} closes nothing.", token.start_pos)
+    if opened:
+        raise Error(f"This {opened[-1]} is never closed.", opened[-1].start_pos)
+    return levels[0]
+
+
+def leaves(items: Items) -> Iterator[Token | Data | str]:
+    for item in items:
+        if isinstance(item, Group):
+            yield item.open
+            yield from leaves(item.items)
+            yield item.close
+        elif isinstance(item, Compiled):
+            yield from leaves(item.items)
+        else:
+            yield item
+
+
+def tokens_of(items: Items) -> list[Token]:
+    return [leaf for leaf in leaves(items) if isinstance(leaf, Token)]
+
+
+def offset_of(*items: Item) -> int | None:
+    return next((leaf.start_pos for leaf in leaves(items) if isinstance(leaf, Token)), None)
+
+
+def spelling(item: Item | None) -> str:
+    """A word in capitals, a symbol, or a group's opening bracket; empty for anything else."""
+    if isinstance(item, Token):
+        return item.upper() if item.type in ("WORD", "SYMBOL") else ""
+    return str(item.open) if isinstance(item, Group) else ""
+
+
+def spellings(items: Items) -> list[str]:
+    return [spelling(item) for item in items]
+
+
+def is_name(item: Item | None) -> TypeGuard[Token]:
+    return isinstance(item, Token) and item.type in ("WORD", "QUOTED")
+
+
+def names_in(items: Items) -> set[str]:
+    """Every name at any depth, in small letters."""
+    return {unquote(token).lower() for token in tokens_of(items) if is_name(token)}
+
+
+def split(items: Items, *separators: str) -> list[list[Item]]:
+    """Cut at separators, passing over CASE expressions and the AND of a BETWEEN."""
+    parts: list[list[Item]] = [[]]
+    depth, is_between = 0, False
+    for item in items:
+        word = spelling(item)
+        depth = max(depth + (word == "CASE") - (word == "END"), 0)
+        if not depth and (word == "BETWEEN" or (word == "AND" and is_between)):
+            is_between = word == "BETWEEN"
+        elif not depth and word in separators:
+            parts.append([])
+            continue
+        parts[-1].append(item)
+    return parts
+
+
+def joined(separator: str, parts: Iterable[Items]) -> list[Item]:
+    return [item for part in parts for item in (separator, *part)][1:]
+
+
+class Cursor:
+    """Reads a run of items from left to right. A phrase is keywords or symbols with blanks between."""
+
+    def __init__(self, items: Items, end: int | None = None) -> None:
+        """`end` is where an error points when the items run out; by default, just after them."""
+        self.items = items
+        self.words = spellings(items)
+        self.position = 0
+        self._end = end
+
+    @property
+    def at_end(self) -> bool:
+        return self.position >= len(self.items)
+
+    @property
+    def offset(self) -> int | None:
+        if not self.at_end:
+            return offset_of(self.items[self.position])
+        return tokens[-1].end_pos if (tokens := tokens_of(self.items)) else self._end
+
+    def peek(self, ahead: int = 0) -> Item | None:
+        position = self.position + ahead
+        return self.items[position] if 0 <= position < len(self.items) else None
+
+    def take(self) -> Item:
+        self.position += 1
+        return self.items[self.position - 1]
+
+    def sees(self, *phrases: str) -> str:
+        """The first of the phrases that comes next, or an empty string."""
+        for phrase in phrases:
+            words = phrase.split()
+            if self.words[self.position : self.position + len(words)] == words:
+                return phrase
+        return ""
+
+    def accept(self, *phrases: str) -> str:
+        phrase = self.sees(*phrases)
+        self.position += len(phrase.split())
+        return phrase
+
+    def expect(self, *phrases: str) -> str:
+        if not (phrase := self.accept(*phrases)):
+            raise self.expected(*phrases)
+        return phrase
+
+    def expected(self, *choices: str) -> Error:
+        item = self.peek()
+        found = "nothing follows" if item is None else f"found {item.open if isinstance(item, Group) else item}"
+        listed = " or ".join(filter(None, [", ".join(choices[:-1]), choices[-1]]))
+        return Error(f"Expected {listed}, but {found}.", self.offset)
+
+    def finish(self, *choices: str) -> None:
+        if not self.at_end:
+            raise self.expected(*choices or ["nothing more"])
+
+    def name(self, what: str = "a name") -> Token:
+        if not is_name(token := self.peek()):
+            raise self.expected(what)
+        self.position += 1
+        return token
+
+    def group(self) -> Group:
+        if not isinstance(group := self.peek(), Group) or group.open != "(":
+            raise self.expected("(")
+        self.position += 1
+        return group
+
+    def until(self, stops: Collection[str]) -> Items:
+        """Take the items before the first of some keywords, or all that are left."""
+        start = self.position
+        while not self.at_end and not (self.words[self.position] in stops and is_keyword(self.words, self.position)):
+            self.position += 1
+        return self.items[start : self.position]
+
+    def rest(self) -> Items:
+        return self.until(())
+
+
+def is_keyword(words: Sequence[str], position: int) -> bool:
+    """Whether a word that can open a clause does so here, and is not a name or part of a longer phrase."""
+    word, before = words[position], words[position - 1] if position else ""
+    after = words[position + 1] if position + 1 < len(words) else ""
+    if before in (".", "AS") and word not in ("SELECT", "FROM", "WITH", ","):
+        return False
+    if word == "FROM":
+        return before != "." and not (before == "DISTINCT" and words[position - 2] in ("IS", "NOT"))
+    if word in ("GROUP", "ORDER"):
+        return after == "BY"
+    if word == "BY":
+        return before not in ("GROUP", "ORDER", "PARTITION", "MODELED", "MODELLED")
+    return not (word == "WITHIN" and after == "GROUP") and not (word == "EXCEPT" and before == "*")

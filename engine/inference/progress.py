@@ -1,0 +1,66 @@
+"""How far a query has got. Long loops go through `steps`, which is also where a query can be stopped."""
+
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from typing import TypeVar
+
+from bayesloom.engine.errors import Error
+
+Step = TypeVar("Step")
+
+_QUIET_SECONDS = 0.3
+_SECONDS_BETWEEN_REPORTS = 0.1
+
+
+@dataclass(eq=False)
+class Watch:
+    report: Callable[[float], None]
+    is_stopped: bool = False
+    # The part of the whole that the innermost running step stands for.
+    start: float = 0.0
+    width: float = 1.0
+    reported: float | None = None
+    due: float = field(default_factory=lambda: time.monotonic() + _QUIET_SECONDS)
+
+    def enter(self, start: float, width: float) -> None:
+        if self.is_stopped:
+            raise Error("The query was interrupted.")
+        self.start, self.width = start, width
+        if time.monotonic() >= self.due:
+            self.due, self.reported = time.monotonic() + _SECONDS_BETWEEN_REPORTS, max(start, self.reported or 0.0)
+            self.report(self.reported)
+
+
+_watch: ContextVar[Watch | None] = ContextVar("watch", default=None)
+
+
+@contextmanager
+def watched(watch: Watch) -> Iterator[None]:
+    """Report the steps taken in this block, if it lasts; a last report of 1 says that it has ended."""
+    token = _watch.set(watch)
+    try:
+        yield
+    finally:
+        _watch.reset(token)
+        if watch.reported is not None:
+            watch.report(1.0)
+
+
+def steps(work: Sequence[Step]) -> Iterator[Step]:
+    """Go through equal pieces of work. A loop within a step divides that step further."""
+    if (watch := _watch.get()) is None:
+        yield from work
+        return
+    start, width = watch.start, watch.width
+    for number, step in enumerate(work):
+        watch.enter(start + width * number / len(work), width / len(work))
+        yield step
+    watch.start, watch.width = start, width
+
+
+def slices(n_rows: int, size: int) -> Iterator[slice]:
+    """Steps of at most `size` rows; a single empty one if there are no rows."""
+    return steps([slice(start, start + size) for start in range(0, max(n_rows, 1), size)])
