@@ -1,8 +1,10 @@
 """An open database with its running analyses: everything that a statement acts on."""
 
 import os
+import threading
 import zlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 
 import numpy as np
@@ -10,112 +12,244 @@ import numpy as np
 from bayesloom.engine.errors import Error
 from bayesloom.engine.families import FAMILIES
 from bayesloom.engine.inference.pool import Pool
-from bayesloom.engine.jobs import Checkpoint, Job, Task
+from bayesloom.engine.jobs import Checkpoint, Job, Task, stop_all
 from bayesloom.engine.protocol import Dataset, Ensemble, Learner, Plan
-from bayesloom.engine.store.catalog import Catalog, Generator, Population
+from bayesloom.engine.store import datasets
+from bayesloom.engine.store.catalog import CATALOG, MODELS, Catalog, Generator, Population
 from bayesloom.engine.store.database import Database
-from bayesloom.engine.store.tables import Tables
+from bayesloom.engine.store.tables import ROWS, TABLES, Tables
 from bayesloom.engine.threads import count_threads
+
+# Models that differ this many times over in their iterations are worth a remark.
+_UNEVEN = 20
 
 
 class Workspace:
+    """Workers need the database's lock to save, so nothing here that waits may be called while holding it."""
+
     def __init__(self, path: str | os.PathLike[str] | None, seed: int, n_jobs: int | None) -> None:
-        self.seed = seed
+        if not isinstance(seed, int | np.integer) or seed < 0:
+            raise Error(f"The seed must be a whole number, 0 or more; it is {seed!r}.")
+        self.seed = int(seed)
         self.n_threads = count_threads(n_jobs)
         self.database = Database(path)
+        self.path = self.database.path
         self.tables = Tables(self.database)
-        self.catalog = Catalog(self.database)
+        self.catalog = Catalog(self.database, self.tables)
         # A front end replaces these, to show each job as it starts and to pass on remarks.
         self.on_job: Callable[[Job], None] = lambda job: None
         self.on_note: Callable[[str], None] = lambda note: None
+        # Each generator's latest job, by its id.
         self._jobs: dict[int, Job] = {}
+        self._thread = threading.local()
+
+    @property
+    def revision(self) -> int:
+        """Grows whenever a table, the catalog or a model changes."""
+        return self.database.revision
+
+    def subscribe(self, callback: Callable[[], None]) -> Callable[[], None]:
+        """Call back after each change, from whichever thread made it. Returns the way to unsubscribe."""
+        self.database.listeners.append(callback)
+        return lambda: self.database.listeners.remove(callback)
+
+    def jobs(self) -> list[Job]:
+        return [job for job in list(self._jobs.values()) if not job.done]
+
+    def job_of(self, generator: Generator) -> Job | None:
+        job = self._jobs.get(generator.id)
+        return None if job is None or job.done else job
+
+    def stop(self) -> None:
+        """Stop every analysis, and wait until each has saved what it finished."""
+        stop_all(self.jobs())
+
+    def stop_orphans(self) -> None:
+        """Stop the analyses of generators that have been dropped."""
+        with self.database.lock:
+            living = {generator.id for generator in self.catalog.generators()}
+            orphans = [job for id_, job in self._jobs.items() if id_ not in living]
+        stop_all(orphans, timeout=1)
+
+    def settle(self, generator: Generator) -> None:
+        """Wait for the generator's analysis. If it failed and nobody has been told, its error is raised."""
+        if (job := self._jobs.get(generator.id)) is not None and not (job.done and job.is_reported):
+            job.wait()
+
+    @contextmanager
+    def idle(self, generator: Generator | None = None, stop: bool = False) -> Iterator[None]:
+        """Hold the database once the generator's analysis, by default every one, has ended or been stopped."""
+        while True:
+            with self.database.lock:
+                running = [job for job in self.jobs() if generator is None or job is self.job_of(generator)]
+                if not running:
+                    yield
+                    return
+            if stop:
+                stop_all(running)
+            for job in running:
+                job.join()
+
+    @contextmanager
+    def without_waiting(self) -> Iterator[None]:
+        """In this thread, let queries answer from the models saved so far, and never wait for or start a job."""
+        before, self._thread.is_hurried = getattr(self._thread, "is_hurried", False), True
+        try:
+            yield
+        finally:
+            self._thread.is_hurried = before
+
+    def dataset(self, population: Population) -> Dataset:
+        """Today's table, encoded. The columns are shared, and read-only."""
+
+        def read() -> Dataset:
+            return datasets.remembering(
+                datasets.read(self.tables, population.table, self.catalog.variables(population))
+            )
+
+        topics = [CATALOG, TABLES, (ROWS, population.table.lower())]
+        return self.database.cached(("dataset", population.id), topics, read)
+
+    def training_data(self, generator: Generator) -> Dataset:
+        """The rows and variables that the generator is fitted to, as they are now."""
+        with self.database.lock:
+            population = self.catalog.population_of(generator)
+            variables = datasets.variables_of(generator, self.catalog.variables(population))
+            return datasets.read_for_fitting(self.tables, population.table, variables, generator, self.n_threads)
+
+    def model_seed(self, generator: Generator, number: int) -> tuple[int, ...]:
+        iterations = self.catalog.models(generator)[number].iterations
+        return self.seed, zlib.crc32(generator.name.lower().encode()), number, iterations
 
     def analyze(
         self,
         generator: Generator,
         numbers: Sequence[int] | None,
-        plan: Plan,
+        plan: Plan | Callable[[Dataset], Plan],
         checkpoint: Checkpoint | None = None,
         quiet: bool = False,
     ) -> Job:
         """Start fitting some of a generator's models, by default all, once its earlier job has ended."""
         self.settle(generator)
-        statuses, population = self.catalog.models(generator), self.catalog.population_of(generator)
-        numbers = self._existing(generator, numbers)
-        variables, (frame, rowids) = self.catalog.variables(population), self.tables.read(population.table)
-        seed = (self.seed, zlib.crc32(generator.name.lower().encode()))
+        with self.idle(generator):
+            chosen, dataset = self.existing(generator, numbers), self.training_data(generator)
 
-        def prepare() -> Learner:
-            dataset = Dataset(variables, lambda j: variables[j].encode(frame[variables[j].name]), rowids)
-            return FAMILIES[generator.family].learner(dataset, generator.options, self.seed)
+            def prepare() -> Learner:
+                return FAMILIES[generator.family].learner(dataset, generator.settings.options, self.seed)
 
-        def on_end(job: Job) -> None:
-            if job.progress.status == "stopped":
-                self.catalog.mark_stopped(generator, numbers)
+            def on_end(job: Job) -> None:
+                if job.progress.status == "stopped":
+                    self.catalog.mark_stopped(generator, chosen)
 
-        job = self._jobs[generator.id] = Job(
-            prepare,
-            [
-                Task(n, partial(self.catalog.read_model, generator, n), (*seed, n, statuses[n].iterations))
-                for n in numbers
-            ],
-            plan,
-            partial(self.catalog.write_model, generator),
-            self.n_threads,
-            checkpoint=checkpoint,
-            title=generator.name,
-            names=[variable.name for variable in variables],
-            on_end=on_end,
-        )
+            read = partial(self.catalog.read_model, generator)
+            job = self._jobs[generator.id] = Job(
+                prepare,
+                [Task(number, partial(read, number), self.model_seed(generator, number)) for number in chosen],
+                plan if isinstance(plan, Plan) else plan(dataset),
+                partial(self.catalog.write_model, generator, self.catalog.population_of(generator).revision),
+                self.n_threads,
+                checkpoint=checkpoint,
+                title=generator.name,
+                names=[variable.name for variable in dataset.variables],
+                on_end=on_end,
+            )
         if not quiet:
             self.on_job(job)
         return job
 
-    def settle(self, generator: Generator) -> None:
-        """Wait for the generator's analysis, if one is running. The caller must not hold the database's lock."""
-        if (job := self._jobs.get(generator.id)) is not None:
-            try:
-                job.wait()
-            finally:
-                if job.done:
-                    self._jobs.pop(generator.id, None)
+    def existing(self, generator: Generator, numbers: Sequence[int] | None, offset: int | None = None) -> list[int]:
+        """The models' numbers, by default all; an error if one is not there."""
+        models = self.catalog.models(generator)
+        if not models:
+            raise Error(
+                f"Generator {generator.name!r} has no models. Run INITIALIZE 16 MODELS FOR {generator.name}.", offset
+            )
+        for number in numbers or ():
+            if number not in models:
+                raise Error(f"Generator {generator.name!r} has no model {number}.", offset)
+        return list(models) if numbers is None else sorted(set(numbers))
+
+    def answering(self, population: Population, generator: Generator | None = None) -> list[Generator]:
+        """The generator named; or else every CrossCat generator that has models, or the only one there is."""
+        if generator is not None:
+            if generator.population_id != population.id:
+                raise Error(f"Generator {generator.name!r} does not model population {population.name!r}.")
+            return [generator]
+        if not (generators := self.catalog.generators(population)):
+            raise Error(f"Population {population.name!r} has no generator. Run CREATE GENERATOR FOR {population.name}.")
+        crosscats = [known for known in generators if known.family == "crosscat"]
+        if not crosscats and len(generators) > 1:
+            choices = " or ".join(f"MODELED BY {known.name}" for known in generators)
+            raise Error(f"Population {population.name!r} has several generators. Say {choices}.")
+        return [known for known in crosscats if self.catalog.models(known)] or crosscats or generators
 
     def ensemble(self, population: Population, generator: Generator | None, numbers: Sequence[int] | None) -> Ensemble:
         """The models that answer a query, fitted first if they never were. Generators count equally."""
-        generators = (
-            [generator] if generator else [g for g in self.catalog.generators() if g.population_id == population.id]
-        )
-        if not generators:
-            raise Error(f"Population {population.name!r} has no generator. Run CREATE GENERATOR FOR {population.name}.")
-        members = [self._fitted(generator, numbers) for generator in generators]
-        return members[0] if len(members) == 1 else Pool(members)
+        members = tuple(self._ensemble(member, numbers) for member in self.answering(population, generator))
+        if len(members) == 1:
+            return members[0]
+        topics = [CATALOG, *((MODELS, member.id) for member in self.catalog.generators(population))]
+        return self.database.cached(("pool", *map(id, members)), topics, lambda: Pool(members))
 
-    def _fitted(self, generator: Generator, named: Sequence[int] | None) -> Ensemble:
-        self.settle(generator)
-        statuses, numbers = self.catalog.models(generator), self._existing(generator, named)
-        if named is None and any(status.iterations for status in statuses.values()):
-            numbers = [number for number in numbers if not statuses[number].stopped]
-        if unfitted := [number for number in numbers if not statuses[number].iterations]:
-            self.analyze(generator, unfitted, Plan())
+    def ready(self, generator: Generator, named: Sequence[int] | None) -> list[int]:
+        """Bring models up to date with the population's variables, and give the numbers of those that are."""
+        if not getattr(self._thread, "is_hurried", False):
             self.settle(generator)
-        models = [arrays for number in numbers if (arrays := self.catalog.read_model(generator, number))]
-        if not models:
-            raise Error(f"The analysis of {generator.name!r} was stopped before any model was fitted.")
-        if len(models) < len(statuses) and named is None:
-            self.on_note(f"{len(models)} of {len(statuses)} models answer; ANALYZE {generator.name} fits the others.")
-        return FAMILIES[generator.family].load(models, self.catalog.variables(self.catalog.population_of(generator)))
+            statuses, wanted = self.catalog.models(generator), self._wanted(generator, named)
+            revision = self.catalog.population_of(generator).revision
+            unfitted = [number for number in wanted if statuses[number].revision is None]
+            outdated = [number for number in wanted if statuses[number].revision not in (None, revision)]
+            for numbers, plan in ((unfitted, Plan()), (outdated, Plan(iterations=0))):
+                if numbers:
+                    self.analyze(generator, numbers, plan, quiet=numbers is outdated).wait()
+        if not (numbers := self._current(generator, named)):
+            raise Error(f"No model of {generator.name!r} has been fitted yet. Run ANALYZE {generator.name}.")
+        return numbers
 
-    def _existing(self, generator: Generator, numbers: Sequence[int] | None) -> list[int]:
-        existing = list(self.catalog.models(generator))
-        if not existing:
-            raise Error(f"Generator {generator.name!r} has no models. Run INITIALIZE 16 MODELS FOR {generator.name}.")
-        if numbers is not None and len(absent := np.setdiff1d(numbers, existing)):
-            raise Error(f"Generator {generator.name!r} has no model {absent[0]}.")
-        return existing if numbers is None else sorted(set(numbers))
+    def _wanted(self, generator: Generator, named: Sequence[int] | None) -> list[int]:
+        """A model whose first fit was stopped is left out, unless it is named or there is no other."""
+        statuses, numbers = self.catalog.models(generator), self.existing(generator, named)
+        if named is None and any(status.revision is not None for status in statuses.values()):
+            return [number for number in numbers if not statuses[number].stopped]
+        return numbers
+
+    def _current(self, generator: Generator, named: Sequence[int] | None) -> list[int]:
+        with self.database.lock:
+            statuses, revision = self.catalog.models(generator), self.catalog.population_of(generator).revision
+            return [number for number in self.existing(generator, named) if statuses[number].revision == revision]
+
+    def _ensemble(self, generator: Generator, named: Sequence[int] | None) -> Ensemble:
+        while True:
+            numbers = self.ready(generator, named)
+            with self.database.lock:
+                # Another thread may have changed the population since.
+                if numbers == self._current(generator, named):
+                    key, topics = ("ensemble", generator.id, *numbers), [CATALOG, (MODELS, generator.id)]
+                    ensemble = self.database.cached(key, topics, partial(self._load, generator, numbers))
+                    break
+        if not getattr(self._thread, "is_hurried", False) and named is None:
+            self._remark_on(generator, numbers)
+        return ensemble
+
+    def _load(self, generator: Generator, numbers: Sequence[int]) -> Ensemble:
+        if generator.family not in FAMILIES:
+            raise Error(f"Generator {generator.name!r} is a {generator.family}, which this version does not know.")
+        variables = datasets.variables_of(generator, self.catalog.variables(self.catalog.population_of(generator)))
+        models = [arrays for number in numbers if (arrays := self.catalog.read_model(generator, number)) is not None]
+        return FAMILIES[generator.family].load(models, variables)
+
+    def _remark_on(self, generator: Generator, numbers: Sequence[int]) -> None:
+        statuses = self.catalog.models(generator)
+        iterations = [status.iterations for status in statuses.values()] or [0]
+        if len(numbers) < len(statuses):
+            self.on_note(f"{len(numbers)} of {len(statuses)} models answer; ANALYZE {generator.name} fits the others.")
+        elif generator.family == "crosscat" and max(iterations) > _UNEVEN * max(min(iterations), 1):
+            self.on_note(
+                f"The models of {generator.name!r} are unevenly trained, with {min(iterations):,} to "
+                f"{max(iterations):,} iterations. ANALYZE the newer ones to even them out."
+            )
 
     def close(self) -> None:
-        for job in self._jobs.values():
-            job.cancel()
-        for job in self._jobs.values():
-            job.wait()
+        """A worker that has not stopped within a few seconds is left behind, and can save nothing more."""
+        stop_all(self.jobs(), timeout=5)
         self.database.close()

@@ -12,7 +12,10 @@ from bayesloom.engine.errors import Error, unknown
 from bayesloom.engine.families import FAMILIES, SYNONYMS
 from bayesloom.engine.jobs import Checkpoint, Job
 from bayesloom.engine.protocol import Plan
+from bayesloom.engine.store.catalog import Settings
 from bayesloom.engine.store.files import read_file
+from bayesloom.engine.store.frames import Imported
+from bayesloom.engine.store.tables import ROWID
 from bayesloom.engine.variables.guess import IGNORE, guess_stattype
 from bayesloom.engine.variables.stattypes import canonical, describe
 
@@ -28,7 +31,7 @@ def command(function: Callable[..., Job | None]) -> Callable[..., Job | None]:
 def create_table_from_file(statement: Statement, if_not_exists: Node | None, name: Token, path: Token) -> None:
     tables = statement.workspace.tables
     if not (if_not_exists and tables.find(unquote(name))):
-        tables.create_from(unquote(name), read_file(unquote(path)))
+        tables.create_from(unquote(name), Imported(read_file(unquote(path))))
 
 
 @command
@@ -36,7 +39,9 @@ def create_table_as(statement: Statement, if_not_exists: Node | None, name: Toke
     tables = statement.workspace.tables
     if not (if_not_exists and tables.find(unquote(name))):
         with statement.compiled(query) as sql:
-            tables.create(unquote(name), sql.text, sql.parameters)
+            query_text = f"SELECT *, row_number() OVER () AS {ROWID} FROM ({sql.text})"
+            creation = tables.creation(unquote(name), False)
+            tables.create(unquote(name), False, f"{creation} AS {query_text}", sql.parameters)
 
 
 @command
@@ -48,7 +53,7 @@ def create_population(
     population = unquote(name.children[0]) if name else table
     if if_not_exists and any(known.name.lower() == population.lower() for known in workspace.catalog.populations()):
         return
-    frame, _ = workspace.tables.read(table)
+    frame = workspace.tables.read(table, list(workspace.tables.columns(table))).drop(ROWID).to_pandas()
     if frame.empty:
         raise Error(f"Table {table!r} is empty, so there is nothing to model.", table_name.start_pos)
     chosen = _read_schema(schema, list(frame.columns))
@@ -97,7 +102,7 @@ def create_generator(statement: Statement, heading: Any, population_name: Token,
     if not (
         any(heading.find_data("if_not_exists")) and any(g.name.lower() == name.lower() for g in catalog.generators())
     ):
-        catalog.create_generator(name, population, family, {}, implicit=not names)
+        catalog.create_generator(name, population, family, not names, Settings())
 
 
 @command

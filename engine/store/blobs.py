@@ -2,13 +2,20 @@
 
 import io
 import json
+import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
 from bayesloom.engine.arrays import Arrays
+from bayesloom.engine.errors import Error
+from bayesloom.engine.variables.dtypes import dtype_from_json, dtype_to_json
 from bayesloom.engine.variables.variable import Support, Variable
+
+_FLAGS = ("open_ended", "informative_blanks", "guessed")
 
 
 def arrays_to_bytes(arrays: Arrays) -> bytes:
@@ -21,39 +28,53 @@ def arrays_to_bytes(arrays: Arrays) -> bytes:
 
 
 def arrays_from_bytes(blob: bytes) -> Arrays:
-    archive = pa.CompressedInputStream(pa.BufferReader(blob), "zstd").read()
-    return dict(np.load(io.BytesIO(archive), allow_pickle=False))
+    with _reading("model"):
+        archive = pa.CompressedInputStream(pa.BufferReader(blob), "zstd").read()
+        return dict(np.load(io.BytesIO(archive), allow_pickle=False))
 
 
 def variable_to_bytes(variable: Variable) -> bytes:
     """An Arrow stream of the labels, with the rest as JSON in its metadata."""
     details = {
-        "dtype": str(variable.dtype),
+        "dtype": dtype_to_json(variable.dtype),
         "has_labels": variable.labels is not None,
         "support": variable.support,
-        "open_ended": variable.open_ended,
-        "informative_blanks": variable.informative_blanks,
+        "arguments": variable.arguments,
+        **{flag: getattr(variable, flag) for flag in _FLAGS},
     }
-    labels = pa.array([] if variable.labels is None else variable.labels.tolist())
-    table, sink = (
-        pa.table({"labels": labels}, metadata={"details": json.dumps(details)}),
-        pa.BufferOutputStream(),
+    labels = [] if variable.labels is None else variable.labels.tolist()
+    # Arrow would take whole numbers for signed ones, and moments for microseconds.
+    is_typed = variable.labels is not None and variable.dtype.kind in "uMm"
+    table = pa.table(
+        {"labels": pa.array(pd.array(labels, dtype=variable.dtype) if is_typed else labels)},
+        metadata={"details": json.dumps(details)},
     )
+    sink = pa.BufferOutputStream()
     with pa.ipc.new_stream(sink, table.schema) as stream:
         stream.write_table(table)
     return bytes(sink.getvalue())
 
 
 def variable_from_bytes(name: str, stattype: str, key: int, blob: bytes) -> Variable:
-    table = pa.ipc.open_stream(blob).read_all()
-    details = json.loads(table.schema.metadata[b"details"])
-    return Variable(
-        name,
-        stattype,
-        pd.api.types.pandas_dtype(details["dtype"]),
-        pd.Index(table["labels"].to_pylist(), dtype=object) if details["has_labels"] else None,
-        details["support"] and Support(*details["support"]),
-        key=key,
-        open_ended=details["open_ended"],
-        informative_blanks=details["informative_blanks"],
-    )
+    with _reading("variable"):
+        table = pa.ipc.open_stream(blob).read_all()
+        table.validate(full=True)
+        details = json.loads(table.schema.metadata[b"details"])
+        return Variable(
+            name,
+            stattype,
+            dtype_from_json(details["dtype"]),
+            pd.Index(table["labels"].to_pylist(), dtype=object) if details["has_labels"] else None,
+            details["support"] and Support(*details["support"]),
+            key=key,
+            arguments=tuple(details["arguments"]),
+            **{flag: details[flag] for flag in _FLAGS},
+        )
+
+
+@contextmanager
+def _reading(what: str) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, EOFError, ValueError, KeyError, TypeError, zipfile.BadZipFile, pa.ArrowException) as error:
+        raise Error(f"A stored {what} is damaged ({error}). Drop it, and make it again.") from None

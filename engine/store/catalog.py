@@ -1,4 +1,4 @@
-"""Populations, generators and their models."""
+"""Populations, generators and their models. Reads come from memory until a write changes them."""
 
 import json
 from collections.abc import Mapping, Sequence
@@ -8,7 +8,11 @@ from bayesloom.engine.arrays import Arrays
 from bayesloom.engine.errors import Error, unknown
 from bayesloom.engine.store import blobs
 from bayesloom.engine.store.database import Database
+from bayesloom.engine.store.tables import Tables, name_taken
 from bayesloom.engine.variables.variable import Variable
+
+# The cache's topic for populations and generators. (VARIABLES, id) and (MODELS, id) are those for what is in one.
+CATALOG, VARIABLES, MODELS = "catalog", "variables", "models"
 
 
 class Population(NamedTuple):
@@ -17,6 +21,20 @@ class Population(NamedTuple):
     table: str
     # It was given no name, and so goes by its table's.
     implicit: bool
+    # Grows whenever its variables change so much that models must be laid over them again.
+    revision: int
+    # Keys are never used twice, since stored models know variables by them.
+    last_key: int
+
+
+class Settings(NamedTuple):
+    """What CREATE GENERATOR said."""
+
+    # From the family's `configure`.
+    options: Mapping[str, Any] = {}
+    subsample: int | None = None
+    # (variable's key, distribution's name).
+    category_models: Sequence[tuple[int, str]] = ()
 
 
 class Generator(NamedTuple):
@@ -24,113 +42,188 @@ class Generator(NamedTuple):
     population_id: int
     name: str
     family: str
-    options: Mapping[str, Any]
     implicit: bool
+    settings: Settings
 
 
 class ModelStatus(NamedTuple):
-    # 0 for a model that has not been fitted.
     iterations: int
     # The user stopped its first fit, so queries go on without it.
     stopped: bool
+    # That of the population when the model was saved; None for a model that has not been fitted.
+    revision: int | None
 
 
 class Catalog:
-    def __init__(self, database: Database) -> None:
-        self._rows = database.rows
-        self._transaction = database.transaction
+    def __init__(self, database: Database, tables: Tables) -> None:
+        self._database = database
+        self._tables = tables
+        self._last_ids = {"populations": 0, "generators": 0}
 
-    def populations(self) -> list[Population]:
-        return [Population(*row) for row in self._rows("FROM bayesloom_catalog.populations ORDER BY id")]
+    def _new_id(self, kind: str) -> int:
+        """A dropped generator's id is not used again, since its analysis may still be saving."""
+        [(highest,)] = self._database.rows(f"SELECT coalesce(max(id), 0) FROM bayesloom_catalog.{kind}")
+        self._last_ids[kind] = max(self._last_ids[kind], highest) + 1
+        return self._last_ids[kind]
+
+    def _delete(self, kind: str, id_column: str, id_: int, *about: Any) -> None:
+        self._database.write(f"DELETE FROM bayesloom_catalog.{kind} WHERE {id_column} = ?", [id_], about=about)
+
+    def populations(self, table: str | None = None) -> list[Population]:
+        def read() -> list[Population]:
+            return [Population(*row) for row in self._database.rows("FROM bayesloom_catalog.populations ORDER BY id")]
+
+        populations = self._database.cached("populations", [CATALOG], read)
+        return [known for known in populations if table is None or known.table.lower() == table.lower()]
+
+    def find_population(self, name: str) -> Population | None:
+        return next((known for known in self.populations() if known.name.lower() == name.lower()), None)
 
     def population(self, name: str, offset: int | None = None) -> Population:
-        populations = {population.name.lower(): population for population in self.populations()}
-        if name.lower() not in populations:
-            raise unknown("population", name, (known.name for known in populations.values()), offset)
-        return populations[name.lower()]
+        if (population := self.find_population(name)) is None:
+            raise unknown("population", name, (known.name for known in self.populations()), offset)
+        return population
 
     def population_of(self, generator: Generator) -> Population:
-        return next(population for population in self.populations() if population.id == generator.population_id)
+        for population in self.populations():
+            if population.id == generator.population_id:
+                return population
+        raise Error(f"The population of generator {generator.name!r} has been dropped.")
 
     def create_population(self, name: str, table: str, implicit: bool, variables: Sequence[Variable]) -> None:
-        if any(population.name.lower() == name.lower() for population in self.populations()):
-            raise Error(f"There is already a population named {name!r}. Drop it, or choose another name.")
-        [(population_id,)] = self._rows("SELECT nextval('bayesloom_catalog.ids')")
-        self._rows(
-            "INSERT INTO bayesloom_catalog.populations VALUES (?, ?, ?, ?)",
-            (population_id, name, table, implicit),
-        )
-        described = [
-            (variable.key, variable.name, variable.stattype, blobs.variable_to_bytes(variable))
-            for variable in variables
-        ]
-        self._rows(
-            "INSERT INTO bayesloom_catalog.variables SELECT ?, unnest(?), unnest(?), unnest(?), unnest(?)",
-            (population_id, *map(list, zip(*described, strict=True))),
-        )
+        self.set_variables(Population(self._new_id("populations"), name, table, implicit, 0, -1), variables)
+
+    def save_population(self, population: Population, offset: int | None = None) -> None:
+        if (rival := self.find_population(population.name)) and rival.id != population.id:
+            raise name_taken("population", rival.name, offset)
+        with self._database.transaction():
+            self._delete("populations", "id", population.id)
+            self._database.write(
+                "INSERT INTO bayesloom_catalog.populations VALUES (?, ?, ?, ?, ?, ?)", [*population], about=[CATALOG]
+            )
+
+    def drop_population(self, population: Population) -> None:
+        """Its generators go with it."""
+        with self._database.transaction():
+            for generator in self.generators(population):
+                self.drop_generator(generator)
+            self._delete("variables", "population_id", population.id, (VARIABLES, population.id))
+            self._delete("populations", "id", population.id, CATALOG)
 
     def variables(self, population: Population) -> list[Variable]:
-        """In table order."""
-        query = """SELECT name, stattype, colno, description FROM bayesloom_catalog.variables
-            WHERE population_id = ? ORDER BY colno"""
-        return [blobs.variable_from_bytes(*row) for row in self._rows(query, (population.id,))]
+        """In table order. The list is shared: do not change it."""
 
-    def generators(self) -> list[Generator]:
-        rows = self._rows("FROM bayesloom_catalog.generators ORDER BY id")
-        return [
-            Generator(id_, population, name, family, json.loads(options), implicit)
-            for id_, population, name, family, options, implicit in rows
+        def read() -> list[Variable]:
+            query = """SELECT name, stattype, key, description FROM bayesloom_catalog.variables
+                WHERE population_id = ? ORDER BY colno"""
+            return [blobs.variable_from_bytes(*row) for row in self._database.rows(query, [population.id])]
+
+        return self._database.cached((VARIABLES, population.id), [(VARIABLES, population.id)], read)
+
+    def set_variables(self, population: Population, variables: Sequence[Variable]) -> None:
+        """Save the population with these variables, under a new revision if its models no longer match them."""
+        colnos = {name: colno for colno, name in enumerate(self._tables.columns(population.table))}
+        before = {variable.key: variable for variable in self.variables(population)}
+        is_match = len(before) == len(variables) and all(
+            variable.key in before and variable.extends(before[variable.key]) for variable in variables
+        )
+        described = [
+            (variable.key, colnos[variable.name], variable.name, variable.stattype, blobs.variable_to_bytes(variable))
+            for variable in variables
         ]
+        last_key = max(population.last_key, *(variable.key for variable in variables))
+        with self._database.transaction():
+            self.save_population(population._replace(revision=population.revision + (not is_match), last_key=last_key))
+            self._delete("variables", "population_id", population.id)
+            self._database.write(
+                f"INSERT INTO bayesloom_catalog.variables SELECT ?{', unnest(?)' * 5}",
+                [population.id, *map(list, zip(*described, strict=True))],
+                about=[(VARIABLES, population.id)],
+            )
+
+    def generators(self, population: Population | None = None) -> list[Generator]:
+        def read() -> list[Generator]:
+            rows = self._database.rows("FROM bayesloom_catalog.generators ORDER BY id")
+            return [Generator._make([*fields, Settings(**json.loads(settings))]) for *fields, settings in rows]
+
+        generators = self._database.cached("generators", [CATALOG], read)
+        return [known for known in generators if population is None or known.population_id == population.id]
+
+    def find_generator(self, name: str) -> Generator | None:
+        return next((known for known in self.generators() if known.name.lower() == name.lower()), None)
 
     def generator(self, name: str, offset: int | None = None) -> Generator:
-        generators = {generator.name.lower(): generator for generator in self.generators()}
-        if name.lower() not in generators:
-            raise unknown("generator", name, (known.name for known in generators.values()), offset)
-        return generators[name.lower()]
+        if (generator := self.find_generator(name)) is None:
+            raise unknown("generator", name, (known.name for known in self.generators()), offset)
+        return generator
 
     def create_generator(
-        self, name: str, population: Population, family: str, options: Mapping[str, Any], implicit: bool
-    ) -> None:
-        if any(generator.name.lower() == name.lower() for generator in self.generators()):
-            raise Error(f"There is already a generator named {name!r}. Drop it, or choose another name.")
-        self._rows(
-            "INSERT INTO bayesloom_catalog.generators VALUES (nextval('bayesloom_catalog.ids'), ?, ?, ?, ?, ?)",
-            (population.id, name, family, json.dumps(options), implicit),
-        )
+        self, name: str, population: Population, family: str, implicit: bool, settings: Settings
+    ) -> Generator:
+        generator = Generator(self._new_id("generators"), population.id, name, family, implicit, settings)
+        self.save_generator(generator)
+        return generator
+
+    def save_generator(self, generator: Generator, offset: int | None = None) -> None:
+        if (rival := self.find_generator(generator.name)) and rival.id != generator.id:
+            raise name_taken("generator", rival.name, offset)
+        with self._database.transaction():
+            self._delete("generators", "id", generator.id)
+            self._database.write(
+                "INSERT INTO bayesloom_catalog.generators VALUES (?, ?, ?, ?, ?, ?)",
+                [*generator[:-1], json.dumps(generator.settings._asdict())],
+                about=[CATALOG],
+            )
+
+    def drop_generator(self, generator: Generator) -> None:
+        with self._database.transaction():
+            self._delete("models", "generator_id", generator.id, (MODELS, generator.id))
+            self._delete("generators", "id", generator.id, CATALOG)
 
     def models(self, generator: Generator) -> dict[int, ModelStatus]:
-        query = (
-            "SELECT number, iterations, stopped FROM bayesloom_catalog.models WHERE generator_id = ? ORDER BY number"
-        )
-        return {number: ModelStatus(*status) for number, *status in self._rows(query, (generator.id,))}
+        def read() -> dict[int, ModelStatus]:
+            query = """SELECT number, iterations, stopped, revision FROM bayesloom_catalog.models
+                WHERE generator_id = ? ORDER BY number"""
+            return {number: ModelStatus(*status) for number, *status in self._database.rows(query, [generator.id])}
+
+        return self._database.cached((MODELS, generator.id), [(MODELS, generator.id)], read)
+
+    def _change_models(self, generator: Generator, sql: str, *parameters: Any) -> None:
+        with self._database.transaction():
+            self._database.write(sql, [generator.id, *parameters], about=[(MODELS, generator.id)])
 
     def create_models(self, generator: Generator, numbers: Sequence[int]) -> None:
-        self._rows(
-            "INSERT INTO bayesloom_catalog.models SELECT ?, unnest(?::INTEGER[]), 0, false, NULL",
-            (generator.id, list(numbers)),
-        )
+        sql = "INSERT INTO bayesloom_catalog.models SELECT ?, unnest(?::INTEGER[]), 0, false, NULL, NULL"
+        self._change_models(generator, sql, list(numbers))
 
-    def read_model(self, generator: Generator, number: int) -> Arrays | None:
-        [(blob,)] = self._rows(
-            "SELECT arrays FROM bayesloom_catalog.models WHERE generator_id = ? AND number = ?",
-            (generator.id, number),
-        )
-        return blob and blobs.arrays_from_bytes(blob)
+    def copy_models(self, source: Generator, target: Generator) -> None:
+        sql = """INSERT INTO bayesloom_catalog.models
+            SELECT ?, * EXCLUDE (generator_id) FROM bayesloom_catalog.models WHERE generator_id = ?"""
+        self._change_models(target, sql, source.id)
 
-    def write_model(self, generator: Generator, number: int, arrays: Arrays, new_iterations: int) -> None:
-        blob = blobs.arrays_to_bytes(arrays)
-        # Deleting and inserting a large BLOB is twice as fast as updating it.
-        with self._transaction():
-            where = "WHERE generator_id = ? AND number = ? RETURNING iterations"
-            for (iterations,) in self._rows(f"DELETE FROM bayesloom_catalog.models {where}", (generator.id, number)):
-                self._rows(
-                    "INSERT INTO bayesloom_catalog.models VALUES (?, ?, ?, false, ?)",
-                    (generator.id, number, iterations + new_iterations, blob),
-                )
+    def drop_models(self, generator: Generator, numbers: Sequence[int]) -> None:
+        sql = "DELETE FROM bayesloom_catalog.models WHERE generator_id = ? AND number IN ?::INTEGER[]"
+        self._change_models(generator, sql, list(numbers))
 
     def mark_stopped(self, generator: Generator, numbers: Sequence[int]) -> None:
-        self._rows(
-            """UPDATE bayesloom_catalog.models SET stopped = true
-            WHERE generator_id = ? AND number IN ? AND iterations = 0""",
-            (generator.id, list(numbers)),
-        )
+        sql = """UPDATE bayesloom_catalog.models SET stopped = true
+            WHERE generator_id = ? AND number IN ?::INTEGER[] AND revision IS NULL"""
+        self._change_models(generator, sql, list(numbers))
+
+    def read_model(self, generator: Generator, number: int) -> Arrays | None:
+        """None for a model that has not been fitted."""
+        query = "SELECT arrays FROM bayesloom_catalog.models WHERE generator_id = ? AND number = ?"
+        found = self._database.rows(query, [generator.id, number])
+        return blobs.arrays_from_bytes(found[0][0]) if found and found[0][0] is not None else None
+
+    def write_model(
+        self, generator: Generator, revision: int, number: int, arrays: Arrays, new_iterations: int
+    ) -> None:
+        """Nothing is written for a model that has been dropped."""
+        blob = blobs.arrays_to_bytes(arrays)
+        with self._database.transaction():
+            if status := self.models(generator).get(number):
+                # Deleting and inserting a large BLOB is twice as fast as updating it.
+                self.drop_models(generator, [number])
+                sql = "INSERT INTO bayesloom_catalog.models VALUES (?, ?, ?, false, ?, ?)"
+                self._change_models(generator, sql, number, status.iterations + new_iterations, revision, blob)

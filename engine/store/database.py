@@ -1,41 +1,24 @@
-"""The DuckDB connection, its transactions, and the layout of a bayesloom file."""
+"""The DuckDB connection: transactions, and a cache of what has been read from it."""
 
+import gc
 import os
 import threading
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from typing import Any
+import weakref
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
 
 import duckdb
+import pandas as pd
 
 from bayesloom.engine.errors import Error
+from bayesloom.engine.store.opening import open_database
 
-FORMAT_VERSION = 1
+Parameters = Sequence[Any] | Mapping[str, Any]
+T = TypeVar("T")
 
-_LAYOUT = f"""
-CREATE SCHEMA bayesloom_rows;
-CREATE SCHEMA bayesloom_catalog;
-CREATE TABLE bayesloom_catalog.format AS SELECT {FORMAT_VERSION} AS version;
-CREATE SEQUENCE bayesloom_catalog.ids;
-CREATE TABLE bayesloom_catalog.populations (id INTEGER, name TEXT, table_name TEXT, implicit BOOLEAN);
-CREATE TABLE bayesloom_catalog.variables (
-    population_id INTEGER, colno INTEGER, name TEXT, stattype TEXT, description BLOB);
-CREATE TABLE bayesloom_catalog.generators (
-    id INTEGER, population_id INTEGER, name TEXT, family TEXT, options TEXT, implicit BOOLEAN);
-CREATE TABLE bayesloom_catalog.models (
-    generator_id INTEGER, number INTEGER, iterations INTEGER, stopped BOOLEAN, arrays BLOB);
-
-CREATE VIEW bayesdb_population AS SELECT id, name, table_name AS tabname, implicit FROM bayesloom_catalog.populations;
-CREATE VIEW bayesdb_variable AS SELECT population_id, name, colno, stattype FROM bayesloom_catalog.variables;
-CREATE VIEW bayesdb_generator AS
-    SELECT id, name, population_id, family AS backend, implicit FROM bayesloom_catalog.generators;
-CREATE VIEW bayesdb_generator_model AS SELECT generator_id, number AS modelno, iterations FROM bayesloom_catalog.models;
-"""
-_SETTINGS: dict[str, Any] = {
-    "autoinstall_known_extensions": False,
-    "python_enable_replacements": False,
-    "storage_compatibility_version": "v1.4.0",
-}
+_open_files: "weakref.WeakValueDictionary[Path, Database]" = weakref.WeakValueDictionary()
 
 
 def quote(name: str) -> str:
@@ -43,42 +26,211 @@ def quote(name: str) -> str:
     return '"' + name.replace('"', '""') + '"'
 
 
+def literal(text: str) -> str:
+    """Text as a SQL string, for the places that take no parameter."""
+    return "'" + text.replace("'", "''") + "'"
+
+
+class Write(NamedTuple):
+    """A change, with all that it takes to make it again."""
+
+    sql: str
+    parameters: Parameters = ()
+    frames: Mapping[str, Any] = {}
+
+
 class Database:
-    """One connection, which statements and workers take turns on."""
+    """One connection, which statements and workers take turns on.
+
+    DuckDB has no savepoints, and any error ends its transaction. So between BEGIN and COMMIT each
+    change is also noted in a journal, from which the transaction is rebuilt when a statement fails.
+    """
 
     def __init__(self, path: str | os.PathLike[str] | None) -> None:
-        try:
-            self.sql = duckdb.connect(":memory:" if path is None else os.fspath(path), config=_SETTINGS)
-        except duckdb.Error as error:
-            raise Error(f"Cannot open {path}: {error}") from None
+        self.path = None if path in (None, "", ":memory:") else Path(path or "").expanduser().resolve()
+        if self.path in _open_files:
+            gc.collect()
+        if self.path in _open_files:
+            raise Error(f"{str(self.path)!r} is already open in this program. Call close() on that connection first.")
+        self._connection: duckdb.DuckDBPyConnection | None = open_database(self.path)
+        if self.path:
+            _open_files[self.path] = self
         self.lock = threading.RLock()
-        self._in_transaction = False
-        if not self.rows("SELECT 1 FROM duckdb_schemas() WHERE schema_name = 'bayesloom_catalog'"):
-            with self.transaction():
-                self.sql.execute(_LAYOUT)
+        # Grows with each change.
+        self.revision = 0
+        self.listeners: list[Callable[[], None]] = []
+        self._cache: dict[Hashable, tuple[Collection[Hashable], Any]] = {}
+        self._journal: list[Write] | None = None
+        self._in_statement = self._is_atomic = False
 
-    def rows(self, query: str, parameters: Sequence[Any] = ()) -> list[tuple[Any, ...]]:
-        with self.lock:
+    @property
+    def sql(self) -> duckdb.DuckDBPyConnection:
+        if self._connection is None:
+            raise Error("This database has been closed.")
+        return self._connection
+
+    def cached(self, key: Hashable, topics: Collection[Hashable], compute: Callable[[], T]) -> T:
+        """Keep a value until something is written about one of its topics."""
+        if (entry := self._cache.get(key)) is None:
+            with self.lock:
+                entry = self._cache[key] = self._cache.get(key) or (topics, compute())
+        value: T = entry[1]
+        return value
+
+    def rows(self, query: str, parameters: Parameters = ()) -> list[tuple[Any, ...]]:
+        with self.guard():
             return self.sql.execute(query, parameters).fetchall()
+
+    def arrow(self, query: str) -> Any:
+        with self.guard():
+            return self.sql.sql(query).to_arrow_table()
+
+    @contextmanager
+    def registered(self, **frames: Any) -> Iterator[None]:
+        """Let SQL read DataFrames or Arrow tables by name."""
+        with self.guard():
+            for name, frame in frames.items():
+                self.sql.register(name, frame)
+            try:
+                yield
+            finally:
+                # In a transaction that an error has ended, the rollback takes them away.
+                with suppress(duckdb.Error):
+                    for name in frames:
+                        self.sql.unregister(name)
+
+    def write(
+        self,
+        sql: str,
+        parameters: Parameters = (),
+        *,
+        about: Collection[Hashable] | None = None,
+        frames: Mapping[str, Any] | None = None,
+        redo: Callable[[], Sequence[Write]] | None = None,
+    ) -> pd.DataFrame:
+        """Make a change to the topics in `about`, by default to anything.
+
+        Where running `sql` again might have another effect, `redo` gives changes that have the same.
+        """
+        change = Write(sql, parameters, frames or {})
+        with self.guard():
+            result = self._apply(change)
+            self._forget(about)
+            if self._journal is not None:
+                self._journal += redo() if redo else [change]
+        return result
+
+    def _apply(self, change: Write) -> pd.DataFrame:
+        with self.registered(**change.frames):
+            return self.sql.execute(change.sql, change.parameters).df()
+
+    def _forget(self, topics: Collection[Hashable] | None = None) -> None:
+        self.revision += 1
+        self._cache = {
+            key: entry
+            for key, entry in self._cache.items()
+            if topics is not None and not any(topic in entry[0] for topic in topics)
+        }
+
+    @contextmanager
+    def guard(self) -> Iterator[None]:
+        """Hold the connection for one statement. If that fails, an open transaction is as it was before."""
+        with self.lock:
+            if self._in_statement:
+                yield
+                return
+            revision, n_changes = self.revision, len(self._journal or ())
+            self._in_statement = True
+            try:
+                yield
+            except BaseException:
+                self._recover(n_changes, has_written=self.revision != revision)
+                raise
+            finally:
+                self._in_statement = False
+        if self.revision != revision:
+            for listener in list(self.listeners):
+                listener()
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
         """Everything inside happens, or nothing does."""
-        with self.lock:
-            if self._in_transaction:
+        with self.guard():
+            if self._journal is not None or self._is_atomic:
                 yield
                 return
             self.sql.begin()
-            self._in_transaction = True
+            self._is_atomic = True
             try:
                 yield
-                self.sql.commit()
+                self._commit()
             except BaseException:
-                self.sql.rollback()
+                self._roll_back()
                 raise
             finally:
-                self._in_transaction = False
+                self._is_atomic = False
+
+    def _commit(self) -> None:
+        try:
+            self.sql.commit()
+        except (duckdb.TransactionException, duckdb.IOException, duckdb.FatalException) as error:
+            self._forget()
+            raise Error(f"Could not save to {str(self.path)!r}; is the disk full? {error}") from None
+
+    def _roll_back(self) -> None:
+        with suppress(duckdb.Error):
+            self.sql.rollback()
+        self._forget()
+
+    def _recover(self, n_changes: int, has_written: bool) -> None:
+        if self._connection is None:
+            return
+        try:
+            self.sql.execute("SELECT 1")
+            if not has_written:
+                return
+        except duckdb.FatalException:
+            # After a failed write DuckDB refuses all work, until the file is opened again.
+            self.sql.close()
+            self._connection = None
+            self._connection = open_database(self.path)
+        except duckdb.Error:
+            pass
+        self._roll_back()
+        if self._journal is not None:
+            del self._journal[n_changes:]
+            self.sql.begin()
+            for change in self._journal:
+                self._apply(change)
+
+    @property
+    def in_transaction(self) -> bool:
+        """Whether the user's BEGIN is open."""
+        return self._journal is not None
+
+    def begin(self) -> None:
+        with self.guard():
+            self.sql.begin()
+            self._journal = []
+
+    def commit(self) -> None:
+        """If this fails the transaction stays open, so that it can be tried again."""
+        with self.guard():
+            self._commit()
+            self._journal = None
+
+    def rollback(self) -> None:
+        with self.guard():
+            self._journal = None
+            self._roll_back()
 
     def close(self) -> None:
+        """An open transaction is rolled back."""
+        if self._connection is not None:
+            self._connection.interrupt()
         with self.lock:
-            self.sql.close()
+            if self._connection is not None:
+                connection, self._connection, self._cache = self._connection, None, {}
+                if self.path:
+                    del _open_files[self.path]
+                connection.close()

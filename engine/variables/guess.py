@@ -7,27 +7,35 @@ import numpy as np
 import pandas as pd
 from pandas.api import types
 
-from bayesloom.engine.variables.variable import as_numbers, is_datetime
+from bayesloom.engine.arrays import Floats
+from bayesloom.engine.errors import Error
+from bayesloom.engine.variables.values import as_numbers, distinct_labels, holds_numbers, holds_times, is_duration
 
 IGNORE = "ignore"
 
-_CODE_WORDS = {
-    "id",
-    "code",
-    "key",
-    "type",
-    "class",
-    "category",
-    "zip",
-    "zipcode",
-    "postcode",
-    "nbr",
-    "status",
+# A name that ends in one of these holds codes, whatever its numbers look like.
+_CODE_WORDS = set("id ids code cd key type class category zip zipcode postcode fips nbr status sku uid pk".split())
+# These say so only if the column has few values.
+_GROUP_WORDS = set(
+    """branch brand channel city cluster color colour country county department dept district ethnicity gender
+    group kind label occupation product race region religion sector segment sex site species state store team ward
+    zone""".split()
+)
+# And these only if it has nearly as many as rows.
+_KEY_WORDS = set("account idx index isbn no num number phone ref row rowid serial ssn telephone unnamed".split())
+_COUNT_WORDS = set("n nb num number count counts cnt qty quantity visits children siblings times".split())
+_NOT_IDS = ("acid", "aid", "bid", "fluid", "grid", "humid", "lipid", "liquid", "mid", "oid", "rapid", "solid", "valid")
+# By the end of a name: what it holds, and the least and greatest value of that.
+_CYCLES = {
+    r"(^|_)(hour|hr|hour_of_day)$": ("hours of the day", 0, 23),
+    r"(^|_)(month|mnth|month_of_year)$": ("months", 1, 12),
+    r"(^|_)(weekday|dow|day_of_week|dayofweek)$": ("days of the week", 0, 7),
+    r"(^|_)(azimuth|bearing|heading|direction|wind_dir)(_deg|_degrees)?$": ("compass directions", 0, 360),
 }
-_COUNT_WORDS = {"n", "num", "number", "count", "counts", "visits", "children", "times"}
 # Below this many values, all of them being distinct says nothing.
 _FEWEST_FOR_KEY = 10
 _MOST_CLOSED_LABELS = 100
+_MOST_GUESSED_LABELS = 20_000
 
 
 class Guess(NamedTuple):
@@ -37,49 +45,110 @@ class Guess(NamedTuple):
 
 def guess_stattype(name: str, column: "pd.Series[Any]") -> Guess:
     values = column.dropna()
-    n_distinct = values.nunique()
-    if n_distinct == 0:
+    if values.empty:
         return Guess(IGNORE, "every cell is blank")
-    if n_distinct == 1:
+    if holds_numbers(values) or holds_times(values):
+        numbers = as_numbers(values, name)
+        if numbers.min() == numbers.max():
+            return Guess(IGNORE, "it has only one value")
+        if holds_times(values):
+            return Guess("datetime", "it holds dates or times")
+        if is_duration(values.dtype):
+            return Guess("numerical", "it holds durations")
+        return _guess_numbers(_words(name), numbers)
+    try:
+        labels = distinct_labels(values, name)
+    except Error:
+        return Guess(IGNORE, "it holds lists or the like")
+    if len(labels) == 1:
         return Guess(IGNORE, "it has only one value")
-    if types.is_bool_dtype(values.dtype):
+    if types.infer_dtype(labels) == "boolean":
         return Guess("boolean", "it is true or false")
     if isinstance(values.dtype, pd.CategoricalDtype) and values.dtype.ordered:
         return Guess("ordinal", "its categories are ordered")
-    if is_datetime(values.dtype):
-        return Guess("datetime", "it holds dates or times")
-    if types.is_timedelta64_dtype(values.dtype):
-        return Guess("numerical", "it holds durations")
-    if types.infer_dtype(values) in ("integer", "floating", "mixed-integer-float", "decimal"):
-        return _guess_numbers(name, as_numbers(values, name), n_distinct)
-    return _guess_labels(len(values), n_distinct)
+    return _guess_text(labels, len(values))
+
+
+def plainest_stattype(column: "pd.Series[Any]") -> str:
+    """A stattype that any column of this dtype fits."""
+    return "datetime" if holds_times(column) else "numerical" if holds_numbers(column) else "nominal"
+
+
+def _words(name: str) -> list[str]:
+    return [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[^\W\d_A-Z]+", name)] or [""]
+
+
+def _guess_text(labels: "pd.Index[Any]", n_values: int) -> Guess:
+    sample = pd.Series(labels[:: len(labels) // 1000 + 1]).astype(str)
+    guess = _guess_labels(n_values, len(labels))
+    if n_values >= _FEWEST_FOR_KEY and len(labels) > 0.5 * n_values and sample.str.count(r"\s+").mean() >= 6:
+        return Guess(IGNORE, "it is free text")
+    is_number = pd.to_numeric(sample, errors="coerce").notna()
+    if len(labels) >= _FEWEST_FOR_KEY and is_number.mean() >= 0.8:
+        cause = "they are stored as text" if is_number.all() else f"{sample[~is_number].iloc[0]!r} is not"
+        return guess._replace(reason=f"{guess.reason}; most look like numbers, but {cause}")
+    return guess
 
 
 def _guess_labels(n_values: int, n_distinct: int) -> Guess:
     if n_values >= _FEWEST_FOR_KEY and n_distinct > 0.9 * n_values:
-        return Guess(IGNORE, "nearly every value is different, as in a key or free text")
+        return Guess(IGNORE, "nearly every value is different, as in a key")
+    if n_distinct > _MOST_GUESSED_LABELS:
+        return Guess(IGNORE, f"it has {n_distinct:,} labels, as an identifier would")
     if n_distinct > _MOST_CLOSED_LABELS:
         return Guess("unbounded_nominal", f"it has {n_distinct:,} labels, and more would be no surprise")
     return Guess("nominal", f"it has {n_distinct} labels")
 
 
-def _guess_numbers(name: str, values: "np.ndarray[Any, Any]", n_distinct: int) -> Guess:
-    if not np.isfinite(values).all() or (values % 1 != 0).any():
-        return Guess("numerical", "it holds measurements")
-    words = [word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)]
-    if values.min() >= 0 and words and {words[0], words[-1]} & _COUNT_WORDS and words[-1] not in _CODE_WORDS:
+def _guess_numbers(words: list[str], values: Floats) -> Guess:
+    # In price_per_store or days_in_month, the last word is not what the column holds.
+    subject = words[0] if {"per", "by", "in", "from", "to", "since", "for"} & set(words[1:-1]) else words[-1]
+    is_whole = all(np.array_equal(part, np.floor(part)) for part in (values[:100], values))
+    if subject == words[-1] and (cycle := _cycle("_".join(words), values, is_whole)):
+        return Guess("cyclic", f"its name and its range are those of {cycle}")
+    if not is_whole or np.isinf(values).any():
+        return Guess("numerical", "it holds measurements" + _spike(values))
+
+    distinct, counts = np.unique(values, return_counts=True)
+    if _is_key(words, subject, values, len(distinct)):
+        return Guess(IGNORE, "it identifies the rows")
+    is_count = distinct[0] >= 0 and (words[0] in _COUNT_WORDS or subject in _COUNT_WORDS - _KEY_WORDS)
+    if is_count and (subject not in _CODE_WORDS or "of" in words):
         return Guess("counts", "it holds whole numbers, and its name says that they count something")
-    if words and words[-1] in _CODE_WORDS:
-        if len(values) >= _FEWEST_FOR_KEY and n_distinct > 0.5 * len(values):
-            return Guess(IGNORE, "its name and its many distinct values mark it as an identifier")
-        return _guess_labels(len(values), n_distinct)._replace(reason="its name marks its numbers as codes")
-    if len(values) >= _FEWEST_FOR_KEY and values[0] in (0, 1) and (np.diff(values) == 1).all():
-        return Guess(IGNORE, "it numbers the rows")
-    if n_distinct == 2:
+    is_group = subject in _GROUP_WORDS and len(distinct) <= min(_MOST_CLOSED_LABELS, len(values) / 4)
+    if is_group or subject in _CODE_WORDS or words[0] in ("id", "code", "type"):
+        guess = _guess_labels(len(values), len(distinct))
+        return guess if guess.stattype == IGNORE else guess._replace(reason="its name marks its numbers as codes")
+    if len(distinct) == 2 and (len(values) >= 6 or distinct.tolist() == [0, 1]):
         return Guess("nominal", "it has only two values")
-    few_and_scattered = n_distinct <= min(8, len(values) / 10) and np.ptp(values) > 20 * n_distinct
-    if few_and_scattered:
-        return Guess("nominal", f"its {n_distinct} values lie far apart, as codes do")
-    if np.mean(values == 0) >= 0.3:
-        return Guess("numerical", "it holds whole numbers, with a spike at zero")
-    return Guess("numerical", "it holds whole numbers")
+    is_scattered = np.ptp(distinct) > 20 * len(distinct) and len(np.unique(np.diff(distinct))) > 1
+    if is_scattered and len(distinct) <= min(8, len(values) / 10) and counts.min() >= 3:
+        return Guess("nominal", f"its {len(distinct)} values lie far apart, as codes do")
+    return Guess("numerical", "it holds whole numbers" + _spike(values))
+
+
+def _spike(values: Floats) -> str:
+    return ", with a spike at zero" if np.mean(values == 0) >= 0.3 else ""
+
+
+def _cycle(name: str, values: Floats, is_whole: bool) -> str | None:
+    for pattern, (what, low, high) in _CYCLES.items():
+        if re.search(pattern, name) and (is_whole or high == 360):
+            is_inside = low <= values.min() and values.max() <= high
+            # Only values that go nearly all the way round show that the ends meet.
+            return what if is_inside and 0.85 * (high - low) <= np.ptp(values) and np.ptp(values) != 7 else None
+    return None
+
+
+def _is_key(words: list[str], subject: str, values: Floats, n_distinct: int) -> bool:
+    if len(values) < _FEWEST_FOR_KEY or n_distinct <= 0.5 * len(values):
+        return False
+    is_joined_id = subject.endswith("id") and not subject.endswith(_NOT_IDS)
+    if words[0] in _COUNT_WORDS and len(words) > 1:
+        return False
+    if subject in _CODE_WORDS or is_joined_id or words[0] == "id":
+        return True
+    if subject in _KEY_WORDS and n_distinct == len(values) and (subject != "index" or len(words) == 1):
+        return True
+    is_time = bool({"year", "day", "week", "time", "age"} & set(words))
+    return not is_time and values[0] in (0, 1) and bool((np.diff(values) == 1).all())

@@ -3,9 +3,11 @@
 To add one, write a function from a column to a `Variable` and list it in `STATTYPES`.
 """
 
+import ast
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -13,7 +15,10 @@ from pandas.api import types
 
 from bayesloom.engine.arrays import Bools, Floats
 from bayesloom.engine.errors import Error, unknown
-from bayesloom.engine.variables.variable import Support, Variable, as_numbers, is_datetime
+from bayesloom.engine.limits import MAX_LABELS, require_at_most
+from bayesloom.engine.variables.orders import natural_order
+from bayesloom.engine.variables.values import as_numbers, distinct_labels, holds_times
+from bayesloom.engine.variables.variable import Support, Variable
 
 _DECIMAL_STEPS = (1.0, 0.1, 0.01, 0.001)
 _TIME_STEPS = (86_400.0, 3_600.0, 60.0, 1.0)
@@ -22,11 +27,32 @@ _USUAL_PERIODS = (2 * np.pi, 7.0, 12.0, 24.0, 60.0, 360.0, 366.0)
 
 
 def _nominal(variable: Variable, column: "pd.Series[Any]") -> Variable:
-    seen = pd.Index(np.asarray(column.dropna().unique(), dtype=object), dtype=object)
-    try:
-        return replace(variable, labels=seen.sort_values())
-    except TypeError:  # Labels of mixed types have no order.
-        return replace(variable, labels=seen)
+    """Labels listed after the name come first, whether or not the column holds them yet."""
+    listed = pd.Index(variable.arguments, dtype=object).unique()
+    _require_alike(variable, listed, column)
+    return with_labels_of(replace(variable, labels=listed), column)
+
+
+def with_labels_of(variable: Variable, column: "pd.Series[Any]") -> Variable:
+    """Append the labels that the variable lacks, so that the codes of the others stay as they are."""
+    assert variable.labels is not None
+    seen = distinct_labels(column, variable.name)
+    if not len(new := seen[variable.labels.get_indexer(seen) < 0]):
+        return variable
+    require_at_most(
+        len(variable.labels) + len(new), MAX_LABELS, f"Column {variable.name!r} has {{}} labels", "Ignore it."
+    )
+    # Labels of mixed types have no order.
+    with suppress(TypeError):
+        new = new.sort_values()
+    return replace(variable, labels=pd.Index(np.concatenate([variable.labels, new]), dtype=object))
+
+
+def _require_alike(variable: Variable, listed: "pd.Index[Any]", column: "pd.Series[Any]") -> None:
+    is_numeric = types.is_numeric_dtype(column.dtype)
+    for label in listed:
+        if isinstance(label, str) == is_numeric and (is_numeric or types.is_string_dtype(column)):
+            raise Error(f"Column {variable.name!r} holds {'numbers' if is_numeric else 'text'}, and so not {label!r}.")
 
 
 def _unbounded_nominal(variable: Variable, column: "pd.Series[Any]") -> Variable:
@@ -36,17 +62,21 @@ def _unbounded_nominal(variable: Variable, column: "pd.Series[Any]") -> Variable
 def _boolean(variable: Variable, column: "pd.Series[Any]") -> Variable:
     if types.is_bool_dtype(column.dtype):
         return replace(variable, labels=pd.Index([False, True], dtype=object))
-    if (n_labels := column.nunique()) > 2:
+    if (n_labels := len(distinct_labels(column, variable.name))) > 2:
         raise Error(f"Column {variable.name!r} has {n_labels} distinct values, so it cannot be boolean.")
     return _nominal(variable, column)
 
 
 def _ordinal(variable: Variable, column: "pd.Series[Any]") -> Variable:
     labels = _nominal(variable, column).labels
-    if isinstance(column.dtype, pd.CategoricalDtype):
-        labels = column.dtype.categories.astype(object)
     assert labels is not None
-    return replace(variable, labels=labels, support=Support(0, len(labels) - 1, step=1, inferred=True))
+    if variable.arguments and len(unlisted := labels[len(set(variable.arguments)) :]):
+        raise Error(f"Column {variable.name!r} holds {unlisted[0]!r}, which ORDINAL(...) does not list. Add it there.")
+    if isinstance(column.dtype, pd.CategoricalDtype) and column.dtype.ordered and not variable.arguments:
+        labels = column.dtype.categories.astype(object)
+    elif not variable.arguments:
+        labels = pd.Index(natural_order(list(labels)), dtype=object)
+    return replace(variable, labels=labels, support=Support(0, max(len(labels) - 1, 0), step=1, inferred=True))
 
 
 def _numerical(variable: Variable, column: "pd.Series[Any]") -> Variable:
@@ -77,6 +107,10 @@ def _counts(variable: Variable, column: "pd.Series[Any]") -> Variable:
 
 def _ranged(variable: Variable, column: "pd.Series[Any]") -> Variable:
     values = _observed(variable, column)
+    if variable.arguments:
+        low, high = _interval(variable, "NUMERICALRANGED(0, 100)")
+        _require(variable, values, (values >= low) & (values <= high), f"is not between {low:g} and {high:g}")
+        return replace(variable, support=Support(low, high, _step(np.append(values, [low, high]))))
     if not len(values) or (values.min() >= 0 and values.max() <= 1):
         return replace(variable, support=Support(0.0, 1.0, _step(values)))
     low, high = float(values.min()), float(values.max())
@@ -91,8 +125,16 @@ def _cyclic(variable: Variable, column: "pd.Series[Any]") -> Variable:
     values = _observed(variable, column)
     low, high = (float(values.min()), float(values.max())) if len(values) else (0.0, 0.0)
     step = 1.0 if _step(values) == 1 else 0.0
-    fitting = (period for period in _USUAL_PERIODS if high - low <= period and not (step and period % 1))
-    period = next(fitting, high - low + (step or (high - low) / max(len(values), 1)))
+    if variable.arguments:
+        start, end = _interval(variable, "CYCLIC(24) or CYCLIC(-180, 180)")
+        period, step = end - start, 0.0 if start % 1 or end % 1 else step
+        if len(variable.arguments) == 2:
+            return replace(variable, support=Support(start, end, step, wraps=True))
+    else:
+        # Hours 0 to 24 may name midnight twice, but weekdays 0 to 7 are more likely eight things.
+        span = high - low + (step if high - low < 24 else 0)
+        fitting = (period for period in _USUAL_PERIODS if span <= period and not (step and period % 1))
+        period = next(fitting, high - low + (step or (high - low) / max(len(values), 1)))
     # Keep the data's own convention: 0 to 23 o'clock, months 1 to 12, or -180 to 180 degrees.
     starts = (0.0, 1.0, -(period // 2) if step else -period / 2)
     start = next((start for start in starts if start <= low and high + step <= start + period), low)
@@ -100,7 +142,7 @@ def _cyclic(variable: Variable, column: "pd.Series[Any]") -> Variable:
 
 
 def _datetime(variable: Variable, column: "pd.Series[Any]") -> Variable:
-    if not is_datetime(column.dtype):
+    if not holds_times(column):
         raise Error(f"Column {variable.name!r} holds no dates or times. Convert it to a timestamp first.")
     return replace(variable, support=Support(step=_step(_observed(variable, column), _TIME_STEPS)))
 
@@ -124,6 +166,25 @@ _SYNONYMS = {
 }
 
 
+_TAKE_ARGUMENTS = ("cyclic", "numericalranged", "ordinal", "nominal", "unbounded_nominal")
+
+
+class Stattype(NamedTuple):
+    """A stattype as it was asked for."""
+
+    name: str
+    arguments: tuple[Any, ...] = ()
+
+    @classmethod
+    def read(cls, text: str) -> Self:
+        """From text such as "counts" or "cyclic(24)"."""
+        name, bracket, rest = str(text).partition("(")
+        try:
+            return cls(name.strip(), tuple(ast.literal_eval(f"[{rest.rstrip().removesuffix(')')}]")) if bracket else ())
+        except (SyntaxError, ValueError):
+            raise Error(f"Cannot read the stattype {text!r}. Write it as in \"ordinal('low', 'high')\".") from None
+
+
 def canonical(stattype: str, offset: int | None = None) -> str:
     """The current spelling of a stattype's name."""
     name = _SYNONYMS.get(stattype.lower(), stattype.lower())
@@ -133,13 +194,23 @@ def canonical(stattype: str, offset: int | None = None) -> str:
 
 
 def describe(
-    name: str, stattype: str, column: "pd.Series[Any]", key: int, informative_blanks: bool = False
+    name: str, stattype: str | Stattype, column: "pd.Series[Any]", key: int, informative_blanks: bool = False
 ) -> Variable:
     """The variable that models `column` as `stattype`; an error if its values do not fit that type."""
-    stattype = canonical(stattype)
-    return STATTYPES[stattype](
-        Variable(name, stattype, column.dtype, key=key, informative_blanks=informative_blanks), column
-    )
+    kind, arguments = stattype if isinstance(stattype, Stattype) else Stattype.read(stattype)
+    if (kind := canonical(kind)) not in _TAKE_ARGUMENTS and arguments:
+        raise Error(f"The stattype {kind} takes nothing in brackets.")
+    variable = Variable(name, kind, column.dtype, key=key, informative_blanks=informative_blanks, arguments=arguments)
+    return STATTYPES[kind](variable, column)
+
+
+def _interval(variable: Variable, example: str) -> tuple[float, float]:
+    """The two ends that followed the stattype's name; one number is the upper end, from zero."""
+    ends = (0, *variable.arguments)[-2:]
+    are_numbers = all(isinstance(end, int | float) and abs(end) < 1e300 for end in ends)
+    if len(variable.arguments) > 2 or not are_numbers or ends[0] >= ends[1]:
+        raise Error(f"The stattype of {variable.name!r} needs a range that rises, as in {example}.")
+    return float(ends[0]), float(ends[1])
 
 
 def _observed(variable: Variable, column: "pd.Series[Any]") -> Floats:

@@ -1,19 +1,19 @@
 """A modelled column, and the translation between its values and the floats that models see."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from pandas.api import types
 
 from bayesloom.engine.arrays import Floats
-from bayesloom.engine.errors import Error
+from bayesloom.engine.variables.values import as_numbers as as_numbers
+from bayesloom.engine.variables.values import factorize, from_numbers, from_seconds, nullable
+from bayesloom.engine.variables.values import is_datetime as is_datetime
 
 # How a blank is encoded where it is a fact to be modelled, and not a gap to be summed out.
 BLANK = -np.inf
-
-_SECOND = pd.Timedelta(seconds=1)
 
 
 class Support(NamedTuple):
@@ -72,6 +72,17 @@ class Variable:
     # The labels seen so far are a sample from an open set.
     open_ended: bool = field(default=False, kw_only=True)
     informative_blanks: bool = field(default=False, kw_only=True)
+    # What followed the stattype's name, as in CYCLIC(24).
+    arguments: tuple[Any, ...] = field(default=(), kw_only=True)
+    # Nobody chose the stattype, so new data that does not fit it may change it.
+    guessed: bool = field(default=False, kw_only=True)
+
+    def extends(self, earlier: "Variable") -> bool:
+        """Whether a model of the earlier variable still holds for this one, which may have more labels."""
+        kinds = [(v.stattype, v.arguments, v.informative_blanks, is_datetime(v.dtype)) for v in (self, earlier)]
+        if kinds[0] != kinds[1] or self.labels is None or earlier.labels is None:
+            return kinds[0] == kinds[1]
+        return self.labels[: len(earlier.labels)].equals(earlier.labels)
 
     def encode(self, values: "pd.Series[Any]") -> Floats:
         """Map values to floats: NaN for a blank, and `len(labels)` for a label not seen before."""
@@ -79,61 +90,27 @@ class Variable:
         if self.labels is None:
             numbers = as_numbers(values, self.name)
             return np.where(np.isnan(numbers), blank, numbers) if self.informative_blanks else numbers
-        codes, distinct = pd.factorize(values)
-        positions = self.labels.get_indexer(pd.Index(np.asarray(distinct, dtype=object), dtype=object))
+        codes, distinct = factorize(values, self.name)
+        positions = self.labels.get_indexer(distinct)
         return np.append(np.where(positions < 0, len(self.labels), positions), blank)[codes]
 
     def decode(self, encoded: Floats) -> "pd.Series[Any]":
         """Map floats back to values of the column's dtype, or of its nullable kin if there are blanks."""
         if self.informative_blanks:
             encoded = np.where(encoded == BLANK, np.nan, encoded)
-        blank = np.isnan(encoded)
         if self.labels is not None:
-            codes = np.where(blank, -1, encoded).astype(np.intp)
-            labels = pd.array(self.labels, dtype=_nullable(self.dtype) if blank.any() else self.dtype)
-            return pd.Series(labels.take(codes, allow_fill=True), name=self.name, dtype=labels.dtype)
-        numbers = pd.Series(encoded, name=self.name)
-        if is_datetime(self.dtype):
-            moments = pd.Series(_microseconds(encoded).view("datetime64[us]"), name=self.name)
-            zone = getattr(self.dtype, "tz", None)
-            return (moments.dt.tz_localize("UTC").dt.tz_convert(zone) if zone else moments).astype(self.dtype)
-        if types.is_timedelta64_dtype(self.dtype):
-            return pd.Series(_microseconds(encoded).view("timedelta64[us]"), name=self.name).astype(self.dtype)
-        if types.is_integer_dtype(self.dtype):
-            limits = np.iinfo(getattr(self.dtype, "numpy_dtype", self.dtype))
-            whole = numbers.round().clip(float(limits.min), np.nextafter(float(limits.max) + 1, 0) // 1)
-            return whole.astype(_nullable(self.dtype) if blank.any() else self.dtype)
-        return numbers.astype(self.dtype) if types.is_float_dtype(self.dtype) else numbers
+            codes = np.where(np.isnan(encoded), -1, encoded).astype(np.intp)
+            labels = self._typed_labels[bool((codes < 0).any())]
+            return pd.Series(labels.take(codes, allow_fill=True), name=self.name, dtype=labels.dtype, copy=False)
+        step = self.support.step if self.support else 0.0
+        if self.stattype == "datetime" or is_datetime(self.dtype):
+            return from_seconds(encoded, self.dtype, are_dates=step == 86_400).rename(self.name)
+        return from_numbers(encoded, self.dtype, are_whole=step == 1).rename(self.name)
 
-
-def is_datetime(dtype: Any) -> bool:
-    return bool(types.is_datetime64_any_dtype(dtype))
-
-
-def as_numbers(values: "pd.Series[Any]", name: str) -> Floats:
-    """Read a column as floats, with times in seconds and NaN for blanks."""
-    if is_datetime(values.dtype):
-        epoch = pd.Timestamp(0, unit="s", tz=getattr(values.dtype, "tz", None))
-        values = (values - epoch) / _SECOND
-    elif types.is_timedelta64_dtype(values.dtype):
-        values = values.dt.total_seconds()
-    elif not types.is_numeric_dtype(values.dtype):
-        numbers = pd.to_numeric(values.astype(object), errors="coerce")
-        if len(text := values[numbers.isna() & values.notna()]):
-            raise Error(
-                f"Column {name!r} holds {text.iloc[0]!r}, which is not a number. "
-                "Model it as nominal, or blank that value first."
-            )
-        values = numbers
-    return values.to_numpy(dtype=np.float64, na_value=np.nan)
-
-
-def _microseconds(seconds: Floats) -> Any:
-    not_a_time = np.iinfo(np.int64).min
-    return np.where(np.isnan(seconds), not_a_time, np.round(seconds * 1e6)).astype(np.int64)
-
-
-def _nullable(dtype: Any) -> Any:
-    if isinstance(dtype, np.dtype) and dtype.kind in "iub":
-        return pd.array(np.empty(0, dtype)).dtype
-    return dtype
+    @cached_property
+    def _typed_labels(self) -> tuple[Any, Any]:
+        """The labels as an array of the column's dtype, and as one that can also hold blanks."""
+        labels = pd.Series(self.labels, dtype=object)
+        is_listed = not isinstance(self.dtype, pd.CategoricalDtype) or labels.isin(self.dtype.categories).all()
+        dtype = self.dtype if is_listed else np.dtype(object)
+        return labels.astype(dtype).array, labels.astype(nullable(dtype)).array

@@ -1,0 +1,63 @@
+"""A stored table as the `Dataset` that models are fitted to and asked about."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cache
+
+from bayesloom.engine.arrays import Floats
+from bayesloom.engine.errors import Error
+from bayesloom.engine.limits import MAX_FITTED_ROWS, require_at_most, require_memory
+from bayesloom.engine.protocol import Dataset
+from bayesloom.engine.store.catalog import Generator
+from bayesloom.engine.store.frames import as_series
+from bayesloom.engine.store.tables import ROWID, Tables
+from bayesloom.engine.variables.categories import with_category_model
+from bayesloom.engine.variables.variable import Variable
+
+# Multiplying by an odd number and folding the high bits down shuffles rowids alike on every machine and version.
+_MIXED = f"({ROWID} * 2654435761 % 2147483647)"
+_SHUFFLED = f"xor({_MIXED}, {_MIXED} >> 15) * 1597334677 % 2147483647"
+_ADVICE = "Fit a sample of it: CREATE GENERATOR g FOR p (SUBSAMPLE 100000)."
+
+
+def read(tables: Tables, table: str, variables: Sequence[Variable], where: str = "true") -> Dataset:
+    """The rows as they are now; later changes to the table do not reach it."""
+    cells = tables.read(table, [variable.name for variable in variables], where)
+    return Dataset(variables, lambda j: variables[j].encode(as_series(cells.column(j))), cells[ROWID].to_numpy())
+
+
+def remembering(dataset: Dataset) -> Dataset:
+    """Encode each column once."""
+
+    @cache
+    def column(position: int) -> Floats:
+        values = dataset.column(position)
+        values.flags.writeable = False
+        return values
+
+    return replace(dataset, column=column)
+
+
+def variables_of(generator: Generator, variables: Sequence[Variable]) -> list[Variable]:
+    """The population's variables, under the generator's category models."""
+    models = dict(generator.settings.category_models)
+    return [
+        with_category_model(variable, models[variable.key]) or variable if variable.key in models else variable
+        for variable in variables
+    ]
+
+
+def read_for_fitting(
+    tables: Tables, table: str, variables: Sequence[Variable], generator: Generator, n_threads: int
+) -> Dataset:
+    """A subsample is the first rows in a fixed shuffle, so it changes little when the table does."""
+    n_rows, where = tables.count(table), "true"
+    if not n_rows:
+        raise Error(f"Table {table!r} is empty, so there is nothing to model.")
+    if (size := generator.settings.subsample) is not None and size < n_rows:
+        n_rows = size
+        where = f"{ROWID} IN (SELECT {ROWID} FROM {tables.stored(table)} ORDER BY {_SHUFFLED}, {ROWID} LIMIT {size})"
+    require_at_most(n_rows, MAX_FITTED_ROWS, f"Table {table!r} has {{}} rows to fit", _ADVICE)
+    # The table as read and as packed for the kernels, and each running model's own view of it.
+    require_memory(n_rows * len(variables) * (16 + 4 * n_threads), f"Fitting {table!r}", _ADVICE)
+    return read(tables, table, variables, where)

@@ -1,0 +1,42 @@
+"""pandas dtypes as JSON, in spellings that mean the same to every version of pandas."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+
+def plain(value: Any) -> Any:
+    """A NumPy scalar as Python's own, and a tuple as a list."""
+    if isinstance(value, tuple):
+        return [plain(part) for part in value]
+    return value.item() if isinstance(value, np.number | np.bool_ | np.str_) else value
+
+
+def dtype_to_json(dtype: Any) -> dict[str, Any] | None:
+    """None for a dtype that could not be rebuilt."""
+    described: dict[str, Any] = {"name": str(dtype)}
+    if isinstance(dtype, pd.CategoricalDtype):
+        categories = [plain(category) for category in dtype.categories]
+        if not all(isinstance(category, str | int | float) for category in categories):
+            return None
+        return {"categories": categories, "ordered": bool(dtype.ordered)}
+    if isinstance(dtype, pd.ArrowDtype) and not getattr(dtype.pyarrow_dtype, "tz", None):
+        described = {"arrow": str(dtype.pyarrow_dtype)}
+    elif isinstance(dtype, pd.StringDtype) and dtype.na_value is pd.NA:
+        described = {"name": f"string[{dtype.storage}]"}
+    try:
+        dtype_from_json(described)
+    except (TypeError, ValueError, NotImplementedError):
+        return None
+    return described
+
+
+def dtype_from_json(described: dict[str, Any]) -> Any:
+    if "categories" in described:
+        return pd.CategoricalDtype(described["categories"], described["ordered"])
+    if "arrow" in described:
+        return pd.ArrowDtype(pa.type_for_alias(described["arrow"]))
+    # pandas 2 keeps text as objects.
+    return pd.Series([""]).dtype if described["name"] == "str" else pd.api.types.pandas_dtype(described["name"])

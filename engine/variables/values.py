@@ -1,0 +1,125 @@
+"""Reading a column of any pandas dtype as floats or as labels, and writing floats back in that dtype."""
+
+from decimal import Decimal
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from pandas.api import types
+
+from bayesloom.engine.arrays import Floats, Ints
+from bayesloom.engine.errors import Error
+
+_NUMBERS = ("integer", "floating", "mixed-integer-float", "decimal")
+
+
+def is_datetime(dtype: Any) -> bool:
+    return getattr(dtype, "kind", "") == "M" or isinstance(dtype, pd.PeriodDtype)
+
+
+def is_duration(dtype: Any) -> bool:
+    return getattr(dtype, "kind", "") == "m"
+
+
+def holds_times(column: "pd.Series[Any]") -> bool:
+    return is_datetime(column.dtype) or _inferred(column) in ("date", "datetime")
+
+
+def holds_numbers(column: "pd.Series[Any]") -> bool:
+    """True and false are not numbers here, and nor are a categorical's labels."""
+    if types.is_bool_dtype(column.dtype) or types.is_complex_dtype(column.dtype):
+        return False
+    return types.is_numeric_dtype(column.dtype) or is_duration(column.dtype) or _inferred(column) in _NUMBERS
+
+
+def _inferred(column: "pd.Series[Any]") -> str:
+    return types.infer_dtype(column.dropna()) if column.dtype == object else ""
+
+
+def factorize(column: "pd.Series[Any]", name: str) -> tuple[Ints, "pd.Index[Any]"]:
+    """Each cell's position among the distinct values, or -1 for a blank, and those values as objects."""
+    try:
+        codes, distinct = pd.factorize(column)
+    except (TypeError, NotImplementedError):
+        raise Error(f"Column {name!r} holds lists or the like, which cannot be labels. Ignore it.") from None
+    return codes, pd.Index(distinct.astype(object).to_numpy(), dtype=object)
+
+
+def distinct_labels(column: "pd.Series[Any]", name: str) -> "pd.Index[Any]":
+    return factorize(column, name)[1]
+
+
+def as_numbers(column: "pd.Series[Any]", name: str) -> Floats:
+    """Read a column as floats, with times in seconds and NaN for blanks."""
+    if isinstance(column.dtype, pd.PeriodDtype):
+        column = column.dt.to_timestamp()
+    if is_duration(column.dtype):
+        return _seconds(pd.to_timedelta(column if isinstance(column.dtype, np.dtype) else column.astype(object)))
+    if holds_times(column):
+        moments = column if isinstance(column.dtype, np.dtype | pd.DatetimeTZDtype) else column.astype(object)
+        return _seconds(pd.to_datetime(moments.where(column.notna(), None), utc=True).dt.tz_localize(None))
+    if not types.is_numeric_dtype(column.dtype) or types.is_complex_dtype(column.dtype):
+        cells = column.astype(object)
+        numbers = pd.to_numeric(cells.astype(str).where(cells.notna()), errors="coerce")
+        if len(text := cells[numbers.isna() & cells.notna()]):
+            raise Error(
+                f"Column {name!r} holds {text.iloc[0]!r}, which is not a number. "
+                "Model it as nominal, or blank that value first."
+            )
+        # Python's own conversion is exact, and that of pandas is not.
+        return np.array(cells.where(cells.notna(), np.nan), dtype=np.float64)
+    return column.to_numpy(dtype=np.float64, na_value=np.nan)
+
+
+def _seconds(column: "pd.Series[Any]") -> Floats:
+    ticks = column.to_numpy()
+    per_second = np.timedelta64(1, "s") / np.timedelta64(1, np.datetime_data(ticks.dtype)[0])  # type: ignore[call-overload]
+    return np.where(np.isnat(ticks), np.nan, ticks.view(np.int64) / per_second)
+
+
+def _microseconds(seconds: Floats) -> Ints:
+    not_a_time = np.iinfo(np.int64).min
+    return np.where(np.isnan(seconds), not_a_time, np.round(seconds * 1e6)).astype(np.int64)
+
+
+def from_seconds(seconds: Floats, dtype: Any, are_dates: bool) -> "pd.Series[Any]":
+    """Moments from seconds since 1970, kept within what the dtype can hold."""
+    low, high = (-9.2e9, 9.2e9) if "ns" in str(dtype) else (-6.2e10 // 86_400 * 86_400, 2.5e11 // 86_400 * 86_400)
+    moments = pd.Series(_microseconds(np.clip(seconds, low, high)).view("datetime64[us]"))
+    if isinstance(dtype, pd.PeriodDtype):
+        return moments.dt.to_period(dtype.freq)
+    if dtype == np.dtype(object) or "date32" in str(dtype) or "date64" in str(dtype):
+        return (moments.dt.date if are_dates else moments).astype(object).where(moments.notna(), None).astype(dtype)
+    source = getattr(dtype, "pyarrow_dtype", dtype)
+    if (unit := getattr(source, "unit", None)) in ("s", "ms"):
+        moments = moments.dt.as_unit(unit)
+    if zone := getattr(source, "tz", None):
+        moments = moments.dt.tz_localize("UTC").dt.tz_convert(zone)
+    return moments.astype(dtype)
+
+
+def from_numbers(numbers: Floats, dtype: Any, are_whole: bool) -> "pd.Series[Any]":
+    if is_duration(dtype):
+        spans = pd.Series(_microseconds(np.clip(numbers, -9.2e9, 9.2e9)).view("timedelta64[us]"))
+        unit = getattr(getattr(dtype, "pyarrow_dtype", None), "unit", "us")
+        return spans.dt.as_unit(unit).astype(dtype)
+    column = pd.Series(numbers)
+    if types.is_integer_dtype(dtype):
+        limits = np.iinfo(getattr(dtype, "numpy_dtype", getattr(dtype, "subtype", dtype)))
+        whole = np.clip(np.round(numbers), float(limits.min), np.nextafter(float(limits.max) + 1, 0) // 1)
+        return pd.Series(whole).astype(nullable(dtype) if np.isnan(numbers).any() else dtype)
+    if types.is_float_dtype(dtype):
+        return column.astype(dtype)
+    if (scale := getattr(getattr(dtype, "pyarrow_dtype", None), "scale", None)) is not None:
+        most = 10.0 ** (dtype.pyarrow_dtype.precision - scale) * (1 - 1e-15) - 10.0**-scale
+        return pd.Series([None if np.isnan(x) else Decimal(f"{x:.{scale}f}") for x in numbers.clip(-most, most)], dtype=dtype)
+    if dtype == np.dtype(object):
+        return pd.Series([int(x) if are_whole and np.isfinite(x) else x for x in numbers.tolist()], dtype=object)
+    return column
+
+
+def nullable(dtype: Any) -> Any:
+    """The dtype, or its kin that can hold blanks."""
+    if isinstance(dtype, np.dtype) and dtype.kind in "iub":
+        return pd.array(np.empty(0, dtype)).dtype
+    return dtype
