@@ -13,17 +13,22 @@ from bayesloom.engine.variables.values import as_numbers, distinct_labels, holds
 
 IGNORE = "ignore"
 
+
+def _set_of(words: str) -> frozenset[str]:
+    return frozenset(words.split())
+
+
 # A name that ends in one of these holds codes, whatever its numbers look like.
-_CODE_WORDS = set("id ids code cd key type class category zip zipcode postcode fips nbr status sku uid pk".split())
+_CODE_WORDS = _set_of("id ids code cd key type class category zip zipcode postcode fips nbr status sku uid pk")
 # These say so only if the column has few values.
-_GROUP_WORDS = set(
+_GROUP_WORDS = _set_of(
     """branch brand channel city cluster color colour country county department dept district ethnicity gender
     group kind label occupation product race region religion sector segment sex site species state store team ward
-    zone""".split()
+    zone"""
 )
 # And these only if it has nearly as many as rows.
-_KEY_WORDS = set("account idx index isbn no num number phone ref row rowid serial ssn telephone unnamed".split())
-_COUNT_WORDS = set("n nb num number count counts cnt qty quantity visits children siblings times".split())
+_KEY_WORDS = _set_of("account idx index isbn no num number phone ref row rowid serial ssn telephone unnamed")
+_COUNT_WORDS = _set_of("n nb num number count counts cnt qty quantity visits children siblings times")
 _NOT_IDS = ("acid", "aid", "bid", "fluid", "grid", "humid", "lipid", "liquid", "mid", "oid", "rapid", "solid", "valid")
 # By the end of a name: what it holds, and the least and greatest value of that.
 _CYCLES = {

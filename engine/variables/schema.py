@@ -38,7 +38,9 @@ def describe_columns(
             elif stattype == IGNORE:
                 set_aside[name] = reason
                 continue
-        variables.append(replace(describe(name, stattype, column, key, name in informative), guessed=name not in declared))
+        variables.append(
+            replace(describe(name, stattype, column, key, name in informative), guessed=name not in declared)
+        )
     if variables:
         return variables, set_aside
     # In a table of one row every column is constant, and it is better modelled than refused.

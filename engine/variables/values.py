@@ -95,7 +95,7 @@ def from_seconds(seconds: Floats, dtype: Any, are_dates: bool) -> "pd.Series[Any
         moments = moments.dt.as_unit(unit)
     if zone := getattr(source, "tz", None):
         moments = moments.dt.tz_localize("UTC").dt.tz_convert(zone)
-    return moments.astype(dtype)
+    return pd.Series(moments.astype(dtype))
 
 
 def from_numbers(numbers: Floats, dtype: Any, are_whole: bool) -> "pd.Series[Any]":
@@ -109,10 +109,12 @@ def from_numbers(numbers: Floats, dtype: Any, are_whole: bool) -> "pd.Series[Any
         whole = np.clip(np.round(numbers), float(limits.min), np.nextafter(float(limits.max) + 1, 0) // 1)
         return pd.Series(whole).astype(nullable(dtype) if np.isnan(numbers).any() else dtype)
     if types.is_float_dtype(dtype):
-        return column.astype(dtype)
+        return pd.Series(numbers, dtype=dtype)
     if (scale := getattr(getattr(dtype, "pyarrow_dtype", None), "scale", None)) is not None:
         most = 10.0 ** (dtype.pyarrow_dtype.precision - scale) * (1 - 1e-15) - 10.0**-scale
-        return pd.Series([None if np.isnan(x) else Decimal(f"{x:.{scale}f}") for x in numbers.clip(-most, most)], dtype=dtype)
+        return pd.Series(
+            [None if np.isnan(x) else Decimal(f"{x:.{scale}f}") for x in numbers.clip(-most, most)], dtype=dtype
+        )
     if dtype == np.dtype(object):
         return pd.Series([int(x) if are_whole and np.isfinite(x) else x for x in numbers.tolist()], dtype=object)
     return column
