@@ -56,24 +56,24 @@ class ModelStatus(NamedTuple):
 
 class Catalog:
     def __init__(self, database: Database, tables: Tables) -> None:
-        self._database = database
-        self._tables = tables
+        self.database = database
+        self.tables = tables
         self._last_ids = {"populations": 0, "generators": 0}
 
     def _new_id(self, kind: str) -> int:
         """A dropped generator's id is not used again, since its analysis may still be saving."""
-        [(highest,)] = self._database.rows(f"SELECT coalesce(max(id), 0) FROM bayesloom_catalog.{kind}")
+        [(highest,)] = self.database.rows(f"SELECT coalesce(max(id), 0) FROM bayesloom_catalog.{kind}")
         self._last_ids[kind] = max(self._last_ids[kind], highest) + 1
         return self._last_ids[kind]
 
     def _delete(self, kind: str, id_column: str, id_: int, *about: Any) -> None:
-        self._database.write(f"DELETE FROM bayesloom_catalog.{kind} WHERE {id_column} = ?", [id_], about=about)
+        self.database.write(f"DELETE FROM bayesloom_catalog.{kind} WHERE {id_column} = ?", [id_], about=about)
 
     def populations(self, table: str | None = None) -> list[Population]:
         def read() -> list[Population]:
-            return [Population(*row) for row in self._database.rows("FROM bayesloom_catalog.populations ORDER BY id")]
+            return [Population(*row) for row in self.database.rows("FROM bayesloom_catalog.populations ORDER BY id")]
 
-        populations = self._database.cached("populations", [CATALOG], read)
+        populations = self.database.cached("populations", [CATALOG], read)
         return [known for known in populations if table is None or known.table.lower() == table.lower()]
 
     def find_population(self, name: str) -> Population | None:
@@ -96,15 +96,15 @@ class Catalog:
     def save_population(self, population: Population, offset: int | None = None) -> None:
         if (rival := self.find_population(population.name)) and rival.id != population.id:
             raise name_taken("population", rival.name, offset)
-        with self._database.transaction():
+        with self.database.transaction():
             self._delete("populations", "id", population.id)
-            self._database.write(
+            self.database.write(
                 "INSERT INTO bayesloom_catalog.populations VALUES (?, ?, ?, ?, ?, ?)", [*population], about=[CATALOG]
             )
 
     def drop_population(self, population: Population) -> None:
         """Its generators go with it."""
-        with self._database.transaction():
+        with self.database.transaction():
             for generator in self.generators(population):
                 self.drop_generator(generator)
             self._delete("variables", "population_id", population.id, (VARIABLES, population.id))
@@ -116,13 +116,13 @@ class Catalog:
         def read() -> list[Variable]:
             query = """SELECT name, stattype, key, description FROM bayesloom_catalog.variables
                 WHERE population_id = ? ORDER BY colno"""
-            return [blobs.variable_from_bytes(*row) for row in self._database.rows(query, [population.id])]
+            return [blobs.variable_from_bytes(*row) for row in self.database.rows(query, [population.id])]
 
-        return self._database.cached((VARIABLES, population.id), [(VARIABLES, population.id)], read)
+        return self.database.cached((VARIABLES, population.id), [(VARIABLES, population.id)], read)
 
     def set_variables(self, population: Population, variables: Sequence[Variable]) -> None:
         """Save the population with these variables, under a new revision if its models no longer match them."""
-        colnos = {name: colno for colno, name in enumerate(self._tables.columns(population.table))}
+        colnos = {name: colno for colno, name in enumerate(self.tables.columns(population.table))}
         before = {variable.key: variable for variable in self.variables(population)}
         is_match = len(before) == len(variables) and all(
             variable.key in before and variable.extends(before[variable.key]) for variable in variables
@@ -132,10 +132,10 @@ class Catalog:
             for variable in variables
         ]
         last_key = max(population.last_key, *(variable.key for variable in variables))
-        with self._database.transaction():
+        with self.database.transaction():
             self.save_population(population._replace(revision=population.revision + (not is_match), last_key=last_key))
             self._delete("variables", "population_id", population.id)
-            self._database.write(
+            self.database.write(
                 f"INSERT INTO bayesloom_catalog.variables SELECT ?{', unnest(?)' * 5}",
                 [population.id, *map(list, zip(*described, strict=True))],
                 about=[(VARIABLES, population.id)],
@@ -143,10 +143,10 @@ class Catalog:
 
     def generators(self, population: Population | None = None) -> list[Generator]:
         def read() -> list[Generator]:
-            rows = self._database.rows("FROM bayesloom_catalog.generators ORDER BY id")
+            rows = self.database.rows("FROM bayesloom_catalog.generators ORDER BY id")
             return [Generator._make([*fields, Settings(**json.loads(settings))]) for *fields, settings in rows]
 
-        generators = self._database.cached("generators", [CATALOG], read)
+        generators = self.database.cached("generators", [CATALOG], read)
         return [known for known in generators if population is None or known.population_id == population.id]
 
     def find_generator(self, name: str) -> Generator | None:
@@ -167,16 +167,16 @@ class Catalog:
     def save_generator(self, generator: Generator, offset: int | None = None) -> None:
         if (rival := self.find_generator(generator.name)) and rival.id != generator.id:
             raise name_taken("generator", rival.name, offset)
-        with self._database.transaction():
+        with self.database.transaction():
             self._delete("generators", "id", generator.id)
-            self._database.write(
+            self.database.write(
                 "INSERT INTO bayesloom_catalog.generators VALUES (?, ?, ?, ?, ?, ?)",
                 [*generator[:-1], json.dumps(generator.settings._asdict())],
                 about=[CATALOG],
             )
 
     def drop_generator(self, generator: Generator) -> None:
-        with self._database.transaction():
+        with self.database.transaction():
             self._delete("models", "generator_id", generator.id, (MODELS, generator.id))
             self._delete("generators", "id", generator.id, CATALOG)
 
@@ -184,13 +184,13 @@ class Catalog:
         def read() -> dict[int, ModelStatus]:
             query = """SELECT number, iterations, stopped, revision FROM bayesloom_catalog.models
                 WHERE generator_id = ? ORDER BY number"""
-            return {number: ModelStatus(*status) for number, *status in self._database.rows(query, [generator.id])}
+            return {number: ModelStatus(*status) for number, *status in self.database.rows(query, [generator.id])}
 
-        return self._database.cached((MODELS, generator.id), [(MODELS, generator.id)], read)
+        return self.database.cached((MODELS, generator.id), [(MODELS, generator.id)], read)
 
     def _change_models(self, generator: Generator, sql: str, *parameters: Any) -> None:
-        with self._database.transaction():
-            self._database.write(sql, [generator.id, *parameters], about=[(MODELS, generator.id)])
+        with self.database.transaction():
+            self.database.write(sql, [generator.id, *parameters], about=[(MODELS, generator.id)])
 
     def create_models(self, generator: Generator, numbers: Sequence[int]) -> None:
         sql = "INSERT INTO bayesloom_catalog.models SELECT ?, unnest(?::INTEGER[]), 0, false, NULL, NULL"
@@ -213,7 +213,7 @@ class Catalog:
     def read_model(self, generator: Generator, number: int) -> Arrays | None:
         """None for a model that has not been fitted."""
         query = "SELECT arrays FROM bayesloom_catalog.models WHERE generator_id = ? AND number = ?"
-        found = self._database.rows(query, [generator.id, number])
+        found = self.database.rows(query, [generator.id, number])
         return blobs.arrays_from_bytes(found[0][0]) if found and found[0][0] is not None else None
 
     def write_model(
@@ -221,7 +221,7 @@ class Catalog:
     ) -> None:
         """Nothing is written for a model that has been dropped."""
         blob = blobs.arrays_to_bytes(arrays)
-        with self._database.transaction():
+        with self.database.transaction():
             if status := self.models(generator).get(number):
                 # Deleting and inserting a large BLOB is twice as fast as updating it.
                 self.drop_models(generator, [number])

@@ -1,7 +1,7 @@
 """Any DataFrame as columns that DuckDB can hold, and the way back to the DataFrame's own dtypes and labels."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Self
 
@@ -27,9 +27,11 @@ class Origin:
     # For each column, any of: its "label", its "dtype", and the "values" that some of its texts stand for.
     columns: dict[str, dict[str, Any]] = field(default_factory=dict)
     index: list[str] = field(default_factory=list)
+    # CREATE POPULATION made the table from the DataFrame of its name, and nothing has changed it since.
+    is_mirror: bool = False
 
     def to_json(self) -> str:
-        return json.dumps({"columns": self.columns, "index": self.index})
+        return json.dumps(vars(self))
 
     @classmethod
     def from_json(cls, text: str) -> Self:
@@ -94,7 +96,9 @@ class Imported(NamedTuple):
     table: Any
     origin: Origin = Origin()
     # The SQL type of each column that needs another than Arrow's.
-    sql_types: dict[str, str] = {}  # noqa: RUF012
+    sql_types: Mapping[str, str] = {}
+    # What the user should be told.
+    notes: Sequence[str] = ()
 
 
 def to_arrow(frame: pd.DataFrame) -> Imported:

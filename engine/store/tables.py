@@ -5,6 +5,8 @@ ours. The name that the user gave is a view without that column, so `*` never sh
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
+from functools import reduce
 from typing import Any, NamedTuple
 
 import pandas as pd
@@ -12,7 +14,7 @@ import pandas as pd
 from bayesloom.engine.errors import Error, unknown
 from bayesloom.engine.limits import MAX_COLUMNS, require_at_most, require_memory
 from bayesloom.engine.store.database import Database, Parameters, Write, quote
-from bayesloom.engine.store.frames import Imported, Origin, to_arrow
+from bayesloom.engine.store.frames import Imported, Origin, as_series, to_arrow
 
 ROWID = "_bayesloom_rowid"
 # The cache's topic for which tables there are and their columns; (ROWS, name) is that for one table's cells.
@@ -135,6 +137,14 @@ class Tables:
             require_memory(n_rows * len(columns) * 12, f"Reading table {name!r}", "Use fewer rows or columns.")
             return self._database.arrow(f"SELECT {', '.join(map(quote, [*columns, ROWID]))} {selection}")
 
+    def series(self, name: str, column: str) -> "pd.Series[Any]":
+        return as_series(self.read(name, [column]).column(0))
+
+    def forget_origin(self, name: str, columns: Sequence[str]) -> None:
+        """These columns no longer have the types that they were imported with."""
+        if columns:
+            self._note(name, self.last_rowid(name), reduce(Origin.without, columns, self.origin(name)))
+
     def require_free(self, name: str, offset: int | None = None) -> None:
         if not name or "\0" in name:
             raise Error("A table needs a name.", offset)
@@ -161,7 +171,7 @@ class Tables:
     def create_from(self, name: str, source: pd.DataFrame | Imported, temporary: bool = False) -> None:
         """Copy in a DataFrame, or what was read from a file."""
         self.require_free(name)
-        cells, origin, sql_types = source if isinstance(source, Imported) else to_arrow(source)
+        cells, origin, sql_types, _ = source if isinstance(source, Imported) else to_arrow(source)
         if ROWID in (column.lower() for column in cells.column_names):
             raise Error(f"The column name {ROWID!r} is reserved. Rename that column.")
         require_memory(cells.nbytes, f"Table {name!r}", "Import fewer rows or columns.")
@@ -240,6 +250,8 @@ class Tables:
                     [n_new, name.lower()],
                     about=[],
                 )
+            if (origin := self.origin(name)).is_mirror:
+                self._note(name, self.last_rowid(name), replace(origin, is_mirror=False))
             self._keep_in_order(table)
         return result
 
@@ -255,13 +267,13 @@ class Tables:
                 about=[(ROWS, table.name.lower())],
             )
 
-    def alter(self, name: str, sql: str, parameters: Parameters = (), origin: Origin | None = None) -> None:
+    def alter(self, name: str, sql: str, origin: Origin | None = None) -> None:
         """Run an ALTER TABLE on the stored table. `origin` replaces the table's."""
         table = self._table(name)
         with self._database.transaction():
-            last_rowid, origin = self.last_rowid(name), origin or self.origin(name)
+            last_rowid, origin = self.last_rowid(name), replace(origin or self.origin(name), is_mirror=False)
             self._hide(table)
-            self._database.write(sql, parameters, about=[TABLES])
+            self._database.write(sql, about=[TABLES])
             if not self.columns(name):
                 raise Error(f"Table {table.name!r} must keep at least one column.")
             self._show(table)

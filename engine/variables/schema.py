@@ -67,13 +67,15 @@ def admit(variable: Variable, values: "pd.Series[Any]") -> Variable | None:
     return variable if is_possible else None
 
 
-def redescribe(variable: Variable, column: "pd.Series[Any]") -> Variable:
+def redescribe(variable: Variable, column: "pd.Series[Any]", is_retyped: bool = False) -> Variable:
     """The variable for the column as it is now. A guessed stattype gives way to the data; a chosen one is an error."""
 
     def described(stattype: Stattype) -> Variable:
         fresh = describe(variable.name, stattype, column, variable.key, variable.informative_blanks)
         return replace(fresh, guessed=variable.guessed)
 
+    if is_retyped and variable.guessed and (guess := guess_stattype(variable.name, column).stattype) != IGNORE:
+        return described(Stattype(guess))
     try:
         return described(Stattype(variable.stattype, variable.arguments))
     except Error:

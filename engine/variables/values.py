@@ -89,7 +89,8 @@ def from_seconds(seconds: Floats, dtype: Any, are_dates: bool) -> "pd.Series[Any
     if isinstance(dtype, pd.PeriodDtype):
         return moments.dt.to_period(dtype.freq)
     if dtype == np.dtype(object) or "date32" in str(dtype) or "date64" in str(dtype):
-        return (moments.dt.date if are_dates else moments).astype(object).where(moments.notna(), None).astype(dtype)
+        cells = (moments.dt.date if are_dates else moments).astype(object)
+        return pd.Series(cells.where(moments.notna(), None), dtype=dtype)
     source = getattr(dtype, "pyarrow_dtype", dtype)
     if (unit := getattr(source, "unit", None)) in ("s", "ms"):
         moments = moments.dt.as_unit(unit)
@@ -102,12 +103,12 @@ def from_numbers(numbers: Floats, dtype: Any, are_whole: bool) -> "pd.Series[Any
     if is_duration(dtype):
         spans = pd.Series(_microseconds(np.clip(numbers, -9.2e9, 9.2e9)).view("timedelta64[us]"))
         unit = getattr(getattr(dtype, "pyarrow_dtype", None), "unit", "us")
-        return spans.dt.as_unit(unit).astype(dtype)
+        return pd.Series(spans.dt.as_unit(unit), dtype=dtype)
     column = pd.Series(numbers)
     if types.is_integer_dtype(dtype):
         limits = np.iinfo(getattr(dtype, "numpy_dtype", getattr(dtype, "subtype", dtype)))
         whole = np.clip(np.round(numbers), float(limits.min), np.nextafter(float(limits.max) + 1, 0) // 1)
-        return pd.Series(whole).astype(nullable(dtype) if np.isnan(numbers).any() else dtype)
+        return pd.Series(pd.Series(whole).astype(nullable(dtype) if np.isnan(numbers).any() else dtype))
     if types.is_float_dtype(dtype):
         return pd.Series(numbers, dtype=dtype)
     if (scale := getattr(getattr(dtype, "pyarrow_dtype", None), "scale", None)) is not None:

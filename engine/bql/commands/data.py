@@ -1,0 +1,158 @@
+"""The dot commands that work on data."""
+
+import argparse
+import re
+from typing import Any, NoReturn
+
+import numpy as np
+import pandas as pd
+
+from bayesloom.engine.bql.commands.populations import guess_column
+from bayesloom.engine.bql.commands.reading import pointing_at
+from bayesloom.engine.bql.dots import DotCall, dot_command
+from bayesloom.engine.errors import Error
+from bayesloom.engine.store import upkeep
+from bayesloom.engine.store.database import literal, quote
+from bayesloom.engine.store.tables import ROWID
+from bayesloom.engine.variables.guess import IGNORE
+
+_NUMBER_TYPE = re.compile(r"U?(TINY|SMALL|BIG|HUGE)?INT(EGER)?|FLOAT|DOUBLE|DECIMAL\(.*\)")
+
+
+class _Words(argparse.ArgumentParser):
+    """Reads a dot command's words, and complains with an `Error`."""
+
+    def __init__(self, call: DotCall, usage: str, *positional: str) -> None:
+        super().__init__(add_help=False, allow_abbrev=False)
+        self._call, self._usage = call, usage
+        for name in positional:
+            self.add_argument(name)
+
+    def error(self, message: str) -> NoReturn:
+        raise Error(f"{message[:1].upper()}{message[1:]}. The form is: {self._usage}", self._call.offset)
+
+    def read(self) -> argparse.Namespace:
+        return self.parse_args(self._call.words)
+
+
+@dot_command("nullify")
+def nullify(call: DotCall) -> None:
+    workspace = call.statement.workspace
+    # The value may be anything, such as -999 or --, so it is not left to argparse.
+    if len(call.words) != 2:
+        raise Error("The form is: .nullify table 'value'", call.offset)
+    tables, value = workspace.tables, call.words[1]
+    with pointing_at(call.offset), workspace.database.transaction():
+        table = tables.require(call.words[0])
+        tests = {name: _matches(name, sql_type, value) for name, sql_type in tables.columns(table).items()}
+        [counts] = workspace.database.rows(
+            f"SELECT {', '.join(f'count(*) FILTER ({test})' for test in tests.values())} FROM {tables.stored(table)}"
+        )
+        changed = [name for name, count in zip(tests, counts, strict=True) if count]
+        if changed:
+            blanked = [f"{quote(name)} = if({tests[name]}, NULL, {quote(name)})" for name in changed]
+            tables.edit(table, f"UPDATE {tables.stored(table)} SET {', '.join(blanked)}")
+        notes = [f"Nullified {sum(counts):,} cell{'s' * (sum(counts) != 1)}."]
+        notes += upkeep.retype(workspace.catalog, table, changed)
+    workspace.on_note(" ".join(notes))
+
+
+def _matches(name: str, sql_type: str, value: str) -> str:
+    if _NUMBER_TYPE.fullmatch(sql_type):
+        return f"{quote(name)} = try_cast({literal(value)} AS {'FLOAT' if sql_type == 'FLOAT' else 'DOUBLE'})"
+    return f"{quote(name)}::VARCHAR = {literal(value)}"
+
+
+@dot_command("table")
+def list_columns(call: DotCall) -> pd.DataFrame:
+    tables = call.statement.workspace.tables
+    columns = tables.columns(tables.require(_Words(call, ".table t", "table").read().table, call.offset))
+    return pd.DataFrame({"colno": range(len(columns)), "name": list(columns), "type": list(columns.values())})
+
+
+@dot_command("population")
+def list_population(call: DotCall) -> pd.DataFrame:
+    catalog = call.statement.workspace.catalog
+    population = catalog.population(_Words(call, ".population p", "population").read().population, call.offset)
+    rows = [("variable", variable.name, variable.stattype) for variable in catalog.variables(population)]
+    rows += [("generator", generator.name, generator.family) for generator in catalog.generators(population)]
+    return pd.DataFrame(rows, columns=["type", "name", "value"])
+
+
+@dot_command("guess_schema")
+def print_schema(call: DotCall) -> None:
+    words = _Words(call, ".guess_schema [--reasons] t", "table")
+    words.add_argument("--reasons", action="store_true")
+    given, tables = words.read(), call.statement.workspace.tables
+    table, groups = tables.require(given.table, call.offset), dict[str, list[tuple[str, str]]]()
+    for name in tables.columns(table):
+        stattype, reason = guess_column(tables, table, name)
+        groups.setdefault(stattype, []).append((quote(name), f"  -- {' '.join(reason.split())}" * given.reasons))
+    lines = []
+    for stattype, columns in sorted(groups.items(), key=lambda group: group[0] == IGNORE):
+        lines.append("IGNORE" if stattype == IGNORE else "SET STATTYPES OF")
+        lines += [f"    {name},{remark}" for name, remark in columns[:-1]]
+        name, remark = columns[-1]
+        lines += [f"    {name};{remark}"] if stattype == IGNORE else [f"    {name}{remark}", f"TO {stattype.upper()};"]
+    call.statement.workspace.on_note("\n".join(lines))
+
+
+@dot_command("subsample_columns")
+def subsample_columns(call: DotCall) -> None:
+    words = _Words(call, ".subsample_columns t u n [--keep a b] [--drop c] [--seed 1]", "table", "new_table")
+    words.add_argument("n", type=int)
+    for option in ("--keep", "--drop"):
+        words.add_argument(option, nargs="+", action="extend", default=[])
+    words.add_argument("--seed", type=int, default=call.statement.workspace.seed)
+    given, tables = words.read(), call.statement.workspace.tables
+    with pointing_at(call.offset):
+        table = tables.require(given.table)
+        kept, dropped = ({tables.column(table, name) for name in names} for names in (given.keep, given.drop))
+        if both := kept & dropped:
+            raise Error(f"Column {both.pop()!r} cannot be both kept and dropped.")
+        others = [name for name in tables.columns(table) if name not in kept | dropped]
+        if not max(len(kept), 1) <= given.n <= len(kept) + len(others):
+            raise Error(f"The number of columns must be from {max(len(kept), 1)} to {len(kept) + len(others)}.")
+        drawn = np.random.default_rng(abs(given.seed)).permutation(len(others))[: given.n - len(kept)]
+        chosen = kept | {others[position] for position in drawn}
+        columns = ", ".join(quote(name) for name in tables.columns(table) if name in chosen)
+        query = f"SELECT {columns}, row_number() OVER () AS {ROWID} FROM {tables.stored(table)}"
+        tables.create(given.new_table, False, f"{tables.creation(given.new_table, False)} AS {query}")
+
+
+@dot_command("assert", takes_query=True)
+def check(call: DotCall) -> None:
+    result = call.query()
+    value: Any = result.iat[0, 0] if result.shape == (1, 1) else None
+    if not isinstance(value, bool | int | float | np.number | np.bool_) or value not in (0, 1):
+        found = f"{value!r}" if result.size == 1 else f"{result.shape[0]} rows of {result.shape[1]} columns"
+        raise Error(f".assert needs a query that gives a single 1 or 0, but this gave {found}.", call.offset)
+    call.statement.workspace.on_note("Test passed." if value else "Test failed.")
+
+
+@dot_command("regress_sql", takes_query=True)
+def regress_sql(call: DotCall) -> None:
+    tables = call.statement.workspace.tables
+    if call.options.keys() != {"table"} or len(call.tokens) < 2 or call.tokens[0].upper() != "REGRESS":
+        raise Error("The form is: .regress_sql --table=t REGRESS y GIVEN (a, b) BY p", call.offset)
+    table = tables.require(call.options["table"], call.offset)
+    fit = call.query()
+    terms = [
+        f"{coefficient!r}{_factor(str(term), list(tables.columns(table)), call.offset)}"
+        for term, coefficient in zip(fit["variable"], map(float, fit["coefficient"]), strict=True)
+    ]
+    total = "\n    + ".join(terms)
+    call.statement.workspace.on_note(f"SELECT\n    {total}\n    AS {call.tokens[1]}\nFROM {quote(table)};")
+
+
+def _factor(term: str, columns: list[str], offset: int) -> str:
+    """What a coefficient is multiplied by: nothing, a column, or whether a column has a label."""
+    if term == "intercept":
+        return ""
+    # The longest name first, in case one column's name starts with another's.
+    for name in sorted(columns, key=len, reverse=True):
+        if term.lower() == name.lower():
+            return f" * {quote(name)}"
+        if term.lower().startswith(prefix := f"{name.lower()}_dum_"):
+            return f" * ({quote(name)} = {literal(term[len(prefix) :])})::INTEGER"
+    raise Error(f"The table has no column for {term!r}.", offset)

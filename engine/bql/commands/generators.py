@@ -1,0 +1,164 @@
+"""CREATE, CONVERT and DROP GENERATOR; INITIALIZE and DROP MODELS."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from lark import Token
+
+from bayesloom.engine.bql.commands.reading import (
+    Heading,
+    command,
+    named,
+    pointing_at,
+    position_of,
+    read_arguments,
+    whole,
+)
+from bayesloom.engine.bql.parser import Node, model_numbers
+from bayesloom.engine.bql.statement import Statement
+from bayesloom.engine.bql.syntax import Cursor, Group, Items, nest, spellings, split
+from bayesloom.engine.bql.tokens import unquote
+from bayesloom.engine.errors import Error, unknown
+from bayesloom.engine.families import FAMILIES, SYNONYMS
+from bayesloom.engine.limits import MAX_MODELS
+from bayesloom.engine.store.catalog import Settings
+from bayesloom.engine.store.tables import name_taken
+from bayesloom.engine.variables.categories import CATEGORY_MODELS, with_category_model
+from bayesloom.engine.variables.variable import Variable
+
+_CLAUSES = ("SUBSAMPLE", "SET CATEGORY MODEL FOR")
+_PLUG_INS = ("LATENT", "OVERRIDE", "EXPOSE")
+
+
+@command
+def create_generator(statement: Statement, or_replace: Node | None, head: Node, token: Token, rest: Node | None) -> None:
+    workspace, catalog = statement.workspace, statement.workspace.catalog
+    with workspace.database.transaction():
+        population = catalog.population(*named(token))
+        heading = Heading.read(head, or_replace, population.name, token)
+        cursor = Cursor(nest(statement.tokens(rest)) if rest else [])
+        family, settings = _read_definition(statement, cursor, catalog.variables(population))
+        if old := catalog.find_generator(heading.name):
+            if heading.if_not_exists:
+                return
+            if not or_replace:
+                raise name_taken("generator", old.name, heading.offset)
+            catalog.drop_generator(old)
+        heading.require_room("generator", population.name, catalog.generators(population))
+        catalog.create_generator(heading.name, population, family, heading.implicit, settings)
+    workspace.stop_orphans()
+
+
+def _read_family(token: Token) -> str:
+    name = unquote(token).lower()
+    if (family := SYNONYMS.get(name, name)) not in FAMILIES:
+        raise unknown("kind of generator", unquote(token), [*FAMILIES, *SYNONYMS], token.start_pos)
+    return family
+
+
+def _read_definition(statement: Statement, cursor: Cursor, variables: Sequence[Variable]) -> tuple[str, Settings]:
+    """Read `[WITH BASELINE crosscat] [USING family[(arguments)]] [(clauses)]`."""
+    family, offset, arguments = "crosscat", cursor.offset, list[Any]()
+    if cursor.accept("WITH BASELINE"):
+        cursor.expect("CROSSCAT")
+        if isinstance(group := cursor.peek(), Group) and not group.items:
+            cursor.take()
+    if cursor.accept("USING"):
+        offset, family = cursor.offset, _read_family(cursor.name("a kind of generator"))
+        if isinstance(group := cursor.peek(), Group) and not _holds_clauses(group, family):
+            arguments = list(cursor.group().items)
+    settings = Settings()
+    if isinstance(group := cursor.peek(), Group):
+        cursor.take()
+        for clause in filter(None, split(group.items, ";")):
+            settings = _read_clause(statement, clause, variables, settings)
+    cursor.finish("USING", "clauses in brackets")
+    with pointing_at(offset):
+        options = FAMILIES[family].configure(*read_arguments(statement, arguments), variables)
+    return family, settings._replace(options=options)
+
+
+def _holds_clauses(group: Group, family: str) -> bool:
+    words = spellings(group.items)
+    is_keyword = words[1:2] == ["="]
+    return not is_keyword and (family == "crosscat" or ";" in words or bool(Cursor(group.items).sees(*_CLAUSES, *_PLUG_INS)))
+
+
+def _read_clause(statement: Statement, items: Items, variables: Sequence[Variable], settings: Settings) -> Settings:
+    cursor = Cursor(items)
+    if word := cursor.sees(*_PLUG_INS):
+        raise Error(
+            f"{word} belongs to BayesDB's plug-in programs, which bayesloom does not run. "
+            "To model a population another way, add a generator of another family with USING.",
+            cursor.offset,
+        )
+    if cursor.expect(*_CLAUSES) == "SUBSAMPLE":
+        if not isinstance(size := cursor.peek(), Token) or size.type not in ("NUMBER", "PARAMETER"):
+            raise cursor.expected("a number of rows")
+        cursor.take()
+        cursor.finish("a semicolon")
+        return settings._replace(subsample=whole(statement, size, least=1))
+    variable = variables[position_of(variables, cursor.name("a variable"))]
+    cursor.expect("TO", "USING")
+    name, offset = named(cursor.name("a distribution"))
+    cursor.finish("a semicolon")
+    if name.lower() not in CATEGORY_MODELS:
+        raise unknown("distribution", name, CATEGORY_MODELS, offset)
+    if variable.key in dict(settings.category_models):
+        raise Error(f"{variable.name!r} is given two category models.", offset)
+    if with_category_model(variable, name.lower()) is None:
+        fitting = [other for other in CATEGORY_MODELS if with_category_model(variable, other)]
+        raise Error(
+            f"{variable.name!r} is {variable.stattype}, and has values that a {name} cannot give. "
+            f"Choose from {', '.join(fitting)}.",
+            offset,
+        )
+    return settings._replace(category_models=[*settings.category_models, (variable.key, name.lower())])
+
+
+@command
+def convert(statement: Statement, token: Token, new_name: Token, using: Any) -> None:
+    workspace, catalog = statement.workspace, statement.workspace.catalog
+    source = catalog.generator(*named(token))
+    if using and _read_family(using.children[0]) != source.family:
+        raise Error(f"The models of {source.name!r} are {source.family}, and cannot become another kind.", using.meta.start_pos)
+    workspace.settle(source)
+    with workspace.idle(source), workspace.database.transaction(), pointing_at(new_name.start_pos):
+        population = catalog.population_of(source)
+        Heading(*named(new_name), False, False).require_room("generator", population.name, catalog.generators(population))
+        copy = catalog.create_generator(unquote(new_name), population, source.family, False, source.settings)
+        catalog.copy_models(source, copy)
+
+
+@command
+def drop_generator(statement: Statement, if_exists: Node | None, token: Token) -> None:
+    catalog = statement.workspace.catalog
+    if not if_exists or catalog.find_generator(unquote(token)):
+        catalog.drop_generator(catalog.generator(*named(token)))
+        statement.workspace.stop_orphans()
+
+
+@command
+def initialize(statement: Statement, count: Token, if_not_exists: Node | None, token: Token) -> None:
+    catalog, wanted = statement.workspace.catalog, range(whole(statement, count, least=1, most=MAX_MODELS))
+    with statement.workspace.database.transaction():
+        generator = catalog.generator(*named(token))
+        existing = catalog.models(generator)
+        if not if_not_exists and any(number in existing for number in wanted):
+            raise Error(
+                f"Generator {generator.name!r} has models already. Say INITIALIZE {len(wanted)} MODELS IF NOT EXISTS "
+                "to keep them, or CREATE OR REPLACE the generator to start again.",
+                token.start_pos,
+            )
+        catalog.create_models(generator, [number for number in wanted if number not in existing])
+
+
+@command
+def drop_models(statement: Statement, models: Node | None, token: Token) -> None:
+    workspace, numbers = statement.workspace, model_numbers(models)
+    generator = workspace.catalog.generator(*named(token))
+    if models is not None:
+        workspace.existing(generator, numbers, models.meta.start_pos)
+    # An analysis is worth waiting for only if some of its models are to stay.
+    with workspace.idle(generator, stop=numbers is None):
+        workspace.catalog.drop_models(generator, numbers or list(workspace.catalog.models(generator)))

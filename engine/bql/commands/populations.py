@@ -1,0 +1,261 @@
+"""GUESS SCHEMA, and CREATE, ALTER and DROP POPULATION."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import pandas as pd
+from lark import Token
+
+from bayesloom.engine.bql.commands.reading import Heading, command, named, pointing_at, position_of, read_arguments
+from bayesloom.engine.bql.commands.tables import replacing
+from bayesloom.engine.bql.parser import Node
+from bayesloom.engine.bql.statement import Statement
+from bayesloom.engine.bql.syntax import nest
+from bayesloom.engine.bql.tokens import unquote
+from bayesloom.engine.errors import Error
+from bayesloom.engine.store import upkeep
+from bayesloom.engine.store.catalog import Population
+from bayesloom.engine.store.database import quote
+from bayesloom.engine.store.frames import to_arrow
+from bayesloom.engine.store.tables import Tables, name_taken
+from bayesloom.engine.variables.guess import IGNORE, Guess, guess_stattype
+from bayesloom.engine.variables.schema import describe_columns
+from bayesloom.engine.variables.stattypes import Stattype, canonical, describe
+from bayesloom.engine.variables.variable import Variable
+
+_MOST_LISTED = 8
+
+
+def guess_column(tables: Tables, table: str, name: str) -> Guess:
+    origin = tables.origin(table)
+    if name in origin.index:
+        return Guess(IGNORE, "it is the DataFrame's index")
+    return guess_stattype(name, origin.restore_column(name, tables.series(table, name)))
+
+
+@command
+def guess_schema(statement: Statement, token: Token) -> pd.DataFrame:
+    database, tables = statement.workspace.database, statement.workspace.tables
+    if not tables.find(unquote(token)) and (frame := statement.frame(unquote(token))) is not None:
+        columns = [(str(name), column) for name, column in frame.items()]
+        guesses = {name: guess_stattype(name, column) for name, column in columns}
+        counts: Sequence[int] = [column.astype(str).where(column.notna()).nunique(dropna=False) for _, column in columns]
+    else:
+        with database.lock:
+            table = tables.require(*named(token))
+            guesses = {name: guess_column(tables, table, name) for name in tables.columns(table)}
+            counting = [f"count(DISTINCT {name}) + (count({name}) < count(*))::INT" for name in map(quote, guesses)]
+            counts = [database.rows(f"SELECT {count} FROM {tables.stored(table)}")[0][0] for count in counting]
+    return pd.DataFrame(
+        [(name, stattype, count, reason) for (name, (stattype, reason)), count in zip(guesses.items(), counts, strict=True)],
+        columns=["column", "stattype", "num_distinct", "reason"],
+    )
+
+
+@command
+def create_population(statement: Statement, or_replace: Node | None, head: Node, token: Token, schema: Any) -> None:
+    workspace, catalog, tables = statement.workspace, statement.workspace.catalog, statement.workspace.tables
+    heading = Heading.read(head, or_replace, tables.find(unquote(token)) or unquote(token), token)
+    with workspace.database.transaction():
+        if old := catalog.find_population(heading.name):
+            if heading.if_not_exists:
+                return
+            if not or_replace:
+                raise name_taken("population", old.name, heading.offset)
+            catalog.drop_population(old)
+        table = _find_or_import(statement, token)
+        heading.require_room("population", table, catalog.populations(table))
+        if not tables.count(table):
+            raise Error(f"Table {table!r} is empty, so there is nothing to model.", token.start_pos)
+        if tables.is_temporary(table) and workspace.path:
+            raise Error(
+                f"Table {table!r} is TEMP, and would be gone when its models are next opened. Create it without TEMP.",
+                token.start_pos,
+            )
+        variables, set_aside = _Schema(statement, table, schema).describe()
+        catalog.create_population(heading.name, table, heading.implicit, variables)
+    workspace.stop_orphans()
+    if set_aside:
+        listed = [f"{name} ({reason})" for name, reason in set_aside.items()]
+        more = f"; and {len(listed) - _MOST_LISTED} more" if len(listed) > _MOST_LISTED else ""
+        workspace.on_note(f"Not modelled: {'; '.join(listed[:_MOST_LISTED])}{more}.")
+    _remark_on_orders(statement, variables)
+
+
+def _find_or_import(statement: Statement, token: Token) -> str:
+    """A DataFrame is copied into a table of its name; again each time, while that copy is unchanged and unused."""
+    workspace, name = statement.workspace, unquote(token)
+    tables, frame = workspace.tables, statement.frame(name)
+    if frame is not None and (not tables.find(name) or tables.origin(name).is_mirror):
+        if workspace.catalog.populations(name):
+            workspace.on_note(f"Table {name!r} is the copy made earlier; later changes to the DataFrame are not in it.")
+        else:
+            with pointing_at(token.start_pos), replacing(workspace, name, or_replace=True) as draft:
+                imported = to_arrow(frame)
+                tables.create_from(draft, imported._replace(origin=replace(imported.origin, is_mirror=True)))
+    return tables.require(name, token.start_pos)
+
+
+class _Schema:
+    """What a schema's clauses say of each column."""
+
+    def __init__(self, statement: Statement, table: str, schema: Any) -> None:
+        self._tables, self._table = statement.workspace.tables, table
+        self._declared: dict[str, Stattype] = {}
+        self._informative: dict[str, int | None] = {}
+        self._places: dict[str, int | None] = {}
+        clauses = schema.children if schema else []
+        for clause in clauses:
+            for token in clause.children[0].children if clause.children else ():
+                self._read(statement, clause, token)
+        index = self._tables.origin(table).index
+        self._declared |= {name: Stattype(IGNORE) for name in index if name not in self._places}
+        rest = [name for name in self._tables.columns(table) if name not in self._places and name not in index]
+        if rest and schema and all(clause.children for clause in clauses):
+            listed = ", ".join(map(repr, rest[:_MOST_LISTED])) + ", ..." * (len(rest) > _MOST_LISTED)
+            raise Error(
+                f"The schema leaves out {listed}. Give each a stattype, IGNORE it, or add GUESS (*).",
+                schema.meta.start_pos,
+            )
+        for name, offset in self._informative.items():
+            if self._declared.get(name) == Stattype(IGNORE):
+                raise Error(f"Column {name!r} is ignored, so its blanks cannot be informative.", offset)
+
+    def _read(self, statement: Statement, clause: Any, token: Token) -> None:
+        name = self._tables.column(self._table, *named(token))
+        if clause.data == "informative":
+            self._informative[name] = token.start_pos
+            return
+        if name in self._places:
+            raise Error(f"Column {name!r} is named twice in the schema.", token.start_pos)
+        self._places[name] = token.start_pos
+        if clause.data != "guess":
+            self._declared[name] = _read_stattype(statement, clause.children[1]) if clause.children[1:] else Stattype(IGNORE)
+
+    def describe(self) -> tuple[list[Variable], dict[str, str]]:
+        names, reached = list(self._tables.columns(self._table)), [""]
+
+        def column_of(name: str) -> "pd.Series[Any]":
+            reached.append(name)
+            return self._tables.series(self._table, name)
+
+        try:
+            restore = self._tables.origin(self._table).restore_column
+            return describe_columns(names, column_of, self._declared, self._informative, restore)
+        except Error as error:
+            raise Error(error.message, self._places.get(reached[-1])) from None
+
+
+def _read_stattype(statement: Statement, node: Any) -> Stattype:
+    token, group = node.children
+    arguments, keywords = read_arguments(statement, nest(statement.tokens(group)[1:-1]) if group else [])
+    # One list, such as a parameter, stands for its items.
+    arguments = arguments[0] if len(arguments) == 1 and isinstance(arguments[0], list) else arguments
+    if keywords or not all(isinstance(argument, str | int | float) for argument in arguments):
+        raise Error("A stattype takes only numbers or 'labels' in its brackets.", group.meta.start_pos)
+    return Stattype(IGNORE if unquote(token).lower() == IGNORE else canonical(*named(token)), tuple(arguments))
+
+
+def _remark_on_orders(statement: Statement, variables: Sequence[Variable]) -> None:
+    for variable in variables:
+        is_inferred = not variable.arguments and not isinstance(variable.dtype, pd.CategoricalDtype)
+        if variable.stattype == "ordinal" and is_inferred and variable.dtype.kind == "O":
+            labels = list(variable.labels if variable.labels is not None else ())
+            order = " < ".join(map(str, labels[:_MOST_LISTED])) + " < ..." * (len(labels) > _MOST_LISTED)
+            statement.workspace.on_note(f"{variable.name} is ordered {order}. ORDINAL('a', 'b', ...) sets another order.")
+
+
+@command
+def alter_population(statement: Statement, token: Token, *changes: Any) -> None:
+    """Only the catalog changes here. Models are laid over the new variables when they are next needed."""
+    catalog = statement.workspace.catalog
+    with statement.workspace.database.transaction():
+        population = catalog.population(*named(token))
+        before = catalog.variables(population)
+        variables, name = _Variables(statement, population), None
+        for change in changes:
+            if change.data == "rename":
+                name = change.children[0]
+            else:
+                getattr(variables, change.data)(*change.children)
+        if not variables.kept:
+            raise Error(f"Population {population.name!r} must keep at least one variable.", token.start_pos)
+        if variables.kept != before:
+            catalog.set_variables(population, variables.kept)
+        if name is not None:
+            if population.implicit:
+                raise Error(f"Population {population.name!r} goes by its table's name. Rename the table.", name.start_pos)
+            with pointing_at(name.start_pos):
+                upkeep.rename_population(catalog, catalog.population(population.name), unquote(name))
+    _remark_on_orders(statement, [variable for variable in variables.kept if variable not in before])
+
+
+class _Variables:
+    """A population's variables, as the changes of one ALTER are made. Each method is named after its rule."""
+
+    def __init__(self, statement: Statement, population: Population) -> None:
+        self.kept = list(statement.workspace.catalog.variables(population))
+        self._statement, self._tables, self._table = statement, statement.workspace.tables, population.table
+        self._last_key = population.last_key
+
+    def _find(self, token: Token) -> tuple[str, Variable | None]:
+        name = self._tables.column(self._table, *named(token))
+        return name, next((variable for variable in self.kept if variable.name == name), None)
+
+    def _put(self, token: Token, stattype: Stattype, guessed: bool = False) -> None:
+        name, old = self._find(token)
+        self.kept = [variable for variable in self.kept if variable is not old]
+        if stattype.name == IGNORE:
+            return
+        if old and (old.stattype, old.arguments) == stattype:
+            self.kept.append(replace(old, guessed=False))
+            return
+        column = self._tables.series(self._table, name)
+        if not old and column.isna().all():
+            raise Error(f"Column {name!r} is blank in every row, so there is nothing to model.", token.start_pos)
+        self._last_key += 1
+        # Models tell a changed variable by its stattype or else by its key.
+        key = old.key if old and old.stattype != stattype.name else self._last_key
+        with pointing_at(token.start_pos):
+            variable = describe(name, stattype, column, key, bool(old and old.informative_blanks))
+        self.kept.append(replace(variable, guessed=guessed))
+
+    def add_variable(self, token: Token, node: Node | None) -> None:
+        name, old = self._find(token)
+        if old:
+            raise Error(f"{name!r} is a variable already. SET STATTYPE changes its type.", token.start_pos)
+        if node:
+            return self._put(token, _read_stattype(self._statement, node))
+        stattype, reason = guess_column(self._tables, self._table, name)
+        if stattype == IGNORE:
+            raise Error(f"No stattype suits {name!r}: {reason}. Name one to add it all the same.", token.start_pos)
+        return self._put(token, Stattype(stattype), guessed=True)
+
+    def drop_variable(self, token: Token) -> None:
+        del self.kept[position_of(self.kept, token)]
+
+    def change_stattypes(self, names: Any, node: Node) -> None:
+        for token in names.children:
+            self._put(token, _read_stattype(self._statement, node))
+
+    def change_blanks(self, names: Any, blanks: Any) -> None:
+        for position in map(partial(position_of, self.kept), names.children):
+            is_informative = blanks.children[0].upper() == "INFORMATIVE"
+            self.kept[position] = replace(self.kept[position], informative_blanks=is_informative)
+
+
+@command
+def drop_population(statement: Statement, if_exists: Node | None, token: Token) -> None:
+    catalog = statement.workspace.catalog
+    with statement.workspace.database.transaction():
+        if if_exists and not catalog.find_population(unquote(token)):
+            return
+        population = catalog.population(*named(token))
+        if generators := catalog.generators(population):
+            raise Error(
+                f"Generator {generators[0].name!r} uses population {population.name!r}. Drop that first.",
+                token.start_pos,
+            )
+        catalog.drop_population(population)

@@ -1,0 +1,112 @@
+"""INSERT, UPDATE, DELETE and their kin. DuckDB runs each on the stored table, in place of the view that was named."""
+
+import itertools
+from collections.abc import Sequence
+
+import pandas as pd
+from lark import Token
+
+from bayesloom.engine.bql.commands.reading import command, named
+from bayesloom.engine.bql.commands.tables import read_table_name, refuse_our_column
+from bayesloom.engine.bql.parser import Node
+from bayesloom.engine.bql.rowids import respell_rowids
+from bayesloom.engine.bql.sql import is_query
+from bayesloom.engine.bql.statement import Piece, Statement
+from bayesloom.engine.bql.syntax import Cursor, Group, Items, is_name, names_in, nest, spellings, tokens_of
+from bayesloom.engine.bql.tokens import unquote
+from bayesloom.engine.errors import Error
+from bayesloom.engine.store import upkeep
+from bayesloom.engine.store.database import quote
+from bayesloom.engine.store.tables import ROWID
+
+_OPENINGS = (
+    *("INSERT INTO", "INSERT OR REPLACE INTO", "INSERT OR IGNORE INTO", "UPDATE", "DELETE FROM"),
+    *("TRUNCATE TABLE", "TRUNCATE", "MERGE INTO", "COPY"),
+)
+_VERBS = {opening.split()[0] for opening in _OPENINGS}
+# Words that may follow the table's name, and so are no alias.
+_CLAUSES = {"BY", "DEFAULT", "FROM", "RETURNING", "SET", "USING", "WHERE"}
+_READ_ELSEWHERE = {"DEFAULT", "FROM", "SELECT", "USING", "WITH"}
+_NO_FUNCTIONS = {"AND", "IN", "NOT", "OR", "VALUES", "WHERE"}
+
+
+@command
+def edit(statement: Statement, change: Node) -> pd.DataFrame | None:
+    return edit_rows(statement, statement.tokens(change))
+
+
+def edit_rows(statement: Statement, tokens: Sequence[Token]) -> pd.DataFrame | None:
+    """The statement may start with a WITH clause."""
+    workspace, cursor = statement.workspace, Cursor(nest(tokens))
+    cursor.until(_VERBS)
+    verb = cursor.expect(*_OPENINGS).split()[0]
+    head = tokens_of(cursor.items[: cursor.position])
+    token = None if verb == "COPY" and cursor.sees("(") else read_table_name(cursor)
+    if token is None or (verb == "COPY" and "FROM" not in cursor.words[cursor.position :][:2]):
+        return statement.run_query(tokens)
+    if not workspace.tables.find(unquote(token)) and statement.frame(unquote(token)) is not None:
+        raise Error(f"{token} is a DataFrame. Copy it first, with CREATE TABLE t FROM {token}.", token.start_pos)
+    table = workspace.tables.require(*named(token))
+    refuse_our_column(cursor.items)
+
+    target, alias = workspace.tables.stored(table), table
+    if cursor.accept("AS") or (verb in ("UPDATE", "DELETE", "MERGE") and _sees_alias(cursor)):
+        alias = unquote(cursor.name())
+    if verb not in ("COPY", "TRUNCATE"):
+        target += f" AS {quote(alias)}"
+    columns, rest = list(workspace.tables.columns(table)), cursor.rest()
+    if verb not in ("INSERT", "COPY"):
+        rest = respell_rowids(rest, alias, columns)
+        _refuse_setting_rowid(rest)
+
+    with statement.compiled(head, target, *_with_column_lists(verb, rest, columns)) as sql:
+        is_upsert = verb == "INSERT" and ("REPLACE" in spellings(head) or "CONFLICT" in spellings(rest))
+        # An UPDATE changes only columns that it names, and an INSERT no old row.
+        changed = columns if is_upsert or verb == "MERGE" else names_in(rest) if verb == "UPDATE" else []
+        with workspace.database.transaction():
+            last_rowid, is_repeatable = workspace.tables.last_rowid(table), len(head) <= 4 and _is_repeatable(rest)
+            result = workspace.tables.edit(table, sql.text, sql.parameters, is_repeatable)
+            notes = upkeep.follow_table(workspace.catalog, table, changed, rows_after=last_rowid)
+    for note in notes:
+        workspace.on_note(note)
+    if "RETURNING" not in spellings(rest):
+        return None
+    is_asked_for = ROWID in names_in(rest[spellings(rest).index("RETURNING") :])
+    result = result.rename(columns={ROWID: "rowid"}) if is_asked_for else result.drop(columns=ROWID, errors="ignore")
+    return workspace.tables.restore(result, [table])
+
+
+def _sees_alias(cursor: Cursor) -> bool:
+    return is_name(cursor.peek()) and not cursor.sees(*_CLAUSES)
+
+
+def _refuse_setting_rowid(items: Items) -> None:
+    words = spellings(items)
+    for before, item, after in zip(words, items[1:], words[2:], strict=False):
+        if before in ("SET", ",") and after == "=" and is_name(item) and item == ROWID:
+            raise Error("A rowid cannot be changed: models know their rows by it.", item.start_pos)
+
+
+def _with_column_lists(verb: str, items: Items, columns: Sequence[str]) -> list[Piece]:
+    """Name the user's columns wherever SQL would take them all, since the stored table has ours too."""
+    listed, words = f"({', '.join(map(quote, columns))})", [*spellings(items), ""]
+    if verb == "MERGE":
+        places = [place + 1 for place, pair in enumerate(itertools.pairwise(words)) if pair == ("INSERT", "VALUES")]
+    else:
+        items = items[2:] if words[:2] == ["BY", "POSITION"] else items
+        has_list = items and isinstance(items[0], Group) and not is_query(items[0].items)
+        is_needless = verb not in ("INSERT", "COPY") or words[:2] in (["BY", "NAME"], ["DEFAULT", "VALUES"])
+        places = [] if has_list or is_needless else [0]
+    runs = [tokens_of(items[start:end]) for start, end in itertools.pairwise([0, *places, len(items)])]
+    return [piece for run in runs for piece in (listed, run)][1:]
+
+
+def _is_repeatable(items: Items) -> bool:
+    """Whether it surely has the same effect if run again: it reads no other data, and calls no function."""
+    words = spellings(tokens_of(items))
+    return not any(
+        word in _READ_ELSEWHERE
+        or word.startswith(("CURRENT_", "LOCALTIME"))
+        or (after == "(" and word[:1].isalpha() and word not in _NO_FUNCTIONS)
+        for word, after in itertools.pairwise([*words, ""])
+    )

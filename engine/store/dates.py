@@ -1,0 +1,106 @@
+"""Dates and times in the spellings that spreadsheets and people use."""
+
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+_MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
+_MONTH = (
+    "jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?|sep(?:t|tember)?|oct(?:ober)?"
+    "|nov(?:ember)?|dec(?:ember)?"
+)
+_DAY = r"(?P<d>\d\d?)(?:st|nd|rd|th|\.)?"
+_YEAR = r"(?P<y>\d{4}|\d\d)"
+_TIME = (
+    r"(?:(?:t|,? +)(?P<H>\d\d?):(?P<M>\d\d)(?::(?P<S>\d\d)(?:[.,](?P<f>\d{1,9}))?)? *(?P<half>[ap]m)?"
+    r" *(?P<zone>z|utc|gmt|[-+]\d\d(?::?\d\d)?)?)?$"
+)
+_WEEKDAY = r"^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? +)?"
+_CERTAIN = [
+    r"(?P<y>\d{4})[-/.](?P<m>\d\d?)[-/.](?P<d>\d\d?)",
+    rf"(?P<y>\d{{4}})[-/ ](?P<m>{_MONTH})[-/ ]{_DAY}",
+    rf"{_DAY}[-/ ]?(?P<m>{_MONTH})\.?,?[-/ ]?{_YEAR}",
+    rf"(?P<m>{_MONTH})\.?[-/ ]{_DAY},?[-/ ]{_YEAR}",
+]
+# With points between its parts and a short year, only 01.02.03 is a date: 1.2.10 is a version.
+_EITHER = [
+    r"(?P<{}>\d\d?)[-/](?P<{}>\d\d?)[-/](?P<y>\d{{4}}|\d\d)",
+    r"(?P<{}>\d\d?)\. ?(?P<{}>\d\d?)\. ?(?P<y>\d{{4}})",
+    r"(?P<{}>\d\d)\.(?P<{}>\d\d)\.(?P<y>\d\d)",
+]
+_ORDERS = {
+    "": _CERTAIN,
+    "DMY": [*_CERTAIN, *(form.format("d", "m") for form in _EITHER)],
+    "MDY": [*_CERTAIN, *(form.format("m", "d") for form in _EITHER)],
+}
+_PARTS = ("y", "m", "d", "H", "M", "S", "f", "half", "zone")
+# The year from which two digits stand for the 1900s, as in POSIX.
+_PIVOT = "69"
+
+
+def read_dates(cells: Any) -> tuple[dict[str, Any], str]:
+    """The cells as dates under each order of day and month that they allow ("" if it makes no odds), and a note."""
+    present = cells.drop_null()
+    if not len(present) or _split(present[:1], _ORDERS["DMY"]) is None:
+        return {}, ""
+    # Arrow reads ISO 8601 by itself, and far faster.
+    if (moments := _cast(cells)) is not None:
+        return {"": moments}, ""
+    readings, note = {}, "is text, because not all of it can be read as dates"
+    for order, forms in _ORDERS.items():
+        if (parts := _split(cells, forms)) is not None and (moments := _cast(_spell(parts))) is not None:
+            readings[order] = moments
+            has_short_years = pc.any(pc.equal(pc.utf8_length(parts["y"]), 2)).as_py()
+            note = "has two-digit years, which were taken to lie from 1969 to 2068" if has_short_years else ""
+            if not order:
+                break
+    is_unanimous = len(readings) == 2 and readings["DMY"].equals(readings["MDY"])
+    return {"": readings["DMY"]} if is_unanimous else readings, note
+
+
+def _split(cells: Any, forms: list[str]) -> dict[str, Any] | None:
+    """Each part of each cell, by whichever form fits it; None if some cell fits no form."""
+    lowered, parts = pc.ascii_lower(cells), dict.fromkeys(_PARTS, pa.nulls(len(cells), cells.type))
+    for form in forms:
+        found = pc.extract_regex(lowered, _WEEKDAY + form + _TIME)
+        parts = {name: pc.coalesce(known, pc.struct_field(found, name)) for name, known in parts.items()}
+        if parts["y"].null_count == cells.null_count:
+            return parts
+    return None
+
+
+def _spell(parts: dict[str, Any]) -> Any:
+    """In ISO 8601."""
+    parts = {name: part.cast(pa.string()) for name, part in parts.items()}
+    century = pc.if_else(pc.less(parts["y"], _PIVOT), "20", "19")
+    year = pc.if_else(pc.equal(pc.utf8_length(parts["y"]), 2), _join(century, parts["y"]), parts["y"])
+    named = pc.add(pc.index_in(pc.utf8_slice_codeunits(parts["m"], 0, 3), pa.array(_MONTHS)), 1)
+    month = pc.coalesce(named.cast(pa.string()), parts["m"])
+    hour = _padded(parts["H"]).cast(pa.int32())
+    hour = pc.if_else(pc.and_(pc.equal(hour, 12), pc.not_equal(parts["half"], "")), 0, hour)
+    hour = pc.if_else(pc.and_(pc.equal(parts["half"], "pm"), pc.less(hour, 12)), pc.add(hour, 12), hour)
+    fraction = pc.utf8_slice_codeunits(pc.utf8_rpad(parts["f"], 6, "0"), 0, 6)
+    date = _join(year, "-", _padded(month), "-", _padded(parts["d"]))
+    time = _join(_padded(hour.cast(pa.string())), ":", _padded(parts["M"]), ":", _padded(parts["S"]), ".", fraction)
+    return _join(date, "T", time, pc.replace_substring_regex(parts["zone"], "^[a-z]+$", "Z"))
+
+
+def _padded(digits: Any) -> Any:
+    return pc.utf8_lpad(digits, 2, "0")
+
+
+def _join(*pieces: Any) -> Any:
+    return pc.binary_join_element_wise(*pieces, "")
+
+
+def _cast(texts: Any) -> Any:
+    """Dates if every time is midnight. None if one is no date, or if only some have a time zone."""
+    for zone in (None, "UTC"):
+        try:
+            moments = texts.cast(pa.timestamp("us", zone))
+        except pa.ArrowInvalid:
+            continue
+        are_dates = zone is None and pc.all(pc.equal(pc.floor_temporal(moments, unit="day"), moments)).as_py()
+        return moments.cast(pa.date32()) if are_dates else moments
+    return None

@@ -1,0 +1,118 @@
+"""Changes to a table that its populations must follow. Each returns what the user should be told."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+
+from bayesloom.engine.errors import Error
+from bayesloom.engine.store.catalog import Catalog, Population
+from bayesloom.engine.store.database import quote
+from bayesloom.engine.store.frames import as_series
+from bayesloom.engine.store.tables import ROWID
+from bayesloom.engine.variables.schema import admit, redescribe
+from bayesloom.engine.variables.variable import Variable
+
+
+def follow_table(
+    catalog: Catalog,
+    table: str,
+    changed: Collection[str] = (),
+    retyped: Collection[str] = (),
+    rows_after: int | None = None,
+) -> list[str]:
+    """Fit the variables to columns whose cells or types have changed, and to the rows added after a rowid.
+
+    A value that a chosen stattype forbids is an error, so the caller's transaction is undone.
+    """
+    tables, notes, changed = catalog.tables, [], {name.lower() for name in changed}
+    for population in catalog.populations(table):
+        before = catalog.variables(population)
+        has_new_rows = rows_after is not None and tables.last_rowid(table) > rows_after
+        new_rows = has_new_rows and tables.read(table, [old.name for old in before], f"{ROWID} > {rows_after}")
+        after: list[Variable] = []
+        for position, old in enumerate(before):
+            new = None if old.name in retyped else old
+            if new and old.name.lower() in changed:
+                new = admit(old, tables.series(table, old.name))
+            elif new and has_new_rows:
+                new = admit(old, as_series(new_rows.column(position)))
+            new = new or redescribe(old, tables.series(table, old.name), is_retyped=old.name in retyped)
+            if new.stattype != old.stattype:
+                notes.append(f"{old.name} is now {new.stattype} in {population.name}, to suit its values.")
+            elif not new.extends(old):
+                # Its codes have moved, so models must take it for another variable.
+                new = replace(new, key=population.last_key + 1 + position)
+            after.append(new)
+        if after != before:
+            catalog.set_variables(population, after)
+    return notes
+
+
+def alter_table(catalog: Catalog, table: str, sql: str, changed: Collection[str]) -> list[str]:
+    """Run an ALTER TABLE that renames nothing."""
+    tables = catalog.tables
+    with catalog.database.transaction():
+        before = tables.columns(table)
+        tables.alter(table, sql)
+        after = tables.columns(table)
+        retyped = [name for name in before if after.get(name) != before[name]]
+        tables.forget_origin(table, retyped)
+        for population in catalog.populations(table):
+            for variable in catalog.variables(population):
+                if variable.name not in after:
+                    raise Error(
+                        f"Column {variable.name!r} is a variable of {population.name!r}. "
+                        f"Run ALTER POPULATION {population.name} DROP VARIABLE {variable.name} first."
+                    )
+            # The columns' numbers may have moved.
+            catalog.set_variables(population, catalog.variables(population))
+        return follow_table(catalog, table, changed, retyped)
+
+
+def retype(catalog: Catalog, table: str, changed: Sequence[str]) -> list[str]:
+    """Read text columns again as a file's would be, now that some of their cells have been blanked."""
+    from bayesloom.engine.store.cells import type_distinct
+
+    tables, retyped = catalog.tables, []
+    for name in changed:
+        if tables.columns(table)[name] != "VARCHAR":
+            continue
+        stored, column = tables.stored(table), quote(name)
+        texts = catalog.database.arrow(f"SELECT DISTINCT {column} FROM {stored} WHERE {column} IS NOT NULL").column(0)
+        if (values := type_distinct(texts.combine_chunks())) is None:
+            continue
+        with catalog.database.registered(bayesloom_values=values):
+            [(_, sql_type, *_)] = catalog.database.rows("DESCRIBE SELECT value FROM bayesloom_values")
+            spell = f"SET {column} = new.value::VARCHAR FROM bayesloom_values AS new WHERE old.{column} = new.text"
+            tables.edit(table, f"UPDATE {stored} AS old {spell}", repeatable=False)
+        tables.alter(table, f"ALTER TABLE {stored} ALTER {column} TYPE {sql_type}")
+        retyped.append(name)
+    tables.forget_origin(table, retyped)
+    notes = [f"Now {tables.columns(table)[name]}: {name}." for name in retyped]
+    return notes + follow_table(catalog, table, retyped=retyped)
+
+
+def rename_column(catalog: Catalog, table: str, old: str, new: str) -> None:
+    tables = catalog.tables
+    if not new or new.lower() == ROWID or any(name.lower() == new.lower() != old.lower() for name in tables.columns(table)):
+        raise Error(f"Table {table!r} cannot have {'another' if new else 'a'} column named {new!r}.")
+    with catalog.database.transaction():
+        sql = f"ALTER TABLE {tables.stored(table)} RENAME COLUMN {quote(old)} TO {quote(new)}"
+        tables.alter(table, sql, tables.origin(table).renamed(old, new))
+        for population in catalog.populations(table):
+            variables = catalog.variables(population)
+            catalog.set_variables(population, [replace(v, name=new) if v.name == old else v for v in variables])
+
+
+def rename_table(catalog: Catalog, old: str, new: str) -> None:
+    with catalog.database.transaction():
+        catalog.tables.rename(old, new)
+        for population in catalog.populations(old):
+            rename_population(catalog, population._replace(table=new), new if population.implicit else population.name)
+
+
+def rename_population(catalog: Catalog, population: Population, name: str) -> None:
+    with catalog.database.transaction():
+        catalog.save_population(population._replace(name=name))
+        for generator in catalog.generators(population):
+            if generator.implicit:
+                catalog.save_generator(generator._replace(name=name))
