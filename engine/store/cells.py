@@ -62,7 +62,9 @@ class _Column(NamedTuple):
     is_empty: Any
 
 
-def type_columns(header: Sequence[str], cells: Sequence[Any], delimiter: str, options: FileOptions) -> tuple[Any, list[str]]:
+def type_columns(
+    header: Sequence[str], cells: Sequence[Any], delimiter: str, options: FileOptions
+) -> tuple[Any, list[str]]:
     """An Arrow table without the empty rows and unnamed empty columns, and what the user should be told."""
     labels = [" ".join(name.split()) if "\n" in name else name.strip() for name in header] or [""] * len(cells)
     for name in options.text:
@@ -71,16 +73,25 @@ def type_columns(header: Sequence[str], cells: Sequence[Any], delimiter: str, op
     as_text = {name.lower() for name in options.text}
     # Arrow lets go of the GIL.
     with ThreadPoolExecutor(count_threads()) as pool:
-        columns = list(pool.map(lambda label, column: _read_column(column, label.lower() in as_text, options), labels, cells))
-        kept = [(label, column) for label, column in zip(labels, columns, strict=True) if label or not column.is_empty.all()]
+        columns = list(
+            pool.map(lambda label, column: _read_column(column, label.lower() in as_text, options), labels, cells)
+        )
+        kept = [
+            (label, column) for label, column in zip(labels, columns, strict=True) if label or not column.is_empty.all()
+        ]
         names, columns = column_names([label for label, _ in kept]), [column for _, column in kept]
         settled = {next(iter(column.reading.values)) for column in columns if len(column.reading.values) == 1}
-        chosen = [_choose(name, column.reading, settled, delimiter, options) for name, column in zip(names, columns, strict=True)]
+        chosen = [
+            _choose(name, column.reading, settled, delimiter, options)
+            for name, column in zip(names, columns, strict=True)
+        ]
         table = pa.table(list(pool.map(lambda values, column: values.take(column.codes), chosen, columns)), names)
     if all(column.is_empty.any() for column in columns):
         is_empty = np.logical_and.reduce([column.is_empty[column.codes.to_numpy()] for column in columns])
         table = table.filter(~is_empty)
-    notes = [f"{name} {column.reading.note}." for name, column in zip(names, columns, strict=True) if column.reading.note]
+    notes = [
+        f"{name} {column.reading.note}." for name, column in zip(names, columns, strict=True) if column.reading.note
+    ]
     return table, notes[:10]
 
 
@@ -101,7 +112,9 @@ def _read_column(cells: Any, is_text: bool, options: FileOptions) -> _Column:
     # NA is also Namibia, and North America.
     if options.missing is None and _all_match(labels, "^[A-Z]{2}$"):
         labels = pc.if_else(pc.equal(texts, "NA"), texts, labels)
-    return _Column(encoded.indices, _Reading({}, labels) if is_text else _read(labels, options.missing is None), is_empty)
+    return _Column(
+        encoded.indices, _Reading({}, labels) if is_text else _read(labels, options.missing is None), is_empty
+    )
 
 
 def _all_match(texts: Any, pattern: str) -> bool:

@@ -63,7 +63,11 @@ def read_file(path: str, options: FileOptions) -> Imported:
 
 def _read_parquet(file: Path) -> Any:
     with pyarrow.parquet.ParquetFile(file) as reader:
-        require_memory(reader.metadata.num_rows * reader.metadata.num_columns * 16, f"Reading {file.name!r}", "Import a part of it.")
+        require_memory(
+            reader.metadata.num_rows * reader.metadata.num_columns * 16,
+            f"Reading {file.name!r}",
+            "Import a part of it.",
+        )
         table = reader.read()
     # pandas saves the row numbers of a filtered frame under this name.
     is_row_number = [field.name == "__index_level_0__" and pa.types.is_integer(field.type) for field in table.schema]
@@ -80,13 +84,15 @@ def _read_workbook(file: Path, options: FileOptions) -> _Cells:
         wanted = names[wanted - 1]
     if wanted is not None and wanted not in names:
         raise unknown("sheet", wanted, names)
-    visible = [sheet.name for sheet in book.sheets_metadata if sheet.visible == python_calamine.SheetVisibleEnum.Visible]
+    visible = [
+        sheet.name for sheet in book.sheets_metadata if sheet.visible == python_calamine.SheetVisibleEnum.Visible
+    ]
     for name in visible if wanted is None else [wanted]:
         sheet = book.get_sheet_by_name(name)
         require_memory(sheet.height * sheet.width * 150, f"Reading {file.name!r}", _ADVICE)
         rows = [[_as_text(cell, options) for cell in row] for row in sheet.to_python(skip_empty_area=False)]
         if any(map(_count_filled, rows)):
-            start, notes = _find_header(rows[:_SAMPLE_ROWS + (options.header or 0)], options)
+            start, notes = _find_header(rows[: _SAMPLE_ROWS + (options.header or 0)], options)
             if wanted is None and len(visible) > 1:
                 notes.append(f"Of its {len(visible)} sheets, {name!r} was read; SHEET = 'name' picks another.")
             body = rows[start + 1 :]
@@ -97,7 +103,11 @@ def _read_workbook(file: Path, options: FileOptions) -> _Cells:
 def _as_text(cell: Any, options: FileOptions) -> str:
     """A workbook's cells go through the same typing as a text file's, since people type numbers as text too."""
     if isinstance(cell, float):
-        return str(int(cell)) if cell.is_integer() and abs(cell) < 1e15 else repr(cell).replace(".", options.decimal or ".")
+        return (
+            str(int(cell))
+            if cell.is_integer() and abs(cell) < 1e15
+            else repr(cell).replace(".", options.decimal or ".")
+        )
     return cell.isoformat() if isinstance(cell, datetime.date | datetime.time) else str(cell)
 
 
@@ -180,7 +190,9 @@ def _find_header(rows: Sequence[Row], options: FileOptions) -> tuple[int, list[s
             raise Error(f"HEADER is {options.header}, but the file has only {len(rows)} lines.")
         return options.header - 1, []
     filled = [_count_filled(row) for row in rows]
-    start = next(position for position in range(len(rows)) if filled[position] and not _is_title(rows, filled, position))
+    start = next(
+        position for position in range(len(rows)) if filled[position] and not _is_title(rows, filled, position)
+    )
     cells = [cell.strip() for cell in rows[start] if cell.strip()]
     is_counting = all(map(str.isdecimal, cells)) and sorted(set(cells), key=lambda cell: (len(cell), cell)) == cells
     if all(map(is_number, cells)) and not is_counting:
@@ -188,14 +200,18 @@ def _find_header(rows: Sequence[Row], options: FileOptions) -> tuple[int, list[s
             f"Line {start + 1} holds only numbers, so the file seems to have no header. "
             f"Add (HEADER = 0) if it has none, or (HEADER = {start + 1}) if these are the columns' names."
         )
-    skipped = f"The header was taken from line {start + 1}, and the text above it left out; HEADER = n picks another line."
+    skipped = (
+        f"The header was taken from line {start + 1}, and the text above it left out; HEADER = n picks another line."
+    )
     return start, [skipped] if any(filled[:start]) else []
 
 
 def _is_title(rows: Sequence[Row], filled: Sequence[int], position: int) -> bool:
     """Whether a row is too bare to be the header of the rows below it."""
     row, count, fullest = rows[position], filled[position], max(filled[position:])
-    width = Counter(len(other) for other, n in zip(rows[position:], filled[position:], strict=True) if n).most_common(1)[0][0]
+    width = Counter(len(other) for other, n in zip(rows[position:], filled[position:], strict=True) if n).most_common(
+        1
+    )[0][0]
     if count == fullest or (len(row) == width and count == fullest - 1 and _has_unnamed_first(rows, position)):
         return False
     below = next(other for other, n in zip(rows[position + 1 :], filled[position + 1 :], strict=True) if n)
@@ -208,14 +224,18 @@ def _is_title(rows: Sequence[Row], filled: Sequence[int], position: int) -> bool
 
 def _has_unnamed_first(rows: Sequence[Row], position: int) -> bool:
     """As when pandas or R writes the row labels."""
-    first = min(next(place for place, cell in enumerate(row) if cell.strip()) for row in rows[position:] if _count_filled(row))
+    first = min(
+        next(place for place, cell in enumerate(row) if cell.strip()) for row in rows[position:] if _count_filled(row)
+    )
     return not rows[position][first].strip()
 
 
 def _split_quickly(body: str, delimiter: str, width: int) -> list[Any] | None:
     """Arrow's reader, for the files that it takes just as `_split` would; otherwise None."""
     is_quoted = '"' in body
-    if is_quoted and (body.count('"') % 2 or f'{delimiter} "' in body or '  "' in body or body.startswith(' "') or '\n "' in body):
+    if is_quoted and (
+        body.count('"') % 2 or f'{delimiter} "' in body or '  "' in body or body.startswith(' "') or '\n "' in body
+    ):
         return None
     names = [str(position) for position in range(width)]
     try:
@@ -242,7 +262,9 @@ def _split(text: str, start: int, delimiter: str, width: int, file: Path) -> lis
         is_open = bool(row) and row[-1].endswith("\0")
         if is_open or (_count_filled(row) and (len(row) < width or _count_filled(row[width:]))):
             line = len(re.findall(r"\r\n?|\n", text[:row_start])) + 1
-            fault = "opens a quote that never closes" if is_open else f"has {len(row)} cells, where {width} are expected"
+            fault = (
+                "opens a quote that never closes" if is_open else f"has {len(row)} cells, where {width} are expected"
+            )
             excerpt = text[row_start : row_start + 60].splitlines()[0]
             raise Error(f"Line {line} of {file.name!r} {fault}: {excerpt!r}. Mend or remove that line.")
         if len(row) >= width:

@@ -26,14 +26,15 @@ def follow_table(
     tables, notes, changed = catalog.tables, [], {name.lower() for name in changed}
     for population in catalog.populations(table):
         before = catalog.variables(population)
-        has_new_rows = rows_after is not None and tables.last_rowid(table) > rows_after
-        new_rows = has_new_rows and tables.read(table, [old.name for old in before], f"{ROWID} > {rows_after}")
+        new_rows = None
+        if rows_after is not None and tables.last_rowid(table) > rows_after:
+            new_rows = tables.read(table, [old.name for old in before], f"{ROWID} > {rows_after}")
         after: list[Variable] = []
         for position, old in enumerate(before):
             new = None if old.name in retyped else old
             if new and old.name.lower() in changed:
                 new = admit(old, tables.series(table, old.name))
-            elif new and has_new_rows:
+            elif new and new_rows is not None:
                 new = admit(old, as_series(new_rows.column(position)))
             new = new or redescribe(old, tables.series(table, old.name), is_retyped=old.name in retyped)
             if new.stattype != old.stattype:
@@ -93,7 +94,11 @@ def retype(catalog: Catalog, table: str, changed: Sequence[str]) -> list[str]:
 
 def rename_column(catalog: Catalog, table: str, old: str, new: str) -> None:
     tables = catalog.tables
-    if not new or new.lower() == ROWID or any(name.lower() == new.lower() != old.lower() for name in tables.columns(table)):
+    if (
+        not new
+        or new.lower() == ROWID
+        or any(name.lower() == new.lower() != old.lower() for name in tables.columns(table))
+    ):
         raise Error(f"Table {table!r} cannot have {'another' if new else 'a'} column named {new!r}.")
     with catalog.database.transaction():
         sql = f"ALTER TABLE {tables.stored(table)} RENAME COLUMN {quote(old)} TO {quote(new)}"

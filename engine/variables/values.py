@@ -87,7 +87,7 @@ def from_seconds(seconds: Floats, dtype: Any, are_dates: bool) -> "pd.Series[Any
     low, high = (-9.2e9, 9.2e9) if "ns" in str(dtype) else (-6.2e10 // 86_400 * 86_400, 2.5e11 // 86_400 * 86_400)
     moments = pd.Series(_microseconds(np.clip(seconds, low, high)).view("datetime64[us]"))
     if isinstance(dtype, pd.PeriodDtype):
-        return moments.dt.to_period(dtype.freq)
+        return pd.Series(moments.dt.to_period(dtype.freq))
     if dtype == np.dtype(object) or "date32" in str(dtype) or "date64" in str(dtype):
         cells = (moments.dt.date if are_dates else moments).astype(object)
         return pd.Series(cells.where(moments.notna(), None), dtype=dtype)

@@ -78,6 +78,6 @@ def _read_freedom(statement: Statement, options: Sequence[Any], dataset: Dataset
 
 def read_rowids(statement: Statement, tokens: Sequence[Token], dataset: Dataset) -> Ints:
     rowids = np.array([whole(statement, token) for token in tokens], np.int64)
-    for position in np.flatnonzero(~np.isin(rowids, dataset.rowids)):
+    for position in np.flatnonzero(~np.isin(rowids, dataset.rowids)).tolist():
         raise Error(f"The generator has no row {rowids[position]}.", tokens[position].start_pos)
     return rowids

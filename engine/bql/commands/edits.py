@@ -40,7 +40,9 @@ def alter_generator(statement: Statement, token: Token, models: Any, *changes: A
         catalog.save_generator(renamed)
         return
     if generator.family != "crosscat":
-        raise Error(f"Only CrossCat models have views, and {generator.name!r} is a {generator.family}.", token.start_pos)
+        raise Error(
+            f"Only CrossCat models have views, and {generator.name!r} is a {generator.family}.", token.start_pos
+        )
     numbers = workspace.existing(generator, model_numbers(models), models.meta.start_pos if models else token.start_pos)
     # Mistakes are caught before any model is fitted for the sake of the edit.
     _read_edits(statement, edits, workspace.training_data(generator))
@@ -51,7 +53,9 @@ def alter_generator(statement: Statement, token: Token, models: Any, *changes: A
         editor = cast(Editor, FAMILIES[generator.family].learner(dataset, generator.settings.options, workspace.seed))
         for number in numbers:
             if (previous := catalog.read_model(generator, number)) is None:
-                raise Error(f"Model {number} was stopped before it was fitted, so it cannot be edited.", token.start_pos)
+                raise Error(
+                    f"Model {number} was stopped before it was fitted, so it cannot be edited.", token.start_pos
+                )
             rng = np.random.default_rng(workspace.model_seed(generator, number))
             catalog.write_model(generator, revision, number, editor.edit(previous, read, rng), 0)
         if renamed is not generator:

@@ -31,7 +31,9 @@ _PLUG_INS = ("LATENT", "OVERRIDE", "EXPOSE")
 
 
 @command
-def create_generator(statement: Statement, or_replace: Node | None, head: Node, token: Token, rest: Node | None) -> None:
+def create_generator(
+    statement: Statement, or_replace: Node | None, head: Node, token: Token, rest: Node | None
+) -> None:
     workspace, catalog = statement.workspace, statement.workspace.catalog
     with workspace.database.transaction():
         population = catalog.population(*named(token))
@@ -81,7 +83,9 @@ def _read_definition(statement: Statement, cursor: Cursor, variables: Sequence[V
 def _holds_clauses(group: Group, family: str) -> bool:
     words = spellings(group.items)
     is_keyword = words[1:2] == ["="]
-    return not is_keyword and (family == "crosscat" or ";" in words or bool(Cursor(group.items).sees(*_CLAUSES, *_PLUG_INS)))
+    return not is_keyword and (
+        family == "crosscat" or ";" in words or bool(Cursor(group.items).sees(*_CLAUSES, *_PLUG_INS))
+    )
 
 
 def _read_clause(statement: Statement, items: Items, variables: Sequence[Variable], settings: Settings) -> Settings:
@@ -121,11 +125,15 @@ def convert(statement: Statement, token: Token, new_name: Token, using: Any) -> 
     workspace, catalog = statement.workspace, statement.workspace.catalog
     source = catalog.generator(*named(token))
     if using and _read_family(using.children[0]) != source.family:
-        raise Error(f"The models of {source.name!r} are {source.family}, and cannot become another kind.", using.meta.start_pos)
+        raise Error(
+            f"The models of {source.name!r} are {source.family}, and cannot become another kind.", using.meta.start_pos
+        )
     workspace.settle(source)
     with workspace.idle(source), workspace.database.transaction(), pointing_at(new_name.start_pos):
         population = catalog.population_of(source)
-        Heading(*named(new_name), False, False).require_room("generator", population.name, catalog.generators(population))
+        Heading(*named(new_name), False, False).require_room(
+            "generator", population.name, catalog.generators(population)
+        )
         copy = catalog.create_generator(unquote(new_name), population, source.family, False, source.settings)
         catalog.copy_models(source, copy)
 

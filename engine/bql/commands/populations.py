@@ -41,7 +41,9 @@ def guess_schema(statement: Statement, token: Token) -> pd.DataFrame:
     if not tables.find(unquote(token)) and (frame := statement.frame(unquote(token))) is not None:
         columns = [(str(name), column) for name, column in frame.items()]
         guesses = {name: guess_stattype(name, column) for name, column in columns}
-        counts: Sequence[int] = [column.astype(str).where(column.notna()).nunique(dropna=False) for _, column in columns]
+        counts: Sequence[int] = [
+            column.astype(str).where(column.notna()).nunique(dropna=False) for _, column in columns
+        ]
     else:
         with database.lock:
             table = tables.require(*named(token))
@@ -49,7 +51,10 @@ def guess_schema(statement: Statement, token: Token) -> pd.DataFrame:
             counting = [f"count(DISTINCT {name}) + (count({name}) < count(*))::INT" for name in map(quote, guesses)]
             counts = [database.rows(f"SELECT {count} FROM {tables.stored(table)}")[0][0] for count in counting]
     return pd.DataFrame(
-        [(name, stattype, count, reason) for (name, (stattype, reason)), count in zip(guesses.items(), counts, strict=True)],
+        [
+            (name, stattype, count, reason)
+            for (name, (stattype, reason)), count in zip(guesses.items(), counts, strict=True)
+        ],
         columns=["column", "stattype", "num_distinct", "reason"],
     )
 
@@ -132,7 +137,9 @@ class _Schema:
             raise Error(f"Column {name!r} is named twice in the schema.", token.start_pos)
         self._places[name] = token.start_pos
         if clause.data != "guess":
-            self._declared[name] = _read_stattype(statement, clause.children[1]) if clause.children[1:] else Stattype(IGNORE)
+            self._declared[name] = (
+                _read_stattype(statement, clause.children[1]) if clause.children[1:] else Stattype(IGNORE)
+            )
 
     def describe(self) -> tuple[list[Variable], dict[str, str]]:
         names, reached = list(self._tables.columns(self._table)), [""]
@@ -164,7 +171,9 @@ def _remark_on_orders(statement: Statement, variables: Sequence[Variable]) -> No
         if variable.stattype == "ordinal" and is_inferred and variable.dtype.kind == "O":
             labels = list(variable.labels if variable.labels is not None else ())
             order = " < ".join(map(str, labels[:_MOST_LISTED])) + " < ..." * (len(labels) > _MOST_LISTED)
-            statement.workspace.on_note(f"{variable.name} is ordered {order}. ORDINAL('a', 'b', ...) sets another order.")
+            statement.workspace.on_note(
+                f"{variable.name} is ordered {order}. ORDINAL('a', 'b', ...) sets another order."
+            )
 
 
 @command
@@ -186,7 +195,9 @@ def alter_population(statement: Statement, token: Token, *changes: Any) -> None:
             catalog.set_variables(population, variables.kept)
         if name is not None:
             if population.implicit:
-                raise Error(f"Population {population.name!r} goes by its table's name. Rename the table.", name.start_pos)
+                raise Error(
+                    f"Population {population.name!r} goes by its table's name. Rename the table.", name.start_pos
+                )
             with pointing_at(name.start_pos):
                 upkeep.rename_population(catalog, catalog.population(population.name), unquote(name))
     _remark_on_orders(statement, [variable for variable in variables.kept if variable not in before])

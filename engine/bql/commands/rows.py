@@ -87,7 +87,7 @@ def _refuse_setting_rowid(items: Items) -> None:
             raise Error("A rowid cannot be changed: models know their rows by it.", item.start_pos)
 
 
-def _with_column_lists(verb: str, items: Items, columns: Sequence[str]) -> list[Piece]:
+def _with_column_lists(verb: str, items: Items, columns: Sequence[str]) -> Sequence[Piece]:
     """Name the user's columns wherever SQL would take them all, since the stored table has ours too."""
     listed, words = f"({', '.join(map(quote, columns))})", [*spellings(items), ""]
     if verb == "MERGE":

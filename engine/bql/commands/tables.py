@@ -73,7 +73,11 @@ def create_table(statement: Statement, creation: Any) -> object:
         guessed: Any = COMMANDS["guess_schema"](statement, *parse(tokens_of(cursor.rest())).children)
         _create_from_data(workspace, name, guessed, *flags)
     else:
-        aliases = f"({', '.join(quote(str(alias)) for alias in read_arguments(statement, columns.items)[0])})" if columns else ""
+        aliases = (
+            f"({', '.join(quote(str(alias)) for alias in read_arguments(statement, columns.items)[0])})"
+            if columns
+            else ""
+        )
         with statement.compiled(tokens_of(cursor.rest())) as sql, replacing(workspace, name, flags[0]) as draft:
             query = f"SELECT *, row_number() OVER () AS {ROWID} FROM ({sql.text}) AS bayesloom_query{aliases}"
             workspace.tables.create(
