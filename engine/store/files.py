@@ -242,7 +242,7 @@ def _split_quickly(body: str, delimiter: str, width: int) -> list[Any] | None:
         table = pyarrow.csv.read_csv(
             io.BytesIO(body.encode()),
             pyarrow.csv.ReadOptions(column_names=names, block_size=2**22),
-            pyarrow.csv.ParseOptions(delimiter, newlines_in_values=is_quoted),
+            pyarrow.csv.ParseOptions(delimiter=delimiter, newlines_in_values=is_quoted),
             pyarrow.csv.ConvertOptions(check_utf8=False, column_types=dict.fromkeys(names, pa.string())),
         )
     except pa.ArrowInvalid:
