@@ -74,6 +74,12 @@ class Partitioned(Density, Protocol):
     def clusters(self, view: int, rowids: Ints) -> Ints:
         """Each row's cluster in a view, or -1 for a row that the model was not fitted on."""
 
+    def pairwise_information(self, rows: Floats, variables: Sequence[int]) -> Floats:
+        """For each pair of these variables, the mean over rows of log p(a, b) / (p(a) p(b)); -log p(a) on the diagonal.
+
+        Over rows drawn from the model, that estimates mutual information and entropy.
+        """
+
     def sample_clusters(self, view: int, rows: Floats, rng: np.random.Generator) -> Ints:
         """Draw a cluster for each hypothetical row; one that no fitted row has stands for a new cluster."""
 

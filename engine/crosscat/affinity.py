@@ -1,6 +1,7 @@
 """Cheap statistics of which columns go together. They only choose what the search tries; fits decide."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -13,6 +14,7 @@ _MOST_BINS = 6
 # Multiply-adds allowed for the pairs, and again for the triples.
 _WORK = 1e9
 _MOST_TRIPLED_COLUMNS = 400
+_TRIPLE_WEIGHT = 0.02
 # The chance that a table of unrelated columns shows any link at all.
 _FALSE_ALARM = 0.5
 
@@ -23,6 +25,13 @@ class Affinity:
     pairs: Floats
     # (n, 3): columns that interact three ways, as in an exclusive or; the strongest first.
     triples: Ints
+
+    @cached_property
+    def links(self) -> Floats:
+        """`pairs`, with a token weight between the members of each triple."""
+        links = np.zeros_like(self.pairs)
+        links[self.triples, np.roll(self.triples, 1, axis=1)] = _TRIPLE_WEIGHT
+        return np.asarray(self.pairs + links + links.T)
 
     @classmethod
     def measure(cls, cells: Cells, rng: np.random.Generator) -> Self:

@@ -1,34 +1,121 @@
-"""Subsample annealing: fit a few rows, add more, and refit, so that structure settles while it is cheap to move."""
+"""Subsample annealing: fit a few rows, add more, and refit, so that structure settles while it is cheap."""
+
+import itertools
+import time
+from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
 from bayesloom.engine.crosscat.affinity import Affinity
 from bayesloom.engine.crosscat.search import Search
+from bayesloom.engine.crosscat.split_merge import split_or_merge
 from bayesloom.engine.crosscat.state import State
 from bayesloom.engine.protocol import Monitor
 
+_FIRST_ROWS = 300
+_GROWTH = 1.15
+_FEWEST_STAGES = 12
+# The last stages are left to the exact kernels.
+_FINAL_STAGES = 4
+# Up to this size, rows are swept several times a stage and columns move at every one.
+_SMALL = 10_000
+_SWEEPS_WHILE_SMALL = 3
+# Past this size a sweep covers only a sample of the rows.
+_MOST_VISITS = 150_000
+_SEARCH_GROWTH = 4
+# The Python around a call into the kernels costs as much as this many rows.
+_OVERHEAD = 500
+
+
+class Stage(NamedTuple):
+    n_rows: int
+    # When there is no time limit: how many sweeps, and how many splits and as many merges of views to try.
+    sweeps: int
+    proposals: int
+    moves_columns: bool
+
+    @property
+    def sweeping(self) -> int:
+        """The work of its sweeps, in visits to a row."""
+        return (self.sweeps + self.moves_columns) * (min(self.n_rows, _MOST_VISITS) + 2 * _OVERHEAD)
+
+    @property
+    def searching(self) -> int:
+        return 3 * self.proposals * (self.n_rows + 4 * _OVERHEAD)
+
+
+def schedule(n_rows: int, n_variables: int) -> list[Stage]:
+    first = min(n_rows, _FIRST_ROWS)
+    sizes = np.geomspace(first, n_rows, int(np.log(n_rows / first) / np.log(_GROWTH)) + 2).round().astype(int).tolist()
+    sizes += [n_rows] * max(_FEWEST_STAGES - len(sizes), _FINAL_STAGES)
+    stages, next_search = [], float(_SMALL)
+    for to_go, size in enumerate(reversed(sizes)):
+        proposals = 0
+        if size <= next_search and to_go >= _FINAL_STAGES + 3 * (size == first):
+            next_search, proposals = size / _SEARCH_GROWTH, 3 + n_variables // 12 + 3000 // max(size, 500)
+        moves_columns = size <= _SMALL or (to_go % 4 == 1 and size <= _MOST_VISITS)
+        stages.append(
+            Stage(size, _SWEEPS_WHILE_SMALL if size <= _SMALL else 1 + (size < 4 * _SMALL), proposals, moves_columns)
+        )
+    return stages[::-1]
+
+
+class _Pace:
+    """Decides how often each step repeats: as scheduled or, given a time limit, for its share of the time left."""
+
+    def __init__(self, work: int, seconds: float | None) -> None:
+        self.work_left = work
+        # Kept back for adding the rows that remain, which no time limit can skip.
+        self.reserve = 0.0
+        self._deadline = None if seconds is None else time.monotonic() + seconds
+
+    def turns(self, scheduled: int, work: int) -> Iterator[int]:
+        share, self.work_left = work / max(self.work_left, 1), self.work_left - work
+        if self._deadline is None:
+            return iter(range(scheduled))
+        started = time.monotonic()
+        allowed = share * (self._deadline - self.reserve - started)
+        # Take another turn if at least half of it would fit.
+        return itertools.takewhile(
+            lambda turn: (time.monotonic() - started) * (1 + 0.5 / max(turn, 1)) < allowed, itertools.count()
+        )
+
 
 def anneal(state: State, affinity: Affinity, seconds: float | None, monitor: Monitor) -> None:
+    """Take an empty state to one that covers every row."""
     n_rows = state.chain.cells.n_rows
-    state.grow(min(n_rows, 256))
-    state.alone.draw_hypers()
-    search = Search(state, affinity)
-    search.start()
-    sizes = [
-        *np.geomspace(state.n_rows, n_rows, max(int(np.log(n_rows / state.n_rows) / np.log(1.15)), 8) + 1)
-        .round()
-        .astype(int)
-    ]
-    for step, size in enumerate(sizes):
-        state.grow(size)
-        for view in state.views:
-            view.sweep()
-            view.draw_hypers()
-            view.draw_concentration()
-        if size < 30_000:
-            if step % 3 == 0:
-                search.step()
-            state.sweep_columns()
-        monitor.fraction, monitor.view_of = sum(sizes[: step + 1]) / sum(sizes), state.view_of()
-        monitor.trace.append((monitor.fraction, state.score()))
-    state.trace = list(monitor.trace)
+    stages = schedule(n_rows, state.chain.cells.n_variables)
+    pace = _Pace(total_work := sum(stage.searching + stage.sweeping for stage in stages), seconds)
+    state.grow(stages[0].n_rows)
+    Search(state, affinity).start()
+    for stage in stages:
+        started, n_new = time.monotonic(), stage.n_rows - state.n_rows
+        state.grow(stage.n_rows)
+        if n_new >= _OVERHEAD:
+            pace.reserve = 1.3 * (time.monotonic() - started) / n_new * (n_rows - stage.n_rows)
+        if stage.proposals:
+            search = Search(state, affinity)
+            for proposals in (search.splits(), search.merges()):
+                for _ in zip(pace.turns(stage.proposals, stage.searching // 2), proposals, strict=False):
+                    pass
+        for turn in pace.turns(stage.sweeps, stage.sweeping):
+            _sweep(state, affinity, moves_columns=stage.moves_columns and turn % _SWEEPS_WHILE_SMALL == 0)
+        for view in (*state.views, state.alone):
+            view.settle(0)
+        monitor.fraction, monitor.view_of = 1 - max(pace.work_left, 0) / total_work, state.view_of()
+        state.trace.append((monitor.fraction, state.score()))
+        monitor.trace.append(state.trace[-1])
+    state.trace[-1] = (1.0, state.trace[-1][1])
+
+
+def _sweep(state: State, affinity: Affinity, moves_columns: bool) -> None:
+    rng, n_rows = state.chain.rng, state.n_rows
+    movable = None if n_rows <= _MOST_VISITS else rng.random(n_rows) < _MOST_VISITS / n_rows
+    for view in state.views:
+        if n_rows <= _SMALL:
+            split_or_merge(view)
+        view.sweep(movable)
+    if moves_columns:
+        state.sweep_columns(backing=affinity.links)
+        state.draw_view_concentration()

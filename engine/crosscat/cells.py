@@ -9,6 +9,7 @@ import numpy as np
 from bayesloom.engine.arrays import Bools, Ints, Singles
 from bayesloom.engine.crosscat.coding import Coding
 from bayesloom.engine.protocol import Dataset
+from bayesloom.engine.variables.variable import Variable
 
 # Far enough out to be any cluster's outlier, and near enough that its square fits a float32.
 _FARTHEST_POINT = 1e6
@@ -26,6 +27,8 @@ class Cells:
     point_slot: Ints
     # For each variable, whether any of its symbols is blank.
     has_blanks: Bools
+    # Whether it is a number on a line, with no spike among its rounded values.
+    is_linkable: Bools
     # Added to a row's log-density over points, this gives it in the data's units, on average.
     log_slope: float
 
@@ -52,6 +55,7 @@ class Cells:
             _slots(np.array([position in symbols for position in positions])),
             _slots(np.array([position in points for position in positions])),
             np.array([position in symbols and (symbols[position] < 0).any() for position in positions]),
+            np.array([_is_linkable(*pair) for pair in zip(dataset.variables, codings, strict=True)]),
             log_slope,
         )
 
@@ -62,6 +66,13 @@ class Cells:
     @property
     def n_variables(self) -> int:
         return len(self.codings)
+
+
+def _is_linkable(variable: Variable, coding: Coding) -> bool:
+    support = coding.support
+    if support is None or variable.labels is not None:
+        return False
+    return not support.wraps and not (support.step and np.isfinite(coding.atoms).any())
 
 
 def _slots(present: Bools) -> Ints:

@@ -13,9 +13,12 @@ from bayesloom.engine.arrays import Floats, Ints
 from bayesloom.engine.crosscat.warps import Warp, choose_warp
 from bayesloom.engine.variables.variable import BLANK, Support, Variable
 
-# A value this common is a spike, which no Gaussian fits.
+# A value is a spike, which no Gaussian fits, if it is this common and either towers over its
+# neighbours or is one of few.
 _ATOM_SHARE = 0.1
 _ATOM_COUNT = 5
+_ATOM_HEIGHT = 3
+_FEW_VALUES = 6
 _SAMPLE_SIZE = 4096
 
 
@@ -110,7 +113,9 @@ def _normalised(counts: Floats) -> Floats:
 
 def _spikes(sample: Floats, values: Floats, support: Support) -> Floats:
     distinct, counts = np.unique(sample, return_counts=True)
-    spikes = distinct[counts >= max(_ATOM_SHARE * len(sample), _ATOM_COUNT)]
+    neighbours = np.maximum(np.append(0, counts)[:-1], np.append(counts, 0)[1:])
+    stands_out = (counts > _ATOM_HEIGHT * neighbours) | (len(distinct) <= _FEW_VALUES)
+    spikes = distinct[stands_out & (counts >= max(_ATOM_SHARE * len(sample), _ATOM_COUNT))]
     if support.wraps:
         return np.compress(spikes == support.snap(spikes), spikes)
     # A continuous density has nothing at its very ends, so one value there already makes a spike.

@@ -7,6 +7,8 @@ import numpy as np
 
 from bayesloom.engine.arrays import Floats, Ints
 from bayesloom.engine.crosscat.emission import Emission
+from bayesloom.engine.crosscat.linked import Linked
+from bayesloom.engine.crosscat.priors import predictive_gaussians
 from bayesloom.engine.crosscat.query_kernels import NEVER
 from bayesloom.engine.crosscat.stored import Stored
 from bayesloom.engine.lanes import DOUBLES
@@ -27,6 +29,7 @@ class Components:
         # Where each model's components start among a variable's, shaped like `view_of`.
         self.offsets: Ints = np.cumsum(self.widths[self.view_of], axis=1) - self.widths[self.view_of]
         self._emissions: dict[int, Emission] = {}
+        self._linked: dict[tuple[int, int], Linked] = {}
 
     @cached_property
     def log_weights(self) -> Floats:
@@ -50,12 +53,40 @@ class Components:
             counted, summed = model.tallies[variable], model.moments[variable]
             tallies[: len(counted), offset : offset + counted.shape[1]] = counted
             moments[offset : offset + len(summed)] = summed
-        concentration, kappa, nu, scatter = np.repeat(
-            [model.hypers[variable] for model in self.models], widths, axis=0
-        ).T
-        shares = (tallies + concentration * coding.shares[:, None]) / (tallies.sum(0) + concentration)
-        count, total, squares = moments.T
-        means = total / (kappa + count)
-        scatter = scatter + np.maximum(squares - total * means, 0)
-        variances = scatter * (1 + 1 / (kappa + count)) / (nu + np.maximum(count - 2, 0))
-        return Emission(coding, shares, means, np.sqrt(variances))
+        hypers = np.repeat([model.hypers[variable] for model in self.models], widths, axis=0)
+        shares = (tallies + hypers[:, 0] * coding.shares[:, None]) / (tallies.sum(0) + hypers[:, 0])
+        means, deviations = predictive_gaussians(moments, hypers)
+        for owner, number in self.links_of(variable):
+            link, offset = self.models[owner].links[number], self.offsets[variable, owner]
+            member = link.variables.tolist().index(variable)
+            deviations[offset : offset + len(link.covariances)] *= np.sqrt(link.covariances[:, member, member])
+        return Emission(coding, shares, means, deviations)
+
+    @cached_property
+    def link_of(self) -> Ints:
+        """Each variable's link among each model's, or -1; shaped like `view_of`."""
+        return np.column_stack([model.arrays["link_of"] for model in self.models])
+
+    def links_of(self, variable: int) -> list[tuple[int, int]]:
+        """The (model, link) pairs that hold a variable."""
+        return [(owner, number) for owner, number in enumerate(self.link_of[variable].tolist()) if number >= 0]
+
+    def links_among(self, variables: Ints) -> list[tuple[int, Linked]]:
+        """Each link that holds two or more of these variables, with its view."""
+        variables = np.unique(variables)
+        places, owners = np.nonzero(self.link_of[variables] >= 0)
+        keys = owners * len(self.link_of) + self.link_of[variables[places], owners]
+        found = []
+        for key in np.flatnonzero(np.bincount(keys) > 1).tolist():
+            owner, number = divmod(key, len(self.link_of))
+            linked = self.linked(owner, number)
+            found.append((int(self.view_of[linked.variables[0], owner]), linked))
+        return found
+
+    def linked(self, owner: int, number: int) -> Linked:
+        if (owner, number) not in self._linked:
+            link = self.models[owner].links[number]
+            emissions = [self.emission(variable) for variable in link.variables.tolist()]
+            width = self.widths[self.view_of[link.variables[0], owner]]
+            self._linked[owner, number] = Linked(link, emissions, self.offsets[link.variables, owner], width)
+        return self._linked[owner, number]

@@ -7,7 +7,7 @@ from typing import Self
 
 import numpy as np
 
-from bayesloom.engine.arrays import Bools, Ints
+from bayesloom.engine.arrays import Ints
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,10 +50,3 @@ class Constraints:
     def rivals(self, variables: Ints) -> Ints:
         """The variables that may not share a view with any of these."""
         return self.apart[:, ::-1][np.isin(self.apart, variables)]
-
-    def allow(self, variables: Ints) -> bool:
-        """Whether exactly these variables may make up a view."""
-        is_member: Bools = np.zeros(len(self.unit_of), bool)
-        is_member[variables] = True
-        is_whole = np.isin(self.unit_of, self.unit_of[variables]).sum() == len(variables)
-        return bool(is_whole and not is_member[self.apart].all(1).any())

@@ -28,6 +28,8 @@ class Evidence(NamedTuple):
     table: Floats
     # The part of each value's log-density that is the same in every component.
     shared: Floats | float
+    # The points again, with those of rounded values too, whose masses `table` holds.
+    linked_points: Floats
 
 
 class Emission:
@@ -50,44 +52,44 @@ class Emission:
         """Labels have mass. Numbers have density per data unit, constant over what rounds to one value."""
         coding, support, warp = self.coding, self.coding.support, self.coding.warp
         if support is None or warp is None:
-            return self._trimmed(coding.symbols(values), np.full(len(values), np.nan), 0.0)
-        is_outside = ~np.isfinite(values) if support.wraps else (values < support.low) | (values > support.high)
-        is_outside = (is_outside | np.isinf(values)) & ~np.isnan(values)
+            return self._label_evidence(coding.symbols(values))
+        is_outside = np.isinf(values)
+        if not support.wraps:
+            is_outside |= (values < support.low) | (values > support.high)
         if coding.rest and coding.atoms[0] == BLANK:
             is_outside &= values != BLANK
         if support.step or support.wraps:
-            values = np.where(np.isfinite(values), support.snap(np.nan_to_num(values)), values)
-        symbols = coding.symbols(values) if coding.rest else np.where(np.isnan(values), -1, 0)
+            values = np.where(np.isfinite(values), support.snap(np.where(np.isfinite(values), values, 0)), values)
+        symbols = coding.symbols(values) if coding.rest else -1 * np.isnan(values)
         unrolled = coding.unroll(values)
         points, shared = warp.forward(unrolled), warp.log_slope(unrolled)
         is_outside |= np.isinf(points) & (symbols == coding.rest)
         symbols[is_outside] = -1
 
-        has_point, table = symbols == coding.rest, self._table
+        has_point, table, reach = symbols == coding.rest, self._table, coding.reach + TAIL
+        if (is_far := has_point & (np.abs(points) > reach)).any():
+            shared = shared - 2 * np.log(np.where(is_far, np.abs(points) / reach, 1))
+            points = np.clip(points, -reach, reach)
+        linked_points = points = np.where(has_point, points, np.nan)
         if support.step:
             with np.errstate(invalid="ignore"):
-                is_wide = shared + np.log(support.step) > np.log(_NARROW * self.deviations.min())
+                is_wide = ~is_far & (shared + np.log(support.step) > np.log(_NARROW * self.deviations.min()))
             is_rounded = (symbols >= 0) & (values != BLANK) & (is_wide | ~has_point)
             codes, distinct = pd.factorize(values[is_rounded])
             table = np.vstack([table, self._log_rounded(distinct) - np.log(support.step)])
             symbols[is_rounded] = len(coding.shares) + codes
             has_point &= ~is_rounded
-        points = np.where(has_point, points, np.nan)
+            points = np.where(has_point, points, np.nan)
         shared = np.where(has_point, shared, 0.0)
-        reach = coding.reach + TAIL
-        if (is_far := np.abs(points) > reach).any():
-            shared[is_far] -= 2 * np.log(np.abs(points[is_far]) / reach)
-            points = np.clip(points, -reach, reach)
         shared[is_outside] = _LOG_ASTONISHING if support.inferred else -np.inf
-        return Evidence(np.where(symbols < 0, 0, symbols + 2), points, table, shared)
+        return Evidence((symbols + 2) * (symbols >= 0), points, table, shared, linked_points)
 
-    def _trimmed(self, symbols: Ints, points: Floats, shared: float) -> Evidence:
-        """Leave the table's unused rows out when there are fewer values than symbols."""
-        codes = np.where(symbols < 0, 0, symbols + 2)
-        if len(codes) >= len(self._table):
-            return Evidence(codes, points, self._table, shared)
-        table = self._table[np.concatenate([[0, 1], codes])]
-        return Evidence(np.where(codes, np.arange(len(codes)) + 2, 0), points, table, shared)
+    def _label_evidence(self, symbols: Ints) -> Evidence:
+        codes, table, nowhere = (symbols + 2) * (symbols >= 0), self._table, np.full(len(symbols), np.nan)
+        # Copying a large table for the sake of a few rows would be most of a small query's cost.
+        if len(codes) < len(table):
+            codes, table = np.where(codes, np.arange(len(codes)) + 2, 0), table[np.concatenate([[0, 1], codes])]
+        return Evidence(codes, nowhere, table, 0.0, nowhere)
 
     def _log_rounded(self, values: Floats) -> Floats:
         """The log-probability of each of some values on the grid, shaped (n_values, n_components)."""
@@ -108,32 +110,42 @@ class Emission:
             return self.shares[self.coding.symbols(labels)]
         return np.asarray(np.exp(self._log_rounded(labels)))
 
-    def _log_between(self, edges: Floats) -> Floats:
-        """The log-probability that the symbol is the rest and the point lies in each of (n, 2) intervals."""
-        low, high = _mirrored((edges[:, :, None] - self.means) / self.deviations)[:2]
-        log_high = special.log_ndtr(high)
-        with np.errstate(divide="ignore", invalid="ignore"):
-            log_masses = log_high + np.log(-np.expm1(special.log_ndtr(low) - log_high))
-        return np.asarray(np.fmax(log_masses, NEVER) + np.log(self.shares[-1]))
+    @cached_property
+    def roundings(self) -> Floats:
+        """The width of the interval that rounds to one value, at each component's mean and in its deviations."""
+        support, warp = self.coding.support, self.coding.warp
+        assert support is not None
+        assert warp is not None
+        centres = support.snap(warp.inverse(self.means)) if support.step else warp.inverse(np.zeros(1))
+        return np.asarray(support.step * np.exp(warp.log_slope(centres)) / self.deviations)
 
-    def _pieces(self, region: Floats) -> tuple[Floats, Floats, Floats]:
-        """A region's atoms, its intervals on the warped line, and the log-probability of each of both."""
+    def _pieces(self, region: Floats) -> tuple[Ints, Floats]:
+        """The symbols of a region's atoms, and its intervals on the warped line."""
         coding, support = self.coding, self.coding.support
         is_inside = ((coding.atoms >= region[:, :1]) & (coding.atoms <= region[:, 1:])).any(0)
         is_inside &= (coding.atoms != BLANK) | (region[:, 1] == BLANK).any()
-        log_masses = self._table[2:-1][is_inside]
         if support is None or coding.warp is None:
-            return coding.atoms[is_inside], np.empty((0, 2)), log_masses
+            return np.flatnonzero(is_inside), np.empty((0, 2))
         edges = support.edges(region)
         if support.wraps:
             edges = np.concatenate([edges + turns * coding.warp.unit for turns in (-1, 0, 1)])
-        edges = coding.warp.forward(edges)
-        return coding.atoms[is_inside], edges, np.vstack([log_masses, self._log_between(edges)])
+        return np.flatnonzero(is_inside), coding.warp.forward(edges)
+
+    def log_mass(self, region: Floats) -> Floats:
+        """Each component's log-probability that the value lies in `region`."""
+        symbols, edges = self._pieces(region)
+        log_masses = np.vstack([self._table[2 + symbols], self._log_between(edges)])
+        return np.asarray(np.logaddexp.reduce(log_masses, axis=0, initial=NEVER))
+
+    def _log_between(self, edges: Floats) -> Floats:
+        """The log-probability that the symbol is the rest and the point lies in each of (n, 2) intervals."""
+        low, high = (edges.T[:, :, None] - self.means) / self.deviations
+        return np.asarray(_log_normal_mass(low, high) + np.log(self.shares[-1]))
 
     def event_evidence(self, region: Floats, n_rows: int) -> Evidence:
         """The same factor for every row: that the value lies in `region`."""
-        log_masses = np.logaddexp.reduce(self._pieces(region)[2], axis=0, initial=NEVER)
-        return Evidence(np.full(n_rows, 2), np.full(n_rows, np.nan), np.vstack([self._table[:2], log_masses]), 0.0)
+        nowhere = np.full(n_rows, np.nan)
+        return Evidence(np.full(n_rows, 2), nowhere, np.vstack([self._table[:2], self.log_mass(region)]), 0.0, nowhere)
 
     @cached_property
     def _cumulative_shares(self) -> Floats:
@@ -142,48 +154,75 @@ class Emission:
 
     def sample(self, components: Ints, rng: np.random.Generator, region: Floats | None = None) -> Floats:
         """One value from each of these components, within `region` if one is given."""
-        coding, n_draws = self.coding, len(components)
-        if region is None:
-            atoms, cumulative = coding.atoms, self._cumulative_shares
-        else:
-            atoms, edges, log_masses = self._pieces(region)
-            cumulative = np.ascontiguousarray(np.cumsum(np.exp(log_masses - log_masses.max(0)), axis=0).T)
-        n_pieces = cumulative.shape[1]
-        pieces = np.zeros(n_draws, np.intp)
-        if n_pieces > 1:
-            draw_from_segments(
-                cumulative.ravel(),
-                components * n_pieces,
-                np.full(n_draws, n_pieces),
-                rng.random(n_draws),
-                pieces,
-            )
-        if coding.support is None or coding.warp is None:
-            return np.append(atoms, np.nan)[pieces]
-
+        n_draws = len(components)
+        if self.coding.warp is None:
+            cumulative = self._cumulative_shares
+            if region is not None:
+                is_inside = np.isin(np.arange(self.coding.rest), self._pieces(region)[0])
+                cumulative = np.ascontiguousarray(np.cumsum(self.shares[:-1].T * is_inside, axis=1))
+            return np.append(self.coding.atoms, np.nan)[_draw_symbols(cumulative, components, rng.random(n_draws))]
         means, deviations = self.means[components], self.deviations[components]
+        if region is not None:
+            return self.draw(components, means, deviations, region, rng.uniform(1e-12, 1, (2, n_draws)))[0]
+        symbols = _draw_symbols(self._cumulative_shares, components, rng.random(n_draws if self.coding.rest else 0))
+        return self._values(symbols, means + deviations * rng.standard_normal(n_draws))
+
+    def draw(
+        self, components: Ints, means: Floats, deviations: Floats, region: Floats | None, uniforms: Floats
+    ) -> tuple[Floats, Floats, Floats]:
+        """Turn two uniforms into a number within `region`, from components whose Gaussians are replaced.
+
+        Returns the values, the standard normals behind them, and the region's log-mass. All broadcast.
+        """
         if region is None:
-            normals = rng.standard_normal(n_draws)
-        else:
-            intervals = np.append(edges, [[-1, 1]], axis=0)[np.maximum(pieces - len(atoms), -1)]
-            normals = _truncated_normals(((intervals.T - means) / deviations)[None], rng)[0]
-        values = coding.support.snap(coding.warp.inverse(means + deviations * normals))
+            chosen = (self._cumulative_shares[components, :-1] <= uniforms[0][..., None]).sum(-1)
+            normals = special.ndtri(uniforms[1])
+            return self._values(chosen, means + deviations * normals), normals, np.zeros(1)
+        symbols, edges = self._pieces(region)
+        log_shares = np.log(self.shares[:, components])
+        # An atom says nothing of the point, so its interval is the whole line.
+        pieces = [(symbol, -np.inf, np.inf) for symbol in symbols] + [(self.coding.rest, *ends) for ends in edges]
+        chosen, lows, highs = np.array(pieces or [(self.coding.rest, 0, 0)], np.float64).T
+        lows, highs = ((ends - means[..., None]) / deviations[..., None] for ends in (lows, highs))
+        log_masses = _log_normal_mass(lows, highs) + np.moveaxis(log_shares[chosen.astype(np.intp)], 0, -1)
+        log_total = np.logaddexp.reduce(log_masses, axis=-1)
+        cumulative = np.exp(log_masses - log_total[..., None]).cumsum(-1)
+        picks = (cumulative[..., :-1] <= uniforms[0][..., None]).sum(-1, keepdims=True)
+        low, high = (np.take_along_axis(ends, picks, -1)[..., 0] for ends in (lows, highs))
+        normals = _truncated_normals(low, high, uniforms[1])
+        return self._values(chosen.astype(np.intp)[picks[..., 0]], means + deviations * normals), normals, log_total
+
+    def _values(self, symbols: Ints, points: Floats) -> Floats:
+        coding = self.coding
+        assert coding.support is not None
+        assert coding.warp is not None
+        values = coding.support.snap(coding.warp.inverse(points))
         return (
-            np.where(pieces < len(atoms), np.append(atoms, np.nan).take(pieces, mode="clip"), values)
-            if len(atoms)
-            else values
+            np.where(symbols < coding.rest, coding.atoms.take(symbols, mode="clip"), values) if coding.rest else values
         )
 
 
-def _mirrored(edges: Floats) -> tuple[Floats, Floats, Floats]:
-    """Reflect intervals, along axis 1, into the lower tail, where the normal cdf keeps its digits."""
-    low, high = edges[:, 0], edges[:, 1]
+def _draw_symbols(cumulative: Floats, components: Ints, uniforms: Floats) -> Ints:
+    width, symbols = cumulative.shape[1], np.zeros(len(components), np.intp)
+    if width > 1:
+        draw_from_segments(cumulative.ravel(), components * width, np.full(len(components), width), uniforms, symbols)
+    return symbols
+
+
+def _mirrored(low: Floats, high: Floats) -> tuple[Floats, Floats, Floats]:
+    """Reflect intervals into the lower tail, where the normal cdf keeps its digits."""
     is_upper = low > 0
     return np.where(is_upper, -high, low), np.where(is_upper, -low, high), np.where(is_upper, -1.0, 1.0)
 
 
-def _truncated_normals(edges: Floats, rng: np.random.Generator) -> Floats:
-    low, high, sign = _mirrored(edges)
-    uniforms = rng.uniform(1e-12, 1, low.shape)
+def _log_normal_mass(low: Floats, high: Floats) -> Floats:
+    low, high, _ = _mirrored(low, high)
+    log_high = special.log_ndtr(high)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return np.asarray(np.fmax(log_high + np.log(-np.expm1(special.log_ndtr(low) - log_high)), NEVER))
+
+
+def _truncated_normals(low: Floats, high: Floats, uniforms: Floats) -> Floats:
+    low, high, sign = _mirrored(low, high)
     log_cdf = np.logaddexp(special.log_ndtr(low) + np.log1p(-uniforms), special.log_ndtr(high) + np.log(uniforms))
-    return np.asarray(sign * np.clip(special.ndtri_exp(log_cdf), low, high))
+    return np.asarray(sign * np.clip(special.ndtri_exp(log_cdf), np.maximum(low, -1e9), np.maximum(high, -1e9)))

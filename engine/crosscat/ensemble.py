@@ -8,15 +8,17 @@ import numpy as np
 from bayesloom.engine.arrays import Arrays, Floats, Ints
 from bayesloom.engine.crosscat.coding import Coding
 from bayesloom.engine.crosscat.components import Components
+from bayesloom.engine.crosscat.information import pairwise_information
 from bayesloom.engine.crosscat.marginals import MixtureMarginals
-from bayesloom.engine.crosscat.query_kernels import NEVER, Terms, draw_from_segments, weigh_rows
+from bayesloom.engine.crosscat.sampling import sample_rows
 from bayesloom.engine.crosscat.stored import Stored, read_header
-from bayesloom.engine.inference.pool import Pool, draw_members, log_mean
+from bayesloom.engine.crosscat.weighing import Weighed, weigh
+from bayesloom.engine.inference.pool import Pool, log_mean
 from bayesloom.engine.protocol import Ensemble, Event
 from bayesloom.engine.threads import in_chunks
 from bayesloom.engine.variables.variable import Variable
 
-# Posterior probabilities held at once when each draw has conditions of its own.
+# Posterior probabilities held at once, where each row needs its own.
 _MOST_POSTERIORS = 1 << 22
 
 
@@ -36,31 +38,43 @@ class CrossCatEnsemble:
     def components(self) -> Components:
         return Components(self._stored)
 
+    @cached_property
+    def _rows_at_once(self) -> int:
+        return max(_MOST_POSTERIORS // int(self.components.widths.sum()), 1)
+
     def log_probability(self, rows: Floats, event: Event | None = None) -> Floats:
         def score(chunk: Floats) -> Floats:
-            return log_mean(self._weigh(chunk, event or {})[0], self.weights)
+            return log_mean(weigh(self.components, chunk, event or {}).totals, self.weights)
 
-        return in_chunks(score, rows)
+        return in_chunks(score, rows, min(self._rows_at_once, 8192) if self.components.link_of.max() >= 0 else 8192)
 
     def predict_labels(self, rows: Floats, target: int) -> Floats:
         labels = self._variables[target].labels
         assert labels is not None
         table = self.components.emission(target).label_probabilities(len(labels))
-        return np.asarray(self._posterior(rows, target) @ table.T)
+        return np.asarray(self._weigh_for(rows, target).posterior @ table.T / len(self._stored))
 
     def predict_numbers(self, rows: Floats, target: int) -> MixtureMarginals:
-        return MixtureMarginals(self.components.emission(target), self._posterior(rows, target))
+        parts, weighed = self.components, self._weigh_for(rows, target)
+        emission, links = parts.emission(target), parts.links_of(target)
+        means, deviations = (
+            np.tile(part, (len(rows) if links else 1, 1)) for part in (emission.means, emission.deviations)
+        )
+        for owner, number in links:
+            own = slice(start := parts.offsets[target, owner], start + parts.widths[parts.view_of[target, owner]])
+            means[:, own], deviations[:, own] = parts.linked(owner, number).predict(weighed.points, len(rows), target)
+        return MixtureMarginals(emission, weighed.posterior, means, deviations)
 
-    def _posterior(self, rows: Floats, target: int) -> Floats:
-        """The weight of each of the target's components, given each row's other cells.
+    def _weigh_for(self, rows: Floats, target: int) -> Weighed:
+        """Weigh the components of the target's view in each model, given each row's other cells.
 
-        Models count equally. They have seen a fitted row's cells already, and weighing them by a
+        Models then count equally. They have seen a fitted row's cells already, and weighing them by a
         whole row would in any case leave only one.
         """
         views = self.components.view_of[target]
         mates = (self.components.view_of == views).any(1)
         mates[target] = False
-        return self._weigh(np.where(mates, rows, np.nan), {}, views, only=True)[1] / len(views)
+        return weigh(self.components, np.where(mates, rows, np.nan), {}, views, only=True)
 
     def sample(
         self,
@@ -74,87 +88,11 @@ class CrossCatEnsemble:
         targets = range(n_variables) if targets is None else targets
         given = np.full((1, n_variables), np.nan) if given is None else given
         if len(given) <= 1:
-            return self._sample(n_rows, rng, given, event, targets)
-        size = max(_MOST_POSTERIORS // int(self.components.widths.sum()), 1)
-        chunks = (given[start : start + size] for start in range(0, n_rows, size))
-        return np.concatenate([self._sample(len(chunk), rng, chunk, event, targets) for chunk in chunks])
-
-    def _sample(
-        self, n_rows: int, rng: np.random.Generator, given: Floats, event: Event, targets: Sequence[int]
-    ) -> Floats:
-        parts = self.components
-        totals, posterior, starts = self._weigh(given, event, np.unique(parts.view_of[list(targets)]))
-        models = draw_members(totals, self.weights, n_rows, rng)
-        for view in np.flatnonzero(starts >= 0):
-            segment = posterior[:, starts[view] : starts[view] + parts.widths[view]]
-            np.cumsum(segment, axis=1, out=segment)
-        row_starts = np.arange(len(given)) * posterior.shape[1]
-
-        # A row's targets in one view share a cluster because they share a uniform.
-        uniforms = np.empty((int(np.bincount(parts.owners).max()), n_rows))
-        local_views = parts.view_of - parts.first_views
-        for local_view in np.unique(local_views[list(targets)]):
-            rng.random(out=uniforms[local_view])
-        drawn, clusters_by_views = np.empty((len(targets), n_rows)), {}
-        for values, target in zip(drawn, targets, strict=True):
-            if (key := parts.view_of[target].tobytes()) not in clusters_by_views:
-                views, clusters = parts.view_of[target][models], np.empty(n_rows, np.intp)
-                shared = uniforms[local_views[target][models], np.arange(n_rows)]
-                draw_from_segments(posterior.ravel(), row_starts + starts[views], parts.widths[views], shared, clusters)
-                clusters_by_views[key] = clusters + parts.offsets[target][models]
-            values[:] = parts.emission(target).sample(clusters_by_views[key], rng, event.get(target))
-            np.copyto(values, given[:, target], where=~np.isnan(given[:, target]))
-        return drawn.T
-
-    def _weigh(
-        self, rows: Floats, event: Event, wanted: Ints | None = None, only: bool = False
-    ) -> tuple[Floats, Floats, Ints]:
-        """Weigh rows in every view that they or the event touch, and in the views `wanted`; or `only` in those.
-
-        Returns each model's log-density of each row. If views are wanted, it also returns each row's
-        posterior over the components of the views weighed, and where each view starts in that.
-        """
-        parts, n_rows = self.components, len(rows)
-        observed = np.flatnonzero(~np.isnan(rows).all(0))
-        evidence = [parts.emission(variable).evidence(rows[:, variable]) for variable in observed.tolist()]
-        shared = np.zeros(n_rows) + sum(factor.shared for factor in evidence)
-        for variable, region in event.items():
-            values = rows[:, variable]
-            factor = parts.emission(variable).event_evidence(region, n_rows)
-            # A cell that has a value simply is or is not in the region.
-            is_inside = ((values >= region[:, :1]) & (values <= region[:, 1:])).any(0)
-            shared[~np.isnan(values) & ~is_inside] = -np.inf
-            evidence.append(factor._replace(codes=factor.codes * np.isnan(values)))
-        mentioned = np.concatenate([observed, list(event)]).astype(np.intp)
-
-        term_views = parts.view_of[mentioned].ravel()
-        views = np.unique(term_views) if wanted is None else wanted if only else np.union1d(term_views, wanted)
-        order = np.argsort(term_views, kind="stable")
-        order = order[np.isin(term_views[order], views)] if only else order
-        slots = order // len(self._stored)
-        table_starts = np.cumsum([0, *(factor.table.size for factor in evidence)])
-        bounds = np.concatenate([[0], np.cumsum(parts.widths[views])])
-        terms = Terms(
-            parts.owners[views],
-            parts.starts[views],
-            np.append(np.searchsorted(term_views[order], views), len(order)).astype(np.uint32),
-            bounds,
-            parts.log_weights,
-            slots.astype(np.uint32),
-            table_starts[slots] + parts.offsets[mentioned].ravel()[order],
-            np.array([factor.table.shape[1] for factor in evidence], np.intp)[slots],
-            np.concatenate([[], *(factor.table.ravel() for factor in evidence)]),
+            return sample_rows(self.components, n_rows, rng, given, event, targets)
+        chunks = np.array_split(given, (n_rows - 1) // self._rows_at_once + 1)
+        return np.concatenate(
+            [sample_rows(self.components, len(chunk), rng, chunk, event, targets) for chunk in chunks]
         )
-        codes = np.array([factor.codes for factor in evidence], np.int32).reshape(len(evidence), n_rows)
-        points = np.array([factor.points for factor in evidence], np.float64).reshape(len(evidence), n_rows)
-        totals, posterior = (
-            np.zeros((n_rows, len(self._stored))),
-            np.empty((1 if wanted is None else n_rows, bounds[-1])),
-        )
-        weigh_rows(terms, codes, points, totals, posterior)
-        starts = np.full(len(parts.widths), -1)
-        starts[views] = bounds[:-1]
-        return np.where(totals > NEVER / 2, totals + shared[:, None], -np.inf), posterior, starts
 
 
 class CrossCatModel(CrossCatEnsemble):
@@ -175,8 +113,11 @@ class CrossCatModel(CrossCatEnsemble):
     def clusters(self, view: int, rowids: Ints) -> Ints:
         return self._stored[0].clusters(view, rowids)
 
+    def pairwise_information(self, rows: Floats, variables: Sequence[int]) -> Floats:
+        return pairwise_information(self.components, rows, variables)
+
     def sample_clusters(self, view: int, rows: Floats, rng: np.random.Generator) -> Ints:
-        cumulative = self._weigh(rows, {}, np.array([view]), only=True)[1].cumsum(1)
+        cumulative = weigh(self.components, rows, {}, np.array([view]), only=True).posterior.cumsum(1)
         return np.asarray((cumulative <= rng.random((len(rows), 1)) * cumulative[:, -1:]).sum(1))
 
 

@@ -43,7 +43,10 @@ class CrossCatLearner:
         chain = Chain(self.cells, rng, monitor.check)
         if previous is None:
             state = State(chain, Constraints.none(self.cells.n_variables))
-            anneal(state, self.affinity, plan.seconds, monitor)
+            affinity = self.affinity
+            # A little is kept back for packing the model.
+            seconds = None if plan.seconds is None else 0.97 * plan.seconds - (time.monotonic() - started)
+            anneal(state, affinity, seconds, monitor)
             monitor.on_iteration(lambda: stored.pack(state, self.header))
         else:
             state = stored.restore(previous, chain, self.dataset)

@@ -11,12 +11,13 @@ from bayesloom.engine.variables.variable import BLANK
 class MixtureMarginals:
     """Given that the value is not blank. A cyclic number's cdf rises by one with each whole turn."""
 
-    def __init__(self, emission: Emission, posterior: Floats) -> None:
+    def __init__(self, emission: Emission, posterior: Floats, means: Floats, deviations: Floats) -> None:
+        """`means` and `deviations` stand in for the emission's own: one row for all rows, or one for each."""
         coding = emission.coding
         assert coding.support is not None
         assert coding.warp is not None
         self._coding, self._support, self._warp = coding, coding.support, coding.warp
-        self._gaussians = emission.means, 1 / emission.deviations
+        self._gaussians = means, 1 / deviations
         is_value = coding.atoms != BLANK
         order = np.argsort(coding.unroll(coding.atoms[is_value]))
         self._atoms = coding.unroll(coding.atoms[is_value])[order]

@@ -1,4 +1,4 @@
-"""The hyperpriors: uniform over grids that depend only on the size of the table.
+"""The hyperpriors: discrete, over grids that depend only on the size of the table.
 
 The grids stop short of the concentrations at which clusters would all look alike. So a column pays
 for being in a view that tells nothing about it, and does better on its own.
@@ -12,40 +12,53 @@ from scipy.special import gammaln
 from bayesloom.engine.arrays import Floats, Ints
 
 # The prior probability that a column is related to nothing.
-ALONE = 0.5
+ALONE = 0.75
 # A variable's hyperparameters are a row of (symbol concentration, kappa, nu, nu * variance).
 STARTING_HYPERS = np.array([2.0, 0.25, 4.0, 0.8])
+# A prior flat in the logarithm would let a view that explains nothing drift to hundreds of tiny
+# clusters, which any column can join at no cost.
+CONCENTRATIONS = np.geomspace(0.2, 2000, 48)
+LOG_CONCENTRATION_PRIOR = np.log(CONCENTRATIONS / (1 + CONCENTRATIONS) ** 3)
 
 _STEPS = np.linspace(0, 1, 16)
 _DEGREES_OF_FREEDOM = (2.0, 6.0, 24.0, 128.0)
 
 
-def symbol_grids(n_rows: int, n_symbols: Ints) -> Floats:
+def strongest(n_rows: int, is_alone: bool) -> float:
+    """The most rows that a prior may count for. Only a column on its own may simply follow its own frequencies."""
+    return n_rows * 8.0 if is_alone else n_rows / 32
+
+
+def symbol_grids(strongest: float, n_symbols: Ints) -> Floats:
     """Dirichlet concentrations, shaped (n_columns, 16)."""
     weakest = 0.1
-    return np.asarray(weakest * (np.maximum(n_rows / 16, 2.0 * n_symbols + 2)[:, None] / weakest) ** _STEPS)
+    return np.asarray(weakest * (np.maximum(strongest, 2.0 * n_symbols + 2)[:, None] / weakest) ** _STEPS)
 
 
 @lru_cache(maxsize=256)
-def point_grid(n_rows: int) -> Floats:
+def point_grid(strongest: float) -> Floats:
     """Rows of kappa, nu and nu * variance, shaped (3, 64).
 
     Points have unit variance, so the variance within clusters fixes that between them, and with it kappa.
     """
-    kappa = np.tile(np.geomspace(1e-4, max(n_rows / 16, 4), 16), len(_DEGREES_OF_FREEDOM))
+    kappa = np.tile(np.geomspace(1e-4, max(strongest, 4), 16), len(_DEGREES_OF_FREEDOM))
     nu = np.repeat(_DEGREES_OF_FREEDOM, 16)
     return np.array([kappa, nu, nu * kappa / (1 + kappa)])
 
 
-@lru_cache(maxsize=256)
-def concentration_grid(n_items: int) -> Floats:
-    """Chinese restaurant concentrations for a partition of rows or of columns."""
-    return np.geomspace(0.2, max(np.sqrt(n_items), 4), 32)
+def predictive_gaussians(moments: Floats, hypers: Floats) -> tuple[Floats, Floats]:
+    """The mean and deviation of the posterior predictive Student t; the leading axes broadcast."""
+    (count, total, squares), (_, kappa, nu, scatter) = np.moveaxis(moments, -1, 0), np.moveaxis(hypers, -1, 0)
+    means = total / (kappa + count)
+    scatter = scatter + np.maximum(squares - total * means, 0)
+    return means, np.sqrt(scatter * (1 + 1 / (kappa + count)) / (nu + np.maximum(count - 2, 0)))
 
 
-def draw_concentration(n_items: int, n_groups: int, grid: Floats, rng: np.random.Generator) -> float:
-    """Draw a concentration given a partition."""
-    return float(grid[draw_index(n_groups * np.log(grid) + gammaln(grid) - gammaln(grid + n_items), rng)])
+def draw_concentration(n_items: int, n_groups: int, rng: np.random.Generator) -> float:
+    """Draw a Chinese restaurant's concentration given its partition; with no items, from the prior."""
+    grid = CONCENTRATIONS
+    log_likelihoods = n_groups * np.log(grid) + gammaln(grid) - gammaln(grid + n_items)
+    return float(grid[draw_index(LOG_CONCENTRATION_PRIOR + log_likelihoods, rng)])
 
 
 def draw_partition(n_items: int, concentration: float, rng: np.random.Generator) -> Ints:

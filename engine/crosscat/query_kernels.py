@@ -31,11 +31,14 @@ class Terms(NamedTuple):
 
 
 @kernel
-def weigh_rows(terms: Terms, codes: Ints, points: Floats, totals: Floats, posterior: Floats) -> None:
+def weigh_rows(
+    terms: Terms, codes: Ints, points: Floats, adjustments: Floats, totals: Floats, posterior: Floats
+) -> None:
     """Add each view's log-density of each row to `totals[row, model]`.
 
     `codes[slot, row]` picks a row of log-factors, or is 0 for a blank. A point that is not NaN adds
-    a Gaussian's exponent. `posterior` receives each component's probability if it has a row for every row.
+    a Gaussian's exponent. `adjustments`, unless empty, is added to each row's components too.
+    `posterior` receives each component's probability if it has a row for every row.
     """
     keep = len(posterior) == len(totals)
     for row in range(len(totals)):
@@ -46,6 +49,8 @@ def weigh_rows(terms: Terms, codes: Ints, points: Floats, totals: Floats, poster
             best = lanes.splat(-math.inf)
             for block in range(0, width, DOUBLES):
                 score = lanes.load(terms.log_weights, terms.weight_starts[view] + block)
+                if len(adjustments):
+                    score += lanes.load(adjustments, row * adjustments.shape[1] + terms.bounds[view] + block)
                 for term in range(terms.firsts[view], terms.firsts[view + 1]):
                     code, point = codes[terms.slots[term], row], points[terms.slots[term], row]
                     table, stride = terms.offsets[term] + block, terms.strides[term]
@@ -90,9 +95,10 @@ def draw_from_segments(cumulative: Floats, starts: Ints, widths: Ints, uniforms:
 def _cdf_and_density(weights: Floats, row: int, means: Floats, precisions: Floats, point: float) -> tuple[float, float]:
     """By Abramowitz and Stegun 26.2.17, which is within 7.5e-8 of the normal cdf."""
     cdf, density = lanes.splat(0.0), lanes.splat(0.0)
-    for block in range(0, len(means), DOUBLES):
-        weight, precision = lanes.load(weights, row * len(means) + block), lanes.load(precisions, block)
-        z = (point - lanes.load(means, block)) * precision
+    width, own = weights.shape[1], row % len(means) * weights.shape[1]
+    for block in range(0, width, DOUBLES):
+        weight, precision = lanes.load(weights, row * width + block), lanes.load(precisions, own + block)
+        z = (point - lanes.load(means, own + block)) * precision
         height = lanes.exp(-0.5 * z * z) * (1 / math.sqrt(2 * math.pi))
         t = 1.0 / (1.0 + 0.2316419 * lanes.copysign(z, 1.0))
         tail = (
@@ -105,7 +111,10 @@ def _cdf_and_density(weights: Floats, row: int, means: Floats, precisions: Float
 
 @kernel
 def mixture_cdf(weights: Floats, means: Floats, precisions: Floats, points: Floats, masses: Floats) -> None:
-    """Each row's Gaussian mixture's mass below its point. A precision is 1 / standard deviation."""
+    """Each row's Gaussian mixture's mass below its point.
+
+    A precision is 1 / standard deviation. Means and precisions have one row for all, or one for each.
+    """
     for row in range(len(weights)):
         masses[row] = _cdf_and_density(weights, row, means, precisions, points[row])[0]
 
@@ -117,9 +126,10 @@ def mixture_quantile(
     """Invert `mixture_cdf` between -reach and reach: Newton's method, bisecting where it would overshoot."""
     for row in range(len(weights)):
         centre, total = lanes.splat(0.0), lanes.splat(1e-300)
-        for block in range(0, len(means), DOUBLES):
-            centre += lanes.load(weights, row * len(means) + block) * lanes.load(means, block)
-            total += lanes.load(weights, row * len(means) + block)
+        for block in range(0, weights.shape[1], DOUBLES):
+            weight = lanes.load(weights, row * weights.shape[1] + block)
+            centre += weight * lanes.load(means, row % len(means) * weights.shape[1] + block)
+            total += weight
         low, high, point = -reach, reach, lanes.total(centre) / lanes.total(total)
         for _ in range(100):
             mass, density = _cdf_and_density(weights, row, means, precisions, point)

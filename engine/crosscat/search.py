@@ -4,90 +4,174 @@ One column at a time cannot leave a view that it has helped to shape, nor found 
 moves can. They are a search and not a Markov kernel, so they run only while annealing.
 """
 
+from collections.abc import Iterator
+
 import numpy as np
 from scipy.sparse.csgraph import connected_components
 
 from bayesloom.engine.arrays import Floats, Ints
 from bayesloom.engine.crosscat.affinity import Affinity
+from bayesloom.engine.crosscat.linking import link_gain
+from bayesloom.engine.crosscat.priors import STARTING_HYPERS
 from bayesloom.engine.crosscat.state import ALONE, State
 from bayesloom.engine.crosscat.view import Columns, View
 
 _MOST_HELD_OUT = 3000
+_FEWEST_HELD_OUT = 1000
+# Dependence must prove itself: by this many nats, plus standard errors that are fewer where affinities back it.
+_NATS = 3.0
+_ERRORS_IF_BACKED = 1.0
+_ERRORS_OTHERWISE = 3.0
 
 
 class Search:
+    """Proposals at one sample size."""
+
     def __init__(self, state: State, affinity: Affinity) -> None:
-        self.state = state
-        self.affinity = affinity
-        self.rng = state.chain.rng
+        self._state = state
+        self._affinity = affinity
+        self._rng = state.chain.rng
+        self._held_out = state.chain.order[state.n_rows :][:_MOST_HELD_OUT]
+        self._scores: dict[View, Floats] = {}
+        self._tried: set[frozenset[bytes]] = set()
 
     def start(self) -> None:
-        """Begin with a view for each group of linked columns."""
-        state, triples = self.state, self.affinity.triples
-        links = (self.affinity.pairs > 0) | (state.constraints.unit_of[:, None] == state.constraints.unit_of)
-        links[triples, np.roll(triples, 1, axis=1)] = True
-        n_groups, group_of = connected_components(links, directed=False)
-        for group in range(n_groups):
-            variables = np.flatnonzero(group_of == group)
-            allowed = state.constraints.allow(variables)
-            groups = [variables] if allowed else [unit for unit in state.constraints.units if unit[0] in variables]
-            state.views += [self.fit(variables) for variables in groups if len(variables) > 1]
+        """Make a view of each group of columns that affinities connect."""
+        self._replace([], [self._fit(group) for group in self._connected(np.arange(len(self._affinity.pairs)))])
 
-    def fit(self, variables: Ints) -> View:
-        """A new view of these variables, annealed up to the state's rows."""
-        state = self.state
-        view = View(
-            state.chain,
-            Columns(state.chain.cells, variables),
-            state.hypers()[variables],
-            np.empty(0, np.int32),
-            2.0,
-        )
-        n_rows = 16
-        while view.n_rows < state.n_rows:
-            n_rows = min(int(1.6 * n_rows), state.n_rows)
-            view.grow(n_rows)
-            view.sweep()
-            view.draw_hypers()
-            view.draw_concentration()
-        view.sweep()
-        return view
+    def splits(self) -> Iterator[None]:
+        """Try one split for each item taken: the largest view first, and each view twice."""
+        queue = [(view, 0) for view in self._state.views if len(view.variables) > 1]
+        while queue:
+            queue.sort(key=lambda item: (item[1], -len(item[0].variables)))
+            view, n_failures = queue.pop(0)
+            groups = self._connected(view.variables)
+            parts = self._propose(groups if len(groups) > 1 and not n_failures else self._cut(view.variables))
+            queue += [(part, 0) for part in parts if len(part.variables) > 1]
+            queue += [(view, 1)] if not parts and not n_failures else []
+            yield
 
-    def score(self, view: View) -> Floats:
-        held_out = self.state.chain.order[view.n_rows :][:_MOST_HELD_OUT]
-        return (
-            view.score(held_out)
-            if len(held_out) >= min(view.n_rows // 4, _MOST_HELD_OUT) and len(held_out) > 200
-            else view.score_left_out(view.n_rows)
-        )
+    def merges(self) -> Iterator[None]:
+        """Try one merge for each item taken, until a round of them changes nothing."""
+        before = None
+        while before != self._state.views:
+            before = self._state.views
+            for variables in self._unions():
+                self._propose([variables])
+                yield
 
-    def propose(self, groups: list[Ints]) -> None:
-        state = self.state
-        if not all(state.constraints.allow(group) for group in groups):
-            return
+    def _connected(self, variables: Ints) -> list[Ints]:
+        n_groups, group_of = connected_components(self._affinity.links[np.ix_(variables, variables)], directed=False)
+        return [variables[group_of == group] for group in range(n_groups)]
+
+    def _cut(self, variables: Ints) -> list[Ints]:
+        """A normalised cut of the affinities, shaken so that each call may find another."""
+        shake = self._rng.lognormal(0, 0.6, (len(variables), len(variables)))
+        weights = self._affinity.links[np.ix_(variables, variables)]
+        weights = (weights + 0.1 * weights.mean() + 1e-12) * (shake + shake.T)
+        degrees = weights.sum(1)
+        order = np.argsort(np.linalg.eigh(weights / np.sqrt(np.outer(degrees, degrees)))[1][:, -2] / np.sqrt(degrees))
+        volumes = np.cumsum(degrees[order])[:-1]
+        crossing = volumes - weights[np.ix_(order, order)].cumsum(0).cumsum(1).diagonal()[:-1]
+        at = 1 + int(np.argmin(crossing * (1 / volumes + 1 / (degrees.sum() - volumes))))
+        return [np.sort(side) for side in np.split(variables[order], [at])]
+
+    def _unions(self) -> Iterator[Ints]:
+        """The variables of each view and its closest partner, and of the views that a triple spans."""
+        state, view_of = self._state, self._state.view_of()
+        members = np.eye(view_of.max() + 1)[view_of]
+        between = members.T @ self._affinity.pairs @ members
+        np.fill_diagonal(between, 0)
+        between *= self._rng.lognormal(0, 0.3, between.shape) / np.sqrt(members.sum(0))
+        anchors = members.argmax(0)
+        pairs = [anchors[[view, between[view].argmax()]] for view in np.argsort(-between.max(1)) if between[view].any()]
+        for seeds in (*self._affinity.triples[:2], *pairs, *self._affinity.triples[2:]):
+            view_of = state.view_of()
+            union = np.flatnonzero(np.isin(view_of, view_of[seeds]))
+            if len(set(view_of[seeds])) > 1 and frozenset([union.tobytes()]) not in self._tried:
+                yield union
+
+    def _propose(self, groups: list[Ints]) -> list[View]:
+        """Replace these variables' views with one for each group, if that is better. Returns the new views."""
+        state, key = self._state, frozenset(group.tobytes() for group in groups)
+        if key in self._tried:
+            return []
+        self._tried.add(key)
         variables = np.concatenate(groups)
         homes = state.homes()[variables]
         old = [state.views[home] for home in np.unique(homes[homes != ALONE])]
-        loners = [state.loners(variables[homes == ALONE])] if (homes == ALONE).any() else []
-        new = [self.fit(group) for group in groups]
-        gain = sum(self.score(view).sum() for view in new) - sum(self.score(view).sum() for view in old + loners)
-        if gain > 0:
-            state.views = [view for view in state.views if view not in old] + new
+        old += [state.loners(variables[homes == ALONE])] if ALONE in homes else []
+        new = [self._fit(group) for group in groups]
+        # The gap between the two demands keeps a close call from flipping back and forth.
+        if not (self._wins(new[0], old, 1.0) if len(new) == 1 else not self._wins(old[0], new, 0.7)):
+            return []
+        self._tried.add(frozenset(view.variables.tobytes() for view in old))
+        self._replace(old, new)
+        return new
 
-    def step(self) -> None:
-        for view in list(self.state.views):
-            if len(view.variables) > 3:
-                self.propose(self._cut(view.variables))
-        for _ in range(len(self.state.views)):
-            members = np.eye(self.state.view_of().max() + 1)[self.state.view_of()]
-            between = np.triu(members.T @ self.affinity.pairs @ members, 1)
-            if between.any():
-                pair = np.unravel_index(np.argmax(between * self.rng.exponential(size=between.shape)), between.shape)
-                self.propose([np.flatnonzero(members[:, pair].any(1))])
+    def _replace(self, old: list[View], new: list[View]) -> None:
+        self._state.views = [view for view in (*self._state.views, *new) if view.concentration and view not in old]
 
-    def _cut(self, variables: Ints) -> list[Ints]:
-        noise = self.rng.lognormal(0, 0.5, (len(variables), len(variables)))
-        weights = np.sqrt(self.affinity.pairs[np.ix_(variables, variables)]) * (noise + noise.T) + 1e-6
-        scale = weights.sum(1) ** -0.5
-        side = np.linalg.eigh(weights * scale * scale[:, None])[1][:, -2] > 0
-        return [variables[side], variables[~side]]
+    def _fit(self, variables: Ints) -> View:
+        """A new view of these variables. One column gets clusters only if it is a number that needs them."""
+        state = self._state
+        if len(variables) > 1:
+            return self._trim(variables) or self._anneal(variables)
+        alone = state.loners(variables)
+        if state.chain.cells.point_slot[variables[0]] < 0:
+            return alone
+        return view if self._wins(view := self._anneal(variables), [alone], 0.5) else alone
+
+    def _trim(self, variables: Ints) -> View | None:
+        """If these are a view's variables less some that are related to none of them, its clusters will do."""
+        homes = self._state.homes()
+        if (home := homes[variables[0]]) == ALONE or (homes[variables] != home).any():
+            return None
+        view = self._state.views[int(home)]
+        dropped = np.setdiff1d(view.variables, variables)
+        if self._affinity.links[np.ix_(dropped, view.variables)].any():
+            return None
+        trimmed = view.over(variables, view.hypers[np.isin(view.variables, variables)])
+        trimmed.settle(1)
+        return trimmed
+
+    def _anneal(self, variables: Ints) -> View:
+        chain, n_rows = self._state.chain, self._state.n_rows
+        hypers = np.tile(STARTING_HYPERS, (len(variables), 1))
+        view = View(chain, Columns(chain.cells, variables), hypers, np.empty(0, np.int32), concentration=2.0)
+        for size in np.geomspace(min(24, n_rows), n_rows, 4 + int(np.log(n_rows))).round():
+            view.grow(int(size))
+            # Small samples are cheap to sweep, and are where clusters are founded.
+            view.settle(int(np.clip(2000 // size, 1, 4)))
+        view.settle(2)
+        return view
+
+    def _wins(self, together: View, apart: list[View], demand: float) -> bool:
+        """Whether one view predicts clearly better than several of the same variables."""
+        gains = self._score(together) - np.sum([self._score(view) for view in apart], axis=0)
+        crossing = self._within(together) - sum(map(self._within, apart))
+        errors = _ERRORS_IF_BACKED if crossing > 1e-9 else _ERRORS_OTHERWISE
+        # Small samples favour small views. So the one view is credited with some of what more rows
+        # will bring, though never with more than the affinities that it alone can use.
+        credit = min(max(self._promise(together) - sum(map(self._promise, apart)), 0), crossing)
+        return bool(gains.sum() + len(gains) * credit > demand * (_NATS + errors * gains.std() * np.sqrt(len(gains))))
+
+    def _score(self, view: View) -> Floats:
+        """Log-densities of rows that annealing has yet to add, or where few are left, of fitted rows left out."""
+        if view not in self._scores:
+            if len(self._held_out) >= _FEWEST_HELD_OUT:
+                scores = view.score(self._held_out)
+            else:
+                scores = view.score_left_out(min(view.n_rows, _MOST_HELD_OUT))
+            self._scores[view] = scores + (link_gain(view) if view.concentration else 0)
+        return self._scores[view]
+
+    def _promise(self, view: View) -> float:
+        """The nats a row that the view may yet gain: half its overfit, which shrinks as rows are added."""
+        if len(self._held_out) < _FEWEST_HELD_OUT:
+            return 0.0
+        overfit = view.score(view.rows[:_MOST_HELD_OUT]).mean() - view.score(self._held_out).mean()
+        return float(overfit / 2 * (1 - view.n_rows / view.chain.cells.n_rows))
+
+    def _within(self, view: View) -> float:
+        return float(self._affinity.links[np.ix_(view.variables, view.variables)].sum() / 2) * (view.concentration > 0)

@@ -8,6 +8,7 @@ from bayesloom.engine.crosscat.constraints import Constraints
 from bayesloom.engine.crosscat.view import Chain, Columns, View
 
 ALONE = -1
+_UNBACKED = np.exp(-6)
 
 
 class State:
@@ -64,14 +65,14 @@ class State:
 
     def draw_view_concentration(self) -> None:
         n_joined = sum(len(view.variables) for view in self.views)
-        grid = priors.concentration_grid(self.chain.cells.n_variables)
-        self.view_concentration = priors.draw_concentration(n_joined, len(self.views), grid, self.chain.rng)
+        self.view_concentration = priors.draw_concentration(n_joined, len(self.views), self.chain.rng)
 
-    def sweep_columns(self, movable: Bools | None = None) -> None:
+    def sweep_columns(self, movable: Bools | None = None, backing: Floats | None = None) -> None:
         """Redraw each variable's view, and then the hyperparameters where a view has changed.
 
         A new view's partition is a spare drawn from the prior, which is kept from one column to the
-        next (the "reuse" algorithm of Favaro and Teh).
+        next (the "reuse" algorithm of Favaro and Teh). `backing` is a matrix of affinities: joining
+        others with which a variable has none is then handicapped, and the move is no longer exact.
         """
         rng, homes, partitions = self.chain.rng, self.homes(), [*self.views, self._draw_view()]
         evidence, alone = [self._evidence(view) for view in partitions], self.alone.evidence()
@@ -89,6 +90,10 @@ class State:
             if len(self.constraints.apart):
                 rivals = homes[self.constraints.rivals(unit)]
                 shares[rivals[rivals != ALONE]] = 0
+            if backing is not None:
+                is_backed = np.bincount(homes + 1, backing[unit].sum(0), len(partitions) + 1)[1:] > 0
+                is_backed[new] = True
+                shares[:-1] *= np.where(is_backed, 1, _UNBACKED)
             with np.errstate(divide="ignore"):
                 log_weights = np.log(shares) + np.array([*evidence, alone])[:, unit].sum(1)
             choice = int(priors.draw_index(log_weights, rng))
@@ -121,7 +126,7 @@ class State:
     def _draw_view(self) -> View:
         """A view of no variables, with a partition drawn from the prior."""
         rng, nothing = self.chain.rng, np.empty(0, np.intp)
-        concentration = float(rng.choice(priors.concentration_grid(self.n_rows)))
+        concentration = priors.draw_concentration(0, 0, rng)
         clusters = priors.draw_partition(self.n_rows, concentration, rng)
         return View(
             self.chain,

@@ -9,6 +9,7 @@ import numpy as np
 from bayesloom.engine.arrays import Arrays, Floats, Ints
 from bayesloom.engine.crosscat.coding import Coding
 from bayesloom.engine.crosscat.constraints import Constraints
+from bayesloom.engine.crosscat.linking import Link, find_links
 from bayesloom.engine.crosscat.state import State
 from bayesloom.engine.crosscat.view import Chain, Columns, View
 from bayesloom.engine.protocol import Dataset
@@ -52,8 +53,13 @@ def pack(state: State, header: Arrays) -> Arrays:
             tallies[variable] = counts.tallies[columns.starts[column] : columns.starts[column + 1], :n].ravel()
         for column, variable in enumerate(view.variables[columns.with_points]):
             moments[variable] = counts.moments[:n, column]
+    links, link_of = [link for view in state.views for link in find_links(view)], np.full(len(view_of), -1)
+    for number, link in enumerate(links):
+        link_of[link.variables] = number
     return {
         **header,
+        "link_of": link_of,
+        "covariances": np.concatenate([[], *(link.covariances.ravel() for link in links)]),
         "view_of": view_of,
         "view_concentration": np.array(state.view_concentration),
         "concentrations": np.array([view.concentration for view in state.views] + [0.0] * n_alone),
@@ -111,6 +117,15 @@ class Stored:
         """For each variable, (n_clusters, 3) counts, sums and sums of squares; no rows if it has no points."""
         lengths = self.n_clusters[self.view_of] * [coding.warp is not None for coding in self.codings]
         return np.split(self.arrays["moments"], np.cumsum(lengths)[:-1])
+
+    @cached_property
+    def links(self) -> list[Link]:
+        links, link_of, rest = [], self.arrays["link_of"], self.arrays["covariances"]
+        for number in range(link_of.max() + 1):
+            variables = np.flatnonzero(link_of == number)
+            covariances, rest = np.split(rest, [self.n_clusters[self.view_of[variables[0]]] * len(variables) ** 2])
+            links.append(Link(variables, covariances.reshape(-1, len(variables), len(variables))))
+        return links
 
     @cached_property
     def _partitions(self) -> Ints:

@@ -149,6 +149,13 @@ class View:
         if round_up(self.n_clusters + 1, SINGLES) <= np.flatnonzero(self.counts.sizes)[-1]:
             self.compact()
 
+    def settle(self, n_sweeps: int) -> None:
+        """Sweep the rows, and then redraw all that is left."""
+        for _ in range(n_sweeps):
+            self.sweep()
+        self.draw_hypers()
+        self.draw_concentration()
+
     def score(self, rows: Ints) -> Floats:
         """The log-density of each of some rows that the view does not hold."""
         return self.visit(rows, rows, SCORE) - math.log(self.n_rows + self.concentration)
@@ -209,9 +216,13 @@ class View:
         new.sizes[: len(slots)] = old.sizes[slots]
         self.counts, self._weights = new, None
 
+    @property
+    def _strongest(self) -> float:
+        return priors.strongest(self.n_rows, is_alone=not self.concentration)
+
     def _grid_evidence(self) -> tuple[Floats, Floats, Floats]:
         counts, columns = self.counts, self.columns
-        grids, grid = priors.symbol_grids(self.n_rows, columns.n_symbols), priors.point_grid(self.n_rows)
+        grids, grid = priors.symbol_grids(self._strongest, columns.n_symbols), priors.point_grid(self._strongest)
         of_symbols, of_points = np.empty_like(grids), np.empty((len(columns.with_points), grid.shape[1]))
         scratch = np.empty(len(counts.sizes), np.float32)
         symbol_evidence(counts.tallies, counts.starts, columns.shares, scratch, grids, of_symbols)
@@ -235,11 +246,10 @@ class View:
         rng, hypers = self.chain.rng, self.hypers.copy()
         grids, of_symbols, of_points = self._grid_evidence()
         hypers[self.columns.with_symbols, 0] = grids[np.arange(len(grids)), priors.draw_index(of_symbols, rng)]
-        hypers[self.columns.with_points, 1:] = priors.point_grid(self.n_rows).T[priors.draw_index(of_points, rng)]
+        hypers[self.columns.with_points, 1:] = priors.point_grid(self._strongest).T[priors.draw_index(of_points, rng)]
         self.hypers = hypers if movable is None else np.where(movable[self.variables, None], hypers, self.hypers)
         self._weights = None
 
     def draw_concentration(self) -> None:
         if self.concentration:
-            grid = priors.concentration_grid(self.n_rows)
-            self.concentration = priors.draw_concentration(self.n_rows, self.n_clusters, grid, self.chain.rng)
+            self.concentration = priors.draw_concentration(self.n_rows, self.n_clusters, self.chain.rng)

@@ -1,0 +1,145 @@
+"""What a link changes in one model's answers: densities, the masses of ranges, and draws."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from scipy import special
+
+from bayesloom.engine.arrays import Floats, Ints
+from bayesloom.engine.crosscat.emission import Emission
+from bayesloom.engine.crosscat.link_kernels import Joint, condition
+from bayesloom.engine.crosscat.linking import Link
+from bayesloom.engine.lanes import DOUBLES
+from bayesloom.engine.protocol import Event
+
+# Two or more ranges on linked numbers have no closed form. Their mass is integrated over this many
+# quasi-random paths, and a draw within them is picked from among this many.
+_PATHS = 512
+_CANDIDATES = 64
+_PATHS_AT_ONCE = 1 << 17
+_IRRATIONALS = np.sqrt([2, 3, 5, 7, 11, 13, 17, 19, 23, 29, 31, 37, 41, 43, 47, 53])
+
+
+class Linked:
+    def __init__(self, link: Link, emissions: Sequence[Emission], offsets: Ints, width: int) -> None:
+        """The view has `width` components, which start at `offsets` among those of each variable's emission."""
+        self.variables: list[int] = link.variables.tolist()
+        self._emissions = emissions
+        self._offsets = offsets
+        d, n_clusters = len(emissions), len(link.covariances)
+        means, deviations, roundings = (
+            np.zeros((d, width + DOUBLES)),
+            np.ones((d, width + DOUBLES)),
+            np.zeros((d, width + DOUBLES)),
+        )
+        for member, (emission, offset) in enumerate(zip(emissions, offsets, strict=True)):
+            means[member, :width] = emission.means[offset : offset + width]
+            deviations[member, :width] = emission.deviations[offset : offset + width]
+            roundings[member, :width] = emission.roundings[offset : offset + width]
+        # No number is pinned down more finely than it is rounded, or its masses would not sum to one.
+        scales = np.sqrt(np.maximum(1 - roundings[:, :n_clusters] ** 2 / 4, 0) / link.covariances.diagonal(0, 1, 2).T)
+        # A new cluster is left uncorrelated, as a home for rows that break the pattern.
+        correlations = np.zeros((d, d, width + DOUBLES))
+        correlations[:, :, :n_clusters] = link.covariances.transpose(1, 2, 0) * scales * scales[:, None]
+        correlations[range(d), range(d)] = 1
+        self._joint = Joint(means, deviations, correlations, roundings**2 / 12)
+
+    def _points(self, points: Mapping[int, Floats], n_rows: int) -> Floats:
+        gathered = np.full((n_rows, len(self.variables)), np.nan)
+        for member, variable in enumerate(self.variables):
+            gathered[:, member] = points.get(variable, np.nan)
+        return gathered
+
+    def _members(self, variables: Sequence[int]) -> Ints:
+        return np.array([self.variables.index(variable) for variable in variables], np.intp)
+
+    def log_ratios(self, rows: Floats, points: Mapping[int, Floats], event: Event) -> Floats:
+        """(n_rows, width): the joint probability of each row's points and the event, over that without the link."""
+        ranged = [variable for variable in self.variables if variable in event]
+        gathered = self._points(points, len(rows))
+        if not ranged:
+            return condition(self._joint, gathered, self._members([])).log_ratios
+        n_paths, width = _PATHS if len(ranged) > 1 else 1, self._joint.means.shape[1] - DOUBLES
+        lattice = ((np.arange(n_paths) + 0.5) * _IRRATIONALS[: 2 * len(ranged), None]) % 1
+        lattice[1] = (np.arange(n_paths) + 0.5) / n_paths
+        distinct, inverse = np.unique(
+            np.nan_to_num(np.hstack([gathered, np.isnan(rows[:, ranged])]), nan=np.inf), axis=0, return_inverse=True
+        )
+        parts = []
+        for chunk in np.array_split(distinct, len(distinct) * width * n_paths // _PATHS_AT_ONCE + 1):
+            given, is_open = (
+                np.where(np.isinf(chunk), np.nan, chunk)[:, : len(self.variables)],
+                chunk[:, len(self.variables) :] > 0,
+            )
+            log_ratios, means, covariances = condition(self._joint, given, self._members(ranged))
+            _, log_masses = self._walk(
+                ranged,
+                event,
+                np.arange(width)[:, None],
+                means[..., None],
+                covariances[..., None],
+                is_open.T[..., None, None],
+                lattice,
+            )
+            for variable, member, is_blank in zip(ranged, self._members(ranged), is_open.T, strict=True):
+                unlinked = self._emissions[member].log_mass(event[variable])[self._offsets[member] :][:width]
+                log_ratios -= np.maximum(unlinked, -1e6) * is_blank[:, None]
+            parts.append(log_ratios + special.logsumexp(log_masses, axis=-1) - np.log(n_paths))
+        return np.concatenate(parts)[inverse.ravel()]
+
+    def predict(self, points: Mapping[int, Floats], n_rows: int, target: int) -> tuple[Floats, Floats]:
+        """The target's mean and deviation in each component given each row's points, both (n_rows, width)."""
+        wanted = self._members([target])
+        _, means, variances = condition(self._joint, self._points(points, n_rows), wanted)
+        centres, deviations = (part[wanted[0], :-DOUBLES] for part in self._joint[:2])
+        return centres + deviations * means[0], deviations * np.sqrt(variances[0, 0])
+
+    def sample(
+        self, clusters: Ints, rows: Floats, points: Mapping[int, Floats], event: Event, rng: np.random.Generator
+    ) -> dict[int, Floats]:
+        """Draw every linked variable in these clusters, given one row and its points for each draw."""
+        order = sorted(self.variables, key=lambda variable: variable not in event)
+        n_candidates = _CANDIDATES if sum(variable in event for variable in order) > 1 else 1
+        gathered, drawn = self._points(points, len(rows)), np.empty((len(order), len(rows)))
+        for part in np.array_split(np.arange(len(rows)), len(rows) * n_candidates * 16 // _PATHS_AT_ONCE + 1):
+            _, means, covariances = condition(self._joint, gathered[part], self._members(order), clusters[part])
+            uniforms = rng.uniform(1e-12, 1, (2 * len(order), len(part), n_candidates))
+            is_open = np.isnan(rows[part][:, order]).T[..., None]
+            values, log_masses = self._walk(
+                order, event, clusters[part, None], means[..., None], covariances[..., None], is_open, uniforms
+            )
+            picks = (log_masses + rng.gumbel(size=uniforms.shape[1:])).argmax(1)
+            drawn[:, part] = np.array(values)[:, np.arange(len(part)), picks]
+        return dict(zip(order, drawn, strict=True))
+
+    def _walk(
+        self,
+        variables: Sequence[int],
+        event: Event,
+        clusters: Ints,
+        means: Floats,
+        covariances: Floats,
+        is_open: np.ndarray,
+        uniforms: Floats,
+    ) -> tuple[list[Floats], Floats]:
+        """Draw the variables in turn, each within its range and given those before (Geweke, Hajivassiliou and Keane).
+
+        Returns the values, and the log of the product of the ranges' masses along the way. Axes after
+        those over variables broadcast. Where `is_open` is false, the variable is given and is passed over.
+        """
+        values, log_masses = [], np.zeros(1)
+        for step, member in enumerate(self._members(variables)):
+            centres, deviations = self._joint.means[member, clusters], self._joint.deviations[member, clusters]
+            spread = np.sqrt(np.maximum(covariances[0, 0], 1e-12))
+            drawn, normals, log_mass = self._emissions[member].draw(
+                clusters + self._offsets[member],
+                centres + deviations * means[0],
+                deviations * spread,
+                event.get(variables[step]),
+                uniforms[2 * step : 2 * step + 2],
+            )
+            values.append(drawn)
+            log_masses = log_masses + np.where(is_open[step], log_mass, 0)
+            slopes = covariances[0, 1:] / spread * is_open[step]
+            means, covariances = means[1:] + slopes * normals, covariances[1:, 1:] - slopes * slopes[:, None]
+        return values, log_masses

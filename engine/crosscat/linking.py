@@ -1,0 +1,121 @@
+"""Finding the numbers that are still correlated within a view's clusters, and estimating their covariance.
+
+Clusters alone can follow a tight linear relation only as a staircase. So once rows have their
+clusters, such numbers are *linked*: in each cluster they get one joint Gaussian.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from bayesloom.engine.arrays import Floats, Ints
+from bayesloom.engine.crosscat.link_kernels import Joint, condition
+from bayesloom.engine.crosscat.priors import predictive_gaussians
+from bayesloom.engine.crosscat.view import View
+from bayesloom.engine.lanes import DOUBLES
+
+# Conditioning costs the cube of this.
+_MOST_LINKED = 8
+_MOST_ROWS = 4000
+# Nats a row below which a correlation is not worth slower queries.
+_LEAST_GAIN = 0.005
+_EM_STEPS = 6
+# The rows that the view's pooled covariance counts for in each cluster's, per variable.
+_POOLED_ROWS = 6
+
+
+class Link(NamedTuple):
+    variables: Ints
+    # (n_clusters, d, d): of the residuals from each variable's own Gaussian in the cluster.
+    covariances: Floats
+
+
+def find_links(view: View) -> list[Link]:
+    """The view's clusters must be numbered with no gaps."""
+    variables, residuals, clusters = _residuals(view, _MOST_ROWS)
+    return [
+        Link(variables[group], _covariances(residuals[:, group], clusters, view.n_clusters))
+        for group in _groups(_pair_gains(residuals, clusters))
+    ]
+
+
+def link_gain(view: View) -> float:
+    """Roughly the nats a row that links would add to the view's score."""
+    _, residuals, clusters = _residuals(view, _MOST_ROWS // 4)
+    total = 0.0
+    for group in _groups(_pair_gains(residuals, clusters)):
+        [pooled] = _covariances(residuals[:, group], np.zeros_like(clusters), 1)
+        information = (np.log(pooled.diagonal()).sum() - np.linalg.slogdet(pooled)[1]) / 2
+        total += information * np.mean(~np.isnan(residuals[:, group])) ** 2 - len(group) ** 2 / 2 / len(clusters)
+    return total
+
+
+def _residuals(view: View, n_rows: int) -> tuple[Ints, Floats, Ints]:
+    """The linkable variables, how far some rows lie from the rest of their cluster in each, and their clusters."""
+    cells, positions = view.chain.cells, view.columns.with_points
+    is_linkable = cells.is_linkable[view.variables[positions]]
+    variables, clusters = view.variables[positions[is_linkable]], view.clusters[:n_rows]
+    moments, hypers = view.counts.moments[:, is_linkable], view.hypers[positions[is_linkable]]
+    means, deviations = predictive_gaussians(moments, hypers)
+    counts = moments[..., 0]
+    scales = (
+        np.where(counts > 1, (counts + hypers[:, 1]) / np.maximum(counts + hypers[:, 1] - 1, 1), np.nan) / deviations
+    )
+    points = cells.points[view.rows[:n_rows]][:, cells.point_slot[variables]]
+    return variables, (points - means[clusters]) * scales[clusters], clusters
+
+
+def _pair_gains(residuals: Floats, clusters: Ints) -> Floats:
+    """The nats a row that correlating each pair gains, or 0 where chance would explain it."""
+    n_rows, d = residuals.shape
+    if d < 2:
+        return np.zeros((d, d))
+    order = np.argsort(clusters, kind="stable")
+    pooled, by_cluster, n_terms = np.zeros((3, d, d)), np.zeros((d, d)), np.zeros((d, d))
+    for part in np.split(residuals[order], np.flatnonzero(np.diff(clusters[order])) + 1):
+        present, part = 1.0 * ~np.isnan(part), np.nan_to_num(part)
+        sums = np.array([present.T @ present, part.T @ part, (part * part).T @ present])
+        pooled += sums
+        # Slopes may differ in sign from cluster to cluster, as they do round a curve.
+        if len(part) >= 10:
+            by_cluster += _gains(sums) * (sums[0] >= 10)
+            n_terms += sums[0] >= 10
+    gains = np.maximum(_gains(pooled), by_cluster - n_terms - 2 * np.sqrt(n_terms))
+    np.fill_diagonal(gains, 0)
+    return np.where(gains > max(5 + 2 * np.log(d), _LEAST_GAIN * n_rows), gains / n_rows, 0)
+
+
+def _gains(sums: Floats) -> Floats:
+    counts, products, squares = sums
+    explained = np.minimum(products**2 / np.maximum(squares * squares.T, 1e-300), 0.9999)
+    return np.asarray(-0.5 * np.maximum(counts - 3, 0) * np.log1p(-explained))
+
+
+def _groups(gains: Floats) -> list[Ints]:
+    """Join the pairs that gain most first, as far as the limit on a group allows."""
+    group_of, sizes = np.arange(len(gains)), [1] * len(gains)
+    pairs = np.argwhere(np.triu(gains) > 0)
+    for first, second in pairs[np.argsort(-gains[pairs[:, 0], pairs[:, 1]], kind="stable")].tolist():
+        kept, joined = group_of[first], group_of[second]
+        if kept != joined and sizes[kept] + sizes[joined] <= _MOST_LINKED:
+            group_of[group_of == joined] = kept
+            sizes[kept], sizes[joined] = sizes[kept] + sizes[joined], 0
+    return [np.flatnonzero(group_of == group) for group, size in enumerate(sizes) if size > 1]
+
+
+def _covariances(residuals: Floats, clusters: Ints, n_clusters: int) -> Floats:
+    """EM over the blanks, with each cluster's estimate drawn towards the pooled one."""
+    is_seen = ~np.isnan(residuals).all(1)
+    residuals, clusters = residuals[is_seen], clusters[is_seen]
+    d, width, is_blank = residuals.shape[1], n_clusters + DOUBLES, np.isnan(residuals).T
+    identity, sizes = np.eye(d)[:, :, None], np.bincount(clusters, minlength=width)
+    joint = Joint(np.zeros((d, width)), np.ones((d, width)), np.repeat(identity, width, axis=2), np.zeros((d, width)))
+    slots = (np.arange(d * d)[:, None] * width + clusters).ravel()
+    for _ in range(_EM_STEPS if is_blank.any() else 1):
+        given = condition(joint, residuals, np.arange(d), clusters)
+        filled = np.where(is_blank, given.means, residuals.T)
+        products = filled * filled[:, None] + given.covariances * (is_blank & is_blank[:, None])
+        scatter = np.bincount(slots, products.ravel(), d * d * width).reshape(d, d, width)
+        pooled = (scatter.sum(2, keepdims=True) + identity) / (len(clusters) + 1)
+        joint.covariances[:] = (scatter + _POOLED_ROWS * d * pooled) / (sizes + _POOLED_ROWS * d)
+    return joint.covariances[:, :, :n_clusters].transpose(2, 0, 1)

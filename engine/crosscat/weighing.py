@@ -1,0 +1,84 @@
+"""Weighing rows against the components of an ensemble: the step that every query starts with."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from bayesloom.engine.arrays import Floats, Ints
+from bayesloom.engine.crosscat.components import Components
+from bayesloom.engine.crosscat.emission import Evidence
+from bayesloom.engine.crosscat.query_kernels import NEVER, Terms, weigh_rows
+from bayesloom.engine.protocol import Event
+
+
+class Weighed(NamedTuple):
+    # (n_rows, n_models): the log-density of each row and the event.
+    totals: Floats
+    # Each row's posterior over the components of the views weighed, if any were wanted.
+    posterior: Floats
+    # Where each view starts in `posterior`, or -1.
+    starts: Ints
+    # The rows' values on the warped line, for each variable that has any.
+    points: dict[int, Floats]
+
+
+def weigh(parts: Components, rows: Floats, event: Event, wanted: Ints | None = None, only: bool = False) -> Weighed:
+    """Weigh rows in every view that they or the event touch and in the sorted views `wanted`, or `only` in those."""
+    n_rows, observed = len(rows), np.flatnonzero(~np.isnan(rows).all(0)).tolist()
+    evidence = [parts.emission(variable).evidence(rows[:, variable]) for variable in observed]
+    points = {variable: factor.linked_points for variable, factor in zip(observed, evidence, strict=True)}
+    shared = np.zeros(n_rows) + sum(factor.shared for factor in evidence)
+    for variable, region in event.items():
+        values = rows[:, variable]
+        factor = parts.emission(variable).event_evidence(region, n_rows)
+        # A cell that has a value simply is or is not in the region.
+        is_inside = ((values >= region[:, :1]) & (values <= region[:, 1:])).any(0)
+        shared[~np.isnan(values) & ~is_inside] = -np.inf
+        evidence.append(factor._replace(codes=factor.codes * np.isnan(values)))
+
+    mentioned = np.array([*observed, *event], np.intp)
+    views = np.unique(parts.view_of[mentioned]) if wanted is None else wanted
+    if wanted is not None and not only:
+        views = np.union1d(parts.view_of[mentioned], wanted)
+    terms = _terms(parts, mentioned, evidence, views)
+    starts = np.full(len(parts.widths), -1)
+    starts[views] = terms.bounds[:-1]
+
+    links = [(view, linked) for view, linked in parts.links_among(mentioned) if starts[view] >= 0]
+    adjustments = np.zeros((n_rows if links else 0, terms.bounds[-1]))
+    for view, linked in links:
+        adjustments[:, starts[view] : starts[view] + parts.widths[view]] += linked.log_ratios(rows, points, event)
+
+    totals, posterior = (
+        np.zeros((n_rows, len(parts.models))),
+        np.empty((1 if wanted is None else n_rows, terms.bounds[-1])),
+    )
+    weigh_rows(
+        terms,
+        np.array([factor.codes for factor in evidence], np.int32).reshape(len(evidence), n_rows),
+        np.array([factor.points for factor in evidence], np.float64).reshape(len(evidence), n_rows),
+        adjustments,
+        totals,
+        posterior,
+    )
+    return Weighed(np.where(totals > NEVER / 2, totals + shared[:, None], -np.inf), posterior, starts, points)
+
+
+def _terms(parts: Components, mentioned: Ints, evidence: list[Evidence], views: Ints) -> Terms:
+    term_views, is_weighed = parts.view_of[mentioned].ravel(), np.zeros(len(parts.widths), bool)
+    is_weighed[views] = True
+    order = np.argsort(term_views, kind="stable")
+    order = order[is_weighed[term_views[order]]]
+    slots = order // len(parts.models)
+    table_starts = np.cumsum([0, *(factor.table.size for factor in evidence)])
+    return Terms(
+        parts.owners[views],
+        parts.starts[views],
+        np.append(np.searchsorted(term_views[order], views), len(order)).astype(np.uint32),
+        np.concatenate([[0], np.cumsum(parts.widths[views])]),
+        parts.log_weights,
+        slots.astype(np.uint32),
+        table_starts[slots] + parts.offsets[mentioned].ravel()[order],
+        np.array([factor.table.shape[1] for factor in evidence], np.intp)[slots],
+        np.concatenate([[], *(factor.table.ravel() for factor in evidence)]),
+    )
