@@ -9,11 +9,12 @@ from typing import Self
 import duckdb
 import pandas as pd
 
-from bayesloom.engine.bql import commands, queries  # noqa: F401 - importing them registers their statements.
+from bayesloom.engine.bql import commands, forms  # noqa: F401 - importing them registers their statements.
 from bayesloom.engine.bql.parameters import Parameters
 from bayesloom.engine.bql.rendering import plain_message
 from bayesloom.engine.bql.statement import Statement
 from bayesloom.engine.errors import Error
+from bayesloom.engine.inference.diagnostics import Diagnostics, diagnose
 from bayesloom.engine.inference.progress import Watch, watched
 from bayesloom.engine.jobs import Job
 from bayesloom.engine.workspace import Workspace
@@ -66,6 +67,13 @@ class Connection:
             finally:
                 self._watches.remove(watch)
             yield result
+
+    def diagnostics(self, generator: str) -> Diagnostics:
+        """A generator's `traces`, a summary of its `models`, their `agreement`, and `advice` if more would help."""
+        workspace = self.workspace
+        found = workspace.catalog.generator(str(generator))
+        numbers = workspace.ready(found, None)
+        return diagnose(workspace.ensemble(workspace.catalog.population_of(found), found, numbers), numbers)
 
     def interrupt(self) -> None:
         """Stop the running query, from another thread. An analysis goes on; its job has `cancel`."""

@@ -1,7 +1,8 @@
 """The errors that a user can cause."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from typing import Self
 
 
@@ -26,6 +27,17 @@ class Error(Exception):
         return f"{self.message}\n\n{_point_at(self.source, self.offset)}"
 
 
+@contextmanager
+def located(offset: int | None) -> Iterator[None]:
+    """Point an error raised in this block at `offset`, unless it has a place of its own."""
+    try:
+        yield
+    except Error as error:
+        if error.offset is None and error.source is None:
+            error.offset = offset
+        raise
+
+
 def _point_at(source: str, offset: int, reach: int = 70) -> str:
     line_start = source.rfind("\n", 0, offset) + 1
     start = max(line_start, offset - reach)
@@ -35,12 +47,12 @@ def _point_at(source: str, offset: int, reach: int = 70) -> str:
     return f"{margin}{line}\n{' ' * (len(margin) + offset - start)}^"
 
 
-def suggest(name: object, known: Iterable[object]) -> str:
-    """A sentence naming the known names nearest to `name`, or else the first few."""
+def suggest(name: object, known: Iterable[object], are_all: bool = True) -> str:
+    """A sentence naming the known names nearest to `name`, or else the first few, if those are all that there are."""
     spellings = {str(candidate).lower(): str(candidate) for candidate in known}
     if nearest := difflib.get_close_matches(str(name).lower(), spellings, n=3):
         return f" Did you mean {' or '.join(repr(spellings[match]) for match in nearest)}?"
-    if not spellings:
+    if not spellings or not are_all:
         return ""
     listed = ", ".join(map(repr, list(spellings.values())[:8]))
     return f" Choose from {listed}{', ...' if len(spellings) > 8 else '.'}"

@@ -1,22 +1,32 @@
 """CrossCat on DataFrames, with no database."""
 
-from collections.abc import Collection, Hashable, Mapping
+from collections.abc import Collection, Mapping, Sequence
+from functools import cached_property
+from numbers import Integral, Real
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
-from bayesloom.engine.arrays import Arrays, Floats
-from bayesloom.engine.errors import Error, unknown
+from bayesloom.engine.arrays import Floats
+from bayesloom.engine.errors import Error
 from bayesloom.engine.families import FAMILIES
+from bayesloom.engine.inference import comparison, densities, regression, similarity
+from bayesloom.engine.inference.conditions import as_rows, select
+from bayesloom.engine.inference.consensus import consensus_clusters, consensus_views
+from bayesloom.engine.inference.correlation import correlate
 from bayesloom.engine.inference.dependence import dependence_probability
-from bayesloom.engine.inference.prediction import predict
-from bayesloom.engine.jobs import Job, Task
-from bayesloom.engine.protocol import Dataset, Ensemble, Plan
+from bayesloom.engine.inference.diagnostics import Diagnostics, diagnose
+from bayesloom.engine.inference.explanation import explain
+from bayesloom.engine.inference.information import DEFAULT_DRAWS, Information
+from bayesloom.engine.inference.prediction import Prediction, predict_cells, tolerance_of
+from bayesloom.engine.inference.schema import Schema, filled
+from bayesloom.engine.limits import MAX_FITTED_ROWS, MAX_MODELS, require_at_most, require_memory
+from bayesloom.engine.protocol import Ensemble
 from bayesloom.engine.threads import count_threads
-from bayesloom.engine.variables.guess import IGNORE, guess_stattype
-from bayesloom.engine.variables.stattypes import describe
-from bayesloom.engine.variables.variable import Variable
+
+# Maps a column to a value, to a list of values, or to a range: `slice(low, high)` or a `pd.Interval`.
+Given = Mapping[Any, Any] | None
 
 
 class CrossCat:
@@ -24,6 +34,9 @@ class CrossCat:
 
     `stattypes` maps columns to stattypes, or to "ignore"; the others are guessed. `max_seconds` sizes
     the whole fit. In the columns of `informative_blanks`, being blank is itself modelled.
+
+    After `fit`, `stattypes_` has each modelled column's stattype, and `ignored_` the reason why each
+    other column was set aside. A frame given to a later method may lack columns, which count as blank.
     """
 
     def __init__(
@@ -31,7 +44,7 @@ class CrossCat:
         n_models: int = 16,
         stattypes: Mapping[Any, str] | None = None,
         max_seconds: float | None = None,
-        random_state: int | None = None,
+        random_state: int | np.random.Generator | None = None,
         n_jobs: int | None = None,
         informative_blanks: Collection[Any] = (),
     ) -> None:
@@ -41,89 +54,221 @@ class CrossCat:
         self.random_state = random_state
         self.n_jobs = n_jobs
         self.informative_blanks = informative_blanks
-        self._fitted: Ensemble | None = None
+        self._fitted: Schema | None = None
 
     def fit(self, frame: pd.DataFrame) -> Self:
-        if not isinstance(self.n_models, int | np.integer) or self.n_models < 1:
-            raise Error(f"n_models must be a positive whole number; it is {self.n_models!r}.")
-        variables = self._describe(frame)
-        seed = int(np.random.default_rng(self.random_state).integers(2**63))
-        dataset = Dataset(
-            variables,
-            lambda j: variables[j].encode(frame.iloc[:, variables[j].key]),
-            np.arange(1, len(frame) + 1),
+        _check_whole("n_models", self.n_models, 1, MAX_MODELS)
+        if not (self.max_seconds is None or (isinstance(self.max_seconds, Real) and 0 < self.max_seconds < np.inf)):
+            raise Error(f"max_seconds must be a positive number, or None; it is {self.max_seconds!r}.")
+        if not isinstance(self.stattypes, Mapping | None):
+            raise Error("stattypes must be a dict from columns to stattypes, such as {'age': 'numerical'}.")
+        if not pd.api.types.is_list_like(self.informative_blanks):
+            raise Error(f"informative_blanks must be a list of columns; it is {self.informative_blanks!r}.")
+        seed, n_threads = int(_generator(self.random_state).integers(2**63)), count_threads(self.n_jobs)
+        schema = Schema(frame, self.stattypes or {}, list(self.informative_blanks))
+        require_at_most(len(frame), MAX_FITTED_ROWS, "The DataFrame has {} rows", "Fit a sample of it.")
+        models = comparison.fit(
+            FAMILIES["crosscat"], schema.dataset, {}, self.n_models, seed, n_threads, self.max_seconds
         )
-        family, models = FAMILIES["crosscat"], dict[int, Arrays]()
-        Job(
-            lambda: family.learner(dataset, {}, seed),
-            [Task(number, lambda: None, (seed, number)) for number in range(self.n_models)],
-            Plan(iterations=1, seconds=self.max_seconds),
-            lambda number, arrays, iterations: models.update({number: arrays}),
-            count_threads(self.n_jobs),
-        ).wait()
-        self._variables, self._rng = variables, np.random.default_rng(seed)
-        self._columns = frame.columns[[variable.key for variable in variables]]
-        self._fitted = family.load([models[number] for number in sorted(models)], variables)
-        self.stattypes_ = dict(zip(self._columns, (variable.stattype for variable in variables), strict=True))
+
+        vars(self).pop("_ensemble", None)
+        self._fitted, self._models, self._seed, self._rng = schema, models, seed, np.random.default_rng(seed)
+        self.stattypes_ = {label: v.stattype for label, v in zip(schema.labels, schema.variables, strict=True)}
+        self.ignored_ = schema.ignored
         return self
 
-    def _describe(self, frame: pd.DataFrame) -> list[Variable]:
-        if frame.columns.has_duplicates:
-            raise Error(f"More than one column is named {frame.columns[frame.columns.duplicated()][0]!r}. Rename one.")
-        if frame.empty:
-            raise Error("The DataFrame is empty, so there is nothing to model.")
-        stattypes = self.stattypes or {}
-        for name in (*stattypes, *self.informative_blanks):
-            if name not in frame.columns:
-                raise unknown("column", name, frame.columns)
-        variables = []
-        for key, (name, column) in enumerate(frame.items()):
-            stattype = stattypes.get(name) or guess_stattype(str(name), column).stattype
-            if stattype.lower() != IGNORE:
-                variables.append(describe(str(name), stattype, column, key, name in self.informative_blanks))
-        if not variables:
-            raise Error("Every column is constant, empty, a key or ignored. Name some in `stattypes` to model them.")
-        return variables
-
     @property
-    def _ensemble(self) -> Ensemble:
+    def _schema(self) -> Schema:
         if self._fitted is None:
             raise Error("This CrossCat has not been fitted. Call fit(frame) first.")
         return self._fitted
 
-    def _encode(self, frame: pd.DataFrame) -> Floats:
-        """Columns that the frame lacks count as blank."""
-        rows = np.full((len(self._variables), len(frame)), np.nan)
-        for values, name, variable in zip(rows, self._columns, self._variables, strict=True):
-            if name in frame.columns:
-                values[:] = variable.encode(frame[name])
-        return rows.T
+    @cached_property
+    def _ensemble(self) -> Ensemble:
+        variables = self._schema.variables
+        return FAMILIES["crosscat"].load(self._models, variables)
 
-    def log_probability(self, frame: pd.DataFrame) -> Floats:
-        """Each row's log-density, in nats. Blanks are summed out."""
-        return self._ensemble.log_probability(self._encode(frame))
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_ensemble"}
 
-    def sample(self, n: int, given: Mapping[Hashable, Any] | None = None) -> pd.DataFrame:
-        """Draw `n` independent rows, given the values of some columns."""
-        ensemble = self._ensemble
-        for name in given or {}:
-            if name not in self._columns:
-                raise unknown("modelled column", name, self._columns)
-        drawn = ensemble.sample(n, self._rng, self._encode(pd.DataFrame([given or {}], index=[0])))
-        columns = [variable.decode(values) for variable, values in zip(self._variables, drawn.T, strict=True)]
-        return pd.concat(columns, axis=1).set_axis(self._columns, axis=1)
+    def __repr__(self) -> str:
+        if self._fitted is None:
+            return f"CrossCat(n_models={self.n_models!r}), not fitted"
+        shape = f"{len(self._fitted.index):,} rows and {len(self._fitted.labels):,} columns"
+        notes = "".join(f"\n  {label!r} is set aside: {reason}" for label, reason in self.ignored_.items())
+        return f"CrossCat(n_models={len(self._models)}), fitted to {shape}{notes}"
 
-    def impute(self, frame: pd.DataFrame) -> pd.DataFrame:
-        """A copy of the frame with each blank filled: a label's mode, or a number's median."""
-        ensemble, rows, filled = self._ensemble, self._encode(frame), frame.copy()
-        for target, (name, variable) in enumerate(zip(self._columns, self._variables, strict=True)):
-            if name in frame.columns and len(blanks := np.flatnonzero(frame[name].isna())):
-                values = variable.decode(predict(ensemble, rows[blanks], target, variable).values)
-                column = filled[name].array.copy()
-                column[blanks] = values.array
-                filled[name] = pd.Series(column, frame.index, column.dtype)
-        return filled
+    def log_probability(self, frame: pd.DataFrame, columns: Any = None) -> Floats:
+        """Each row's log-density, in nats; or that of some `columns`, given the rest. Blanks are summed out."""
+        cells, chosen = self._schema.cells(frame), self._schema.positions(columns)
+        targets = {j: values for j, values in cells.items() if j in chosen}
+        given = {j: values for j, values in cells.items() if j not in chosen}
+        return densities.log_density(self._ensemble, len(self._schema.variables), targets, given, {})
+
+    def probability(self, event: Given, given: Given = None) -> float:
+        """The chance that a new row has these values, or lies in these ranges."""
+        schema = self._schema
+        wanted = [(1, schema.conditions(event, as_event=True)[1])]
+        return float(
+            densities.event_probability(self._ensemble, schema.variables, wanted, *schema.conditions(given))[0]
+        )
+
+    def surprisal(self, frame: pd.DataFrame, columns: Any = None) -> pd.DataFrame:
+        """For each cell, minus its log-density given the rest of its row; NaN for a blank."""
+        schema, cells = self._schema, self._schema.cells(frame)
+        chosen, values = [j for j in schema.positions(columns) if j in cells], []
+        for target in chosen:
+            rest = {j: column for j, column in cells.items() if j != target}
+            logs = densities.log_density(self._ensemble, len(schema.variables), {target: cells[target]}, rest, {})
+            values.append(np.where(np.isnan(cells[target]), np.nan, -logs))
+        return pd.DataFrame(np.reshape(values, (len(chosen), len(frame))).T, frame.index, schema.labels[chosen])
+
+    def sample(
+        self, n: int, given: Given = None, columns: Any = None, random_state: int | np.random.Generator | None = None
+    ) -> pd.DataFrame:
+        """Draw `n` independent rows of the modelled columns. Each call goes on from the last, unless it has a seed."""
+        schema, targets = self._schema, self._schema.positions(columns)
+        _check_whole("n", n, 0, 2**62)
+        require_memory(24 * int(n) * len(targets), f"Drawing {n:,} rows", "Ask for fewer.")
+        rng = self._rng if random_state is None else _generator(random_state)
+        drawn = densities.simulate(self._ensemble, len(schema.variables), n, targets, *schema.conditions(given), rng)
+        return schema.decoded(drawn, targets)
+
+    def predict(self, frame: pd.DataFrame, column: Any, interval: float | None = None) -> pd.DataFrame:
+        """Each row's `value` and `confidence` for one column, from its other cells; `low` and `high` if asked."""
+        target = self._schema.position(column)
+        variable = self._schema.variables[target]
+        if interval is not None and variable.labels is not None:
+            raise Error(f"{column!r} has labels, so it has no interval.")
+        prediction = self._predict(self._schema.cells(frame), target, True, interval)
+        table = {"value": variable.decode(prediction.values), "confidence": prediction.confidence}
+        if interval is not None:
+            table |= {"low": variable.decode(prediction.low), "high": variable.decode(prediction.high)}
+        return pd.DataFrame(table).set_axis(frame.index)
+
+    def _predict(self, cells: Any, target: int, needs_confidence: bool, interval: float | None = None) -> Prediction:
+        tolerance = tolerance_of(self._schema.dataset, target) if needs_confidence else 0.0
+        return predict_cells(self._ensemble, self._schema.variables, cells, target, tolerance, interval)
+
+    def impute(self, frame: pd.DataFrame, confidence: float = 0.0) -> pd.DataFrame:
+        """A copy of the frame with a label's mode, or a number's median, in each blank where it is confident enough."""
+        if not isinstance(confidence, Real) or np.isnan(confidence):
+            raise Error(f"confidence must be a number; it is {confidence!r}.")
+        schema, cells, result = self._schema, self._schema.cells(frame), frame.copy()
+        for target, place in schema.places(frame).items():
+            if len(blanks := np.flatnonzero((column := frame.iloc[:, place]).isna())):
+                prediction = self._predict(select(cells, blanks), target, confidence > 0)
+                is_kept = (prediction.confidence >= confidence) & ~np.isnan(prediction.values)
+                values = schema.variables[target].decode(prediction.values[is_kept])
+                result.isetitem(place, filled(column, blanks[is_kept], values))
+        return result
+
+    def explain(self, row: "Mapping[Any, Any] | pd.Series[Any]", column: Any) -> pd.DataFrame:
+        """What each of a row's other cells does to the prediction of `column`, or would do if it were filled."""
+        if not isinstance(row, Mapping | pd.Series):
+            raise Error(f"A row must be a dict or a Series, such as frame.iloc[0]; this is a {type(row).__name__}.")
+        schema, target = self._schema, self._schema.position(column)
+        [encoded] = as_rows(schema.cells(pd.Series(row, dtype=object).to_frame().T), len(schema.variables))
+        table = explain(self._ensemble, schema.variables, encoded, target, np.random.default_rng(self._seed))
+        return table.drop(columns="name").set_axis(schema.labels.delete(target)[table.index])
 
     def dependence(self) -> pd.DataFrame:
         """For each pair of columns, the share of models in which they depend on each other."""
-        return pd.DataFrame(dependence_probability(self._ensemble), self._columns, self._columns)
+        return self._schema.square(dependence_probability(self._ensemble), self._schema.positions(None))
+
+    def correlation(self, columns: Any = None, p_values: bool = False) -> pd.DataFrame:
+        """For each pair, from the data alone: r squared, Cramér's V or the ANOVA R squared; or their tests."""
+        chosen = self._schema.positions(columns)
+        found = correlate(self._schema.dataset, np.repeat(chosen, len(chosen)), np.tile(chosen, len(chosen)))
+        return self._schema.square(found.p_value if p_values else found.strength, chosen)
+
+    def _information(self, given: Given, n_samples: int) -> Information:
+        _check_whole("n_samples", n_samples, 1, 10**9)
+        cells, event = self._schema.conditions(given)
+        rng = np.random.default_rng(self._seed)
+        return Information(self._ensemble, self._schema.variables, rng, int(n_samples), cells, event)
+
+    def mutual_information(self, left: Any, right: Any, given: Given = None, n_samples: int = DEFAULT_DRAWS) -> float:
+        """In nats, between two columns or two lists of columns."""
+        return self._information(given, n_samples).between(*map(self._schema.positions, (left, right)))
+
+    def pairwise_information(
+        self, columns: Any = None, given: Given = None, n_samples: int = DEFAULT_DRAWS
+    ) -> pd.DataFrame:
+        """The mutual information of each pair of columns, with each column's entropy on the diagonal."""
+        chosen, information = self._schema.positions(columns), self._information(given, n_samples)
+        return self._schema.square(
+            information.pairwise(np.repeat(chosen, len(chosen)), np.tile(chosen, len(chosen))), chosen
+        )
+
+    def entropy(self, columns: Any, given: Given = None, n_samples: int = DEFAULT_DRAWS) -> float:
+        """In nats, of a column or of a list of columns together."""
+        return self.mutual_information(columns, columns, given, n_samples)
+
+    def regress(
+        self, column: Any, predictors: Any = None, n_samples: int = regression.DEFAULT_ROWS
+    ) -> "pd.Series[Any]":
+        """Least-squares coefficients on simulated rows; the default predictors are all other columns."""
+        _check_whole("n_samples", n_samples, 1, 10**9)
+        schema, target, rng = self._schema, self._schema.position(column), np.random.default_rng(self._seed)
+        others = [j for j in schema.positions(predictors) if predictors is not None or j != target]
+        table = regression.regress(self._ensemble, schema.variables, target, others, n_samples, rng)
+        return table.set_index("variable")["coefficient"]
+
+    def similarity(self, row: Any, context: Any = None) -> "pd.Series[Any]":
+        """For each fitted row, the share of models that cluster it with the row of that index label.
+
+        That is in the view of the column `context`, or averaged over all views.
+        """
+        schema = self._schema
+        other, position = schema.rowids([row])[:1], None if context is None else schema.position(context)
+        shares = similarity.similarity(self._ensemble, schema.dataset.rowids, other, position)
+        return pd.Series(shares, schema.index, name="similarity")
+
+    def relevance(self, context: Any, rows: Any = None, hypothetical: Sequence[Given] = ()) -> "pd.Series[Any]":
+        """For each fitted row, the share of models that cluster it with all of some rows, real or imagined."""
+        schema, n_variables = self._schema, len(self._schema.variables)
+        existing, imagined = schema.rowids([] if rows is None else rows), []
+        for cells, event in map(
+            schema.conditions, [hypothetical] if isinstance(hypothetical, Mapping) else hypothetical
+        ):
+            if event:
+                raise Error("A hypothetical row has one value for a column, and no range or list.")
+            imagined.append(as_rows(cells, n_variables)[0])
+        if not len(existing) and not imagined:
+            raise Error("Give some rows, by index label, or some hypothetical rows, as dicts.")
+        others, rng = np.reshape(imagined, (-1, n_variables)), np.random.default_rng(self._seed)
+        shares = similarity.relevance(
+            self._ensemble, schema.dataset.rowids, existing, others, schema.position(context), rng
+        )
+        return pd.Series(shares, schema.index, name="relevance")
+
+    def clusters(self, context: Any) -> pd.DataFrame:
+        """Each fitted row's `cluster` in the view of a column, as agreed across the models, and its `confidence`."""
+        schema = self._schema
+        groups, confidence = consensus_clusters(self._ensemble, schema.dataset.rowids, schema.position(context))
+        return pd.DataFrame({"cluster": groups.astype(np.int64), "confidence": confidence}, schema.index)
+
+    def views(self) -> pd.DataFrame:
+        """Each column's `view`, as agreed across the models, and its `confidence`."""
+        groups, confidence = consensus_views(self._ensemble)
+        return pd.DataFrame({"view": groups.astype(np.int64), "confidence": confidence}, self._schema.labels)
+
+    def diagnostics(self) -> Diagnostics:
+        """The models' `traces`, a summary of the `models`, their `agreement`, and `advice` if more would help."""
+        return diagnose(self._ensemble)
+
+
+def _check_whole(name: str, value: Any, least: int, most: int) -> None:
+    if not isinstance(value, Integral) or isinstance(value, bool) or not least <= int(value) <= most:
+        limit = f"from {least} to {most:,}" if most < 2**62 else f"of {least} or more"
+        raise Error(f"{name} must be a whole number {limit}; it is {value!r}.")
+
+
+def _generator(random_state: Any) -> np.random.Generator:
+    try:
+        return np.random.default_rng(random_state)
+    except (TypeError, ValueError):
+        raise Error(
+            f"random_state must be a whole number, a NumPy Generator or None; it is {random_state!r}."
+        ) from None

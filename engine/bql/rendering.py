@@ -15,6 +15,7 @@ from lark import Token
 from bayesloom.engine.bql.parameters import Binding
 from bayesloom.engine.bql.syntax import Data, Items, leaves, offset_of
 from bayesloom.engine.errors import Error, suggest
+from bayesloom.engine.store.tables import ROWID
 
 _OPERATORS = "+-*/<>=~!@#%^&|`:"
 _EXCERPT = re.compile(r"\s*\nLINE (\d+): .*", re.DOTALL)
@@ -44,8 +45,8 @@ def plain_message(error: Exception) -> str:
     message = _OURS.sub("", _EXCERPT.sub("", str(error))).strip()
     if missing := _NO_COLUMN.search(message):
         candidates = re.findall(r'"([^"]+)"', message.partition("Candidate bindings")[2])
-        known = [name.rpartition(".")[2] for name in candidates if not name.endswith("_rowid_")]
-        return f"There is no column named {missing[1]!r}.{suggest(missing[1], known)}"
+        known = [name.rpartition(".")[2] for name in candidates if not name.endswith(ROWID)]
+        return f"There is no column named {missing[1]!r}.{suggest(missing[1], known, are_all=False)}"
     return message[:1].upper() + message[1:]
 
 

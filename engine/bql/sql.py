@@ -10,6 +10,7 @@ from lark import Token
 
 from bayesloom.engine.bql import rowids
 from bayesloom.engine.bql.syntax import (
+    Column,
     Compiled,
     Cursor,
     Data,
@@ -18,10 +19,14 @@ from bayesloom.engine.bql.syntax import (
     Items,
     is_keyword,
     is_name,
+    joined,
+    leaves,
     names_in,
     offset_of,
     spelling,
     spellings,
+    split,
+    tokens_of,
 )
 from bayesloom.engine.bql.tokens import unquote
 from bayesloom.engine.errors import Error
@@ -174,7 +179,19 @@ class Compiler:
             raise Error("A NATURAL JOIN would match the rowids too. Use JOIN ... USING.", offset_of(*items))
         if hidden and words[0] == "FROM" and "SELECT" not in words:
             items = ["SELECT", *rowids.hide_from_stars([Token("SYMBOL", "*", offset_of(*items))], hidden), *items]
-        return self.expression(rowids.hide_from_stars(items, hidden))
+        return self._name_columns(self.expression(rowids.hide_from_stars(items, hidden)))
+
+    def _name_columns(self, items: Items) -> Items:
+        """DuckDB names a column after its SQL. Where some of that is ours, name it after the user's text."""
+        cursor = Cursor(items)
+        cursor.until({"SELECT"})
+        cursor.accept("SELECT DISTINCT ON (", "SELECT DISTINCT", "SELECT")
+        head, columns = items[: cursor.position], split(cursor.until({"FROM", *TAIL_WORDS}), ",")
+        for typed in columns:
+            is_ours = any(not isinstance(leaf, Token) or leaf.type == "PARAMETER" for leaf in leaves(typed))
+            if is_ours and tokens_of(typed) and not (column := Column.read(typed)).alias and not column.is_many:
+                typed.append(f"AS {quote(self.statement.text(typed))}")
+        return [*head, *joined(",", columns), *cursor.rest()]
 
     def _name_tables(
         self,
@@ -220,15 +237,16 @@ class Compiler:
         wanted = {spelt for qualifier, spelt in mentioned if qualifier in (None, key) and follows_from}
 
         relation: Items
-        if (frame := self.frame_named(name)) is not None:
+        if table := unquote(name).lower() not in self.defined and tables.find(unquote(name)):
+            self.statement.tables_read.append(table)
+            if not (names := [spelt for spelt in rowids.free_spellings(tables.columns(table)) if spelt in wanted]):
+                return typed
+            relation = rowids.with_rowids([tables.stored(table)], names)
+        elif (frame := self.frame_named(name)) is not None:
             relation = [Data(frame)]
             if names := [spelt for spelt in rowids.free_spellings(map(str, frame.columns)) if spelt in wanted]:
-                relation = rowids.with_rowids(
-                    [f"(SELECT *, row_number() OVER () AS {ROWID} FROM", *relation, ")"], names
-                )
-        elif wanted and unquote(name).lower() not in self.defined and (table := tables.find(unquote(name))):
-            names = [spelt for spelt in rowids.free_spellings(tables.columns(table)) if spelt in wanted]
-            relation = rowids.with_rowids([tables.stored(table)], names)
+                numbered: Items = [f"(SELECT *, row_number() OVER () AS {ROWID} FROM", *relation, ")"]
+                relation = rowids.with_rowids(numbered, names)
         else:
             return typed
         if names:

@@ -1,9 +1,10 @@
 """Running one statement of a script."""
 
 import bisect
+import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from typing import Any
 
 import duckdb
@@ -17,15 +18,19 @@ from bayesloom.engine.bql.rendering import Sql, render
 from bayesloom.engine.bql.rowids import respell_rowids
 from bayesloom.engine.bql.script import Step, split_script
 from bayesloom.engine.bql.sql import QUERY_WORDS, Compiler
-from bayesloom.engine.bql.syntax import Data, Items, leaves, nest, offset_of, spellings
+from bayesloom.engine.bql.syntax import Data, Items, leaves, nest, offset_of, spellings, tokens_of
 from bayesloom.engine.bql.tokens import unquote
 from bayesloom.engine.errors import Error
+from bayesloom.engine.limits import MAX_STATEMENT_LENGTH, require_at_most
+from bayesloom.engine.store.frames import to_arrow
 from bayesloom.engine.workspace import Workspace
 
 # SQL of our own, a node of a command's tree, or some of the user's tokens.
 Piece = str | Node | Sequence[Token]
 
 _RETURN_TABLES = {*QUERY_WORDS, "(", "CALL", "EXECUTE", "EXPLAIN", "PRAGMA"}
+# Straight after the brackets that end a WITH clause.
+_EDITS = re.compile(r"\( (INSERT (INTO|OR)|DELETE FROM|MERGE INTO|UPDATE .*\bSET) ")
 
 
 class Statement:
@@ -40,6 +45,9 @@ class Statement:
         self.plain_sql = plain_sql
         # How often the connection has drawn from each random stream.
         self.draws = draws
+        # The tables that the running query reads, whose DataFrames' dtypes its result should have.
+        self.tables_read: list[str] = []
+        require_at_most(len(source), MAX_STATEMENT_LENGTH, "The text has {} characters", "Pass data as a DataFrame.")
         self.steps = split_script(source)
         self._tokens = [token for step in self.steps for token in step.tokens]
         self.bindings = bind(self._tokens, parameters)
@@ -56,21 +64,28 @@ class Statement:
         return DOT_COMMANDS[name].run(DotCall(self, offset, options, words, step.tokens))
 
     def run(self, tokens: Sequence[Token]) -> object:
-        from bayesloom.engine.bql.commands import COMMANDS  # They import this module.
+        # The commands import this module.
+        from bayesloom.engine.bql.commands import COMMANDS
+        from bayesloom.engine.bql.commands.rows import edit_rows
 
-        if (tree := self._commands.get(tokens[0].start_pos)) is None:
-            return self.run_query(tokens)
-        return COMMANDS[tree.data](self, *tree.children)
+        if (tree := self._commands.get(tokens[0].start_pos)) is not None:
+            return COMMANDS[tree.data](self, *tree.children)
+        if tokens[0].upper() == "WITH" and _EDITS.search(" ".join(word or "_" for word in spellings(nest(tokens)))):
+            return edit_rows(self, tokens)
+        return self.run_query(tokens)
 
     def run_query(self, *pieces: Piece) -> pd.DataFrame | None:
         """Run a query, or any statement of DuckDB's own."""
-        items = self._compile(pieces)
+        self.tables_read.clear()
+        items, database, tables = self._compile(pieces), self.workspace.database, self.workspace.tables
         match list(leaves(items)):
             case ["FROM", Data(table=pd.DataFrame() as frame)]:
-                return frame
+                return tables.restore(frame, self.tables_read)
         with self.prepared(items) as sql:
-            result = self.workspace.database.sql.execute(sql.text, sql.parameters)
-            return result.df() if sql.text.split(None, 1)[0].upper() in _RETURN_TABLES else None
+            if sql.text.split(None, 1)[0].upper() in _RETURN_TABLES:
+                return tables.restore(database.sql.execute(sql.text, sql.parameters).df(), self.tables_read)
+            database.write(sql.text, sql.parameters, frames=sql.tables)
+        return None
 
     @contextmanager
     def compiled(self, *pieces: Piece, rowid_of: str | None = None) -> Iterator[Sql]:
@@ -97,22 +112,16 @@ class Statement:
     @contextmanager
     def prepared(self, items: Items) -> Iterator[Sql]:
         """Hold the database, with the tables that compiled items need, and explain DuckDB's errors."""
-        sql, database = render(items, self.bindings), self.workspace.database
-        with database.lock, ExitStack() as cleanup:
-            try:
-                for name, table in sql.tables.items():
-                    database.sql.register(name, table)
-                    cleanup.callback(self._unregister, name)
-                yield sql
-            except duckdb.Error as error:
-                raise sql.explain(error) from error
-
-    def _unregister(self, name: str) -> None:
+        sql = render(items, self.bindings)
+        sql.tables = {
+            name: to_arrow(table).table if isinstance(table, pd.DataFrame) else table
+            for name, table in sql.tables.items()
+        }
         try:
-            self.workspace.database.sql.unregister(name)
-        except duckdb.Error:
-            # The transaction has failed, and its rollback will remove the table.
-            return
+            with self.workspace.database.registered(**sql.tables):
+                yield sql
+        except duckdb.Error as error:
+            raise sql.explain(error) from error
 
     def tokens(self, node: Node | Sequence[Token]) -> Sequence[Token]:
         """All that a node spans; its tree leaves out keywords and brackets."""
@@ -123,6 +132,11 @@ class Statement:
             for offset in (node.meta.start_pos, node.meta.end_pos)
         )
         return self._tokens[first:last]
+
+    def text(self, items: Items) -> str:
+        """As it was typed, on one line."""
+        tokens = tokens_of(items)
+        return " ".join(self.source[tokens[0].start_pos : tokens[-1].end_pos].split())
 
     def frame(self, name: str) -> pd.DataFrame | None:
         """The Python DataFrame of that name, if there is one."""

@@ -5,17 +5,39 @@ ends and the other begins depends on lookahead and on the query's context, which
 cannot express, so queries are read by descent.
 """
 
+import itertools
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeGuard
+from typing import Any, NamedTuple, TypeGuard
 
 from lark import Token
 
 from bayesloom.engine.bql.tokens import unquote
 from bayesloom.engine.errors import Error
+from bayesloom.engine.limits import MAX_NESTING
 
 BRACKETS = {"(": ")", "[": "]", "{": "}"}
-_DEEPEST = 60
+# Words that end an expression, and words after which it must go on. Any other last name is an alias.
+_ENDINGS = {"END", "FALSE", "ISNULL", "NOTNULL", "NULL", "PRECISION", "TRUE"}
+_OPERATORS = {
+    "AND",
+    "AS",
+    "COLLATE",
+    "ESCAPE",
+    "EXCLUDE",
+    "FROM",
+    "GLOB",
+    "ILIKE",
+    "IN",
+    "IS",
+    "LIKE",
+    "NOT",
+    "OR",
+    "OVER",
+    "TIME",
+    "TO",
+    "ZONE",
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,8 +78,8 @@ def nest(tokens: Iterable[Token | str]) -> list[Item]:
         if not isinstance(token, Token) or token.type != "SYMBOL" or token not in "()[]{}":
             levels[-1].append(token)
         elif token in BRACKETS:
-            if len(opened) == _DEEPEST:
-                raise Error(f"Brackets may be nested only {_DEEPEST} deep.", token.start_pos)
+            if len(opened) == MAX_NESTING:
+                raise Error(f"Brackets may be nested only {MAX_NESTING} deep.", token.start_pos)
             opened.append(token)
             levels.append([])
         elif opened and BRACKETS[opened[-1]] == token:
@@ -128,6 +150,43 @@ def split(items: Items, *separators: str) -> list[list[Item]]:
 
 def joined(separator: str, parts: Iterable[Items]) -> list[Item]:
     return [item for part in parts for item in (separator, *part)][1:]
+
+
+class Column(NamedTuple):
+    """One entry of a list of columns."""
+
+    items: Items
+    alias: Token | None = None
+
+    @classmethod
+    def read(cls, items: Items) -> "Column":
+        """Take the alias off `x AS a`, `x a` or `a: x`."""
+        words = spellings(items)
+        if len(items) > 2 and is_name(first := items[0]) and words[1] == ":":
+            return cls(items[2:], first)
+        if len(items) > 2 and words[-2] == "AS" and isinstance(last := items[-1], Token):
+            return cls(items[:-2], last)
+        if len(items) > 1 and is_name(last := items[-1]) and words[-1] not in _ENDINGS:
+            is_operator = getattr(items[-2], "type", "") == "SYMBOL" or words[-2] in _OPERATORS
+            if not is_operator and "INTERVAL" not in words[-3:]:
+                return cls(items[:-1], last)
+        return cls(items)
+
+    @property
+    def is_bare(self) -> bool:
+        """Whether it is just a name, qualified or not."""
+        return (
+            all(map(is_name, self.items[::2]))
+            and set(spellings(self.items[1::2])) <= {"."}
+            and len(self.items) % 2 == 1
+        )
+
+    @property
+    def is_many(self) -> bool:
+        """Whether it stands for several columns."""
+        words = spellings(self.items)
+        is_star = words[:1] == ["*"] or (".", "*") in itertools.pairwise(words)
+        return is_star or ("COLUMNS", "(") in itertools.pairwise(spellings(tokens_of(self.items)))
 
 
 class Cursor:

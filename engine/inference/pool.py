@@ -1,11 +1,13 @@
 """A weighted average of ensembles, which is an ensemble again."""
 
 from collections.abc import Sequence
+from typing import cast
 
 import numpy as np
 
 from bayesloom.engine.arrays import Floats, Ints
 from bayesloom.engine.errors import Error
+from bayesloom.engine.inference.densities import IMPOSSIBLE
 from bayesloom.engine.protocol import Density, Ensemble, Event, Marginals
 
 
@@ -20,7 +22,7 @@ def draw_members(log_likelihoods: Floats, weights: Floats, n_draws: int, rng: np
     """Draw by weight times likelihood, from one row of `log_likelihoods` for all draws or from one for each."""
     best = log_likelihoods.max(1, keepdims=True)
     if np.isneginf(best).any():
-        raise Error("The conditions are impossible: the models give them probability zero.")
+        raise Error(IMPOSSIBLE)
     cumulative = np.cumsum(weights * np.exp(log_likelihoods - best), axis=1)
     thresholds = rng.random(n_draws) * cumulative[:, -1]
     if len(cumulative) == 1:
@@ -74,6 +76,21 @@ class Pool:
 
     def predict_numbers(self, rows: Floats, target: int) -> Marginals:
         return _PooledMarginals([member.predict_numbers(rows, target) for member in self._members], self._shares)
+
+
+class Alone(Pool):
+    """One model, standing as an ensemble."""
+
+    def __init__(self, model: Density) -> None:
+        super().__init__([cast(Ensemble, model)])
+
+    @property
+    def models(self) -> Sequence[Density]:
+        return self._members
+
+    @property
+    def weights(self) -> Floats:
+        return self._shares
 
 
 class _PooledMarginals:

@@ -1,11 +1,17 @@
 """What belongs in a cell, given the rest of its row."""
 
+from collections.abc import Sequence
+from numbers import Real
 from typing import NamedTuple
 
 import numpy as np
 
 from bayesloom.engine.arrays import Floats
-from bayesloom.engine.protocol import Density
+from bayesloom.engine.errors import Error
+from bayesloom.engine.inference.conditions import Cells, as_rows, count_rows, select
+from bayesloom.engine.inference.densities import rows_at_once
+from bayesloom.engine.inference.progress import slices
+from bayesloom.engine.protocol import Dataset, Density
 from bayesloom.engine.variables.variable import BLANK, Variable
 
 _CHUNK = 2048
@@ -33,8 +39,36 @@ def predict(
 
     Where blanks are informative and one is more likely than not, the prediction is a blank.
     """
-    chunks = np.array_split(rows, len(rows) // _CHUNK + 1)
-    return Prediction(*np.hstack([_predict(density, chunk, target, variable, tolerance, interval) for chunk in chunks]))
+    if interval is not None and not (isinstance(interval, Real) and 0 < interval < 1):
+        raise Error(f"An interval's probability must lie between 0 and 1; it is {interval!r}.")
+    result = np.empty((4, len(rows)))
+    for part in slices(len(rows), _CHUNK) if len(rows) else ():
+        result[:, part] = _predict(density, rows[part], target, variable, tolerance, interval)
+    return Prediction(*result)
+
+
+def predict_cells(
+    density: Density,
+    variables: Sequence[Variable],
+    cells: Cells,
+    target: int,
+    tolerance: float = 0.0,
+    interval: float | None = None,
+) -> Prediction:
+    """`predict`, for more rows than should be laid out side by side at once."""
+    parts = [
+        predict(density, as_rows(select(cells, part), len(variables)), target, variables[target], tolerance, interval)
+        for part in slices(count_rows(cells), rows_at_once(len(variables)))
+    ]
+    return Prediction(*np.hstack(parts))
+
+
+def tolerance_of(dataset: Dataset, target: int) -> float:
+    """How near to a predicted number counts as right: a quarter of its column's standard deviation."""
+    if dataset.variables[target].labels is not None:
+        return 0.0
+    column = dataset.column(target)
+    return float(values.std() / 4) if len(values := column[np.isfinite(column)]) else 0.0
 
 
 def _predict(

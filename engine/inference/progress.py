@@ -25,12 +25,13 @@ class Watch:
     reported: float | None = None
     due: float = field(default_factory=lambda: time.monotonic() + _QUIET_SECONDS)
 
-    def enter(self, start: float, width: float) -> None:
+    def reach(self, fraction: float) -> None:
+        """Note that this much of the innermost step is done."""
         if self.is_stopped:
             raise Error("The query was interrupted.")
-        self.start, self.width = start, width
         if time.monotonic() >= self.due:
-            self.due, self.reported = time.monotonic() + _SECONDS_BETWEEN_REPORTS, max(start, self.reported or 0.0)
+            self.due = time.monotonic() + _SECONDS_BETWEEN_REPORTS
+            self.reported = min(max(self.start + fraction * self.width, self.reported or 0.0), 0.999)
             self.report(self.reported)
 
 
@@ -56,9 +57,16 @@ def steps(work: Sequence[Step]) -> Iterator[Step]:
         return
     start, width = watch.start, watch.width
     for number, step in enumerate(work):
-        watch.enter(start + width * number / len(work), width / len(work))
+        watch.start, watch.width = start + width * number / len(work), width / len(work)
+        watch.reach(0.0)
         yield step
     watch.start, watch.width = start, width
+
+
+def report(fraction: float) -> None:
+    """For work that is not a loop: say how much of the current step is done."""
+    if (watch := _watch.get()) is not None:
+        watch.reach(fraction)
 
 
 def slices(n_rows: int, size: int) -> Iterator[slice]:

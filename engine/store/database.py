@@ -186,7 +186,7 @@ class Database:
         if self._connection is None:
             return
         try:
-            self.sql.execute("SELECT 1")
+            self.sql.execute("SELECT 1").fetchall()
             if not has_written:
                 return
         except duckdb.FatalException:

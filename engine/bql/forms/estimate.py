@@ -1,0 +1,77 @@
+"""ESTIMATE, over one row of constants, rows, variables, or pairs of either."""
+
+from dataclasses import replace
+
+from lark import Token
+
+from bayesloom.engine.bql import sources
+from bayesloom.engine.bql.scope import Scope
+from bayesloom.engine.bql.selection import Selection, named, read_columns
+from bayesloom.engine.bql.sources import Context, Listed, OtherRows, RowPairs, Rows, Source
+from bayesloom.engine.bql.sql import TAIL_WORDS, Compiler, form
+from bayesloom.engine.bql.subject import Subject
+from bayesloom.engine.bql.syntax import Cursor, Group, Items, is_name, names_in, offset_of, spelling, spellings
+from bayesloom.engine.bql.tokens import unquote
+from bayesloom.engine.errors import located
+from bayesloom.engine.store.frames import to_arrow
+from bayesloom.engine.store.tables import ROWID
+
+_VARIABLES = ("VARIABLES OF", "COLUMNS OF")
+
+
+@form("ESTIMATE")
+def estimate(compiler: Compiler, cursor: Cursor) -> Items:
+    listed, end = cursor.until({"FROM", "BY", "WITHIN"}), cursor.offset
+    scope = Scope(_read_source(compiler, cursor))
+    heading, columns = read_columns(scope, listed, end)
+    if leading := scope.source.leading:
+        columns = [items for items in columns if " ".join(spellings(items)).lower() not in ("*", *leading)]
+    default = "value" if leading and len(columns) == 1 else None
+    return Selection(scope, [named(scope, items, default) for items in columns], cursor.rest(), heading).compile()
+
+
+def _read_source(compiler: Compiler, cursor: Cursor) -> Source:
+    if cursor.expect("FROM", "BY", "WITHIN") != "FROM":
+        return Listed(Subject.read(compiler, cursor).read_models(cursor), Context.CONSTANT, {})
+    if cursor.accept(*_VARIABLES):
+        return sources.variables(Subject.read(compiler, cursor).read_models(cursor))
+    if not cursor.sees("PAIRWISE") or not is_name(cursor.peek(1)) or spelling(cursor.peek(1)) in TAIL_WORDS:
+        return read_rows(compiler, cursor)
+    cursor.take()
+    if not cursor.accept(*_VARIABLES, "VALUES OF"):
+        subject = Subject.read(compiler, cursor).read_models(cursor)
+        return RowPairs(subject, reads_cells=bool({"r0", "r1"} & names_in(cursor.items)))
+    subject, chosen = Subject.read(compiler, cursor), set[int]()
+    while cursor.accept("," if chosen else "FOR"):
+        names = compiler.column_names(cursor.group()) if cursor.sees("(") else [cursor.name("a variable")]
+        chosen.update(map(subject.position, names))
+    return sources.variable_pairs(subject.read_models(cursor), sorted(chosen) or range(len(subject.variables)))
+
+
+def read_rows(compiler: Compiler, cursor: Cursor) -> Rows:
+    """Read what follows FROM: a population, or other rows and then `BY population`."""
+    if not cursor.sees("(") and spelling(cursor.peek(3 if spelling(cursor.peek(1)) == "AS" else 1)) != "BY":
+        rows = Rows(Subject.read(compiler, cursor))
+        rows.alias = unquote(cursor.name()) if cursor.accept("AS") else rows.alias
+        rows.subject.read_models(cursor)
+        return rows
+    other = cursor.group() if cursor.sees("(") else cursor.name("a table")
+    alias = unquote(cursor.name()) if cursor.accept("AS") else None
+    cursor.expect("BY")
+    return read_other(Subject.read(compiler, cursor).read_models(cursor), other, alias)
+
+
+def read_other(subject: Subject, other: Group | Token, alias: str | None = None) -> OtherRows:
+    """The rows of a table, a view, a DataFrame or a query."""
+    compiler, tables, rowids = replace(subject.compiler, shares_tail=False), subject.workspace.tables, None
+    name = "" if isinstance(other, Group) else unquote(other)
+    with located(offset_of(other)):
+        if not isinstance(other, Group) and (frame := compiler.frame_named(other)) is not None:
+            table = to_arrow(frame).table
+        elif name.lower() not in compiler.defined and tables.find(name):
+            table = tables.read(name, list(tables.columns(name)))
+            table, rowids = table.drop_columns(ROWID), table[ROWID].to_numpy()
+            compiler.statement.tables_read.append(name)
+        else:
+            table = compiler.fetch(["SELECT * FROM", *compiler.expression([other])])
+        return OtherRows(subject, alias or name or subject.population.table, table, rowids)

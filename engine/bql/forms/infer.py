@@ -1,0 +1,95 @@
+"""INFER: filling blanks, and predicting cells."""
+
+from functools import partial
+from typing import Any
+
+import pandas as pd
+from lark import Token
+
+from bayesloom.engine.bql.expressions.densities import confident_values, predicted
+from bayesloom.engine.bql.forms.estimate import read_rows
+from bayesloom.engine.bql.reader import Reader
+from bayesloom.engine.bql.scope import Batch, Scope
+from bayesloom.engine.bql.selection import Selection, named, read_columns
+from bayesloom.engine.bql.sources import OtherRows
+from bayesloom.engine.bql.sql import TAIL_WORDS, Compiler, form
+from bayesloom.engine.bql.syntax import Column, Cursor, Items, is_name, names_in
+from bayesloom.engine.bql.tokens import unquote
+from bayesloom.engine.errors import Error
+from bayesloom.engine.store.database import quote
+
+_OPTIONS = ("AS", "CONFIDENCE", "INTERVAL", "USING")
+
+
+@form("INFER")
+def infer(compiler: Compiler, cursor: Cursor) -> Items:
+    opening = cursor.items[cursor.position - 1 : cursor.position]
+    is_explicit = not cursor.sees("EXPLICIT FROM", "EXPLICIT ,", "EXPLICIT AS") and bool(cursor.accept("EXPLICIT"))
+    listed = cursor.until({"FROM"} if is_explicit else {"FROM", "WITH", "USING"})
+    end, options = cursor.offset, cursor.until({"FROM"})
+    cursor.expect("FROM")
+    scope = Scope(read_rows(compiler, cursor), is_inferring=is_explicit)
+    (heading, columns), tail = read_columns(scope, listed, end), cursor.rest()
+    if is_explicit:
+        return Selection(
+            scope, [part for items in columns for part in _explicit(scope, items)], tail, heading
+        ).compile()
+
+    reader = Reader(scope, options)
+    least = reader.number(reader.term(), "The confidence") if reader.accept("WITH CONFIDENCE") else 0.0
+    reader.samples(0)
+    reader.finish("WITH CONFIDENCE", "USING", "FROM")
+    shown = [named(scope, items, keeps_spelling=True) for items in columns]
+    return Selection(scope, shown, tail, heading, _fillings(scope, shown, tail, least, opening)).compile()
+
+
+def _fillings(scope: Scope, columns: list[Column], tail: Items, least: float, opening: Items) -> dict[str, Items]:
+    """For each variable that the query shows, groups or sorts by, the SQL that fills its blanks."""
+    after_where = Cursor(tail)
+    after_where.until(TAIL_WORDS - {"WHERE"})
+    mentioned = names_in([*(item for column in columns for item in column.items), *after_where.rest()])
+    subject, source, fillings = scope.subject, scope.source, dict[str, Items]()
+    is_starred = any(column.is_many for column in columns)
+    for name in source.columns:
+        target = subject.positions.get(name.lower())
+        if target is not None and (name.lower() in mentioned or (is_starred and name not in source.hidden)):
+            filled = scope.ask(
+                opening, partial(confident_values, target=target, least=least, only_blanks=True), f" {name}"
+            )
+            cast = "" if isinstance(source, OtherRows) else subject.cast(target)
+            fillings[name] = [f"coalesce({quote(name)},", filled, f"{cast})"]
+    return fillings
+
+
+def _explicit(scope: Scope, items: Items) -> list[Column]:
+    """`PREDICT a [AS x] [CONFIDENCE k] [INTERVAL p]` is up to four columns. Anything else is one."""
+    reader, subject = Reader(scope, items), scope.subject
+    if not reader.accept("PREDICT") or not is_name(name := reader.peek()) or (reader.sees("AS") and len(items) == 3):
+        return [named(scope, items, keeps_spelling=True)]
+    target, confidence, interval = reader.variable(), None, None
+    if not reader.at_end and not reader.sees(*_OPTIONS):
+        return [named(scope, items)]
+    while option := reader.sees(*_OPTIONS):
+        if option == "USING":
+            reader.samples(0)
+        elif reader.accept("INTERVAL"):
+            if subject.variables[target].labels is not None:
+                raise Error(f"{subject.variables[target].name!r} has labels, so it has no interval.", reader.offset)
+            interval = reader.number(reader.term(), "An interval's probability")
+        elif reader.accept("AS"):
+            name = reader.name()
+        elif reader.accept("CONFIDENCE"):
+            confidence = reader.name("a name for the confidence")
+    reader.finish(*_OPTIONS, ",", "FROM")
+
+    def column(field: str, alias: str) -> Column:
+        def evaluate(batch: Batch) -> "pd.Series[Any]":
+            values = getattr(predicted(batch, target, interval), field)
+            return pd.Series(values) if field == "confidence" else subject.variables[target].decode(values)
+
+        cast = "" if field == "confidence" else subject.cast(target)
+        return Column([scope.ask(items, evaluate, f" ({field})"), cast], Token("QUOTED", quote(alias), name.start_pos))
+
+    columns = [column("values", unquote(name))]
+    columns += [column("confidence", unquote(confidence))] if confidence else []
+    return columns + [column(end, f"{unquote(name)}_{end}") for end in ("low", "high") if interval is not None]

@@ -1,0 +1,104 @@
+"""Queries whose result has a shape of its own: REGRESS, EXPLAIN PREDICTION and COMPARE GENERATORS."""
+
+import numpy as np
+import pandas as pd
+from lark import Token
+
+from bayesloom.engine.bql.forms.estimate import read_other
+from bayesloom.engine.bql.reader import Reader
+from bayesloom.engine.bql.scope import Scope
+from bayesloom.engine.bql.selection import Selection, matching_rowids
+from bayesloom.engine.bql.sources import Context, Listed, Rows, as_arrow
+from bayesloom.engine.bql.sql import Compiler, form
+from bayesloom.engine.bql.subject import Subject
+from bayesloom.engine.bql.syntax import Column, Cursor, Items
+from bayesloom.engine.bql.tokens import unquote
+from bayesloom.engine.errors import Error, located
+from bayesloom.engine.families import FAMILIES
+from bayesloom.engine.inference import comparison, regression
+from bayesloom.engine.inference.conditions import as_rows
+from bayesloom.engine.inference.explanation import explain
+from bayesloom.engine.inference.progress import steps
+
+
+def _read_request(compiler: Compiler, cursor: Cursor) -> Reader:
+    """A reader for what comes before `BY population`, which must be known first."""
+    request, end = cursor.until({"BY", "WITHIN"}), cursor.offset
+    cursor.expect("BY", "WITHIN")
+    subject = Subject.read(compiler, cursor).read_models(cursor)
+    return Reader(Scope(Listed(subject, Context.CONSTANT, {})), request, end)
+
+
+def _report(subject: Subject, table: pd.DataFrame, tail: Items) -> Items:
+    scope = Scope(Listed(subject, Context.CONSTANT, {str(name): as_arrow(values) for name, values in table.items()}))
+    return Selection(scope, [Column([Token("SYMBOL", "*", subject.offset)])], tail).compile()
+
+
+@form("REGRESS")
+def regress(compiler: Compiler, cursor: Cursor) -> Items:
+    reader = _read_request(compiler, cursor)
+    subject, offset, target = reader.subject, reader.offset, reader.variable()
+    reader.expect("GIVEN")
+    predictors = reader.variables() or [j for j in range(len(subject.variables)) if j != target]
+    n_rows = reader.samples(regression.DEFAULT_ROWS)
+    reader.finish("USING", "BY")
+    with located(offset):
+        table = regression.regress(
+            subject.ensemble, subject.variables, target, predictors, n_rows, subject.steady_rng()
+        )
+    return _report(subject, table, cursor.rest())
+
+
+@form("EXPLAIN PREDICTION")
+def explain_prediction(compiler: Compiler, cursor: Cursor) -> Items:
+    reader = _read_request(compiler, cursor)
+    reader.expect("OF")
+    subject, offset, target = reader.subject, reader.offset, reader.variable()
+    reader.expect("FOR")
+    rowid = matching_rowids(subject, reader.group())[:1]
+    reader.finish("BY")
+    [row] = as_rows(Rows(subject).cells(rowid, range(len(subject.variables))), len(subject.variables))
+    with located(offset):
+        table = explain(subject.ensemble, subject.variables, row, target, subject.steady_rng())
+    # The variables differ in type, so their values can share a column only as text.
+    table["value"] = pd.array([None if pd.isna(value) else str(value) for value in table["value"]], "string")
+    return _report(subject, table.astype({"prediction_without": "string"}), cursor.rest())
+
+
+@form("COMPARE GENERATORS")
+def compare_generators(compiler: Compiler, cursor: Cursor) -> Items:
+    workspace, names = compiler.statement.workspace, list[Token]()
+    while cursor.accept(",") if names else not cursor.sees("FOR"):
+        names.append(cursor.name("FOR or a generator"))
+    cursor.expect("FOR")
+    subject = Subject.read(compiler, cursor)
+    generators = [workspace.catalog.generator(unquote(name), name.start_pos) for name in names]
+    generators = generators or workspace.catalog.generators(subject.population)
+    with located(subject.offset):
+        for generator in generators or workspace.answering(subject.population):
+            workspace.answering(subject.population, generator)
+    other = read_other(subject, cursor.group() if cursor.sees("(") else cursor.name()) if cursor.accept("ON") else None
+
+    scores = []
+    for generator in steps(generators):
+        with located(subject.offset):
+            if other is None:
+                n_models = len(workspace.catalog.models(generator)) or 1
+                data, options = workspace.training_data(generator), generator.settings.options
+                training, tested = comparison.hold_out(data, subject.dataset.rowids, subject.steady_rng())
+                family = FAMILIES[generator.family]
+                models = comparison.fit(family, training, options, n_models, workspace.seed, workspace.n_threads)
+                fitted = family.load(models, training.variables)
+                cells = Rows(subject).cells(tested, range(len(subject.variables)))
+            else:
+                fitted = workspace.ensemble(subject.population, generator, None)
+                cells = other.cells(other.rowids, range(len(subject.variables)))
+        try:
+            scores.append(comparison.score(fitted, cells))
+        except Error as error:
+            workspace.on_note(f"Generator {generator.name!r} has no score. {error.message}")
+            scores.append(comparison.Score(np.nan, np.nan, 0))
+    table = pd.DataFrame(scores)
+    table.insert(0, "generator", [generator.name for generator in generators])
+    table.insert(1, "family", [generator.family for generator in generators])
+    return _report(subject, table.sort_values("log_density", ascending=False, kind="stable"), cursor.rest())

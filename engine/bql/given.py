@@ -1,0 +1,215 @@
+"""GIVEN clauses and events: values, ranges and sets of a population's variables."""
+
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import reduce
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from lark import Token
+
+from bayesloom.engine.arrays import Floats
+from bayesloom.engine.bql.reader import Reader
+from bayesloom.engine.bql.rowids import free_spellings
+from bayesloom.engine.bql.scope import Argument, Batch
+from bayesloom.engine.bql.sql import is_query
+from bayesloom.engine.bql.subject import Subject
+from bayesloom.engine.bql.syntax import Group, Items, is_name, names_in, split
+from bayesloom.engine.errors import Error, located
+from bayesloom.engine.inference.conditions import both, encode_given, region, select
+from bayesloom.engine.inference.progress import steps
+from bayesloom.engine.protocol import Event
+from bayesloom.engine.store.frames import as_series
+
+_RELATIONS = {
+    **dict.fromkeys(("= =", "="), "IN"),
+    **dict.fromkeys(("< >", "! ="), "NOT IN"),
+    "< =": "<=",
+    "> =": ">=",
+    "<": "<",
+    ">": ">",
+}
+_MOST_TERMS = 4096
+
+
+class Comparison(NamedTuple):
+    variable: int
+    # As `conditions.region` takes it.
+    relation: str
+    operands: tuple[Argument, ...]
+    offset: int | None
+
+
+# A sum of conjunctions, each added or subtracted.
+Formula = list[tuple[int, tuple[Comparison, ...]]]
+# A comparison's intervals for the entries at hand; None if a NULL leaves them open.
+Regions = Callable[[Comparison], Floats | None]
+
+
+@dataclass
+class Given:
+    subject: Subject
+    values: dict[int, Argument] = field(default_factory=dict)
+    ranges: list[Comparison] = field(default_factory=list)
+    # Variables named without a value; None for `*`.
+    bare: list[int] | None = field(default_factory=list)
+    # The row whose other cells are conditions too.
+    rowid: Argument | None = None
+
+    @classmethod
+    def read(cls, reader: Reader) -> "Given":
+        """Read `[GIVEN (condition, ...)]`."""
+        given = cls(reader.subject)
+        if reader.accept("GIVEN"):
+            if reader.accept("*"):
+                given.bare = None
+            else:
+                given.add(reader, reader.group())
+        return given
+
+    def add(self, reader: Reader, group: Group) -> None:
+        group = group.holding(self.subject.compiler.expand_columns(group.items, is_qualified=False))
+        for part in reader.parts(group, ",", "AND"):
+            if part.sees("("):
+                self.add(part, part.group())
+            elif part.accept("*"):
+                self.bare = None
+            elif is_name(name := part.peek()) and names_in([name]) <= {*free_spellings(self.subject.columns)}:
+                part.take()
+                part.expect("=")
+                self.rowid = part.argument(part.rest())
+            else:
+                self._add_condition(part)
+            part.finish(",", ")")
+
+    def _add_condition(self, part: Reader) -> None:
+        if len(split(part.items, "OR")) > 1:
+            raise Error("Conditions cannot be joined by OR. For several values of one variable, use IN.", part.offset)
+        offset, variable = part.offset, part.variable()
+        if not part.at_end and not part.accept("= =", "="):
+            self.ranges.append(_comparison(part, variable, offset))
+        elif variable in self.values or variable in (self.bare or ()):
+            raise Error(f"{self.subject.variables[variable].name!r} is given twice.", offset)
+        elif part.words[part.position - 1] == "=":
+            self.values[variable] = part.argument(part.rest())
+        elif self.bare is not None:
+            self.bare.append(variable)
+
+    @property
+    def named(self) -> set[int]:
+        return {*self.values, *(self.bare or ()), *(comparison.variable for comparison in self.ranges)}
+
+    def require_values(self, offset: int | None) -> None:
+        if self.bare != []:
+            raise Error("Each condition here needs a value, as in GIVEN (a = 1, b > 2).", offset)
+
+    def require_apart(self, targets: Collection[int], offset: int | None) -> None:
+        for variable in self.named & set(targets):
+            raise Error(f"{self.subject.variables[variable].name!r} cannot be both a target and a condition.", offset)
+
+    def cells(self, batch: Batch, targets: Collection[int]) -> dict[int, Floats]:
+        """The conditions that have values. The targets are not among those taken from a row."""
+        others = [j for j in range(len(self.subject.variables)) if j not in targets and j not in self.named]
+        cells = {} if self.rowid is None else self._row(batch, self.rowid, others)
+        for variable, argument in self.values.items():
+            with located(argument.offset):
+                described, is_typed = self.subject.variables[variable], argument.items is None
+                cells[variable] = encode_given(described, batch.values(argument), must_be_known=is_typed)
+        return cells
+
+    def _row(self, batch: Batch, rowid: Argument, variables: Sequence[int]) -> dict[int, Floats]:
+        """A rowid that the table lacks is a fresh row, which has no cells."""
+        wanted, dataset = batch.values(rowid).infer_objects(), self.subject.dataset
+        if not (pd.api.types.is_numeric_dtype(wanted) or wanted.isna().all()):
+            raise Error("A rowid must be a number.", rowid.offset)
+        numbers = wanted.to_numpy(np.float64, na_value=np.nan)
+        places = np.searchsorted(dataset.rowids, numbers).clip(max=len(dataset.rowids) - 1)
+        if not len(dataset.rowids):
+            return {}
+        return {j: np.where(dataset.rowids[places] == numbers, dataset.column(j)[places], np.nan) for j in variables}
+
+    def cases(
+        self, batch: Batch, cells: dict[int, Floats], also: Sequence[Comparison] = ()
+    ) -> Iterator[tuple[Any, dict[int, Floats], Event, Regions]]:
+        """For each set of entries with the same ranges: their places, cells and event, and a way to read `also`."""
+        operands = [operand for comparison in (*self.ranges, *also) for operand in comparison.operands]
+        varying = {operand: batch.values(operand) for operand in operands if operand.items is not None}
+        groups: list[Any] = [slice(None)]
+        if varying:
+            codes = pd.DataFrame(dict(enumerate(pd.factorize(values.astype(str))[0] for values in varying.values())))
+            groups = list(codes.groupby(list(codes.columns)).indices.values())
+        for places in steps(groups):
+
+            def regions(comparison: Comparison, places: Any = places) -> Floats | None:
+                values = [varying[o].iloc[places[0]] if o in varying else o.value for o in comparison.operands]
+                is_typed = comparison in self.ranges and not varying
+                with located(comparison.offset):
+                    return region(self.subject.variables[comparison.variable], comparison.relation, values, is_typed)
+
+            known = [{c.variable: found} for c in self.ranges if (found := regions(c)) is not None]
+            yield places, select(cells, places), reduce(both, known, dict[int, Floats]()), regions
+
+
+def _comparison(reader: Reader, variable: int, offset: int | None) -> Comparison:
+    """Read all that is left, which follows the variable's name."""
+    operands: Sequence[Argument]
+    if symbol := reader.accept(*_RELATIONS):
+        relation, operands = _RELATIONS[symbol], [reader.argument(reader.rest())]
+    elif relation := reader.accept("BETWEEN", "NOT BETWEEN"):
+        low = reader.argument(reader.until({"AND"}))
+        reader.expect("AND")
+        operands = [low, reader.argument(reader.rest())]
+    elif relation := reader.accept("IN", "NOT IN"):
+        operands = _members(reader)
+    elif relation := reader.accept("IS NULL", "IS NOT NULL"):
+        relation, operands = relation.removeprefix("IS "), []
+    else:
+        raise reader.expected("=", "<", ">", "BETWEEN", "IN")
+    reader.finish()
+    return Comparison(variable, relation, tuple(operands), offset)
+
+
+def _members(reader: Reader) -> list[Argument]:
+    """A list in brackets, a subquery, or a parameter that holds a list."""
+    offset, item = reader.offset, reader.peek()
+    if isinstance(item, Token) and item.type == "PARAMETER":
+        members = [reader.term()]
+    elif not isinstance(item, Group) or item.open == "{":
+        raise reader.expected("(")
+    elif is_query(item.items):
+        compiler = reader.subject.compiler
+        listed = as_series(compiler.fetch(["SELECT * FROM", *compiler.expression([reader.take()])])[0])
+        return [Argument(offset, value=value) for value in listed.tolist()]
+    else:
+        reader.take()
+        members = [part.argument(part.rest()) for part in reader.parts(item)]
+    if len(members) == 1 and isinstance(values := members[0].value, list):
+        return [Argument(offset, value=value) for value in values]
+    return members
+
+
+def read_event(reader: Reader, items: Items) -> Formula:
+    """By inclusion and exclusion: NOT a is 1 - a, and a OR b is a + b - ab."""
+    for separators in ((",",), ("OR",), ("AND",)):
+        if len(parts := split(items, *separators)) > 1:
+            formula, *others = (read_event(reader, part) for part in parts)
+            for other in others:
+                if len(formula) * len(other) > _MOST_TERMS:
+                    raise Error(
+                        "This event has too many ORs. For several values of one variable, use IN.", reader.start
+                    )
+                product = [(sign * other_sign, a + b) for sign, a in formula for other_sign, b in other]
+                formula = [*formula, *other, *_negated(product)] if separators == ("OR",) else product
+            return formula
+    part = Reader(reader.scope, items, reader.start)
+    if part.accept("NOT"):
+        return [(1, ()), *_negated(read_event(reader, part.rest()))]
+    if part.sees("(") and len(items) == 1:
+        return read_event(reader, part.group().items)
+    offset = part.offset
+    return [(1, (_comparison(part, part.variable(), offset),))]
+
+
+def _negated(formula: Formula) -> Formula:
+    return [(-sign, comparisons) for sign, comparisons in formula]

@@ -1,0 +1,166 @@
+"""Finding model expressions among SQL, and reading the parts that they have in common."""
+
+from collections.abc import Callable
+from decimal import Decimal
+
+from lark import Token
+
+from bayesloom.engine.bql.scope import Argument, Evaluate, Scope, has_answers
+from bayesloom.engine.bql.sources import Context
+from bayesloom.engine.bql.sql import is_query
+from bayesloom.engine.bql.syntax import Cursor, Group, Item, Items, is_name, names_in, offset_of, spelling, split
+from bayesloom.engine.errors import Error
+from bayesloom.engine.store.frames import as_series
+
+# By opening words, the function that reads the rest of an expression and says how to evaluate it.
+Expression = Callable[["Reader"], Evaluate]
+EXPRESSIONS: dict[str, Expression] = {}
+
+_CONTINUATIONS = ("OF", "TO", "WITH", "IN THE", "GIVEN", "USING")
+_LITERALS = {"NULL": None, "TRUE": True, "FALSE": False}
+_MOST_SAMPLES = 10**9
+
+
+def expression(*phrases: str) -> Callable[[Expression], Expression]:
+    """Register a model expression under the words that it can start with."""
+
+    def register(function: Expression) -> Expression:
+        EXPRESSIONS.update(dict.fromkeys(phrases, function))
+        return function
+
+    return register
+
+
+def opening(cursor: Cursor) -> str:
+    """The longest opening of a model expression that comes next."""
+    word = cursor.words[cursor.position]
+    phrases = [phrase for phrase in EXPRESSIONS if phrase.startswith(word)] if len(word) > 2 else []
+    return cursor.sees(*sorted(phrases, key=len, reverse=True))
+
+
+def extract(scope: Scope, items: Items) -> list[Item]:
+    """Replace each model expression by the column of its answers. Subqueries have scopes of their own."""
+    reader, extracted = Reader(scope, items), list[Item]()
+    while not reader.at_end:
+        start = reader.position
+        if (phrase := opening(reader)) and not reader.is_at_name(phrase):
+            reader.begin(phrase)
+            evaluate = EXPRESSIONS[phrase](reader)
+            extracted.append(scope.ask(items[start : reader.position], evaluate))
+        elif isinstance(item := reader.take(), Group) and not is_query(item.items):
+            extracted.append(item.holding(extract(scope, item.items)))
+        else:
+            extracted.append(item)
+    return extracted
+
+
+class Reader(Cursor):
+    """A cursor that knows the query's population and context."""
+
+    def __init__(self, scope: Scope, items: Items, end: int | None = None) -> None:
+        super().__init__(items, end)
+        self.scope, self.subject, self.context = scope, scope.subject, scope.source.context
+        # The opening words of the expression being read, and where they are.
+        self.phrase, self.start = "", self.offset
+
+    def begin(self, phrase: str) -> None:
+        self.phrase, self.start = phrase, self.offset
+        self.expect(phrase)
+
+    def is_at_name(self, phrase: str) -> bool:
+        """Whether a word that could open an expression is here the name of a column or of a function."""
+        if spelling(self.peek(-1)) in (".", "AS"):
+            return True
+        ahead = Cursor(self.items[self.position + 1 :][:2])
+        if " " in phrase or ahead.sees(*_CONTINUATIONS):
+            return False
+        if is_name(name := ahead.peek()) and names_in([name]) <= self.subject.positions.keys():
+            return False
+        return bool(ahead.sees("(", ".", ":")) or self.scope.has_column(phrase) or phrase.lower() in self.scope.aliases
+
+    def parts(self, group: Group, *separators: str) -> list["Reader"]:
+        """A reader for each of the things listed in brackets."""
+        return [Reader(self.scope, part, group.close.start_pos) for part in split(group.items, *separators or ",")]
+
+    def misplaced(self, form: str) -> Error:
+        return Error(f"In a query {self.context.value}, write {self.phrase} {form}".strip() + ".", self.start)
+
+    def require(self, *contexts: Context) -> None:
+        if self.context not in contexts:
+            allowed = " or ".join(context.value for context in contexts)
+            raise Error(f"{self.phrase} belongs in a query {allowed}.", self.start)
+
+    def variable(self) -> int:
+        if spelling(self.peek(1)) == "." and names_in([self.name()]) != {self.scope.source.alias.lower()}:
+            self.position -= 1
+            raise self.expected("a variable")
+        self.accept(".")
+        return self.subject.position(self.name("a variable"))
+
+    def variables(self) -> list[int] | None:
+        """One variable, or several in brackets; None for `*`."""
+        if not self.sees("("):
+            return None if self.accept("*") else [self.variable()]
+        group, listed = self.group(), list[int]()
+        if [spelling(item) for item in group.items] == ["*"]:
+            return None
+        for part in self.parts(group.holding(self.subject.compiler.expand_columns(group.items, is_qualified=False))):
+            offset = part.offset
+            if (variable := part.variable()) in listed:
+                raise Error(f"{self.subject.variables[variable].name!r} is listed twice.", offset)
+            part.finish(",", ")")
+            listed.append(variable)
+        return listed
+
+    def term(self) -> Argument:
+        """A value with no operator in it: a literal, a name, a call, or anything in brackets."""
+        start = self.position
+        self.accept("-", "+")
+        if (
+            self.at_end
+            or (isinstance(first := self.peek(), Token) and first.type == "SYMBOL")
+            or self.sees("GIVEN", "AS")
+        ):
+            raise self.expected("a value")
+        if is_name(self.take()) and (self.sees("(") or getattr(self.peek(), "type", "") == "STRING"):
+            self.take()
+        while self.accept(".", "::"):
+            self.name()
+            self.accept("(")
+        return self.argument(self.items[start : self.position])
+
+    def argument(self, items: Items) -> Argument:
+        """Any SQL expression. One that reads nothing of the current entry is evaluated now."""
+        if not items:
+            raise self.expected("a value")
+        compiler, offset = self.subject.compiler, offset_of(*items)
+        match items:
+            case [Token(type="NUMBER" | "STRING" | "PARAMETER") as literal]:
+                return Argument(offset, value=compiler.statement.value(literal))
+            case [word] if spelling(word) in _LITERALS:
+                return Argument(offset, value=_LITERALS[spelling(word)])
+        compiled = compiler.expression(extract(self.scope, items))
+        if has_answers(compiled) or names_in(items) & {column.lower() for column in self.scope.source.columns}:
+            return Argument(offset, compiled)
+        values = as_series(compiler.fetch(["SELECT (", *compiled, ")"])[0]).tolist()
+        if len(values) != 1:
+            raise Error("Expected a single value here.", offset)
+        return Argument(offset, value=values[0])
+
+    def number(self, argument: Argument, what: str) -> float:
+        if not isinstance(value := argument.value, int | float | Decimal) or isinstance(value, bool):
+            raise Error(f"{what} must be a number.", argument.offset)
+        return float(value)
+
+    def count(self, argument: Argument, what: str, least: int, most: int) -> int:
+        if not least <= (number := self.number(argument, what)) <= most or number % 1:
+            raise Error(f"{what} must be a whole number from {least} to {most:,}.", argument.offset)
+        return int(number)
+
+    def samples(self, default: int) -> int:
+        """Read `[USING n SAMPLES]`."""
+        if not self.accept("USING"):
+            return default
+        n_samples = self.count(self.term(), "The number of samples", 1, _MOST_SAMPLES)
+        self.expect("SAMPLES", "SAMPLE")
+        return n_samples

@@ -1,0 +1,137 @@
+"""The model expressions of one query, and their evaluation in bulk."""
+
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+import pandas as pd
+from lark import Token
+
+from bayesloom.engine.arrays import Floats, Ints
+from bayesloom.engine.bql.sources import Rows, Source, as_arrow
+from bayesloom.engine.bql.subject import Subject
+from bayesloom.engine.bql.syntax import Items, tokens_of
+from bayesloom.engine.bql.tokens import unquote
+from bayesloom.engine.errors import located
+from bayesloom.engine.inference.conditions import Cells
+from bayesloom.engine.inference.pool import Alone
+from bayesloom.engine.inference.progress import steps
+from bayesloom.engine.protocol import Ensemble
+from bayesloom.engine.store.database import quote
+from bayesloom.engine.store.frames import as_series
+
+T = TypeVar("T")
+
+# The type of the token that stands in for a model expression: the name of the column of its answers.
+ANSWER = "ANSWER"
+
+# Gives one value for each of a batch's entries, or one for them all.
+Evaluate = Callable[["Batch"], "Floats | pd.Series[Any]"]
+
+
+@dataclass(frozen=True, eq=False)
+class Argument:
+    """SQL inside a model expression."""
+
+    offset: int | None
+    # Compiled, if the value differs between entries; otherwise the value is known already.
+    items: Items | None = None
+    value: Any = None
+
+
+@dataclass(frozen=True, eq=False)
+class Batch:
+    """The entries of a source that the models are asked about."""
+
+    source: Source
+    keys: Ints
+    # Where the question is put to one model at a time.
+    model: Ensemble | None = None
+    answers: dict[str, Any] = field(default_factory=dict)
+    _shared: dict[Hashable, Any] = field(default_factory=dict)
+
+    @property
+    def ensemble(self) -> Ensemble:
+        return self.source.subject.ensemble if self.model is None else self.model
+
+    def cells(self, variables: Sequence[int]) -> Cells:
+        assert isinstance(self.source, Rows)
+        return self.source.cells(self.keys, variables)
+
+    def values(self, argument: Argument) -> "pd.Series[Any]":
+        """One for each entry, or one for them all."""
+        if argument.items is None:
+            return pd.Series([argument.value], dtype=object)
+        relation = [*self.source.relation(self.keys, self.answers), f"AS {quote(self.source.alias)}"]
+        # A subquery makes a join, which may shuffle the entries.
+        numbered = ["(SELECT *, row_number() OVER () AS bayesloom_place FROM", *relation, ")", relation[-1]]
+        query = ["SELECT (", *argument.items, ") FROM", *numbered, "ORDER BY bayesloom_place"]
+        return as_series(self.source.subject.compiler.fetch(query)[0])
+
+    def shared(self, key: Hashable, compute: Callable[[], T]) -> T:
+        """Work that several expressions need is done once."""
+        if key not in self._shared:
+            self._shared[key] = compute()
+        value: T = self._shared[key]
+        return value
+
+    def by_model(self) -> Iterator["Batch"]:
+        for model in steps(self.ensemble.models):
+            yield replace(self, model=Alone(model), answers=dict(self.answers), _shared={})
+
+
+class _Question(NamedTuple):
+    column: str
+    offset: int | None
+    evaluate: Evaluate
+
+
+@dataclass
+class Scope:
+    source: Source
+    is_inferring: bool = False
+    # The query's own names for its columns, in small letters, and what each stands for.
+    aliases: dict[str, Items] = field(default_factory=dict)
+    _questions: dict[Hashable, _Question] = field(default_factory=dict)
+
+    @property
+    def subject(self) -> Subject:
+        return self.source.subject
+
+    @property
+    def columns(self) -> list[str]:
+        """Those that the answers will be in."""
+        return [question.column for question in self._questions.values()]
+
+    def has_column(self, name: str) -> bool:
+        return any(name.lower() == column.lower() for column in self.source.columns)
+
+    def ask(self, items: Items, evaluate: Evaluate, part: str = "") -> Token:
+        """Note an expression, or one `part` of it, and return what stands in for it. One typed twice is asked once."""
+        tokens, statement = tokens_of(items), self.subject.compiler.statement
+        key = (part, *(statement.bindings[t.start_pos].name if t.type == "PARAMETER" else _normal(t) for t in tokens))
+        if key not in self._questions:
+            # Named as it was typed, the column reads well in DuckDB's messages.
+            column = statement.text(items) + part
+            while self.has_column(column) or column.lower() in map(str.lower, self.columns):
+                column += " "
+            self._questions[key] = _Question(column, tokens[0].start_pos, evaluate)
+        return Token(ANSWER, quote(self._questions[key].column), tokens[0].start_pos, end_pos=tokens[-1].end_pos)
+
+    def answer(self, batch: Batch) -> Batch:
+        """Add each expression's values to the batch. An inner expression comes before the one that it is in."""
+        for column, offset, evaluate in steps(list(self._questions.values())):
+            with located(offset):
+                values = as_arrow(evaluate(batch))
+            is_whole = len(values) == len(batch.keys)
+            batch.answers[column] = values if is_whole else values.take(np.zeros(len(batch.keys), np.intp))
+        return batch
+
+
+def _normal(token: Token) -> str:
+    return unquote(token).lower() if token.type in ("WORD", "QUOTED") else str(token)
+
+
+def has_answers(items: Items) -> bool:
+    return any(token.type == ANSWER for token in tokens_of(items))

@@ -1,0 +1,204 @@
+"""From a query's columns and its tail to a plain SELECT over a source and the models' answers.
+
+The models are asked only about the entries that the model-free part of WHERE keeps, and only about
+the first few where a LIMIT allows it.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cache
+
+import duckdb
+import numpy as np
+from lark import Token
+
+from bayesloom.engine.arrays import Ints
+from bayesloom.engine.bql.reader import extract
+from bayesloom.engine.bql.rowids import hide_from_stars
+from bayesloom.engine.bql.scope import Batch, Scope, has_answers
+from bayesloom.engine.bql.sources import Rows
+from bayesloom.engine.bql.sql import TAIL_WORDS, is_query
+from bayesloom.engine.bql.subject import Subject
+from bayesloom.engine.bql.syntax import (
+    Column,
+    Compiled,
+    Cursor,
+    Group,
+    Item,
+    Items,
+    is_name,
+    joined,
+    offset_of,
+    spelling,
+    spellings,
+    split,
+)
+from bayesloom.engine.bql.tokens import unquote
+from bayesloom.engine.errors import Error
+from bayesloom.engine.store.database import quote
+from bayesloom.engine.store.tables import ROWID
+
+
+@dataclass
+class Selection:
+    scope: Scope
+    # With their model expressions extracted.
+    columns: Sequence[Column]
+    tail: Items = ()
+    # DISTINCT, DISTINCT ON (...) or nothing.
+    heading: Items = ()
+    # SQL that takes the place of some of the source's columns, once WHERE has seen them.
+    replacements: Mapping[str, Items] = field(default_factory=dict)
+    # By default the whole ensemble answers.
+    answer: Callable[[Batch], Batch] | None = None
+
+    def compile(self) -> Items:
+        scope, source, compiler = self.scope, self.scope.source, self.scope.subject.compiler
+        scope.aliases = {unquote(column.alias).lower(): column.items for column in self.columns if column.alias}
+        cursor = Cursor(self.tail)
+        if not cursor.at_end and not cursor.sees(*TAIL_WORDS, "USING SAMPLE"):
+            raise cursor.expected("MODELED BY", "USING MODELS", "WHERE", "GROUP BY", "ORDER BY", "LIMIT")
+        conjuncts = self._conjuncts(cursor)
+        heading, rest = extract(scope, self.heading), extract(scope, cursor.rest())
+
+        if scope.columns or (relation := source.whole()) is None:
+            keys, conjuncts = self._narrow(conjuncts, rest)
+            batch = (self.answer or scope.answer)(Batch(source, keys))
+            relation = source.relation(batch.keys, batch.answers)
+        alias = f"AS {quote(source.alias)}"
+        body: list[Item] = ["FROM", *relation, alias, *_where(conjuncts)]
+        if self.replacements:
+            replaced = joined(",", ([*sql, f"AS {quote(name)}"] for name, sql in self.replacements.items()))
+            body = ["FROM (SELECT * REPLACE (", *replaced, ")", *body, ")", alias]
+
+        hidden = {source.alias.lower(): [*source.hidden, *scope.columns]}
+        listed = [[name] for name in self._leading(rest)] + [
+            [*hide_from_stars(column.items, hidden), *(["AS", column.alias] if column.alias else [])]
+            for column in self.columns
+        ]
+        return ["SELECT", *compiler.expression([*heading, *joined(",", listed)]), *body, *compiler.expression(rest)]
+
+    def _conjuncts(self, cursor: Cursor) -> list[Items]:
+        """The compiled parts of WHERE, all of which must hold."""
+        if not cursor.accept("WHERE"):
+            return []
+        items = extract(self.scope, cursor.until(TAIL_WORDS - {"WHERE"}))
+        parts = split(items, "AND") if len(split(items, "OR")) == 1 else [items]
+        if not all(parts):
+            raise cursor.expected("a condition")
+        return [self.scope.subject.compiler.expression(self._without_aliases(part)) for part in parts]
+
+    def _without_aliases(self, items: Items) -> list[Item]:
+        replaced, words = list(items), ["", *spellings(items), ""]
+        for position, item in enumerate(items):
+            if isinstance(item, Group) and not is_query(item.items):
+                replaced[position] = item.holding(self._without_aliases(item.items))
+            elif is_name(item) and words[position] not in (".", "::", "AS") and words[position + 2] not in ("(", "."):
+                meaning = self.scope.aliases.get(unquote(item).lower())
+                if meaning and not self.scope.has_column(unquote(item)):
+                    brackets = (Token("SYMBOL", bracket, item.start_pos) for bracket in "()")
+                    replaced[position] = Group(next(brackets), meaning, next(brackets))
+        return replaced
+
+    def _narrow(self, conjuncts: Sequence[Items], rest: Items) -> tuple[Ints, list[Items]]:
+        """The keys to ask the models about, and the parts of WHERE that are still to be applied."""
+        later = [conjunct for conjunct in conjuncts if has_answers(conjunct)]
+        first = [conjunct for conjunct in conjuncts if not has_answers(conjunct)]
+        try:
+            return self.scope.source.keys(_where(first), None if later else self._limit(rest)), later
+        except Error as error:
+            # The condition may name a column of an outer query, or an alias, which only the whole query can bind.
+            could_bind = self.scope.subject.compiler.is_nested or self.scope.aliases
+            if not (could_bind and isinstance(error.__cause__, duckdb.BinderException)):
+                raise
+        return self.scope.source.keys([], None), list(conjuncts)
+
+    def _limit(self, rest: Items) -> int | None:
+        """How many entries the result can depend on, if a LIMIT simply takes the first."""
+        statement, words = self.scope.subject.compiler.statement, spellings(rest)
+        if (
+            self.heading
+            or self.scope.subject.compiler.shares_tail
+            or words not in (["LIMIT", ""], ["LIMIT", "", "OFFSET", ""])
+        ):
+            return None
+        counts = [statement.value(item) if isinstance(item, Token) else None for item in rest[1::2]]
+        if not all(isinstance(count, int) and 0 <= count < 2**60 for count in counts) or self._kinds() - {"scalar"}:
+            return None
+        return sum(counts)  # type: ignore[arg-type]
+
+    def _kinds(self) -> set[str]:
+        return {kind for column in self.columns for kind in _kinds_of_calls(column.items)}
+
+    def _leading(self, rest: Items) -> list[Item]:
+        """In a grouped query, a leading column that varies within a group is NULL."""
+        leading, cursor = self.scope.source.leading, Cursor(rest)
+        grouped = [spelling(item) for item in cursor.until(TAIL_WORDS - {"GROUP"})]
+        if not leading or "ALL" in grouped or not (grouped or "aggregate" in self._kinds()):
+            return list(leading)
+        return [
+            name
+            if name.upper() in grouped or any(item == str(place) for item in rest[: len(grouped)])
+            else f"CASE WHEN min({name}) = max({name}) THEN min({name}) END AS {name}"
+            for place, name in enumerate(leading, 1)
+        ]
+
+
+def _where(conjuncts: Sequence[Items]) -> list[Item]:
+    return [Compiled(["WHERE", *joined("AND", (["(", *part, ")"] for part in conjuncts))])] if conjuncts else []
+
+
+def _kinds_of_calls(items: Items) -> set[str]:
+    """DuckDB's kinds of the functions called, outside subqueries. One that it does not list counts as a macro."""
+    kinds, words = set[str](), ["", *spellings(items), ""]
+    for position, item in enumerate(items):
+        if isinstance(item, Group) and not is_query(item.items):
+            kinds |= _kinds_of_calls(item.items)
+            if "OVER" in (words[position], words[position + 2]):
+                kinds.add("window")
+            elif item.open == "(" and words[position].isidentifier():
+                kinds.add(_function_kinds().get(words[position], "macro"))
+    return kinds | ({"window"} if "OVER" in words else set())
+
+
+@cache
+def _function_kinds() -> dict[str, str]:
+    with duckdb.connect() as scratch:
+        listed = scratch.sql("SELECT upper(function_name), min(function_type) FROM duckdb_functions() GROUP BY 1")
+        syntax = "AND CASE CAST COALESCE ELSE IF IFNULL IN NOT NULLIF OR THEN TRY_CAST WHEN"
+        return dict(listed.fetchall()) | dict.fromkeys(syntax.split(), "scalar") | {"UNNEST": "table"}
+
+
+def read_columns(scope: Scope, items: Items, end: int | None) -> tuple[Items, list[Items]]:
+    """Split a list of columns into its DISTINCT, if it has one, and the columns. `end` is where the list ends."""
+    cursor = Cursor(scope.subject.compiler.expand_columns(items, is_qualified=False))
+    cursor.accept("ALL", "DISTINCT ON (", "DISTINCT")
+    heading = cursor.items[: cursor.position] if cursor.words[:1] != ["ALL"] else []
+    columns: list[Items] = list(split(cursor.rest(), ","))
+    if len(columns) > 1 and not columns[-1]:
+        columns.pop()
+    if not all(columns):
+        raise Error("Expected a column or an expression here.", end if len(columns) == 1 else offset_of(*items))
+    return heading, columns
+
+
+def named(scope: Scope, items: Items, default: str | None = None, keeps_spelling: bool = False) -> Column:
+    """A column, named by its alias, or else `default`, or else its own text. A bare one has its table's name."""
+    column = Column.read(extract(scope, items))
+    if column.alias or column.is_many or (column.is_bare and not keeps_spelling and not default):
+        return column
+    text = (
+        unquote(last)
+        if column.is_bare and is_name(last := column.items[-1])
+        else scope.subject.compiler.statement.text(items)
+    )
+    return column._replace(alias=Token("QUOTED", quote(default or text), offset_of(*items)))
+
+
+def matching_rowids(subject: Subject, condition: Group) -> Ints:
+    """The rows of the population's table that meet a condition in brackets, in order; an error if none does."""
+    scope = Scope(Rows(subject))
+    query = Selection(scope, [Column([ROWID])], [Token("WORD", "WHERE", offset_of(condition)), condition]).compile()
+    if not len(rowids := subject.compiler.fetch(query)[0].to_numpy()):
+        raise Error(f"No row of {scope.source.alias!r} meets this condition.", offset_of(condition))
+    return np.sort(rowids)

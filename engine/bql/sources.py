@@ -1,0 +1,291 @@
+"""What a query ranges over: rows, pairs of rows, or a short list of things such as variables.
+
+A source finds the keys of the entries that a condition keeps, before any model is asked about them.
+Later it lays the models' answers beside those entries, as a relation for the rest of the query.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from enum import Enum
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from bayesloom.engine.arrays import Floats, Ints
+from bayesloom.engine.bql.rowids import free_spellings
+from bayesloom.engine.bql.subject import Subject
+from bayesloom.engine.bql.syntax import Data, Item, Items
+from bayesloom.engine.errors import Error
+from bayesloom.engine.inference.conditions import Cells, encode
+from bayesloom.engine.limits import require_memory
+from bayesloom.engine.store.database import quote
+from bayesloom.engine.store.frames import as_series, to_arrow
+from bayesloom.engine.store.tables import ROWID
+
+MAX_PAIRS = 100_000_000
+_BYTES_A_PAIR = 120
+
+# Arrow arrays by column name, with one value for each key.
+Answers = Mapping[str, Any]
+
+
+class Context(Enum):
+    """What a model expression can take for granted. Each value ends the phrase "In a query ..."."""
+
+    CONSTANT = "BY a population"
+    ROW = "FROM a population"
+    VARIABLE = "FROM VARIABLES"
+    VARIABLE_PAIR = "FROM PAIRWISE VARIABLES"
+    ROW_PAIR = "FROM PAIRWISE rows"
+
+
+class Source(ABC):
+    context: Context
+    # The name that qualifies its columns.
+    alias: str
+    # All that a query may mention; of those, `*` leaves out the hidden ones.
+    columns: Sequence[str]
+    hidden: Sequence[str] = ()
+    # The columns that come before those that the query lists.
+    leading: Sequence[str] = ()
+
+    def __init__(self, subject: Subject) -> None:
+        self.subject = subject
+
+    @abstractmethod
+    def keys(self, where: Items, limit: int | None) -> Ints:
+        """Of the first entries that a compiled WHERE clause keeps, in order. The clause may be empty."""
+
+    @abstractmethod
+    def relation(self, keys: Ints, answers: Answers) -> Items:
+        """The entries in order, each with its answers."""
+
+    def whole(self) -> Items | None:
+        """All the entries, if they can be had without listing their keys."""
+        return None
+
+    def _fetch_keys(self, relation: Items, where: Items, limit: int | None) -> Ints:
+        ending = "" if limit is None else f"LIMIT {limit}"
+        query = [f"SELECT {ROWID} FROM", *relation, f"AS {quote(self.alias)}", *where, ending]
+        # A subquery in the condition can shuffle the rows, and then the first few are not the first.
+        if limit is not None and where:
+            query.insert(-1, f"ORDER BY {ROWID}")
+        return np.sort(self.subject.compiler.fetch(query)[0].to_numpy())
+
+
+class Listed(Source):
+    """Entries that are few enough to be written out. A key is a place in the list."""
+
+    def __init__(
+        self, subject: Subject, context: Context, fields: Mapping[str, Any], operands: Sequence[Ints] = ()
+    ) -> None:
+        """`operands` gives each entry's variable, or its two variables."""
+        super().__init__(subject)
+        self.context, self.alias, self.operands = context, subject.population.name, operands
+        self.columns, self.hidden = [*fields, ROWID], [ROWID]
+        self._places = np.arange(len(next(iter(fields.values()), [0])))
+        self._table = pa.table({**fields, ROWID: self._places})
+
+    def keys(self, where: Items, limit: int | None) -> Ints:
+        return self._fetch_keys(self.whole(), where, limit) if where else self._places[:limit]
+
+    def relation(self, keys: Ints, answers: Answers) -> Items:
+        table = self._table if len(keys) == len(self._places) else self._table.take(keys)
+        return self._relation(pa.table([*table.columns, *answers.values()], [*table.column_names, *answers]))
+
+    def whole(self) -> Items:
+        return self._relation(self._table)
+
+    def _relation(self, table: pa.Table) -> Items:
+        """Variables' names ignore case here too."""
+        names = [f"{name} COLLATE NOCASE AS {name}" for name in ("name", "name0", "name1") if name in self.columns]
+        return [f"(SELECT * REPLACE ({', '.join(names)}) FROM", Data(table), ")"] if names else [Data(table)]
+
+
+def variables(subject: Subject) -> Listed:
+    numbers = {name: number for number, name in enumerate(subject.columns)}
+    fields = {
+        "name": [variable.name for variable in subject.variables],
+        "stattype": [variable.stattype for variable in subject.variables],
+        "colno": [numbers[variable.name] for variable in subject.variables],
+    }
+    source = Listed(subject, Context.VARIABLE, fields, [np.arange(len(subject.variables))])
+    source.hidden = ["stattype", "colno", ROWID]
+    return source
+
+
+def variable_pairs(subject: Subject, chosen: Sequence[int]) -> Listed:
+    advice = "Choose some with FOR a, b, ..."
+    require_memory(len(chosen) ** 2 * _BYTES_A_PAIR, f"Every pair of {len(chosen):,} variables", advice, subject.offset)
+    names = pa.array([variable.name for variable in subject.variables])
+    left, right = np.repeat(chosen, len(chosen)), np.tile(chosen, len(chosen))
+    fields = {
+        "population_id": np.full(len(left), subject.population.id),
+        "name0": names.take(left),
+        "name1": names.take(right),
+    }
+    source = Listed(subject, Context.VARIABLE_PAIR, fields, [left, right])
+    source.leading = list(fields)
+    return source
+
+
+class Rows(Source):
+    """The rows of the population's table. A key is a rowid."""
+
+    context = Context.ROW
+    # The models were fitted to these rows, and so know their clusters.
+    is_own = True
+
+    def __init__(self, subject: Subject) -> None:
+        super().__init__(subject)
+        self._set_up(
+            subject.population.table, [subject.workspace.tables.stored(subject.population.table)], subject.columns
+        )
+        subject.compiler.statement.tables_read.append(self.alias)
+
+    def _set_up(self, alias: str, stored: Items, columns: Sequence[str] | Mapping[str, str]) -> None:
+        spellings = free_spellings(columns)
+        self.alias, self.hidden = alias, [ROWID, *spellings]
+        self.columns = [*columns, *self.hidden]
+        self._whole = [f"(SELECT *{''.join(f', {ROWID} AS {name}' for name in spellings)} FROM", *stored, ")"]
+
+    @property
+    def rowids(self) -> Ints:
+        return self.subject.dataset.rowids
+
+    def _column(self, variable: int) -> Floats:
+        return self.subject.dataset.column(variable)
+
+    def cells(self, keys: Ints, variables: Sequence[int]) -> Cells:
+        rowids = self.rowids
+        if len(keys) == len(rowids):
+            return {j: self._column(j) for j in variables}
+        places = np.searchsorted(rowids, keys)
+        if len(keys) and (places[-1] == len(rowids) or (rowids[places] != keys).any()):
+            raise Error(f"Table {self.alias!r} changed while this query ran. Run it again.")
+        return {j: self._column(j)[places] for j in variables}
+
+    def keys(self, where: Items, limit: int | None) -> Ints:
+        return self._fetch_keys(self._whole, where, limit) if where else self.rowids[:limit]
+
+    def relation(self, keys: Ints, answers: Answers) -> Items:
+        answered = Data(pa.table({ROWID: keys, **answers}))
+        return ["(SELECT * FROM", *self._whole, "JOIN", answered, f"USING ({ROWID}) ORDER BY {ROWID})"]
+
+    def whole(self) -> Items:
+        return self._whole
+
+
+class OtherRows(Rows):
+    """Rows that the models have never seen. A variable that they lack is blank in all of them."""
+
+    is_own = False
+
+    def __init__(self, subject: Subject, alias: str, table: pa.Table, rowids: Ints | None = None) -> None:
+        Source.__init__(self, subject)
+        self._rowids = np.arange(1, len(table) + 1) if rowids is None else rowids
+        self._names = {name.lower(): name for name in table.column_names}
+        self._encoded: dict[int, Floats] = {}
+        lacking, self._table = [], table
+        for variable in subject.variables:
+            name = self._names.get(variable.name.lower(), variable.name)
+            if name not in self._table.column_names or self._table[name].null_count == len(table):
+                # Nothing tells what type a column of blanks was meant to have.
+                blanks = pa.nulls(len(table), as_arrow(variable.decode(np.empty(0))).type)
+                if name in self._table.column_names:
+                    table = table.set_column(table.column_names.index(name), name, blanks)
+                else:
+                    table = table.append_column(name, blanks)
+                    lacking.append(name)
+        if len(lacking) == len(subject.variables):
+            raise Error(f"None of these columns is a variable of {subject.population.name!r}.")
+        self._set_up(alias, [Data(table.append_column(ROWID, pa.array(self._rowids)))], table.column_names)
+        self.hidden = [*self.hidden, *lacking]
+
+    @property
+    def rowids(self) -> Ints:
+        return self._rowids
+
+    def _column(self, variable: int) -> Floats:
+        if variable not in self._encoded:
+            described = self.subject.variables[variable]
+            if (name := self._names.get(described.name.lower())) is None:
+                self._encoded[variable] = np.full(len(self._rowids), np.nan)
+            else:
+                self._encoded[variable] = encode(described, as_series(self._table[name]))
+        return self._encoded[variable]
+
+
+class RowPairs(Source):
+    """Ordered pairs of the table's rows. A key is two rowids."""
+
+    context = Context.ROW_PAIR
+    leading = ("rowid0", "rowid1")
+    columns = (*leading, "r0", "r1")
+
+    def __init__(self, subject: Subject, reads_cells: bool) -> None:
+        super().__init__(subject)
+        self.alias, self._reads_cells = subject.population.name, reads_cells
+        self._rowids = subject.dataset.rowids
+
+    def _side(self, side: int) -> list[Item]:
+        return ["(SELECT *,", f"{ROWID} AS rowid{side} FROM", *Rows(self.subject).whole(), f") AS r{side}"]
+
+    def keys(self, where: Items, limit: int | None) -> Ints:
+        n_rows = len(self._rowids)
+        if not where:
+            self._require_room(n_pairs := min(n_rows**2, n_rows**2 if limit is None else limit))
+            return self._rowids.take(np.column_stack(np.divmod(np.arange(n_pairs), max(n_rows, 1))))
+        if limit is None or not n_rows:
+            return self._matching(where, "")
+        # Sorting every pair to find the first few would take for ever, so look ever further down the table.
+        reach = max(1_000_000 // n_rows, 1)
+        while True:
+            last = self._rowids[min(reach, n_rows) - 1]
+            keys = self._matching([*where, f"AND rowid0 <= {last}"], f"LIMIT {limit}")
+            if len(keys) == limit or reach >= n_rows:
+                return keys
+            reach *= 4
+
+    def _matching(self, where: Items, limit: str) -> Ints:
+        fetch, pairs = self.subject.compiler.fetch, ["FROM", *self._side(0), ",", *self._side(1), *where]
+        if len(self._rowids) ** 2 > 1_000_000:
+            counted = ["SELECT count(*) FROM (SELECT 1 FROM (SELECT 1", *pairs, limit, f") LIMIT {MAX_PAIRS + 1})"]
+            self._require_room(fetch(counted)[0][0].as_py(), is_exact=False)
+        found = fetch(["SELECT rowid0, rowid1", *pairs, "ORDER BY rowid0, rowid1", limit])
+        return np.column_stack([column.to_numpy() for column in found.columns])
+
+    def _require_room(self, n_pairs: int, is_exact: bool = True) -> None:
+        advice = "Narrow it with a LIMIT, or with a WHERE on rowid0, rowid1, r0.column or r1.column."
+        if n_pairs > MAX_PAIRS:
+            size = f"{n_pairs:,}" if is_exact else f"too many of the {len(self._rowids) ** 2:,}"
+            raise Error(
+                f"This asks for {size} pairs of rows, and the limit is {MAX_PAIRS:,}. {advice}", self.subject.offset
+            )
+        require_memory(n_pairs * _BYTES_A_PAIR, f"A result of {n_pairs:,} pairs", advice, self.subject.offset)
+
+    def relation(self, keys: Ints, answers: Answers) -> Items:
+        pairs = Data(pa.table({"rowid0": keys[:, 0], "rowid1": keys[:, 1], **answers}))
+        if not self._reads_cells:
+            return [pairs]
+        sides = [
+            item
+            for side in (0, 1)
+            for item in (
+                "JOIN (SELECT",
+                f"{ROWID} AS rowid{side}, whole AS r{side} FROM",
+                *Rows(self.subject).whole(),
+                f"AS whole) USING (rowid{side})",
+            )
+        ]
+        return ["(SELECT * FROM", pairs, *sides, "ORDER BY rowid0, rowid1)"]
+
+
+def as_arrow(values: "Floats | pd.Series[Any]") -> Any:
+    """NaN becomes NULL."""
+    if isinstance(values, np.ndarray):
+        return pa.array(values, from_pandas=True)
+    array = to_arrow(pd.DataFrame({"value": values.array})).table[0]
+    return array.cast(array.type.value_type) if pa.types.is_dictionary(array.type) else array

@@ -1,0 +1,123 @@
+"""What a query is about: a population, and the models that answer for it."""
+
+import zlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from lark import Token
+
+from bayesloom.engine.bql.parser import whole_number
+from bayesloom.engine.bql.sql import Compiler
+from bayesloom.engine.bql.syntax import Cursor, Items, tokens_of
+from bayesloom.engine.bql.tokens import unquote
+from bayesloom.engine.errors import Error, located, unknown
+from bayesloom.engine.protocol import Dataset, Ensemble
+from bayesloom.engine.store.catalog import Generator, Population
+from bayesloom.engine.variables.variable import Variable
+from bayesloom.engine.workspace import Workspace
+
+MODEL_WORDS = ("USING MODELS", "USING MODEL", "USING ANALYSES", "USING ANALYSIS")
+
+
+@dataclass
+class Subject:
+    compiler: Compiler
+    population: Population
+    # Where the population is named.
+    offset: int | None
+    generator: Generator | None = None
+    numbers: Sequence[int] | None = None
+
+    @classmethod
+    def read(cls, compiler: Compiler, cursor: Cursor) -> "Subject":
+        """Read a population's name. A generator's stands for its population, modelled by it alone."""
+        name, catalog = cursor.name("a population"), compiler.statement.workspace.catalog
+        if not catalog.find_population(unquote(name)) and (generator := catalog.find_generator(unquote(name))):
+            return cls(compiler, catalog.population_of(generator), name.start_pos, generator)
+        return cls(compiler, catalog.population(unquote(name), name.start_pos), name.start_pos)
+
+    def read_models(self, cursor: Cursor) -> "Subject":
+        """Read `[MODELED BY g] [USING MODELS set]`, and check it even if no model turns out to be needed."""
+        if cursor.accept("MODELED", "MODELLED"):
+            cursor.expect("BY")
+            name = cursor.name("a generator")
+            self.generator = self.workspace.catalog.generator(unquote(name), name.start_pos)
+            with located(name.start_pos):
+                self.workspace.answering(self.population, self.generator)
+        if cursor.accept(*MODEL_WORDS):
+            offset, numbers = cursor.offset, set[int]()
+            while not numbers or cursor.accept(","):
+                first = _model_number(cursor)
+                if (last := _model_number(cursor) if cursor.accept("-") else first) < first:
+                    raise Error(f"The range {first}-{last} holds no models.", offset)
+                numbers.update(range(first, last + 1))
+            self.numbers = sorted(numbers)
+            with located(offset):
+                for generator in self.workspace.answering(self.population, self.generator):
+                    self.workspace.existing(generator, self.numbers)
+        return self
+
+    @property
+    def workspace(self) -> Workspace:
+        return self.compiler.statement.workspace
+
+    @cached_property
+    def variables(self) -> Sequence[Variable]:
+        return self.workspace.catalog.variables(self.population)
+
+    @cached_property
+    def ensemble(self) -> Ensemble:
+        with located(self.offset):
+            return self.workspace.ensemble(self.population, self.generator, self.numbers)
+
+    @cached_property
+    def dataset(self) -> Dataset:
+        return self.workspace.dataset(self.population)
+
+    @cached_property
+    def columns(self) -> dict[str, str]:
+        """The SQL type of each of the table's columns, modelled or not."""
+        return self.workspace.tables.columns(self.population.table)
+
+    @cached_property
+    def positions(self) -> dict[str, int]:
+        """By name, in small letters."""
+        return {variable.name.lower(): position for position, variable in enumerate(self.variables)}
+
+    def position(self, name: Token) -> int:
+        if (position := self.positions.get(unquote(name).lower())) is not None:
+            return position
+        if unquote(name).lower() in map(str.lower, self.columns):
+            raise Error(
+                f"Population {self.population.name!r} does not model {unquote(name)!r}. "
+                f"ALTER POPULATION {self.population.name} ADD VARIABLE {name} adds it.",
+                name.start_pos,
+            )
+        raise unknown("variable", unquote(name), (variable.name for variable in self.variables), name.start_pos)
+
+    def cast(self, position: int) -> str:
+        """What makes a variable's value, which has been through pandas, one of its column's SQL type again."""
+        variable = self.variables[position]
+        sql_type = self.columns[variable.name]
+        is_kept = sql_type in ("VARCHAR", "BIGINT", "INTEGER", "DOUBLE", "BOOLEAN")
+        return f"::{sql_type}" if sql_type == "DATE" or (variable.labels is not None and not is_kept) else ""
+
+    def steady_rng(self) -> np.random.Generator:
+        """For an estimate, which should come out the same each time that it is asked for."""
+        return np.random.default_rng(self.workspace.seed)
+
+    def fresh_rng(self, query: Items) -> np.random.Generator:
+        """For new rows. They depend only on the seed, the query, and how often this connection has run it."""
+        stream = zlib.crc32(" ".join(tokens_of(query)).lower().encode(errors="replace"))
+        draws = self.compiler.statement.draws
+        draws[stream] += 1
+        return np.random.default_rng([self.workspace.seed, stream, draws[stream]])
+
+
+def _model_number(cursor: Cursor) -> int:
+    if not isinstance(token := cursor.peek(), Token) or token.type != "NUMBER":
+        raise cursor.expected("a model's number")
+    cursor.take()
+    return whole_number(token)

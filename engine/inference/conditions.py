@@ -1,0 +1,134 @@
+"""Values and ranges as a user gives them, turned into the cells and events that models take."""
+
+import operator
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from pandas.api import types
+
+from bayesloom.engine.arrays import Floats
+from bayesloom.engine.errors import Error, suggest
+from bayesloom.engine.protocol import Event
+from bayesloom.engine.variables.variable import BLANK, Variable, as_numbers, is_datetime
+
+# Encoded values by variable: one for each row, or one for all rows.
+Cells = Mapping[int, Floats]
+
+_ORDERINGS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
+
+
+def count_rows(cells: Cells) -> int:
+    return next((len(values) for values in cells.values() if len(values) != 1), 1)
+
+
+def select(cells: Cells, rows: Any) -> dict[int, Floats]:
+    return {variable: values if len(values) == 1 else values[rows] for variable, values in cells.items()}
+
+
+def as_rows(cells: Cells, n_variables: int) -> Floats:
+    """Shaped (n_rows, n_variables), with NaN for the other variables. Models read it by column."""
+    columns = np.full((n_variables, count_rows(cells)), np.nan)
+    for variable, values in cells.items():
+        columns[variable] = values
+    return columns.T
+
+
+def encode(variable: Variable, values: "pd.Series[Any]") -> Floats:
+    """Like `Variable.encode`, for values that may be spelt in another type: '7' for 7, or a date as text."""
+    if variable.labels is None:
+        numbers = _numbers(variable, values)
+        return np.where(np.isnan(numbers), BLANK, numbers) if variable.informative_blanks else numbers
+    codes = variable.encode(values)
+    if (is_unseen := codes == len(variable.labels)).any():
+        known = {spelt: code for code, label in enumerate(variable.labels) for spelt in (str(label), label)}
+        repeats, distinct = pd.factorize(values[is_unseen])
+        found = [known.get(value, known.get(str(value), len(variable.labels))) for value in distinct]
+        codes[is_unseen] = np.take(found, repeats)
+    return codes
+
+
+def encode_given(variable: Variable, values: "pd.Series[Any]", must_be_known: bool = True) -> Floats:
+    """NaN for each NULL, which conditions on nothing. A label never seen is likelier a slip than a condition."""
+    codes = np.where(values.isna().to_numpy(), np.nan, encode(variable, values))
+    if must_be_known and variable.labels is not None and (is_unseen := codes == len(variable.labels)).any():
+        label = values[is_unseen].tolist()[0]
+        raise Error(f"{variable.name!r} has no label {label!r}.{suggest(label, variable.labels)}")
+    return codes
+
+
+def _numbers(variable: Variable, values: "pd.Series[Any]") -> Floats:
+    if types.is_object_dtype(values.dtype):
+        values = values.infer_objects()
+    if not len(present := values.dropna()):
+        return np.full(len(values), np.nan)
+    kind = "a date or time" if is_datetime(variable.dtype) else "a number"
+    kind = "a duration" if types.is_timedelta64_dtype(variable.dtype) else kind
+    try:
+        if kind == "a number" and values.dtype.kind not in "mMc":
+            return as_numbers(values, variable.name)
+        if kind == "a duration" and not types.is_numeric_dtype(values.dtype):
+            return as_numbers(pd.to_timedelta(values), variable.name)
+        if kind == "a date or time" and not types.is_numeric_dtype(values.dtype):
+            moments = pd.to_datetime(values)
+            if moments.dt.tz is None:
+                moments = moments.dt.tz_localize(getattr(variable.dtype, "tz", None))
+            return as_numbers(moments, variable.name)
+    except (Error, TypeError, ValueError, OverflowError):
+        present = pd.concat([present[pd.to_numeric(present.astype(str), errors="coerce").isna()], present])
+    raise Error(f"{variable.name!r} is {kind}, and {present.tolist()[0]!r} is not.")
+
+
+def region(variable: Variable, relation: str, values: Sequence[Any], must_be_known: bool = True) -> Floats | None:
+    """The intervals where `variable relation values` holds, or None if NULL leaves that open.
+
+    The relations are <, <=, >, >=, and, each with or without NOT before it, IN, BETWEEN and NULL.
+    """
+    if relation.endswith("NULL"):
+        if relation == "NULL" and not variable.informative_blanks:
+            raise Error(f"The blanks of {variable.name!r} are not modelled, so it is never NULL.")
+        return np.array([[BLANK, BLANK if relation == "NULL" else np.inf]])
+    series = pd.Series(values, dtype=object)
+    if len(series) and (series.isna().all() or (series.isna().any() and relation != "IN")):
+        return None
+    if relation.endswith("BETWEEN"):
+        is_inside = relation == "BETWEEN"
+        low = _half_line(variable, ">=" if is_inside else "<", values[0])
+        high = _half_line(variable, "<=" if is_inside else ">", values[1])
+        if is_inside:
+            return intersect(low, high)
+        return np.concatenate([low, intersect(high, _half_line(variable, ">=", values[0]))])
+    if relation in _ORDERINGS:
+        return _half_line(variable, relation, values[0])
+    points = np.unique(encode_given(variable, series.dropna(), must_be_known))
+    if relation == "IN":
+        return np.column_stack([points, points])
+    if variable.labels is not None:
+        return np.setdiff1d(np.arange(len(variable.labels) + 1.0), points).repeat(2).reshape(-1, 2)
+    return np.column_stack([[-np.inf, *np.nextafter(points, np.inf)], [*np.nextafter(points, -np.inf), np.inf]])
+
+
+def _half_line(variable: Variable, relation: str, value: Any) -> Floats:
+    if variable.labels is not None and (variable.support is None or value not in variable.labels):
+        try:
+            if variable.support is not None and isinstance(value, str):
+                encode_given(variable, pd.Series([value]))
+            codes = np.flatnonzero([_ORDERINGS[relation](label, value) for label in variable.labels])
+        except TypeError:
+            raise Error(f"The labels of {variable.name!r} cannot be compared with {value!r}.") from None
+        return codes.astype(np.float64).repeat(2).reshape(-1, 2)
+    [bound] = encode_given(variable, pd.Series([value], dtype=object))
+    if "=" not in relation:
+        bound = np.nextafter(bound, np.inf if relation == ">" else -np.inf)
+    return np.array([[bound, np.inf] if ">" in relation else [-np.inf, bound]])
+
+
+def intersect(left: Floats, right: Floats) -> Floats:
+    lows, highs = np.maximum.outer(left[:, 0], right[:, 0]), np.minimum.outer(left[:, 1], right[:, 1])
+    return np.column_stack([lows[lows <= highs], highs[lows <= highs]])
+
+
+def both(first: Event, second: Event) -> dict[int, Floats]:
+    shared = {variable: intersect(first[variable], second[variable]) for variable in first if variable in second}
+    return {**first, **second, **shared}

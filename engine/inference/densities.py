@@ -1,0 +1,85 @@
+"""Densities of values and probabilities of events, for a fresh row."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from bayesloom.engine.arrays import Floats
+from bayesloom.engine.errors import Error
+from bayesloom.engine.inference.conditions import Cells, as_rows, both, count_rows, select
+from bayesloom.engine.inference.progress import slices
+from bayesloom.engine.protocol import Density, Event
+from bayesloom.engine.variables.variable import Variable
+
+_CELLS_AT_ONCE = 1 << 21
+IMPOSSIBLE = "The conditions are impossible: the models give them probability zero."
+
+# An event with OR or NOT in it, as a signed sum of plain events.
+SignedEvents = Sequence[tuple[int, Event]]
+
+
+def rows_at_once(n_variables: int) -> int:
+    return max(_CELLS_AT_ONCE // n_variables, 256)
+
+
+def _log_joint(density: Density, n_variables: int, cells: Cells, event: Event) -> Floats:
+    if any(not len(region) for region in event.values()):
+        return np.full(count_rows(cells), -np.inf)
+    if not count_rows(cells) or not (cells or event):
+        return np.zeros(count_rows(cells))
+    return np.concatenate(
+        [
+            density.log_probability(as_rows(select(cells, part), n_variables), event)
+            for part in slices(count_rows(cells), rows_at_once(n_variables))
+        ]
+    )
+
+
+def _log_evidence(density: Density, n_variables: int, given: Cells, event: Event) -> Floats:
+    """NaN for a row whose conditions are impossible; an error if they are those of all rows."""
+    evidence = _log_joint(density, n_variables, given, event)
+    if len(evidence) == 1 and evidence[0] == -np.inf:
+        raise Error(IMPOSSIBLE)
+    return np.where(evidence == -np.inf, np.nan, evidence)
+
+
+def log_density(density: Density, n_variables: int, targets: Cells, given: Cells, event: Event) -> Floats:
+    """log p(targets | given, event) for each row. NaN cells are summed out."""
+    joint = _log_joint(density, n_variables, {**given, **targets}, event)
+    return joint - _log_evidence(density, n_variables, given, event)
+
+
+def event_probability(
+    density: Density, variables: Sequence[Variable], wanted: SignedEvents, given: Cells, event: Event
+) -> Floats:
+    """P(wanted | given, event) for each row of `given`."""
+    evidence = _log_evidence(density, len(variables), given, event)
+    total = np.zeros(len(evidence))
+    for sign, term in wanted:
+        regions = both(term, event)
+        # Regions cover only labels that have been seen. As a cell, a new one has its reserved share.
+        unseen = {
+            j: regions.pop(j)[0, :1]
+            for j in term
+            if (labels := variables[j].labels) is not None and regions[j].tolist() == [[len(labels)] * 2]
+            if j not in given
+        }
+        total += sign * np.exp(_log_joint(density, len(variables), {**given, **unseen}, regions) - evidence)
+    return np.clip(total, 0, 1)
+
+
+def simulate(
+    density: Density,
+    n_variables: int,
+    n_rows: int,
+    targets: Sequence[int],
+    given: Cells,
+    event: Event,
+    rng: np.random.Generator,
+) -> Floats:
+    """Independent draws under one set of conditions, shaped (n_targets, n_rows)."""
+    _log_evidence(density, n_variables, given, event)
+    drawn, row = np.empty((len(targets), n_rows)), as_rows(given, n_variables)
+    for part in slices(n_rows, rows_at_once(max(len(targets), 8))) if drawn.size else ():
+        drawn[:, part] = density.sample(drawn[:, part].shape[1], rng, row, event, targets).T
+    return drawn

@@ -1,0 +1,175 @@
+"""A DataFrame's columns as variables, whatever their labels and dtypes, and the way back."""
+
+from collections import Counter
+from collections.abc import Collection, Hashable, Mapping, Sequence
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from pandas.api import types
+
+from bayesloom.engine.arrays import Floats, Ints
+from bayesloom.engine.errors import Error, unknown
+from bayesloom.engine.inference.conditions import Cells, both, encode, encode_given, region
+from bayesloom.engine.protocol import Dataset, Event
+from bayesloom.engine.variables.guess import IGNORE, guess_stattype, plainest_stattype
+from bayesloom.engine.variables.stattypes import describe
+from bayesloom.engine.variables.variable import Variable
+
+
+class Schema:
+    """The modelled columns of the frame that was fitted. Columns that share a label are told apart by their order."""
+
+    def __init__(self, frame: pd.DataFrame, stattypes: Mapping[Any, str], informative_blanks: Collection[Any]) -> None:
+        identities = _identities(frame)
+        if frame.empty:
+            raise Error("The DataFrame is empty, so there is nothing to model.")
+        for label in (*stattypes, *informative_blanks):
+            if (label, 0) not in identities:
+                raise unknown("column", label, frame.columns)
+        columns = [_finite(column) for _, column in frame.items()]
+        chosen, reasons = {}, {}
+        for key, label in enumerate(frame.columns):
+            guess = (
+                (stattypes[label], "it was asked for")
+                if label in stattypes
+                else guess_stattype(str(label), columns[key])
+            )
+            chosen[key], reasons[key] = guess
+        if all(str(stattype).lower() == IGNORE for stattype in chosen.values()):
+            # In a row or two every column looks constant, or like a key.
+            guessed = [key for key, label in enumerate(frame.columns) if label not in stattypes]
+            chosen |= {key: plainest_stattype(columns[key]) for key in guessed if columns[key].notna().any()}
+        keys = [key for key, stattype in chosen.items() if str(stattype).lower() != IGNORE]
+        if not keys:
+            raise Error("Every column is empty or ignored, so there is nothing to model.")
+
+        self.labels = frame.columns[keys]
+        self.variables = [
+            describe(str(label), chosen[key], columns[key], key, label in informative_blanks)
+            for key, label in zip(keys, self.labels, strict=True)
+        ]
+        self.ignored = {frame.columns[key]: reasons[key] for key in chosen if key not in keys}
+        self.index = frame.index
+        self._positions = {identities[key]: position for position, key in enumerate(keys)}
+        self._columns = [columns[key].copy() for key in keys]
+
+    @property
+    def dataset(self) -> Dataset:
+        """Rowids count the fitted frame's rows from 1."""
+        rowids = np.arange(1, len(self.index) + 1)
+        return Dataset(self.variables, lambda j: self.variables[j].encode(self._columns[j]), rowids)
+
+    def position(self, label: Any) -> int:
+        if not types.is_hashable(label) or (label, 0) not in self._positions:
+            if types.is_hashable(label) and label in self.ignored:
+                raise Error(f"Column {label!r} is not modelled: {self.ignored[label]}. Name it in `stattypes`.")
+            raise unknown("column", label, self.labels)
+        if (label, 1) in self._positions:
+            raise Error(f"More than one column is named {label!r}. Rename one, and fit again.")
+        return self._positions[label, 0]
+
+    def positions(self, labels: Any) -> list[int]:
+        """Of one column or a list of them; None means all."""
+        if labels is None:
+            return list(range(len(self.variables)))
+        listed = [labels] if types.is_hashable(labels) or not types.is_list_like(labels) else list(labels)
+        if not listed:
+            raise Error("Name at least one column.")
+        return list(dict.fromkeys(map(self.position, listed)))
+
+    def rowids(self, labels: Any) -> Ints:
+        """Of the fitted rows that have one index label, or any of a list of them."""
+        listed = [labels] if types.is_hashable(labels) or not types.is_list_like(labels) else list(labels)
+        for label in listed:
+            if not types.is_hashable(label) or label not in self.index:
+                raise Error(f"The fitted DataFrame has no row labelled {label!r}.")
+        places = np.arange(1, len(self.index) + 1)
+        return np.concatenate([places[:0], *(np.atleast_1d(places[self.index.get_loc(label)]) for label in listed)])
+
+    def places(self, frame: pd.DataFrame) -> dict[int, int]:
+        """For each variable that another frame has, which of its columns that is."""
+        found = {self._positions[key]: place for place, key in enumerate(_identities(frame)) if key in self._positions}
+        if not found:
+            raise Error(f"The DataFrame has none of the modelled columns, such as {self.labels[0]!r}.")
+        return found
+
+    def cells(self, frame: pd.DataFrame) -> dict[int, Floats]:
+        return {j: encode(self.variables[j], frame.iloc[:, place]) for j, place in self.places(frame).items()}
+
+    def conditions(self, given: Mapping[Any, Any] | None, as_event: bool = False) -> tuple[Cells, Event]:
+        """A list or a set is any of its values; a slice or a `pd.Interval` is a range; None is no condition."""
+        if not isinstance(given, Mapping | pd.Series | None):
+            raise Error(f"Conditions must be a dict from columns to values; these are a {type(given).__name__}.")
+        cells, event = {}, dict[int, Floats]()
+        for label, value in () if given is None else given.items():
+            variable = self.variables[position := self.position(label)]
+            if not (comparisons := _comparisons(variable, value)) and not as_event:
+                cells[position] = encode_given(variable, pd.Series([value], dtype=object))
+                continue
+            for relation, values in comparisons or [("IN", [value])]:
+                if (found := region(variable, relation, values, must_be_known=not as_event)) is not None:
+                    event = both(event, {position: found})
+        return cells, event
+
+    def decoded(self, columns: Floats, positions: Sequence[int]) -> pd.DataFrame:
+        series = {j: self.variables[j].decode(values) for j, values in zip(positions, columns, strict=True)}
+        return pd.DataFrame(series, copy=False).set_axis(self.labels[list(positions)], axis=1)
+
+    def square(self, values: Floats, positions: Sequence[int]) -> pd.DataFrame:
+        labels = self.labels[list(positions)]
+        return pd.DataFrame(values.reshape(len(labels), len(labels)), labels, labels)
+
+
+def _identities(frame: pd.DataFrame) -> list[tuple[Hashable, int]]:
+    if not isinstance(frame, pd.DataFrame):
+        raise Error(f"Expected a pandas DataFrame, but got a {type(frame).__name__}.")
+    seen: Counter[Hashable] = Counter()
+    identities: list[tuple[Hashable, int]] = []
+    # NaN is not equal to itself, and so cannot be looked up.
+    for label in (label if label == label else None for label in frame.columns):
+        identities.append((label, seen[label]))
+        seen[label] += 1
+    return identities
+
+
+def _finite(column: "pd.Series[Any]") -> "pd.Series[Any]":
+    """An infinite number has no density, so it counts as a blank."""
+    if not types.is_float_dtype(column.dtype):
+        return column
+    is_infinite = np.isinf(column.to_numpy(np.float64, na_value=np.nan))
+    return column.mask(is_infinite) if is_infinite.any() else column
+
+
+def _comparisons(variable: Variable, value: Any) -> list[tuple[str, list[Any]]]:
+    """Empty for a single value."""
+    if variable.labels is not None and isinstance(value, tuple | pd.Interval) and value in variable.labels:
+        return []
+    if isinstance(value, pd.Interval):
+        return [(">" + "=" * value.closed_left, [value.left]), ("<" + "=" * value.closed_right, [value.right])]
+    if isinstance(value, slice):
+        return [(">=", [value.start]), ("<=", [value.stop])]
+    if isinstance(value, tuple):
+        raise Error(f"For {variable.name!r}, give a range as slice(low, high), or several values as a list.")
+    return [("IN", list(value))] if types.is_list_like(value) else []
+
+
+def filled(column: "pd.Series[Any]", places: Ints, values: "pd.Series[Any]") -> "pd.Series[Any]":
+    """A copy of the column with some cells replaced, in its own dtype if that can hold them."""
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        column = column.cat.add_categories(pd.Index(values.dropna().unique()).difference(column.cat.categories))
+        values = values.astype(object)
+    if types.is_numeric_dtype(column.dtype) == types.is_numeric_dtype(values.dtype) or column.notna().any():
+        with suppress(TypeError, ValueError):
+            cells = column.array.copy()
+            cells[places] = values.array
+            return pd.Series(cells, column.index, column.dtype)
+    objects = column.to_numpy(object, copy=True)
+    objects[places] = values.to_numpy(object)
+    result = pd.Series(objects, column.index, object)
+    return (
+        result.astype(column.dtype)
+        if isinstance(column.dtype, pd.SparseDtype) or column.dtype == object
+        else result.infer_objects()
+    )
