@@ -35,7 +35,7 @@ def _number_pattern(mark: str) -> str:
     grouped = rf"[1-9]\d{{0,2}}(?:{gap}\d{{3}})+|[1-9]\d?(?:,\d\d)+,\d{{3}}"
     size = rf"(?:(?:0|[1-9]\d*|{grouped})(?:{mark}\d*)?|{mark}\d+)(?:[eE][-+]?\d+)?"
     priced = rf"(?:{_UNIT}{_SPACE}?)?{_SIGN}{size}(?:{_SPACE}?{_UNIT})?"
-    return rf"^(?:{_SIGN}{priced}|\({priced}\)|{_SIGN}(?i:inf(?:inity)?))$"
+    return rf"^(?:{_SIGN}{priced}|\({priced}\)|{size}-|{_SIGN}(?i:inf(?:inity)?))$"
 
 
 _NUMBERS = {mark: _number_pattern(mark) for mark in ".,"}
@@ -43,6 +43,10 @@ _NUMBERS = {mark: _number_pattern(mark) for mark in ".,"}
 
 def is_number(cell: str) -> bool:
     return any(re.match(pattern, cell.strip()) for pattern in _NUMBERS.values())
+
+
+def is_missing(cell: str) -> bool:
+    return cell in _MISSING or cell.lower() in _ALSO_MISSING.to_pylist()
 
 
 class _Reading(NamedTuple):
@@ -56,10 +60,20 @@ class _Reading(NamedTuple):
 
 
 class _Column(NamedTuple):
+    # Each cell's place among the distinct ones; None if each is taken as distinct.
     codes: Any
     reading: _Reading
     # For each distinct cell, whether it is empty.
     is_empty: Any
+
+    def spread(self, values: Any) -> Any:
+        """From a value for each distinct cell to one for each row."""
+        if self.codes is None or not pa.types.is_string(values.type):
+            return values if self.codes is None else values.take(self.codes)
+        if not values.null_count:
+            return pa.DictionaryArray.from_arrays(self.codes, values, safe=False)
+        places = pa.array(np.arange(len(values), dtype=np.int32), mask=values.is_null().to_numpy(zero_copy_only=False))
+        return pa.DictionaryArray.from_arrays(places.take(self.codes), values.fill_null(""), safe=False)
 
 
 def type_columns(
@@ -85,9 +99,11 @@ def type_columns(
             _choose(name, column.reading, settled, delimiter, options)
             for name, column in zip(names, columns, strict=True)
         ]
-        table = pa.table(list(pool.map(lambda values, column: values.take(column.codes), chosen, columns)), names)
+        table = pa.table(list(pool.map(_Column.spread, columns, chosen)), names)
     if all(column.is_empty.any() for column in columns):
-        is_empty = np.logical_and.reduce([column.is_empty[column.codes.to_numpy()] for column in columns])
+        is_empty = np.logical_and.reduce(
+            [column.is_empty[... if column.codes is None else column.codes.to_numpy()] for column in columns]
+        )
         table = table.filter(~is_empty)
     notes = [
         f"{name} {column.reading.note}." for name, column in zip(names, columns, strict=True) if column.reading.note
@@ -104,6 +120,8 @@ def type_distinct(texts: Any) -> Any:
 
 
 def _read_column(cells: Any, is_text: bool, options: FileOptions) -> _Column:
+    if not is_text and options == FileOptions() and (measurements := _read_measurements(cells)):
+        return measurements
     encoded = pc.dictionary_encode(cells).combine_chunks()
     texts = pc.utf8_trim_whitespace(encoded.dictionary)
     is_empty = pc.equal(texts, "").to_numpy(zero_copy_only=False)
@@ -117,10 +135,28 @@ def _read_column(cells: Any, is_text: bool, options: FileOptions) -> _Column:
     )
 
 
+def _read_measurements(cells: Any) -> _Column | None:
+    """A short cut for plain decimals that seldom repeat, which gives what the long way would."""
+    first = cells[:20].to_pylist()
+    if not pa.types.is_string(cells.type) or not any(re.fullmatch(r"-?\d+\.(\d\d?|\d{4,})", cell) for cell in first):
+        return None
+    is_empty = pc.equal(cells, "")
+    try:
+        numbers = (pc.if_else(is_empty, None, cells) if pc.any(is_empty).as_py() else cells).cast(pa.float64())
+    except pa.ArrowInvalid:
+        return None
+    starts_with_zero = pc.and_not(pc.starts_with(cells, "0"), pc.starts_with(cells, "0."))
+    is_code = pc.any(pc.match_substring_regex(cells.filter(starts_with_zero), r"^0\d")).as_py()
+    if is_code or pc.any(pc.is_nan(numbers)).as_py():
+        return None
+    return _Column(None, _Reading({".": numbers}, cells), is_empty.to_numpy())
+
+
 def _all_match(texts: Any, pattern: str) -> bool:
     """False if there are no texts. The first few are tried alone, since most columns fail at once."""
     present = texts.drop_null()
-    return all(pc.all(pc.match_substring_regex(part, pattern)).as_py() for part in (present[:8], present))
+    is_promising = all(re.search(pattern, text) for text in present[:8].to_pylist())
+    return bool(is_promising and pc.all(pc.match_substring_regex(present, pattern)).as_py())
 
 
 def _is_plain(texts: Any) -> bool:
@@ -129,6 +165,9 @@ def _is_plain(texts: Any) -> bool:
 
 def _read(texts: Any, has_other_blanks: bool = True) -> _Reading:
     cells = pc.if_else(pc.is_in(pc.ascii_lower(texts), _ALSO_MISSING), None, texts) if has_other_blanks else texts
+    first = cells.drop_null()[:10].to_pylist()
+    if not any(re.search(r"(?i)\d|^(true|false|[-+]?inf(inity)?)$", cell) for cell in first):
+        return _Reading({}, texts)
     if _all_match(cells, "^(?i:true|false)$"):
         return _Reading({"": pc.equal(pc.ascii_lower(cells), "true")}, texts)
     if _is_plain(cells):
@@ -153,7 +192,7 @@ def _numbers_reading(values: dict[str, Any], texts: Any) -> _Reading:
 
 
 def _numbers(cells: Any, mark: str) -> Any:
-    signed = pc.replace_substring_regex(cells, "[(\u2212]", "-")
+    signed = pc.replace_substring_regex(pc.replace_substring_regex(cells, "^(.*)-$", r"-\1"), "[(\u2212]", "-")
     bare = pc.replace_substring_regex(signed, f"[^-+0-9A-Za-z{mark}]", "")
     return _cast(pc.replace_substring(bare, ",", "."))
 
@@ -169,11 +208,11 @@ def _cast(cells: Any) -> Any:
 
 def _near_miss(cells: Any) -> str:
     """A note if one or two stray cells keep a column of numbers as text."""
-    if len(cells := cells.drop_null()) < 10 or pc.sum(pc.match_substring_regex(cells[:10], r"^\W*\d")).as_py() < 7:
+    if len(cells := cells.drop_null()) < 4 or pc.mean(pc.match_substring_regex(cells[:10], r"^\W*\d")).as_py() < 0.7:
         return ""
     for pattern in _NUMBERS.values():
         strays = cells.filter(pc.invert(pc.match_substring_regex(cells, pattern)))
-        if len(strays) <= 2 and not is_number(strays[0].as_py().lstrip("0") or "0"):
+        if len(strays) <= min(2, len(cells) / 4) and not is_number(strays[0].as_py().lstrip("0") or "0"):
             return f"is text, because it holds {strays[0].as_py()!r}; .nullify blanks such a value"
     return ""
 
@@ -188,13 +227,15 @@ def _choose(name: str, reading: _Reading, settled: set[str], delimiter: str, opt
         if asked not in values and not are_numbers:
             raise Error(f"Column {name!r} has dates that cannot be {asked}, as DATES says they are.")
         return values.get(asked, reading.texts)
-    # Where commas part the cells, points are decimal. Then "1,2" is a list, if anything else has a decimal point.
-    if are_numbers and delimiter == ",":
-        if "." in values and (_is_plain(reading.texts) or "," not in settled or "." in settled):
-            return values["."]
-        return reading.texts if "." in settled else values[","]
-    if are_numbers and delimiter != ";" and "," not in settled and _is_plain(reading.texts):
+    if values.keys() == {"."} or (
+        are_numbers and "," not in settled and delimiter != ";" and (delimiter == "," or _is_plain(reading.texts))
+    ):
         return values["."]
+    # Where commas part the cells and points are decimal, "1,2" is a list.
+    if delimiter == "," and values.keys() == {","} and "." in settled:
+        return reading.texts
+    if delimiter == "," and values.keys() == {".", ","} and _is_plain(reading.texts):
+        settled = set()
     if len(fitting := list(values if len(values) == 1 else values.keys() & settled)) == 1:
         return values[fitting[0]]
     first, second = (column.to_pylist() for column in values.values())

@@ -1,5 +1,6 @@
 """Dates and times in the spellings that spreadsheets and people use."""
 
+import re
 from typing import Any
 
 import pyarrow as pa
@@ -42,7 +43,9 @@ _PIVOT = "69"
 def read_dates(cells: Any) -> tuple[dict[str, Any], str]:
     """The cells as dates under each order of day and month that they allow ("" if it makes no odds), and a note."""
     present = cells.drop_null()
-    if not len(present) or _split(present[:1], _ORDERS["DMY"]) is None:
+    if not len(present) or not any(
+        re.match(_WEEKDAY + form + _TIME, present[0].as_py().lower()) for form in _ORDERS["DMY"]
+    ):
         return {}, ""
     # Arrow reads ISO 8601 by itself, and far faster.
     if (moments := _cast(cells)) is not None:

@@ -2,9 +2,9 @@
 
 import csv
 import datetime
-import io
 import itertools
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -14,24 +14,23 @@ import charset_normalizer
 import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet
-import python_calamine
+from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
 from bayesloom.engine.errors import Error, suggest, unknown
 from bayesloom.engine.limits import MAX_COLUMNS, require_at_most, require_memory
 from bayesloom.engine.store.cells import is_number, type_columns
 from bayesloom.engine.store.frames import Imported, column_names
+from bayesloom.engine.store.margins import Row, count_filled, find_header, trim
 from bayesloom.engine.store.options import FileOptions
 
 _WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 # On a tie the first wins: a comma is the likeliest of them to be part of a cell.
 _DELIMITERS = "\t;|,"
 _SAMPLE_ROWS = 200
-_BLOCK = 32 * 2**20
+_BLOCK = 2**24
 # Bytes of memory for each byte of a file, while it is held as bytes, text, cells and typed columns.
 _SWELL = 7
 _ADVICE = "Import a part of it, or save it as Parquet."
-
-Row = Sequence[str]
 
 
 class _Cells(NamedTuple):
@@ -52,9 +51,10 @@ def read_file(path: str, options: FileOptions) -> Imported:
             table, notes = _read_parquet(file), list[str]()
         else:
             cells = (_read_workbook if file.suffix.lower() in _WORKBOOKS else _read_text)(file, options)
-            table, notes = type_columns(cells.header, cells.columns, cells.delimiter, options)
-            notes = cells.notes + notes
-    except (OSError, ValueError, csv.Error, pa.ArrowException, python_calamine.CalamineError) as error:
+            columns, left_out = trim(cells.columns) if options.header is None else (cells.columns, [])
+            table, notes = type_columns(cells.header, columns, cells.delimiter, options)
+            notes = cells.notes + left_out + notes
+    except (OSError, ValueError, csv.Error, pa.ArrowException, CalamineError) as error:
         raise Error(f"Cannot read {path!r}: {error}") from None
     n_missing = sum(column.null_count for column in table.columns)
     summary = f"Read {table.num_rows:,} rows of {table.num_columns:,} columns, with {n_missing:,} missing cells."
@@ -78,26 +78,34 @@ def _read_parquet(file: Path) -> Any:
 def _read_workbook(file: Path, options: FileOptions) -> _Cells:
     # A workbook is zipped, and its cells become Python objects.
     require_memory(file.stat().st_size * 60, f"Reading {file.name!r}", _ADVICE)
-    book = python_calamine.CalamineWorkbook.from_path(file)
+    book = CalamineWorkbook.from_path(file)
     names, wanted = book.sheet_names, options.sheet
     if isinstance(wanted, int) and 1 <= wanted <= len(names):
         wanted = names[wanted - 1]
     if wanted is not None and wanted not in names:
         raise unknown("sheet", wanted, names)
-    visible = [
-        sheet.name for sheet in book.sheets_metadata if sheet.visible == python_calamine.SheetVisibleEnum.Visible
-    ]
-    for name in visible if wanted is None else [wanted]:
-        sheet = book.get_sheet_by_name(name)
-        require_memory(sheet.height * sheet.width * 150, f"Reading {file.name!r}", _ADVICE)
-        rows = [[_as_text(cell, options) for cell in row] for row in sheet.to_python(skip_empty_area=False)]
-        if any(map(_count_filled, rows)):
-            start, notes = _find_header(rows[: _SAMPLE_ROWS + (options.header or 0)], options)
-            if wanted is None and len(visible) > 1:
-                notes.append(f"Of its {len(visible)} sheets, {name!r} was read; SHEET = 'name' picks another.")
-            body = rows[start + 1 :]
-            return _Cells(rows[start] if start >= 0 else [], _as_columns(body, len(rows[0])), notes)
-    raise Error(f"{file.name!r} is empty.")
+    visible = [sheet.name for sheet in book.sheets_metadata if sheet.visible == SheetVisibleEnum.Visible]
+    sheet = None
+    for candidate in map(book.get_sheet_by_name, visible if wanted is None else [str(wanted)]):
+        sheet = candidate if sheet is None or not sheet.height else sheet
+        # A sheet of notes may come before the data.
+        if candidate.height > 1 and candidate.width > 1:
+            sheet = candidate
+            break
+    if sheet is None or not sheet.height:
+        raise Error(f"{file.name!r} is empty.")
+    require_memory(sheet.total_height * sheet.total_width * 150, f"Reading {file.name!r}", _ADVICE)
+    rows = [[_as_text(cell, options) for cell in row] for row in sheet.to_python(skip_empty_area=False)]
+    start, notes = _find_header(rows[: _SAMPLE_ROWS + (options.header or 0)], options, file)
+    if wanted is None and len(visible) > 1:
+        notes.append(f"Of its {len(visible)} sheets, {sheet.name!r} was read; SHEET = 'name' picks another.")
+    return _Cells(rows[start] if start >= 0 else [], _as_columns(rows[start + 1 :], len(rows[0])), notes)
+
+
+def _find_header(rows: Sequence[Row], options: FileOptions, file: Path) -> tuple[int, list[str]]:
+    if not any(map(count_filled, rows)):
+        raise Error(f"{file.name!r} is empty.")
+    return find_header(rows, options.header)
 
 
 def _as_text(cell: Any, options: FileOptions) -> str:
@@ -108,7 +116,12 @@ def _as_text(cell: Any, options: FileOptions) -> str:
             if cell.is_integer() and abs(cell) < 1e15
             else repr(cell).replace(".", options.decimal or ".")
         )
-    return cell.isoformat() if isinstance(cell, datetime.date | datetime.time) else str(cell)
+    return cell.isoformat() if isinstance(cell, datetime.date | datetime.time) else _tidied(str(cell))
+
+
+def _tidied(text: str) -> str:
+    """Labels that look the same must be the same, however their accents and spaces were typed."""
+    return text if text.isascii() else unicodedata.normalize("NFC", text).replace("\u00a0", " ")
 
 
 def _as_columns(rows: Sequence[Row], width: int) -> list[Any]:
@@ -120,18 +133,19 @@ def _decode(file: Path, options: FileOptions) -> str:
     with pa.input_stream(str(file), compression="gzip" if file.suffix.lower() == ".gz" else "detect") as stream:
         require_memory(file.stat().st_size * _SWELL, f"Reading {file.name!r}", _ADVICE)
         # A compressed file's true size shows only as it is read.
-        while block := stream.read(_BLOCK):
+        while block := stream.read(max(_BLOCK, file.stat().st_size)):
             blocks.append(block)
             require_memory(sum(map(len, blocks)) * (_SWELL - 1), f"Reading {file.name!r}", _ADVICE)
     encodings = [options.encoding] if options.encoding else ["utf_8", "utf_16", "cp1252"]
     # With so few candidates, any that decodes will do, however odd the text looks.
     match = charset_normalizer.from_bytes(b"".join(blocks), cp_isolation=encodings, threshold=100).best()
-    if match is None or "\0" in (text := str(match)):
+    if match is None or (text := str(match))[:4096].count("\0") > min(len(text), 4096) / 20:
         raise Error(
             f"{file.name!r} is not text in {options.encoding or 'UTF-8, UTF-16 or cp1252'}. If it is text, name its "
             "encoding, as in (ENCODING = 'cp1250'); if not, give it the ending of its kind, such as .xlsx or .gz."
         )
-    return text
+    # Fixed-width exports pad cells with NULs.
+    return _tidied(text.replace("\0", ""))
 
 
 def _read_text(file: Path, options: FileOptions) -> _Cells:
@@ -142,12 +156,11 @@ def _read_text(file: Path, options: FileOptions) -> _Cells:
     samples = {mark: list(itertools.islice(_rows(text, mark), n_rows)) for mark in options.delimiter or _DELIMITERS}
     delimiter = options.delimiter or _find_delimiter({mark: [row for row, _ in rows] for mark, rows in samples.items()})
     rows, ends = [row for row, _ in samples[delimiter]], [0, *(end for _, end in samples[delimiter])]
-    if not any(map(_count_filled, rows)):
-        raise Error(f"{file.name!r} is empty.")
-    start, notes = _find_header(rows, options)
+    start, notes = _find_header(rows, options, file)
     width, body_start = len(rows[max(start, 0)]), ends[start + 1]
     require_at_most(width, MAX_COLUMNS, f"{file.name!r} has {{}} columns", "Leave some out.")
-    columns = _split_quickly(text[body_start:], delimiter, width) or _split(text, body_start, delimiter, width, file)
+    columns = _split_quickly(text, body_start, delimiter, width, rows)
+    columns = columns or _split(text, body_start, delimiter, width, file)
     return _Cells(rows[start] if start >= 0 else [], columns, notes, delimiter)
 
 
@@ -169,81 +182,33 @@ def _find_delimiter(samples: dict[str, list[Row]]) -> str:
     """The one that gives the most rows a common width."""
     n_even = {}
     for mark, rows in samples.items():
-        widths = Counter(len(row) for row in rows if _count_filled(row))
+        widths = Counter(len(row) for row in rows if count_filled(row))
         if widths and (commonest := max(widths, key=lambda width: (widths[width], width))) > 1:
             n_even[mark] = widths[commonest]
-    first, *rest = [row for row in samples[";"] if _count_filled(row)] or [[""]]
+    first, *rest = [row for row in samples[";"] if count_filled(row)] or [[""]]
     # In a lone column of numbers, the commas are decimal.
     if n_even.keys() <= {","} and "," not in first[0] and all(is_number(row[0]) for row in rest):
         return ";"
     return max(n_even, key=lambda mark: n_even[mark]) if n_even else ","
 
 
-def _count_filled(row: Row) -> int:
-    return sum(1 for cell in row if cell.strip())
-
-
-def _find_header(rows: Sequence[Row], options: FileOptions) -> tuple[int, list[str]]:
-    """The header's position among the first rows, or -1 for none, and a note if text above it is passed over."""
-    if options.header is not None:
-        if options.header > len(rows):
-            raise Error(f"HEADER is {options.header}, but the file has only {len(rows)} lines.")
-        return options.header - 1, []
-    filled = [_count_filled(row) for row in rows]
-    start = next(
-        position for position in range(len(rows)) if filled[position] and not _is_title(rows, filled, position)
-    )
-    cells = [cell.strip() for cell in rows[start] if cell.strip()]
-    is_counting = all(map(str.isdecimal, cells)) and sorted(set(cells), key=lambda cell: (len(cell), cell)) == cells
-    if all(map(is_number, cells)) and not is_counting:
-        raise Error(
-            f"Line {start + 1} holds only numbers, so the file seems to have no header. "
-            f"Add (HEADER = 0) if it has none, or (HEADER = {start + 1}) if these are the columns' names."
-        )
-    skipped = (
-        f"The header was taken from line {start + 1}, and the text above it left out; HEADER = n picks another line."
-    )
-    return start, [skipped] if any(filled[:start]) else []
-
-
-def _is_title(rows: Sequence[Row], filled: Sequence[int], position: int) -> bool:
-    """Whether a row is too bare to be the header of the rows below it."""
-    row, count, fullest = rows[position], filled[position], max(filled[position:])
-    width = Counter(len(other) for other, n in zip(rows[position:], filled[position:], strict=True) if n).most_common(
-        1
-    )[0][0]
-    if count == fullest or (len(row) == width and count == fullest - 1 and _has_unnamed_first(rows, position)):
-        return False
-    below = next(other for other, n in zip(rows[position + 1 :], filled[position + 1 :], strict=True) if n)
-    if count == 1:
-        # Above two columns of data, "a," is a header that lacks a name.
-        return not (len(row) == width and fullest == 2 and any(map(is_number, below)))
-    is_set_apart = 0 in filled[position : position + 10] and not all(filled[position : filled.index(fullest, position)])
-    return count <= 3 and (len(row) < width - 1 or (is_set_apart and count < fullest - 1) or count <= fullest / 3)
-
-
-def _has_unnamed_first(rows: Sequence[Row], position: int) -> bool:
-    """As when pandas or R writes the row labels."""
-    first = min(
-        next(place for place, cell in enumerate(row) if cell.strip()) for row in rows[position:] if _count_filled(row)
-    )
-    return not rows[position][first].strip()
-
-
-def _split_quickly(body: str, delimiter: str, width: int) -> list[Any] | None:
+def _split_quickly(text: str, start: int, delimiter: str, width: int, sample: Sequence[Row]) -> list[Any] | None:
     """Arrow's reader, for the files that it takes just as `_split` would; otherwise None."""
-    is_quoted = '"' in body
-    if is_quoted and (
-        body.count('"') % 2 or f'{delimiter} "' in body or '  "' in body or body.startswith(' "') or '\n "' in body
-    ):
+    is_quoted = text.find('"', start) >= 0
+    padded = (f'{delimiter} "', '\n "', '  "')
+    if is_quoted and (text.count('"', start) % 2 or any(padding in text for padding in padded)):
         return None
-    names = [str(position) for position in range(width)]
+    # Cells that repeat are kept once, as they are read.
+    repeats = [2 * len({row[place] for row in sample if len(row) == width}) < len(sample) for place in range(width)]
+    types = {
+        str(place): pa.dictionary(pa.int32(), pa.string()) if so else pa.string() for place, so in enumerate(repeats)
+    }
     try:
         table = pyarrow.csv.read_csv(
-            io.BytesIO(body.encode()),
-            pyarrow.csv.ReadOptions(column_names=names, block_size=2**22),
-            pyarrow.csv.ParseOptions(delimiter=delimiter, newlines_in_values=is_quoted),
-            pyarrow.csv.ConvertOptions(check_utf8=False, column_types=dict.fromkeys(names, pa.string())),
+            pa.py_buffer(text.encode())[len(text[:start].encode()) :],
+            pyarrow.csv.ReadOptions(column_names=list(types), block_size=2**22),
+            pyarrow.csv.ParseOptions(delimiter=delimiter, ignore_empty_lines=False, newlines_in_values=is_quoted),
+            pyarrow.csv.ConvertOptions(check_utf8=False, column_types=types),
         )
     except pa.ArrowInvalid:
         return None
@@ -260,15 +225,16 @@ def _split(text: str, start: int, delimiter: str, width: int, file: Path) -> lis
         if row == ["\0"]:
             break
         is_open = bool(row) and row[-1].endswith("\0")
-        if is_open or (_count_filled(row) and (len(row) < width or _count_filled(row[width:]))):
+        if is_open or (count_filled(row) and (len(row) < width or count_filled(row[width:]))):
             line = len(re.findall(r"\r\n?|\n", text[:row_start])) + 1
             fault = (
-                "opens a quote that never closes" if is_open else f"has {len(row)} cells, where {width} are expected"
+                "opens a quote that never closes"
+                if is_open
+                else f"has {len(row)} cell{'s' * (len(row) > 1)}, not {width}"
             )
             excerpt = text[row_start : row_start + 60].splitlines()[0]
             raise Error(f"Line {line} of {file.name!r} {fault}: {excerpt!r}. Mend or remove that line.")
-        if len(row) >= width:
-            batch.append(row)
+        batch.append(row if len(row) >= width else [""] * width)
         if len(batch) == 10_000:
             batches.append(_as_columns(batch, width))
             batch = []

@@ -19,7 +19,7 @@ def _set_of(words: str) -> frozenset[str]:
 
 
 # A name that ends in one of these holds codes, whatever its numbers look like.
-_CODE_WORDS = _set_of("id ids code cd key type class category zip zipcode postcode fips nbr status sku uid pk")
+_CODE_WORDS = _set_of("id ids code key type class category zip zipcode postcode fips nbr status sku uid pk")
 # These say so only if the column has few values.
 _GROUP_WORDS = _set_of(
     """branch brand channel city cluster color colour country county department dept district ethnicity gender
@@ -80,7 +80,9 @@ def plainest_stattype(column: "pd.Series[Any]") -> str:
 
 
 def _words(name: str) -> list[str]:
-    return [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[^\W\d_A-Z]+", name)] or [""]
+    """What is in brackets is a unit or a remark, and not the subject."""
+    words = re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[^\W\d_A-Z]+", re.sub(r"\(.*?\)", " ", name))
+    return [word.lower() for word in words] or [""]
 
 
 def _guess_text(labels: "pd.Index[Any]", n_values: int) -> Guess:
