@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 from scipy import special
 
-from bayesloom.engine.arrays import Floats, Ints
+from bayesloom.engine.arrays import Floats, Ints, Singles
 from bayesloom.engine.crosscat.cells import Cells
 
 _MOST_BINS = 6
@@ -15,7 +15,7 @@ _MOST_BINS = 6
 _WORK = 1e9
 _MOST_TRIPLED_COLUMNS = 400
 _TRIPLE_WEIGHT = 0.02
-# The chance that a table of unrelated columns shows any link at all.
+# Scales how often chance alone shows a link.
 _FALSE_ALARM = 0.5
 
 
@@ -38,7 +38,12 @@ class Affinity:
         n_rows = int(np.clip(_WORK / (_MOST_BINS * cells.n_variables) ** 2, 1000, 20_000))
         rows = np.sort(rng.choice(cells.n_rows, min(n_rows, cells.n_rows), replace=False))
         bins = np.array([_binned(cells, variable, rows) for variable in range(cells.n_variables)])
-        pairs = _significant_information(bins)
+        # Wide tables are held to nearly the standard of narrow ones: the fits weed out what gets through.
+        level = _FALSE_ALARM / max(cells.n_variables, 10) ** 1.5
+        pairs = _binned_information(bins, level)
+        numbers = np.ix_(*[np.flatnonzero(cells.point_slot >= 0)] * 2)
+        pairs[numbers] = np.maximum(pairs[numbers], _rank_information(cells.points[rows], level / 10))
+        np.fill_diagonal(pairs, 0)
         return cls(pairs, _interacting_triples(bins, pairs))
 
 
@@ -61,7 +66,18 @@ def _binned(cells: Cells, variable: int, rows: Ints) -> Ints:
     return np.take(np.append(ranks % _MOST_BINS, -1), codes)
 
 
-def _significant_information(bins: Ints) -> Floats:
+def _rank_information(points: Singles, level: float) -> Floats:
+    """From rank correlations, which need far fewer rows than a table of bins does."""
+    present = 1.0 * ~np.isnan(points)
+    ranks = np.argsort(np.argsort(points, axis=0), axis=0) / len(points) * present
+    counts, sums = present.T @ present, ranks.T @ present
+    spreads = counts * ((ranks * ranks).T @ present) - sums**2
+    explained = (counts * (ranks.T @ ranks) - sums * sums.T) ** 2 / np.maximum(spreads * spreads.T, 1e-30)
+    statistic = -np.maximum(counts - 4, 0) * np.log1p(-np.minimum(explained, 0.999))
+    return np.asarray(np.where(statistic > special.chdtri(1, level), statistic - 1, 0) / (2 * len(points)))
+
+
+def _binned_information(bins: Ints, level: float) -> Floats:
     n_variables, n_rows = bins.shape
     indicators = (bins[:, None, :] == np.arange(_MOST_BINS)[:, None]).reshape(-1, n_rows).astype(np.float32)
     information = np.zeros((n_variables, n_variables))
@@ -73,10 +89,8 @@ def _significant_information(bins: Ints) -> Floats:
         ratios = np.maximum(joint, 1) * shared / np.maximum(left * right, 1)
         statistic = 2 * (joint * np.log(ratios)).sum((1, 3), dtype=np.float64)
         dof = np.maximum(((left > 0).sum((1, 3)) - 1) * ((right > 0).sum((1, 3)) - 1), 1)
-        # Wide tables are held to the standard of narrow ones: the fits weed out what gets through.
-        thresholds = special.chdtri(np.arange(1, _MOST_BINS**2), _FALSE_ALARM / max(n_variables, 10) ** 1.5)
+        thresholds = special.chdtri(np.arange(1, _MOST_BINS**2), level)
         information[start : start + 64] = np.where(statistic > thresholds[dof - 1], statistic - dof, 0) / (2 * n_rows)
-    np.fill_diagonal(information, 0)
     return np.minimum(information, information.T)
 
 

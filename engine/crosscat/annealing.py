@@ -8,10 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from bayesloom.engine.crosscat.affinity import Affinity
+from bayesloom.engine.crosscat.linking import unlinked
 from bayesloom.engine.crosscat.search import Search
 from bayesloom.engine.crosscat.split_merge import split_or_merge
 from bayesloom.engine.crosscat.state import State
-from bayesloom.engine.protocol import Monitor
 
 _FIRST_ROWS = 300
 _GROWTH = 1.15
@@ -24,6 +24,8 @@ _SWEEPS_WHILE_SMALL = 3
 # Past this size a sweep covers only a sample of the rows.
 _MOST_VISITS = 150_000
 _SEARCH_GROWTH = 4
+# However long the time limit, annealing does at most this many times its usual work.
+_MOST_STRETCH = 10
 # The Python around a call into the kernels costs as much as this many rows.
 _OVERHEAD = 500
 
@@ -62,31 +64,33 @@ def schedule(n_rows: int, n_variables: int) -> list[Stage]:
 
 
 class _Pace:
-    """Decides how often each step repeats: as scheduled or, given a time limit, for its share of the time left."""
+    """Decides how often each step repeats: as scheduled, but within its share of the time to a deadline."""
 
-    def __init__(self, work: int, seconds: float | None) -> None:
+    def __init__(self, work: int, deadline: float, may_stretch: bool) -> None:
         self.work_left = work
-        # Kept back for adding the rows that remain, which no time limit can skip.
+        # Seconds kept back for adding the rows that remain, which no time limit can skip.
         self.reserve = 0.0
-        self._deadline = None if seconds is None else time.monotonic() + seconds
+        self._deadline = deadline
+        self._stretch = _MOST_STRETCH if may_stretch and np.isfinite(deadline) else 1
 
     def turns(self, scheduled: int, work: int) -> Iterator[int]:
-        share, self.work_left = work / max(self.work_left, 1), self.work_left - work
-        if self._deadline is None:
-            return iter(range(scheduled))
-        started = time.monotonic()
+        started, share = time.monotonic(), work / self.work_left
+        self.work_left -= work
         allowed = share * (self._deadline - self.reserve - started)
         # Take another turn if at least half of it would fit.
         return itertools.takewhile(
-            lambda turn: (time.monotonic() - started) * (1 + 0.5 / max(turn, 1)) < allowed, itertools.count()
+            lambda turn: (time.monotonic() - started) * (1 + 0.5 / max(turn, 1)) < allowed, range(scheduled * self._stretch)
         )
 
 
-def anneal(state: State, affinity: Affinity, seconds: float | None, monitor: Monitor) -> None:
-    """Take an empty state to one that covers every row."""
+def anneal(state: State, affinity: Affinity, deadline: float, may_stretch: bool) -> Iterator[float]:
+    """Take an empty state to one that covers every row, yielding the fraction done after each stage.
+
+    `deadline` is on the monotonic clock, or infinite. If it `may_stretch`, the work grows to use the time.
+    """
     n_rows = state.chain.cells.n_rows
     stages = schedule(n_rows, state.chain.cells.n_variables)
-    pace = _Pace(total_work := sum(stage.searching + stage.sweeping for stage in stages), seconds)
+    pace = _Pace(total_work := sum(stage.searching + stage.sweeping for stage in stages), deadline, may_stretch)
     state.grow(stages[0].n_rows)
     Search(state, affinity).start()
     for stage in stages:
@@ -103,10 +107,7 @@ def anneal(state: State, affinity: Affinity, seconds: float | None, monitor: Mon
             _sweep(state, affinity, moves_columns=stage.moves_columns and turn % _SWEEPS_WHILE_SMALL == 0)
         for view in (*state.views, state.alone):
             view.settle(0)
-        monitor.fraction, monitor.view_of = 1 - max(pace.work_left, 0) / total_work, state.view_of()
-        state.trace.append((monitor.fraction, state.score()))
-        monitor.trace.append(state.trace[-1])
-    state.trace[-1] = (1.0, state.trace[-1][1])
+        yield 1 - pace.work_left / total_work
 
 
 def _sweep(state: State, affinity: Affinity, moves_columns: bool) -> None:
@@ -117,5 +118,5 @@ def _sweep(state: State, affinity: Affinity, moves_columns: bool) -> None:
             split_or_merge(view)
         view.sweep(movable)
     if moves_columns:
-        state.sweep_columns(backing=affinity.links)
+        state.sweep_columns(unlinked(state), affinity.links)
         state.draw_view_concentration()

@@ -3,7 +3,7 @@
 import itertools
 import threading
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,11 +14,19 @@ from bayesloom.engine.crosscat.affinity import Affinity
 from bayesloom.engine.crosscat.annealing import anneal
 from bayesloom.engine.crosscat.cells import Cells
 from bayesloom.engine.crosscat.constraints import Constraints
+from bayesloom.engine.crosscat.linking import unlinked
 from bayesloom.engine.crosscat.state import State
 from bayesloom.engine.crosscat.sweeps import SUBPROBLEMS, sweep
 from bayesloom.engine.crosscat.view import Chain
 from bayesloom.engine.edits import Edit
 from bayesloom.engine.protocol import Dataset, Monitor, Plan
+
+# The share of a time limit that annealing may use; the rest is for packing the model.
+_ANNEALING_TIME = 0.95
+# For the progress bar: annealing takes about as long as this many sweeps.
+_ANNEALING_SWEEPS = 30
+# A long run's trace keeps about this many points.
+_TRACE_POINTS = 200
 
 
 class CrossCatLearner:
@@ -38,34 +46,48 @@ class CrossCatLearner:
 
     def fit(self, previous: Arrays | None, plan: Plan, rng: np.random.Generator, monitor: Monitor) -> Arrays:
         """A new model's first iteration is a whole annealed fit; every other is a sweep of the exact kernels."""
-        started = time.monotonic()
-        iterations = plan.iterations if plan.iterations is not None or plan.seconds is not None else 1
-        chain = Chain(self.cells, rng, monitor.check)
+        started, seconds = time.monotonic(), np.inf if plan.seconds is None else max(plan.seconds, 1e-9)
+        n_sweeps = plan.iterations if plan.iterations is not None else 1 if plan.seconds is None else np.inf
+        chain, head_start = Chain(self.cells, rng, monitor.check), _ANNEALING_SWEEPS * (previous is None)
+
+        def report(iteration: float, sweeps_done: float) -> None:
+            by_time = (time.monotonic() - started) / seconds
+            monitor.fraction = min(max(sweeps_done / (head_start + n_sweeps), by_time), 1)
+            monitor.view_of, score = state.view_of(), state.score()
+            state.trace.append((iteration, score))
+            monitor.trace.append((monitor.fraction, score))
+            for trace in (state.trace, monitor.trace):
+                if len(trace) > _TRACE_POINTS:
+                    del trace[1:-1:2]
+
         if previous is None:
-            state = State(chain, Constraints.none(self.cells.n_variables))
-            affinity = self.affinity
-            # A little is kept back for packing the model.
-            seconds = None if plan.seconds is None else 0.97 * plan.seconds - (time.monotonic() - started)
-            anneal(state, affinity, seconds, monitor)
+            state, affinity = State(chain, Constraints.none(self.cells.n_variables)), self.affinity
+            n_sweeps = max(n_sweeps - 1, 0)
+            # With sweeps counted out too, whichever limit comes first ends the run, so time only caps annealing.
+            may_stretch = n_sweeps in (0, np.inf)
+            for fraction in anneal(state, affinity, started + _ANNEALING_TIME * seconds, may_stretch):
+                report(fraction, fraction * head_start)
             monitor.on_iteration(lambda: stored.pack(state, self.header))
         else:
             state = stored.restore(previous, chain, self.dataset)
 
-        variables = None if plan.variables is None else np.isin(np.arange(self.cells.n_variables), plan.variables)
-        rows = None if plan.rowids is None else np.isin(self.dataset.rowids[chain.order], plan.rowids)
-        for done in itertools.count(int(previous is None)):
-            elapsed = time.monotonic() - started
-            if (iterations is not None and done >= iterations) or (
-                plan.seconds is not None and elapsed >= plan.seconds
-            ):
-                break
-            sweep(state, SUBPROBLEMS if plan.subproblems is None else plan.subproblems, variables, rows)
-            monitor.fraction = min(max((done + 1) / (iterations or np.inf), elapsed / (plan.seconds or np.inf)), 1)
-            monitor.view_of = state.view_of()
-            state.trace.append((state.trace[-1][0] + 1, state.score()))
-            monitor.trace.append((monitor.fraction, state.trace[-1][1]))
-            monitor.on_iteration(lambda: stored.pack(state, self.header))
+        if n_sweeps and (previous is not None or time.monotonic() < started + seconds):
+            for done in self._sweeps(state, plan):
+                report(state.trace[-1][0] + 1, head_start + done)
+                monitor.on_iteration(lambda: stored.pack(state, self.header))
+                if monitor.fraction >= 1:
+                    break
         return stored.pack(state, self.header)
+
+    def _sweeps(self, state: State, plan: Plan) -> Iterator[int]:
+        """Sweep once for each item taken, counting from 1."""
+        variables = None if plan.variables is None else np.isin(np.arange(self.cells.n_variables), plan.variables)
+        rows = None if plan.rowids is None else np.isin(self.dataset.rowids[state.chain.order], plan.rowids)
+        # Decided once, so that the kernels stay exact given these variables' views.
+        free = unlinked(state)
+        for done in itertools.count(1):
+            sweep(state, SUBPROBLEMS if plan.subproblems is None else plan.subproblems, variables, rows, free)
+            yield done
 
     def edit(self, previous: Arrays, edits: Sequence[Edit], rng: np.random.Generator) -> Arrays:
         state = stored.restore(previous, Chain(self.cells, rng), self.dataset)

@@ -8,9 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayesloom.engine.arrays import Floats, Ints
+from bayesloom.engine.arrays import Bools, Floats, Ints
 from bayesloom.engine.crosscat.link_kernels import Joint, condition
 from bayesloom.engine.crosscat.priors import predictive_gaussians
+from bayesloom.engine.crosscat.state import State
 from bayesloom.engine.crosscat.view import View
 from bayesloom.engine.lanes import DOUBLES
 
@@ -46,8 +47,18 @@ def link_gain(view: View) -> float:
     for group in _groups(_pair_gains(residuals, clusters)):
         [pooled] = _covariances(residuals[:, group], np.zeros_like(clusters), 1)
         information = (np.log(pooled.diagonal()).sum() - np.linalg.slogdet(pooled)[1]) / 2
-        total += information * np.mean(~np.isnan(residuals[:, group])) ** 2 - len(group) ** 2 / 2 / len(clusters)
+        n_partners = np.maximum((~np.isnan(residuals[:, group])).sum(1) - 1, 0)
+        total += information * np.mean((n_partners / (len(group) - 1)) ** 2) - len(group) ** 2 / 2 / len(clusters)
     return total
+
+
+def unlinked(state: State) -> Bools:
+    """The variables that column moves may take. Those moves are blind to links, so they would break them."""
+    is_free = np.ones(state.chain.cells.n_variables, bool)
+    for view in state.views:
+        variables, residuals, clusters = _residuals(view, _MOST_ROWS // 4)
+        is_free[variables] = ~_pair_gains(residuals, clusters).any(0)
+    return is_free
 
 
 def _residuals(view: View, n_rows: int) -> tuple[Ints, Floats, Ints]:

@@ -75,7 +75,8 @@ class State:
         others with which a variable has none is then handicapped, and the move is no longer exact.
         """
         rng, homes, partitions = self.chain.rng, self.homes(), [*self.views, self._draw_view()]
-        evidence, alone = [self._evidence(view) for view in partitions], self.alone.evidence()
+        # A column for each partition, and a last for being alone.
+        evidence = np.column_stack([*map(self._evidence, partitions), self.alone.evidence()])
         spare = len(partitions) - 1
         for index in rng.permutation(len(self.constraints.units)):
             unit = self.constraints.units[index]
@@ -95,12 +96,12 @@ class State:
                 is_backed[new] = True
                 shares[:-1] *= np.where(is_backed, 1, _UNBACKED)
             with np.errstate(divide="ignore"):
-                log_weights = np.log(shares) + np.array([*evidence, alone])[:, unit].sum(1)
+                log_weights = np.log(shares) + evidence[unit].sum(0)
             choice = int(priors.draw_index(log_weights, rng))
             homes[unit] = ALONE if choice == len(partitions) else choice
             if choice == spare:
                 partitions.append(self._draw_view())
-                evidence.append(self._evidence(partitions[-1]))
+                evidence = np.insert(evidence, -1, self._evidence(partitions[-1]), axis=1)
                 spare = len(partitions) - 1
             elif choice != new:
                 spare = new

@@ -21,10 +21,11 @@ def sweep(
     subproblems: frozenset[str] = SUBPROBLEMS,
     variables: Bools | None = None,
     rows: Bools | None = None,
+    unlinked: Bools | None = None,
 ) -> None:
-    """Apply each kernel once, to the variables and rows marked."""
+    """Apply each kernel once, to the variables and rows marked. Only `unlinked` variables change views."""
     if "variable clustering" in subproblems:
-        state.sweep_columns(variables)
+        state.sweep_columns(variables if unlinked is None else unlinked if variables is None else variables & unlinked)
     if "variable clustering concentration" in subproblems:
         state.draw_view_concentration()
     if "variable hyperparameters" in subproblems:

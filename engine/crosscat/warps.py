@@ -20,13 +20,16 @@ class Warp(NamedTuple):
     unit: float
     centre: float = 0.0
     spread: float = 1.0
+    # A tailed warp runs on straight past this many units, so that no draw is absurdly far from the data.
+    limit: float = 0.0
 
     def forward(self, values: Floats) -> Floats:
         """Values at or past an end of the support map to an infinity."""
         scaled = (values - self.origin) / self.unit
         with np.errstate(divide="ignore", over="ignore"):
             if self.shape == "tailed":
-                scaled = np.arcsinh(scaled)
+                within = np.clip(scaled, -self.limit, self.limit)
+                scaled = np.arcsinh(within) + (scaled - within) / np.hypot(1, self.limit)
             elif self.shape == "positive":  # A logarithm below one unit, and a straight line above.
                 scaled = scaled + np.log(-np.expm1(-np.maximum(scaled, 0)))
             elif self.shape == "bounded":
@@ -36,7 +39,8 @@ class Warp(NamedTuple):
     def inverse(self, points: Floats) -> Floats:
         scaled = points * self.spread + self.centre
         if self.shape == "tailed":
-            scaled = np.sinh(np.clip(scaled, -600, 600))
+            within = np.clip(scaled, -np.arcsinh(self.limit), np.arcsinh(self.limit))
+            scaled = np.sinh(within) + (scaled - within) * np.hypot(1, self.limit)
         elif self.shape == "positive":
             scaled = np.logaddexp(0, scaled)
         elif self.shape == "bounded":
@@ -51,7 +55,7 @@ class Warp(NamedTuple):
         scaled = (values - self.origin) / self.unit
         with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
             if self.shape == "tailed":
-                return constant - np.log(np.hypot(1, scaled))
+                return constant - np.log(np.hypot(1, np.minimum(np.abs(scaled), self.limit)))
             if self.shape == "positive":
                 return constant - np.log(-np.expm1(-scaled))
             return np.asarray(constant + _LOG_ROOT_TWO_PI + 0.5 * special.ndtri(scaled) ** 2)
@@ -74,10 +78,10 @@ def _candidates(values: Floats, low: float, high: float) -> list[Warp]:
     deviation = (upper - lower) / 1.35 or reach
     # A million ranges above its bound, a number is as good as unbounded, and needs centring to keep its digits.
     if median - low < 1e6 * reach:
-        units = (0.1 * (median - low), median - low, 3 * (median - low), 1e3 * (values.max() - low))
+        units = (0.1 * (median - low), median - low, 3 * (median - low), values.max() - low)
         return [Warp("positive", low, float(unit)) for unit in units]
     if reach > _HEAVY_TAIL * deviation:
-        return [Warp("tailed", median, deviation * factor) for factor in (0.25, 1.0, 4.0)]
+        return [Warp("tailed", median, unit, limit=reach / unit) for unit in (deviation / 4, deviation, deviation * 4)]
     # Any other warp would bend clusters that are Gaussian already.
     return [Warp("linear", median, reach)]
 
