@@ -8,10 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from bayesloom.engine.crosscat.affinity import Affinity
-from bayesloom.engine.crosscat.linking import unlinked
+from bayesloom.engine.crosscat.linking import attachments
 from bayesloom.engine.crosscat.search import Search
 from bayesloom.engine.crosscat.split_merge import split_or_merge
-from bayesloom.engine.crosscat.state import State
+from bayesloom.engine.crosscat.state import Hints, State
 
 _FIRST_ROWS = 300
 _GROWTH = 1.15
@@ -58,7 +58,7 @@ def schedule(n_rows: int, n_variables: int) -> list[Stage]:
             next_search, proposals = size / _SEARCH_GROWTH, 3 + n_variables // 12 + 3000 // max(size, 500)
         moves_columns = size <= _SMALL or (to_go % 4 == 1 and size <= _MOST_VISITS)
         stages.append(
-            Stage(size, _SWEEPS_WHILE_SMALL if size <= _SMALL else 1 + (size < 4 * _SMALL), proposals, moves_columns)
+            Stage(size, _SWEEPS_WHILE_SMALL if size <= _SMALL else 1 + (size <= _MOST_VISITS), proposals, moves_columns)
         )
     return stages[::-1]
 
@@ -118,5 +118,5 @@ def _sweep(state: State, affinity: Affinity, moves_columns: bool) -> None:
             split_or_merge(view)
         view.sweep(movable)
     if moves_columns:
-        state.sweep_columns(unlinked(state), affinity.links)
+        state.sweep_columns(hints=Hints(affinity.links, attachments(state)))
         state.draw_view_concentration()

@@ -27,7 +27,7 @@ class Cells:
     point_slot: Ints
     # For each variable, whether any of its symbols is blank.
     has_blanks: Bools
-    # Whether it is a number on a line, with no spike among its rounded values.
+    # Whether it may share a joint Gaussian with other numbers.
     is_linkable: Bools
     # Added to a row's log-density over points, this gives it in the data's units, on average.
     log_slope: float
@@ -70,9 +70,11 @@ class Cells:
 
 def _is_linkable(variable: Variable, coding: Coding) -> bool:
     support = coding.support
-    if support is None or variable.labels is not None:
+    if support is None or coding.warp is None or support.wraps or variable.labels is not None:
         return False
-    return not support.wraps and not (support.step and np.isfinite(coding.atoms).any())
+    # A spike's cell is never linked, so the Gaussian must have next to no mass that rounds to it.
+    spikes = coding.atoms[np.isfinite(coding.atoms)]
+    return not support.step or bool(np.all(support.step * np.exp(coding.warp.log_slope(spikes)) < 0.02) or not len(spikes))
 
 
 def _slots(present: Bools) -> Ints:

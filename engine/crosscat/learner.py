@@ -14,7 +14,7 @@ from bayesloom.engine.crosscat.affinity import Affinity
 from bayesloom.engine.crosscat.annealing import anneal
 from bayesloom.engine.crosscat.cells import Cells
 from bayesloom.engine.crosscat.constraints import Constraints
-from bayesloom.engine.crosscat.linking import unlinked
+from bayesloom.engine.crosscat.linking import attachments
 from bayesloom.engine.crosscat.state import State
 from bayesloom.engine.crosscat.sweeps import SUBPROBLEMS, sweep
 from bayesloom.engine.crosscat.view import Chain
@@ -84,7 +84,7 @@ class CrossCatLearner:
         variables = None if plan.variables is None else np.isin(np.arange(self.cells.n_variables), plan.variables)
         rows = None if plan.rowids is None else np.isin(self.dataset.rowids[state.chain.order], plan.rowids)
         # Decided once, so that the kernels stay exact given these variables' views.
-        free = unlinked(state)
+        free = attachments(state) == 0
         for done in itertools.count(1):
             sweep(state, SUBPROBLEMS if plan.subproblems is None else plan.subproblems, variables, rows, free)
             yield done

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayesloom.engine.arrays import Bools, Floats, Ints
+from bayesloom.engine.arrays import Floats, Ints
 from bayesloom.engine.crosscat.link_kernels import Joint, condition
 from bayesloom.engine.crosscat.priors import predictive_gaussians
 from bayesloom.engine.crosscat.state import State
@@ -52,13 +52,13 @@ def link_gain(view: View) -> float:
     return total
 
 
-def unlinked(state: State) -> Bools:
-    """The variables that column moves may take. Those moves are blind to links, so they would break them."""
-    is_free = np.ones(state.chain.cells.n_variables, bool)
+def attachments(state: State) -> Floats:
+    """For each variable, the nats that its best link gains. Column moves are blind to that, and would lose it."""
+    gains = np.zeros(state.chain.cells.n_variables)
     for view in state.views:
         variables, residuals, clusters = _residuals(view, _MOST_ROWS // 4)
-        is_free[variables] = ~_pair_gains(residuals, clusters).any(0)
-    return is_free
+        gains[variables] = _pair_gains(residuals, clusters).max(0, initial=0) * view.n_rows
+    return gains
 
 
 def _residuals(view: View, n_rows: int) -> tuple[Ints, Floats, Ints]:

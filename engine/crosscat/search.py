@@ -40,15 +40,15 @@ class Search:
         self._replace([], [self._fit(group) for group in self._connected(np.arange(len(self._affinity.pairs)))])
 
     def splits(self) -> Iterator[None]:
-        """Try one split for each item taken: the largest view first, and each view twice."""
+        """Try one split for each item taken: the largest view first, and each a few times."""
         queue = [(view, 0) for view in self._state.views if len(view.variables) > 1]
         while queue:
             queue.sort(key=lambda item: (item[1], -len(item[0].variables)))
             view, n_failures = queue.pop(0)
             groups = self._connected(view.variables)
-            parts = self._propose(groups if len(groups) > 1 and not n_failures else self._cut(view.variables))
+            parts = self._propose(groups if len(groups) > 1 and not n_failures else self._cut(view.variables, n_failures))
             queue += [(part, 0) for part in parts if len(part.variables) > 1]
-            queue += [(view, 1)] if not parts and not n_failures else []
+            queue += [(view, n_failures + 1)] if not parts and n_failures < min(len(view.variables) // 3, 5) else []
             yield
 
     def merges(self) -> Iterator[None]:
@@ -64,9 +64,9 @@ class Search:
         n_groups, group_of = connected_components(self._affinity.links[np.ix_(variables, variables)], directed=False)
         return [variables[group_of == group] for group in range(n_groups)]
 
-    def _cut(self, variables: Ints) -> list[Ints]:
-        """A normalised cut of the affinities, shaken so that each call may find another."""
-        shake = self._rng.lognormal(0, 0.6, (len(variables), len(variables)))
+    def _cut(self, variables: Ints, n_failures: int) -> list[Ints]:
+        """A normalised cut of the affinities, shaken harder after each failure so as to find another."""
+        shake = self._rng.lognormal(0, 0.6 + 0.5 * n_failures, (len(variables), len(variables)))
         weights = self._affinity.links[np.ix_(variables, variables)]
         weights = (weights + 0.1 * weights.mean() + 1e-12) * (shake + shake.T)
         degrees = weights.sum(1)

@@ -1,5 +1,7 @@
 """One model while it is being fitted, and the Gibbs move of columns between its views."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from bayesloom.engine.arrays import Bools, Floats, Ints
@@ -9,6 +11,15 @@ from bayesloom.engine.crosscat.view import Chain, Columns, View
 
 ALONE = -1
 _UNBACKED = np.exp(-6)
+
+
+class Hints(NamedTuple):
+    """What annealing knows and the evidence does not."""
+
+    # A variable is handicapped in joining others with which it has no affinity.
+    affinities: Floats
+    # The nats that each variable would lose by leaving its view.
+    attachments: Floats
 
 
 class State:
@@ -67,12 +78,11 @@ class State:
         n_joined = sum(len(view.variables) for view in self.views)
         self.view_concentration = priors.draw_concentration(n_joined, len(self.views), self.chain.rng)
 
-    def sweep_columns(self, movable: Bools | None = None, backing: Floats | None = None) -> None:
+    def sweep_columns(self, movable: Bools | None = None, hints: Hints | None = None) -> None:
         """Redraw each variable's view, and then the hyperparameters where a view has changed.
 
         A new view's partition is a spare drawn from the prior, which is kept from one column to the
-        next (the "reuse" algorithm of Favaro and Teh). `backing` is a matrix of affinities: joining
-        others with which a variable has none is then handicapped, and the move is no longer exact.
+        next (the "reuse" algorithm of Favaro and Teh). With hints the move is no longer exact.
         """
         rng, homes, partitions = self.chain.rng, self.homes(), [*self.views, self._draw_view()]
         # A column for each partition, and a last for being alone.
@@ -91,8 +101,9 @@ class State:
             if len(self.constraints.apart):
                 rivals = homes[self.constraints.rivals(unit)]
                 shares[rivals[rivals != ALONE]] = 0
-            if backing is not None:
-                is_backed = np.bincount(homes + 1, backing[unit].sum(0), len(partitions) + 1)[1:] > 0
+            if hints is not None:
+                evidence[unit, home] += hints.attachments[unit]
+                is_backed = np.bincount(homes + 1, hints.affinities[unit].sum(0), len(partitions) + 1)[1:] > 0
                 is_backed[new] = True
                 shares[:-1] *= np.where(is_backed, 1, _UNBACKED)
             with np.errstate(divide="ignore"):
