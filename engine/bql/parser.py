@@ -23,8 +23,8 @@ _KINDS = {
 }
 _MOST_RETRIES = 8
 # Whatever else is created, altered or dropped is DuckDB's business.
-_OBJECTS = {"TABLE", "POPULATION", "GENERATOR", "METAMODEL", "ANALYSIS", "ANALYSES", "MODEL", "MODELS"}
-_MODIFIERS = {"OR", "REPLACE", "TEMP", "TEMPORARY"}
+_OBJECTS = {"TABLE", "POPULATION", "GENERATOR", "METAMODEL", "ANALYSIS", "ANALYSES", "MODEL", "MODELS", "VIEW", "INDEX"}
+_MODIFIERS = {"OR", "REPLACE", "TEMP", "TEMPORARY", "UNIQUE"}
 
 
 class _FedByHand(Lexer):

@@ -91,6 +91,11 @@ class Tables:
     def is_temporary(self, name: str) -> bool:
         return self._table(name).temporary
 
+    def has_index(self, index: str) -> bool:
+        """Whether a stored table has an index of this name."""
+        query = "FROM system.main.duckdb_indexes() WHERE schema_name = 'bayesloom_rows' AND lower(index_name) = lower(?)"
+        return bool(self._database.rows(query, [index]))
+
     def columns(self, name: str) -> dict[str, str]:
         """Each column's SQL type, in order."""
 

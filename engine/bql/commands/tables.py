@@ -60,6 +60,7 @@ def create_table(statement: Statement, creation: Any) -> object:
     name, flags = unquote(token), (bool(or_replace), bool(temporary))
     if if_not_exists and workspace.tables.find(name):
         return None
+    refuse_our_column(cursor.items)
     if not or_replace:
         workspace.tables.require_free(name, token.start_pos)
     columns = cursor.group() if cursor.sees("(") else None
