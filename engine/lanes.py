@@ -200,6 +200,9 @@ maximum = _emitted(_Emitter.maximum)
 copysign = _emitted(lambda emitter, x, sign: emitter.call("copysign", emitter.vector, x, sign))
 running_sum = _emitted(_running_sum)
 count_at_most = _emitted(_count_at_most, lambda lanes: types.int64)
+last = _emitted(
+    lambda emitter, x: emitter.builder.extract_element(x, _INT32(emitter.vector.count - 1)), lambda lanes: lanes.dtype
+)
 total = _reduction(lambda emitter, x, y: emitter.builder.fadd(x, y))
 largest = _reduction(_Emitter.maximum)
 

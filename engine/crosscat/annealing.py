@@ -79,7 +79,8 @@ class _Pace:
         allowed = share * (self._deadline - self.reserve - started)
         # Take another turn if at least half of it would fit.
         return itertools.takewhile(
-            lambda turn: (time.monotonic() - started) * (1 + 0.5 / max(turn, 1)) < allowed, range(scheduled * self._stretch)
+            lambda turn: (time.monotonic() - started) * (1 + 0.5 / max(turn, 1)) < allowed,
+            range(scheduled * self._stretch),
         )
 
 

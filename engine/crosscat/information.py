@@ -5,9 +5,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from bayesloom.engine.arrays import Floats
+from bayesloom.engine.arrays import Floats, Ints
 from bayesloom.engine.crosscat.components import Components
-from bayesloom.engine.crosscat.weighing import weigh
+from bayesloom.engine.crosscat.weighing import weigh_singly
+
+_RATIOS_AT_ONCE = 1 << 22
 
 
 def pairwise_information(parts: Components, rows: Floats, variables: Sequence[int]) -> Floats:
@@ -15,35 +17,30 @@ def pairwise_information(parts: Components, rows: Floats, variables: Sequence[in
 
     With q(a) a view's posterior given a, and w its prior, that ratio is the sum of q(a) q(b) / w.
     """
-    information, views = np.zeros((len(variables), len(variables))), parts.view_of[list(variables), 0]
+    positions = np.array(variables, np.intp)
+    information, views = np.zeros((len(positions), len(positions))), parts.view_of[positions, 0]
     for view in np.unique(views):
         places = np.flatnonzero(views == view)
-        members = [variables[place] for place in places.tolist()]
-        n_components = len(parts.models[0].sizes[view]) + (parts.models[0].concentrations[view] > 0)
-        scale = np.exp(-0.5 * parts.log_weights[parts.starts[view] :][:n_components])
-        scaled, points, alone = (
-            np.empty((len(rows), len(members), n_components)),
-            {},
-            np.full_like(rows, np.nan, order="F"),
-        )
-        for position, (place, variable) in enumerate(zip(places, members, strict=True)):
-            alone[:, variable] = rows[:, variable]
-            weighed = weigh(parts, alone, {}, np.array([view]), only=True)
-            alone[:, variable] = np.nan
-            scaled[:, position] = weighed.posterior[:, :n_components] * scale
-            information[place, place], points[variable] = -weighed.totals.mean(), weighed.points[variable]
-
-        entropies = information[places, places]
-        for chunk in np.array_split(scaled, len(rows) * len(members) ** 2 // (1 << 20) + 1):
-            ratios = chunk @ chunk.transpose(0, 2, 1)
-            information[np.ix_(places, places)] += np.log(np.maximum(ratios, 1e-300)).sum(0) / len(rows)
-        for _, linked in parts.links_among(np.array(members)):
-            for first, second in itertools.combinations(np.flatnonzero(np.isin(members, linked.variables)), 2):
-                pair = {members[member]: points[members[member]] for member in (first, second)}
-                factors = np.exp(linked.log_ratios(rows, pair, {})[:, :n_components])
-                ratios = (scaled[:, first] * scaled[:, second] * factors).sum(1)
-                information[places[[first, second]], places[[second, first]]] = np.log(
-                    np.maximum(ratios, 1e-300)
-                ).mean()
-        information[places, places] = entropies
+        for chunk in np.array_split(rows, len(rows) * len(places) ** 2 // _RATIOS_AT_ONCE + 1):
+            information[np.ix_(places, places)] += _sum_in_view(parts, chunk, positions[places], view) / len(rows)
     return information
+
+
+def _sum_in_view(parts: Components, rows: Floats, members: Ints, view: int) -> Floats:
+    weighed, log_weights = (
+        weigh_singly(parts, rows, members),
+        parts.log_weights[parts.starts[view] :][: parts.widths[view]],
+    )
+    scaled = weighed.posterior.reshape(len(rows), len(members), -1)
+    scaled *= np.exp(-0.5 * np.maximum(log_weights, -100))
+    ratios = scaled @ scaled.transpose(0, 2, 1)
+    for _, linked in parts.links_among(members):
+        for first, second in itertools.combinations(np.flatnonzero(np.isin(members, linked.variables)), 2):
+            pair = {variable: weighed.points[variable] for variable in members[[first, second]].tolist()}
+            factors = np.exp(linked.log_ratios(rows, pair, {}))
+            ratios[:, first, second] = ratios[:, second, first] = (scaled[:, first] * scaled[:, second] * factors).sum(
+                1
+            )
+    sums = np.log(np.maximum(ratios, 1e-300, out=ratios), out=ratios).sum(0)
+    np.fill_diagonal(sums, -weighed.totals.sum(0))
+    return np.asarray(sums)

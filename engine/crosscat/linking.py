@@ -34,10 +34,12 @@ class Link(NamedTuple):
 def find_links(view: View) -> list[Link]:
     """The view's clusters must be numbered with no gaps."""
     variables, residuals, clusters = _residuals(view, _MOST_ROWS)
-    return [
-        Link(variables[group], _covariances(residuals[:, group], clusters, view.n_clusters))
-        for group in _groups(_pair_gains(residuals, clusters))
-    ]
+    links = []
+    for group in _groups(_pair_gains(residuals, clusters)):
+        covariances = _covariances(residuals[:, group], clusters, view.n_clusters)
+        covariances[view.counts.sizes[: view.n_clusters] == 1] = np.eye(len(group))
+        links.append(Link(variables[group], covariances))
+    return links
 
 
 def link_gain(view: View) -> float:

@@ -3,6 +3,8 @@
 import math
 from typing import NamedTuple
 
+import numpy as np
+
 from bayesloom.engine import lanes
 from bayesloom.engine.arrays import Floats, Ints
 from bayesloom.engine.compiled import inlined, kernel
@@ -30,52 +32,72 @@ class Terms(NamedTuple):
     tables: Floats
 
 
-@kernel
-def weigh_rows(
-    terms: Terms, codes: Ints, points: Floats, adjustments: Floats, totals: Floats, posterior: Floats
-) -> None:
-    """Add each view's log-density of each row to `totals[row, model]`.
+class Rows(NamedTuple):
+    # (n_slots, n_rows): a row of the slot's table, or 0 for a blank; and a point for its Gaussian, or NaN.
+    codes: Ints
+    points: Floats
+    # Added to each row's components; or empty.
+    adjustments: Floats
 
-    `codes[slot, row]` picks a row of log-factors, or is 0 for a blank. A point that is not NaN adds
-    a Gaussian's exponent. `adjustments`, unless empty, is added to each row's components too.
-    `posterior` receives each component's probability if it has a row for every row.
-    """
-    keep = len(posterior) == len(totals)
-    for row in range(len(totals)):
-        product = 1.0
-        for view in range(len(terms.owners)):
-            start = terms.bounds[view] + (row * posterior.shape[1] if keep else 0)
-            width = terms.bounds[view + 1] - terms.bounds[view]
-            best = lanes.splat(-math.inf)
-            for block in range(0, width, DOUBLES):
-                score = lanes.load(terms.log_weights, terms.weight_starts[view] + block)
-                if len(adjustments):
-                    score += lanes.load(adjustments, row * adjustments.shape[1] + terms.bounds[view] + block)
-                for term in range(terms.firsts[view], terms.firsts[view + 1]):
-                    code, point = codes[terms.slots[term], row], points[terms.slots[term], row]
-                    table, stride = terms.offsets[term] + block, terms.strides[term]
-                    if code:
-                        score += lanes.load(terms.tables, table + code * stride)
+
+@inlined
+def _score_tile(terms: Terms, view: int, rows: Rows, first: int, n_rows: int, scores: Floats) -> None:
+    """Fill `scores` with the log-joint of each of a run of rows and each of a view's components."""
+    width, stride = terms.bounds[view + 1] - terms.bounds[view], scores.shape[1]
+    for block in range(0, width, DOUBLES):
+        prior = lanes.load(terms.log_weights, terms.weight_starts[view] + block)
+        for row in range(n_rows):
+            lanes.store(scores, row * stride + block, prior)
+        for row in range(n_rows if len(rows.adjustments) else 0):
+            adjustment = (first + row) * rows.adjustments.shape[1] + terms.bounds[view] + block
+            lanes.store(scores, row * stride + block, prior + lanes.load(rows.adjustments, adjustment))
+        for term in range(terms.firsts[view], terms.firsts[view + 1]):
+            slot, table, step = terms.slots[term], terms.offsets[term] + block, terms.strides[term]
+            mean, curvature = lanes.load(terms.tables, table), lanes.load(terms.tables, table + step)
+            for row in range(n_rows):
+                code, point = rows.codes[slot, np.uintp(first + row)], rows.points[slot, np.uintp(first + row)]
+                if code:
+                    score = lanes.load(scores, row * stride + block) + lanes.load(terms.tables, table + code * step)
                     if not math.isnan(point):
-                        gap = lanes.load(terms.tables, table) - point
-                        score += gap * gap * lanes.load(terms.tables, table + stride)
-                lanes.store(posterior, start + block, score)
-                best = lanes.maximum(best, score)
-            log_scale, shares = lanes.largest(best), lanes.splat(0.0)
-            for block in range(start, start + width, DOUBLES):
-                share = lanes.exp(lanes.load(posterior, block) - log_scale)
-                lanes.store(posterior, block, share)
-                shares += share
-            total = lanes.total(shares)
-            for block in range(start, start + width if keep else start, DOUBLES):
-                lanes.store(posterior, block, lanes.load(posterior, block) * (1 / total))
-            # One logarithm serves several of a model's views.
-            owner = terms.owners[view]
-            product *= total
-            totals[row, owner] += log_scale
-            if view + 1 == len(terms.owners) or terms.owners[view + 1] != owner or product > 1e200:
-                totals[row, owner] += math.log(product)
-                product = 1.0
+                        score += (mean - point) * (mean - point) * curvature
+                    lanes.store(scores, row * stride + block, score)
+
+
+@kernel
+def weigh_rows(terms: Terms, rows: Rows, scores: Floats, products: Floats, totals: Floats, posterior: Floats) -> None:
+    """Add each view's log-density of each row to `totals[row, owner]`, and unless `posterior` is empty, fill it.
+
+    `scores` and `products` are scratch for a tile of rows: enough for the processor to overlap
+    their work, and few enough to stay in its first cache.
+    """
+    for first in range(0, len(totals), len(scores)):
+        n_rows, n_factors = min(len(scores), len(totals) - first), 0
+        for view in range(len(terms.owners)):
+            _score_tile(terms, view, rows, first, n_rows, scores)
+            owner, width = terms.owners[view], terms.bounds[view + 1] - terms.bounds[view]
+            for row in range(n_rows):
+                start, best, shares = row * scores.shape[1], lanes.splat(-math.inf), lanes.splat(0.0)
+                for block in range(start, start + width, DOUBLES):
+                    best = lanes.maximum(best, lanes.load(scores, block))
+                log_scale = lanes.largest(best)
+                for block in range(start, start + width, DOUBLES):
+                    share = lanes.exp(lanes.load(scores, block) - log_scale)
+                    lanes.store(scores, block, share)
+                    shares += share
+                total = lanes.total(shares)
+                totals[first + row, owner] += log_scale
+                products[row] = total * products[row] if n_factors else total
+                for block in range(0, width if len(posterior) else 0, DOUBLES):
+                    share = lanes.load(scores, start + block) * (1 / total)
+                    lanes.store(posterior, (first + row) * posterior.shape[1] + terms.bounds[view] + block, share)
+            # One logarithm serves several of an owner's views.
+            n_factors += 1
+            if n_factors == 32 or view + 1 == len(terms.owners) or terms.owners[view + 1] != owner:
+                n_factors = 0
+                for row in range(0, n_rows, DOUBLES):
+                    lanes.store(products, row, lanes.log(lanes.load(products, row)))
+                for row in range(n_rows):
+                    totals[first + row, owner] += products[row]
 
 
 @kernel

@@ -189,8 +189,9 @@ def _weigh(counts: Counts, weights: Weights, row: int, n_slots: int) -> tuple[fl
         best = lanes.maximum(best, score)
     log_scale, total = lanes.largest(best), single(0)
     for block in range(0, n_slots, SINGLES):
-        lanes.store(scores, block, lanes.running_sum(lanes.exp(lanes.load(scores, block) - log_scale)) + total)
-        total = scores[block + SINGLES - 1]
+        sums = lanes.running_sum(lanes.exp(lanes.load(scores, block) - log_scale))
+        lanes.store(scores, block, sums + total)
+        total += lanes.last(sums)
     return total, log_scale
 
 

@@ -46,7 +46,9 @@ class Search:
             queue.sort(key=lambda item: (item[1], -len(item[0].variables)))
             view, n_failures = queue.pop(0)
             groups = self._connected(view.variables)
-            parts = self._propose(groups if len(groups) > 1 and not n_failures else self._cut(view.variables, n_failures))
+            parts = self._propose(
+                groups if len(groups) > 1 and not n_failures else self._cut(view.variables, n_failures)
+            )
             queue += [(part, 0) for part in parts if len(part.variables) > 1]
             queue += [(view, n_failures + 1)] if not parts and n_failures < min(len(view.variables) // 3, 5) else []
             yield

@@ -49,10 +49,14 @@ def pack(state: State, header: Arrays) -> Arrays:
     tallies, moments = {}, {}
     for view in (state.alone, *state.views):
         columns, counts, n = view.columns, view.counts, view.n_clusters
+        # A cluster of one row answers as a new cluster would. Otherwise an outlier would vouch for
+        # itself, a prediction could read the cell that it predicts, and draws would copy unique rows.
+        is_shared = counts.sizes[:n] > 1
         for column, variable in enumerate(view.variables[columns.with_symbols]):
-            tallies[variable] = counts.tallies[columns.starts[column] : columns.starts[column + 1], :n].ravel()
+            rows = counts.tallies[columns.starts[column] : columns.starts[column + 1], :n]
+            tallies[variable] = (rows * is_shared).ravel()
         for column, variable in enumerate(view.variables[columns.with_points]):
-            moments[variable] = counts.moments[:n, column]
+            moments[variable] = counts.moments[:n, column] * is_shared[:, None]
     links, link_of = [link for view in state.views for link in find_links(view)], np.full(len(view_of), -1)
     for number, link in enumerate(links):
         link_of[link.variables] = number

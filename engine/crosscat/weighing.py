@@ -7,8 +7,11 @@ import numpy as np
 from bayesloom.engine.arrays import Floats, Ints
 from bayesloom.engine.crosscat.components import Components
 from bayesloom.engine.crosscat.emission import Evidence
-from bayesloom.engine.crosscat.query_kernels import NEVER, Terms, weigh_rows
+from bayesloom.engine.crosscat.query_kernels import NEVER, Rows, Terms, weigh_rows
+from bayesloom.engine.lanes import aligned_zeros
 from bayesloom.engine.protocol import Event
+
+_TILE = 32
 
 
 class Weighed(NamedTuple):
@@ -40,41 +43,45 @@ def weigh(parts: Components, rows: Floats, event: Event, wanted: Ints | None = N
     views = np.unique(parts.view_of[mentioned]) if wanted is None else wanted
     if wanted is not None and not only:
         views = np.union1d(parts.view_of[mentioned], wanted)
-    terms = _terms(parts, mentioned, evidence, views)
-    starts = np.full(len(parts.widths), -1)
-    starts[views] = terms.bounds[:-1]
-
-    links = [(view, linked) for view, linked in parts.links_among(mentioned) if starts[view] >= 0]
-    adjustments = np.zeros((n_rows if links else 0, terms.bounds[-1]))
-    for view, linked in links:
-        adjustments[:, starts[view] : starts[view] + parts.widths[view]] += linked.log_ratios(rows, points, event)
-
-    totals, posterior = (
-        np.zeros((n_rows, len(parts.models))),
-        np.empty((1 if wanted is None else n_rows, terms.bounds[-1])),
-    )
-    weigh_rows(
-        terms,
-        np.array([factor.codes for factor in evidence], np.int32).reshape(len(evidence), n_rows),
-        np.array([factor.points for factor in evidence], np.float64).reshape(len(evidence), n_rows),
-        adjustments,
-        totals,
-        posterior,
-    )
-    return Weighed(np.where(totals > NEVER / 2, totals + shared[:, None], -np.inf), posterior, starts, points)
-
-
-def _terms(parts: Components, mentioned: Ints, evidence: list[Evidence], views: Ints) -> Terms:
     term_views, is_weighed = parts.view_of[mentioned].ravel(), np.zeros(len(parts.widths), bool)
     is_weighed[views] = True
     order = np.argsort(term_views, kind="stable")
     order = order[is_weighed[term_views[order]]]
+    firsts = np.append(np.searchsorted(term_views[order], views), len(order))
+    terms = _terms(parts, mentioned, evidence, views, parts.owners[views], firsts, order)
+    starts = np.full(len(parts.widths), -1)
+    starts[views] = terms.bounds[:-1]
+
+    links = [(view, linked) for view, linked in parts.links_among(mentioned) if is_weighed[view]]
+    adjustments = np.zeros((n_rows if links else 0, terms.bounds[-1]))
+    for view, linked in links:
+        adjustments[:, starts[view] : starts[view] + parts.widths[view]] += linked.log_ratios(rows, points, event)
+    totals, posterior = _run(terms, evidence, adjustments, (n_rows, len(parts.models)), wanted is not None)
+    return Weighed(np.where(totals > NEVER / 2, totals + shared[:, None], -np.inf), posterior, starts, points)
+
+
+def weigh_singly(parts: Components, rows: Floats, variables: Ints) -> Weighed:
+    """Weigh each of some variables by itself, in one model. The results have an entry for each variable."""
+    evidence = [parts.emission(variable).evidence(rows[:, variable]) for variable in variables.tolist()]
+    each = np.arange(len(variables))
+    terms = _terms(parts, variables, evidence, parts.view_of[variables, 0], each, np.append(each, len(each)), each)
+    totals, posterior = _run(terms, evidence, np.empty((0, 0)), (len(rows), len(variables)), keep=True)
+    for column, factor in zip(totals.T, evidence, strict=True):
+        column += factor.shared
+    points = {variable: factor.linked_points for variable, factor in zip(variables.tolist(), evidence, strict=True)}
+    return Weighed(totals, posterior, terms.bounds[:-1], points)
+
+
+def _terms(
+    parts: Components, mentioned: Ints, evidence: list[Evidence], views: Ints, owners: Ints, firsts: Ints, order: Ints
+) -> Terms:
+    """`order` lists the terms, as positions among the (mentioned variable, model) pairs."""
     slots = order // len(parts.models)
     table_starts = np.cumsum([0, *(factor.table.size for factor in evidence)])
     return Terms(
-        parts.owners[views],
+        owners,
         parts.starts[views],
-        np.append(np.searchsorted(term_views[order], views), len(order)).astype(np.uint32),
+        firsts.astype(np.uint32),
         np.concatenate([[0], np.cumsum(parts.widths[views])]),
         parts.log_weights,
         slots.astype(np.uint32),
@@ -82,3 +89,15 @@ def _terms(parts: Components, mentioned: Ints, evidence: list[Evidence], views: 
         np.array([factor.table.shape[1] for factor in evidence], np.intp)[slots],
         np.concatenate([[], *(factor.table.ravel() for factor in evidence)]),
     )
+
+
+def _run(
+    terms: Terms, evidence: list[Evidence], adjustments: Floats, shape: tuple[int, int], keep: bool
+) -> tuple[Floats, Floats]:
+    codes, points = np.empty((len(evidence), shape[0]), np.int32), np.empty((len(evidence), shape[0]))
+    for slot, factor in enumerate(evidence):
+        codes[slot], points[slot] = factor.codes, factor.points
+    scores = aligned_zeros((_TILE, int(np.diff(terms.bounds).max(initial=0))), np.float64)
+    totals, posterior = np.zeros(shape), np.empty((shape[0] if keep else 0, terms.bounds[-1]))
+    weigh_rows(terms, Rows(codes, points, adjustments), scores, np.ones(_TILE), totals, posterior)
+    return totals, posterior
