@@ -1,0 +1,252 @@
+"""What mixtures, classifiers and hidden Markov models share: alternative distributions of the same columns."""
+
+import copy
+import inspect
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from bayesloom.engine.arrays import Bools, Floats, Ints
+from bayesloom.engine.errors import Error, unknown
+from bayesloom.engine.models import checks, seeding
+from bayesloom.engine.models.data import (
+    Batch,
+    Data,
+    Labels,
+    as_array,
+    as_floats,
+    encode_labels,
+    label_array,
+    plain,
+    union,
+)
+from bayesloom.engine.models.distributions.independent import build, instance
+from bayesloom.engine.models.model import Model, require_possible
+from bayesloom.engine.models.stack import log
+from bayesloom.engine.models.training import NOTHING, OPTION_NAMES, Options, Source, tally_all
+
+# An automatic search ends when this many larger sizes have failed to beat the best.
+_PATIENCE = 2
+_MOST_AUTOMATIC = 30
+
+
+class Configurable(Model):
+    """Remembers its constructor's arguments, in the way that scikit-learn's tools expect."""
+
+    def configure(self, options: Mapping[str, Any], **given: Any) -> None:
+        Options.of(options)
+        self.options, self._given = dict(options), given
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        defaults = Options.of(self.default_options)
+        return {name: getattr(defaults, name) for name in OPTION_NAMES} | self._given | dict(self.options)
+
+    def set_params(self, **params: Any) -> Self:
+        for name in params.keys() - self.get_params().keys():
+            raise unknown("parameter", name, self.get_params())
+        self.__dict__ = vars(type(self)(**self._given | dict(self.options) | params))
+        return self
+
+    def __sklearn_clone__(self) -> Self:
+        return type(self)(**copy.deepcopy(self._given), **self.options)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return self.is_fitted
+
+    def arguments(self) -> dict[str, Any]:
+        names = inspect.signature(type(self)).parameters
+        return {name: getattr(self, name) for name in names if name in self.saved_names()}
+
+    def saved_names(self) -> tuple[str, ...]:
+        return self.parameter_names
+
+
+class Composite(Configurable):
+    """Components are given one by one, or as a `pattern` that is copied once the data's columns are known."""
+
+    distributions: list[Model]
+    # What `predict` calls each component.
+    names: list[Any]
+    # After a size was chosen automatically, how each one scored.
+    comparison: pd.DataFrame | None = None
+    # What the size and the components are called, in messages.
+    size_name = "n_components"
+
+    def set_components(self, distributions: Any, size: Any, names: Any, is_pattern: bool) -> None:
+        if isinstance(distributions, Mapping):
+            names, distributions = list(distributions), list(distributions.values())
+        self.names = [] if names is None else [plain(name) for name in names]
+        if len(set(self.names)) < len(self.names):
+            raise Error("names must be distinct.")
+        self._pattern, self._size, self._is_named = distributions if is_pattern else None, size, names is not None
+        # Like scikit-learn's estimators, one that was given no parameters starts afresh at each fit.
+        self.restarts = is_pattern
+        self.distributions = [] if is_pattern else [instance(each) for each in distributions]
+        if is_pattern:
+            for each in distributions if isinstance(distributions, list | tuple) else [distributions]:
+                instance(each)
+            self.columns = getattr(distributions, "columns", None)
+            self._sizes()
+            return
+        widths = {part.width for part in self.distributions} - {None}
+        if not self.distributions or len(widths) > 1 or len({part.takes_sequences for part in self.parts}) > 1:
+            raise Error("distributions must hold at least one model, and all must be of the same columns.")
+        self.names = self.names or list(range(len(self.distributions)))
+        if len(self.names) != len(self.distributions):
+            raise Error(f"There are {len(self.names)} names for {len(self.distributions)} distributions.")
+        self.width = widths.pop() if widths else None
+        named = [part.columns for part in self.distributions if part.columns is not None]
+        if any(columns != named[0] for columns in named) and self.width != 1:
+            raise Error("The distributions must have the same columns, in the same order.")
+        self.columns = named[0] if named and all(columns == named[0] for columns in named) else None
+
+    def _sizes(self) -> list[int]:
+        if self._size is None or (isinstance(self._size, str) and self._size == "auto"):
+            return [len(self.names)] if self.names else list(range(1, _MOST_AUTOMATIC + 1))
+        is_several = isinstance(self._size, Iterable) and not isinstance(self._size, str)
+        sizes = sorted({checks.whole(self.size_name, size) for size in (self._size if is_several else [self._size])})
+        if not sizes or sizes[0] < len(self.names):
+            raise Error(f"{self.size_name} must give a size, no less than the number of names or labels.")
+        return sizes
+
+    @property
+    def parts(self) -> Sequence[Model]:
+        return self.distributions
+
+    def examples(self) -> Sequence[Model]:
+        return self.distributions or [self._prototype]
+
+    @property
+    def takes_sequences(self) -> bool:
+        pattern = self._pattern[0] if isinstance(self._pattern, list | tuple) else self._pattern
+        return (self.distributions[0] if self.distributions else instance(pattern)).takes_sequences
+
+    @property
+    def is_fitted(self) -> bool:
+        return bool(self.distributions) and super().is_fitted
+
+    def reset(self) -> None:
+        if self.restarts and self.width is not None:
+            self.set_params()
+
+    def allocate(self, is_label: Sequence[bool]) -> None:
+        if self._pattern is not None and self.width is None:
+            self._prototype = build(self._pattern, is_label)
+        super().allocate(is_label)
+        self.distributions = [part if part.width else _allocated(part, is_label) for part in self.distributions]
+
+    def column_labels(self) -> Labels:
+        each = [part.column_labels() for part in self.examples()]
+        if all(labels == each[0] for labels in each):
+            return each[0]
+        if any(len({labels is None for labels in column}) > 1 for column in zip(*each, strict=True)):
+            raise Error("The distributions disagree on which columns hold labels and which hold numbers.")
+        return [union(column) for column in zip(*each, strict=True)]
+
+    def adopt(self, labels: Labels) -> None:
+        for part in self.examples():
+            part.adopt(labels)
+
+    def supports(self, data: Data) -> Bools:
+        return np.asarray(np.any([part.supports(data) for part in self.examples()], axis=0))
+
+    def encode_names(self, values: Any, argument: str) -> Ints:
+        """Each label's component, or -1 where it is -1 or blank. New labels are learned if there is a pattern."""
+        column = values if isinstance(values, pd.Series) else as_array(values, argument)
+        if column.ndim == 2 and column.shape[1] == 1:
+            column = column[:, 0]
+        if column.ndim != 1:
+            raise Error(f"{argument} must be a vector, but its shape is {column.shape}.")
+        if isinstance(column.dtype, pd.CategoricalDtype):
+            column = column.cat.remove_unused_categories()
+        found: list[Any] = []
+        codes = encode_labels(column, found, argument, "learn")
+        # NumPy turns -1 into text when it stands among text.
+        is_unknown = [label in (-1, "-1") for label in found]
+        known = [label for label, skip in zip(found, is_unknown, strict=True) if not skip]
+        fresh = [label for label in known if label not in self.names]
+        if fresh and not self._is_named and len(known) == len(self.distributions) and self._pattern is None:
+            # Components that were given no names take the labels, in sorted order.
+            self.names, self._is_named = known, True
+        elif fresh and not self.can_grow():
+            raise unknown(f"component for {argument}", fresh[0], self.names)
+        else:
+            self.names = self.names + fresh
+        places = [-1 if skip else self.names.index(label) for label, skip in zip(found, is_unknown, strict=True)]
+        return np.array([*places, -1], np.intp)[np.nan_to_num(codes, nan=-1).astype(np.intp)]
+
+    def can_grow(self) -> bool:
+        return not self.distributions
+
+    def named(self, components: Ints) -> Any:
+        return label_array(self.names)[components]
+
+    def make_components(self) -> None:
+        if not self.distributions:
+            size = self._sizes()[0]
+            spare = (number for number in range(2 * size) if number not in self.names)
+            self.names = self.names + [next(spare) for _ in range(size - len(self.names))]
+            self.distributions = [self._prototype.copy() for _ in self.names]
+
+    def start_components(self, data: Data, weights: Floats, labels: Ints | None, rng: np.random.Generator) -> Floats:
+        """Start those with no parameters from the labels, or else from k-means, and return each one's weight."""
+        self.make_components()
+        if all(part.is_fitted for part in self.distributions):
+            return np.ones(len(self.distributions))
+        is_inside = np.column_stack([part.supports(data) for part in self.distributions])
+        require_possible(log(is_inside.any(1)))
+        shares = seeding.starting_shares(self, data, weights, labels, rng) * weights[:, None]
+        for part, own, inside in zip(self.distributions, shares.T, is_inside.T, strict=True):
+            own = own if (own * inside).any() else weights
+            rows = np.flatnonzero(own * inside)
+            if not len(rows):
+                raise Error(f"No row of X lies in the support of the {type(part).__name__} in distributions.")
+            part.start(Batch(as_floats(data[rows]), own[rows]), rng)
+        return np.asarray(shares.sum(0) + 1e-3 * weights.mean())
+
+    def learn(self, source: Source, options: Options, rng: np.random.Generator) -> None:
+        """With several sizes to choose from, keep the one of least BIC."""
+        if self.distributions or len(sizes := self._sizes()) == 1:
+            return super().learn(source, options, rng)
+        scores: list[tuple[float, ...]] = []
+        best, best_bic, total = self, np.inf, NOTHING
+        for size in sizes:
+            if scores and size > total.weight / 2:
+                break
+            model = self.copy()
+            model._size = size
+            model.learn(source, options, rng)
+            total, count = tally_all(model, source, scored=True), model.n_parameters
+            bic = count * np.log(total.weight) - 2 * total.log_likelihood
+            # A component that sits on tied values has a likelihood without bound, which says nothing of the size.
+            is_sound = not any(getattr(part, "is_collapsed", False) for part in model.walk())
+            scores.append((size, total.log_likelihood, count, bic, 2 * count - 2 * total.log_likelihood))
+            if best is self or (bic < best_bic and is_sound):
+                best, best_bic = model, bic
+            if len(sizes) == _MOST_AUTOMATIC and size >= len(best.distributions) + _PATIENCE:
+                break
+        self.become(best)
+        self.comparison = pd.DataFrame(scores, columns=["size", "log_likelihood", "n_parameters", "bic", "aic"])
+        self.comparison["chosen"] = self.comparison["size"] == len(self.distributions)
+        return None
+
+    def start_size(self) -> int:
+        count = len(self.distributions) or self._sizes()[0]
+        return max(4096, count * max(200, 10 * (self.width or 1)))
+
+    def chunk_size(self, scored: bool) -> int:
+        return min(super().chunk_size(scored), max((1 << 18) // max(len(self.distributions), 1), 256))
+
+    def saved_names(self) -> tuple[str, ...]:
+        return ("distributions", *self.parameter_names, "names")
+
+
+def _allocated(part: Model, is_label: Sequence[bool]) -> Model:
+    """The user's own object if it suits the columns, so that it is the one that training updates."""
+    built = build(part, is_label)
+    if type(built) is not type(part):
+        return built
+    part.allocate(is_label)
+    return part

@@ -1,0 +1,58 @@
+"""Training on a GPU. Rows stay on the device; only parameters, and one number for each row and component, travel."""
+
+import importlib
+from collections.abc import Iterator
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from bayesloom.engine.errors import Error
+from bayesloom.engine.models.chunks import chunks_of
+from bayesloom.engine.models.data import Batch, Sequences, rows_of
+from bayesloom.engine.models.distributions.multivariate import MultivariateNormal
+from bayesloom.engine.models.model import Model, require_finite
+from bayesloom.engine.models.resident import Resident
+from bayesloom.engine.models.sources import subsample
+from bayesloom.engine.models.training import Options, Tally
+
+# Each product makes a temporary of this many cells.
+_CELLS = 1 << 25
+
+
+def cupy() -> Any:
+    try:
+        module = importlib.import_module("cupy")
+    except ImportError:
+        raise Error('device="cuda" needs CuPy. Install it with: pip install "cupy-cuda12x>=13"') from None
+    if not module.cuda.is_available():
+        raise Error('device="cuda" needs a GPU, and CuPy finds none. Leave out device to train on the CPU.')
+    return module
+
+
+class OnDevice:
+    """Training data that was copied once into the arrays of `library`, which is CuPy or behaves like it."""
+
+    def __init__(self, model: Model, batch: Batch, options: Options, library: Any) -> None:
+        if not all(type(part) is MultivariateNormal and part.is_full for part in model.examples()):
+            raise Error('device="cuda" trains only MultivariateNormals of full covariance, alone or as components.')
+        self._host, self._batches = batch, []
+        for start in range(0, len(batch.data), size := options.batch_size or len(batch.data) or 1):
+            whole = batch.take(slice(start, start + size))
+            parts = [whole.take(chunk) for chunk in chunks_of(whole.data, _CELLS // (model.width or 1))]
+            self._batches.append([part._replace(data=_moved(part.data, library)) for part in parts])
+
+    def sample(self, size: int, rng: np.random.Generator) -> Batch:
+        return subsample(self._host, size, rng)
+
+    def tallies(self, model: Model, scored: bool) -> Iterator[Tally]:
+        for parts in self._batches:
+            yield reduce(Tally.plus, (model.tally(part, scored) for part in parts))
+
+
+def _moved(data: Any, library: Any) -> Any:
+    require_finite(data)
+    if np.isnan(rows_of(data)).any():
+        raise Error('device="cuda" cannot train on blanks. Drop those rows of X, or leave out device.')
+    rows: Any = Resident(library.asarray(rows_of(data)), library)
+    return Sequences(rows, data.bounds, data.states) if isinstance(data, Sequences) else rows

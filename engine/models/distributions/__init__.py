@@ -1,0 +1,1 @@
+"""The distributions that other models are built from."""

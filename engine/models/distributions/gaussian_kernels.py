@@ -1,0 +1,164 @@
+"""The inner loops of the full-covariance Gaussian. Its vectors and matrices are padded to pairs of lanes."""
+
+import math
+
+from bayesloom.engine import lanes
+from bayesloom.engine.arrays import Floats, Ints
+from bayesloom.engine.compiled import inlined, kernel
+from bayesloom.engine.lanes import DOUBLES
+
+PAIR = 2 * DOUBLES
+TILE = 64
+
+
+@inlined
+def _add_pair(pair: tuple[Floats, Floats], low: Floats, high: Floats, factor: float) -> tuple[Floats, Floats]:
+    return pair[0] + low * factor, pair[1] + high * factor
+
+
+@inlined
+def _add_squares(total: Floats, pair: tuple[Floats, Floats]) -> Floats:
+    return total + pair[0] * pair[0] + pair[1] * pair[1]
+
+
+@inlined
+def _load_pair(array: Floats, at: int) -> tuple[Floats, Floats]:
+    return lanes.load(array, at), lanes.load(array, at + DOUBLES)
+
+
+@inlined
+def _store_pair(array: Floats, at: int, pair: tuple[Floats, Floats]) -> None:
+    lanes.store(array, at, pair[0])
+    lanes.store(array, at + DOUBLES, pair[1])
+
+
+@kernel
+def add_scores(rows: Floats, panels: Floats, origin: Floats, log_peak: float, scores: Floats, component: int) -> None:
+    """Add log_peak - |x W + origin|**2 / 2, where W is upper triangular and `panels` holds it 16 columns at a time."""
+    width, last = rows.shape[1], len(rows) - 1
+    for first in range(0, len(rows), 4):
+        # Four rows by two vectors keep eight sums in flight, which is what the multipliers can take.
+        second, third, fourth = min(first + 1, last), min(first + 2, last), min(first + 3, last)
+        sum_a = sum_b = sum_c = sum_d = lanes.splat(0.0)
+        for panel in range(len(panels)):
+            a = b = c = d = _load_pair(origin, panel * PAIR)
+            for column in range(min((panel + 1) * PAIR, width)):
+                low, high = _load_pair(panels, (panel * width + column) * PAIR)
+                a, b = _add_pair(a, low, high, rows[first, column]), _add_pair(b, low, high, rows[second, column])
+                c, d = _add_pair(c, low, high, rows[third, column]), _add_pair(d, low, high, rows[fourth, column])
+            sum_a, sum_b = _add_squares(sum_a, a), _add_squares(sum_b, b)
+            sum_c, sum_d = _add_squares(sum_c, c), _add_squares(sum_d, d)
+        squares = lanes.total(sum_a), lanes.total(sum_b), lanes.total(sum_c), lanes.total(sum_d)
+        for row in range(first, fourth + 1):
+            scores[row, component] += log_peak - 0.5 * squares[row - first]
+
+
+@kernel
+def moments(rows: Floats, shares: Floats, component: int, tile: Floats, mean: Floats, scatter: Floats) -> float:
+    """Fill a zeroed mean and the lower triangle of a zeroed scatter, and return the total weight.
+
+    `rows` is padded like them. Rows whose share is lost in rounding are skipped: in many dimensions, most are.
+    """
+    stride, weight = rows.shape[1], 0.0
+    for row in range(len(rows)):
+        weight += shares[row, component]
+    if not weight > 0:
+        return 0.0
+    least = weight * 1e-22
+    for block in range(0, stride, PAIR):
+        sums = lanes.splat(0.0), lanes.splat(0.0)
+        for row in range(len(rows)):
+            if shares[row, component] > least:
+                low, high = _load_pair(rows, row * stride + block)
+                sums = _add_pair(sums, low, high, shares[row, component])
+        _store_pair(mean, block, (sums[0] / weight, sums[1] / weight))
+    count = 0
+    for row in range(len(rows)):
+        if shares[row, component] > least:
+            root = math.sqrt(shares[row, component])
+            for block in range(0, stride, DOUBLES):
+                gap = lanes.load(rows, row * stride + block) - lanes.load(mean, block)
+                lanes.store(tile, count * stride + block, gap * root)
+            count += 1
+        if count == TILE or row == len(rows) - 1:
+            _add_products(tile, count, scatter)
+            count = 0
+    return weight
+
+
+@inlined
+def _add_products(tile: Floats, count: int, scatter: Floats) -> None:
+    stride = tile.shape[1]
+    for block in range(0, stride, PAIR):
+        for top in range(block, len(scatter), 4):
+            at = top * stride + block
+            a, b = _load_pair(scatter, at), _load_pair(scatter, at + stride)
+            c, d = _load_pair(scatter, at + 2 * stride), _load_pair(scatter, at + 3 * stride)
+            for row in range(count):
+                low, high = _load_pair(tile, row * stride + block)
+                a, b = _add_pair(a, low, high, tile[row, top]), _add_pair(b, low, high, tile[row, top + 1])
+                c, d = _add_pair(c, low, high, tile[row, top + 2]), _add_pair(d, low, high, tile[row, top + 3])
+            _store_pair(scatter, at, a)
+            _store_pair(scatter, at + stride, b)
+            _store_pair(scatter, at + 2 * stride, c)
+            _store_pair(scatter, at + 3 * stride, d)
+
+
+@kernel
+def complete_rows(
+    rows: Floats,
+    mean: Floats,
+    precision: Floats,
+    weights: Floats,
+    noise: Floats,
+    blanks: Ints,
+    block: Floats,
+    vector: Floats,
+    log_volumes: Floats,
+    variances: Floats,
+    covariance: Floats,
+) -> None:
+    """Replace each row's blanks, in place, by their conditional mean, or by a draw if there is `noise`.
+
+    Writes what integrating over them adds to the row's log-density, and their conditional variances.
+    Their conditional covariance, times the row's weight, is added to `covariance`.
+    """
+    width = len(mean)
+    for row in range(len(rows)):
+        count = 0
+        for column in range(width):
+            if math.isnan(rows[row, column]):
+                blanks[count], rows[row, column] = column, mean[column]
+                count += 1
+        # `block` becomes the inverse of the Cholesky factor of the blanks' precision.
+        log_volumes[row] = 0.0
+        for i in range(count):
+            for j in range(i + 1):
+                vector[j] = 0.0
+                for k in range(j + 1 if j < i else 0):
+                    vector[j] += block[j, k] * precision[blanks[i], blanks[k]]
+            pivot = precision[blanks[i], blanks[i]]
+            for j in range(i):
+                pivot -= vector[j] * vector[j]
+            block[i, i] = 1 / math.sqrt(max(pivot, 1e-15 * precision[blanks[i], blanks[i]]))
+            log_volumes[row] += math.log(block[i, i] * math.sqrt(2 * math.pi))
+            for j in range(i):
+                total = 0.0
+                for k in range(j, i):
+                    total += vector[k] * block[k, j]
+                block[i, j] = -total * block[i, i]
+        for i in range(count):
+            total = 0.0
+            for column in range(width):
+                total -= precision[blanks[i], column] * (rows[row, column] - mean[column])
+            vector[i] = total
+        for i in range(count):
+            step = noise[row, i] if len(noise) else 0.0
+            for j in range(i + 1):
+                step += block[i, j] * vector[j]
+            for j in range(i + 1):
+                rows[row, blanks[j]] += block[i, j] * step
+                variances[row, blanks[j]] += block[i, j] * block[i, j]
+                if weights[row] > 0:
+                    for k in range(i + 1):
+                        covariance[blanks[j], blanks[k]] += weights[row] * block[i, j] * block[i, k]

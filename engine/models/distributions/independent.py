@@ -1,0 +1,159 @@
+"""Independent groups of columns, and building a distribution that suits a table."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from bayesloom.engine.arrays import Bools, Floats, Ints
+from bayesloom.engine.errors import Error
+from bayesloom.engine.models.data import Batch, Labels, as_floats
+from bayesloom.engine.models.distributions.base import Distribution, Stacked
+from bayesloom.engine.models.distributions.exponential_family import Bernoulli
+from bayesloom.engine.models.distributions.normal import Normal
+from bayesloom.engine.models.distributions.tables import Categorical, Table
+from bayesloom.engine.models.model import Model, Peaks
+from bayesloom.engine.models.stack import Stack, stack
+from bayesloom.engine.models.summaries import Summary
+
+
+class IndependentComponents(Stacked):
+    """A distribution for each column, or group of columns.
+
+    `distributions` is a list in the columns' order, or a mapping from their names; a class stands for
+    one to be learned. With none, numbers are normal and the rest categorical. `groups` lists each
+    distribution's column positions, if they are not in order.
+    """
+
+    def __init__(self, distributions: Any = None, groups: Sequence[Sequence[int]] | None = None) -> None:
+        if isinstance(distributions, Mapping):
+            self.columns, distributions = list(distributions), list(distributions.values())
+        self.distributions = [instance(each) for each in distributions or ()]
+        if groups is None:
+            ends = np.cumsum([part.width or 1 for part in self.distributions], dtype=int).tolist()
+            groups = [range(start, end) for start, end in zip([0, *ends], ends, strict=False)]
+        self.groups = [[int(column) for column in group] for group in groups]
+        covered = sorted(column for group in self.groups for column in group)
+        sizes = [part.width or len(group) for part, group in zip(self.distributions, self.groups, strict=False)]
+        if covered != list(range(len(covered))) or sizes != [len(group) for group in self.groups]:
+            raise Error("groups must give each of the distributions its columns, and use every column once.")
+        self.width = len(covered) or None
+
+    @property
+    def parts(self) -> Sequence[Model]:
+        return self.distributions
+
+    def _each(self) -> list[tuple[Model, list[int]]]:
+        return list(zip(self.distributions, self.groups, strict=True))
+
+    def allocate(self, is_label: Sequence[bool]) -> None:
+        if not self.distributions:
+            self.become(_by_kind(Normal(), is_label))
+        for part, group in self._each():
+            part.allocate([is_label[column] for column in group])
+
+    def column_labels(self) -> Labels:
+        labels: Labels = [None] * (self.width or 0)
+        for part, group in self._each():
+            for column, known in zip(group, part.column_labels(), strict=True):
+                labels[column] = known
+        return labels
+
+    def adopt(self, labels: Labels) -> None:
+        for part, group in self._each():
+            part.adopt([labels[column] for column in group])
+
+    def start(self, batch: Batch, rng: np.random.Generator) -> None:
+        for part, group in self._each():
+            part.start(Batch(as_floats(batch.data[:, group]), batch.weights), rng)
+
+    def supports(self, data: Floats) -> Bools:
+        return np.asarray(np.all([part.supports(data[:, group]) for part, group in self._each()], axis=0))
+
+    def has_latents(self, data: Floats) -> bool:
+        return any(part.has_latents(data[:, group]) for part, group in self._each())
+
+    def stack_with(self, members: Sequence[Any]) -> Stack[Any]:
+        return _IndependentStack(members) if all(each.groups == self.groups for each in members) else Stack(members)
+
+    def fill(self, rows: Floats, rng: np.random.Generator) -> Floats:
+        filled = rows.copy()
+        for part, group in self._each():
+            if np.isnan(own := as_floats(rows[:, group])).any():
+                filled[:, group] = part.fill(own, rng)
+        return filled
+
+    def conditional(self, rows: Floats, column: int) -> Floats | Peaks:
+        part, group = next((part, group) for part, group in self._each() if column in group)
+        return part.conditional(as_floats(rows[:, group]), group.index(column))
+
+
+class _IndependentStack(Stack[IndependentComponents]):
+    def __init__(self, members: Sequence[IndependentComponents]) -> None:
+        super().__init__(members)
+        self._stacks = [stack(parts) for parts in zip(*(member.distributions for member in members), strict=True)]
+
+    def _each(self, rows: Floats) -> list[tuple[Stack[Any], Floats]]:
+        groups = self.members[0].groups
+        return [(part, as_floats(rows.take(group, axis=1))) for part, group in zip(self._stacks, groups, strict=True)]
+
+    def add_scores(self, data: Floats, scores: Floats) -> None:
+        for part, rows in self._each(data):
+            part.add_scores(rows, scores)
+
+    def statistics(self, data: Floats, shares: Floats) -> Summary:
+        return [part.statistics(rows, shares) for part, rows in self._each(data)]
+
+    def labelled_statistics(self, data: Floats, labels: Ints, weights: Floats) -> Summary:
+        return [part.labelled_statistics(rows, labels, weights) for part, rows in self._each(data)]
+
+    def update(self, summary: Summary) -> None:
+        # A frozen member's parts learn nothing, whatever their own flags say.
+        kept = [(inner, dict(vars(inner))) for member in self.members if member.frozen for inner in member.walk()]
+        for part, statistics in zip(self._stacks, summary, strict=True):
+            part.update(statistics)
+        for inner, state in kept:
+            inner.__dict__ = state
+
+
+def instance(distribution: Any) -> Model:
+    """A model as it is, or a new one of a class."""
+    made = distribution() if isinstance(distribution, type) and issubclass(distribution, Model) else distribution
+    if not isinstance(made, Model):
+        raise Error(f"distributions must be bayesloom models, or their classes; {distribution!r} is neither.")
+    return made
+
+
+def _by_kind(numeric: Model, is_label: Sequence[bool]) -> IndependentComponents:
+    labelled, numbers = np.flatnonzero(is_label), np.flatnonzero(~np.array(is_label))
+    parts: list[Model] = [Categorical(pseudocount=1.0) for _ in labelled]
+    groups = [[column] for column in labelled.tolist()]
+    if len(numbers):
+        parts, groups = [*parts, build(numeric, [False] * len(numbers))], [*groups, numbers.tolist()]
+    return IndependentComponents(parts, groups)
+
+
+def build(pattern: Any, is_label: Sequence[bool]) -> Model:
+    """A fresh model for these columns, from a class, a model to copy, or one of those for each column.
+
+    A distribution of one column is repeated for each. One of numbers leaves labels to categoricals.
+    """
+    if isinstance(pattern, list | tuple):
+        if len(pattern) != len(is_label):
+            raise Error(f"distributions lists {len(pattern)} columns, but X has {len(is_label)}.")
+        pattern = IndependentComponents([instance(each).copy() for each in pattern])
+    model = instance(pattern).copy()
+    if model.width == 1 and len(is_label) > 1 and not model.takes_sequences:
+        model = IndependentComponents([build(model, [kind]) for kind in is_label])
+    elif any(is_label) and model.width is None and _takes_only_numbers(model):
+        model = _by_kind(model, is_label)
+    if model.width not in (None, len(is_label)):
+        raise Error(
+            f"X has {len(is_label)} columns, but the {type(model).__name__} in distributions has {model.width}."
+        )
+    model.allocate(is_label)
+    return model
+
+
+def _takes_only_numbers(model: Model) -> bool:
+    return isinstance(model, Distribution) and not isinstance(model, Table | Bernoulli | IndependentComponents)

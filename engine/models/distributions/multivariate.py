@@ -1,0 +1,234 @@
+"""The multivariate normal distribution."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bayesloom.engine.arrays import Floats
+from bayesloom.engine.errors import Error
+from bayesloom.engine.lanes import aligned_zeros, round_up
+from bayesloom.engine.models import checks
+from bayesloom.engine.models.data import Batch, as_floats
+from bayesloom.engine.models.distributions import gaussian_kernels
+from bayesloom.engine.models.distributions.base import COLLAPSED, Stacked, require_finite_sums
+from bayesloom.engine.models.distributions.gaussian_kernels import PAIR, TILE
+from bayesloom.engine.models.distributions.normal import LOG_ROOT_TAU, NormalStack
+from bayesloom.engine.models.model import Peaks
+from bayesloom.engine.models.resident import Resident
+from bayesloom.engine.models.stack import Stack, moments
+from bayesloom.engine.models.summaries import Moments
+
+_TYPES = {"full": "full", "diagonal": "diagonal", "diag": "diagonal", "spherical": "spherical"}
+
+
+class Factors(NamedTuple):
+    """What scoring needs of a full covariance."""
+
+    # Upper triangular, with (x - mean) @ whitener standard normal.
+    whitener: Floats
+    panels: Floats
+    log_peak: float
+
+    @classmethod
+    def of(cls, covariance: Floats) -> "Factors":
+        root, width = np.linalg.cholesky(covariance), len(covariance)
+        whitener = np.triu(np.linalg.inv(root.T))
+        padded = np.zeros((width, round_up(width, PAIR)))
+        padded[:, :width] = whitener
+        panels = aligned_zeros((padded.shape[1] // PAIR, width, PAIR), np.float64)
+        panels[:] = padded.reshape(width, -1, PAIR).transpose(1, 0, 2)
+        return cls(whitener, panels, float(-np.log(root.diagonal()).sum() - width * LOG_ROOT_TAU))
+
+
+class Completion(NamedTuple):
+    """Rows with their blanks filled; see `complete_rows`."""
+
+    rows: Floats
+    log_volumes: Floats
+    variances: Floats
+    covariance: Floats
+
+
+class MultivariateNormal(Stacked):
+    """`covariance` is a matrix ("full"), a variance for each column ("diagonal"), or one for all ("spherical")."""
+
+    parameter_names = ("mean", "covariance")
+    is_collapsed = False
+
+    def __init__(
+        self, mean: Any = None, covariance: Any = None, covariance_type: str | None = None, min_std: Any = 0.0
+    ) -> None:
+        self.min_std = checks.positive("min_std", min_std, or_zero=True)[()]
+        if (mean is None) != (covariance is None):
+            raise Error("MultivariateNormal needs mean and covariance, or neither if they are to be learned.")
+        self.mean: Any = None if mean is None else checks.numbers("mean", mean, 1)
+        spread = None if covariance is None else checks.numbers("covariance", covariance)
+        implied = "full" if spread is None else {0: "spherical", 1: "diagonal"}.get(spread.ndim, "full")
+        self.covariance_type = _TYPES[checks.choice("covariance_type", covariance_type or implied, _TYPES)]
+        if spread is not None:
+            self.width = len(mean)
+            shape = (self.width,) * {"spherical": 0, "diagonal": 1, "full": 2}[self.covariance_type]
+            if spread.shape != shape:
+                raise Error(f"A {self.covariance_type} covariance must have shape {shape}, not {spread.shape}.")
+            if spread.ndim < 2:
+                checks.positive("covariance", spread)
+            elif np.abs(spread - spread.T).max() > 1e-8 * np.abs(spread).max():
+                raise Error("covariance must be symmetric.")
+        try:
+            self.covariance = None if spread is None else spread[()]
+        except np.linalg.LinAlgError:
+            raise Error("covariance must be positive definite.") from None
+
+    @property
+    def covariance(self) -> Any:
+        return self._covariance
+
+    @covariance.setter
+    def covariance(self, covariance: Any) -> None:
+        if np.ndim(covariance) == 2:
+            self.factors = Factors.of(covariance := as_floats(covariance))
+        self._covariance = covariance
+
+    @property
+    def is_full(self) -> bool:
+        return self.covariance_type == "full"
+
+    @property
+    def std(self) -> Floats:
+        return np.asarray(np.sqrt(self.covariance.diagonal() if self.is_full else self.covariance) + 0 * self.mean)
+
+    def stack_with(self, members: Sequence[Any]) -> Stack[Any]:
+        if any(member.is_full != self.is_full for member in members):
+            return Stack(members)
+        return FullStack(members) if self.is_full else _DiagonalStack(members)
+
+    def has_latents(self, data: Floats) -> bool:
+        return self.is_full and not isinstance(data, Resident) and bool(np.isnan(data).any())
+
+    def start(self, batch: Batch, rng: np.random.Generator) -> None:
+        if self.is_fitted:
+            return
+        if self.has_latents(batch.data):
+            # Blanks are filled under the present parameters, so some are needed first.
+            columns = moments(batch.data, batch.weights)
+            self.mean = columns.mean[0]
+            self.covariance = np.diag(np.maximum(columns.variance[0], columns.variance_floor()))
+        self.update(self.statistics(batch.data, batch.weights))
+
+    def complete(self, rows: Floats, weights: Floats | None = None, noise: Floats | None = None) -> Completion:
+        n_rows, width = rows.shape
+        done = Completion(rows.copy(), np.empty(n_rows), np.zeros(rows.shape), np.zeros((width, width)))
+        gaussian_kernels.complete_rows(
+            done.rows,
+            as_floats(self.mean),
+            self.factors.whitener @ self.factors.whitener.T,
+            as_floats(np.zeros(n_rows) if weights is None else weights),
+            np.empty((0, 0)) if noise is None else noise,
+            np.empty(width, np.intp),
+            np.empty((width, width)),
+            np.empty(width),
+            *done[1:],
+        )
+        return done
+
+    def fill(self, rows: Floats, rng: np.random.Generator) -> Floats:
+        noise = rng.standard_normal(rows.shape)
+        if not self.is_full:
+            return np.where(np.isnan(rows), self.mean + self.std * noise, rows)
+        if np.isnan(rows).all():
+            return np.asarray(self.mean + noise @ np.linalg.cholesky(self.covariance).T)
+        return self.complete(rows, noise=noise).rows
+
+    def conditional(self, rows: Floats, column: int) -> Peaks:
+        ones = np.ones((len(rows), 1))
+        if not self.is_full:
+            return Peaks(ones, ones * self.mean[column], ones * self.std[column])
+        done = self.complete(rows)
+        return Peaks(ones, done.rows[:, [column]], np.sqrt(done.variances[:, [column]]))
+
+    def n_own_parameters(self) -> int:
+        width = len(self.mean)
+        return width + (width * (width + 1) // 2 if self.is_full else np.size(self.covariance))
+
+    def remarks(self) -> list[str]:
+        return [COLLAPSED] if self.is_collapsed else []
+
+
+class FullStack(Stack[MultivariateNormal]):
+    def add_scores(self, data: Floats | Resident, scores: Floats) -> None:
+        if isinstance(data, Resident):
+            whiteners, _, log_peaks = zip(*(member.factors for member in self.members), strict=True)
+            squares = data.squared_distances([member.mean for member in self.members], whiteners)
+            scores[:, : len(self.members)] += np.array(log_peaks) - squares / 2
+            return
+        has_blanks = np.isnan(data).any()
+        for position, member in enumerate(self.members):
+            rows, (whitener, panels, log_peak) = data, member.factors
+            if has_blanks:
+                rows, log_volumes, _, _ = member.complete(data)
+                scores[:, position] += log_volumes
+            origin = np.zeros(len(panels) * PAIR)
+            origin[: len(whitener)] = -(member.mean[:, None] * whitener).sum(0)
+            gaussian_kernels.add_scores(as_floats(rows), panels, origin, log_peak, scores, position)
+
+    def statistics(self, data: Floats | Resident, shares: Floats) -> Moments:
+        if isinstance(data, Resident):
+            return data.moments(shares[:, : len(self.members)])
+        count, width, has_blanks = len(self.members), data.shape[1], np.isnan(data).any()
+        stride = round_up(width, PAIR)
+        rows, tile = (aligned_zeros((height, stride), np.float64) for height in (len(data), TILE))
+        weights, means = np.empty((count, width)), np.zeros((count, stride))
+        lower, hidden = aligned_zeros((count, round_up(width, 4), stride), np.float64), np.zeros((count, width, width))
+        rows[:, :width] = data
+        for position, member in enumerate(self.members):
+            if has_blanks:
+                rows[:, :width], _, _, hidden[position] = member.complete(data, shares[:, position])
+            weights[position] = gaussian_kernels.moments(rows, shares, position, tile, means[position], lower[position])
+        lower = lower[:, :width, :width]
+        scatter = np.where(np.tri(width, dtype=bool), lower, lower.transpose(0, 2, 1))
+        return Moments(weights, means[:, :width], scatter + hidden)
+
+    def update(self, summary: Moments) -> None:
+        require_finite_sums(summary)
+        floor = summary.variance_floor()
+        for member, weight, mean, scatter in zip(
+            self.members, summary.weight[:, 0], summary.mean, summary.scatter, strict=False
+        ):
+            if weight > 0 and not member.frozen:
+                member.mean = mean.copy()
+                self._set_covariance(member, (scatter + scatter.T) / (2 * weight), floor)
+
+    @staticmethod
+    def _set_covariance(member: MultivariateNormal, covariance: Floats, floor: Floats) -> None:
+        """No direction may be narrower than the floors of the columns that it runs through."""
+        least = np.maximum(floor, 1e-10 * covariance.diagonal())
+        units = np.sqrt(np.maximum(least, member.min_std**2))
+        scaled = covariance / units / units[:, None]
+        try:
+            np.linalg.cholesky(scaled - np.eye(len(units)))
+            member.covariance, member.is_collapsed = covariance, False
+        except np.linalg.LinAlgError:
+            variances, axes = np.linalg.eigh(scaled)
+            scaled = (axes * np.maximum(variances, 1)) @ axes.T
+            member.covariance = (scaled + scaled.T) / 2 * np.outer(units, units)
+            member.is_collapsed = bool((least > member.min_std**2).any())
+
+
+class _DiagonalStack(NormalStack):
+    members: Sequence[Any]
+
+    def update(self, summary: Moments) -> None:
+        require_finite_sums(summary)
+        floors = summary.variance_floor()
+        for member, weight, mean, variance in zip(
+            self.members, summary.weight, summary.mean, summary.variance, strict=False
+        ):
+            if member.frozen or (member.is_fitted and not weight.any()):
+                continue
+            old_mean, old_variance = (member.mean, member.covariance) if member.is_fitted else (0.0, 1.0)
+            variance, floor = np.maximum(np.where(weight > 0, variance, old_variance), member.min_std**2), floors
+            if member.covariance_type == "spherical":
+                variance, floor = np.average(variance, weights=weight + 1e-300), floors.mean()
+            member.mean, member.covariance = np.where(weight > 0, mean, old_mean), np.maximum(variance, floor)
+            member.is_collapsed = bool(np.any(variance < floor))

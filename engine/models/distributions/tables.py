@@ -1,0 +1,231 @@
+"""Distributions over labels: one column, several jointly, or the last given the others."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+
+from bayesloom.engine.arrays import Floats, Ints
+from bayesloom.engine.errors import Error
+from bayesloom.engine.models import checks, kernels
+from bayesloom.engine.models.data import Labels, as_floats, groups_of, plain
+from bayesloom.engine.models.distributions.base import Distribution, Stacked
+from bayesloom.engine.models.stack import Stack, draw_indices, log
+from bayesloom.engine.models.summaries import Summary, add, ratio
+
+# The probability of a label that training never met. It is too small to need taking from the others.
+UNSEEN = 1e-12
+MOST_CELLS = 1 << 26
+
+
+def cell_indices(rows: Floats, shape: Sequence[int]) -> Ints:
+    """Each row's flat position in a table, or -1 if it has a blank or an unseen label."""
+    indices, is_known = np.zeros(len(rows)), np.ones(len(rows), bool)
+    for codes, size in zip(rows.T, shape, strict=True):
+        indices, is_known = indices * size + codes, is_known & (codes < size)
+    return np.where(is_known, indices, -1).astype(np.intp)
+
+
+def count_cells(rows: Floats, weights: Floats, shape: Sequence[int]) -> Floats:
+    """The weight in each cell of a table, from the rows that have no blank."""
+    counts = np.bincount(cell_indices(rows, shape) + 1, weights, math.prod(shape) + 1)
+    return np.asarray(counts[1:].reshape(shape), np.float64)
+
+
+class Table(Distribution):
+    """An array of probabilities with an axis for each column."""
+
+    parameter_names = ("probabilities",)
+    # The axis along which the probabilities sum to one; None for all of them.
+    axis: ClassVar[int | None] = None
+
+    def __init__(self, probabilities: Any = None, labels: Any = None, pseudocount: float = 0.0) -> None:
+        """`probabilities` maps tuples of labels to numbers, or is an array whose axes have these `labels`."""
+        self.pseudocount = float(checks.positive("pseudocount", pseudocount, 0, or_zero=True))
+        self.probabilities: Any = None
+        if isinstance(probabilities, Mapping):
+            probabilities, labels = table_from_mapping(probabilities)
+        self.axes: list[list[Any]] = [[plain(label) for label in axis] for axis in ([] if labels is None else labels)]
+        if any(len(set(axis)) < len(axis) for axis in self.axes):
+            raise Error("labels must be distinct.")
+        if probabilities is not None:
+            shape = None if labels is None else self.shape
+            self.probabilities = checks.probabilities("probabilities", probabilities, shape, self.axis)
+            self.axes = self.axes or [list(range(size)) for size in self.probabilities.shape]
+        self.width = len(self.axes) or None
+
+    @property
+    def labels(self) -> Any:
+        return self.axes
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(map(len, self.axes))
+
+    def allocate(self, is_label: Sequence[bool]) -> None:
+        super().allocate(is_label)
+        self.axes = self.axes or [[] for _ in is_label]
+
+    def column_labels(self) -> Labels:
+        return [list(axis) for axis in self.axes]
+
+    def adopt(self, labels: Labels) -> None:
+        if labels == self.axes:
+            return
+        axes = [list(axis or ()) for axis in labels]
+        if math.prod(map(len, axes)) > MOST_CELLS:
+            raise Error(f"A table over these columns of X would have more than {MOST_CELLS:,} cells.")
+        if self.probabilities is not None:
+            places = [{label: code for code, label in enumerate(axis)} for axis in axes]
+            moved = [[place[label] for label in axis] for place, axis in zip(places, self.axes, strict=True)]
+            table = np.zeros(tuple(map(len, axes)))
+            table[np.ix_(*moved)] = self.probabilities
+            self.probabilities = np.where(table.sum(self.axis, keepdims=True) > 0, table, 1 / table.shape[-1])
+        self.axes = axes
+
+    def update(self, summary: Floats) -> None:
+        """Cells that were impossible stay so unless they are seen. Rows with no data keep what they had."""
+        if 0 in self.shape:
+            raise Error("A column of X is all blank, so it has no labels to learn.")
+        counts = add(np.zeros(self.shape), summary) + self.pseudocount
+        totals = counts.sum(self.axis, keepdims=True)
+        old = self.probabilities
+        if old is None:
+            old = np.full(self.shape, 1 / (counts.size if self.axis is None else self.shape[-1]))
+        fitted = np.maximum(ratio(counts, totals), np.minimum(old, UNSEEN))
+        self.probabilities = np.where(totals > 0, ratio(fitted, fitted.sum(self.axis, keepdims=True)), old)
+
+    def _joint(self) -> Floats:
+        return np.asarray(self.probabilities)
+
+    def _slices(self, rows: Floats, is_blank: Any) -> Floats:
+        """For rows with the same blanks, the joint at their known cells: shaped (n_rows, n_blank_cells)."""
+        known = np.flatnonzero(~is_blank)
+        shape = [self.shape[axis] for axis in known]
+        table = np.moveaxis(self._joint(), known, range(len(known))).reshape(math.prod(shape), -1)
+        indices = cell_indices(rows[:, known], shape)
+        return np.where(indices[:, None] < 0, UNSEEN / table.shape[1], table[indices])
+
+    def log_density(self, data: Floats) -> Floats:
+        masses = np.empty(len(data))
+        for is_blank, members in groups_of(np.isnan(data)):
+            marginal = self._joint().sum(tuple(np.flatnonzero(is_blank)))
+            masses[members] = np.append(marginal, UNSEEN)[cell_indices(data[members][:, ~is_blank], marginal.shape)]
+        return log(masses)
+
+    def fill(self, rows: Floats, rng: np.random.Generator) -> Floats:
+        filled = rows.copy()
+        for is_blank, members in groups_of(np.isnan(rows)):
+            if is_blank.any():
+                cells = draw_indices(self._slices(rows[members], is_blank), rng)
+                codes = np.unravel_index(cells, np.array(self.shape)[is_blank])
+                filled[np.ix_(members, is_blank)] = np.column_stack(codes)
+        return filled
+
+    def conditional(self, rows: Floats, column: int) -> Floats:
+        masses = np.empty((len(rows), self.shape[column]))
+        for is_blank, members in groups_of(np.isnan(rows)):
+            cells = self._slices(rows[members], is_blank).reshape(-1, *np.array(self.shape)[is_blank])
+            masses[members] = cells.sum(tuple(1 + np.flatnonzero(np.flatnonzero(is_blank) != column)))
+        return ratio(masses, masses.sum(1, keepdims=True))
+
+    def n_own_parameters(self) -> int:
+        return math.prod(self.shape) - (1 if self.axis is None else math.prod(self.shape[:-1]))
+
+
+def table_from_mapping(cells: Mapping[Any, Any]) -> tuple[Floats, list[list[Any]]]:
+    """Keys are tuples of labels, or lone labels. A value may be a mapping from the remaining labels."""
+
+    def flatten(mapping: Mapping[Any, Any], prefix: tuple[Any, ...]) -> dict[tuple[Any, ...], Any]:
+        flat = {}
+        for key, value in mapping.items():
+            labels = prefix + (key if isinstance(key, tuple) else (key,))
+            flat.update(flatten(value, labels) if isinstance(value, Mapping) else {labels: value})
+        return flat
+
+    flat = flatten(cells, ())
+    if len(set(map(len, flat))) != 1:
+        raise Error("The keys of probabilities must each name one label for every column.")
+    places = [{label: code for code, label in enumerate(dict.fromkeys(axis))} for axis in zip(*flat, strict=True)]
+    table = np.zeros(tuple(map(len, places)))
+    for labels, value in zip(flat, checks.numbers("probabilities", list(flat.values()), 1), strict=True):
+        table[tuple(place[label] for place, label in zip(places, labels, strict=True))] = value
+    return table, [list(place) for place in places]
+
+
+class JointCategorical(Table):
+    """A probability for each combination of labels."""
+
+    def has_latents(self, data: Floats) -> bool:
+        return bool(np.isnan(data).any())
+
+    def statistics(self, data: Floats, weights: Floats) -> Floats:
+        counts, joint = np.zeros(self.shape), np.ones(self.shape) if self.probabilities is None else self.probabilities
+        for is_blank, members in groups_of(np.isnan(data)):
+            marginal = joint.sum(tuple(np.flatnonzero(is_blank)), keepdims=True)
+            seen = count_cells(np.nan_to_num(data[members]), weights[members], marginal.shape)
+            counts += seen * (ratio(joint, marginal) if is_blank.any() else 1)
+        return counts
+
+
+class ConditionalCategorical(Table):
+    """The last column's label given the others. A blank among those is averaged over its labels."""
+
+    axis = -1
+
+    def statistics(self, data: Floats, weights: Floats) -> Floats:
+        return count_cells(data, weights, self.shape)
+
+    def log_density(self, data: Floats) -> Floats:
+        return np.asarray(super().log_density(data) - np.isnan(data[:, :-1]) @ np.log(self.shape[:-1]))
+
+
+class Categorical(Stacked, Table):
+    """One column of labels, which may be any hashable values."""
+
+    axis = -1
+
+    def __init__(self, probabilities: Any = None, labels: Any = None, pseudocount: float = 0.0) -> None:
+        """`probabilities` maps labels to numbers, or lists them for these `labels`, by default 0, 1, ..."""
+        if isinstance(probabilities, Mapping):
+            probabilities, labels = list(probabilities.values()), list(probabilities)
+        if probabilities is not None:
+            labels = range(len(checks.numbers("probabilities", probabilities, 1))) if labels is None else labels
+        super().__init__(probabilities, [[] if labels is None else labels], pseudocount)
+
+    @property
+    def labels(self) -> list[Any]:
+        return self.axes[0]
+
+    def update(self, summary: Summary) -> None:
+        Table.update(self, summary[0])
+
+    def stack_with(self, members: Sequence[Any]) -> Stack[Any]:
+        return _CategoricalStack(members)
+
+    def fill(self, rows: Floats, rng: np.random.Generator) -> Floats:
+        return np.where(np.isnan(rows), rng.choice(len(self.labels), rows.shape, p=self.probabilities), rows)
+
+    def conditional(self, rows: Floats, column: int) -> Floats:
+        return np.broadcast_to(self.probabilities, (len(rows), len(self.labels)))
+
+
+class _CategoricalStack(Stack[Categorical]):
+    def add_scores(self, data: Floats, scores: Floats) -> None:
+        table = np.full((len(self.members[0].labels) + 1, self.stride), UNSEEN)
+        table[:-1, : len(self.members)] = np.array([member.probabilities for member in self.members]).T
+        kernels.add_label_scores(as_floats(data[:, 0]), log(table), scores)
+
+    def statistics(self, data: Floats, shares: Floats) -> Floats:
+        counts = np.zeros((len(self.members[0].labels), self.stride))
+        kernels.count_labels(as_floats(data[:, 0]), shares, counts)
+        return counts.T[: len(self.members)]
+
+    def labelled_statistics(self, data: Floats, labels: Ints, weights: Floats) -> Floats:
+        return count_cells(np.column_stack([labels, data]), weights, (len(self.members), len(self.members[0].labels)))
+
+    def update(self, summary: Floats) -> None:
+        for member, counts in zip(self.members, summary, strict=False):
+            if not member.frozen:
+                Table.update(member, counts)

@@ -1,0 +1,101 @@
+"""Fitting, storing and loading the models of a generator.
+
+A stored model holds `header` (its codings, as JSON), `model` (as `to_json` writes it), and `fingerprint` (of the
+coded table). Sequence models add the `places` and `evidence` of their rows.
+"""
+
+import json
+import threading
+import time
+import zlib
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict
+from itertools import groupby
+from typing import Any
+
+import numpy as np
+
+from bayesloom.engine.arrays import Arrays
+from bayesloom.engine.inference.pool import Pool
+from bayesloom.engine.models.generators.coding import Codec, Coding
+from bayesloom.engine.models.generators.context import Along
+from bayesloom.engine.models.generators.density import Fitted
+from bayesloom.engine.models.generators.recipes import Recipes
+from bayesloom.engine.models.model import Model
+from bayesloom.engine.models.training import Iteration, Options
+from bayesloom.engine.protocol import Dataset, Ensemble, Monitor, Plan
+from bayesloom.engine.variables.variable import Variable
+
+
+def _text_array(text: str) -> Any:
+    return np.frombuffer(text.encode(), np.uint8)
+
+
+def _unpack(arrays: Arrays) -> Model:
+    model = Model.from_json(arrays["model"].tobytes().decode())
+    return model.attach(arrays["places"] @ [1, 1j], arrays["evidence"]) if isinstance(model, Along) else model
+
+
+class ModelLearner:
+    def __init__(self, family: str, dataset: Dataset, options: Mapping[str, Any], seed: int) -> None:
+        self._family, variables = family, dataset.variables
+        table = np.column_stack([dataset.column(position) for position in range(len(variables))])
+        is_place = [variable.key in (options.get("sequence"), options.get("order")) for variable in variables]
+        table[:, is_place] = np.where(np.isinf(table[:, is_place]), np.nan, table[:, is_place])
+        codings = [Coding.of(*each) for each in zip(variables, table.T, is_place, strict=True)]
+        codec = Codec(codings, variables)
+        rows, adjustments = codec.encode(table)
+        self._adjustment = float(np.nan_to_num(adjustments, neginf=0).mean()) if len(rows) else 0.0
+        header = _text_array(json.dumps([asdict(coding) for coding in codings]))
+        self._shared = {"header": header, "fingerprint": np.array(zlib.crc32(rows.data, zlib.crc32(header.data)))}
+        self._recipes = Recipes(rows, codec, options, seed)
+        self._lock = threading.Lock()
+        self._only: Arrays | None = None
+
+    def fit(self, previous: Arrays | None, plan: Plan, rng: np.random.Generator, monitor: Monitor) -> Arrays:
+        """One iteration trains until convergence: from the previous model if the table is the same, or else afresh."""
+        if previous is not None and previous["fingerprint"] != self._shared["fingerprint"]:
+            previous = None
+        if previous is not None and plan.iterations == 0:
+            return previous
+        if self._family in Recipes.SEEDLESS:
+            with self._lock:
+                arrays = self._only = previous or self._only or self._train(None, plan, rng, monitor)
+        else:
+            arrays = self._train(previous and _unpack(previous), plan, rng, monitor)
+        if plan.iterations != 0:
+            monitor.on_iteration(lambda: arrays)
+        return arrays
+
+    def _train(self, previous: Any, plan: Plan, rng: np.random.Generator, monitor: Monitor) -> Arrays:
+        deadline = time.monotonic() + (np.inf if plan.seconds is None else plan.seconds)
+
+        def watch(iteration: Iteration) -> bool:
+            monitor.check()
+            # EM does not know how far it has to go.
+            monitor.fraction += (0.99 - monitor.fraction) / 30
+            if not np.isnan(iteration.log_likelihood):
+                monitor.trace.append((monitor.fraction, iteration.log_likelihood + self._adjustment))
+            return time.monotonic() >= deadline
+
+        monitor.check()
+        # The job gives each model a thread of its own.
+        model = getattr(self._recipes, self._family)(previous, Options(progress=watch, n_jobs=1), rng)
+        arrays = {**self._shared, "model": _text_array(model.to_json())}
+        if isinstance(model, Along):
+            arrays["places"] = np.column_stack([model.keys.real, model.keys.imag])
+            arrays["evidence"] = model.evidence.astype(np.float32)
+        return arrays
+
+
+def load(models: Sequence[Arrays], variables: Sequence[Variable]) -> Ensemble:
+    """Models that were fitted to different states of a table keep their own codings, and are pooled."""
+    ensembles = []
+    for header, group in groupby(models, lambda arrays: arrays["header"].tobytes()):
+        distinct: dict[tuple[bytes, int], Model] = {}
+        members = []
+        for arrays in group:
+            key = arrays["model"].tobytes(), int(arrays["fingerprint"])
+            members.append(distinct.get(key) or distinct.setdefault(key, _unpack(arrays)))
+        ensembles.append(Fitted(members, Codec([Coding(**entry) for entry in json.loads(header)], variables)))
+    return ensembles[0] if len(ensembles) == 1 else Pool(ensembles, [len(each.weights) for each in ensembles])

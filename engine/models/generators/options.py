@@ -1,0 +1,104 @@
+"""What `USING family(...)` takes. Variables are recorded by key, so that renaming one changes nothing."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from bayesloom.engine.errors import Error, unknown
+from bayesloom.engine.models import checks
+from bayesloom.engine.variables.variable import Variable
+
+Reader = Callable[[str, Any, Sequence[Variable]], Any]
+_MOST_COMPONENTS = 1000
+
+
+def _find(name: str, value: Any, variables: Sequence[Variable]) -> Variable:
+    for variable in variables:
+        if variable.name.lower() == str(value).lower():
+            return variable
+    error = unknown("variable", value, [variable.name for variable in variables])
+    raise Error(f"{error.message} If the population ignores that column, give it a stattype to use it for {name}.")
+
+
+def _variable(name: str, value: Any, variables: Sequence[Variable]) -> int:
+    return _find(name, value, variables).key
+
+
+def _labelled(name: str, value: Any, variables: Sequence[Variable]) -> int:
+    if (variable := _find(name, value, variables)).labels is None:
+        raise Error(f"The {name} must have labels, but {variable.name!r} is {variable.stattype}. Make it nominal.")
+    return variable.key
+
+
+def _size(name: str, value: Any, variables: Sequence[Variable]) -> int | None:
+    if str(value).lower() == "auto":
+        return None
+    if checks.whole(name, value) > _MOST_COMPONENTS:
+        raise Error(f"{name} can be at most {_MOST_COMPONENTS}; it is {value}.")
+    return int(value)
+
+
+def _edges(name: str, value: Any, variables: Sequence[Variable]) -> list[list[int]]:
+    if not isinstance(value, list) or any(not isinstance(pair, list) or len(pair) != 2 for pair in value):
+        raise Error(f"{name} must list edges, as in [[parent, child], [parent, child]].")
+    return [[_variable(name, end, variables) for end in pair] for pair in value]
+
+
+def _one_of(*choices: str) -> Reader:
+    return lambda name, value, _: checks.choice(name, str(value).lower().replace("_", "-"), choices)
+
+
+def _count(name: str, value: Any, variables: Sequence[Variable]) -> int:
+    return checks.whole(name, value, 0)
+
+
+def _amount(name: str, value: Any, variables: Sequence[Variable]) -> float:
+    return float(checks.positive(name, value, 0))
+
+
+_COVARIANCE = _one_of("auto", "full", "diagonal", "spherical")
+_ALONG: dict[str, Reader] = {"sequence": _variable, "order": _variable}
+# In the order of positional arguments.
+SIGNATURES: dict[str, dict[str, Reader]] = {
+    "mixture": {"components": _size, "covariance": _COVARIANCE},
+    "kmeans": {"clusters": _size},
+    "naive_bayes": {"target": _labelled},
+    "bayes_classifier": {"target": _labelled, "covariance": _COVARIANCE},
+    "bayes_net": {
+        "algorithm": _one_of("greedy", "chow-liu", "exact"),
+        "max_parents": _count,
+        "include": _edges,
+        "exclude": _edges,
+        "penalty": _amount,
+    },
+    "markov_chain": {"target": _labelled, "k": _count, **_ALONG},
+    "hmm": {"states": _size, **_ALONG, "covariance": _COVARIANCE},
+}
+
+
+def configure(
+    family: str, arguments: Sequence[Any], keywords: Mapping[str, Any], variables: Sequence[Variable]
+) -> dict[str, Any]:
+    readers = SIGNATURES[family]
+    if len(arguments) > len(readers):
+        raise Error(f"{family} takes at most these arguments: {', '.join(readers)}.")
+    given = dict(zip(readers, arguments, strict=False))
+    for name, value in keywords.items():
+        # Python's spellings work too.
+        name = name.removeprefix("n_").removesuffix("_edges").removesuffix("_type")
+        if name not in readers:
+            raise unknown(f"argument of {family}", name, readers)
+        if name in given:
+            raise Error(f"{name} is given twice.")
+        given[name] = value
+    options = {name: readers[name](name, value, variables) for name, value in given.items()}
+    roles = [options[name] for name in ("target", "sequence", "order") if name in options]
+    if len(set(roles)) < len(roles):
+        raise Error(f"The target, sequence and order of {family} must be different variables.")
+    if "target" in readers and "target" not in options:
+        candidates = [each.key for each in variables if each.labels is not None and each.key not in roles]
+        if len(candidates) != 1:
+            raise Error(f"{family} needs the variable whose labels it models, as in {family}(target = species).")
+        options["target"] = candidates[0]
+    if family == "hmm" and len(roles) == len(variables):
+        raise Error("hmm needs a variable to observe, besides the sequence and the order.")
+    return options

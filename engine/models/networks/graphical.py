@@ -1,0 +1,107 @@
+"""What Bayesian networks and factor graphs share: named variables, and queries about the blanks of each row."""
+
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesloom.engine.arrays import Floats
+from bayesloom.engine.models.data import Labels, as_floats, label_array, union
+from bayesloom.engine.models.distributions.tables import UNSEEN
+from bayesloom.engine.models.model import Model
+
+
+class Graphical(Model):
+    """Parts that each cover some of the columns. A query's rows may leave out any columns, which are then blank."""
+
+    def scoped(self) -> Sequence[tuple[Model, Sequence[int]]]:
+        """Each part, with the columns of its label axes."""
+        raise NotImplementedError
+
+    def label_marginals(self, rows: Floats) -> Floats:
+        """The posteriors of all label columns, side by side."""
+        raise NotImplementedError
+
+    def most_probable(self, rows: Floats) -> Floats:
+        raise NotImplementedError
+
+    @property
+    def parts(self) -> Sequence[Model]:
+        return [part for part, _ in self.scoped()]
+
+    def column_labels(self) -> Labels:
+        found: list[list[Any]] = [[] for _ in range(self.width or 0)]
+        for part, columns in self.scoped():
+            for column, axis in zip(columns, getattr(part, "axes", ()), strict=True):
+                found[column].append(axis)
+        return [union(axes) for axes in found]
+
+    def adopt(self, labels: Labels) -> None:
+        for part, columns in self.scoped():
+            part.adopt([labels[column] for column in columns])
+
+    def encode(self, X: Any, unseen: str = "score", partial: bool = False) -> Any:
+        return super().encode(X, unseen, partial or isinstance(X, Mapping) or _lists_mappings(X))
+
+    def chunk_size(self, scored: bool) -> int:
+        return 2048 if scored else 16384
+
+    @property
+    def names(self) -> list[Hashable]:
+        return self.columns or list(range(self.width or 0))
+
+    def predict(self, X: Any) -> Any:
+        """X with its blank labels filled by the jointly most probable ones, and blank numbers by their means."""
+        filled = self.evaluate(self.most_probable, self.encode(X, "error", partial=True))
+        return self.decode_like(X, filled).iloc[0] if _is_evidence(X) and self.columns else self.decode_like(X, filled)
+
+    def predict_proba(self, X: Any = None) -> dict[Hashable, Any]:
+        """For each label column, a DataFrame with a row for each row of X and a column for each label.
+
+        For a mapping of evidence, or none, each is a Series.
+        """
+        X = {} if X is None else X
+        rows = np.full((1, self.width or 0), np.nan) if _is_evidence(X) and not X else None
+        self.require_fitted()
+        self.adopt(labels := self.column_labels())
+        masses = self.evaluate(self.label_marginals, self.encode(X, "error", partial=True) if rows is None else rows)
+        result, start = {}, 0
+        index = X.index if isinstance(X, pd.DataFrame) else pd.RangeIndex(len(masses))
+        for name, known in zip(self.names, labels, strict=True):
+            if known is not None:
+                own, heads = masses[:, start : start + len(known)], pd.Index(label_array(known), tupleize_cols=False)
+                result[name] = (
+                    pd.Series(own[0], heads, name=name) if _is_evidence(X) else pd.DataFrame(own, index, heads)
+                )
+                start += len(known)
+        return result
+
+    def predict_log_proba(self, X: Any = None) -> dict[Hashable, Any]:
+        with np.errstate(divide="ignore"):
+            return {name: np.log(masses) for name, masses in self.predict_proba(X).items()}
+
+    def marginals(self, given: Mapping[Hashable, Any] | None = None) -> pd.DataFrame:
+        """`variable, label, probability` for every label column, given some evidence."""
+        each = self.predict_proba(given).items()
+        records = [(name, label, mass) for name, masses in each for label, mass in masses.items()]
+        return pd.DataFrame(records, columns=["variable", "label", "probability"])
+
+    def log_probability(self, X: Any) -> Any:
+        values = super().log_probability(X)
+        return float(values[0]) if _is_evidence(X) else values
+
+
+def _is_evidence(X: Any) -> bool:
+    return isinstance(X, Mapping) and (not X or any(np.ndim(value) == 0 for value in X.values()))
+
+
+def _lists_mappings(X: Any) -> bool:
+    return isinstance(X, list) and bool(X) and isinstance(X[0], Mapping)
+
+
+def set_aside_unseen(rows: Floats, sizes: Mapping[int, int]) -> tuple[Floats, Floats]:
+    """Blank the labels that the model lacks, and return the log-probability that each row is charged for them."""
+    limits = np.array([sizes.get(column, np.inf) for column in range(rows.shape[1])])
+    is_unseen = rows >= limits
+    return as_floats(np.where(is_unseen, np.nan, rows)) if is_unseen.any() else rows, is_unseen.sum(1) * np.log(UNSEEN)

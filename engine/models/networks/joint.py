@@ -1,0 +1,172 @@
+"""A network's joint distribution over encoded rows: labels by elimination, and normal numbers in closed form."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bayesloom.engine.arrays import Bools, Floats, Ints
+from bayesloom.engine.models.data import Batch, groups_of
+from bayesloom.engine.models.distributions.tables import cell_indices, count_cells
+from bayesloom.engine.models.mixture import mix
+from bayesloom.engine.models.model import Peaks, require_possible
+from bayesloom.engine.models.networks import numeric
+from bayesloom.engine.models.networks.graphical import set_aside_unseen
+from bayesloom.engine.models.networks.inference import Factor, Query, Scope
+from bayesloom.engine.models.networks.numeric import Group, Node
+from bayesloom.engine.models.stack import draw_indices, log
+from bayesloom.engine.models.summaries import Summary
+
+
+class Pattern(NamedTuple):
+    """The rows that have the same numbers blank, with what their other numbers say about the labels."""
+
+    members: Ints
+    is_blank: Bools
+    query: Query
+    log_scales: Floats
+    groups: list[Group]
+
+
+class Joint:
+    def __init__(self, tables: Sequence[Factor], nodes: Sequence[Node]) -> None:
+        """Both list parents before children. A table's scope ends with its own node."""
+        self.tables, self.nodes = tables, nodes
+        self.sizes: Mapping[int, int] = {scope[-1]: table.shape[-1] for scope, table in tables}
+
+    @property
+    def is_exact(self) -> bool:
+        """For the worst case, in which every number that can join two sets of labels is blank."""
+        groups = numeric.split(self.nodes, np.ones(len(self.tables) + len(self.nodes), bool))[1]
+        scopes = [scope for scope in map(numeric.scope_of, groups) if scope]
+        if any(math.prod(self.sizes[column] for column in scope) > numeric.MOST_CELLS for scope in scopes):
+            return False
+        return Query(self.sizes, self.tables, [Factor(scope, np.empty(0)) for scope in scopes]).is_exact
+
+    def _query(self, rows: Floats, likelihoods: Sequence[tuple[Scope, Floats]]) -> tuple[Query, Floats]:
+        """Scale each factor to a peak of one among the cells that agree with the row's labels."""
+        factors, log_scales = [], np.zeros(len(rows))
+        for scope, logs in likelihoods:
+            shape = [self.sizes[column] for column in scope]
+            for column, codes in zip(scope, np.indices(shape).reshape(len(scope), logs.shape[1]), strict=True):
+                logs = np.where(np.abs(rows[:, [column]] - codes) > 0, -np.inf, logs)
+            log_scales += (top := logs.max(1))
+            if scope:
+                # The floor keeps cells alive that another factor may favour more strongly still.
+                gaps = logs - np.maximum(top, -1e300)[:, None]
+                factors.append(Factor(scope, np.where(logs > -np.inf, np.exp(np.maximum(gaps, -700)), 0)))
+        return Query(self.sizes, self.tables, factors), log_scales
+
+    def _patterns(self, rows: Floats, target: int | None = None) -> Iterator[Pattern]:
+        is_number = np.isin(np.arange(rows.shape[1]), [node.column for node in self.nodes])
+        evidence: dict[int, Floats] = {}
+        for is_blank, members in groups_of(np.isnan(rows) & is_number):
+            whole, gappy = numeric.split(numeric.relevant(self.nodes, is_blank, target), is_blank)
+            groups = [numeric.integrate(nodes, rows[members], is_blank, self.sizes) for nodes in gappy]
+            evidence.update({node.column: node.log_likelihoods(rows) for node in whole if node.column not in evidence})
+            likelihoods = [(node.label_parents, evidence[node.column][members]) for node in whole]
+            likelihoods += [(group.scope, group.log_likelihoods) for group in groups]
+            yield Pattern(members, is_blank, *self._query(rows[members], _merged(likelihoods)), groups)
+
+    def log_density(self, rows: Floats) -> Floats:
+        rows, totals = set_aside_unseen(rows, self.sizes)
+        is_labelled = not np.isnan(rows[:, list(self.sizes)]).any()
+        for scope, table in self.tables if is_labelled else ():
+            totals += log(table).ravel()[cell_indices(rows[:, scope], table.shape)]
+        for members, _, query, log_scales, _ in self._patterns(rows):
+            totals[members] += log_scales + (0 if is_labelled else query.posterior(rows[members]).log_masses)
+        return totals
+
+    def marginals(self, rows: Floats, columns: Sequence[int]) -> Floats:
+        masses = np.empty((len(rows), sum(self.sizes[column] for column in columns)))
+        for members, _, query, log_scales, _ in self._patterns(rows):
+            log_masses, each = query.posterior(rows[members], [(column,) for column in columns])
+            require_possible(log_masses + log_scales)
+            masses[members] = np.hstack([np.empty((len(members), 0)), *each])
+        return masses
+
+    def number(self, rows: Floats, column: int) -> Peaks:
+        node = next(node for node in self.nodes if node.column == column)
+        if not node.number_parents and all(column not in other.number_parents for other in self.nodes):
+            return self._leaf(rows, node)
+        pieces = []
+        for members, _, query, log_scales, groups in self._patterns(rows, column):
+            group = next(group for group in groups if column in group.columns)
+            log_masses, (shares,) = query.posterior(rows[members], [group.scope])
+            require_possible(log_masses + log_scales)
+            place = group.columns.index(column)
+            pieces.append((members, shares, group.means[:, :, place], np.linalg.norm(group.roots[:, place], axis=1)))
+        shape = len(rows), max(piece[1].shape[1] for piece in pieces)
+        peaks = Peaks(np.zeros(shape), np.zeros(shape), np.ones(shape))
+        for members, *fields in pieces:
+            for whole, part in zip(peaks, fields, strict=True):
+                whole[members, : part.shape[-1]] = part
+        return peaks
+
+    def _leaf(self, rows: Floats, node: Node) -> Peaks:
+        """A node that only labels touch may have any distribution."""
+        shares = np.empty((len(rows), len(node.cases.parts)))
+        for members, _, query, log_scales, _ in self._patterns(rows):
+            log_masses, (shares[members],) = query.posterior(rows[members], [node.label_parents])
+            require_possible(log_masses + log_scales)
+        peaks = mix(shares, [part.conditional(node.values(rows), 0) for part in node.cases.parts])
+        assert isinstance(peaks, Peaks)
+        return peaks
+
+    def most_probable_labels(self, rows: Floats) -> Floats:
+        filled = rows.copy()
+        require_possible(self.log_density(rows))
+        for pattern in self._patterns(rows):
+            filled[pattern.members] = pattern.query.complete(rows[pattern.members], None)
+        return filled
+
+    def fill(self, rows: Floats, rng: np.random.Generator) -> Floats:
+        filled = rows.copy()
+        if np.isnan(rows).all():
+            for scope, table in self.tables:
+                cases = table.reshape(-1, table.shape[-1])[cell_indices(filled[:, scope[:-1]], table.shape[:-1])]
+                filled[:, scope[-1]] = draw_indices(cases, rng)
+        else:
+            for members, _, query, _, groups in self._patterns(rows):
+                own = query.complete(rows[members], rng)
+                for group in groups:
+                    cells = cell_indices(own[:, group.scope], [self.sizes[column] for column in group.scope])
+                    noise = group.roots[cells] @ rng.standard_normal((len(own), len(group.columns), 1))
+                    own[:, group.columns] = group.means[np.arange(len(own)), cells] + noise[:, :, 0]
+                filled[members] = own
+        # What is still blank has no observed descendant, so it follows from its parents alone.
+        for node in self.nodes:
+            cells, parts = np.where(np.isnan(filled[:, node.column]), node.cells(filled), -1), node.cases.parts
+            for cell in np.unique(cells[cells >= 0]):
+                members = np.flatnonzero(cells == cell)
+                filled[members, node.column] = parts[cell].fill(node.values(filled[members]), rng)[:, -1]
+        return filled
+
+    def summarize(self, batch: Batch, scored: bool) -> tuple[Summary, Floats | None]:
+        """Expected counts, and the log-likelihoods that they were expected under, if those were needed or asked for.
+
+        A numeric node learns from the rows that have it and its numeric parents.
+        """
+        rows, weights = batch.data, batch.weights
+        if not scored and not np.isnan(rows[:, list(self.sizes)]).any():
+            counts: list[Any] = [count_cells(rows[:, scope], weights, table.shape) for scope, table in self.tables]
+            shares = [1.0 * (node.cells(rows)[:, None] == np.arange(len(node.cases.parts))) for node in self.nodes]
+            logs = None
+        else:
+            likelihoods = [(node.label_parents, node.log_likelihoods(rows)) for node in self.nodes]
+            query, log_scales = self._query(rows, _merged(likelihoods))
+            log_masses, counts = query.posterior(rows, [scope for scope, _ in self.tables], weights)
+            counts = [cells.reshape(table.shape) for cells, (_, table) in zip(counts, self.tables, strict=True)]
+            shares = query.posterior(rows, [node.label_parents for node in self.nodes]).marginals if self.nodes else []
+            logs = log_masses + log_scales
+        pairs = zip(self.nodes, shares, strict=True)
+        return (counts, [node.statistics(rows, share * weights[:, None]) for node, share in pairs]), logs
+
+
+def _merged(likelihoods: Sequence[tuple[Scope, Floats]]) -> list[tuple[Scope, Floats]]:
+    """Adding the logarithms of factors over one scope loses nothing to underflow."""
+    merged: dict[Scope, Any] = {}
+    for scope, logs in likelihoods:
+        merged[scope] = merged.get(scope, 0) + logs
+    return sorted(merged.items(), key=lambda pair: pair[0])

@@ -1,0 +1,220 @@
+"""The numeric nodes of a network: their distributions, and integrating out those that are blank."""
+
+import math
+from collections.abc import Mapping, Sequence
+from itertools import product
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bayesloom.engine.arrays import Bools, Floats
+from bayesloom.engine.errors import Error
+from bayesloom.engine.models import checks
+from bayesloom.engine.models.data import Batch, Labels, as_floats
+from bayesloom.engine.models.distributions.base import COLLAPSED, Distribution, require_finite_sums
+from bayesloom.engine.models.distributions.independent import instance
+from bayesloom.engine.models.distributions.multivariate import FullStack
+from bayesloom.engine.models.distributions.normal import LOG_ROOT_TAU, Normal
+from bayesloom.engine.models.distributions.tables import cell_indices
+from bayesloom.engine.models.model import Model, Peaks
+from bayesloom.engine.models.stack import stack
+from bayesloom.engine.models.summaries import Moments, Summary
+
+# The most combinations of labels that a group of blank numbers may depend on.
+MOST_CELLS = 1 << 12
+
+
+class LinearGaussian(Distribution):
+    """The last column given the others: normal, about an intercept plus a multiple of each."""
+
+    parameter_names = ("intercept", "coefficients", "std")
+    is_collapsed = False
+
+    def __init__(self, intercept: Any = None, coefficients: Any = None, std: Any = None, min_std: float = 0.0) -> None:
+        self.min_std = float(checks.positive("min_std", min_std, 0, or_zero=True))
+        self.intercept: Any = None if intercept is None else float(checks.numbers("intercept", intercept, 0))
+        self.coefficients: Any = None if coefficients is None else checks.numbers("coefficients", coefficients).ravel()
+        self.std: Any = None if std is None else float(checks.positive("std", std, 0))
+        self.width = None if coefficients is None else np.size(coefficients) + 1
+
+    def _means(self, rows: Floats) -> Floats:
+        return np.asarray(self.intercept + (rows[:, :-1] * self.coefficients).sum(1))
+
+    def log_density(self, data: Floats) -> Floats:
+        """Zero for a row with any blank: only a network knows how the other columns are distributed."""
+        squares = ((data[:, -1] - self._means(data)) / self.std) ** 2
+        return np.where(np.isnan(squares), 0.0, -squares / 2 - np.log(self.std) - LOG_ROOT_TAU)
+
+    def statistics(self, data: Floats, weights: Floats) -> Moments:
+        is_whole = ~np.isnan(data).any(1)
+        return FullStack([self]).statistics(data[is_whole], weights[is_whole, None])  # type: ignore[list-item]
+
+    def update(self, summary: Moments) -> None:
+        require_finite_sums(summary)
+        weight, mean, floor = summary.weight[0, 0], summary.mean[0], summary.variance_floor()
+        if not weight > 0 and self.is_fitted:
+            return
+        covariance = summary.scatter[0] / weight if weight > 0 else np.eye(len(mean))
+        units = np.sqrt(np.maximum(covariance.diagonal(), floor))
+        scaled = covariance / units / units[:, None]
+        slopes = np.linalg.solve(scaled[:-1, :-1] + 1e-12 * np.eye(len(mean) - 1), scaled[:-1, -1])
+        self.coefficients = slopes * units[-1] / units[:-1]
+        self.intercept = float(mean[-1] - self.coefficients @ mean[:-1])
+        variance = max(covariance[-1, -1] - self.coefficients @ covariance[:-1, -1], self.min_std**2)
+        self.std, self.is_collapsed = float(np.sqrt(max(variance, floor[-1]))), bool(variance < floor[-1])
+
+    def conditional(self, rows: Floats, column: int) -> Peaks:
+        if np.isnan(rows[:, :-1]).any():
+            raise Error("A LinearGaussian predicts only its last column, so the others must be given.")
+        ones = np.ones((len(rows), 1))
+        return Peaks(ones, self._means(rows)[:, None], ones * self.std)
+
+    def fill(self, rows: Floats, rng: np.random.Generator) -> Floats:
+        if np.isnan(rows[:, :-1]).any():
+            raise Error("A LinearGaussian draws only its last column, so the others must be given.")
+        drawn = self._means(rows) + self.std * rng.standard_normal(len(rows))
+        return np.column_stack([rows[:, :-1], np.where(np.isnan(rows[:, -1]), drawn, rows[:, -1])])
+
+    def remarks(self) -> list[str]:
+        return [COLLAPSED] if self.is_collapsed else []
+
+
+class Cases(Model):
+    """A numeric node: a distribution of its numeric parents and itself, for each combination of its label parents."""
+
+    def __init__(self, distributions: Mapping[Any, Any]) -> None:
+        self.distributions = {
+            key if isinstance(key, tuple) else (key,): instance(d) for key, d in distributions.items()
+        }
+        self.axes = [list(dict.fromkeys(axis)) for axis in zip(*self.distributions, strict=False)]
+        if set(self.distributions) != set(product(*self.axes)):
+            raise Error("A numeric node needs a distribution for every combination of its parents' labels.")
+
+    @property
+    def parts(self) -> list[Model]:
+        return [self.distributions[key] for key in product(*self.axes)]
+
+    @property
+    def is_fitted(self) -> bool:
+        return all(part.is_fitted for part in self.parts)
+
+    def adopt(self, labels: Labels) -> None:
+        axes = [list(axis or ()) for axis in labels[: len(self.axes)]]
+        if absent := [key for key in product(*axes) if key not in self.distributions]:
+            raise Error(f"A numeric node has no distribution for its parents' labels {absent[0]}.")
+        self.axes = axes
+
+    def lines(self) -> tuple[Floats, Floats, Floats]:
+        """The intercept, coefficients and std of each case."""
+        lines = []
+        for part in self.parts:
+            if isinstance(part, LinearGaussian):
+                lines.append((part.intercept, part.coefficients, part.std))
+            elif type(part) is Normal:
+                lines.append((part.mean, [], part.std))
+            else:
+                raise Error(f"A blank {type(part).__name__} node with children cannot be summed out: it is not normal.")
+        intercepts, coefficients, stds = (np.array(field, np.float64) for field in zip(*lines, strict=True))
+        return intercepts, coefficients, stds
+
+
+class Node(NamedTuple):
+    """A numeric node in its place. Parents are columns of the network's rows."""
+
+    column: int
+    label_parents: tuple[int, ...]
+    number_parents: tuple[int, ...]
+    cases: Cases
+
+    def values(self, rows: Floats) -> Floats:
+        return as_floats(rows[:, [*self.number_parents, self.column]])  # type: ignore[no-any-return]
+
+    def cells(self, rows: Floats) -> Any:
+        return cell_indices(rows[:, list(self.label_parents)], [len(axis) for axis in self.cases.axes])
+
+    def log_likelihoods(self, rows: Floats) -> Floats:
+        """Under each case, shaped (n_rows, n_cases)."""
+        parts = self.cases.parts
+        return stack(parts).scores(self.values(rows))[:, : len(parts)]
+
+    def statistics(self, rows: Floats, shares: Floats) -> Summary:
+        members = stack(self.cases.parts)
+        return members.statistics(self.values(rows), np.pad(shares, [(0, 0), (0, members.stride - shares.shape[1])]))
+
+    def start(self, batch: Batch, rng: np.random.Generator) -> None:
+        """Every case starts from all the rows, and keeps that fit if it has too few of its own."""
+        for part in self.cases.parts:
+            part.allocate([False] * (len(self.number_parents) + 1))
+            part.start(Batch(self.values(batch.data), batch.weights), rng)
+
+    def update(self, summary: Summary) -> None:
+        parts = self.cases.parts
+        if isinstance(summary, list) and len(parts) > 1:
+            least = len(self.number_parents) + 2
+            summary = [None if isinstance(each, Moments) and each.weight.max() < least else each for each in summary]
+        stack(parts).update(summary)
+
+
+class Group(NamedTuple):
+    """Blank numbers that must be integrated out together, given each combination of some labels."""
+
+    columns: list[int]
+    scope: tuple[int, ...]
+    # (n_rows, n_cells): the density of the observed numbers that depend on them.
+    log_likelihoods: Floats
+    # (n_rows, n_cells, n_columns), and for each cell a matrix R with covariance R R'.
+    means: Floats
+    roots: Floats
+
+
+def relevant(nodes: Sequence[Node], is_blank: Bools, target: int | None = None) -> list[Node]:
+    """Leave out blanks that have no observed descendant. `nodes` lists parents before children."""
+    kept, needed = [], {target}
+    for node in reversed(nodes):
+        if not is_blank[node.column] or node.column in needed:
+            kept.append(node)
+            needed.update(node.number_parents)
+    return kept[::-1]
+
+
+def split(nodes: Sequence[Node], is_blank: Bools) -> tuple[list[Node], list[list[Node]]]:
+    """The nodes that touch no blank number, and the rest grouped by the blanks that they share."""
+    whole, groups = [], list[tuple[set[int], list[Node]]]()
+    for node in nodes:
+        if blanks := {column for column in (*node.number_parents, node.column) if is_blank[column]}:
+            joined = [group for group in groups if group[0] & blanks]
+            groups = [group for group in groups if not group[0] & blanks]
+            groups.append((blanks.union(*(g[0] for g in joined)), [*(n for g in joined for n in g[1]), node]))
+        else:
+            whole.append(node)
+    return whole, [members for _, members in groups]
+
+
+def scope_of(nodes: Sequence[Node]) -> tuple[int, ...]:
+    return tuple(sorted({parent for node in nodes for parent in node.label_parents}))
+
+
+def integrate(nodes: Sequence[Node], rows: Floats, is_blank: Bools, sizes: Mapping[int, int]) -> Group:
+    """Each node's standardized residual is linear in the blanks, so this is a least-squares problem for each cell."""
+    columns, scope = [node.column for node in nodes if is_blank[node.column]], scope_of(nodes)
+    shape = [sizes[parent] for parent in scope]
+    if (n_cells := math.prod(shape)) > MOST_CELLS:
+        raise Error(f"The blank numbers in X depend on {n_cells:,} combinations of labels: too many to sum over.")
+    codes = np.indices(shape, float).reshape(len(shape), n_cells).T
+    design, residuals = np.zeros((n_cells, len(nodes), len(columns))), np.empty((n_cells, len(nodes), len(rows)))
+    log_peaks = np.full(n_cells, (len(columns) - len(nodes)) * LOG_ROOT_TAU)
+    for position, node in enumerate(nodes):
+        own = [scope.index(parent) for parent in node.label_parents]
+        cases = cell_indices(codes[:, own], [shape[axis] for axis in own])
+        intercepts, coefficients, stds = (field[cases] for field in node.cases.lines())
+        slopes = np.column_stack([-coefficients, np.ones(n_cells)]) / stds[:, None]
+        residuals[:, position] = slopes @ np.nan_to_num(node.values(rows)).T - (intercepts / stds)[:, None]
+        log_peaks -= np.log(stds)
+        for slope, column in zip(slopes.T, (*node.number_parents, node.column), strict=True):
+            if is_blank[column]:
+                design[:, position, columns.index(column)] = slope
+    basis, triangle = np.linalg.qr(design)
+    explained, roots = basis.transpose(0, 2, 1) @ residuals, np.linalg.inv(triangle)
+    log_peaks -= np.log(np.abs(np.diagonal(triangle, axis1=1, axis2=2))).sum(1)
+    log_likelihoods = log_peaks - 0.5 * ((residuals - basis @ explained) ** 2).sum(1).T
+    return Group(columns, scope, log_likelihoods, -(roots @ explained).transpose(2, 0, 1), roots)

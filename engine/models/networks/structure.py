@@ -1,0 +1,161 @@
+"""Searching for a network's edges."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from bayesloom.engine.arrays import Bools
+from bayesloom.engine.errors import Error
+from bayesloom.engine.models.networks.scores import Parents, Scorer
+
+MOST_EXACT = 20
+# How many moves the greedy search makes without a new best before it stops.
+_PATIENCE = 40
+
+
+class Constraints(NamedTuple):
+    """Matrices indexed [parent, child]."""
+
+    required: Bools
+    allowed: Bools
+    max_parents: int
+
+
+def _parents(edges: Bools, child: int) -> Parents:
+    return frozenset(np.flatnonzero(edges[:, child]).tolist())
+
+
+def topological_order(edges: Bools) -> list[int] | None:
+    """Parents before children, or None if there is a cycle."""
+    waiting = edges.sum(0)
+    order = np.flatnonzero(waiting == 0).tolist()
+    for node in order:
+        waiting -= edges[node]
+        order += np.flatnonzero(edges[node] & (waiting == 0)).tolist()
+    return order if len(order) == len(edges) else None
+
+
+def _descendants(edges: Bools) -> Bools:
+    reach = edges.astype(np.float32)
+    while ((further := np.minimum(reach + reach @ reach, 1)) != reach).any():
+        reach = further
+    return reach > 0
+
+
+def chow_liu(scorer: Scorer, constraints: Constraints) -> Bools:
+    """The spanning tree of most mutual information, grown from its root; labels come before numbers."""
+    count, edges = len(scorer.sizes), constraints.required.copy()
+    strengths = np.column_stack([scorer.information(child, frozenset()) for child in range(count)])
+    strengths = np.where(constraints.allowed & (constraints.max_parents > 0), strengths, -np.inf)
+    is_joined = np.zeros(count, bool)
+    while not is_joined.all():
+        is_open = ~is_joined & ~edges.any(0)
+        is_next = is_open & (scorer.sizes > 0) if (is_open & (scorer.sizes > 0)).any() else is_open
+        offers = np.where(is_joined[:, None] & is_next, strengths, -np.inf)
+        parent, child = np.unravel_index(offers.argmax(), offers.shape)
+        if offers[parent, child] > -np.inf:
+            edges[parent, child] = True
+        else:
+            child = is_next.argmax()
+        is_joined[child] = True
+        # A node with required parents joins when they all have.
+        while (is_ready := ~is_joined & edges.any(0) & ~edges[~is_joined].any(0)).any():
+            is_joined |= is_ready
+    return edges
+
+
+def greedy(scorer: Scorer, constraints: Constraints) -> Bools:
+    """Hill climbing by adding, removing and reversing edges, which goes on past a peak without retracing its steps."""
+    count, edges = len(scorer.sizes), constraints.required.copy()
+    # What toggling each edge would gain.
+    toggles = np.empty((count, count))
+
+    def rescore(child: int) -> None:
+        parents = _parents(edges, child)
+        is_free = constraints.allowed[:, child] & (len(parents) < constraints.max_parents)
+        toggles[:, child] = np.where(is_free, scorer.gains(child, parents), -np.inf)
+        for parent in parents:
+            loss = scorer.gains(child, parents - {parent})[parent]
+            toggles[parent, child] = -np.inf if constraints.required[parent, child] else -max(loss, -1e12)
+
+    for child in range(count):
+        rescore(child)
+    best, best_score, score, n_stale = edges.copy(), 0.0, 0.0, 0
+    # The move at which each pair of nodes may be touched again.
+    resting_until = np.zeros((count, count), int)
+    # With blanks, edges are judged on different rows, and a round of moves can seem to gain; hence the bound.
+    for move in range(20 * count + 200):
+        reach = _descendants(edges)
+        has_detour = edges.astype(np.float32) @ reach.astype(np.float32) > 0
+        moves = np.stack(
+            [np.where(reach.T, -np.inf, toggles), np.where(edges & ~has_detour, toggles + toggles.T, -np.inf)]
+        )
+        moves[(resting_until > move) & (score + moves <= best_score + 1e-6)] = -np.inf
+        is_reversal, parent, child = map(int, np.unravel_index(moves.argmax(), moves.shape))
+        if n_stale >= _PATIENCE or moves[is_reversal, parent, child] == -np.inf:
+            break
+        score += moves[is_reversal, parent, child]
+        edges[parent, child] ^= True
+        edges[child, parent] = is_reversal
+        resting_until[parent, child] = resting_until[child, parent] = move + _PATIENCE // 2
+        for node in (child, parent)[: 1 + is_reversal]:
+            rescore(node)
+        n_stale += 1
+        if score > best_score + 1e-6:
+            best, best_score, n_stale = edges.copy(), score, 0
+    return best
+
+
+def _families(scorer: Scorer, constraints: Constraints, child: int) -> Iterator[tuple[Parents, float]]:
+    """Each possible set of parents with its score, leaving out those that no data could pay for."""
+    required = _parents(constraints.required, child)
+    free = sorted(_parents(constraints.allowed, child) - required)
+    pending = [(required, 0.0, 0)]
+    while pending:
+        parents, score, first = pending.pop()
+        yield parents, score
+        if len(parents) < constraints.max_parents and first < len(free):
+            gains = scorer.gains(child, parents)
+            for position, parent in enumerate(free[first:], first):
+                if gains[parent] > -np.inf and scorer.could_pay(child, parents | {parent}):
+                    pending.append((parents | {parent}, score + gains[parent], position + 1))
+
+
+def exact(scorer: Scorer, constraints: Constraints) -> Bools:
+    """The best network, by dynamic programming over sets of nodes."""
+    count = len(scorer.sizes)
+    if count > MOST_EXACT:
+        raise Error(f"Exact search takes at most {MOST_EXACT} columns, and X has {count}. Use algorithm='greedy'.")
+    families, best_within = [], []
+    for child in range(count):
+        families.append(
+            {sum(1 << p for p in parents): score for parents, score in _families(scorer, constraints, child)}
+        )
+        scores = np.full(1 << count, -np.inf)
+        scores[list(families[-1])] = list(families[-1].values())
+        for node in range(count):
+            halves = scores.reshape(-1, 2, 1 << node)
+            np.maximum(halves[:, 1], halves[:, 0], out=halves[:, 1])
+        best_within.append(scores)
+    sets = np.arange(1 << count)
+    members = sum((sets >> node) & 1 for node in range(count))
+    totals, last = np.where(sets == 0, 0.0, -np.inf), np.zeros(1 << count, np.int8)
+    for size in range(count):
+        layer = np.flatnonzero(members == size)
+        for child in range(count):
+            before = layer[layer & (1 << child) == 0]
+            offers = totals[before] + best_within[child][before]
+            is_better = offers > totals[before | 1 << child]
+            after = before[is_better] | 1 << child
+            totals[after], last[after] = offers[is_better], child
+    edges, rest = np.zeros((count, count), bool), (1 << count) - 1
+    while rest:
+        child = int(last[rest])
+        rest ^= 1 << child
+        chosen = max((mask for mask in families[child] if mask & ~rest == 0), key=families[child].__getitem__)
+        edges[:, child] = [chosen >> node & 1 for node in range(count)]
+    return edges
+
+
+SEARCHES = {"greedy": greedy, "chow-liu": chow_liu, "exact": exact}

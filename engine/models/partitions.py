@@ -1,0 +1,100 @@
+"""Training on Dask arrays and DataFrames: each partition is summarized where it lies, and only summaries travel."""
+
+from collections.abc import Iterator
+from functools import reduce
+from typing import Any
+
+import dask
+import numpy as np
+import pandas as pd
+
+from bayesloom.engine.errors import Error
+from bayesloom.engine.models.data import Batch, Table, as_table, holds_labels
+from bayesloom.engine.models.model import Model
+from bayesloom.engine.models.sources import subsample, tally_batch
+from bayesloom.engine.models.training import NOTHING, Options, Tally
+
+# How many summaries one task adds.
+_FAN_IN = 8
+_MOST_CODES = 1000
+
+
+def _pieces(collection: Any, like: Any, name: str) -> list[Any]:
+    """A collection's partitions of whole rows, lined up with those of X."""
+    if not hasattr(collection, "__dask_graph__"):
+        raise Error(f"X is a Dask collection, so {name} must be one too, partitioned in the same way.")
+    if hasattr(collection, "chunks"):
+        rows = like.chunks[0] if hasattr(like, "chunks") and not np.isnan(like.shape[0]) else collection.chunks[0]
+        if len(collection.shape) and collection.shape[0] != sum(rows) and not np.isnan(sum(rows)):
+            raise Error(f"{name} has length {collection.shape[0]}, but X has {sum(rows)}.")
+        return list(collection.rechunk((rows, *[-1] * (collection.ndim - 1))).to_delayed().ravel())
+    return list(collection.to_delayed())
+
+
+def _survey(model: Model, X: Table, weights: Any, labels: Any, size: int, seed: int) -> list[Any]:
+    """Some of a partition's rows as they are: a random sample, and one row with each label that it has."""
+    chosen = [np.random.default_rng(seed).choice(len(X), min(size, len(X)), replace=False)]
+    if labels is not None and np.ndim(labels) == 1:
+        chosen.append(pd.Series(np.asarray(labels)).groupby(np.asarray(labels), sort=False).head(20).index.to_numpy())
+    if np.ndim(X) <= 2:
+        table = pd.DataFrame(as_table(X, model.width))
+        for (_, column), is_label in zip(table.items(), holds_labels(table), strict=True):
+            # Numbers may be labels too, if there are few of them.
+            if is_label or column[: 2 * _MOST_CODES].nunique() <= _MOST_CODES:
+                chosen.append(np.flatnonzero(~column.duplicated())[: None if is_label else _MOST_CODES])
+    rows = np.unique(np.concatenate(chosen))
+    return [None if part is None else part.take(rows, axis=0) for part in (X, weights, labels)]
+
+
+def _tally(model: Model, X: Table, weights: Any, labels: Any, scored: bool) -> Tally:
+    if not len(X):
+        return NOTHING
+    # Reading may teach a model labels, and tasks in one process share theirs.
+    own = model.copy()
+    batch = own.read(X, weights, labels)
+    if own.column_labels() != model.column_labels():
+        raise Error(f"A column of X holds over {_MOST_CODES:,} numbers as labels in one partition. Make it a category.")
+    return tally_batch(own, batch, scored, n_jobs=1)
+
+
+def _total(*tallies: Tally) -> Tally:
+    return reduce(Tally.plus, tallies)
+
+
+class Partitions:
+    """Runs on the current Dask client if there is one, and otherwise on Dask's local scheduler."""
+
+    def __init__(self, model: Model, X: Any, weights: Any, labels: Any, options: Options) -> None:
+        named = {"X": X, "weights": weights, "y": labels}
+        columns = {name: _pieces(part, X, name) for name, part in named.items() if part is not None}
+        for name in (name for name, pieces in columns.items() if len(pieces) != len(columns["X"])):
+            raise Error(f"{name} has {len(columns[name])} partitions, but X has {len(columns['X'])}.")
+        self._parts = [
+            [columns[name][i] if name in columns else None for name in named] for i in range(len(columns["X"]))
+        ]
+        self._is_minibatched = options.batches_per_epoch is not None
+        # Every worker must code labels alike, so one pass gathers them all, along with rows to start from.
+        size = max(20_000 // len(self._parts), 50)
+        surveys = dask.compute(*(dask.delayed(_survey)(model, *part, size, i) for i, part in enumerate(self._parts)))
+        fields = ([part for part in field if part is not None] for field in zip(*surveys, strict=True))
+        self._sample = model.read(*map(_concatenated, fields))
+        model.admit(self._sample, np.random.default_rng(0))
+
+    def sample(self, size: int, rng: np.random.Generator) -> Batch:
+        return subsample(self._sample, size, rng)
+
+    def tallies(self, model: Model, scored: bool) -> Iterator[Tally]:
+        for parts in [[part] for part in self._parts] if self._is_minibatched else [self._parts]:
+            shipped = model.copy()
+            shipped.options, shipped.summaries = {}, None
+            sent = dask.delayed(shipped, traverse=False)
+            tasks = [dask.delayed(_tally)(sent, *part, scored) for part in parts]
+            while len(tasks) > 1:
+                tasks = [dask.delayed(_total)(*tasks[at : at + _FAN_IN]) for at in range(0, len(tasks), _FAN_IN)]
+            yield tasks[0].compute()
+
+
+def _concatenated(parts: list[Any]) -> Any:
+    if not parts:
+        return None
+    return np.concatenate(parts) if isinstance(parts[0], np.ndarray) else pd.concat(parts)

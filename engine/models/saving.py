@@ -1,0 +1,106 @@
+"""Models as JSON: each is its class's name and its constructor's arguments, so loading checks them and runs no code."""
+
+import datetime
+import decimal
+import json
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+import bayesloom
+from bayesloom.engine.errors import Error
+
+FORMAT = 1
+# Every subclass of Model that has been defined.
+CLASSES: dict[str, type] = {}
+# Labels that JSON has no type for, and how each is read back from `str`. Subclasses come before their bases.
+_TEXTUAL: dict[str, tuple[type, Callable[[str], Any]]] = {
+    "timestamp": (datetime.datetime, pd.Timestamp),
+    "date": (datetime.date, datetime.date.fromisoformat),
+    "time": (datetime.time, datetime.time.fromisoformat),
+    "timedelta": (datetime.timedelta, pd.Timedelta),
+    "decimal": (decimal.Decimal, decimal.Decimal),
+    "float": (float, float),
+}
+
+
+def name_of(kind: type) -> str:
+    """A user's class is marked, so that it cannot take the place of ours."""
+    return kind.__name__ if kind.__module__.startswith("bayesloom.") else f"custom.{kind.__name__}"
+
+
+def dumps(model: Any) -> str:
+    # A model that stands in several places is written once, and stays one model.
+    numbers: dict[int, int] = {}
+
+    def pack(value: Any) -> Any:
+        if isinstance(value, np.ndarray) and value.dtype.kind in "fiub" and np.isfinite(value).all():
+            return value.tolist()
+        if isinstance(value, np.ndarray | np.generic):
+            return pack(value.tolist())
+        if value is None or isinstance(value, str | int) or (isinstance(value, float) and np.isfinite(value)):
+            return value
+        if isinstance(value, list):
+            return [pack(item) for item in value]
+        if isinstance(value, tuple):
+            return {"tuple": pack(list(value))}
+        if isinstance(value, Mapping):
+            return {"mapping": [[pack(key), pack(item)] for key, item in value.items()]}
+        if isinstance(value, pd.Interval):
+            return {"interval": pack([value.left, value.right, value.closed])}
+        if id(value) in numbers:
+            return {"same_as": numbers[id(value)]}
+        if name_of(type(value)) in CLASSES:
+            arguments = {name: pack(item) for name, item in value.arguments().items()}
+            numbers[id(value)] = len(numbers)
+            extras = {"width": value.width, "columns": pack(value.columns), "frozen": value.frozen}
+            return {"class": name_of(type(value)), "arguments": arguments, **extras}
+        for tag, (kind, _) in _TEXTUAL.items():
+            if isinstance(value, kind):
+                return {tag: str(value)}
+        raise Error(f"{value!r} cannot be saved as JSON. Use text, numbers, dates or tuples of them as labels.")
+
+    return json.dumps({"format": FORMAT, "model": pack(model)})
+
+
+def loads(text: str) -> Any:
+    made: list[Any] = []
+
+    def unpack(value: Any) -> Any:
+        if isinstance(value, list):
+            return [unpack(item) if isinstance(item, list | dict) else item for item in value]
+        if not isinstance(value, dict):
+            return value
+        if "class" in value:
+            model = _class_named(value["class"])(**{name: unpack(item) for name, item in value["arguments"].items()})
+            model.width, model.columns, model.frozen = value["width"], unpack(value["columns"]), value["frozen"]
+            made.append(model)
+            return model
+        ((tag, content),) = value.items()
+        readers: dict[str, Callable[[Any], Any]] = {
+            "tuple": tuple,
+            "mapping": dict,
+            "interval": lambda ends: pd.Interval(*ends),
+            "same_as": made.__getitem__,
+        }
+        return (readers.get(tag) or _TEXTUAL[tag][1])(unpack(content))
+
+    try:
+        document = json.loads(text)
+        if document["format"] > FORMAT:
+            raise Error(
+                f"The model was saved in format {document['format']}, by a newer bayesloom. Upgrade to load it."
+            )
+        return unpack(document["model"])
+    except (ValueError, KeyError, TypeError, IndexError, AttributeError, RecursionError) as error:
+        raise Error(f"The text is not a saved model: {error!r}.") from None
+
+
+def _class_named(name: str) -> type:
+    if name in bayesloom.__all__:
+        getattr(bayesloom, name)  # Importing a class registers it.
+    if name not in CLASSES:
+        raise Error(f"The saved model uses the class {name.removeprefix('custom.')}. Define or import it first.")
+    return CLASSES[name]

@@ -1,0 +1,157 @@
+"""First guesses at clusters: k-means++, k-means|| and Lloyd's algorithm, on rows that may have blanks."""
+
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from bayesloom.engine.arrays import Floats, Ints
+from bayesloom.engine.lanes import DOUBLES, aligned_zeros, round_up
+from bayesloom.engine.models import kernels
+from bayesloom.engine.models.data import Data, Labels, Sequences, as_floats
+from bayesloom.engine.models.distributions.independent import IndependentComponents
+from bayesloom.engine.models.distributions.multivariate import MultivariateNormal
+from bayesloom.engine.models.distributions.normal import Normal
+from bayesloom.engine.models.distributions.shapes import KernelDensity, StudentT, Uniform
+from bayesloom.engine.models.stack import labelled_moments, moments
+from bayesloom.engine.models.summaries import ratio
+
+if TYPE_CHECKING:
+    from bayesloom.engine.models.composite import Composite
+
+# Other distributions start with a little of every row, since a probability that starts at zero stays there.
+_TAKE_HARD_CLUSTERS = (Normal, MultivariateNormal, StudentT, Uniform, KernelDensity, IndependentComponents)
+_MOST_INDICATORS = 32
+
+
+class Assignment(NamedTuple):
+    """Each row's nearest centre and squared distance, and each cluster's sums and weights by column."""
+
+    nearest: Ints
+    distances: Floats
+    sums: Floats
+    weights: Floats
+
+
+def assign(rows: Floats, weights: Floats, centres: Floats) -> Assignment:
+    (count, width), stride = centres.shape, round_up(len(centres), DOUBLES)
+    padded = aligned_zeros((width + 4, stride), np.float64)
+    padded[:width, :count], padded[:width, count:] = centres.T, np.inf
+    sums, blanks = aligned_zeros((2, count, round_up(width, DOUBLES)), np.float64)
+    nearest, distances, masses = np.empty(len(rows), np.intp), np.empty(len(rows)), np.zeros(count)
+    kernels.assign_rows(
+        as_floats(rows), as_floats(weights), padded[:width], padded[width:], nearest, distances, sums, blanks, masses
+    )
+    return Assignment(nearest, distances, sums[:, :width], masses[:, None] - blanks[:, :width])
+
+
+def squared_distances(rows: Floats, centres: Floats) -> Floats:
+    """From each row to each centre, over the row's cells that are not blank."""
+    means = aligned_zeros((centres.shape[1], round_up(len(centres), DOUBLES)), np.float64)
+    means[:, : len(centres)] = centres.T
+    scores, zeros = np.zeros((len(rows), means.shape[1])), np.zeros_like(means)
+    kernels.add_normal_scores(as_floats(rows), means, zeros + 1, zeros, zeros[0], scores)
+    return -scores[:, : len(centres)]
+
+
+def as_centres(rows: Floats, chosen: Ints, weights: Floats) -> Floats:
+    centres = rows[chosen]
+    return np.where(np.isnan(centres), moments(rows, weights).mean, centres) if np.isnan(centres).any() else centres
+
+
+def _draw(masses: Floats, count: int, rng: np.random.Generator) -> Ints:
+    cumulative = masses.cumsum()
+    return np.asarray(np.searchsorted(cumulative[:-1], rng.random(count) * cumulative[-1], side="right"))
+
+
+def plus_plus(rows: Floats, weights: Floats, count: int, rng: np.random.Generator) -> Floats:
+    """Greedy k-means++: each centre is the best of eight drawn in proportion to squared distance."""
+    centres, distances = [], np.full(len(rows), np.inf)
+    for number in range(count):
+        drawn = _draw(weights * distances, DOUBLES, rng) if number else _draw(weights, 1, rng)
+        candidates = as_centres(rows, drawn, weights)
+        reach = np.minimum(squared_distances(rows, candidates), distances[:, None])
+        best = np.einsum("i,ij->j", weights, reach).argmin()
+        centres.append(candidates[best])
+        distances = reach[:, best]
+    return np.array(centres)
+
+
+def in_parallel(rows: Floats, weights: Floats, count: int, rng: np.random.Generator) -> Floats:
+    """k-means||: draw twice as many centres as wanted in each of five rounds, then cluster those."""
+    candidates = newest = as_centres(rows, _draw(weights, 1, rng), weights)
+    distances = np.full(len(rows), np.inf)
+    for _ in range(5):
+        distances = np.minimum(distances, assign(rows, weights, newest).distances)
+        newest = as_centres(rows, _draw(weights * distances, 2 * count, rng), weights)
+        candidates = np.vstack([candidates, newest])
+    masses = np.bincount(assign(rows, weights, candidates).nearest, weights, len(candidates)).astype(np.float64)
+    return lloyd(candidates, masses, plus_plus(candidates, masses, count, rng))[0]
+
+
+def lloyd(rows: Floats, weights: Floats, centres: Floats) -> tuple[Floats, Ints]:
+    """A few iterations, which is all that a start needs."""
+    cost = np.inf
+    for _ in range(15):
+        step = assign(rows, weights, centres)
+        centres = np.where(step.weights > 1e-12 * weights.mean(), ratio(step.sums, step.weights), centres)
+        cost, before = (weights * step.distances).sum(), cost
+        if cost >= 0.999 * before:
+            break
+    return centres, step.nearest
+
+
+def _features(data: Data, labels: Labels) -> Floats:
+    """Numbers as they are, and indicators of each column's commonest labels. A sequence has its steps' means."""
+    if isinstance(data, Sequences):
+        steps = _features(data.rows, labels)
+        owners = np.repeat(np.arange(len(data)), data.lengths)
+        each = labelled_moments(steps, owners, np.ones(len(steps)), len(data))
+        changes = labelled_moments(
+            np.abs(np.diff(steps, axis=0)), owners[1:], 1.0 * (owners[1:] == owners[:-1]), len(data)
+        )
+        return np.where(np.hstack([each.weight, changes.weight]) > 0, np.hstack([each.mean, changes.mean]), np.nan)
+    columns = [data[:, [known is None for known in labels]]]
+    for position in (position for position, known in enumerate(labels) if known is not None):
+        codes = data[:, [position]]
+        found, counts = np.unique(codes[~np.isnan(codes)], return_counts=True)
+        columns.append(np.where(np.isnan(codes), np.nan, codes == found[np.argsort(-counts)[:_MOST_INDICATORS]]))
+    return np.hstack(columns)
+
+
+def _cluster(features: Floats, n_numbers: int, weights: Floats, count: int, rng: np.random.Generator) -> Ints:
+    """k-means in standard units, and again in units of the spread within its clusters; the tighter one wins."""
+    overall = moments(features, weights)
+    variances, best, best_cost = np.maximum(overall.variance[0], overall.variance_floor()), None, np.inf
+    floor = 1e-4 * variances
+    for _ in range(2):
+        scaled = as_floats(features / np.where(np.arange(len(variances)) < n_numbers, np.sqrt(variances), 0.7))
+        nearest = lloyd(scaled, weights, plus_plus(scaled, weights, count, rng))[1]
+        within = labelled_moments(features, nearest, weights, count)
+        variances = ratio(within.scatter.sum(0), within.weight.sum(0)) + floor
+        shares = np.bincount(nearest, weights) / weights.sum()
+        cost = np.log(variances).sum() / 2 - (shares * np.log(shares + 1e-300)).sum()
+        if best is None or cost < best_cost:
+            best, best_cost = nearest, cost
+    assert best is not None
+    return best
+
+
+def starting_shares(
+    model: "Composite", data: Data, weights: Floats, labels: Ints | None, rng: np.random.Generator
+) -> Floats:
+    """How much of each observation each component starts from, shaped (n, n_components)."""
+    count, column_labels = len(model.distributions), model.column_labels()
+    known = np.full(len(data), -1) if labels is None else labels
+    shares: Floats = (known[:, None] == np.arange(count)).astype(np.float64)
+    free, rest = np.flatnonzero(~shares.any(0)), np.flatnonzero(known < 0)
+    if len(free) and len(rest):
+        features = _features(data, column_labels)
+        n_numbers = features.shape[1] if isinstance(data, Sequences) else column_labels.count(None)
+        clusters = _cluster(features, n_numbers, weights, count, rng)
+        # Components without labels take the clusters that labelled rows claim least.
+        unclaimed = np.argsort(np.bincount(clusters[known >= 0], minlength=count), kind="stable")[: len(free)]
+        guesses = (clusters[rest, None] == unclaimed).astype(np.float64)
+        if not all(isinstance(part, _TAKE_HARD_CLUSTERS) for each in model.parts for part in each.walk()):
+            guesses += rng.random(guesses.shape) * 0.2 / count
+        shares[np.ix_(rest, free)] = guesses
+    return shares

@@ -1,0 +1,1 @@
+"""Models whose observations are whole sequences."""

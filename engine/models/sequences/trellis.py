@@ -1,0 +1,112 @@
+"""Inference over a chain of hidden states, given each step's log emissions."""
+
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from bayesloom.engine.arrays import Floats, Ints
+from bayesloom.engine.errors import Error
+from bayesloom.engine.lanes import DOUBLES, round_up
+from bayesloom.engine.models.data import as_floats
+from bayesloom.engine.models.sequences import kernels
+from bayesloom.engine.models.sequences.kernels import Blocks
+from bayesloom.engine.models.stack import log
+
+_LONGEST_WALK = 10_000_000
+
+
+class Filtered(NamedTuple):
+    """The result of a forward pass; see `kernels.forward`."""
+
+    logs: Floats
+    filtered: Floats
+    predicted: Floats
+    offsets: Floats
+    # Each sequence's log-probability.
+    totals: Floats
+
+
+def _blocks(matrix: Floats) -> Blocks:
+    padded = np.zeros((len(matrix), round_up(len(matrix), DOUBLES)))
+    padded[:, : len(matrix)] = matrix
+    by_block = padded.reshape(len(matrix), -1, DOUBLES).transpose(1, 0, 2)
+    blocks, sources = np.nonzero(by_block.any(2))
+    weights, starts = by_block[blocks, sources], np.searchsorted(blocks, np.arange(len(by_block) + 1))
+    return Blocks(starts, sources.astype(np.uint32), weights, log(weights), np.where(padded.any(0), 0.0, 1.0))
+
+
+class Trellis:
+    """Log emissions are padded with -inf to whole lanes, and are overwritten."""
+
+    def __init__(self, starts: Floats, transitions: Floats, ends: Floats | None = None) -> None:
+        self.starts, self.transitions, self.ends = starts, transitions, ends
+        self.count, self.stride = len(starts), round_up(len(starts), DOUBLES)
+        self._matrix = _blocks(transitions)
+        self._log_starts, self._log_ends = np.full((2, self.stride), -np.inf)
+        self._log_starts[: self.count], self._log_ends[: self.count] = log(starts), 0 if ends is None else log(ends)
+
+    @cached_property
+    def reversed(self) -> "Trellis":
+        ends = np.ones(self.count) if self.ends is None else self.ends
+        return Trellis(ends, self.transitions.T, self.starts)
+
+    def forward(self, logs: Floats, bounds: Ints) -> Filtered:
+        (filtered, predicted), offsets = np.empty((2, *logs.shape)), np.empty(len(logs))
+        kernels.forward(logs, bounds, self._log_starts, self._log_ends, self._matrix, filtered, predicted, offsets)
+        last = bounds[1:] - 1
+        return Filtered(logs, filtered, predicted, offsets, offsets[last] + log(filtered[last].sum(1)))
+
+    def smooth(self, passed: Filtered, bounds: Ints, weights: Floats) -> Floats:
+        """Turn `passed.filtered` into weighted posteriors, and return the expected transitions."""
+        matrix = self._matrix
+        flows, counts = np.zeros((2, *matrix.weights.shape))
+        kernels.smooth(
+            passed.logs, bounds, as_floats(weights), matrix, self.reversed._matrix, *passed[1:3], flows, counts
+        )
+        expected = np.zeros((self.count, self.stride // DOUBLES, DOUBLES))
+        blocks = np.repeat(np.arange(len(matrix.starts) - 1), np.diff(matrix.starts))
+        expected[matrix.sources, blocks] = flows * matrix.weights + counts
+        return expected.reshape(self.count, -1)[:, : self.count]
+
+    def log_forward(self, logs: Floats, bounds: Ints) -> Floats:
+        """log P(steps up to each, state), without the end."""
+        passed = Trellis(self.starts, self.transitions).forward(logs, bounds)
+        return np.where(passed.offsets[:, None] > -1e290, passed.logs + passed.offsets[:, None], -np.inf)[
+            :, : self.count
+        ]
+
+    def log_backward(self, logs: Floats, bounds: Ints) -> Floats:
+        """log P(later steps and the end | state)."""
+        # The forward pass of the reversed chain also counts each step's own emission, so shift it by a step.
+        onward = self.reversed.log_forward(logs[::-1].copy(), len(logs) - bounds[::-1])[::-1]
+        result = np.full((len(logs), self.count), -np.inf)
+        for source, row in enumerate(self.transitions):
+            if len(targets := np.flatnonzero(row)):
+                result[:-1, source] = np.logaddexp.reduce(onward[1:, targets] + np.log(row[targets]), axis=1)
+        result[bounds[1:] - 1] = self._log_ends[: self.count]
+        return result
+
+    def viterbi(self, logs: Floats, bounds: Ints) -> tuple[Ints, Floats]:
+        path, totals = np.empty(len(logs), np.intp), np.empty(len(bounds) - 1)
+        kernels.viterbi(logs, bounds, self._log_starts, self._log_ends, self._matrix, path, totals)
+        return path, totals
+
+    def walks(self, n: int, length: int | None, rng: np.random.Generator) -> list[Ints]:
+        """Paths that run until the chain ends, or are cut at `length`."""
+        if length is None and self.ends is None:
+            raise Error("The model has no end state, so sample needs a length.")
+        ends = np.zeros(self.count) if self.ends is None else self.ends
+        cumulative = np.column_stack([np.vstack([self.transitions, self.starts]), [*ends, 0]]).cumsum(1)
+        cumulative, paths = np.ascontiguousarray(cumulative), list[Ints]()
+        for _ in range(n):
+            path, room = np.empty(0, np.intp), length or 64
+            while room:
+                more = np.empty(room, np.intp)
+                taken = kernels.walk(cumulative, rng.random(room), path[-1] if len(path) else self.count, more)
+                path = np.concatenate([path, more[:taken]])
+                room = 0 if length or taken < room else 2 * room
+                if length is None and len(path) > _LONGEST_WALK:
+                    raise Error(f"A sequence ran past {_LONGEST_WALK:,} steps without ending. Give sample a length.")
+            paths.append(path)
+        return paths

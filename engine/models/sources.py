@@ -1,0 +1,155 @@
+"""Where training data comes from: memory, a memory map, or any iterable of batches."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from functools import reduce
+from itertools import chain
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from bayesloom.engine.arrays import Ints
+from bayesloom.engine.errors import Error
+from bayesloom.engine.models.chunks import chunks_of, in_threads
+from bayesloom.engine.models.data import Batch, Sequences, as_floats, join, rows_of
+from bayesloom.engine.models.training import NOTHING, Options, Source, Tally
+
+if TYPE_CHECKING:
+    from bayesloom.engine.models.model import Model
+
+
+def source_of(model: "Model", X: Any, weights: Any, labels: Any, options: Options) -> Source:
+    if options.device == "cuda":
+        from bayesloom.engine.models.devices import OnDevice, cupy
+
+        library = cupy()
+        if hasattr(X, "__dask_graph__") or _is_stream(X, model.takes_sequences):
+            raise Error('device="cuda" keeps X on the GPU, so X must be an array or a DataFrame.')
+        return OnDevice(model, model.read(X, weights, labels), options, library)
+    if hasattr(X, "__dask_graph__"):
+        from bayesloom.engine.models.partitions import Partitions
+
+        return Partitions(model, X, weights, labels, options)
+    if not _is_stream(X, model.takes_sequences):
+        if options.batches_per_epoch and not options.batch_size:
+            raise Error("batches_per_epoch needs a batch_size, or an iterable of batches for X.")
+        model.admit(batch := model.read(X, weights, labels), np.random.default_rng(0))
+        return InMemory(batch, options, reread=model.is_iterative)
+    if weights is not None or labels is not None:
+        raise Error(
+            f"When X is an iterable of batches, each carries the rest: yield ({', '.join(model.batch_fields)})."
+        )
+    return Stream(model, X, options)
+
+
+def _is_stream(X: Any, takes_sequences: bool) -> bool:
+    if isinstance(X, list) and X:
+        first = X[0][0] if isinstance(X[0], tuple) and X[0] else X[0]
+        return bool(getattr(first, "ndim", 0) == (3 if takes_sequences else 2))
+    is_table = isinstance(X, list | tuple | range | str | Mapping) or hasattr(X, "shape")
+    return not is_table and (callable(X) or isinstance(X, Iterable))
+
+
+def tally_batch(model: "Model", batch: Batch, scored: bool, n_jobs: int | None) -> Tally:
+    def tally(chunk: slice) -> Tally:
+        # What an infinite value does to the sums is reported by the model that they reach.
+        with np.errstate(invalid="ignore"):
+            return model.tally(batch.take(chunk), scored)
+
+    if not len(batch.data):
+        return NOTHING
+    return reduce(Tally.plus, in_threads(tally, chunks_of(batch.data, model.chunk_size(scored)), n_jobs))
+
+
+def subsample(batch: Batch, size: int, rng: np.random.Generator) -> Batch:
+    """Observations of positive weight, about `size` rows or steps in all, with some of every label."""
+    data, n_rows = batch.data, len(batch.data)
+    count = -(-size * n_rows // max(len(rows_of(data)), 1))
+    if n_rows <= count:
+        return batch.take(slice(None) if (batch.weights > 0).all() else np.flatnonzero(batch.weights))
+    # Listing the rows that have weight takes memory, which a memory map's fit should not need.
+    eligible: Any = n_rows if batch.weights.all() else np.flatnonzero(batch.weights)
+    chosen = [rng.choice(eligible, min(count, int(np.count_nonzero(batch.weights))), replace=False, shuffle=False)]
+    if batch.labels is not None:
+        chosen += _scarce(np.where(batch.weights > 0, batch.labels, -1), chosen[0])
+    if isinstance(data, Sequences) and data.states is not None:
+        chosen += [np.searchsorted(data.bounds, steps, side="right") - 1 for steps in _scarce(data.states, [])]
+    return batch.take(np.unique(np.concatenate(chosen)))
+
+
+def _scarce(labels: Ints, chosen: Any) -> list[Ints]:
+    """The first places of each label that the chosen ones have few of."""
+    counts = np.bincount(labels[chosen] + 1, minlength=labels.max() + 2)[1:]
+    return [np.flatnonzero(labels == label)[:50] for label in np.flatnonzero(counts < 20)]
+
+
+class InMemory:
+    """Arrays, which may be memory maps."""
+
+    def __init__(self, batch: Batch, options: Options, reread: bool = True) -> None:
+        # Converting once is quicker than at every pass, but takes a copy of the whole.
+        convert = reread and not options.batch_size and not isinstance(rows_of(batch.data), np.memmap)
+        self.batch = batch._replace(data=as_floats(batch.data)) if convert else batch
+        self._options = options
+
+    def sample(self, size: int, rng: np.random.Generator) -> Batch:
+        return subsample(self.batch, size, rng)
+
+    def tallies(self, model: "Model", scored: bool) -> Iterator[Tally]:
+        size, n_jobs = self._options.batch_size, self._options.n_jobs
+        if size is None:
+            yield tally_batch(model, self.batch, scored, n_jobs)
+        else:
+            for start in range(0, len(self.batch.data), size):
+                yield tally_batch(model, self.batch.take(slice(start, start + size)), scored, n_jobs)
+
+
+class Stream:
+    """Batches from an iterable, or from a function that returns one for each pass."""
+
+    def __init__(self, model: "Model", batches: Any, options: Options) -> None:
+        self._model, self._options = model, options
+        self._is_single_use, self._is_spent = isinstance(batches, Iterator), False
+        if self._is_single_use:
+            if model.is_iterative and options.max_iter > 1 and not options.batches_per_epoch:
+                raise self._spent()
+            first = next(batches, None)
+            batches = chain([first], batches)
+        else:
+            first = next(iter(batches() if callable(batches) else batches), None)
+        if first is None:
+            raise Error("There is nothing to learn from: X yields no batches.")
+        self._batches, self._first = batches, self._read(first)
+
+    @staticmethod
+    def _spent() -> Error:
+        return Error(
+            "X is an iterator, which can be read only once, but this fit needs several passes. "
+            "Pass a list, or a function that returns a fresh iterator, or set batches_per_epoch."
+        )
+
+    def _read(self, item: Any) -> Batch:
+        fields = dict(zip(self._model.batch_fields, item if isinstance(item, tuple) else (item,), strict=False))
+        return self._model.read(fields["X"], fields.get("weights"), fields.get("y", fields.get("labels")))
+
+    def _each(self) -> Iterator[Batch]:
+        if self._is_spent and not self._options.batches_per_epoch:
+            raise self._spent()
+        self._is_spent = self._is_single_use
+        return map(self._read, self._batches() if callable(self._batches) else self._batches)
+
+    def sample(self, size: int, rng: np.random.Generator) -> Batch:
+        if self._is_single_use or not self._model.is_iterative:
+            return subsample(self._first, size, rng)
+        # Batches are often sorted, so a fair start needs a pass over them all.
+        kept: list[Batch] = []
+        for count, batch in enumerate(self._each(), 1):
+            share = max(size // count, 20)
+            kept.append(subsample(batch, share, rng))
+            if count & (count - 1) == 0:
+                kept = [subsample(part, share, rng) for part in kept]
+        return join(kept)
+
+    def tallies(self, model: "Model", scored: bool) -> Iterator[Tally]:
+        for batch in self._each():
+            model.admit(batch, np.random.default_rng(0))
+            yield from InMemory(batch, self._options, reread=False).tallies(model, scored)

@@ -1,0 +1,114 @@
+"""Several models of the same columns, scored and summarized together."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
+
+import numpy as np
+
+from bayesloom.engine.arrays import Floats, Ints
+from bayesloom.engine.lanes import DOUBLES, aligned_zeros, round_up
+from bayesloom.engine.models import kernels
+from bayesloom.engine.models.data import Data, as_floats
+from bayesloom.engine.models.summaries import Moments, Summary, add, ratio
+
+if TYPE_CHECKING:
+    from bayesloom.engine.models.model import Model
+
+Member = TypeVar("Member", bound="Model")
+
+
+class Stack(Generic[Member]):
+    """Works through any models one at a time. Subclasses treat models of one class in a single kernel.
+
+    Scores and shares have a column for each model, and are padded to `stride` columns.
+    """
+
+    def __init__(self, members: Sequence[Member]) -> None:
+        self.members = members
+        self.stride = round_up(len(members), DOUBLES)
+
+    def scores(self, data: Data, log_priors: Floats | float = 0.0) -> Floats:
+        """Each observation's log-density under each model, plus its log prior; -inf in the padding."""
+        start = np.full(self.stride, -np.inf)
+        start[: len(self.members)] = log_priors
+        scores = np.repeat(start[None], len(data), axis=0)
+        self.add_scores(data, scores)
+        return scores
+
+    def add_scores(self, data: Data, scores: Floats) -> None:
+        for position, member in enumerate(self.members):
+            scores[:, position] += member.log_density(data)
+
+    def statistics(self, data: Data, shares: Floats) -> Summary:
+        """Summarize each model's share of the observations."""
+        summaries = []
+        for member, weights in zip(self.members, shares.T, strict=False):
+            own = np.flatnonzero(weights > 0)
+            summaries.append(member.statistics(as_floats(data[own]), weights[own]) if len(own) else None)
+        return summaries
+
+    def labelled_statistics(self, data: Data, labels: Ints, weights: Floats) -> Summary:
+        """The same, when each observation belongs wholly to one model."""
+        shares = np.zeros((len(data), self.stride))
+        shares[np.arange(len(data)), labels] = weights
+        return self.statistics(data, shares)
+
+    def update(self, summary: Summary) -> None:
+        """A model that stands in several places learns from all of them."""
+        pooled: dict[int, Summary] = {}
+        for member, part in zip(self.members, summary, strict=False):
+            pooled[id(member)] = add(pooled.get(id(member)), part)
+        for member in self.members:
+            if (part := pooled.pop(id(member), None)) is not None and not member.frozen:
+                member.update(part)
+
+    def side_by_side(self, vectors: Any, padding: float = 0.0) -> Floats:
+        """One vector from each model, as the kernels' [column, component] array."""
+        matrix = np.array(vectors, np.float64).reshape(len(self.members), -1)
+        padded: Floats = aligned_zeros((matrix.shape[1], self.stride), np.float64)
+        padded[:, : len(matrix)], padded[:, len(matrix) :] = matrix.T, padding
+        return padded
+
+
+def stack(members: Sequence["Model"]) -> Stack[Any]:
+    """The fastest stack for these models. A user's subclass may override anything, so it is never merged."""
+    kind = type(members[0])
+    is_uniform = all(type(member) is kind for member in members) and len(set(map(id, members))) == len(members)
+    is_built_in = kind.__module__.startswith("bayesloom.")
+    return members[0].stack_with(members) if is_uniform and is_built_in else Stack(members)
+
+
+def normalize(scores: Floats, weights: Floats | None = None) -> Floats:
+    """Turn scores into shares of each row's weight, in place, and return each row's log-density."""
+    totals = np.empty(len(scores))
+    kernels.normalize(scores, as_floats(np.ones(len(scores)) if weights is None else weights), totals)
+    return totals
+
+
+def shared_moments(rows: Floats, shares: Floats, n_components: int) -> Moments:
+    sums = aligned_zeros((3, rows.shape[1], shares.shape[1]), np.float64)
+    kernels.shared_moments(as_floats(rows), shares, *sums)
+    return Moments(*sums[:, :, :n_components].transpose(0, 2, 1))
+
+
+def labelled_moments(rows: Floats, labels: Ints, weights: Floats, n_components: int) -> Moments:
+    origin, weight, first, second = np.zeros((4, n_components, rows.shape[1]))
+    kernels.labelled_moments(as_floats(rows), labels, as_floats(weights), origin, weight, first, second)
+    shift = ratio(first, weight)
+    return Moments(weight, origin + shift, second - first * shift)
+
+
+def moments(rows: Floats, weights: Floats) -> Moments:
+    """Of one component."""
+    return labelled_moments(rows, np.zeros(len(rows), np.intp), weights, 1)
+
+
+def log(probabilities: Any) -> Floats:
+    with np.errstate(divide="ignore"):
+        return np.asarray(np.log(probabilities))
+
+
+def draw_indices(probabilities: Floats, rng: np.random.Generator) -> Ints:
+    """One index for each row, in proportion to its entries."""
+    cumulative = probabilities.cumsum(1)
+    return np.asarray((cumulative <= rng.random((len(cumulative), 1)) * cumulative[:, -1:]).sum(1))

@@ -1,0 +1,176 @@
+"""The one training loop: summarize the data, add the summaries, update the model, and repeat."""
+
+import time
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, fields
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+
+import numpy as np
+
+from bayesloom.engine.errors import Error, unknown
+from bayesloom.engine.models import checks
+from bayesloom.engine.models.data import Batch
+from bayesloom.engine.models.summaries import Summary, add, scale
+from bayesloom.engine.threads import count_threads
+
+if TYPE_CHECKING:
+    from bayesloom.engine.models.model import Model
+
+
+class Iteration(NamedTuple):
+    """What `progress` is told after each update."""
+
+    number: int
+    # The weighted mean for a row or step, under the parameters that the iteration began with.
+    log_likelihood: float
+    improvement: float
+    seconds: float
+
+
+@dataclass(frozen=True)
+class Options:
+    """How to train. Every model takes these as keywords."""
+
+    max_iter: int = 200
+    # Stop once the mean log-likelihood gains no more than this; None runs every iteration.
+    tol: float | None = 1e-4
+    n_init: int = 1
+    batch_size: int | None = None
+    batches_per_epoch: int | None = None
+    # Minibatch t counts for t ** -lr_decay against all before it.
+    lr_decay: float = 0.6
+    # The share of each old parameter that an update keeps.
+    inertia: float = 0.0
+    n_jobs: int | None = None
+    device: str = "cpu"
+    # True prints each iteration. A function is called with it, and stops the fit by returning True.
+    progress: bool | Callable[[Iteration], object] = False
+    random_state: Any = None
+
+    @classmethod
+    def of(cls, *layers: Mapping[str, Any]) -> "Options":
+        """Later layers override earlier ones."""
+        merged = {name: value for layer in layers for name, value in layer.items()}
+        for name in merged.keys() - OPTION_NAMES:
+            raise unknown("option", name, OPTION_NAMES)
+        return cls(**merged)
+
+    def __post_init__(self) -> None:
+        checks.whole("max_iter", self.max_iter, 0)
+        checks.whole("n_init", self.n_init)
+        checks.choice("device", self.device, ("cpu", "cuda"))
+        count_threads(self.n_jobs)
+        if self.tol is not None:
+            checks.positive("tol", self.tol, 0, or_zero=True)
+        for name in ("batch_size", "batches_per_epoch"):
+            if getattr(self, name) is not None:
+                checks.whole(name, getattr(self, name))
+        for name in ("inertia", "lr_decay"):
+            if checks.positive(name, getattr(self, name), 0, or_zero=True) > 1:
+                raise Error(f"{name} must lie between 0 and 1; it is {getattr(self, name)!r}.")
+
+
+OPTION_NAMES = tuple(field.name for field in fields(Options))
+
+
+class Tally(NamedTuple):
+    """What one pass learns from some data."""
+
+    summary: Summary
+    # Summed over the observations; NaN if it was not asked for.
+    log_likelihood: float
+    weight: float
+    # Whether the summary depended on the parameters, so that another pass would improve on it.
+    is_provisional: bool
+
+    def plus(self, other: "Tally") -> "Tally":
+        return Tally(
+            add(self.summary, other.summary),
+            self.log_likelihood + other.log_likelihood,
+            self.weight + other.weight,
+            self.is_provisional or other.is_provisional,
+        )
+
+
+NOTHING = Tally(None, 0.0, 0.0, False)
+
+
+class Source(Protocol):
+    """Training data, wherever it lies."""
+
+    def sample(self, size: int, rng: np.random.Generator) -> Batch:
+        """About `size` rows or steps to start a model from, with some of every label."""
+
+    def tallies(self, model: "Model", scored: bool) -> Iterator[Tally]:
+        """One pass, batch by batch. Each is summarized under the parameters of the moment that it is asked for."""
+
+
+def tally_all(model: "Model", source: Source, scored: bool) -> Tally:
+    total = NOTHING
+    for tally in source.tallies(model, scored):
+        total = total.plus(tally)
+    if not total.weight > 0:
+        raise Error("There is nothing to learn from: X is empty, or all its weights are zero.")
+    return total
+
+
+def train(model: "Model", source: Source, options: Options) -> list[float]:
+    """Improve a model that has been started, and return the mean log-likelihood before each update."""
+    history: list[float] = []
+    started, is_minibatched = time.monotonic(), options.batches_per_epoch is not None
+    passes = _minibatches(model, source, options) if is_minibatched else _whole_passes(model, source)
+    for number, tally in zip(range(1, options.max_iter + 1), passes, strict=False):
+        update(model, tally.summary, options.inertia)
+        mean = tally.log_likelihood / tally.weight
+        improvement = mean - history[-1] if history else np.inf
+        history += [] if np.isnan(mean) else [mean]
+        if _report(options.progress, Iteration(number, mean, improvement, time.monotonic() - started)):
+            break
+        if options.tol is not None and abs(improvement) <= options.tol and not is_minibatched:
+            break
+    return history
+
+
+def _whole_passes(model: "Model", source: Source) -> Iterator[Tally]:
+    # A model with a closed form is not scored, which would cost more than fitting it.
+    yield (tally := tally_all(model, source, scored=model.is_iterative))
+    while tally.is_provisional:
+        yield (tally := tally_all(model, source, scored=True))
+
+
+def _minibatches(model: "Model", source: Source, options: Options) -> Iterator[Tally]:
+    """Stepwise EM: each update is from a running average of the minibatches' summaries."""
+    running, pending, n_batches, n_updates = None, NOTHING, 0, 0
+    while True:
+        before = n_batches
+        for tally in source.tallies(model, scored=True):
+            if tally.weight > 0:
+                pending, n_batches = pending.plus(tally), n_batches + 1
+                if n_batches % (options.batches_per_epoch or 1) == 0:
+                    n_updates += 1
+                    step = n_updates**-options.lr_decay
+                    running = add(scale(running, 1 - step) if step < 1 else None, scale(pending.summary, step))
+                    yield pending._replace(summary=running)
+                    pending = NOTHING
+        if n_batches == before:
+            return
+
+
+def update(model: "Model", summary: Summary, inertia: float) -> None:
+    if model.frozen:
+        return
+    parts = list(model.walk()) if inertia else []
+    before = [(part, name, getattr(part, name)) for part in parts for name in part.parameter_names]
+    model.update(summary)
+    for part, name, old in before:
+        if old is not None and np.shape(old) == np.shape(getattr(part, name)):
+            setattr(part, name, old + (1 - inertia) * (getattr(part, name) - old))
+
+
+def _report(progress: bool | Callable[[Iteration], object], iteration: Iteration) -> bool:
+    if callable(progress):
+        return progress(iteration) is True
+    if progress:
+        score = "" if np.isnan(iteration.log_likelihood) else f", mean log-likelihood {iteration.log_likelihood:.6g}"
+        print(f"Iteration {iteration.number}: {iteration.seconds:.2f} s{score}")
+    return False
