@@ -2,6 +2,7 @@
 
 import datetime
 import decimal
+import importlib
 import json
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -9,7 +10,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-import bayesloom
 from bayesloom.engine.errors import Error
 
 FORMAT = 1
@@ -99,8 +99,9 @@ def loads(text: str) -> Any:
 
 
 def _class_named(name: str) -> type:
-    if name in bayesloom.__all__:
-        getattr(bayesloom, name)  # Importing a class registers it.
+    if name not in CLASSES:
+        # Importing a class registers it, and this module uses them all.
+        importlib.import_module("bayesloom.engine.models.generators.recipes")
     if name not in CLASSES:
         raise Error(f"The saved model uses the class {name.removeprefix('custom.')}. Define or import it first.")
     return CLASSES[name]
