@@ -13,7 +13,7 @@ from pandas.api import types
 from bayesloom.engine.errors import Error
 from bayesloom.engine.limits import MAX_COLUMNS, require_at_most
 from bayesloom.engine.store.database import literal
-from bayesloom.engine.variables.dtypes import dtype_from_json, dtype_to_json, plain
+from bayesloom.engine.variables.dtypes import dtype_from_json, dtype_to_json, label_from_json, label_to_json, plain
 
 # DuckDB hands these back unchanged.
 _KEPT_DTYPES = {"float64", "float32", "int64", "bool", "str", "datetime64[us]"}
@@ -50,7 +50,8 @@ class Origin:
         """The column in its first dtype, or as it is if that would change a value."""
         notes = self.columns.get(name, {})
         if "values" in notes:
-            values = [notes["values"].get(cell, cell) if isinstance(cell, str) else cell for cell in column]
+            meanings = {text: label_from_json(value) for text, value in notes["values"].items()}
+            values = [meanings.get(cell, cell) if isinstance(cell, str) else cell for cell in column]
             column = pd.Series(values, column.index, object, column.name)
         try:
             return _cast(column, dtype_from_json(notes["dtype"])) if "dtype" in notes else column
@@ -208,8 +209,8 @@ def _as_text(column: "pd.Series[Any]", notes: dict[str, Any]) -> tuple[Any, dict
         text = None if cell is None else _encodable(str(cell))
         if text is not None and not isinstance(cell, str):
             text += f" ({type(cell).__name__})" * (text in taken)
-            if isinstance(cell, int | float):
-                notes.setdefault("values", {})[text] = cell
+            if (described := label_to_json(cell)) is not None:
+                notes.setdefault("values", {})[text] = described
         texts.append(text)
     return pa.array(texts, pa.string()), notes
 

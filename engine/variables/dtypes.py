@@ -14,12 +14,23 @@ def plain(value: Any) -> Any:
     return value.item() if isinstance(value, np.number | np.bool_ | np.str_) else value
 
 
+def label_to_json(label: Any) -> Any:
+    """None for a label that could not be rebuilt."""
+    if isinstance(label, pd.Interval) and isinstance(plain(label.left), int | float):
+        return {"left": plain(label.left), "right": plain(label.right), "closed": label.closed}
+    return label if isinstance(label := plain(label), str | int | float) else None
+
+
+def label_from_json(described: Any) -> Any:
+    return pd.Interval(**described) if isinstance(described, dict) else described
+
+
 def dtype_to_json(dtype: Any) -> dict[str, Any] | None:
     """None for a dtype that could not be rebuilt."""
     described: dict[str, Any] = {"name": str(dtype)}
     if isinstance(dtype, pd.CategoricalDtype):
-        categories = [plain(category) for category in dtype.categories]
-        if not all(isinstance(category, str | int | float) for category in categories):
+        categories = [label_to_json(category) for category in dtype.categories]
+        if None in categories:
             return None
         return {"categories": categories, "ordered": bool(dtype.ordered)}
     if isinstance(dtype, pd.ArrowDtype) and not getattr(dtype.pyarrow_dtype, "tz", None):
@@ -35,7 +46,7 @@ def dtype_to_json(dtype: Any) -> dict[str, Any] | None:
 
 def dtype_from_json(described: dict[str, Any]) -> Any:
     if "categories" in described:
-        return pd.CategoricalDtype(described["categories"], described["ordered"])
+        return pd.CategoricalDtype(list(map(label_from_json, described["categories"])), described["ordered"])
     if "arrow" in described:
         return pd.ArrowDtype(pa.type_for_alias(described["arrow"]))
     # pandas 2 keeps text as objects.

@@ -86,7 +86,7 @@ def _words(name: str) -> list[str]:
 
 
 def _guess_text(labels: "pd.Index[Any]", n_values: int) -> Guess:
-    sample = pd.Series(labels[:: len(labels) // 1000 + 1]).astype(str)
+    sample = pd.Series([str(label) for label in labels[:: len(labels) // 1000 + 1]], dtype=object)
     guess = _guess_labels(n_values, len(labels))
     if n_values >= _FEWEST_FOR_KEY and len(labels) > 0.5 * n_values and sample.str.count(r"\s+").mean() >= 6:
         return Guess(IGNORE, "it is free text")

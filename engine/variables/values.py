@@ -60,7 +60,7 @@ def as_numbers(column: "pd.Series[Any]", name: str) -> Floats:
         return _seconds(pd.to_datetime(moments.where(column.notna(), None), utc=True).dt.tz_localize(None))
     if not types.is_numeric_dtype(column.dtype) or types.is_complex_dtype(column.dtype):
         cells = column.astype(object)
-        numbers = pd.to_numeric(cells.astype(str).where(cells.notna()), errors="coerce")
+        numbers = pd.to_numeric(cells.map(str, na_action="ignore"), errors="coerce")
         if len(text := cells[numbers.isna() & cells.notna()]):
             raise Error(
                 f"Column {name!r} holds {text.iloc[0]!r}, which is not a number. "

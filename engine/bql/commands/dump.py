@@ -3,7 +3,7 @@
 from typing import Any
 
 from bayesloom.engine.arrays import Arrays
-from bayesloom.engine.variables.dtypes import plain
+from bayesloom.engine.variables.dtypes import label_to_json
 from bayesloom.engine.variables.variable import Variable
 from bayesloom.engine.workspace import Workspace
 
@@ -28,16 +28,12 @@ def dump_models(workspace: Workspace, name: str) -> dict[str, Any]:
         "population": population.name,
         "stattypes": {variable.name: variable.stattype for variable in variables},
         "labels": {
-            variable.name: [_json(label) for label in variable.labels]
+            variable.name: [str(label) if label_to_json(label) is None else label_to_json(label) for label in variable.labels]
             for variable in variables
             if variable.labels is not None
         },
         "models": models,
     }
-
-
-def _json(label: Any) -> Any:
-    return label if isinstance(label := plain(label), str | int | float) else str(label)
 
 
 def _crosscat(arrays: Arrays, variables: list[Variable]) -> dict[str, Any]:

@@ -42,7 +42,7 @@ def guess_schema(statement: Statement, token: Token) -> pd.DataFrame:
         columns = [(str(name), column) for name, column in frame.items()]
         guesses = {name: guess_stattype(name, column) for name, column in columns}
         counts: Sequence[int] = [
-            column.astype(str).where(column.notna()).nunique(dropna=False) for _, column in columns
+            _count_distinct(column) for _, column in columns
         ]
     else:
         with database.lock:
@@ -57,6 +57,11 @@ def guess_schema(statement: Statement, token: Token) -> pd.DataFrame:
         ],
         columns=["column", "stattype", "num_distinct", "reason"],
     )
+
+
+def _count_distinct(column: "pd.Series[Any]") -> int:
+    hashable = column.map(repr, na_action="ignore") if column.dtype == object else column
+    return int(hashable.nunique() + column.isna().any())
 
 
 @command
