@@ -11,7 +11,8 @@ from pandas.api import types
 from bayesloom.engine.arrays import Floats
 from bayesloom.engine.errors import Error, suggest
 from bayesloom.engine.protocol import Event
-from bayesloom.engine.variables.variable import BLANK, Variable, as_numbers, is_datetime
+from bayesloom.engine.variables.values import as_numbers, is_datetime, is_duration
+from bayesloom.engine.variables.variable import BLANK, Variable
 
 # Encoded values by variable: one for each row, or one for all rows.
 Cells = Mapping[int, Floats]
@@ -63,8 +64,10 @@ def _numbers(variable: Variable, values: "pd.Series[Any]") -> Floats:
         values = values.infer_objects()
     if not len(present := values.dropna()):
         return np.full(len(values), np.nan)
-    kind = "a date or time" if is_datetime(variable.dtype) else "a number"
-    kind = "a duration" if types.is_timedelta64_dtype(variable.dtype) else kind
+    if values.dtype == variable.dtype and (is_datetime(values.dtype) or is_duration(values.dtype)):
+        return as_numbers(values, variable.name)
+    kind = "a date or time" if variable.stattype == "datetime" or is_datetime(variable.dtype) else "a number"
+    kind = "a duration" if is_duration(variable.dtype) else kind
     try:
         if kind == "a number" and values.dtype.kind not in "mMc":
             return as_numbers(values, variable.name)

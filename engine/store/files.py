@@ -137,8 +137,9 @@ def _decode(file: Path, options: FileOptions) -> str:
             blocks.append(block)
             require_memory(sum(map(len, blocks)) * (_SWELL - 1), f"Reading {file.name!r}", _ADVICE)
     encodings = [options.encoding] if options.encoding else ["utf_8", "utf_16", "cp1252"]
-    # With so few candidates, any that decodes will do, however odd the text looks.
-    match = charset_normalizer.from_bytes(b"".join(blocks), cp_isolation=encodings, threshold=100).best()
+    # Any candidate that decodes will do, however odd the text looks. Nearly all bytes are cp1252, so it comes last.
+    matches = charset_normalizer.from_bytes(b"".join(blocks), cp_isolation=encodings, threshold=100)
+    match = min(matches, key=lambda match: match.encoding == "cp1252", default=None)
     if match is None or (text := str(match))[:4096].count("\0") > min(len(text), 4096) / 20:
         raise Error(
             f"{file.name!r} is not text in {options.encoding or 'UTF-8, UTF-16 or cp1252'}. If it is text, name its "

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from decimal import Decimal
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -24,7 +25,8 @@ _CONVERSION_ERRORS = (pa.ArrowException, TypeError, ValueError, OverflowError)
 class Origin:
     """What a table's SQL types do not say about the DataFrame that it came from. All is by column name."""
 
-    # For each column, any of: its "label", its "dtype", and the "values" that some of its texts stand for.
+    # For each column, any of: its "label", its "dtype", the "values" that some of its texts stand for, and for
+    # objects the kind of its "cells" and whether its blanks are "none" or NaN.
     columns: dict[str, dict[str, Any]] = field(default_factory=dict)
     index: list[str] = field(default_factory=list)
     # CREATE POPULATION made the table from the DataFrame of its name, and nothing has changed it since.
@@ -53,6 +55,8 @@ class Origin:
             meanings = {text: label_from_json(value) for text, value in notes["values"].items()}
             values = [meanings.get(cell, cell) if isinstance(cell, str) else cell for cell in column]
             column = pd.Series(values, column.index, object, column.name)
+        if "cells" in notes:
+            return _as_objects(column, notes["cells"], None if notes["none"] else np.nan)
         try:
             return _cast(column, dtype_from_json(notes["dtype"])) if "dtype" in notes else column
         except _CONVERSION_ERRORS:
@@ -76,14 +80,27 @@ class Origin:
         return tuple(label) if isinstance(label, list) else label
 
 
+def _as_objects(column: "pd.Series[Any]", kind: str, blank: Any) -> "pd.Series[Any]":
+    cells = column.astype(object)
+    if kind == "date" and types.is_datetime64_dtype(column) and column.dt.normalize().equals(column):
+        cells = column.dt.date
+    elif kind == "decimal" and types.is_float_dtype(column):
+        cells = cells.map(lambda number: Decimal(repr(number)), na_action="ignore")
+    elif kind == "bytes":
+        cells = cells.map(lambda cell: bytes(cell) if isinstance(cell, bytearray) else cell)
+    return pd.Series(np.where(column.isna(), blank, cells.astype(object)), column.index, object, column.name)
+
+
 def _cast(column: "pd.Series[Any]", dtype: Any) -> "pd.Series[Any]":
     if isinstance(dtype, pd.CategoricalDtype):
         is_known = column.isin(dtype.categories) | column.isna()
         return column.astype(object).astype(dtype) if is_known.all() else column
     if isinstance(dtype, pd.PeriodDtype):
         return column.dt.to_period(dtype.freq) if types.is_datetime64_dtype(column) else column
-    if types.is_object_dtype(dtype):
-        return column.astype(object)
+    if isinstance(dtype, pd.SparseDtype):
+        return column.astype(dtype) if column.dtype == dtype.subtype else column
+    if dtype == np.float16:
+        return column.astype(dtype) if column.dtype == np.float32 else column
     is_text = types.is_string_dtype(column.dtype)
     if is_text != types.is_string_dtype(dtype) and not types.is_object_dtype(column.dtype):
         return column
@@ -159,7 +176,10 @@ def _is_json(value: Any) -> bool:
 def _to_array(column: "pd.Series[Any]") -> tuple[Any, dict[str, Any]]:
     """The column for DuckDB, and what it takes to undo that."""
     dtype, notes = column.dtype, dict[str, Any]()
-    if str(dtype) not in _KEPT_DTYPES and (described := dtype_to_json(dtype)):
+    if types.is_object_dtype(dtype):
+        blanks = column[column.isna()]
+        notes = {"cells": types.infer_dtype(column.dropna()), "none": blanks.empty or blanks.iloc[0] is None}
+    elif str(dtype) not in _KEPT_DTYPES and (described := dtype_to_json(dtype)):
         notes["dtype"] = described
     if isinstance(dtype, pd.CategoricalDtype):
         categories, inner = _to_array(pd.Series(dtype.categories))
@@ -229,7 +249,7 @@ def as_series(array: Any) -> "pd.Series[Any]":
             for cell in array.to_pylist()
         ]
         array = pa.array(spans, pa.duration("us"))
-    elif pa.types.is_nested(kind) or isinstance(kind, pa.BaseExtensionType):
+    elif isinstance(kind, pa.BaseExtensionType):
         array = pa.array([None if cell is None else str(cell) for cell in array.to_pylist()], pa.string())
     elif array.null_count and (pa.types.is_integer(kind) or pa.types.is_boolean(kind)):
         nullable = pd.array(np.empty(0, kind.to_pandas_dtype())).dtype

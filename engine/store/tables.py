@@ -93,7 +93,9 @@ class Tables:
 
     def has_index(self, index: str) -> bool:
         """Whether a stored table has an index of this name."""
-        query = "FROM system.main.duckdb_indexes() WHERE schema_name = 'bayesloom_rows' AND lower(index_name) = lower(?)"
+        query = (
+            "FROM system.main.duckdb_indexes() WHERE schema_name = 'bayesloom_rows' AND lower(index_name) = lower(?)"
+        )
         return bool(self._database.rows(query, [index]))
 
     def columns(self, name: str) -> dict[str, str]:

@@ -33,6 +33,10 @@ def dtype_to_json(dtype: Any) -> dict[str, Any] | None:
         if None in categories:
             return None
         return {"categories": categories, "ordered": bool(dtype.ordered)}
+    if isinstance(dtype, pd.SparseDtype):
+        return {"sparse": str(dtype.subtype), "fill": label_to_json(dtype.fill_value)}
+    if isinstance(dtype, pd.ArrowDtype) and pa.types.is_decimal128(kind := dtype.pyarrow_dtype):
+        return {"decimal": [kind.precision, kind.scale]}
     if isinstance(dtype, pd.ArrowDtype) and not getattr(dtype.pyarrow_dtype, "tz", None):
         described = {"arrow": str(dtype.pyarrow_dtype)}
     elif isinstance(dtype, pd.StringDtype) and dtype.na_value is pd.NA:
@@ -47,6 +51,10 @@ def dtype_to_json(dtype: Any) -> dict[str, Any] | None:
 def dtype_from_json(described: dict[str, Any]) -> Any:
     if "categories" in described:
         return pd.CategoricalDtype(list(map(label_from_json, described["categories"])), described["ordered"])
+    if "sparse" in described:
+        return pd.SparseDtype(described["sparse"], described["fill"])
+    if "decimal" in described:
+        return pd.ArrowDtype(pa.decimal128(*described["decimal"]))
     if "arrow" in described:
         return pd.ArrowDtype(pa.type_for_alias(described["arrow"]))
     # pandas 2 keeps text as objects.

@@ -8,9 +8,7 @@ import numpy as np
 import pandas as pd
 
 from bayesloom.engine.arrays import Floats
-from bayesloom.engine.variables.values import as_numbers as as_numbers
-from bayesloom.engine.variables.values import factorize, from_numbers, from_seconds, nullable
-from bayesloom.engine.variables.values import is_datetime as is_datetime
+from bayesloom.engine.variables.values import as_numbers, factorize, from_numbers, from_seconds, is_datetime, nullable
 
 # How a blank is encoded where it is a fact to be modelled, and not a gap to be summed out.
 BLANK = -np.inf

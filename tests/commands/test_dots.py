@@ -20,7 +20,10 @@ def test_nullify_lets_a_guessed_variable_become_numerical(db):
 
 def test_listings(modelled):
     assert modelled(".table t").name.tolist() == ["x", "y", "g", "n", "spare"]
-    assert modelled(".population p").values.tolist()[-2:] == [["variable", "n", "counts"], ["generator", "m", "crosscat"]]
+    assert modelled(".population p").values.tolist()[-2:] == [
+        ["variable", "n", "counts"],
+        ["generator", "m", "crosscat"],
+    ]
 
 
 @pytest.mark.parametrize("option", ["", "--reasons"])

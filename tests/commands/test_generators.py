@@ -32,11 +32,16 @@ def test_a_family_gets_its_arguments(modelled, monkeypatch):
             return {"got": [arguments, keywords, len(variables)]}
 
     monkeypatch.setitem(FAMILIES, "recorder", Recorder())
-    modelled("""CREATE GENERATOR h FOR p USING Recorder(-3, x, Key = [1.5, 'a', ["b c", true]], k = :k) (SUBSAMPLE 9)""", {"k": 2})
+    modelled(
+        """CREATE GENERATOR h FOR p USING Recorder(-3, x, Key = [1.5, 'a', ["b c", true]], k = :k) (SUBSAMPLE 9)""",
+        {"k": 2},
+    )
     settings = modelled.workspace.catalog.generator("h").settings
     assert settings.options == {"got": [[-3, "x"], {"key": [1.5, "a", ["b c", True]], "k": 2}, 4]}
     assert settings.subsample == 9
-    assert [generator.name for generator in modelled.workspace.answering(modelled.workspace.catalog.population("p"))] == ["m"]
+    assert [
+        generator.name for generator in modelled.workspace.answering(modelled.workspace.catalog.population("p"))
+    ] == ["m"]
     modelled.refuses("INITIALIZE 1 MODEL IF NOT EXISTS FOR m; ALTER GENERATOR h ENSURE * DEPENDENT", "Only CrossCat")
 
 
@@ -53,7 +58,9 @@ def test_a_subsample_is_spread_over_the_table_and_steady(db):
 
 
 def test_a_category_model_sets_the_support(modelled):
-    modelled("CREATE GENERATOR h FOR p (SET CATEGORY MODEL FOR n TO normal; SET CATEGORY MODEL FOR g USING categorical)")
+    modelled(
+        "CREATE GENERATOR h FOR p (SET CATEGORY MODEL FOR n TO normal; SET CATEGORY MODEL FOR g USING categorical)"
+    )
     modelled("INITIALIZE 2 MODELS FOR h")
     density = "ESTIMATE PROBABILITY DENSITY OF n = -1 BY p MODELED BY {}"
     assert modelled.value(density.format("h")) > 1e-6 > modelled.value(density.format("m"))
@@ -72,7 +79,9 @@ def test_models_keep_their_numbers(modelled):
 
 
 def test_ensure_lasts_through_analysis_until_overridden(modelled):
-    modelled("ALTER GENERATOR m ENSURE VARIABLES (x, y) INDEPENDENT, ENSURE (g, n) DEPENDENT; ANALYZE m FOR 10 ITERATIONS")
+    modelled(
+        "ALTER GENERATOR m ENSURE VARIABLES (x, y) INDEPENDENT, ENSURE (g, n) DEPENDENT; ANALYZE m FOR 10 ITERATIONS"
+    )
     assert [modelled.value(DEPENDENCE.format(*pair)) for pair in ("xy", "gn")] == [0, 1]
     modelled("ALTER GENERATOR m MODELS (1) ENSURE VARIABLE x IN CONTEXT OF y")
     assert modelled.value(DEPENDENCE.format(*"xy")) == 0.5

@@ -24,7 +24,9 @@ def test_spellings_of_a_schema(db, schema):
 
 def test_keywords_as_names(db):
     db('CREATE TABLE schema AS SELECT g AS model, x AS "set", y AS guess, n AS ignore FROM t')
-    db("CREATE POPULATION population FOR schema (model NOMINAL; SET STATTYPES OF set, guess TO NUMERICAL; IGNORE ignore)")
+    db(
+        "CREATE POPULATION population FOR schema (model NOMINAL; SET STATTYPES OF set, guess TO NUMERICAL; IGNORE ignore)"
+    )
     assert list(stattypes(db, "population")) == ["model", "set", "guess"]
 
 
@@ -39,7 +41,10 @@ def test_guess_schema_counts_null_as_a_value(db):
 
 
 def test_stattypes_with_arguments(db):
-    db("CREATE POPULATION p FOR t (x NUMERICALRANGED(-10, 20); n CYCLIC(24); g ORDINAL(:order); GUESS (*))", {"order": list("bza")})
+    db(
+        "CREATE POPULATION p FOR t (x NUMERICALRANGED(-10, 20); n CYCLIC(24); g ORDINAL(:order); GUESS (*))",
+        {"order": list("bza")},
+    )
     variables = db.variables()
     assert variables["x"].support[:2] == (-10, 20)
     assert variables["n"].support[:4] == (0, 24, 1, True)
@@ -67,7 +72,9 @@ def test_informative_blanks_stay_blank_where_they_belong(db):
 
 
 def test_an_added_variable_joins_the_models_without_more_iterations(db):
-    db("CREATE POPULATION p FOR t (IGNORE y; GUESS (*)); CREATE GENERATOR m FOR p; INITIALIZE 2 MODELS FOR m; ANALYZE m")
+    db(
+        "CREATE POPULATION p FOR t (IGNORE y; GUESS (*)); CREATE GENERATOR m FOR p; INITIALIZE 2 MODELS FOR m; ANALYZE m"
+    )
     db("ALTER POPULATION p ADD VARIABLE y, DROP VARIABLE spare, RENAME TO q")
     assert list(stattypes(db, "q")) == ["x", "y", "g", "n"]
     assert db("SIMULATE y FROM q GIVEN g = 'b' LIMIT 500").y.median() == pytest.approx(-8, abs=1)
@@ -75,7 +82,9 @@ def test_an_added_variable_joins_the_models_without_more_iterations(db):
 
 
 def test_a_new_stattype_is_relearnt(fitted):
-    fitted("ALTER POPULATION p SET STATTYPES OF n TO NOMINAL, SET STATTYPE OF y TO IGNORE, SET STATTYPE OF spare TO numerical")
+    fitted(
+        "ALTER POPULATION p SET STATTYPES OF n TO NOMINAL, SET STATTYPE OF y TO IGNORE, SET STATTYPE OF spare TO numerical"
+    )
     assert stattypes(fitted) == {"x": "numerical", "g": "nominal", "n": "nominal", "spare": "numerical"}
     assert set(fitted.column("SIMULATE n FROM p LIMIT 2000")) <= set(two_groups().n)
 

@@ -15,7 +15,10 @@ def small(db):
     [
         ("INSERT INTO s (v, k) VALUES ('d', 5)", "1 10 a, 2 20 b, 3 30 c, 4 5 d"),
         ("INSERT INTO s BY NAME SELECT 'd' AS v, 5 AS k", "1 10 a, 2 20 b, 3 30 c, 4 5 d"),
-        ("INSERT INTO s (SELECT rowid, v FROM s WHERE rowid > 1 ORDER BY v DESC)", "1 10 a, 2 20 b, 3 30 c, 4 3 c, 5 2 b"),
+        (
+            "INSERT INTO s (SELECT rowid, v FROM s WHERE rowid > 1 ORDER BY v DESC)",
+            "1 10 a, 2 20 b, 3 30 c, 4 3 c, 5 2 b",
+        ),
         ("WITH new AS (SELECT 5, 'd') INSERT INTO s FROM new", "1 10 a, 2 20 b, 3 30 c, 4 5 d"),
         ("INSERT OR REPLACE INTO s VALUES (20, 'z'), (5, 'd')", "1 10 a, 2 20 z, 3 30 c, 4 5 d"),
         ("INSERT OR IGNORE INTO s VALUES (20, 'z'), (5, 'd')", "1 10 a, 2 20 b, 3 30 c, 4 5 d"),
@@ -23,7 +26,10 @@ def small(db):
         ("UPDATE s SET v = 'z' WHERE oid = 2", "1 10 a, 2 20 z, 3 30 c"),
         ("UPDATE s SET k = 11 WHERE s.rowid = 1", "1 11 a, 2 20 b, 3 30 c"),
         ("UPDATE s AS o SET v = t.g FROM t WHERE t.rowid = o.rowid + 1", "1 10 b, 2 20 a, 3 30 b"),
-        ("DELETE FROM s WHERE rowid IN (SELECT max(rowid) FROM s); INSERT INTO s VALUES (5, 'd')", "1 10 a, 2 20 b, 4 5 d"),
+        (
+            "DELETE FROM s WHERE rowid IN (SELECT max(rowid) FROM s); INSERT INTO s VALUES (5, 'd')",
+            "1 10 a, 2 20 b, 4 5 d",
+        ),
         ("TRUNCATE s; INSERT INTO s VALUES (5, 'd')", "4 5 d"),
         (
             """MERGE INTO s USING (VALUES (20, 'z'), (5, 'd')) AS n(k, v) ON s.k = n.k
@@ -104,7 +110,9 @@ def test_a_label_in_the_middle_of_an_order_makes_models_relearn_it(db):
 
 def test_blanks_can_be_filled_from_the_models(fitted):
     fitted("UPDATE t SET g = NULL WHERE rowid <= 4")
-    fitted("UPDATE t SET g = f.g FROM (INFER EXPLICIT rowid AS r, PREDICT g FROM p) AS f WHERE f.r = t.rowid AND t.g IS NULL")
+    fitted(
+        "UPDATE t SET g = f.g FROM (INFER EXPLICIT rowid AS r, PREDICT g FROM p) AS f WHERE f.r = t.rowid AND t.g IS NULL"
+    )
     fitted("INSERT INTO t (x, g) SIMULATE x, g FROM p LIMIT 3")
     assert fitted.column("SELECT g FROM t WHERE rowid <= 4") == ["a", "b", "a", "b"]
     assert fitted.value("SELECT count(g) FROM t") == 63

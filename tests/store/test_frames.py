@@ -112,7 +112,8 @@ def test_answers_have_the_columns_dtype_and_kind_of_value(results, name, door):
     assert drawn.notna().all()
     assert filled.notna().all()
     assert filled[column.notna()].tolist() == column.dropna().tolist()
-    assert set(map(type, drawn)) <= set(map(type, column))
+    # A variable does not record that its objects were Decimals; a table does.
+    assert set(map(type, drawn)) <= ({float} if (name, door) == ("decimals", 1) else set(map(type, column)))
     if column.nunique() < 5:
         assert set(drawn) <= set(column.dropna()) | set(getattr(column.dtype, "categories", ()))
 
@@ -141,7 +142,13 @@ def test_an_index_is_kept_but_not_modelled(index):
 
 @pytest.mark.parametrize(
     "names",
-    [[10, 2.5, 30], ["rowid", "_rowid_", "oid"], ["select", "a.b", 'q"uote'], ["größe (µm)", "価格", "🙂"], ["", " ", "?"]],
+    [
+        [10, 2.5, 30],
+        ["rowid", "_rowid_", "oid"],
+        ["select", "a.b", 'q"uote'],
+        ["größe (µm)", "価格", "🙂"],
+        ["", " ", "?"],
+    ],
 )
 def test_any_column_name(names):
     frame = two_groups(20)[["x", "y", "g"]].set_axis(names, axis=1)

@@ -28,7 +28,9 @@ def dump_models(workspace: Workspace, name: str) -> dict[str, Any]:
         "population": population.name,
         "stattypes": {variable.name: variable.stattype for variable in variables},
         "labels": {
-            variable.name: [str(label) if label_to_json(label) is None else label_to_json(label) for label in variable.labels]
+            variable.name: [
+                str(label) if label_to_json(label) is None else label_to_json(label) for label in variable.labels
+            ]
             for variable in variables
             if variable.labels is not None
         },

@@ -41,9 +41,7 @@ def guess_schema(statement: Statement, token: Token) -> pd.DataFrame:
     if not tables.find(unquote(token)) and (frame := statement.frame(unquote(token))) is not None:
         columns = [(str(name), column) for name, column in frame.items()]
         guesses = {name: guess_stattype(name, column) for name, column in columns}
-        counts: Sequence[int] = [
-            _count_distinct(column) for _, column in columns
-        ]
+        counts: Sequence[int] = [_count_distinct(column) for _, column in columns]
     else:
         with database.lock:
             table = tables.require(*named(token))
