@@ -46,7 +46,7 @@ def variable_to_bytes(variable: Variable) -> bytes:
     # Arrow would take whole numbers for signed ones, and moments for microseconds.
     is_typed = variable.labels is not None and variable.dtype.kind in "uMm"
     table = pa.table(
-        {"labels": pa.array(pd.array(labels, dtype=variable.dtype) if is_typed else labels)},
+        {"labels": pa.array(pd.Series(labels, dtype=variable.dtype) if is_typed else labels)},
         metadata={"details": json.dumps(details)},
     )
     sink = pa.BufferOutputStream()

@@ -62,18 +62,19 @@ class Origin:
         except _CONVERSION_ERRORS:
             return column
 
-    def restore(self, frame: pd.DataFrame, all_names: Sequence[str]) -> pd.DataFrame:
-        """Only a result with every one of the table's columns gets its index back."""
-        if not any(name in self.columns for name in frame.columns):
-            return frame
+    def restore_values(self, frame: pd.DataFrame) -> pd.DataFrame:
         frame = frame.copy(deep=False)
         for position, name in enumerate(frame.columns):
             if name in self.columns:
                 frame.isetitem(position, self.restore_column(name, frame.iloc[:, position]))  # type: ignore[arg-type]
+        return frame
+
+    def restore_axes(self, frame: pd.DataFrame, all_names: Sequence[str]) -> pd.DataFrame:
+        """Only a result with every one of the table's columns gets its index back."""
         if self.index and frame.columns.is_unique and set(all_names) <= set(frame.columns):
             frame = frame.set_index(self.index).rename_axis([self._label(name) for name in self.index])
         labels = [name if name in self.index else self._label(name) for name in frame.columns]
-        return frame.set_axis(pd.Index(labels), axis=1)
+        return frame if labels == list(frame.columns) else frame.set_axis(pd.Index(labels), axis=1)
 
     def _label(self, name: str) -> Any:
         label = self.columns.get(name, {}).get("label", name)

@@ -4,7 +4,9 @@ DuckDB renumbers its own rowids, so each table is kept under a hidden name with 
 ours. The name that the user gave is a view without that column, so `*` never shows it.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import replace
 from functools import reduce
 from typing import Any, NamedTuple
@@ -54,6 +56,7 @@ class Tables:
 
     def __init__(self, database: Database) -> None:
         self._database = database
+        self._is_flat = ContextVar("is_flat", default=False)
 
     def _all(self) -> dict[str, _Table]:
         def read() -> dict[str, _Table]:
@@ -133,8 +136,18 @@ class Tables:
         """Give a result's columns the dtypes and labels of the DataFrames that these tables came from."""
         for name in names:
             if self.find(name) and (origin := self.origin(name)).columns:
-                result = origin.restore(result, list(self.columns(name)))
+                result = origin.restore_values(result)
+                result = result if self._is_flat.get() else origin.restore_axes(result, list(self.columns(name)))
         return result
+
+    @contextmanager
+    def flat(self) -> Iterator[None]:
+        """In this thread, let results keep the tables' own column names, and get no index."""
+        token = self._is_flat.set(True)
+        try:
+            yield
+        finally:
+            self._is_flat.reset(token)
 
     def read(self, name: str, columns: Sequence[str], where: str = "true") -> Any:
         """Some columns and ROWID as an Arrow table, in rowid order."""
