@@ -116,12 +116,9 @@ class CrossCat:
     def surprisal(self, frame: pd.DataFrame, columns: Any = None) -> pd.DataFrame:
         """For each cell, minus its log-density given the rest of its row; NaN for a blank."""
         schema, cells = self._schema, self._schema.cells(frame)
-        chosen, values = [j for j in schema.positions(columns) if j in cells], []
-        for target in chosen:
-            rest = {j: column for j, column in cells.items() if j != target}
-            logs = densities.log_density(self._ensemble, len(schema.variables), {target: cells[target]}, rest, {})
-            values.append(np.where(np.isnan(cells[target]), np.nan, -logs))
-        return pd.DataFrame(np.reshape(values, (len(chosen), len(frame))).T, frame.index, schema.labels[chosen])
+        chosen = [j for j in schema.positions(columns) if j in cells]
+        values = densities.surprisals(self._ensemble, len(schema.variables), cells, chosen)
+        return pd.DataFrame(values, frame.index, schema.labels[chosen])
 
     def sample(
         self, n: int, given: Given = None, columns: Any = None, random_state: int | np.random.Generator | None = None

@@ -5,12 +5,14 @@ from decimal import Decimal
 
 from lark import Token
 
+from bayesloom.engine.bql.rendering import is_unbound
 from bayesloom.engine.bql.scope import Argument, Evaluate, Scope, has_answers
 from bayesloom.engine.bql.sources import Context
 from bayesloom.engine.bql.sql import is_query
 from bayesloom.engine.bql.syntax import Cursor, Group, Item, Items, is_name, names_in, offset_of, spelling, split
 from bayesloom.engine.errors import Error
 from bayesloom.engine.store.frames import as_series
+from bayesloom.engine.store.tables import ROWID
 
 # By opening words, the function that reads the rest of an expression and says how to evaluate it.
 Expression = Callable[["Reader"], Evaluate]
@@ -83,7 +85,7 @@ class Reader(Cursor):
         return [Reader(self.scope, part, group.close.start_pos) for part in split(group.items, *separators or ",")]
 
     def misplaced(self, form: str) -> Error:
-        return Error(f"In a query {self.context.value}, write {self.phrase} {form}".strip() + ".", self.start)
+        return Error(f"In a query {self.context.value}, write {self.phrase} {form}.", self.start)
 
     def require(self, *contexts: Context) -> None:
         if self.context not in contexts:
@@ -142,7 +144,17 @@ class Reader(Cursor):
         compiled = compiler.expression(extract(self.scope, items))
         if has_answers(compiled) or names_in(items) & {column.lower() for column in self.scope.source.columns}:
             return Argument(offset, compiled)
-        values = as_series(compiler.fetch(["SELECT (", *compiled, ")"])[0]).tolist()
+        try:
+            values = as_series(compiler.fetch(["SELECT (", *compiled, ")"])[0]).tolist()
+        except Error as error:
+            if compiler.is_nested and is_unbound(error) and self.scope.source.columns == [ROWID]:
+                self.scope.outer.append(Argument(offset, compiled))
+                return self.scope.outer[-1]
+            if len(items) == 1 and is_name(items[0]):
+                raise Error(
+                    f"Expected a value, but {items[0]} is a name. Text goes in single quotes.", offset
+                ) from None
+            raise
         if len(values) != 1:
             raise Error("Expected a single value here.", offset)
         return Argument(offset, value=values[0])

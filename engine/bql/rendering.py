@@ -6,22 +6,25 @@ when other SQL has been wrapped round the text.
 
 import itertools
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+import duckdb
 from lark import Token
 
 from bayesloom.engine.bql.parameters import Binding
-from bayesloom.engine.bql.syntax import Data, Items, leaves, offset_of
+from bayesloom.engine.bql.syntax import Data, Function, Items, Leaf, leaves, offset_of
 from bayesloom.engine.errors import Error, suggest
 from bayesloom.engine.store.tables import ROWID
 
 _OPERATORS = "+-*/<>=~!@#%^&|`:"
 _EXCERPT = re.compile(r"\s*\nLINE (\d+): .*", re.DOTALL)
 _NO_COLUMN = re.compile(r'(?:Referenced column|does not have a column named) "(.*?)"(?: not found|$)', re.MULTILINE)
+_MENTION = re.compile(r'"(.*?)"|with name (\w+)')
 _OURS = re.compile(r"bayesloom_rows\.|^[\w ]+ Error: ")
-_data_numbers = itertools.count()
+_OUR_NAMES = re.compile(r"_?bayesloom_(rowid|place|data|function)(?:_\d+)?")
+_numbers = itertools.count()
 
 
 @dataclass
@@ -30,32 +33,51 @@ class Sql:
     parameters: dict[str, Any] = field(default_factory=dict)
     # What must be registered, by name, while the text runs.
     tables: dict[str, Any] = field(default_factory=dict)
+    functions: dict[str, Function] = field(default_factory=dict)
     # For each line, the place in the user's text that it came from.
     origins: list[int | None] = field(default_factory=list)
 
-    def explain(self, error: Exception) -> Error:
-        """DuckDB's complaint about the text, as a complaint about what the user typed."""
-        excerpt = _EXCERPT.search(str(error))
-        line = min(int(excerpt[1]), len(self.origins)) if excerpt else 0
-        return Error(plain_message(error), self.origins[line - 1] if line else None)
+    def explain(self, error: Exception, columns: Iterable[str]) -> Exception:
+        """DuckDB's complaint about the text, as one about what the user typed; a slip may be for one of `columns`."""
+        for function in self.functions.values():
+            if function.error is not None:
+                return function.error
+        return Error(plain_message(error, columns), self.origins[min(self._line_of(str(error)), len(self.origins) - 1)])
+
+    def _line_of(self, message: str) -> int:
+        """The line that a message gives, or else the first that holds a name which it mentions; from 0."""
+        if excerpt := _EXCERPT.search(message):
+            return int(excerpt[1]) - 1
+        lines = [line.strip('"').lower() for line in self.text.split("\n")]
+        mentioned = (name.lower() for pair in _MENTION.findall(message) for name in pair if name)
+        return next((lines.index(name) for name in mentioned if name in lines), 0)
 
 
-def plain_message(error: Exception) -> str:
+def plain_message(error: Exception, columns: Iterable[str] = ()) -> str:
     """What DuckDB said, without its excerpt of SQL that the user never wrote."""
     message = _OURS.sub("", _EXCERPT.sub("", str(error))).strip()
     if missing := _NO_COLUMN.search(message):
         candidates = re.findall(r'"([^"]+)"', message.partition("Candidate bindings")[2])
-        known = [name.rpartition(".")[2] for name in candidates if not name.endswith(ROWID)]
+        names = [*(name.rpartition(".")[2] for name in candidates), *columns]
+        known = [name for name in names if name.lower() not in (ROWID, missing[1].lower())]
         return f"There is no column named {missing[1]!r}.{suggest(missing[1], known, are_all=False)}"
+    message = _OUR_NAMES.sub(r"\1", message)
     return message[:1].upper() + message[1:]
+
+
+def is_unbound(error: Error) -> bool:
+    """Whether DuckDB could not tell what a name means."""
+    return isinstance(error.__cause__, duckdb.BinderException)
 
 
 def render(items: Items, bindings: Mapping[int | None, Binding]) -> Sql:
     sql, pieces, origin = Sql(), list[str](), offset_of(*items)
-    previous: Token | Data | str = ""
+    previous: Leaf = ""
     for leaf in leaves(items):
         if isinstance(leaf, Data):
-            sql.tables[text := f"bayesloom_data_{next(_data_numbers)}"] = leaf.table
+            sql.tables[text := f"bayesloom_data_{next(_numbers)}"] = leaf.table
+        elif isinstance(leaf, Function):
+            sql.functions[text := f"bayesloom_function_{next(_numbers)}"] = leaf
         elif isinstance(leaf, Token):
             text, origin = str(leaf), leaf.start_pos
             if leaf.type == "PARAMETER":
@@ -71,7 +93,7 @@ def render(items: Items, bindings: Mapping[int | None, Binding]) -> Sql:
     return sql
 
 
-def _gap(left: Token | Data | str, right: Token | Data | str) -> str:
+def _gap(left: Leaf, right: Leaf) -> str:
     if not (isinstance(left, Token) and isinstance(right, Token)):
         return "\n"
     if left.end_pos == right.start_pos:

@@ -1,6 +1,6 @@
 """The model expressions of one query, and their evaluation in bulk."""
 
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, TypeVar
 
@@ -11,15 +11,16 @@ from lark import Token
 from bayesloom.engine.arrays import Floats, Ints
 from bayesloom.engine.bql.sources import Rows, Source, as_arrow
 from bayesloom.engine.bql.subject import Subject
-from bayesloom.engine.bql.syntax import Items, tokens_of
+from bayesloom.engine.bql.syntax import Function, Items, joined, tokens_of
 from bayesloom.engine.bql.tokens import unquote
-from bayesloom.engine.errors import located
+from bayesloom.engine.errors import Error, located
 from bayesloom.engine.inference.conditions import Cells
 from bayesloom.engine.inference.pool import Alone
 from bayesloom.engine.inference.progress import steps
 from bayesloom.engine.protocol import Ensemble
 from bayesloom.engine.store.database import quote
 from bayesloom.engine.store.frames import as_series
+from bayesloom.engine.store.tables import ROWID
 
 T = TypeVar("T")
 
@@ -49,6 +50,8 @@ class Batch:
     # Where the question is put to one model at a time.
     model: Ensemble | None = None
     answers: dict[str, Any] = field(default_factory=dict)
+    # The values of arguments that read an outer query's row, as DuckDB passed them.
+    outer: Mapping[Argument, Any] = field(default_factory=dict)
     _shared: dict[Hashable, Any] = field(default_factory=dict)
 
     @property
@@ -63,7 +66,11 @@ class Batch:
         """One for each entry, or one for them all."""
         if argument.items is None:
             return pd.Series([argument.value], dtype=object)
-        relation = [*self.source.relation(self.keys, self.answers), f"AS {quote(self.source.alias)}"]
+        if argument in self.outer:
+            return as_series(self.outer[argument])
+        if self.outer:
+            raise Error("Model expressions cannot be nested in a subquery that reads an outer row.", argument.offset)
+        relation = [*self.source.relation(self.keys, self.answers, argument.items), f"AS {quote(self.source.alias)}"]
         # A subquery makes a join, which may shuffle the entries.
         numbered = ["(SELECT *, row_number() OVER () AS bayesloom_place FROM", *relation, ")", relation[-1]]
         query = ["SELECT (", *argument.items, ") FROM", *numbered, "ORDER BY bayesloom_place"]
@@ -93,6 +100,8 @@ class Scope:
     is_inferring: bool = False
     # The query's own names for its columns, in small letters, and what each stands for.
     aliases: dict[str, Items] = field(default_factory=dict)
+    # Arguments that read a row of the query that this one is inside.
+    outer: list[Argument] = field(default_factory=list)
     _questions: dict[Hashable, _Question] = field(default_factory=dict)
 
     @property
@@ -127,6 +136,20 @@ class Scope:
             is_whole = len(values) == len(batch.keys)
             batch.answers[column] = values if is_whole else values.take(np.zeros(len(batch.keys), np.intp))
         return batch
+
+    def correlated(self) -> Items:
+        """One row of answers, which DuckDB asks for once it knows the outer query's rows."""
+        ensemble, _ = self.subject.ensemble, self.subject.dataset  # DuckDB's threads cannot take the database's lock.
+
+        def call(column: str) -> Items:
+            def compute(*arrays: Any) -> Any:
+                keys, outer = np.zeros(len(arrays[0]), np.intp), dict(zip(self.outer, arrays, strict=True))
+                return self.answer(Batch(self.source, keys, ensemble, outer=outer)).answers[column]
+
+            arguments = joined(",", (argument.items or () for argument in self.outer))
+            return [Function(compute), "(", *arguments, f") AS {quote(column)}"]
+
+        return ["(SELECT", *joined(",", map(call, self.columns)), f", 0 AS {ROWID})"]
 
 
 def _normal(token: Token) -> str:

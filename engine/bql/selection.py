@@ -14,6 +14,7 @@ from lark import Token
 
 from bayesloom.engine.arrays import Ints
 from bayesloom.engine.bql.reader import extract
+from bayesloom.engine.bql.rendering import is_unbound
 from bayesloom.engine.bql.rowids import hide_from_stars
 from bayesloom.engine.bql.scope import Batch, Scope, has_answers
 from bayesloom.engine.bql.sources import Rows
@@ -61,12 +62,15 @@ class Selection:
         conjuncts = self._conjuncts(cursor)
         heading, rest = extract(scope, self.heading), extract(scope, cursor.rest())
 
-        if scope.columns or (relation := source.whole()) is None:
+        if scope.outer:
+            relation: Items | None = scope.correlated()
+        elif scope.columns or (relation := source.whole()) is None:
             keys, conjuncts = self._narrow(conjuncts, rest)
             batch = (self.answer or scope.answer)(Batch(source, keys))
-            relation = source.relation(batch.keys, batch.answers)
+            parts = [heading, rest, *conjuncts, *self.replacements.values(), *(column.items for column in self.columns)]
+            relation = source.relation(batch.keys, batch.answers, joined(",", parts))
         alias = f"AS {quote(source.alias)}"
-        body: list[Item] = ["FROM", *relation, alias, *_where(conjuncts)]
+        body: list[Item] = ["FROM", *(relation or ()), alias, *_where(conjuncts)]
         if self.replacements:
             replaced = joined(",", ([*sql, f"AS {quote(name)}"] for name, sql in self.replacements.items()))
             body = ["FROM (SELECT * REPLACE (", *replaced, ")", *body, ")", alias]
@@ -109,7 +113,7 @@ class Selection:
         except Error as error:
             # The condition may name a column of an outer query, or an alias, which only the whole query can bind.
             could_bind = self.scope.subject.compiler.is_nested or self.scope.aliases
-            if not (could_bind and isinstance(error.__cause__, duckdb.BinderException)):
+            if not (could_bind and is_unbound(error)):
                 raise
         return self.scope.source.keys([], None), list(conjuncts)
 

@@ -5,7 +5,7 @@ Later it lays the models' answers beside those entries, as a relation for the re
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from enum import Enum
 from typing import Any
 
@@ -16,12 +16,12 @@ import pyarrow as pa
 from bayesloom.engine.arrays import Floats, Ints
 from bayesloom.engine.bql.rowids import free_spellings
 from bayesloom.engine.bql.subject import Subject
-from bayesloom.engine.bql.syntax import Data, Item, Items
+from bayesloom.engine.bql.syntax import Data, Item, Items, names_in, spellings, tokens_of
 from bayesloom.engine.errors import Error
 from bayesloom.engine.inference.conditions import Cells, encode
 from bayesloom.engine.limits import require_memory
 from bayesloom.engine.store.database import quote
-from bayesloom.engine.store.frames import as_series, to_arrow
+from bayesloom.engine.store.frames import as_series
 from bayesloom.engine.store.tables import ROWID
 
 MAX_PAIRS = 100_000_000
@@ -59,8 +59,8 @@ class Source(ABC):
         """Of the first entries that a compiled WHERE clause keeps, in order. The clause may be empty."""
 
     @abstractmethod
-    def relation(self, keys: Ints, answers: Answers) -> Items:
-        """The entries in order, each with its answers."""
+    def relation(self, keys: Ints, answers: Answers, readers: Items) -> Items:
+        """The entries in order, each with its answers, and with at least the columns that `readers` mention."""
 
     def whole(self) -> Items | None:
         """All the entries, if they can be had without listing their keys."""
@@ -91,9 +91,8 @@ class Listed(Source):
     def keys(self, where: Items, limit: int | None) -> Ints:
         return self._fetch_keys(self.whole(), where, limit) if where else self._places[:limit]
 
-    def relation(self, keys: Ints, answers: Answers) -> Items:
-        table = self._table if len(keys) == len(self._places) else self._table.take(keys)
-        return self._relation(pa.table([*table.columns, *answers.values()], [*table.column_names, *answers]))
+    def relation(self, keys: Ints, answers: Answers, readers: Items) -> Items:
+        return self._relation(_beside(self._table, keys, answers))
 
     def whole(self) -> Items:
         return self._relation(self._table)
@@ -135,21 +134,20 @@ class Rows(Source):
     """The rows of the population's table. A key is a rowid."""
 
     context = Context.ROW
-    # The models were fitted to these rows, and so know their clusters.
-    is_own = True
 
-    def __init__(self, subject: Subject) -> None:
+    def __init__(self, subject: Subject, alias: str | None = None) -> None:
         super().__init__(subject)
-        self._set_up(
-            subject.population.table, [subject.workspace.tables.stored(subject.population.table)], subject.columns
-        )
-        subject.compiler.statement.tables_read.append(self.alias)
+        self.alias = alias or subject.population.table
+        self._name_columns(list(subject.columns))
+        subject.compiler.statement.tables_read.append(subject.population.table)
 
-    def _set_up(self, alias: str, stored: Items, columns: Sequence[str] | Mapping[str, str]) -> None:
-        spellings = free_spellings(columns)
-        self.alias, self.hidden = alias, [ROWID, *spellings]
-        self.columns = [*columns, *self.hidden]
-        self._whole = [f"(SELECT *{''.join(f', {ROWID} AS {name}' for name in spellings)} FROM", *stored, ")"]
+    def _name_columns(self, names: Sequence[str]) -> None:
+        self._names, self._spellings = {name.lower(): name for name in names}, free_spellings(names)
+        self.hidden = [ROWID, *self._spellings]
+        self.columns = [*names, *self.hidden]
+
+    def _spelt(self, *relation: Item) -> Items:
+        return [f"(SELECT *{''.join(f', {ROWID} AS {name}' for name in self._spellings)} FROM", *relation, ")"]
 
     @property
     def rowids(self) -> Ints:
@@ -158,51 +156,51 @@ class Rows(Source):
     def _column(self, variable: int) -> Floats:
         return self.subject.dataset.column(variable)
 
-    def cells(self, keys: Ints, variables: Sequence[int]) -> Cells:
-        rowids = self.rowids
-        if len(keys) == len(rowids):
-            return {j: self._column(j) for j in variables}
-        places = np.searchsorted(rowids, keys)
-        if len(keys) and (places[-1] == len(rowids) or (rowids[places] != keys).any()):
+    def _places(self, keys: Ints) -> Ints:
+        places = np.searchsorted(self.rowids, keys)
+        if len(keys) and (places[-1] == len(self.rowids) or (self.rowids[places] != keys).any()):
             raise Error(f"Table {self.alias!r} changed while this query ran. Run it again.")
+        return places
+
+    def cells(self, keys: Ints, variables: Sequence[int]) -> Cells:
+        places = slice(None) if len(keys) == len(self.rowids) else self._places(keys)
         return {j: self._column(j)[places] for j in variables}
 
     def keys(self, where: Items, limit: int | None) -> Ints:
-        return self._fetch_keys(self._whole, where, limit) if where else self.rowids[:limit]
+        return self._fetch_keys(self.whole(), where, limit) if where else self.rowids[:limit]
 
-    def relation(self, keys: Ints, answers: Answers) -> Items:
-        answered = Data(pa.table({ROWID: keys, **answers}))
-        return ["(SELECT * FROM", *self._whole, "JOIN", answered, f"USING ({ROWID}) ORDER BY {ROWID})"]
+    def relation(self, keys: Ints, answers: Answers, readers: Items) -> Items:
+        if _reads(readers, [*self._names, self.alias.lower()]):
+            return self._spelt(*self._with_cells(keys, answers))
+        return self._spelt(Data(pa.table({ROWID: keys, **answers})))
+
+    def _with_cells(self, keys: Ints, answers: Answers) -> Items:
+        stored, answered = self.subject.workspace.tables.stored(self.subject.population.table), {ROWID: keys, **answers}
+        return [f"(SELECT * FROM {stored} JOIN", Data(pa.table(answered)), f"USING ({ROWID}) ORDER BY {ROWID})"]
 
     def whole(self) -> Items:
-        return self._whole
+        return self._spelt(self.subject.workspace.tables.stored(self.subject.population.table))
 
 
 class OtherRows(Rows):
     """Rows that the models have never seen. A variable that they lack is blank in all of them."""
 
-    is_own = False
-
     def __init__(self, subject: Subject, alias: str, table: pa.Table, rowids: Ints | None = None) -> None:
         Source.__init__(self, subject)
-        self._rowids = np.arange(1, len(table) + 1) if rowids is None else rowids
-        self._names = {name.lower(): name for name in table.column_names}
-        self._encoded: dict[int, Floats] = {}
-        lacking, self._table = [], table
-        for variable in subject.variables:
-            name = self._names.get(variable.name.lower(), variable.name)
-            if name not in self._table.column_names or self._table[name].null_count == len(table):
-                # Nothing tells what type a column of blanks was meant to have.
-                blanks = pa.nulls(len(table), as_arrow(variable.decode(np.empty(0))).type)
-                if name in self._table.column_names:
-                    table = table.set_column(table.column_names.index(name), name, blanks)
-                else:
-                    table = table.append_column(name, blanks)
-                    lacking.append(name)
-        if len(lacking) == len(subject.variables):
+        self.alias, self._rowids = alias, np.arange(1, len(table) + 1) if rowids is None else rowids
+        columns = dict(zip(table.column_names, table.columns, strict=True))
+        present = {name.lower(): name for name in columns}
+        self._lacking = [variable.name for variable in subject.variables if variable.name.lower() not in present]
+        if len(self._lacking) == len(subject.variables):
             raise Error(f"None of these columns is a variable of {subject.population.name!r}.")
-        self._set_up(alias, [Data(table.append_column(ROWID, pa.array(self._rowids)))], table.column_names)
-        self.hidden = [*self.hidden, *lacking]
+        for variable in subject.variables:
+            name = present.get(variable.name.lower(), variable.name)
+            if name not in columns or columns[name].null_count == len(table):
+                # A column of blanks has no type of its own worth keeping.
+                columns[name] = pa.nulls(len(table), as_arrow(variable.decode(np.empty(0))).type)
+        self._table, self._encoded = pa.table({**columns, ROWID: self._rowids}), dict[int, Floats]()
+        self._name_columns(list(columns))
+        self.hidden = [*self.hidden, *self._lacking]
 
     @property
     def rowids(self) -> Ints:
@@ -211,11 +209,16 @@ class OtherRows(Rows):
     def _column(self, variable: int) -> Floats:
         if variable not in self._encoded:
             described = self.subject.variables[variable]
-            if (name := self._names.get(described.name.lower())) is None:
-                self._encoded[variable] = np.full(len(self._rowids), np.nan)
-            else:
-                self._encoded[variable] = encode(described, as_series(self._table[name]))
+            if described.name in self._lacking:
+                return np.full(len(self._rowids), np.nan)
+            self._encoded[variable] = encode(described, as_series(self._table[self._names[described.name.lower()]]))
         return self._encoded[variable]
+
+    def _with_cells(self, keys: Ints, answers: Answers) -> Items:
+        return [Data(_beside(self._table, self._places(keys), answers))]
+
+    def whole(self) -> Items:
+        return self._spelt(Data(self._table))
 
 
 class RowPairs(Source):
@@ -225,9 +228,9 @@ class RowPairs(Source):
     leading = ("rowid0", "rowid1")
     columns = (*leading, "r0", "r1")
 
-    def __init__(self, subject: Subject, reads_cells: bool) -> None:
+    def __init__(self, subject: Subject) -> None:
         super().__init__(subject)
-        self.alias, self._reads_cells = subject.population.name, reads_cells
+        self.alias = subject.population.name
         self._rowids = subject.dataset.rowids
 
     def _side(self, side: int) -> list[Item]:
@@ -266,9 +269,9 @@ class RowPairs(Source):
             )
         require_memory(n_pairs * _BYTES_A_PAIR, f"A result of {n_pairs:,} pairs", advice, self.subject.offset)
 
-    def relation(self, keys: Ints, answers: Answers) -> Items:
+    def relation(self, keys: Ints, answers: Answers, readers: Items) -> Items:
         pairs = Data(pa.table({"rowid0": keys[:, 0], "rowid1": keys[:, 1], **answers}))
-        if not self._reads_cells:
+        if names_in(readers).isdisjoint(("r0", "r1")):
             return [pairs]
         sides = [
             item
@@ -283,9 +286,21 @@ class RowPairs(Source):
         return ["(SELECT * FROM", pairs, *sides, "ORDER BY rowid0, rowid1)"]
 
 
+def _reads(readers: Items, names: Collection[str]) -> bool:
+    """Whether SQL may read any of some columns, by name or through a star."""
+    words = spellings(tokens_of(readers))
+    is_starred = any(word == "*" and words[place - 2 : place] != ["COUNT", "("] for place, word in enumerate(words))
+    return is_starred or "COLUMNS" in words or not names_in(readers).isdisjoint(names)
+
+
+def _beside(table: pa.Table, places: Ints, answers: Answers) -> pa.Table:
+    chosen = table if len(places) == len(table) else table.take(places)
+    return pa.table([*chosen.columns, *answers.values()], [*chosen.column_names, *answers])
+
+
 def as_arrow(values: "Floats | pd.Series[Any]") -> Any:
     """NaN becomes NULL."""
-    if isinstance(values, np.ndarray):
-        return pa.array(values, from_pandas=True)
-    array = to_arrow(pd.DataFrame({"value": values.array})).table[0]
-    return array.cast(array.type.value_type) if pa.types.is_dictionary(array.type) else array
+    array = pa.array(values, from_pandas=True)
+    if pa.types.is_dictionary(array.type):
+        return array.cast(array.type.value_type)
+    return array.cast(pa.string()) if pa.types.is_null(array.type) else array

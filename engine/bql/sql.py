@@ -29,9 +29,8 @@ from bayesloom.engine.bql.syntax import (
     tokens_of,
 )
 from bayesloom.engine.bql.tokens import unquote
-from bayesloom.engine.errors import Error
+from bayesloom.engine.errors import Error, located
 from bayesloom.engine.store.database import quote
-from bayesloom.engine.store.tables import ROWID
 
 if TYPE_CHECKING:
     from bayesloom.engine.bql.statement import Statement
@@ -243,10 +242,14 @@ class Compiler:
                 return typed
             relation = rowids.with_rowids([tables.stored(table)], names)
         elif (frame := self.frame_named(name)) is not None:
-            relation = [Data(frame)]
-            if names := [spelt for spelt in rowids.free_spellings(map(str, frame.columns)) if spelt in wanted]:
-                numbered: Items = [f"(SELECT *, row_number() OVER () AS {ROWID} FROM", *relation, ")"]
-                relation = rowids.with_rowids(numbered, names)
+            with located(name.start_pos):
+                cells, _, sql_types, *_ = self.statement.read_frame(frame)
+            names = [spelt for spelt in rowids.free_spellings(cells.column_names) if spelt in wanted]
+            casts = ", ".join(
+                f"{quote(column)}::{sql_type} AS {quote(column)}" for column, sql_type in sql_types.items()
+            )
+            numbers = "".join(f", row_number() OVER () AS {spelt}" for spelt in names)
+            relation = [f"(SELECT * {casts and f'REPLACE ({casts})'}{numbers} FROM", Data(cells), ")"]
         else:
             return typed
         if names:

@@ -4,7 +4,7 @@ import bisect
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
 import duckdb
@@ -14,15 +14,16 @@ from lark import Token, Tree
 from bayesloom.engine.bql.dots import DOT_COMMANDS, DotCall
 from bayesloom.engine.bql.parameters import Parameters, bind
 from bayesloom.engine.bql.parser import Node, is_command, parse
+from bayesloom.engine.bql.reader import opening
 from bayesloom.engine.bql.rendering import Sql, render
 from bayesloom.engine.bql.rowids import respell_rowids
 from bayesloom.engine.bql.script import Step, split_script
 from bayesloom.engine.bql.sql import QUERY_WORDS, Compiler
-from bayesloom.engine.bql.syntax import Data, Items, leaves, nest, offset_of, spellings, tokens_of
+from bayesloom.engine.bql.syntax import Cursor, Data, Function, Items, leaves, nest, offset_of, spellings, tokens_of
 from bayesloom.engine.bql.tokens import unquote
 from bayesloom.engine.errors import Error
 from bayesloom.engine.limits import MAX_STATEMENT_LENGTH, require_at_most
-from bayesloom.engine.store.frames import to_arrow
+from bayesloom.engine.store.frames import Imported, to_arrow
 from bayesloom.engine.workspace import Workspace
 
 # SQL of our own, a node of a command's tree, or some of the user's tokens.
@@ -31,6 +32,7 @@ Piece = str | Node | Sequence[Token]
 _RETURN_TABLES = {*QUERY_WORDS, "(", "CALL", "EXECUTE", "EXPLAIN", "PRAGMA"}
 # Straight after the brackets that end a WITH clause.
 _EDITS = re.compile(r"\( (INSERT (INTO|OR)|DELETE FROM|MERGE INTO|UPDATE .*\bSET) ")
+_ON_ARROW: dict[str, Any] = {"type": "arrow", "null_handling": "special"}
 
 
 class Statement:
@@ -47,6 +49,7 @@ class Statement:
         self.draws = draws
         # The tables that the running query reads, whose DataFrames' dtypes its result should have.
         self.tables_read: list[str] = []
+        self._frames_read: list[Imported] = []
         require_at_most(len(source), MAX_STATEMENT_LENGTH, "The text has {} characters", "Pass data as a DataFrame.")
         self.steps = split_script(source)
         self._tokens = [token for step in self.steps for token in step.tokens]
@@ -77,15 +80,26 @@ class Statement:
     def run_query(self, *pieces: Piece) -> pd.DataFrame | None:
         """Run a query, or any statement of DuckDB's own."""
         self.tables_read.clear()
-        items, database, tables = self._compile(pieces), self.workspace.database, self.workspace.tables
+        self._frames_read.clear()
+        items, database = self._compile(pieces), self.workspace.database
         match list(leaves(items)):
             case ["FROM", Data(table=pd.DataFrame() as frame)]:
-                return tables.restore(frame, self.tables_read)
+                return self._restored(frame)
         with self.prepared(items) as sql:
             if sql.text.split(None, 1)[0].upper() in _RETURN_TABLES:
-                return tables.restore(database.sql.execute(sql.text, sql.parameters).df(), self.tables_read)
+                return self._restored(database.sql.execute(sql.text, sql.parameters).df())
             database.write(sql.text, sql.parameters, frames=sql.tables)
         return None
+
+    def read_frame(self, frame: pd.DataFrame) -> Imported:
+        """A DataFrame as DuckDB can read it. The query's result will have its dtypes, labels and index."""
+        self._frames_read.append(to_arrow(frame))
+        return self._frames_read[-1]
+
+    def _restored(self, result: pd.DataFrame) -> pd.DataFrame:
+        for imported in self._frames_read:
+            result = imported.origin.restore(result, imported.table.column_names)
+        return self.workspace.tables.restore(result, list(dict.fromkeys(self.tables_read)))
 
     @contextmanager
     def compiled(self, *pieces: Piece, rowid_of: str | None = None) -> Iterator[Sql]:
@@ -102,7 +116,7 @@ class Statement:
         if rowid_of is not None:
             items = respell_rowids(items, rowid_of, self.workspace.tables.columns(rowid_of))
         compiled = Compiler(self).query(items)
-        if spellings(items[:1]) == ["CREATE"] and any(isinstance(leaf, Data) for leaf in leaves(compiled)):
+        if spellings(items[:1]) == ["CREATE"] and any(isinstance(leaf, Data | Function) for leaf in leaves(compiled)):
             raise Error(
                 "A view or macro cannot hold BQL or a DataFrame. Keep the result with CREATE TABLE ... AS.",
                 offset_of(*items),
@@ -117,21 +131,42 @@ class Statement:
             name: to_arrow(table).table if isinstance(table, pd.DataFrame) else table
             for name, table in sql.tables.items()
         }
+        database = self.workspace.database
         try:
-            with self.workspace.database.registered(**sql.tables):
+            with database.registered(**sql.tables), ExitStack() as cleanup:
+                for name, function in sql.functions.items():
+                    database.sql.create_function(name, function.call, None, "DOUBLE", **_ON_ARROW)
+                    cleanup.callback(self._remove_function, name)
                 yield sql
         except duckdb.Error as error:
-            raise sql.explain(error) from error
+            tables = self.workspace.tables
+            explained = sql.explain(error, (name for table in self.tables_read for name in tables.columns(table)))
+            if isinstance(error, duckdb.ParserException) and isinstance(explained, Error):
+                explained = self._misplaced_expression(explained.offset) or explained
+            raise explained from error
+
+    def _misplaced_expression(self, offset: int | None) -> Error | None:
+        """DuckDB stumbles on a model expression within a few words of its start."""
+        stumble = self._place(offset or 0)
+        for start in range(max(stumble - 3, 0), stumble):
+            phrase = opening(cursor := Cursor(self._tokens[start : start + 4]))
+            if phrase and start + len(phrase.split()) >= stumble:
+                return Error(f"{phrase} is a model expression: use ESTIMATE or INFER, not SELECT.", cursor.offset)
+        return None
+
+    def _place(self, offset: int) -> int:
+        return bisect.bisect_left(self._tokens, offset, key=lambda token: token.start_pos or 0)
+
+    def _remove_function(self, name: str) -> None:
+        # In a transaction that an error has ended, the rollback takes it away.
+        with suppress(duckdb.Error):
+            self.workspace.database.sql.remove_function(name)
 
     def tokens(self, node: Node | Sequence[Token]) -> Sequence[Token]:
         """All that a node spans; its tree leaves out keywords and brackets."""
         if not isinstance(node, Tree):
             return node
-        first, last = (
-            bisect.bisect_left(self._tokens, offset, key=lambda token: token.start_pos or 0)
-            for offset in (node.meta.start_pos, node.meta.end_pos)
-        )
-        return self._tokens[first:last]
+        return self._tokens[self._place(node.meta.start_pos) : self._place(node.meta.end_pos)]
 
     def text(self, items: Items) -> str:
         """As it was typed, on one line."""

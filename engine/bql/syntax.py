@@ -6,7 +6,7 @@ cannot express, so queries are read by descent.
 """
 
 import itertools
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeGuard
 
@@ -59,6 +59,22 @@ class Data:
     table: Any
 
 
+@dataclass(eq=False)
+class Function:
+    """Python that maps Arrow arrays to an array of floats, standing where a function's name can."""
+
+    compute: Callable[..., Any]
+    # DuckDB passes on only the text of an exception, so the exception itself is kept here.
+    error: Exception | None = None
+
+    def call(self, *arrays: Any) -> Any:
+        try:
+            return self.compute(*arrays)
+        except Exception as error:
+            self.error = error
+            raise
+
+
 @dataclass(frozen=True, eq=False)
 class Compiled:
     """Items that are plain SQL already, and are not to be looked into again."""
@@ -67,7 +83,8 @@ class Compiled:
 
 
 # A `str` that is no `Token` is SQL of our own.
-Item = Token | Group | Data | Compiled | str
+Leaf = Token | Data | Function | str
+Item = Leaf | Group | Compiled
 Items = Sequence[Item]
 
 
@@ -92,7 +109,7 @@ def nest(tokens: Iterable[Token | str]) -> list[Item]:
     return levels[0]
 
 
-def leaves(items: Items) -> Iterator[Token | Data | str]:
+def leaves(items: Items) -> Iterator[Leaf]:
     for item in items:
         if isinstance(item, Group):
             yield item.open

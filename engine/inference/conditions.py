@@ -11,7 +11,7 @@ from pandas.api import types
 from bayesloom.engine.arrays import Floats
 from bayesloom.engine.errors import Error, suggest
 from bayesloom.engine.protocol import Event
-from bayesloom.engine.variables.values import as_numbers, is_datetime, is_duration
+from bayesloom.engine.variables.values import as_numbers, holds_times, is_datetime, is_duration
 from bayesloom.engine.variables.variable import BLANK, Variable
 
 # Encoded values by variable: one for each row, or one for all rows.
@@ -60,27 +60,28 @@ def encode_given(variable: Variable, values: "pd.Series[Any]", must_be_known: bo
 
 
 def _numbers(variable: Variable, values: "pd.Series[Any]") -> Floats:
+    is_time = variable.stattype == "datetime" or is_datetime(variable.dtype)
+    kind = "a date or time" if is_time else "a duration" if is_duration(variable.dtype) else "a number"
     if types.is_object_dtype(values.dtype):
         values = values.infer_objects()
-    if not len(present := values.dropna()):
-        return np.full(len(values), np.nan)
-    if values.dtype == variable.dtype and (is_datetime(values.dtype) or is_duration(values.dtype)):
-        return as_numbers(values, variable.name)
-    kind = "a date or time" if variable.stattype == "datetime" or is_datetime(variable.dtype) else "a number"
-    kind = "a duration" if is_duration(variable.dtype) else kind
     try:
-        if kind == "a number" and values.dtype.kind not in "mMc":
+        if values.dtype == variable.dtype != np.dtype(object) or (kind == "a number" and values.dtype.kind not in "mM"):
             return as_numbers(values, variable.name)
         if kind == "a duration" and not types.is_numeric_dtype(values.dtype):
             return as_numbers(pd.to_timedelta(values), variable.name)
-        if kind == "a date or time" and not types.is_numeric_dtype(values.dtype):
-            moments = pd.to_datetime(values)
-            if moments.dt.tz is None:
-                moments = moments.dt.tz_localize(getattr(variable.dtype, "tz", None))
-            return as_numbers(moments, variable.name)
+        if is_time and not types.is_numeric_dtype(values.dtype):
+            moments = values if holds_times(values) else pd.to_datetime(values, format="ISO8601")
+            zone = getattr(getattr(variable.dtype, "pyarrow_dtype", variable.dtype), "tz", None)
+            # A time that names no zone is in the column's.
+            return as_numbers(
+                moments.dt.tz_localize(zone) if zone and types.is_datetime64_dtype(moments) else moments, variable.name
+            )
     except (Error, TypeError, ValueError, OverflowError):
-        present = pd.concat([present[pd.to_numeric(present.astype(str), errors="coerce").isna()], present])
-    raise Error(f"{variable.name!r} is {kind}, and {present.tolist()[0]!r} is not.")
+        pass
+    if not len(present := values.dropna()):
+        return np.full(len(values), np.nan)
+    suspects = present[pd.to_numeric(present.astype(str), errors="coerce").isna()] if kind == "a number" else present
+    raise Error(f"{variable.name!r} is {kind}, and {[*suspects[:1], *present[:1]][0]!r} is not.")
 
 
 def region(variable: Variable, relation: str, values: Sequence[Any], must_be_known: bool = True) -> Floats | None:

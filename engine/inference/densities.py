@@ -49,6 +49,23 @@ def log_density(density: Density, n_variables: int, targets: Cells, given: Cells
     return joint - _log_evidence(density, n_variables, given, event)
 
 
+def surprisals(density: Density, n_variables: int, cells: Cells, targets: Sequence[int]) -> Floats:
+    """-log p(cell | the rest of its row) for each target, shaped (n_rows, n_targets); NaN for a blank."""
+    n_rows, joint = count_rows(cells), _log_joint(density, n_variables, cells, {})
+    result = np.empty((len(targets), n_rows))
+    # A call costs much for each variable however few the rows are, so several targets share one.
+    for part in slices(len(targets), max(rows_at_once(n_variables) // max(n_rows, 1), 1)) if result.size else ():
+        copies = {j: np.tile(values, (len(targets[part]), 1)) for j, values in cells.items()}
+        for copy, target in enumerate(targets[part]):
+            copies[target][copy] = np.nan
+        rest = _log_joint(density, n_variables, {j: values.ravel() for j, values in copies.items()}, {})
+        with np.errstate(invalid="ignore"):
+            result[part] = np.where(
+                [np.isnan(cells[j]) for j in targets[part]], np.nan, rest.reshape(-1, n_rows) - joint
+            )
+    return result.T
+
+
 def event_probability(
     density: Density, variables: Sequence[Variable], wanted: SignedEvents, given: Cells, event: Event
 ) -> Floats:

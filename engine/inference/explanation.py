@@ -12,6 +12,7 @@ from bayesloom.engine.inference.prediction import predict
 from bayesloom.engine.protocol import Ensemble
 from bayesloom.engine.variables.variable import Variable
 
+_DRAWS = 300
 _LEVELS = np.linspace(0.025, 0.975, 20)
 
 
@@ -35,12 +36,12 @@ def explain(
     surprise = log_densities[1:] - log_densities[0] if not np.isnan(row[target]) else np.nan
     information = np.full(len(others), np.nan)
     if is_blank.any():
-        measure = Information(ensemble, variables, rng, given={j: row[[j]] for j in others[~is_blank].tolist()})
+        measure = Information(ensemble, variables, rng, _DRAWS, given={j: row[[j]] for j in others[~is_blank].tolist()})
         information[is_blank] = np.maximum(measure.pairwise(others[is_blank], np.array([target])), 0)
     predictions = variables[target].decode(predict(ensemble, variants[1:], target, variables[target]).values)
     table = pd.DataFrame(
         {
-            "name": [variables[j].name for j in others.tolist()],
+            "name": pd.Series([variables[j].name for j in others.tolist()], dtype=object),
             "value": pd.Series([variables[j].decode(row[[j]]).iloc[0] for j in others.tolist()], dtype=object),
             "prediction_without": predictions.mask(is_blank),
             "influence": np.where(is_blank, np.nan, _distances(ensemble, variants, target, variables[target])),

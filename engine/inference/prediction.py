@@ -11,8 +11,8 @@ from bayesloom.engine.errors import Error
 from bayesloom.engine.inference.conditions import Cells, as_rows, count_rows, select
 from bayesloom.engine.inference.densities import rows_at_once
 from bayesloom.engine.inference.progress import slices
-from bayesloom.engine.protocol import Dataset, Density
-from bayesloom.engine.variables.variable import BLANK, Variable
+from bayesloom.engine.protocol import Dataset, Density, Marginals
+from bayesloom.engine.variables.variable import BLANK, Support, Variable
 
 _CHUNK = 2048
 
@@ -86,7 +86,7 @@ def _predict(
         else:
             confidence[:] = 1.0
         if interval is not None:
-            low[:], high[:] = marginals.quantile(0.5 - interval / 2), marginals.quantile(0.5 + interval / 2)
+            low[:], high[:] = _interval(marginals, (1 - interval) / 2, values, variable.support)
     elif len(variable.labels):
         probabilities = density.predict_labels(rows, target)
         values[:], confidence[:] = probabilities.argmax(1), probabilities.max(1)
@@ -97,3 +97,14 @@ def _predict(
         result[:, blank > 0.5] = np.nan
         confidence[blank > 0.5] = blank[blank > 0.5]
     return result
+
+
+def _interval(marginals: Marginals, tail: float, median: Floats, support: Support | None) -> tuple[Floats, Floats]:
+    """On a grid, the quantiles hold too much, since both are included. Each end steps in where that errs less."""
+    low, high = marginals.quantile(tail), marginals.quantile(1 - tail)
+    if support is None or not support.step or support.wraps:
+        return low, high
+    below, above = support.snap(low + support.step), support.snap(high - support.step)
+    raises = (low < median) & (marginals.cdf(low) + marginals.cdf(low - support.step) < 2 * tail)
+    lowers = (high > median) & (2 - marginals.cdf(high) - marginals.cdf(above) < 2 * tail)
+    return np.where(raises, below, low), np.where(lowers, above, high)

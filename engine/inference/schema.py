@@ -1,7 +1,7 @@
 """A DataFrame's columns as variables, whatever their labels and dtypes, and the way back."""
 
 from collections import Counter
-from collections.abc import Collection, Hashable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -13,8 +13,7 @@ from bayesloom.engine.arrays import Floats, Ints
 from bayesloom.engine.errors import Error, unknown
 from bayesloom.engine.inference.conditions import Cells, both, encode, encode_given, region
 from bayesloom.engine.protocol import Dataset, Event
-from bayesloom.engine.variables.guess import IGNORE, guess_stattype, plainest_stattype
-from bayesloom.engine.variables.stattypes import describe
+from bayesloom.engine.variables.schema import describe_columns
 from bayesloom.engine.variables.variable import Variable
 
 
@@ -29,28 +28,18 @@ class Schema:
             if (label, 0) not in identities:
                 raise unknown("column", label, frame.columns)
         columns = [_finite(column) for _, column in frame.items()]
-        chosen, reasons = {}, {}
-        for key, label in enumerate(frame.columns):
-            guess = (
-                (stattypes[label], "it was asked for")
-                if label in stattypes
-                else guess_stattype(str(label), columns[key])
-            )
-            chosen[key], reasons[key] = guess
-        if all(str(stattype).lower() == IGNORE for stattype in chosen.values()):
-            # In a row or two every column looks constant, or like a key.
-            guessed = [key for key, label in enumerate(frame.columns) if label not in stattypes]
-            chosen |= {key: plainest_stattype(columns[key]) for key in guessed if columns[key].notna().any()}
-        keys = [key for key, stattype in chosen.items() if str(stattype).lower() != IGNORE]
-        if not keys:
-            raise Error("Every column is empty or ignored, so there is nothing to model.")
-
+        names = [str(label) + " " * repeats for label, repeats in _numbered(map(str, frame.columns))]
+        by_name, labels = dict(zip(names, columns, strict=True)), dict(zip(names, frame.columns, strict=True))
+        self.variables, set_aside = describe_columns(
+            names,
+            by_name.__getitem__,
+            {name: str(stattypes[label]) for name, label in labels.items() if label in stattypes},
+            [name for name, label in labels.items() if label in informative_blanks],
+        )
+        keys = [variable.key for variable in self.variables]
         self.labels = frame.columns[keys]
-        self.variables = [
-            describe(str(label), chosen[key], columns[key], key, label in informative_blanks)
-            for key, label in zip(keys, self.labels, strict=True)
-        ]
-        self.ignored = {frame.columns[key]: reasons[key] for key in chosen if key not in keys}
+        reasons = (set_aside.get(name, "it was set to be ignored") for name in names)
+        self.ignored = {frame.columns[key]: reason for key, reason in enumerate(reasons) if key not in keys}
         self.index = frame.index
         self._positions = {identities[key]: position for position, key in enumerate(keys)}
         self._columns = [columns[key].copy() for key in keys]
@@ -125,13 +114,18 @@ class Schema:
 def _identities(frame: pd.DataFrame) -> list[tuple[Hashable, int]]:
     if not isinstance(frame, pd.DataFrame):
         raise Error(f"Expected a pandas DataFrame, but got a {type(frame).__name__}.")
-    seen: Counter[Hashable] = Counter()
-    identities: list[tuple[Hashable, int]] = []
     # NaN is not equal to itself, and so cannot be looked up.
-    for label in (label if label == label else None for label in frame.columns):
-        identities.append((label, seen[label]))
+    return _numbered(None if pd.isna(label) is True else label for label in frame.columns)
+
+
+def _numbered(labels: Iterable[Hashable]) -> list[tuple[Hashable, int]]:
+    """Each label, with how often it has come before."""
+    seen: Counter[Hashable] = Counter()
+    numbered = []
+    for label in labels:
+        numbered.append((label, seen[label]))
         seen[label] += 1
-    return identities
+    return numbered
 
 
 def _finite(column: "pd.Series[Any]") -> "pd.Series[Any]":

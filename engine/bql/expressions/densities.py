@@ -159,25 +159,27 @@ def _share_of_models(reader: Reader, inner: Scope, claim: Argument) -> Evaluate:
     return evaluate
 
 
-def predicted(batch: Batch, target: int, interval: float | None = None, only_blanks: bool = False) -> Prediction:
-    """NaN where `only_blanks` leaves a row out."""
+def predicted(
+    batch: Batch, target: int, interval: float | None = None, only_blanks: bool = False, is_rated: bool = True
+) -> Prediction:
+    """NaN where `only_blanks` leaves a row out. A number's confidence is worked out only if it `is_rated`."""
     subject = batch.source.subject
 
     def predict() -> Prediction:
         cells = batch.cells(range(len(subject.variables)))
         places = np.flatnonzero(~np.isfinite(cells[target])) if only_blanks else np.arange(len(batch.keys))
-        tolerance = tolerance_of(subject.dataset, target)
+        tolerance = tolerance_of(subject.dataset, target) if is_rated else 0.0
         result = np.full((len(Prediction._fields), len(batch.keys)), np.nan)
         chosen = select(cells, places) if only_blanks else cells
         if len(places):
             result[:, places] = predict_cells(batch.ensemble, subject.variables, chosen, target, tolerance, interval)
         return Prediction(*result)
 
-    return batch.shared(("prediction", target, interval, only_blanks), predict)
+    return batch.shared(("prediction", target, interval, only_blanks, is_rated), predict)
 
 
 def confident_values(batch: Batch, target: int, least: float, only_blanks: bool = False) -> "pd.Series[Any]":
-    prediction = predicted(batch, target, only_blanks=only_blanks)
+    prediction = predicted(batch, target, only_blanks=only_blanks, is_rated=least > 0)
     return batch.source.subject.variables[target].decode(
         np.where(prediction.confidence >= least, prediction.values, np.nan)
     )

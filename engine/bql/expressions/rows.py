@@ -62,7 +62,7 @@ def predictive_relevance(reader: Reader) -> Evaluate:
     reader.require(Context.CONSTANT, Context.ROW)
     subject, row = reader.subject, _first_row(reader, "OF")
     if (row is None) != (reader.context is Context.ROW):
-        raise reader.misplaced("TO ..." if row is not None else "OF (condition) TO ...")
+        raise reader.misplaced("TO rows" if row is not None else "OF (condition) TO rows")
     if row is None:
         _require_own_rows(reader)
     reader.expect("TO")

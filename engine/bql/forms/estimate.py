@@ -10,10 +10,9 @@ from bayesloom.engine.bql.selection import Selection, named, read_columns
 from bayesloom.engine.bql.sources import Context, Listed, OtherRows, RowPairs, Rows, Source
 from bayesloom.engine.bql.sql import TAIL_WORDS, Compiler, form
 from bayesloom.engine.bql.subject import Subject
-from bayesloom.engine.bql.syntax import Cursor, Group, Items, is_name, names_in, offset_of, spelling, spellings
+from bayesloom.engine.bql.syntax import Cursor, Group, Items, is_name, offset_of, spelling, spellings
 from bayesloom.engine.bql.tokens import unquote
 from bayesloom.engine.errors import located
-from bayesloom.engine.store.frames import to_arrow
 from bayesloom.engine.store.tables import ROWID
 
 _VARIABLES = ("VARIABLES OF", "COLUMNS OF")
@@ -39,8 +38,7 @@ def _read_source(compiler: Compiler, cursor: Cursor) -> Source:
         return read_rows(compiler, cursor)
     cursor.take()
     if not cursor.accept(*_VARIABLES, "VALUES OF"):
-        subject = Subject.read(compiler, cursor).read_models(cursor)
-        return RowPairs(subject, reads_cells=bool({"r0", "r1"} & names_in(cursor.items)))
+        return RowPairs(Subject.read(compiler, cursor).read_models(cursor))
     subject, chosen = Subject.read(compiler, cursor), set[int]()
     while cursor.accept("," if chosen else "FOR"):
         names = compiler.column_names(cursor.group()) if cursor.sees("(") else [cursor.name("a variable")]
@@ -51,23 +49,23 @@ def _read_source(compiler: Compiler, cursor: Cursor) -> Source:
 def read_rows(compiler: Compiler, cursor: Cursor) -> Rows:
     """Read what follows FROM: a population, or other rows and then `BY population`."""
     if not cursor.sees("(") and spelling(cursor.peek(3 if spelling(cursor.peek(1)) == "AS" else 1)) != "BY":
-        rows = Rows(Subject.read(compiler, cursor))
-        rows.alias = unquote(cursor.name()) if cursor.accept("AS") else rows.alias
-        rows.subject.read_models(cursor)
-        return rows
+        subject, alias = Subject.read(compiler, cursor), unquote(cursor.name()) if cursor.accept("AS") else None
+        return Rows(subject.read_models(cursor), alias)
     other = cursor.group() if cursor.sees("(") else cursor.name("a table")
     alias = unquote(cursor.name()) if cursor.accept("AS") else None
     cursor.expect("BY")
     return read_other(Subject.read(compiler, cursor).read_models(cursor), other, alias)
 
 
-def read_other(subject: Subject, other: Group | Token, alias: str | None = None) -> OtherRows:
+def read_other(subject: Subject, other: Group | Token, alias: str | None = None) -> Rows:
     """The rows of a table, a view, a DataFrame or a query."""
     compiler, tables, rowids = replace(subject.compiler, shares_tail=False), subject.workspace.tables, None
     name = "" if isinstance(other, Group) else unquote(other)
     with located(offset_of(other)):
         if not isinstance(other, Group) and (frame := compiler.frame_named(other)) is not None:
-            table = to_arrow(frame).table
+            table = compiler.statement.read_frame(frame).table
+        elif name.lower() not in compiler.defined and tables.find(name) == subject.population.table:
+            return Rows(subject, alias)
         elif name.lower() not in compiler.defined and tables.find(name):
             table = tables.read(name, list(tables.columns(name)))
             table, rowids = table.drop_columns(ROWID), table[ROWID].to_numpy()

@@ -57,7 +57,7 @@ def _fillings(scope: Scope, columns: list[Column], tail: Items, least: float, op
                 opening, partial(confident_values, target=target, least=least, only_blanks=True), f" {name}"
             )
             cast = "" if isinstance(source, OtherRows) else subject.cast(target)
-            fillings[name] = [f"coalesce({quote(name)},", filled, f"{cast})"]
+            fillings[name] = ["coalesce(", Token("QUOTED", quote(name), filled.start_pos), ",", filled, f"{cast})"]
     return fillings
 
 

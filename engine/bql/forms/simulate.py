@@ -8,13 +8,13 @@ import pyarrow as pa
 from lark import Token
 
 from bayesloom.engine.bql.given import Given
-from bayesloom.engine.bql.reader import Reader
+from bayesloom.engine.bql.reader import Reader, opening
 from bayesloom.engine.bql.scope import Batch, Scope
 from bayesloom.engine.bql.selection import Selection, named, read_columns
 from bayesloom.engine.bql.sources import Context, Listed, OtherRows
 from bayesloom.engine.bql.sql import Compiler, form
 from bayesloom.engine.bql.subject import Subject
-from bayesloom.engine.bql.syntax import Column, Cursor, Data, Group, Items, is_name, names_in, offset_of
+from bayesloom.engine.bql.syntax import Column, Cursor, Data, Group, Items, is_name, names_in, offset_of, tokens_of
 from bayesloom.engine.bql.tokens import unquote
 from bayesloom.engine.errors import Error, located
 from bayesloom.engine.inference.densities import simulate as draw
@@ -40,10 +40,14 @@ def simulate(compiler: Compiler, cursor: Cursor) -> Items:
     shown = [Column.read(items) for items in columns]
     plain = [(column, name) for column in shown if column.is_bare and is_name(name := column.items[-1])]
     names = {unquote(column.alias or name): subject.position(name) for column, name in plain}
-    mentioned = names_in([item for column in shown for item in column.items])
+    tokens = tokens_of([item for items in columns for item in items])
+    mentioned = names_in(tokens)
     is_starred = any(column.is_many for column in shown)
-    targets = [j for name, j in subject.positions.items() if is_starred or name in mentioned] or [0]
-    frame = _draw(Reader(constants, cursor.rest(), cursor.offset), targets, subject.fresh_rng(cursor.items))
+    targets = [j for name, j in subject.positions.items() if is_starred or name in mentioned]
+    # A model expression may read any cell of the new rows.
+    is_asking = any(opening(Cursor(tokens[place : place + 4])) for place in range(len(tokens)))
+    drawn = list(range(len(subject.variables))) if is_asking else targets or [0]
+    frame = _draw(Reader(constants, cursor.rest(), cursor.offset), targets, drawn, subject.fresh_rng(cursor.items))
     compiler.statement.tables_read.append(subject.population.table)
 
     if not heading and not compiler.shares_tail and not any(map(subject.cast, targets)):
@@ -64,8 +68,8 @@ def simulate(compiler: Compiler, cursor: Cursor) -> Items:
     ).compile()
 
 
-def _draw(reader: Reader, targets: list[int], rng: np.random.Generator) -> pd.DataFrame:
-    """Read `[GIVEN conditions] LIMIT n [ACCURACY k]`, and draw the rows."""
+def _draw(reader: Reader, targets: list[int], drawn: list[int], rng: np.random.Generator) -> pd.DataFrame:
+    """Read `[GIVEN conditions] LIMIT n [ACCURACY k]`, and draw some variables, among them the targets."""
     subject, given, start = reader.subject, Given(reader.subject), reader.offset
     if reader.accept("GIVEN"):
         conditions = reader.until({"LIMIT"})
@@ -80,14 +84,16 @@ def _draw(reader: Reader, targets: list[int], rng: np.random.Generator) -> pd.Da
         reader.count(reader.term(), "The ACCURACY", 0, 2**62)
     reader.finish()
     what = f"Simulating {n_rows:,} rows"
-    require_memory(n_rows * len(targets) * _BYTES_A_CELL, what, "Lower the LIMIT.", limit.offset)
+    require_memory(n_rows * len(drawn) * _BYTES_A_CELL, what, "Lower the LIMIT.", limit.offset)
 
+    for argument in reader.scope.outer:
+        raise Error("The conditions of a SIMULATE cannot come from an outer query's row.", argument.offset)
     batch = reader.scope.answer(Batch(reader.scope.source, np.zeros(1, np.intp)))
     [(_, cells, event, _)] = given.cases(batch, given.cells(batch, targets))
     with located(start):
-        drawn = draw(subject.ensemble, len(subject.variables), n_rows, targets, cells, event, rng)
-    variables = [subject.variables[j] for j in targets]
-    return pd.DataFrame({v.name: v.decode(values) for v, values in zip(variables, drawn, strict=True)}, copy=False)
+        columns = draw(subject.ensemble, len(subject.variables), n_rows, drawn, cells, event, rng)
+    variables = [subject.variables[j] for j in drawn]
+    return pd.DataFrame({v.name: v.decode(values) for v, values in zip(variables, columns, strict=True)}, copy=False)
 
 
 def _by_model(constants: Scope, heading: Items, listed: list[Items], tail: Items) -> Items:

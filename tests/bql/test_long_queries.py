@@ -1,0 +1,109 @@
+"""The models are asked once, and about no more than is needed. What is long can be stopped; what is huge is refused."""
+
+import threading
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import bayesloom
+from bayesloom.engine.inference import progress
+
+N_ROWS = 200_000
+LONG = "ESTIMATE PROBABILITY OF (hours > hours) FROM p"
+
+
+@pytest.fixture(scope="module")
+def large():
+    with bayesloom.connect() as db:
+        db.import_frame("t", pd.DataFrame(np.random.default_rng(0).normal(size=(N_ROWS, 2)), columns=["x", "y"]))
+        db.execute("""CREATE POPULATION p FOR t (GUESS (*)); CREATE GENERATOR g FOR p (SUBSAMPLE 50);
+            INITIALIZE 1 MODEL FOR g""")
+        yield db
+
+
+@pytest.fixture
+def scored(db, monkeypatch):
+    """How many rows each call for densities was given."""
+    calls, ensemble = [], db.workspace.ensemble(db.workspace.catalog.population("p"), None, None)
+    score = ensemble.log_probability
+    monkeypatch.setattr(
+        ensemble, "log_probability", lambda rows, *event: calls.append(len(rows)) or score(rows, *event)
+    )
+    return calls
+
+
+@pytest.mark.parametrize(
+    ("tail", "n_rows"),
+    [
+        ("ORDER BY predictive probability of PAY", 300),
+        ("WHERE s > 0 AND rowid <= 20 ORDER BY s LIMIT 3", 20),
+        ("WHERE site = 'north' LIMIT 3 OFFSET 1", 4),
+    ],
+)
+def test_an_expression_is_evaluated_once_for_the_rows_that_are_kept(db, scored, tail, n_rows):
+    db.execute(f"ESTIMATE PREDICTIVE PROBABILITY OF pay AS s FROM p {tail}")
+    assert scored == [n_rows]
+
+
+@pytest.mark.parametrize("tail", ["", "ORDER BY value LIMIT 3", "WHERE rowid0 < rowid1"])
+def test_all_pairs_of_a_large_table_are_refused(large, tail):
+    with pytest.raises(bayesloom.Error, match=r"40,000,000,000 pairs.*LIMIT.*WHERE"):
+        large.execute(f"ESTIMATE SIMILARITY FROM PAIRWISE p {tail}")
+
+
+@pytest.mark.parametrize(
+    ("tail", "pairs"),
+    [
+        ("LIMIT 2", [[1, 1], [1, 2]]),
+        ("WHERE rowid0 > rowid1 LIMIT 2", [[2, 1], [3, 1]]),
+        ("WHERE rowid0 > 199999 LIMIT 1", [[N_ROWS, 1]]),
+        ("WHERE rowid0 = 7 AND rowid1 IN (8, 9)", [[7, 8], [7, 9]]),
+        ("WHERE rowid0 = 7 ORDER BY value, rowid1 DESC LIMIT 1", [[7, N_ROWS]]),
+    ],
+)
+def test_narrowed_pairs_of_a_large_table_just_run(large, tail, pairs):
+    result = large.execute(f"ESTIMATE SIMILARITY IS NULL OR true FROM PAIRWISE p {tail}")
+    assert result[["rowid0", "rowid1"]].to_numpy().tolist() == pairs
+
+
+def test_a_simulation_that_cannot_fit_is_refused(db):
+    with pytest.raises(bayesloom.Error, match=r"needs about .* GB.*Lower the LIMIT"):
+        db.execute("SIMULATE * FROM p LIMIT 1000000000000")
+
+
+@pytest.fixture
+def eager(monkeypatch):
+    monkeypatch.setattr(progress, "_QUIET_SECONDS", 0)
+    monkeypatch.setattr(progress, "_SECONDS_BETWEEN_REPORTS", 0)
+
+
+def test_progress_rises_to_one(db, eager, monkeypatch):
+    fractions = []
+    monkeypatch.setattr(db, "on_progress", fractions.append)
+    db.execute(LONG)
+    assert fractions == sorted(fractions)
+    assert len(set(fractions)) > 100
+    assert fractions.index(1.0) == len(fractions) - 1
+
+
+def test_a_query_can_be_stopped_from_another_thread(db, eager, monkeypatch):
+    fractions = []
+
+    def on_progress(fraction):
+        fractions.append(fraction)
+        if 0.2 < fraction < 1:
+            (thread := threading.Thread(target=db.interrupt)).start()
+            thread.join()
+
+    monkeypatch.setattr(db, "on_progress", on_progress)
+    with pytest.raises(bayesloom.Error, match="interrupted"):
+        db.execute(LONG)
+    assert fractions[-2] < 0.3
+    assert db.execute("SELECT 1 AS one").one[0] == 1
+
+
+def test_plain_sql_can_be_stopped_too(blank_db):
+    threading.Timer(0.2, blank_db.interrupt).start()
+    with pytest.raises(bayesloom.Error, match=r"(?i)interrupted"):
+        blank_db.execute("SELECT sum(hash(i)) FROM range(1000000000000) AS r(i)")
