@@ -32,7 +32,7 @@ _OVERHEAD = 500
 
 class Stage(NamedTuple):
     n_rows: int
-    # When there is no time limit: how many sweeps, and how many splits and as many merges of views to try.
+    # When there is no time limit: how many sweeps, and how many turns of splitting views and of merging them.
     sweeps: int
     proposals: int
     moves_columns: bool
@@ -44,22 +44,23 @@ class Stage(NamedTuple):
 
     @property
     def searching(self) -> int:
-        return 3 * self.proposals * (self.n_rows + 4 * _OVERHEAD)
+        return 5 * self.proposals * (self.n_rows + 4 * _OVERHEAD)
 
 
-def schedule(n_rows: int, n_variables: int) -> list[Stage]:
-    first = min(n_rows, _FIRST_ROWS)
-    sizes = np.geomspace(first, n_rows, int(np.log(n_rows / first) / np.log(_GROWTH)) + 2).round().astype(int).tolist()
+def schedule(n_rows: int) -> list[Stage]:
+    sizes = [min(n_rows, _FIRST_ROWS)]
+    while sizes[-1] < n_rows:
+        sizes.append(min(round(sizes[-1] * _GROWTH ** (1 + (sizes[-1] > _MOST_VISITS))), n_rows))
     sizes += [n_rows] * max(_FEWEST_STAGES - len(sizes), _FINAL_STAGES)
     stages, next_search = [], float(_SMALL)
     for to_go, size in enumerate(reversed(sizes)):
         proposals = 0
-        if size <= next_search and to_go >= _FINAL_STAGES + 3 * (size == first):
-            next_search, proposals = size / _SEARCH_GROWTH, 3 + n_variables // 12 + 3000 // max(size, 500)
+        # A table that starts whole is searched half way, when its clusters have had time to form.
+        if size <= next_search and to_go >= _FINAL_STAGES + 3 * (size == sizes[0]):
+            next_search, proposals = size / _SEARCH_GROWTH, 2 + 3000 // max(size, 600)
         moves_columns = size <= _SMALL or (to_go % 4 == 1 and size <= _MOST_VISITS)
-        stages.append(
-            Stage(size, _SWEEPS_WHILE_SMALL if size <= _SMALL else 1 + (size <= _MOST_VISITS), proposals, moves_columns)
-        )
+        sweeps = _SWEEPS_WHILE_SMALL if size <= _SMALL else 2 if n_rows <= _MOST_VISITS and size < n_rows else 1
+        stages.append(Stage(size, sweeps, proposals, moves_columns))
     return stages[::-1]
 
 
@@ -90,11 +91,11 @@ def anneal(state: State, affinity: Affinity, deadline: float, may_stretch: bool)
     `deadline` is on the monotonic clock, or infinite. If it `may_stretch`, the work grows to use the time.
     """
     n_rows = state.chain.cells.n_rows
-    stages = schedule(n_rows, state.chain.cells.n_variables)
+    stages = schedule(n_rows)
     pace = _Pace(total_work := sum(stage.searching + stage.sweeping for stage in stages), deadline, may_stretch)
     state.grow(stages[0].n_rows)
     Search(state, affinity).start()
-    for stage in stages:
+    for to_go, stage in zip(reversed(range(len(stages))), stages, strict=True):
         started, n_new = time.monotonic(), stage.n_rows - state.n_rows
         state.grow(stage.n_rows)
         if n_new >= _OVERHEAD:
@@ -102,10 +103,15 @@ def anneal(state: State, affinity: Affinity, deadline: float, may_stretch: bool)
         if stage.proposals:
             search = Search(state, affinity)
             for proposals in (search.splits(), search.merges()):
-                for _ in zip(pace.turns(stage.proposals, stage.searching // 2), proposals, strict=False):
-                    pass
+                # A turn tries about as many variables as the table has, so the cost is linear in its width.
+                for _ in pace.turns(stage.proposals, stage.searching // 2):
+                    n_tried = itertools.accumulate(proposals)
+                    if not any(total >= 0.7 * state.chain.cells.n_variables for total in n_tried):
+                        break
+        # Weighing every column in every view is quadratic, so with many views it is done less often.
+        moves_columns = stage.moves_columns and to_go % (1 + len(state.views) // 8) == 0
         for turn in pace.turns(stage.sweeps, stage.sweeping):
-            _sweep(state, affinity, moves_columns=stage.moves_columns and turn % _SWEEPS_WHILE_SMALL == 0)
+            _sweep(state, affinity, moves_columns=moves_columns and turn % _SWEEPS_WHILE_SMALL == 0)
         for view in (*state.views, state.alone):
             view.settle(0)
         yield 1 - pace.work_left / total_work

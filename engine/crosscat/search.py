@@ -25,7 +25,7 @@ _ERRORS_OTHERWISE = 3.0
 
 
 class Search:
-    """Proposals at one sample size."""
+    """Proposals at one sample size. Each yields how many variables it involved."""
 
     def __init__(self, state: State, affinity: Affinity) -> None:
         self._state = state
@@ -39,7 +39,7 @@ class Search:
         """Make a view of each group of columns that affinities connect."""
         self._replace([], [self._fit(group) for group in self._connected(np.arange(len(self._affinity.pairs)))])
 
-    def splits(self) -> Iterator[None]:
+    def splits(self) -> Iterator[int]:
         """Try one split for each item taken: the largest view first, and each a few times."""
         queue = [(view, 0) for view in self._state.views if len(view.variables) > 1]
         while queue:
@@ -51,16 +51,16 @@ class Search:
             )
             queue += [(part, 0) for part in parts if len(part.variables) > 1]
             queue += [(view, n_failures + 1)] if not parts and n_failures < min(len(view.variables) // 3, 5) else []
-            yield
+            yield len(view.variables)
 
-    def merges(self) -> Iterator[None]:
+    def merges(self) -> Iterator[int]:
         """Try one merge for each item taken, until a round of them changes nothing."""
         before = None
         while before != self._state.views:
             before = self._state.views
             for variables in self._unions():
                 self._propose([variables])
-                yield
+                yield len(variables)
 
     def _connected(self, variables: Ints) -> list[Ints]:
         n_groups, group_of = connected_components(self._affinity.links[np.ix_(variables, variables)], directed=False)
