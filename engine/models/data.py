@@ -115,6 +115,8 @@ def as_table(X: Any, width: int | None) -> Table:
     if isinstance(X, pd.Series) and not isinstance(X.index, pd.RangeIndex):
         return as_table(X.to_dict(), width)
     if isinstance(X, pd.DataFrame):
+        if X.columns.has_duplicates:
+            raise Error(f"X has two columns named {X.columns[X.columns.duplicated()][0]!r}. Rename one.")
         return X
     array = as_array(X)
     if array.ndim > 2:
@@ -169,8 +171,6 @@ def align(table: Table, names: Sequence[Hashable] | None, width: int, partial: b
     if isinstance(table, pd.DataFrame) and (names is not None or (partial and table.columns.dtype.kind == "i")):
         names = list(range(width) if names is None else names)
         if list(table.columns) != names:
-            if table.columns.has_duplicates:
-                raise Error(f"X has two columns named {table.columns[table.columns.duplicated()][0]!r}.")
             if partial and (extra := [name for name in table.columns if name not in names]):
                 raise unknown("column", extra[0], names)
             if not partial and (absent := [name for name in names if name not in table.columns]):
@@ -244,11 +244,13 @@ def encode(table: Table, labels: Labels, unseen: str) -> Floats:
     columns = np.empty(table.shape[::-1])
     for position, known in enumerate(labels):
         column, name = _column(table, position), table.columns[position] if is_frame else position
-        columns[position] = _numbers(column, name) if known is None else encode_labels(column, known, name, unseen)
+        columns[position] = encode_column(column, known, name, unseen)
     return columns.T
 
 
-def _numbers(column: Any, name: Hashable) -> Floats:
+def encode_column(column: Any, known: list[Any] | None, name: Hashable, unseen: str) -> Floats:
+    if known is not None:
+        return encode_labels(column, known, name, unseen)
     values = pd.Series(column)
     if values.dtype.kind not in "fiub":
         parsed = pd.to_numeric(values.astype(object), errors="coerce")

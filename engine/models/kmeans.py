@@ -56,7 +56,8 @@ class KMeans(Mixture):
 
     @property
     def centres(self) -> Floats:
-        self.require_fitted()
+        if self.weights is None:
+            self.require_fitted()
         return np.array([part.mean for part in self.distributions]).reshape(len(self.names), -1)
 
     cluster_centers_ = centres
@@ -64,11 +65,12 @@ class KMeans(Mixture):
     @property
     def std(self) -> float:
         """The root mean square distance of a cell from its centre."""
-        return float(np.max(self.distributions[0].std))
+        return float(np.ravel(self.distributions[0].std)[0])
 
     def _place(self, centres: Floats, std: float) -> None:
+        stds = np.full(centres.shape[1], std).squeeze()[()]
         for part, centre in zip(self.distributions, centres, strict=True):
-            part.assign(True, mean=part.mean if part.frozen else centre, std=std)
+            part.mean, part.std = part.mean if part.frozen else centre.squeeze()[()], stds
 
     def allocate(self, is_label: Sequence[bool]) -> None:
         super().allocate([False] * len(is_label))
@@ -96,12 +98,13 @@ class KMeans(Mixture):
         self.set_weights("weights", None)
 
     def chunk_size(self, scored: bool) -> int:
-        return 4 * super().chunk_size(scored)
+        return max(8 * super().chunk_size(scored) // max(len(self.names) // 16, 1), 1024)
 
     def tally(self, batch: Batch, scored: bool) -> Tally:
         rows, weights, labels = batch
         centres = self.centres
-        nearest, distances, sums, masses = seeding.assign(rows, weights, centres)
+        nearest, distances, offsets, masses = seeding.assign(rows, weights, centres)
+        sums = offsets + centres * masses
         if labels is not None:
             nearest = np.where(labels < 0, nearest, labels)
             distances = np.nansum((rows - centres[nearest]) ** 2, axis=1)

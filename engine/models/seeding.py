@@ -12,6 +12,7 @@ from bayesloom.engine.models.distributions.independent import IndependentCompone
 from bayesloom.engine.models.distributions.multivariate import MultivariateNormal
 from bayesloom.engine.models.distributions.normal import Normal
 from bayesloom.engine.models.distributions.shapes import KernelDensity, StudentT, Uniform
+from bayesloom.engine.models.kmeans_kernels import PAIR, TILE, Centres, Totals, assign_rows
 from bayesloom.engine.models.stack import labelled_moments, moments
 from bayesloom.engine.models.summaries import ratio
 
@@ -24,24 +25,37 @@ _MOST_INDICATORS = 32
 
 
 class Assignment(NamedTuple):
-    """Each row's nearest centre and squared distance, and each cluster's sums and weights by column."""
+    """Each row's nearest centre and squared distance; each cluster's summed offsets from it, and weight, by column."""
 
     nearest: Ints
     distances: Floats
-    sums: Floats
+    offsets: Floats
     weights: Floats
 
 
+def _prepare(centres: Floats) -> Centres:
+    (count, width), stride = centres.shape, round_up(len(centres), PAIR)
+    by_centre = aligned_zeros((width + 2, stride), np.float64)
+    by_column = aligned_zeros((count + 1, round_up(width, DOUBLES)), np.float64)
+    # Measuring from among the centres keeps the products as precise as the data, however far it lies from zero.
+    origin = centres[np.square(centres - centres.mean(0)).sum(1).argmin()]
+    slopes = centres - origin
+    by_centre[:width, :count], by_centre[-2, :count] = slopes.T, -(slopes * (origin + slopes / 2)).sum(1)
+    by_centre[-2, count:], by_centre[-1] = -np.inf, np.arange(stride, 0, -1)
+    by_column[:-1, :width], by_column[-1, :width] = centres, 1
+    return Centres(by_centre[:width], by_centre[-2], by_centre[-1], by_column[:-1], by_column[-1])
+
+
 def assign(rows: Floats, weights: Floats, centres: Floats) -> Assignment:
-    (count, width), stride = centres.shape, round_up(len(centres), DOUBLES)
-    padded = aligned_zeros((width + 4, stride), np.float64)
-    padded[:width, :count], padded[:width, count:] = centres.T, np.inf
-    sums, blanks = aligned_zeros((2, count, round_up(width, DOUBLES)), np.float64)
-    nearest, distances, masses = np.empty(len(rows), np.intp), np.empty(len(rows)), np.zeros(count)
-    kernels.assign_rows(
-        as_floats(rows), as_floats(weights), padded[:width], padded[width:], nearest, distances, sums, blanks, masses
+    prepared, width = _prepare(centres), centres.shape[1]
+    offsets, blanks = aligned_zeros((2, *prepared.points.shape), np.float64)
+    totals, scores = (
+        Totals(offsets, np.zeros(len(centres)), blanks),
+        aligned_zeros((TILE, len(prepared.ranks)), np.float64),
     )
-    return Assignment(nearest, distances, sums[:, :width], masses[:, None] - blanks[:, :width])
+    nearest, distances = np.empty(len(rows), np.intp), np.empty(len(rows))
+    assign_rows(as_floats(rows), as_floats(weights), prepared, scores, totals, nearest, distances)
+    return Assignment(nearest, distances, offsets[:, :width], totals.masses[:, None] - blanks[:, :width])
 
 
 def squared_distances(rows: Floats, centres: Floats) -> Floats:
@@ -93,7 +107,7 @@ def lloyd(rows: Floats, weights: Floats, centres: Floats) -> tuple[Floats, Ints]
     cost = np.inf
     for _ in range(15):
         step = assign(rows, weights, centres)
-        centres = np.where(step.weights > 1e-12 * weights.mean(), ratio(step.sums, step.weights), centres)
+        centres = centres + ratio(step.offsets, step.weights)
         cost, before = (weights * step.distances).sum(), cost
         if cost >= 0.999 * before:
             break

@@ -40,6 +40,8 @@ class Recipes:
         self._rows, self._codec, self._options, self._seed = rows, codec, options, seed
         self._positions = {variable.key: position for position, variable in enumerate(codec.variables)}
         self._lock, self._size = threading.Lock(), 0
+        # Raises if the analysis has been told to stop.
+        self.check: Callable[[], None] = lambda: None
 
     def _column(self, role: str) -> int | None:
         if (key := self._options.get(role)) is None:
@@ -163,6 +165,7 @@ class Recipes:
             )
             model.allocate([labels is not None for labels in codec.labels])
             model.adopt(codec.labels)
+            model.check = self.check
             model.start_from(InMemory(Batch(self._rows, np.ones(len(self._rows))), options), rng)
             if model.is_exact:
                 break

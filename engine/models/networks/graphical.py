@@ -1,13 +1,15 @@
 """What Bayesian networks and factor graphs share: named variables, and queries about the blanks of each row."""
 
 from collections.abc import Hashable, Mapping, Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from bayesloom.engine.arrays import Floats
-from bayesloom.engine.models.data import Labels, as_floats, label_array, union
+from bayesloom.engine.errors import unknown
+from bayesloom.engine.models.data import Labels, as_floats, encode_column, label_array, union
 from bayesloom.engine.models.distributions.tables import UNSEEN
 from bayesloom.engine.models.model import Model
 
@@ -42,7 +44,18 @@ class Graphical(Model):
             part.adopt([labels[column] for column in columns])
 
     def encode(self, X: Any, unseen: str = "score", partial: bool = False) -> Any:
-        return super().encode(X, unseen, partial or isinstance(X, Mapping) or _lists_mappings(X))
+        if not _is_evidence(X) or unseen == "learn":
+            return super().encode(X, unseen, partial or isinstance(X, Mapping) or _lists_mappings(X))
+        # Building a DataFrame would take far longer than the query.
+        self.require_fitted()
+        row, labels = np.full((1, len(self.names)), np.nan), self.column_labels()
+        self.adopt(labels)
+        for name, value in X.items():
+            if name not in self.names:
+                raise unknown("column", name, self.names)
+            column = self.names.index(name)
+            row[0, column] = encode_column(label_array([value]), labels[column], name, unseen)[0]
+        return row
 
     def chunk_size(self, scored: bool) -> int:
         return 2048 if scored else 16384
@@ -62,18 +75,14 @@ class Graphical(Model):
         For a mapping of evidence, or none, each is a Series.
         """
         X = {} if X is None else X
-        rows = np.full((1, self.width or 0), np.nan) if _is_evidence(X) and not X else None
-        self.require_fitted()
-        self.adopt(labels := self.column_labels())
-        masses = self.evaluate(self.label_marginals, self.encode(X, "error", partial=True) if rows is None else rows)
+        rows, labels, is_lone = self.encode(X, "error", partial=True), self.column_labels(), _is_evidence(X)
+        masses = self.evaluate(self.label_marginals, rows)
         result, start = {}, 0
         index = X.index if isinstance(X, pd.DataFrame) else pd.RangeIndex(len(masses))
         for name, known in zip(self.names, labels, strict=True):
             if known is not None:
-                own, heads = masses[:, start : start + len(known)], pd.Index(label_array(known), tupleize_cols=False)
-                result[name] = (
-                    pd.Series(own[0], heads, name=name) if _is_evidence(X) else pd.DataFrame(own, index, heads)
-                )
+                own, heads = masses[:, start : start + len(known)], _heads(*known).view()
+                result[name] = pd.Series(own[0], heads, name=name) if is_lone else pd.DataFrame(own, index, heads)
                 start += len(known)
         return result
 
@@ -92,8 +101,15 @@ class Graphical(Model):
         return float(values[0]) if _is_evidence(X) else values
 
 
+@lru_cache(maxsize=4096, typed=True)
+def _heads(*labels: Any) -> Any:
+    return pd.Index(label_array(labels), tupleize_cols=False)
+
+
 def _is_evidence(X: Any) -> bool:
-    return isinstance(X, Mapping) and (not X or any(np.ndim(value) == 0 for value in X.values()))
+    return isinstance(X, Mapping) and (
+        not X or not all(isinstance(value, list | np.ndarray | pd.Series) for value in X.values())
+    )
 
 
 def _lists_mappings(X: Any) -> bool:

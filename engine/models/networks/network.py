@@ -1,7 +1,7 @@
 """Bayesian networks over labels and numbers."""
 
 import os
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from itertools import product
 from pathlib import Path
 from typing import Any, Self
@@ -65,6 +65,8 @@ class BayesianNetwork(Graphical):
         self._min_std = checks.positive("min_std", min_std, or_zero=True)
         self._numerical = None if numerical is None else list(numerical)
         self._given_parents = parents
+        # Called often while searching for edges; a background fit raises from it to stop.
+        self.check: Callable[[], None] = _carry_on
         # Each learned edge's mutual information given the child's other parents.
         self.strengths = dict(strengths or {})
         self.distributions: dict[Hashable, Any] = {}
@@ -146,7 +148,7 @@ class BayesianNetwork(Graphical):
         limit = len(sizes) if self._max_parents is None else self._max_parents
         if (required & ~allowed).any() or required.sum(0).max() > limit:
             raise Error("include_edges conflicts with exclude_edges, or with max_parents.")
-        scorer = Scorer(batch.data, batch.weights, sizes, self._penalty)
+        scorer = Scorer(batch.data, batch.weights, sizes, self._penalty, self.check)
         edges = self._search(scorer, structure.Constraints(required, allowed, limit))
         parents = [np.flatnonzero(column).tolist() for column in edges.T]
         self.strengths = {
@@ -290,6 +292,10 @@ class BayesianNetwork(Graphical):
 
     def fill(self, rows: Floats, rng: np.random.Generator) -> Floats:
         return self.joint().fill(rows, rng)
+
+
+def _carry_on() -> None:
+    pass
 
 
 def _as_node(node: Any) -> Model:

@@ -2,7 +2,7 @@
 
 import math
 
-from bayesloom.engine.arrays import Floats, Ints
+from bayesloom.engine.arrays import Bools, Floats, Ints
 from bayesloom.engine.compiled import index, inlined, kernel
 
 
@@ -134,3 +134,27 @@ def number_gains(
             if sizes[candidate]:
                 gain -= _regression_score(products[first + size, : count + 1], ridge)[0]
         gains[candidate], totals[candidate] = gain, weight
+
+
+@kernel
+def descendants(edges: Bools, waiting: Ints, order: Ints, reach: Bools, detours: Bools) -> None:
+    """Mark in zeroed matrices the nodes that each one leads to, and those that it leads to by two edges or more.
+
+    `waiting` counts each node's children, and is used up.
+    """
+    n_ready = 0
+    for node in range(len(edges)):
+        order[n_ready] = node
+        n_ready += waiting[node] == 0
+    for position in range(len(edges)):
+        child = order[position]
+        for parent in range(len(edges)):
+            if edges[parent, child]:
+                for node in range(len(edges)):
+                    detours[parent, node] |= reach[child, node]
+                    reach[parent, node] |= reach[child, node]
+                reach[parent, child] = True
+                waiting[parent] -= 1
+                if waiting[parent] == 0:
+                    order[n_ready] = parent
+                    n_ready += 1

@@ -1,6 +1,7 @@
 """How much each edge would improve a network's BIC."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -13,14 +14,21 @@ from bayesloom.engine.models.stack import moments
 Parents = frozenset[int]
 _MOST_COUNTS = 1 << 24
 # A number has a regression for each combination of its label parents.
-MOST_REGRESSIONS = 64
+_MOST_REGRESSIONS = 64
+_ROWS_PER_PARAMETER = 3
 
 
 class Scorer:
     """Each edge is judged on the rows where the child, its parents and the candidate are all present."""
 
-    def __init__(self, rows: Floats, weights: Floats, sizes: list[int], penalty: float | None) -> None:
-        """`sizes` counts each column's labels, and is 0 for a number. `penalty` is the cost of a parameter."""
+    def __init__(
+        self, rows: Floats, weights: Floats, sizes: list[int], penalty: float | None, check: Callable[[], None]
+    ) -> None:
+        """`sizes` counts each column's labels, and is 0 for a number. `penalty` is the cost of a parameter.
+
+        `check` is called often, and may raise to end a long search.
+        """
+        self._check = check
         self.sizes, self._weights, self._penalty = np.array(sizes), as_floats(weights), penalty
         self._firsts = bounds_of(self.sizes + 1)
         self._codes = np.fmin(rows * (self.sizes > 0), self.sizes).astype(np.uint32, order="C")
@@ -50,19 +58,26 @@ class Scorer:
         else:
             columns = np.array([*sorted(parents.difference(labelled)), child, child])
             n_parameters = n_cells * np.where(sizes == 0, 1.0, (sizes - 1) * len(columns))
-            candidates = np.flatnonzero(n_cells * sizes <= MOST_REGRESSIONS)
+            candidates = np.flatnonzero(n_cells * sizes <= _MOST_REGRESSIONS)
             products = np.empty((n_cells * (max(sizes[candidates].max(), 1) + 1), len(columns) + 1, len(columns) + 1))
             cells = self._cells(labelled)
             score_kernels.number_gains(
                 *(self._values, self._codes, sizes, columns, cells, n_cells, self._weights, candidates),
                 *(np.empty_like(cells), np.empty(len(columns) + 1), products, gains, totals),
             )
-        penalty = np.log(np.maximum(totals, 3)) / 2 if self._penalty is None else self._penalty
+            # A regression with few rows for each coefficient would fit them by chance.
+            gains[totals < _ROWS_PER_PARAMETER * (n_cells * len(columns) + n_parameters)] = -np.inf
         gains[[child, *parents]] = -np.inf
-        return gains - penalty * n_parameters, gains / np.maximum(totals, 1e-300)
+        if self._penalty is None:
+            # Among many columns, the best by chance gains about the log of their number.
+            costs = np.maximum(np.log(np.maximum(totals, 3)) / 2 * n_parameters, np.log(len(sizes)))
+        else:
+            costs = self._penalty * n_parameters
+        return gains - costs, gains / np.maximum(totals, 1e-300)
 
     def _lookup(self, child: int, parents: Parents) -> tuple[Floats, Floats]:
         if (child, parents) not in self._known:
+            self._check()
             self._known[child, parents] = self._measure(child, parents)
         return self._known[child, parents]
 

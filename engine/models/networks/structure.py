@@ -7,6 +7,7 @@ import numpy as np
 
 from bayesloom.engine.arrays import Bools
 from bayesloom.engine.errors import Error
+from bayesloom.engine.models.networks.score_kernels import descendants
 from bayesloom.engine.models.networks.scores import Parents, Scorer
 
 MOST_EXACT = 20
@@ -34,13 +35,6 @@ def topological_order(edges: Bools) -> list[int] | None:
         waiting -= edges[node]
         order += np.flatnonzero(edges[node] & (waiting == 0)).tolist()
     return order if len(order) == len(edges) else None
-
-
-def _descendants(edges: Bools) -> Bools:
-    reach = edges.astype(np.float32)
-    while ((further := np.minimum(reach + reach @ reach, 1)) != reach).any():
-        reach = further
-    return reach > 0
 
 
 def chow_liu(scorer: Scorer, constraints: Constraints) -> Bools:
@@ -86,8 +80,8 @@ def greedy(scorer: Scorer, constraints: Constraints) -> Bools:
     resting_until = np.zeros((count, count), int)
     # With blanks, edges are judged on different rows, and a round of moves can seem to gain; hence the bound.
     for move in range(20 * count + 200):
-        reach = _descendants(edges)
-        has_detour = edges.astype(np.float32) @ reach.astype(np.float32) > 0
+        reach, has_detour = np.zeros((2, count, count), bool)
+        descendants(edges, edges.sum(1), np.empty(count, np.intp), reach, has_detour)
         moves = np.stack(
             [np.where(reach.T, -np.inf, toggles), np.where(edges & ~has_detour, toggles + toggles.T, -np.inf)]
         )
