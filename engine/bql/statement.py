@@ -97,9 +97,7 @@ class Statement:
         return self._frames_read[-1]
 
     def _restored(self, result: pd.DataFrame) -> pd.DataFrame:
-        for imported in self._frames_read:
-            result = imported.origin.restore(result, imported.table.column_names)
-        return self.workspace.tables.restore(result, list(dict.fromkeys(self.tables_read)))
+        return self.workspace.tables.restore(result, self.tables_read, self._frames_read)
 
     @contextmanager
     def compiled(self, *pieces: Piece, rowid_of: str | None = None) -> Iterator[Sql]:

@@ -132,12 +132,14 @@ class Tables:
 
         return self._database.cached(("origin", name.lower()), [TABLES], read)
 
-    def restore(self, result: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:
-        """Give a result's columns the dtypes and labels of the DataFrames that these tables came from."""
-        for name in names:
-            if self.find(name) and (origin := self.origin(name)).columns:
+    def restore(self, result: pd.DataFrame, names: Sequence[str], frames: Sequence[Imported] = ()) -> pd.DataFrame:
+        """Give a result's columns the dtypes and labels of `frames`, and of the DataFrames behind these tables."""
+        origins = [(frame.origin, frame.table.column_names) for frame in frames]
+        origins += [(self.origin(name), list(self.columns(name))) for name in dict.fromkeys(names) if self.find(name)]
+        for origin, columns in origins:
+            if origin.columns:
                 result = origin.restore_values(result)
-                result = result if self._is_flat.get() else origin.restore_axes(result, list(self.columns(name)))
+                result = result if self._is_flat.get() else origin.restore_axes(result, columns)
         return result
 
     @contextmanager
