@@ -47,6 +47,8 @@ class Database:
     """
 
     def __init__(self, path: str | os.PathLike[str] | None) -> None:
+        if not isinstance(path, str | os.PathLike | None):
+            raise Error(f"A database's path must be text; this is a {type(path).__name__}.")
         self.path = None if path in (None, "", ":memory:") else Path(path or "").expanduser().resolve()
         if self.path in _open_files:
             gc.collect()
@@ -198,10 +200,21 @@ class Database:
             pass
         self._roll_back()
         if self._journal is not None:
-            del self._journal[n_changes:]
+            self._replay(self._journal[:n_changes])
+
+    def _replay(self, journal: list[Write]) -> None:
+        """Half a transaction must never be left open, for a COMMIT to save."""
+        self._journal = None
+        try:
             self.sql.begin()
-            for change in self._journal:
+            for change in journal:
                 self._apply(change)
+            self._journal = journal
+        except duckdb.Error as error:
+            raise Error(f"The statement failed, and the whole transaction had to be rolled back: {error}") from None
+        finally:
+            if self._journal is None:
+                self._roll_back()
 
     @property
     def in_transaction(self) -> bool:

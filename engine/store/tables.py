@@ -168,7 +168,7 @@ class Tables:
             self._note(name, self.last_rowid(name), reduce(Origin.without, columns, self.origin(name)))
 
     def require_free(self, name: str, offset: int | None = None) -> None:
-        if not name or "\0" in name:
+        if not isinstance(name, str) or not name or "\0" in name:
             raise Error("A table needs a name.", offset)
         if self.find(name):
             raise name_taken("table", name, offset)

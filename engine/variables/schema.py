@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from pandas.api import types
 
 from bayesloom.engine.errors import Error
-from bayesloom.engine.variables.guess import IGNORE, guess_stattype, plainest_stattype
+from bayesloom.engine.variables.guess import IGNORE, Guess, guess_stattype, plainest_stattype
 from bayesloom.engine.variables.stattypes import Stattype, describe, with_labels_of
 from bayesloom.engine.variables.values import as_numbers
 from bayesloom.engine.variables.variable import Variable
@@ -16,40 +17,37 @@ from bayesloom.engine.variables.variable import Variable
 
 def describe_columns(
     names: Sequence[str],
-    column_of: Callable[[str], "pd.Series[Any]"],
-    declared: Mapping[str, str | Stattype],
-    informative: Collection[str] = (),
-    for_guessing: Callable[[str, "pd.Series[Any]"], "pd.Series[Any]"] = lambda name, column: column,
-) -> tuple[list[Variable], dict[str, str]]:
-    """The variables, keyed by position, and the reason for each column that guessing set aside.
+    column_of: Callable[[int], "pd.Series[Any]"],
+    declared: Mapping[int, str | Stattype],
+    informative: Collection[int] = (),
+    guess: Callable[[str, "pd.Series[Any]"], Guess] = guess_stattype,
+) -> tuple[list[Variable], dict[int, str]]:
+    """The variables, and the reason for each column that guessing set aside. Columns go by position, as do keys.
 
-    Columns that are not `declared` are guessed. In those that are `informative`, being blank is modelled.
+    Those that are not `declared` are guessed. In those that are `informative`, being blank is modelled.
     """
     variables, set_aside = [], {}
+
+    def add(key: int, stattype: str | Stattype, column: "pd.Series[Any]") -> None:
+        variable = describe(names[key], stattype, column, key, key in informative)
+        variables.append(replace(variable, guessed=key not in declared))
+
     for key, name in enumerate(names):
-        stattype = declared.get(name)
-        if stattype is not None and (stattype if isinstance(stattype, str) else stattype.name).lower() == IGNORE:
-            continue
-        column = column_of(name)
-        if stattype is None:
-            stattype, reason = guess_stattype(name, for_guessing(name, column))
-            if stattype == IGNORE and name in informative:
-                stattype = plainest_stattype(column)
-            elif stattype == IGNORE:
-                set_aside[name] = reason
-                continue
-        variables.append(
-            replace(describe(name, stattype, column, key, name in informative), guessed=name not in declared)
-        )
-    if variables:
-        return variables, set_aside
-    # In a table of one row every column is constant, and it is better modelled than refused.
-    for key, name in enumerate(names):
-        if name in set_aside and (column := column_of(name)).notna().any() and "lists" not in set_aside[name]:
-            variables.append(replace(describe(name, plainest_stattype(column), column, key), guessed=True))
-            del set_aside[name]
+        if (stattype := declared.get(key)) is None:
+            stattype, reason = guess(name, column := column_of(key))
+            if stattype == IGNORE and key not in informative:
+                set_aside[key] = reason
+            else:
+                add(key, plainest_stattype(column) if stattype == IGNORE else stattype, column)
+        elif (stattype.name if isinstance(stattype, Stattype) else str(stattype)).lower() != IGNORE:
+            add(key, stattype, column_of(key))
+    # In a row or two every column looks constant or like a key, and the table is better modelled than refused.
+    for key in [] if variables else list(set_aside):
+        if (column := column_of(key)).notna().any() and types.is_hashable(column.dropna().iloc[0]):
+            add(key, plainest_stattype(column), column)
+            del set_aside[key]
     if not variables:
-        raise Error("Every column is ignored or blank, so there is nothing to model.")
+        raise Error("Every column is empty or ignored, so there is nothing to model.")
     return variables, set_aside
 
 

@@ -25,7 +25,8 @@ def test_spellings_of_a_schema(db, schema):
 def test_keywords_as_names(db):
     db('CREATE TABLE schema AS SELECT g AS model, x AS "set", y AS guess, n AS ignore FROM t')
     db(
-        "CREATE POPULATION population FOR schema (model NOMINAL; SET STATTYPES OF set, guess TO NUMERICAL; IGNORE ignore)"
+        "CREATE POPULATION population FOR schema (model NOMINAL; SET STATTYPES OF set, "
+        "guess TO NUMERICAL; IGNORE ignore)"
     )
     assert list(stattypes(db, "population")) == ["model", "set", "guess"]
 
@@ -73,7 +74,8 @@ def test_informative_blanks_stay_blank_where_they_belong(db):
 
 def test_an_added_variable_joins_the_models_without_more_iterations(db):
     db(
-        "CREATE POPULATION p FOR t (IGNORE y; GUESS (*)); CREATE GENERATOR m FOR p; INITIALIZE 2 MODELS FOR m; ANALYZE m"
+        "CREATE POPULATION p FOR t (IGNORE y; GUESS (*)); CREATE GENERATOR m FOR p; "
+        "INITIALIZE 2 MODELS FOR m; ANALYZE m"
     )
     db("ALTER POPULATION p ADD VARIABLE y, DROP VARIABLE spare, RENAME TO q")
     assert list(stattypes(db, "q")) == ["x", "y", "g", "n"]
@@ -83,7 +85,8 @@ def test_an_added_variable_joins_the_models_without_more_iterations(db):
 
 def test_a_new_stattype_is_relearnt(fitted):
     fitted(
-        "ALTER POPULATION p SET STATTYPES OF n TO NOMINAL, SET STATTYPE OF y TO IGNORE, SET STATTYPE OF spare TO numerical"
+        "ALTER POPULATION p SET STATTYPES OF n TO NOMINAL, SET STATTYPE OF y TO IGNORE, "
+        "SET STATTYPE OF spare TO numerical"
     )
     assert stattypes(fitted) == {"x": "numerical", "g": "nominal", "n": "nominal", "spare": "numerical"}
     assert set(fitted.column("SIMULATE n FROM p LIMIT 2000")) <= set(two_groups().n)

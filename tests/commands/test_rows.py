@@ -111,7 +111,8 @@ def test_a_label_in_the_middle_of_an_order_makes_models_relearn_it(db):
 def test_blanks_can_be_filled_from_the_models(fitted):
     fitted("UPDATE t SET g = NULL WHERE rowid <= 4")
     fitted(
-        "UPDATE t SET g = f.g FROM (INFER EXPLICIT rowid AS r, PREDICT g FROM p) AS f WHERE f.r = t.rowid AND t.g IS NULL"
+        "UPDATE t SET g = f.g FROM (INFER EXPLICIT rowid AS r, PREDICT g FROM p) AS f "
+        "WHERE f.r = t.rowid AND t.g IS NULL"
     )
     fitted("INSERT INTO t (x, g) SIMULATE x, g FROM p LIMIT 3")
     assert fitted.column("SELECT g FROM t WHERE rowid <= 4") == ["a", "b", "a", "b"]

@@ -56,7 +56,8 @@ def test_a_temporary_table_is_gone_on_reopening(tmp_path):
 def test_renaming_keeps_the_models(fitted):
     before = fitted.value("ESTIMATE PROBABILITY DENSITY OF x = 8 GIVEN (g = 'b') BY p")
     fitted(
-        'ALTER TABLE t RENAME TO "new t"; ALTER TABLE "new t" RENAME x TO "x 2"; ALTER TABLE "new t" RENAME COLUMN g TO G'
+        'ALTER TABLE t RENAME TO "new t"; ALTER TABLE "new t" RENAME x TO "x 2"; '
+        'ALTER TABLE "new t" RENAME COLUMN g TO G'
     )
     assert fitted.value("""ESTIMATE PROBABILITY DENSITY OF "x 2" = 8 GIVEN (g = 'b') BY p""") == before
     assert list(fitted.variables()) == ["x 2", "y", "G", "n"]
@@ -73,7 +74,8 @@ def test_implicit_objects_follow_their_table(db):
 
 def test_columns_come_and_go_around_variables(db):
     db(
-        "CREATE POPULATION p FOR t (IGNORE x; GUESS (*)); ALTER TABLE t DROP COLUMN x; ALTER TABLE t ADD z INT DEFAULT 1"
+        "CREATE POPULATION p FOR t (IGNORE x; GUESS (*)); ALTER TABLE t DROP COLUMN x; "
+        "ALTER TABLE t ADD z INT DEFAULT 1"
     )
     db("INSERT INTO t VALUES (0.5, 'a', 1, 0.5, 2)")
     assert list(db("SELECT * FROM t")) == ["y", "g", "n", "spare", "z"]

@@ -39,7 +39,6 @@ def python(script, *arguments, **options):
 VICTIMS = """
     import os, random, shutil, signal, sys, time
     import bayesloom
-    from bayesloom.engine.variables.schema import describe_columns
     from store_support import two_groups
     folder, draws = sys.argv[1], random.Random(0)
     bayesloom.CrossCat(n_models=1).fit(two_groups())

@@ -145,17 +145,24 @@ class _Schema:
             )
 
     def describe(self) -> tuple[list[Variable], dict[str, str]]:
-        names, reached = list(self._tables.columns(self._table)), [""]
+        """The variables, and why guessing set other columns aside."""
+        names, origin = list(self._tables.columns(self._table)), self._tables.origin(self._table)
+        declared = {names.index(name): stattype for name, stattype in self._declared.items()}
+        latest = ""
 
-        def column_of(name: str) -> "pd.Series[Any]":
-            reached.append(name)
-            return self._tables.series(self._table, name)
+        def column_of(position: int) -> "pd.Series[Any]":
+            nonlocal latest
+            return self._tables.series(self._table, latest := names[position])
+
+        def guess(name: str, column: "pd.Series[Any]") -> Guess:
+            return guess_stattype(name, origin.restore_column(name, column))
 
         try:
-            restore = self._tables.origin(self._table).restore_column
-            return describe_columns(names, column_of, self._declared, self._informative, restore)
+            informative = list(map(names.index, self._informative))
+            variables, set_aside = describe_columns(names, column_of, declared, informative, guess)
         except Error as error:
-            raise Error(error.message, self._places.get(reached[-1])) from None
+            raise Error(error.message, self._places.get(latest)) from None
+        return variables, {names[position]: reason for position, reason in set_aside.items()}
 
 
 def _read_stattype(statement: Statement, node: Any) -> Stattype:

@@ -64,7 +64,8 @@ def edit_rows(statement: Statement, tokens: Sequence[Token]) -> pd.DataFrame | N
         # An UPDATE changes only columns that it names, and an INSERT no old row.
         changed = columns if is_upsert or verb == "MERGE" else names_in(rest) if verb == "UPDATE" else []
         with workspace.database.transaction():
-            last_rowid, is_repeatable = workspace.tables.last_rowid(table), len(head) <= 4 and _is_repeatable(rest)
+            last_rowid = workspace.tables.last_rowid(table)
+            is_repeatable = head[0].upper() != "WITH" and not sql.tables and _is_repeatable(rest)
             result = workspace.tables.edit(table, sql.text, sql.parameters, is_repeatable)
             notes = upkeep.follow_table(workspace.catalog, table, changed, rows_after=last_rowid)
     for note in notes:
