@@ -1,32 +1,118 @@
 """A matrix of pairwise values, ordered so that related names sit together."""
 
+from typing import Any
+
 import altair as alt
 import numpy as np
 import pandas as pd
 from scipy.cluster import hierarchy
+from scipy.spatial import distance
+
+from bayesloom.engine.arrays import Floats, Ints
+from bayesloom.engine.errors import Error
+from bayesloom.widgets.charts import base
+from bayesloom.widgets.charts.base import LayerChart, heading, tip, values
+
+MOST_NAMES = 2_000
+# Optimal leaf ordering takes cubic time.
+_MOST_OPTIMALLY_ORDERED = 150
+# The least room for a label, in pixels.
+_LABEL_ROOM = 9
 
 
-def heatmap(frame: pd.DataFrame, title: str = "") -> alt.Chart:
-    """Draw the last three columns as row, column and value."""
-    # Fixed field names: Vega-Lite reads a dot or a bracket in one as a path.
-    cells = frame.iloc[:, -3:].set_axis(["row", "column", "value"], axis=1).dropna()
-    matrix = cells.pivot_table("value", "row", "column").fillna(0)
-    order = [str(name) for name in matrix.index[_clustered(matrix.to_numpy())]]
-    side = int(np.clip(18 * len(order), 240, 720))
-    chart: alt.Chart = (
-        alt.Chart({"values": cells.to_dict("records")}, title=title, width=side, height=side)
-        .mark_rect()
-        .encode(
-            alt.X("column:N", sort=order, title=None),
-            alt.Y("row:N", sort=order, title=None),
-            alt.Color("value:Q", scale=alt.Scale(scheme="greens"), title=None),
-            tooltip=["row:N", "column:N", "value:Q"],
-        )
-    )
-    return chart
+def heatmap(frame: pd.DataFrame, title: str = "", *, size: int = 640, cluster: bool = True) -> LayerChart:
+    """Draw the last three columns as row, column and value, at most `size` pixels a side. NULL is left blank."""
+    if frame.shape[1] < 3 or frame.empty:
+        raise Error("A heatmap needs rows that end in three columns: row, column and value.")
+    titles = [base.plain(name) for name in frame.columns[-3:]]
+    matrix, rows, columns = _pivot(frame.iloc[:, -3], frame.iloc[:, -2], base.numbers(frame.iloc[:, -1], titles[2]))
+    if cluster:
+        row_order = _order(matrix)
+        column_order = row_order if rows.equals(columns) else _order(matrix.T)
+        matrix, rows, columns = matrix[row_order][:, column_order], rows[row_order], columns[column_order]
+
+    step = min(38, size / max(matrix.shape))
+    width, height = max(step * len(columns), 38), max(step * len(rows), 38)
+    stride = int(np.ceil(_LABEL_ROOM / step))
+    axis = {"labelFontSize": min(11, step * stride), "domain": False, "ticks": False, "labelPadding": 5}
+    # Cutting labels by length, not by measuring them, makes a PNG several times faster.
+    axis |= {"labelLimit": 0, "labelExpr": "truncate(datum.label, 28)"}
+    x = alt.X("column:N", title=None, scale={"domain": list(columns)}, axis=axis | {"values": list(columns[::stride])})
+    y = alt.Y("row:N", title=None, scale={"domain": list(rows)}, axis=axis | {"values": list(rows[::stride])})
+    low, high = _extent(matrix)
+    legend = {"gradientLength": min(160, max(height, 80)), "gradientThickness": 10, "tickCount": 3}
+    fill = alt.Fill("value:Q", title=titles[2], scale=base.ramp(low, high), legend=legend)
+
+    if matrix.size <= base.MOST_MARKS:
+        layers = _cells(matrix, rows, columns, titles, x, y, fill, gap=0.06 if step > 12 else 0)
+    else:
+        pixels = base.picture(base.shade((matrix - low) / (high - low)), width, height)
+        layers = [pixels, *_strips(matrix, rows, columns, titles, x, y, fill)]
+    remark = f"One name in {stride} is labelled; point at a row to see its own" if stride > 1 else ""
+    return LayerChart(layer=layers, title=heading(title, remark), width=width, height=height).of(frame)
 
 
-def _clustered(matrix: np.ndarray) -> np.ndarray:
+def _pivot(rows: "pd.Series[Any]", columns: "pd.Series[Any]", amounts: Floats) -> tuple[Floats, Any, Any]:
+    """The matrix, and the names of its rows and columns. A repeated cell is averaged."""
+    i, row_names = pd.factorize(rows, use_na_sentinel=False)
+    j, column_names = pd.factorize(columns, use_na_sentinel=False)
+    shape = len(row_names), len(column_names)
+    if max(shape) > MOST_NAMES:
+        raise Error(f"A heatmap holds up to {MOST_NAMES:,} names a side, not {max(shape):,}. Narrow it with WHERE.")
+    if shape[0] == shape[1] and column_names.isin(row_names).all():
+        j, column_names = row_names.get_indexer(column_names)[j], row_names
+    known = np.isfinite(amounts)
+    cells, n_cells = (i * shape[1] + j)[known], shape[0] * shape[1]
+    with np.errstate(invalid="ignore"):
+        means = np.bincount(cells, amounts[known], n_cells) / np.bincount(cells, minlength=n_cells)
+    return means.reshape(shape), pd.Index([*map(str, row_names)]), pd.Index([*map(str, column_names)])
+
+
+def _extent(matrix: Floats) -> tuple[float, float]:
+    low, high = float(np.nanmin(matrix, initial=0)), float(np.nanmax(matrix, initial=0))
+    return low, high if high > low else low + 1
+
+
+def _order(matrix: Floats) -> Ints:
     if len(matrix) < 3:
         return np.arange(len(matrix))
-    return np.asarray(hierarchy.leaves_list(hierarchy.linkage(matrix, "average", optimal_ordering=True)))
+    low, high = _extent(matrix)
+    filled = np.nan_to_num((matrix - low) / (high - low))
+    # Distances by one matrix product: pdist takes seconds on a thousand names.
+    products = filled @ filled.T
+    squared = np.add.outer(products.diagonal(), products.diagonal()) - 2 * products
+    distances = np.sqrt(distance.squareform(squared, checks=False).clip(0))
+    tree = hierarchy.linkage(distances, "average", optimal_ordering=len(matrix) <= _MOST_OPTIMALLY_ORDERED)
+    order = np.asarray(hierarchy.leaves_list(tree))
+    # The eye starts at the top, so the fuller half goes there.
+    weights = filled.sum(1)[order]
+    return order if weights @ np.linspace(1, -1, len(order)) >= 0 else order[::-1]
+
+
+def _cells(matrix: Floats, rows: Any, columns: Any, titles: list[str], *channels: Any, gap: float) -> list[alt.Chart]:
+    i, j = np.nonzero(~np.isnan(matrix))
+    cells = pd.DataFrame({"row": rows[i], "column": columns[j], "value": matrix[i, j]})
+    picked = alt.selection_point("cell", fields=["row", "column"], empty=False, toggle=False)
+    tips = [tip("row:N", titles[0]), tip("column:N", titles[1]), tip("value:Q", titles[2], ".3~g")]
+    band = {"band": 1 - gap}
+    return [
+        alt.Chart(values(cells))
+        .mark_rect(aria=False, strokeWidth=2, width=band, height=band)
+        .encode(*channels, tooltip=tips, stroke=alt.condition(picked, alt.value(base.ORANGE), alt.value(None)))
+        .add_params(picked)
+    ]
+
+
+def _strips(matrix: Floats, rows: Any, columns: Any, titles: list[str], x: Any, y: Any, fill: Any) -> list[alt.Chart]:
+    """Unseen marks that give a picture its axes, legend and tooltips."""
+    others = np.where(np.isnan(matrix) | (rows.to_numpy()[:, None] == columns.to_numpy()), -np.inf, matrix)
+    strongest = [
+        "; ".join(f"{columns[j]} ({amounts[j]:.2g})" for j in np.argsort(-amounts)[:3] if amounts[j] > -np.inf)
+        for amounts in others
+    ]
+    return [
+        alt.Chart({"values": [{"column": columns[0], "value": 0}]}).mark_rect(fillOpacity=0).encode(x, fill),
+        alt.Chart(values(pd.DataFrame({"row": rows, "strongest": strongest})))
+        .mark_rect(fill="transparent", aria=False)
+        .encode(y, tooltip=[tip("row:N", titles[0]), tip("strongest:N", "highest with")]),
+    ]

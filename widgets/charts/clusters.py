@@ -1,0 +1,126 @@
+"""A table as a model sees it: views side by side, with each view's rows grouped by cluster."""
+
+import json
+from typing import Any
+
+import altair as alt
+import numpy as np
+import pandas as pd
+from PIL import ImageColor
+
+from bayesloom.engine.arrays import Floats
+from bayesloom.widgets.charts import base
+from bayesloom.widgets.charts.base import GREY, ORANGE, LayerChart, heading, tip, values
+from bayesloom.widgets.text import some
+
+MOST_ROWS = 400
+_MOST_LABELLED_ROWS = 80
+_ROW_LABEL_ROOM = 84
+_BLANK = (*ImageColor.getrgb(ORANGE), 110)
+_OUTLINE = {"domain": [0, 0.04], "range": [0.1, 1.2], "clamp": True}
+
+
+def cluster_chart(
+    table: pd.DataFrame,
+    views: pd.DataFrame,
+    clusters: pd.DataFrame,
+    title: str = "",
+    *,
+    row_labels: "pd.Series[Any] | None" = None,
+    width: int = 860,
+    height: int | None = None,
+    xticklabelsize: float = 10,
+    yticklabelsize: float = 9,
+) -> LayerChart:
+    """`table` is indexed by rowid; `views` has name and view; `clusters` has view, rowid and cluster.
+
+    Cells are shaded by rank within their column. A large table is sampled. The chart's frame is the
+    drawn part of `clusters`, with each row's `position` from the top.
+    """
+    table, remark = base.thin(table, MOST_ROWS)
+    drawn = clusters[clusters["rowid"].isin(table.index)].sort_values(["view", "cluster", "rowid"])
+    drawn = drawn.assign(position=drawn.groupby("view").cumcount()).reset_index(drop=True)
+    n_rows = int(drawn["position"].max()) + 1
+    is_labelled = row_labels is not None and n_rows <= _MOST_LABELLED_ROWS
+    height = height or (max(11 * n_rows, 120) if is_labelled else 400)
+    gap = _ROW_LABEL_ROOM if is_labelled else 12
+    step = int(np.clip((width - gap * views["view"].nunique()) / len(views), 9 if len(views) <= 120 else 3, 44))
+
+    blocks, names, bands, left = [], [], [], gap if is_labelled else 0
+    for view, members in views.groupby("view"):
+        rows, right = drawn[drawn["view"] == view], left + step * len(members)
+        shares = np.column_stack([_ranks(table[name])[rows["rowid"]] for name in members["name"]])
+        blocks.append((left, np.where(np.isnan(shares)[..., None], _BLANK, base.shade(shares)).repeat(step, axis=1)))
+        names.append(pd.DataFrame({"name": members["name"].map(str), "x": np.arange(left + step / 2, right, step)}))
+        band = rows.groupby("cluster")["position"].agg(top="min", size="size").reset_index()
+        bands.append(band.assign(view=view, left=left, right=right, columns=some(list(members["name"]), 6)))
+        left = right + gap
+    width = left - gap
+    pixels = np.zeros((n_rows, width, 4), np.uint8)
+    for start, block in blocks:
+        pixels[: len(block), start : start + block.shape[1]] = block
+
+    outlines = pd.concat(bands, ignore_index=True)
+    outlines = outlines.assign(bottom=outlines["top"] + outlines["size"], share=outlines["size"] / n_rows)
+    layers = [
+        base.picture(pixels, width, height),
+        _legend(),
+        _outlines(outlines, pd.concat(names) if step >= 9 else None, width, n_rows, xticklabelsize),
+    ]
+    if row_labels is not None and is_labelled:
+        texts = drawn.merge(outlines[["view", "left"]].drop_duplicates())
+        texts = texts.assign(label=row_labels[texts["rowid"]].map(str).to_numpy(), middle=texts["position"] + 0.5)
+        layers.append(
+            alt.Chart(values(texts[["left", "middle", "label"]]))
+            .mark_text(align="right", dx=-3, fontSize=yticklabelsize, limit=gap - 10, style="guide-label")
+            .encode(x="left:Q", y="middle:Q", text="label:N")
+        )
+    return LayerChart(layer=layers, title=heading(title, remark), width=width, height=height).of(drawn)
+
+
+def _ranks(column: "pd.Series[Any]") -> "pd.Series[float]":
+    """From 0 to 1: numbers and pairs of labels in their own order, other labels from commonest to rarest."""
+    if base.is_continuous(column) and column.nunique() > 2:
+        ranks = column.rank()
+    else:
+        codes, distinct = pd.factorize(column, sort=True)
+        order: Floats = np.arange(len(distinct), dtype=float)
+        if len(distinct) > 2:
+            order[np.argsort(-np.bincount(codes[codes >= 0]), kind="stable")] = np.log1p(order)
+        ranks = pd.Series(np.append(order, np.nan)[codes], column.index)
+    return (ranks - ranks.min()) / (ranks.max() - ranks.min() or 1)
+
+
+def _legend() -> Any:
+    keys, colors = ["low, or a common label", "high, or a rare label", "blank"], base.ramp(0, 1)["range"]
+    scale = {"domain": keys, "range": [colors[0], colors[-1], f"{ORANGE}{_BLANK[-1]:x}"]}
+    legend = {"orient": "top", "title": None, "symbolType": "square", "symbolOpacity": 1, "symbolStrokeColor": GREY}
+    fill = alt.Fill("key:N", scale=scale, legend=legend | {"symbolStrokeWidth": 0.5, "offset": 8})
+    return alt.Chart({"values": []}).mark_point().encode(fill)
+
+
+def _outlines(bands: pd.DataFrame, names: pd.DataFrame | None, width: int, n_rows: int, font_size: float) -> Any:
+    """A box around each cluster, to point at, click or brush."""
+    axis = None
+    if names is not None:
+        axis = {"values": names["x"].tolist(), "labelAngle": -55, "labelAlign": "right", "labelBaseline": "middle"}
+        axis |= {"labelFontSize": font_size, "labelOverlap": False, "labelFlush": False, "labelLimit": 130}
+        axis |= {"grid": False, "domain": False, "title": None, "tickCount": width}
+        axis["labelExpr"] = f"{json.dumps(list(names['name']))}[indexof({names['x'].tolist()}, datum.value)]"
+    picked = alt.selection_point("band", fields=["view", "cluster"], empty=False, toggle=False)
+    brush = alt.selection_interval("brush", encodings=["y"], mark={"fill": ORANGE, "fillOpacity": 0.15})
+    return (
+        alt.Chart(values(bands))
+        .mark_rect(fill="transparent", cursor="pointer")
+        .encode(
+            alt.X("left:Q", scale={"domain": [0, width], "nice": False}, axis=axis),
+            alt.Y("top:Q", scale={"domain": [0, n_rows], "nice": False, "reverse": True}, axis=None),
+            x2=alt.X2(field="right"),
+            y2=alt.Y2(field="bottom"),
+            stroke=alt.condition(picked, alt.value("#d55e00"), alt.value("#4f5863")),
+            # Thin outlines for small clusters, whose cells would otherwise vanish under them.
+            strokeWidth=alt.condition(picked, alt.value(3), alt.StrokeWidth("share:Q", scale=_OUTLINE, legend=None)),
+            tooltip=[tip("cluster:N", "cluster"), tip("share:Q", "share of rows", ".0%"), tip("columns:N", "view of")],
+        )
+        .add_params(picked, brush)
+    )

@@ -1,0 +1,47 @@
+"""From a chart to the Vega-Lite that is drawn, with no network and no Altair global."""
+
+from typing import Any
+
+import altair as alt
+import vl_convert
+
+# JupyterLab draws Vega-Lite 5 only.
+VEGA_LITE = "5.21"
+
+# No text colours: those come from the viewer's light or dark theme.
+_LINE = "rgba(128, 138, 150, 0.45)"
+_STYLE: dict[str, dict[str, Any]] = {
+    "view": {"stroke": None},
+    "title": {"anchor": "start", "fontSize": 14, "fontWeight": 600, "subtitleFontSize": 11, "offset": 10},
+    "axis": {
+        "domainColor": _LINE,
+        "tickColor": _LINE,
+        "gridColor": "rgba(128, 138, 150, 0.16)",
+        "labelFontSize": 11,
+        "labelLimit": 170,
+        "titleFontSize": 11,
+        "titleFontWeight": 600,
+        "titleLimit": 320,
+    },
+    "axisQuantitative": {"tickCount": 5},
+    "legend": {"labelFontSize": 11, "titleFontSize": 11, "titleFontWeight": 600, "titleLimit": 180},
+}
+
+
+def vega_lite(chart: alt.TopLevelMixin) -> dict[str, Any]:
+    """The chart's specification, with our style under whatever it configures itself."""
+    spec = chart.to_dict(validate=False)
+    own = spec.get("config", {})
+    return spec | {
+        "$schema": "https://vega.github.io/schema/vega-lite/v5.json",
+        "config": own | {part: style | own.get(part, {}) for part, style in _STYLE.items()},
+    }
+
+
+def mime_bundle(chart: alt.TopLevelMixin) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Output and its metadata. JupyterLab draws the Vega-Lite; nbconvert and other viewers show the PNG."""
+    spec, mime = vega_lite(chart), "application/vnd.vegalite.v5+json"
+    png = vl_convert.vegalite_to_png(spec, vl_version=VEGA_LITE)
+    # The online editor would send the data to another site.
+    options = {"actions": {"export": True, "source": False, "compiled": False, "editor": False}}
+    return {mime: spec, "image/png": png, "text/plain": "<chart>"}, {mime: {"embed_options": options}}
