@@ -1,0 +1,142 @@
+"""An analysis as it runs: progress, score traces, the heatmap as it forms, and Stop."""
+
+import contextlib
+import threading
+import time
+from collections.abc import Callable
+from typing import Any
+
+import ipywidgets
+import numpy as np
+import pandas as pd
+from IPython.display import display
+
+from bayesloom.engine.inference.dependence import share_of_views
+from bayesloom.engine.inference.diagnostics import advise
+from bayesloom.engine.jobs import Job
+from bayesloom.widgets.charts.base import AnyChart, ConcatChart, heading
+from bayesloom.widgets.charts.diagnostics import trace_chart
+from bayesloom.widgets.charts.heatmap import MOST_NAMES, heatmap
+from bayesloom.widgets.render import mime_bundle
+from bayesloom.widgets.text import job_status, paragraph
+from bayesloom.widgets.views import ChartView, box, button, close_all, set_visible
+
+_TICK = 0.2
+# Drawing takes the GIL from the fit, so it gets no more than this share of the time.
+_DRAWING_SHARE = 0.04
+
+
+class Watcher:
+    """Calls `on_tick` a few times a second from a thread of its own, and `on_end` once the job has ended."""
+
+    def __init__(self, job: Job, on_tick: Callable[[], None], on_end: Callable[[], None]) -> None:
+        self.job = job
+        self._dismissed = threading.Event()
+        self._thread = threading.Thread(target=self._run, args=(on_tick, on_end), name="bayesloom-watch", daemon=True)
+        self._thread.start()
+
+    def join(self) -> None:
+        self._thread.join()
+
+    def dismiss(self) -> None:
+        """Stop watching; the job goes on."""
+        self._dismissed.set()
+
+    def _run(self, on_tick: Callable[[], None], on_end: Callable[[], None]) -> None:
+        while not self._dismissed.is_set():
+            if self.job.done:
+                return on_end()
+            on_tick()
+            # The job's error is shown as its status, and raised by the next statement that needs its models.
+            with contextlib.suppress(Exception):
+                self.job.wait(_TICK)
+        return None
+
+
+class ProgressBar(ipywidgets.Box):  # type: ignore[misc]
+    """A job's status, its bar, and Stop."""
+
+    _job: Job
+
+    def __init__(self) -> None:
+        self._status = ipywidgets.HTML()
+        self._bar = ipywidgets.FloatProgress(max=1)
+        self._stop = button("Stop", lambda: self._job.cancel(), icon="stop")
+        super().__init__([box(self._status, self._bar, classes="bl-stack"), self._stop], _dom_classes=["bl-progress"])
+
+    def show(self, job: Job) -> None:
+        self._job = job
+        self._status.value = paragraph(job_status(job), "error" if job.error else "status")
+        self._bar.value = job.progress.fraction
+        set_visible(self._stop, not job.done)
+
+
+class Pace:
+    """Spaces out the redrawing of live charts, by how long it takes."""
+
+    def __init__(self) -> None:
+        self._next = time.monotonic() + 0.4
+
+    def draw(self, redraw: Callable[[], None]) -> None:
+        if time.monotonic() >= self._next:
+            started = time.thread_time()
+            redraw()
+            self._next = time.monotonic() + max(1, (time.thread_time() - started) / _DRAWING_SHARE)
+
+
+def forming_dependence(job: Job) -> pd.DataFrame | None:
+    """Dependence probability among the job's models as they stand."""
+    views, names = list(job.progress.views.values()), np.array(job.names, object)
+    if not views or len(names) > MOST_NAMES:
+        return None
+    shares = share_of_views(views, np.ones(len(views))).ravel()
+    return pd.DataFrame({"name0": names.repeat(len(names)), "name1": np.tile(names, len(names)), "dependence": shares})
+
+
+def job_chart(job: Job) -> AnyChart | None:
+    """The job's score traces, beside its heatmap if its models have views."""
+    points = [(number, *point) for number, trace in job.progress.traces.items() for point in trace]
+    traces = pd.DataFrame(points, columns=["model", "share of the run", "score"])
+    if not np.isfinite(traces["score"].to_numpy(float)).any():
+        return None
+    plots: list[AnyChart] = [trace_chart(traces)]
+    if (dependence := forming_dependence(job)) is not None:
+        plots.append(heatmap(dependence, "Which columns depend on each other", size=400))
+    return ConcatChart(concat=plots, spacing=30).of(traces)
+
+
+class LiveOutput:
+    """A cell's view of a job. A widget would not survive reopening, so a static chart replaces it at the end."""
+
+    def __init__(self, job: Job) -> None:
+        self.job = job
+        self._bar, self._chart, self._pace = ProgressBar(), ChartView("analysis"), Pace()
+        self._bar.show(job)
+        self._widget = box(self._bar, self._chart, classes="bl-app bl-live")
+        self._output = display(self._widget, display_id=True)
+        self.watcher = Watcher(job, self._tick, self._finish)
+
+    def close(self) -> None:
+        self.watcher.dismiss()
+        self.watcher.join()
+        close_all(self._widget)
+
+    def _tick(self) -> None:
+        self._bar.show(self.job)
+        self._pace.draw(lambda: self._chart.show(job_chart(self.job)))
+
+    def _finish(self) -> None:
+        self._bar.show(self.job)
+        status, chart = job_status(self.job), None if self.job.error else job_chart(self.job)
+        bundle: dict[str, Any] = {}
+        metadata = None
+        if chart is not None:
+            bundle, metadata = mime_bundle(
+                chart.properties(title=heading(status, self._advice(), 900) | {"offset": 18})
+            )
+        self._output.update(bundle | {"text/plain": status}, metadata=metadata, raw=True)
+        close_all(self._widget)
+
+    def _advice(self) -> str:
+        views = list(self.job.progress.views.values())
+        return (advise(share_of_views(views, np.ones(len(views))), len(views)) if views else None) or ""

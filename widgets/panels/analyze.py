@@ -1,0 +1,101 @@
+"""Fitting models, and seeing whether they have settled."""
+
+from collections.abc import Sequence
+
+import ipywidgets
+
+from bayesloom.engine.store.database import quote
+from bayesloom.widgets.charts.diagnostics import diagnostics_chart
+from bayesloom.widgets.live import job_chart
+from bayesloom.widgets.panels.base import DEFAULT_MODELS, Panel, named, set_options
+from bayesloom.widgets.views import ChartView, box, button, set_visible
+
+_BUDGETS = [
+    ("One full fit", None),
+    *((f"{seconds} seconds", seconds) for seconds in (5, 15, 30)),
+    ("1 minute", 60),
+    *((f"{minutes} minutes", 60 * minutes) for minutes in (5, 15, 60)),
+]
+_MORE_ITERATIONS = 20
+
+
+class AnalyzePanel(Panel):
+    title = "Analyze"
+    blurb = (
+        "Each model is one plausible account of the table. More models give steadier answers; more time, sharper ones."
+    )
+    needs_models = False
+
+    def build(self) -> Sequence[ipywidgets.Widget]:
+        self.n_models = ipywidgets.BoundedIntText(DEFAULT_MODELS, min=1, max=1024)
+        self.seconds = ipywidgets.Dropdown(options=_BUDGETS)
+        self._generator = ipywidgets.Dropdown()
+        self._generator.observe(lambda change: setattr(self.study, "generator_name", change.new), "value")
+        self._generator_field = self.field("Generator", self._generator)
+        self._start = button("Start", self.start, primary=True, icon="play")
+        self._continue = button("Continue", self.resume, primary=True, icon="forward")
+        self._chart = self.view(ChartView("diagnostics"))
+        self._n_existing = 0
+        fields = [self.field("Models", self.n_models, False), self.field("Time", self.seconds, False)]
+        return [box(self._generator_field, *fields, self._continue, self._start, classes="bl-controls"), self._chart]
+
+    def start(self) -> None:
+        """Fit new models, in place of any that there are."""
+
+        def start() -> None:
+            n_models = self.n_models.value
+            if (generator := self.study.generator) and self.study.catalog.models(generator):
+                self.run(f"DROP MODELS FROM {quote(generator.name)}")
+            self.analyze(n_models, self._limit(""))
+
+        self.action(start)()
+
+    def resume(self) -> None:
+        """Fit the models further, and add any that are wanted."""
+        is_whole = len(self.study.fitted_models) >= self.n_models.value
+        limit = self._limit(f" FOR {_MORE_ITERATIONS} ITERATIONS" if is_whole else "")
+        self.action(self.analyze)(self.n_models.value, limit)
+        self._show_buttons()
+
+    def draw(self) -> None:
+        study, generator = self.study, self.study.generator
+        self.record_history()
+        set_options(self._generator, named(known.name for known in study.generators))
+        set_visible(self._generator_field, len(study.generators) > 1)
+        self._generator.value = generator and generator.name
+        n_existing = len(study.catalog.models(generator)) if generator else 0
+        if n_existing and n_existing != self._n_existing:
+            self.n_models.value = self._n_existing = n_existing
+        self._show_buttons()
+        if job := study.job:
+            self._chart.show(job_chart(job))
+        elif generator and generator.family == "crosscat" and study.fitted_models:
+            self.record(f".diagnostics {quote(generator.name)}")
+            with study.connection.workspace.without_waiting():
+                diagnostics = study.connection.diagnostics(generator.name)
+            self._chart.show(diagnostics_chart(diagnostics, columns=3))
+            self.note(diagnostics.advice or "The models are ready, and agree well enough. Go on to Dependence.")
+        else:
+            self._chart.show(None)
+
+    def update(self) -> None:
+        # A job that is stopped before it saves anything leaves the revision as it was.
+        if self._start.disabled and self.study.job is None:
+            self.redraw()
+        super().update()
+
+    def show_progress(self) -> None:
+        super().show_progress()
+        self._show_buttons()
+        if job := self.study.job:
+            self.pace.draw(lambda: self._chart.show(job_chart(job)))
+
+    def _show_buttons(self) -> None:
+        is_fitted = bool(self.study.fitted_models)
+        self._start.disabled = self._continue.disabled = self.study.job is not None
+        self._start.description = "Discard and start again" if is_fitted else "Start"
+        (self._start.remove_class if is_fitted else self._start.add_class)("bl-primary")
+        set_visible(self._continue, is_fitted)
+
+    def _limit(self, otherwise: str) -> str:
+        return f" FOR {self.seconds.value} SECONDS" if self.seconds.value else otherwise

@@ -1,0 +1,255 @@
+"""What every panel does: run BQL and show it, turn errors into plain words, and redraw when out of date."""
+
+import html
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, ClassVar, TypeVar
+
+import ipywidgets
+import pandas as pd
+import traitlets
+
+from bayesloom.engine.connection import Connection
+from bayesloom.engine.errors import Error
+from bayesloom.engine.store.database import quote
+from bayesloom.widgets.app import App
+from bayesloom.widgets.charts.base import AnyChart
+from bayesloom.widgets.live import Pace, ProgressBar
+from bayesloom.widgets.session import Listener, listening
+from bayesloom.widgets.sources import Source, open_study
+from bayesloom.widgets.text import paragraph
+from bayesloom.widgets.views import ChartView, TableView, box, button, set_visible
+
+DEFAULT_MODELS = 16
+View = TypeVar("View", bound=ChartView | TableView)
+
+
+class Panel(App):
+    title: ClassVar[str]
+    blurb: ClassVar[str]
+    needs_models: ClassVar[bool] = True
+
+    bql = traitlets.Unicode(help="The statements behind what the panel shows.")
+    error = traitlets.Unicode(help="What went wrong in the last action, if anything did.")
+
+    def __init__(self, source: Source | App, connection: Connection | None = None) -> None:
+        """`source` is as for `explore`, or the workbench that this panel is part of."""
+        self.views: list[ChartView | TableView] = []
+        self.study = source.study if isinstance(source, App) else open_study(source, connection)
+        super().__init__(["bl-panel"])
+        self.host: App = source if isinstance(source, App) else self
+        self.pace = Pace()
+        self._statements: list[str] = []
+        self._drawn_statements: list[str] = []
+        self._notes: list[str] = []
+        self._drawn_at: object = None
+        self.is_acting = self._is_inviting = False
+        self._progress, self._message, self._bql = ProgressBar(), ipywidgets.HTML(), ipywidgets.HTML()
+        self._invitation = box(
+            ipywidgets.HTML(paragraph("This panel asks models of the table, and there are none yet.", "blurb")),
+            button("Analyze now", self.action(self.analyze), primary=True, icon="play"),
+            classes="bl-invitation",
+        )
+        self._body = box(*self.build(), classes="bl-stack bl-body")
+        blurb = ipywidgets.HTML(paragraph(self.blurb, "blurb"))
+        self.children = [blurb, self._progress, self._message, self._invitation, self._body, self._bql]
+        if self.host is self:
+            self.attach()
+            self.follow()
+
+    def build(self) -> Sequence[ipywidgets.Widget]:
+        """Make the panel's controls and views."""
+        raise NotImplementedError
+
+    def draw(self) -> None:
+        """Fill the views, from the controls and the database."""
+        raise NotImplementedError
+
+    @property
+    def frame(self) -> pd.DataFrame | None:
+        """The data of the panel's main chart or table."""
+        self.update()
+        view = self.views[0]
+        return view.frame if isinstance(view, TableView) else None if view.chart is None else view.chart.frame
+
+    @property
+    def chart(self) -> AnyChart | None:
+        """The panel's main chart."""
+        self.update()
+        return next((view.chart for view in self.views if isinstance(view, ChartView)), None)
+
+    @property
+    def selection(self) -> pd.DataFrame:
+        """The rows last picked, here or in another panel of the workbench."""
+        return pd.DataFrame(self.study.selection)
+
+    @property
+    def is_empty(self) -> bool:
+        return self._is_inviting or bool(self.error)
+
+    def view(self, view: View, on_pick: Callable[..., None] | None = None) -> View:
+        """Register a chart or table; the first is the main one."""
+        self.views.append(view)
+        if on_pick is not None:
+            view.on("pick", self.action(on_pick))
+        if isinstance(view, ChartView):
+            view.wants_picture = True
+            view.on("picture", lambda png: self.host.keep_picture(view.name, png))
+        return view
+
+    def field(self, label: str, control: ipywidgets.Widget, redraws: bool = True) -> ipywidgets.Widget:
+        """A control under its label."""
+        if redraws:
+            control.observe(lambda _: self.redraw(), "value")
+        return box(ipywidgets.HTML(paragraph(label, "label")), control, classes="bl-field")
+
+    def ask(self, bql: str) -> pd.DataFrame:
+        """Answer from the models saved so far: a click never waits for an analysis."""
+        self.record(bql)
+        with self.study.connection.workspace.without_waiting():
+            return self.study.ask(bql)
+
+    def run(self, *statements: str) -> None:
+        """Change the database. An ANALYZE goes on in the background."""
+        for statement in statements:
+            list(self.study.connection.run(statement))
+            self.study.history.append(statement)
+            self._statements.append(statement)
+
+    def record(self, query: str) -> None:
+        if query not in self._statements:
+            self._statements.append(query)
+
+    def record_history(self) -> None:
+        """Show how the population and its models came to be."""
+        self._statements = list(self.study.history)
+
+    def note(self, text: str) -> None:
+        self._notes.append(text)
+
+    def select(self, condition: str, source: str | None = None) -> pd.DataFrame:
+        """Make the rows that meet a condition the selection. `source` is for conditions that ask the models."""
+        study = self.study
+        columns = f"{study.rowid}, *"
+        query = f"ESTIMATE {columns} FROM {source}" if source else f"SELECT {columns} FROM {study.table}"
+        self.record(query := f"{query} WHERE {condition}")
+        with study.connection.workspace.without_waiting():
+            study.selected_rowids, study.selection = study.whole_rows(query)
+        return self.selection
+
+    def analyze(self, n_models: int | None = None, limit: str = "") -> None:
+        """Fit the generator's models, making it and them first if need be."""
+        study, generator = self.study, self.study.generator
+        name = quote(generator.name if generator else f"{study.population.name}_crosscat")
+        n_models = n_models or (len(study.catalog.models(generator)) if generator else 0) or DEFAULT_MODELS
+        if study.job is None:
+            self.run(
+                *([] if generator else [f"CREATE GENERATOR IF NOT EXISTS {name} FOR {quote(study.population.name)}"]),
+                f"INITIALIZE {n_models} MODELS IF NOT EXISTS FOR {name}",
+                f"ANALYZE {name}{limit}",
+            )
+
+    def action(self, act: Callable[..., object]) -> Callable[..., None]:
+        """`act` as a response to a click: its BQL and errors are shown, and its changes drawn."""
+
+        def respond(*args: Any, **kwargs: Any) -> None:
+            with self._acting(self._drawn_statements):
+                revision = self.study.revision
+                act(*args, **kwargs)
+                if self.study.revision != revision:
+                    self._statements = self._statements[len(self._drawn_statements) :]
+                    self._draw()
+            # Undoing a refused change counts as a change, and a redraw would wipe the message.
+            if self.error:
+                self._drawn_at = self.study.revision
+            self.host.follow()
+
+        return respond
+
+    def update(self) -> None:
+        if self._drawn_at != self.study.revision:
+            self.redraw()
+        self._show_job()
+
+    def redraw(self) -> None:
+        with self.study.lock:
+            # Drawing sets controls, whose observers lead back here.
+            if not self.is_acting and self.comm is not None:
+                with self._acting([]):
+                    self._draw()
+
+    def show_progress(self) -> None:
+        self._show_job()
+        if self._is_inviting and self.study.fitted_models:
+            self.redraw()
+
+    def reveal(self) -> None:
+        """Show the views although no model has been saved yet."""
+        set_visible(self._body, True)
+
+    def close(self) -> None:
+        super().close()
+        for view in self.views:
+            view.show(None)
+
+    def _show_job(self) -> None:
+        job = self.study.job
+        set_visible(self._progress, job is not None)
+        set_visible(self._invitation, self._is_inviting and job is None)
+        if job is not None:
+            self._progress.show(job)
+
+    def _draw(self) -> None:
+        self._drawn_at = self.study.revision
+        self._is_inviting = self.needs_models and not self.study.fitted_models
+        set_visible(self._body, not self._is_inviting)
+        try:
+            if not self._is_inviting:
+                self.draw()
+        except Error:
+            # What they showed would pass for the answer to the new question.
+            for view in self.views:
+                view.show(None)
+            raise
+        finally:
+            self._drawn_statements = list(self._statements)
+
+    @contextmanager
+    def _acting(self, statements: Sequence[str]) -> Iterator[None]:
+        def show_query(fraction: float) -> None:
+            self._message.value = paragraph(f"Working: {fraction:.0%}" if fraction < 1 else "", "note")
+
+        with self.study.lock, listening(self.study.connection, Listener(self.note, on_progress=show_query)):
+            self._statements, self._notes, self.is_acting, error = list(statements), [], True, ""
+            self.add_class("bl-busy")
+            try:
+                yield
+            except Error as mistake:
+                error = mistake.message
+            except Exception as fault:
+                # A widget's callback has no cell to raise into; unshown, the click would just seem dead.
+                error = f"That failed unexpectedly: {fault!r}"
+                raise
+            finally:
+                self.is_acting, self.error = False, error
+                self.bql = "".join(f"{statement};\n" for statement in self._statements)
+                notes = "\n".join(dict.fromkeys(self._notes))
+                self._message.value = paragraph(error, "error") + paragraph(notes, "note")
+                self._bql.value = self.bql and _BQL.format(html.escape(self.bql))
+                self.remove_class("bl-busy")
+
+
+_BQL = '<details class="bl-bql" open><summary>The BQL behind this</summary><pre>%%bql\n{}</pre></details>'
+
+
+def set_options(dropdown: ipywidgets.Dropdown, options: Sequence[tuple[str, Any]]) -> Any:
+    """Offer (label, value) pairs, keeping the choice if it is still among them. Returns the choice."""
+    if list(dropdown.options) != list(options):
+        chosen, known = dropdown.value, [value for _, value in options]
+        dropdown.options = options
+        dropdown.index = known.index(chosen) if chosen in known else 0 if options else None
+    return dropdown.value
+
+
+def named(names: Any) -> list[tuple[str, str]]:
+    return [(name, name) for name in names]

@@ -1,0 +1,73 @@
+"""Groups of rows, within each group of columns."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import ipywidgets
+
+from bayesloom.widgets.panels.base import Panel, set_options
+from bayesloom.widgets.partitions import Partition
+from bayesloom.widgets.text import count, some
+from bayesloom.widgets.views import ChartView, TableView, box
+
+_MOST_VIEWS = 12
+
+
+class ClustersPanel(Panel):
+    title = "Clusters"
+    blurb = "Related columns stand together, with their rows sorted into clusters. Click a cluster, or drag over rows."
+
+    def build(self) -> Sequence[ipywidgets.Widget]:
+        self.model = ipywidgets.Dropdown()
+        self.group = ipywidgets.Dropdown()
+        self._chart = self.view(ChartView("clusters"), self._on_pick)
+        self._clusters = self.view(TableView("cluster_sizes"), self._on_row)
+        self._rows = self.view(TableView("selection"))
+        controls = [self.field("According to", self.model), self.field("Columns", self.group)]
+        return [box(*controls, classes="bl-controls"), box(self._chart, self._clusters, classes="bl-row"), self._rows]
+
+    def select_cluster(self, view: int, cluster: int) -> None:
+        self._select(view, f"{self._partition.cluster_in(view)} = {int(cluster)}")
+
+    def draw(self) -> None:
+        models = [("The consensus", None), *((f"Model {number}", number) for number in self.study.fitted_models)]
+        model = set_options(self.model, models)
+        self._partition = partition = Partition(self.study, self.ask, model)
+        groups = [(some(names, 3), view) for view, names in partition.members.items()]
+        chosen = set_options(self.group, [("All related groups", None), *groups])
+        # The clusters of a column on its own say nothing that its histogram does not.
+        related = [view for view, names in partition.members.items() if len(names) > 1] or list(partition.members)
+        views = related[:_MOST_VIEWS] if chosen is None else [chosen]
+        title = "Clusters that the models agree on" if model is None else f"Clusters of model {model}"
+        self._chart.show(partition.chart(views, title, row_labels=self.study.name_column))
+        self._describe(views[0])
+        self._rows.show(None)
+
+    def _describe(self, view: int) -> None:
+        self._view = view
+        caption = f"Clusters by {some(self._partition.members[view], 4)}"
+        self._clusters.show(self._partition.describe(view), caption, meters=["share"])
+
+    def _on_row(self, row: int) -> None:
+        assert self._clusters.frame is not None
+        self.select_cluster(self._view, self._clusters.frame["cluster"].iloc[row])
+
+    def _on_pick(self, datum: dict[str, Any], brush: list[float] | None, **_: Any) -> None:
+        if "view" in datum and brush is None:
+            self.select_cluster(datum["view"], datum["cluster"])
+        elif "view" in datum and brush is not None:
+            self._select_between(datum["view"], *sorted(brush))
+
+    def _select_between(self, view: int, top: float, bottom: float) -> None:
+        assert self._chart.chart is not None
+        drawn = self._chart.chart.frame
+        brushed = drawn[(drawn["view"] == view) & drawn["position"].between(top - 1, bottom)]
+        # Rows are drawn in this order, so the ends also take in the rows between them that a sample left out.
+        first, last = (f"({row['cluster']}, {row['rowid']})" for row in (brushed.iloc[0], brushed.iloc[-1]))
+        self._select(view, f"({self._partition.cluster_in(view)}, {self.study.rowid}) BETWEEN {first} AND {last}")
+
+    def _select(self, view: int, condition: str) -> None:
+        if view != self._view:
+            self._describe(view)
+        rows = self.select(condition, self._partition.source)
+        self._rows.show(rows, f"{count(len(rows), 'row')} selected, and in Python as .selection", most=30)

@@ -1,0 +1,100 @@
+"""Each column's distribution, blanks and stattype."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import ipywidgets
+import numpy as np
+import pandas as pd
+
+from bayesloom.engine.store.database import quote
+from bayesloom.engine.variables.guess import IGNORE
+from bayesloom.engine.variables.stattypes import STATTYPES
+from bayesloom.widgets.charts.base import is_continuous
+from bayesloom.widgets.charts.basic import as_floats, bin_edges, count_chart, histogram
+from bayesloom.widgets.panels.base import Panel
+from bayesloom.widgets.views import ChartView, TableView
+
+_SPARK_BARS = 20
+
+
+class DataPanel(Panel):
+    title = "Data"
+    blurb = "How each column is modelled. Change a type that was guessed wrong, and click a column to see its values."
+    needs_models = False
+
+    def build(self) -> Sequence[ipywidgets.Widget]:
+        self._table = self.view(TableView("columns"), lambda row: self.show_column(self._name(row)))
+        self._table.on("edit", lambda row, value: self.set_stattype(self._name(row), value))
+        self._chart = self.view(ChartView("column"))
+        self._shown: str | None = None
+        return [self._table, self._chart]
+
+    def set_stattype(self, column: str, stattype: str) -> None:
+        """Model a column as `stattype`, or leave it out with "ignore"."""
+
+        def alter() -> None:
+            population = quote(self.study.population.name)
+            self.run(f"ALTER POPULATION {population} SET STATTYPE OF {quote(column)} TO {stattype}")
+            if (
+                self.study.generator
+                and self.study.catalog.models(self.study.generator)
+                and not self.study.fitted_models
+            ):
+                self.run(f"ANALYZE {quote(self.study.generator.name)} FOR 1 ITERATION")
+
+        self.action(alter)()
+        if self.error:
+            self._table.restore()
+
+    def show_column(self, column: str) -> None:
+        study, self._shown = self.study, column
+        values = self.ask(f"SELECT {quote(column)} FROM {study.table}{study.sampled(200_000)}")
+        variable = study.variables.get(column)
+        is_number = is_continuous(values[column]) and (variable is None or variable.support is not None)
+        chart = None if values[column].isna().all() else (histogram if is_number else count_chart)(values, column)
+        self._chart.show(chart and chart.properties(height=170) if is_number else chart)
+
+    def draw(self) -> None:
+        study = self.study
+        self.record_history()
+        self.record(f"GUESS SCHEMA FOR {study.table}")
+        profile, variables = study.about_table("profile", self._profile), study.variables
+        stattypes = [variables[name].stattype if name in variables else IGNORE for name in profile["column"]]
+        reasons = profile["reason"].where(profile["stattype"] == stattypes, "chosen in place of " + profile["stattype"])
+        self._table.show(
+            profile[["column", "blank", "distinct"]].assign(type=stattypes, why=reasons),
+            most=len(profile),
+            meters=["blank"],
+            choices={"type": [*STATTYPES, IGNORE]},
+            sparks=("values", list(profile["spark"])),
+        )
+        if self._shown in study.columns:
+            self.show_column(self._shown)
+        else:
+            self._chart.show(None)
+
+    def _profile(self) -> pd.DataFrame:
+        study = self.study
+        guesses = study.ask(f"GUESS SCHEMA FOR {study.table}")
+        n_blank = study.n_blank.to_numpy()
+        sample = study.ask(f"SELECT * FROM {study.table}{study.sampled(10_000)}")
+        return guesses.assign(
+            blank=n_blank / max(study.n_rows, 1),
+            distinct=guesses["num_distinct"] - (n_blank > 0),
+            spark=pd.Series([_spark(column.dropna()) for _, column in sample.items()]),
+        )
+
+    def _name(self, row: int) -> str:
+        return list(self.study.columns)[row]
+
+
+def _spark(column: "pd.Series[Any]") -> list[float]:
+    """A tiny histogram's heights, as shares of the tallest."""
+    if is_continuous(column):
+        numbers = as_floats(column)
+        numbers = numbers[np.isfinite(numbers)]
+        counts = np.histogram(numbers, bin_edges(numbers, _SPARK_BARS))[0] if len(numbers) else np.zeros(0)
+    else:
+        counts = column.astype(str).value_counts().to_numpy()[:_SPARK_BARS]
+    return list((counts / counts.max(initial=1)).round(3).tolist())

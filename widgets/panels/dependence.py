@@ -1,0 +1,98 @@
+"""The heatmap, and any one pair's data beside what the models simulate."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import ipywidgets
+import pandas as pd
+
+from bayesloom.engine.errors import Error, suggest
+from bayesloom.widgets.charts.comparisons import pair_chart
+from bayesloom.widgets.charts.heatmap import heatmap
+from bayesloom.widgets.live import forming_dependence
+from bayesloom.widgets.panels.base import Panel
+from bayesloom.widgets.study import listed
+from bayesloom.widgets.views import ChartView, box
+
+# Each measure's BQL, its name in the legend, and what it tells.
+_MEASURES = {
+    "Dependence": ("DEPENDENCE PROBABILITY", "probability", "How probable it is that two columns are related at all"),
+    "Mutual information": ("MUTUAL INFORMATION USING 200 SAMPLES", "nats", "How much one column tells about another"),
+    "Correlation": ("CORRELATION", "strength", "Classical correlation, from the data alone"),
+}
+_MOST_FOUND = 30
+_PAIR_ROWS = 1000
+
+
+class DependencePanel(Panel):
+    title = "Dependence"
+    blurb = "Blue blocks are groups of columns that depend on each other. Click a cell to see that pair."
+
+    def build(self) -> Sequence[ipywidgets.Widget]:
+        self.measure = ipywidgets.ToggleButtons(options=list(_MEASURES))
+        self.search = ipywidgets.Text(placeholder="Part of a name, then Enter", continuous_update=False)
+        self._heatmap = self.view(ChartView("dependence"), self._on_pick)
+        self._pair = self.view(ChartView("pair"))
+        self._picked: list[str] = []
+        controls = [self.field("Measure", self.measure), self.field("Find a column", self.search)]
+        return [box(*controls, classes="bl-controls"), box(self._heatmap, self._pair, classes="bl-row")]
+
+    def show_pair(self, x: str, y: str) -> None:
+        """Draw two columns' rows beside as many that the models make up."""
+        study, self._picked = self.study, [x, y]
+        pair = listed(self._picked)
+        data = self.ask(f"SELECT {pair} FROM {study.table}{study.sampled(_PAIR_ROWS)}").dropna()
+        simulated = self.ask(f"SIMULATE {pair} FROM {study.modelled} LIMIT {max(len(data), 200)}")
+        sources = {"In the data": data, "Simulated by the models": simulated}
+        both = pd.concat(sources, names=["source", None]).reset_index(level=0, allow_duplicates=True)
+        self._pair.show(pair_chart(both.iloc[:, [1, 2, 0]].reset_index(drop=True), columns=1))
+
+    def draw(self) -> None:
+        expression, unit, _ = _MEASURES[self.measure.value]
+        # A column's information about itself would dwarf the rest.
+        where = " WHERE name0 <> name1" if unit == "nats" else ""
+        pairs = self.ask(f"ESTIMATE {expression} AS {unit} FROM PAIRWISE VARIABLES OF {self.study.modelled}{where}")
+        pairs = self._show_heatmap(pairs.iloc[:, -3:])
+        others = pairs[pairs["name0"] != pairs["name1"]].dropna()
+        if self._picked and set(self._picked) <= set(pairs["name0"]):
+            self.show_pair(*self._picked)
+        elif len(others):
+            # Of equally strong pairs, two numbers make the clearest picture.
+            numbers = [name for name, variable in self.study.variables.items() if variable.labels is None]
+            n_numbers = others[["name0", "name1"]].isin(numbers).sum(axis=1)
+            self.show_pair(*others.iloc[int((others[unit] + 1e-9 * n_numbers).argmax())].iloc[:2])
+        else:
+            self._pair.show(None)
+
+    def show_progress(self) -> None:
+        super().show_progress()
+        if (job := self.study.job) and self.measure.value == "Dependence":
+            self.pace.draw(lambda: self._show_forming(forming_dependence(job)))
+
+    def _show_forming(self, pairs: pd.DataFrame | None) -> None:
+        if pairs is not None:
+            self._show_heatmap(pairs)
+            self.reveal()
+
+    def _show_heatmap(self, pairs: pd.DataFrame) -> pd.DataFrame:
+        if text := self.search.value.strip():
+            pairs = _around(text, pairs)
+        self._heatmap.show(heatmap(pairs, _MEASURES[self.measure.value][2], size=460 if len(pairs) <= 2500 else 760))
+        return pairs
+
+    def _on_pick(self, datum: dict[str, Any], x: str | None, **_: Any) -> None:
+        column, row = datum.get("column", x), datum.get("row")
+        if column and row and column != row:
+            self.show_pair(column, row)
+
+
+def _around(text: str, pairs: pd.DataFrame) -> pd.DataFrame:
+    """The pairs among the columns whose names hold the text, and those most related to them."""
+    names = pairs["name0"].unique()
+    found = [name for name in names if text.lower() in name.lower()]
+    if not found:
+        raise Error(f"No column's name contains {text!r}.{suggest(text, names)}")
+    strengths = pairs[pairs["name0"].isin(found)].groupby("name1")[pairs.columns[-1]].max()
+    kept = list(dict.fromkeys([*found, *strengths[strengths > 0].sort_values(ascending=False).index]))
+    kept = kept[: max(_MOST_FOUND, len(found))]
+    return pairs[pairs["name0"].isin(kept) & pairs["name1"].isin(kept)]

@@ -1,0 +1,111 @@
+"""The rows most like a given one."""
+
+from collections.abc import Sequence
+
+import ipywidgets
+import numpy as np
+import pandas as pd
+
+from bayesloom.engine.errors import Error
+from bayesloom.engine.store.database import quote
+from bayesloom.widgets.charts.base import is_continuous
+from bayesloom.widgets.charts.basic import as_floats
+from bayesloom.widgets.panels.base import Panel, named, set_options
+from bayesloom.widgets.text import cell_text, some
+from bayesloom.widgets.views import TableView, box, set_visible
+
+_RANKED = 15
+_MOST_NAMED_ROWS = 2000
+# Two numbers are alike if no more than this share of the column lies between them.
+_NEAR = 0.1
+
+
+class SimilarPanel(Panel):
+    title = "Similar rows"
+    blurb = "Rows that the models put in the same clusters as yours. A row picked in another panel is looked up here."
+
+    def build(self) -> Sequence[ipywidgets.Widget]:
+        self.rowid = ipywidgets.IntText(1)
+        self.context = ipywidgets.Dropdown()
+        self._names = ipywidgets.Dropdown()
+        self._names.observe(lambda change: self._choose(change.new), "value")
+        self._table = self.view(TableView("similar_rows"), self._on_row)
+        self._cells = self.view(TableView("side_by_side"))
+        self._followed: list[int] = []
+        self._controls = [self.field("Row", self.rowid), self.field("Name", self._names, False)]
+        controls = box(*self._controls, self.field("Alike with regard to", self.context), classes="bl-controls")
+        return [controls, box(self._table, self._cells, classes="bl-row")]
+
+    def update(self) -> None:
+        if len(picked := self.study.selected_rowids) == 1 and picked is not self._followed:
+            self._followed, self.rowid.value = picked, picked[0]
+        super().update()
+
+    def draw(self) -> None:
+        study, rowid = self.study, self.rowid.value
+        context = set_options(self.context, [("Everything", None), *named(study.variables)])
+        self._offer_names()
+        anchor = self.ask(f"SELECT * FROM {study.table} WHERE {study.rowid} = {rowid}")
+        if anchor.empty:
+            raise Error(f"The table has no row {rowid}. Rows are numbered from 1.")
+        regard = f" IN THE CONTEXT OF {quote(context)}" if context else ""
+        ranked = self.ask(
+            f"ESTIMATE {study.identity}, SIMILARITY TO ({study.rowid} = {rowid}){regard} AS similarity\n"
+            f"  FROM {study.modelled} ORDER BY {study.rowid} <> {rowid}, similarity DESC, 1 LIMIT {_RANKED + 1}"
+        )
+        rowids = ", ".join(map(str, ranked["row"]))
+        rows = self.ask(f"SELECT {study.rowid}, * FROM {study.table} WHERE {study.rowid} IN ({rowids})")
+        rows = rows.iloc[:, 1:].set_axis(rows.iloc[:, 0]).set_axis(list(study.columns), axis=1)
+        self._rows = rows.loc[ranked["row"], list(study.variables)]
+        self._gaps = self._measure_gaps()
+        alike = [some(list(gaps.index[gaps <= _NEAR]), 3) for _, gaps in self._gaps.iterrows()]
+        self._table.show(
+            ranked.assign(**{"alike in": ["(this is your row)", *alike[1:]]}),
+            "Most similar first",
+            meters=["similarity"],
+        )
+        self._show_beside(min(1, len(ranked) - 1))
+
+    def _offer_names(self) -> None:
+        study = self.study
+        is_offered = study.name_column is not None and study.n_rows <= _MOST_NAMED_ROWS
+        set_visible(self._controls[1], is_offered)
+        if is_offered:
+            rowid = self.rowid.value
+            rows = study.ask(f'SELECT {study.identity} FROM {study.table} ORDER BY "name"')
+            set_options(self._names, list(zip(map(cell_text, rows["name"]), rows["row"], strict=True)))
+            self._names.value = rowid if rowid in rows["row"].to_numpy() else None
+
+    def _choose(self, rowid: int) -> None:
+        if not self.is_acting:
+            self.rowid.value = rowid
+
+    def _measure_gaps(self) -> pd.DataFrame:
+        """How far each cell is from the first row's, from 0 to 1; what is rarest about that row comes first."""
+        study, gaps, rarities = self.study, {}, {}
+        sample = study.ask(f"SELECT * FROM {study.table}{study.sampled(2000)}")
+        for name, variable in study.variables.items():
+            column, known = self._rows[name], sample[name].dropna()
+            rarities[name] = 1 - known.isin(column.iloc[:1]).mean()
+            gap = 1.0 * ~column.isin(column.iloc[:1])
+            if variable.support is not None and is_continuous(column):
+                ranks = np.searchsorted(np.sort(as_floats(known)), as_floats(column)) / max(len(known), 1)
+                gap[:] = np.abs(ranks - ranks[0])
+                rarities[name] *= 2 * abs(ranks[0] - 0.5)
+            gaps[name] = gap.where(column.notna() & pd.notna(column.iloc[0]))
+        return pd.DataFrame(gaps)[pd.Series(rarities).sort_values(ascending=False).index]
+
+    def _show_beside(self, position: int) -> None:
+        gaps, (own, other) = self._gaps.iloc[position].dropna(), self._rows.index[[0, position]]
+        cells = {
+            "column": gaps.index,
+            "yours": [cell_text(self._rows[name].iloc[0]) for name in gaps.index],
+            "theirs": [cell_text(self._rows[name].iloc[position]) for name in gaps.index],
+            "alike": 1 - gaps.to_numpy(),
+        }
+        self._cells.show(pd.DataFrame(cells), f"Row {own} beside row {other}", meters=["alike"])
+
+    def _on_row(self, row: int) -> None:
+        self._show_beside(row)
+        self.select(f"{self.study.rowid} = {self._rows.index[row]}")
+        self._followed = self.study.selected_rowids

@@ -1,0 +1,163 @@
+"""Suppose something of some columns, and see the others move."""
+
+import re
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import ipywidgets
+import numpy as np
+import pandas as pd
+import traitlets
+
+from bayesloom.engine.errors import Error, unknown
+from bayesloom.engine.store.database import quote
+from bayesloom.engine.variables.values import is_datetime
+from bayesloom.engine.variables.variable import Variable
+from bayesloom.widgets.charts.comparisons import shift, shift_chart
+from bayesloom.widgets.panels.base import Panel, named, set_options
+from bayesloom.widgets.study import literal
+from bayesloom.widgets.text import cell_text, paragraph
+from bayesloom.widgets.views import ChartView, box, button, close_all
+
+_DRAWS = 2000
+_MOST_SHOWN = 8
+_MOST_LABELS = 500
+
+
+class WhatIfPanel(Panel):
+    title = "What if"
+    blurb = (
+        "Suppose values or ranges for some columns, and see what else such a row tends to have. This is not causation."
+    )
+
+    given = traitlets.Dict(help="Maps a column to a value, or to a (low, high) range.")
+
+    def build(self) -> Sequence[ipywidgets.Widget]:
+        self.watched = ipywidgets.Dropdown()
+        self._adder = ipywidgets.Dropdown()
+        self._adder.observe(lambda change: self.suppose(change.new), "value")
+        self._conditions = box(classes="bl-stack")
+        self._editors: dict[str, _Condition] = {}
+        self._chart = self.view(ChartView("what_if"))
+        self.observe(lambda _: self.redraw(), "given")
+        controls = [self.field("Suppose", self._adder, False), self.field("Show first", self.watched)]
+        return [box(*controls, classes="bl-controls"), self._conditions, self._chart]
+
+    def draw(self) -> None:
+        study, variables = self.study, self.study.variables
+        free = [name for name in variables if name not in self.given]
+        set_options(self._adder, [("Add a column…", None), *named(free)])
+        watched = set_options(self.watched, [("What moves most", None), *named(free)])
+        self._show_conditions()
+        if absent := [name for name in self.given if name not in variables]:
+            raise unknown("modelled column", absent[0], variables)
+        if not free:
+            raise Error("Every column is supposed, so none is left to move. Remove a condition.")
+        simulate = f"SIMULATE * FROM {study.modelled}"
+        sources = {"Any row": self.ask(f"{simulate} LIMIT {_DRAWS}")}
+        if self.given:
+            conditions = ", ".join(_condition(name, value) for name, value in self.given.items())
+            sources["Supposing this"] = self.ask(f"{simulate} GIVEN {conditions} LIMIT {_DRAWS}")
+        both = pd.concat(sources.values(), ignore_index=True)
+        is_supposed = np.arange(len(both)) >= _DRAWS
+        moves = {name: shift(both[name], is_supposed) if self.given else 0 for name in free}
+        shown = both[sorted(free, key=lambda name: (name != watched, -moves[name]))[:_MOST_SHOWN]]
+        shown.insert(shown.shape[1], "source", np.repeat(list(sources), _DRAWS), allow_duplicates=True)
+        self._chart.show(shift_chart(shown, "What moves most" if self.given else "What the models expect", columns=4))
+
+    def suppose(self, name: str | None) -> None:
+        """Add a condition on a column: its commonest label, or the top quarter of its values."""
+        if name is None:
+            return
+        variable, steps = self.study.variables[name], self._steps(name)
+        is_label = variable.labels is not None
+        self.given = self.given | {name: steps[0] if is_label else (steps[len(steps) * 3 // 4], steps[-1])}
+
+    def _steps(self, name: str) -> list[Any]:
+        """Labels from the commonest down, or numbers at even steps through the sorted data."""
+        study = self.study
+        column = study.ask(f"SELECT {quote(name)} FROM {study.table}{study.sampled(50_000)}")[name].dropna()
+        if (labels := study.variables[name].labels) is not None:
+            return list(dict.fromkeys([*column.value_counts().index, *labels]))[:_MOST_LABELS]
+        ordered = column.sort_values()
+        return list(ordered.iloc[np.linspace(0, len(ordered) - 1, 41).astype(int)].drop_duplicates())
+
+    def _show_conditions(self) -> None:
+        variables = self.study.variables
+        for name in [name for name in self._editors if name not in self.given]:
+            close_all(self._editors.pop(name))
+        for name, value in self.given.items():
+            if name not in self._editors and name in variables:
+                self._editors[name] = _Condition(variables[name], self._steps(name), self._set, self.action)
+            if name in self._editors:
+                self._editors[name].show(value)
+        self._conditions.children = list(self._editors.values())
+
+    def _set(self, name: str, value: Any) -> None:
+        self.given = {known: old for known, old in (self.given | {name: value}).items() if old is not None}
+
+
+class _Condition(ipywidgets.Box):  # type: ignore[misc]
+    """One supposition: a label to choose, or a number or range to slide or type."""
+
+    def __init__(
+        self, variable: Variable, steps: list[Any], on_change: Callable[[str, Any], None], action: Any
+    ) -> None:
+        self._variable, self._is_showing = variable, False
+        options = [(cell_text(step), step) for step in steps]
+
+        def report(value: Any) -> None:
+            if not self._is_showing:
+                on_change(variable.name, value)
+
+        def read(text: str) -> None:
+            parsed: list[Any] = []
+            if not self._is_showing:
+                action(lambda: parsed.append(_parse(text, variable)))()
+            for value in parsed:
+                report(value)
+
+        if variable.labels is not None:
+            self._controls = [ipywidgets.Dropdown(options=options)]
+        else:
+            slider = ipywidgets.SelectionRangeSlider(options=options, readout=False, continuous_update=False)
+            self._controls = [slider, ipywidgets.Text(continuous_update=False, placeholder="5, or 3 to 8")]
+            self._controls[1].observe(lambda change: read(change.new), "value")
+        self._controls[0].observe(lambda change: report(change.new), "value")
+        label = ipywidgets.HTML(paragraph(f"{variable.name} is", "name"))
+        super().__init__(
+            [label, *self._controls, button("Remove", lambda: report(None))], _dom_classes=["bl-condition"]
+        )
+
+    def show(self, value: Any) -> None:
+        self._is_showing, steps = True, [step for _, step in self._controls[0].options]
+        if self._variable.labels is None:
+            ends = value if isinstance(value, tuple) else (value, value)
+            self._controls[1].value = " to ".join(dict.fromkeys(str(end).removesuffix(".0") for end in ends))
+            if not any(isinstance(end, str) for end in ends):
+                self._controls[0].index = sorted(min(sum(step < end for step in steps), len(steps) - 1) for end in ends)
+        elif value in steps:
+            self._controls[0].value = value
+        self._is_showing = False
+
+
+def _parse(text: str, variable: Variable) -> Any:
+    try:
+        ends = tuple(
+            pd.Timestamp(end) if is_datetime(variable.dtype) else float(end)
+            for end in re.split(r"\s+to\s+", text.strip())
+        )
+    except ValueError:
+        ends = ()
+    if len(ends) not in (1, 2) or any(map(pd.isna, ends)):
+        raise Error(f"{text!r} is no value for {variable.name}. Type one value, or a range such as 3 to 8.")
+    return ends if len(ends) == 2 else ends[0]
+
+
+def _condition(name: str, value: Any) -> str:
+    low, high = sorted(value) if isinstance(value, tuple) else (value, value)
+    return (
+        f"{quote(name)} = {literal(low)}"
+        if low == high
+        else f"{quote(name)} BETWEEN {literal(low)} AND {literal(high)}"
+    )

@@ -1,0 +1,96 @@
+"""What a notebook's cells and panels share: one database, and the widgets that each cell has made.
+
+Importing this loads nothing heavy, so that `%load_ext` returns at once.
+"""
+
+import weakref
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from IPython.core.getipython import get_ipython
+
+if TYPE_CHECKING:
+    from bayesloom.engine.connection import Connection
+    from bayesloom.engine.jobs import Job
+
+
+class Session:
+    def __init__(self, shell: Any) -> None:
+        self._connection: Connection | None = None
+        self._path: Path | None = None
+        self._cleanups: defaultdict[str | None, list[Callable[[], None]]] = defaultdict(list)
+        self._cell = shell.get_parent().get("metadata", {}).get("cellId") if has_widgets(shell) else None
+        if shell is not None:
+            shell.events.register("pre_run_cell", self._enter_cell)
+
+    @property
+    def connection(self) -> "Connection":
+        """The open database; one in memory until a file is opened."""
+        return self._connection or self.open(None)
+
+    def open(self, path: str | None, seed: int = 0) -> "Connection":
+        """Switch databases. If the new one cannot be opened, the old one stays."""
+        from bayesloom.engine.connection import connect
+
+        old, old_path = self._connection, self._path
+        new_path = None if path in (None, ":memory:") else Path(str(path)).expanduser().resolve()
+        if old and new_path and new_path == old_path:
+            old.close()
+        self._connection, self._path = connect(new_path, seed), new_path
+        # A database in memory is left to the panels and variables that still refer to it.
+        if old and old_path and new_path != old_path:
+            old.close()
+        return self._connection
+
+    def until_rerun(self, cleanup: Callable[[], None]) -> None:
+        """Call `cleanup` when the running cell is run again. ipywidgets would keep every widget for ever."""
+        self._cleanups[self._cell].append(cleanup)
+
+    def _enter_cell(self, cell: Any) -> None:
+        self._cell = cell.cell_id or cell.raw_cell
+        for cleanup in self._cleanups.pop(self._cell, []):
+            cleanup()
+
+
+_sessions: "weakref.WeakKeyDictionary[Any, Session]" = weakref.WeakKeyDictionary()
+
+
+def session_of(shell: Any = None) -> Session:
+    """By default the running shell's; outside IPython, the process has one."""
+    shell = shell or get_ipython()
+    if (key := shell or Session) not in _sessions:
+        _sessions[key] = Session(shell)
+    return _sessions[key]
+
+
+def has_widgets(shell: Any) -> bool:
+    """Whether the shell is a Jupyter kernel, as opposed to a terminal."""
+    return getattr(shell, "kernel", None) is not None
+
+
+class Listener(NamedTuple):
+    """Hears what the statements of one cell, or one click, have to say."""
+
+    on_note: Callable[[str], None] = lambda note: None
+    on_job: "Callable[[Job], None]" = lambda job: None
+    on_progress: Callable[[float], None] = lambda fraction: None
+
+
+_listener: ContextVar[Listener | None] = ContextVar("listener", default=None)
+
+
+@contextmanager
+def listening(connection: "Connection", listener: Listener) -> Iterator[None]:
+    """A click can be handled while a cell runs, so each thread has its own listener."""
+    connection.workspace.on_note = lambda note: (_listener.get() or Listener()).on_note(note)
+    connection.workspace.on_job = lambda job: (_listener.get() or Listener()).on_job(job)
+    connection.on_progress = lambda fraction: (_listener.get() or Listener()).on_progress(fraction)
+    token = _listener.set(listener)
+    try:
+        yield
+    finally:
+        _listener.reset(token)

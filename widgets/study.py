@@ -1,0 +1,174 @@
+"""A population under study: its names as BQL spells them, and what panels have in common."""
+
+import threading
+from collections.abc import Callable, Iterable
+from typing import Any, TypeVar
+
+import numpy as np
+import pandas as pd
+import traitlets
+
+from bayesloom.engine.connection import Connection
+from bayesloom.engine.errors import Error
+from bayesloom.engine.jobs import Job
+from bayesloom.engine.store.catalog import Generator, Population
+from bayesloom.engine.store.database import quote
+from bayesloom.engine.store.tables import ROWS, TABLES
+from bayesloom.engine.variables.variable import Variable
+
+_MOST_ANSWERS = 24
+T = TypeVar("T")
+
+
+def literal(value: Any) -> str:
+    """A value as BQL text. Panels bind no parameters, so that what they ran can be pasted into a cell."""
+    if isinstance(value, bool | np.bool_):
+        return str(value).upper()
+    if isinstance(value, int | float | np.number):
+        return str(value)
+    if isinstance(value, pd.Timedelta):
+        return f"to_microseconds({value // pd.Timedelta(microseconds=1)})"
+    kind = ("TIMESTAMPTZ " if value.tz else "TIMESTAMP ") if isinstance(value, pd.Timestamp) else ""
+    return kind + "'" + str(value).replace("'", "''") + "'"
+
+
+def listed(names: Iterable[str]) -> str:
+    return ", ".join(map(quote, names))
+
+
+class Study(traitlets.HasTraits):
+    # The rows last picked in any panel.
+    selection = traitlets.Any()
+
+    def __init__(self, connection: Connection, population: str, setup: Iterable[str] = (), index: Any = None) -> None:
+        """`setup` is the BQL that made the population, and `index` that of the DataFrame it was made from."""
+        super().__init__(selection=pd.DataFrame())
+        self.connection = connection
+        self.catalog = connection.workspace.catalog
+        # The statements that made the population, and each that a panel has changed it with since.
+        self.history = list(setup)
+        self.selected_rowids: list[int] = []
+        # None stands for the first CrossCat generator.
+        self.generator_name: str | None = None
+        # Clicks, cells and a finishing analysis all redraw panels, from threads of their own.
+        self.lock = threading.RLock()
+        self._population = self.catalog.population(population)
+        self._index = index
+        self._answers: dict[str, pd.DataFrame] = {}
+        self._answered_at = -1
+
+    @property
+    def revision(self) -> tuple[int, str | None]:
+        return self.connection.workspace.revision, self.generator_name
+
+    @property
+    def population(self) -> Population:
+        """It is followed through a renaming, and through being made anew under its name."""
+        renamed = [known for known in self.catalog.populations() if known.id == self._population.id]
+        self._population = renamed[0] if renamed else self.catalog.population(self._population.name)
+        return self._population
+
+    @property
+    def generators(self) -> list[Generator]:
+        return self.catalog.generators(self.population)
+
+    @property
+    def generator(self) -> Generator | None:
+        ranked = sorted(
+            self.generators, key=lambda known: (known.name != self.generator_name, known.family != "crosscat")
+        )
+        return ranked[0] if ranked else None
+
+    @property
+    def fitted_models(self) -> list[int]:
+        statuses = self.catalog.models(generator) if (generator := self.generator) else {}
+        return [number for number, status in statuses.items() if status.revision == self.population.revision]
+
+    @property
+    def job(self) -> Job | None:
+        """None also if the population is gone, which a panel says when it draws."""
+        try:
+            return self.connection.workspace.job_of(generator) if (generator := self.generator) else None
+        except Error:
+            return None
+
+    @property
+    def variables(self) -> dict[str, Variable]:
+        return {variable.name: variable for variable in self.catalog.variables(self.population)}
+
+    @property
+    def columns(self) -> dict[str, str]:
+        """Each column's SQL type, ignored ones included."""
+        return self.connection.workspace.tables.columns(self.population.table)
+
+    @property
+    def n_rows(self) -> int:
+        return self.connection.workspace.tables.count(self.population.table)
+
+    @property
+    def n_blank(self) -> "pd.Series[int]":
+        """For each column."""
+        query = f"SELECT {', '.join(f'count(*) - count({quote(name)})' for name in self.columns)} FROM {self.table}"
+        return self.about_table("blanks", lambda: self.ask(query).iloc[0].set_axis(list(self.columns)))
+
+    @property
+    def table(self) -> str:
+        return quote(self.population.table)
+
+    @property
+    def modelled(self) -> str:
+        """What follows FROM in a model query."""
+        generator = self.generator
+        is_named = generator is not None and len(self.generators) > 1
+        return quote(self.population.name) + (f" MODELED BY {quote(generator.name)}" if generator and is_named else "")
+
+    @property
+    def rowid(self) -> str:
+        """A spelling of rowid that no column hides."""
+        return "_rowid_" if any(column.lower() == "rowid" for column in self.columns) else "rowid"
+
+    @property
+    def name_column(self) -> str | None:
+        """A column that tells rows apart to a reader: the first unmodelled one of text."""
+        variables = self.variables
+        return next((name for name, kind in self.columns.items() if kind == "VARCHAR" and name not in variables), None)
+
+    @property
+    def identity(self) -> str:
+        """The start of a column list: `row`, which is the rowid, and `name` if rows have one."""
+        return f'{self.rowid} AS "row"' + (f', {quote(name)} AS "name"' if (name := self.name_column) else "")
+
+    def sampled(self, n_rows: int) -> str:
+        """A WHERE clause, if one is needed, that keeps about so many rows, and always the same ones."""
+        stride = -(-self.n_rows // n_rows)
+        return "" if stride <= 1 else f" WHERE hash({self.rowid}) % {stride} = 0"
+
+    def ask(self, bql: str) -> pd.DataFrame:
+        """A query's result under the table's own column names, remembered until the database changes."""
+        if self._answered_at != (revision := self.connection.workspace.revision):
+            self._answers, self._answered_at = {}, revision
+        if (answer := self._answers.pop(bql, None)) is None:
+            with self.connection.workspace.tables.flat():
+                answer = self._query(bql)
+        self._answers = dict(list(self._answers.items())[-_MOST_ANSWERS:]) | {bql: answer}
+        return answer.copy()
+
+    def about_table(self, key: str, compute: Callable[[], T]) -> T:
+        """Something that depends on the table alone, and so outlasts changes to the models."""
+        table = self.population.table.lower()
+        return self.connection.workspace.database.cached((key, table), [TABLES, (ROWS, table)], compute)
+
+    def whole_rows(self, bql: str) -> tuple[list[int], pd.DataFrame]:
+        """For a query of a rowid and `*`: the rowids, and the rows as the DataFrame that they came from had them."""
+        rows = self._query(bql)
+        rowids, rows = rows.iloc[:, 0].to_numpy(np.int64), rows.iloc[:, 1:]
+        # Any index but one of plain numbers is stored with the table, and has come back already.
+        if not self.connection.workspace.tables.origin(self.population.table).index:
+            is_original = self._index is not None and rowids.max(initial=0) <= len(self._index)
+            rows = rows.set_axis(self._index[rowids - 1] if is_original else pd.Index(rowids, name="rowid"))
+        return rowids.tolist(), rows
+
+    def _query(self, bql: str) -> pd.DataFrame:
+        result = self.connection.execute(bql)
+        assert result is not None
+        return result

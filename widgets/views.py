@@ -1,0 +1,165 @@
+"""The two widgets that ipywidgets lacks: a chart and a table, each with buttons that save it."""
+
+import json
+import re
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from importlib import resources
+from typing import Any
+
+import anywidget
+import ipywidgets
+import pandas as pd
+import traitlets
+
+from bayesloom.widgets.charts.base import AnyChart
+from bayesloom.widgets.export import FORMATS, chart_bytes, csv_bytes, vega_script
+from bayesloom.widgets.render import vega_lite
+from bayesloom.widgets.text import cell_text
+
+
+def static(*names: str) -> str:
+    return "\n".join(resources.files(__package__).joinpath("static", name).read_text("utf-8") for name in names)
+
+
+class _Vega(anywidget.AnyWidget):
+    """Carries Vega to the browser once, for all charts. It is never displayed."""
+
+    shared: "_Vega | None" = None
+    _lock = threading.Lock()
+
+    def __init__(self) -> None:
+        self._esm = vega_script() + '\ndispatchEvent(new Event("bayesloom-vega"));\nexport default {};'
+        super().__init__()
+
+    @classmethod
+    def send(cls) -> None:
+        def build() -> None:
+            try:
+                cls.shared = cls()
+            finally:
+                cls._lock.release()
+
+        if (cls.shared is None or cls.shared.comm is None) and cls._lock.acquire(blocking=False):
+            threading.Thread(target=build, name="bayesloom-vega", daemon=True).start()
+
+
+class _View(anywidget.AnyWidget):
+    _css = static("style.css")
+    formats = traitlets.List(traitlets.Unicode()).tag(sync=True)
+
+    def __init__(self, name: str, **traits: Any) -> None:
+        super().__init__(**traits)
+        self.name = name
+        self._handlers: dict[str, Callable[..., None]] = {"download": self._download}
+        self.on_msg(lambda _, message, buffers: self._handle(buffers, **message))
+
+    def on(self, event: str, handler: Callable[..., None]) -> None:
+        """Call `handler` with the fields of each such event from the browser."""
+        self._handlers[event] = handler
+
+    def offer(self, file_name: str, content: bytes) -> None:
+        """Have the browser download a file."""
+        self.send({"file": re.sub(r"[^\w.-]+", "_", file_name)}, [content])
+
+    def content(self, extension: str) -> bytes:
+        raise NotImplementedError
+
+    def _download(self, extension: str) -> None:
+        self.offer(f"{self.name}.{extension}", self.content(extension))
+
+    def _handle(self, buffers: Sequence[Any], event: str, **fields: Any) -> None:
+        if event in self._handlers:
+            self._handlers[event](*buffers, **fields)
+
+
+class ChartView(_View):
+    """Its events are "pick", with the datum, x, y and brush under the pointer, and "picture", with a PNG."""
+
+    _esm = static("view.js", "chart.js")
+    # As text, which ipywidgets does not have to walk through.
+    spec = traitlets.Unicode().tag(sync=True)
+    wants_picture = traitlets.Bool(False).tag(sync=True)
+
+    def __init__(self, name: str) -> None:
+        super().__init__(name, formats=list(FORMATS))
+        self.chart: AnyChart | None = None
+
+    def show(self, chart: AnyChart | None) -> None:
+        _Vega.send()
+        self.chart, self.spec = chart, "" if chart is None else json.dumps(vega_lite(chart), separators=(",", ":"))
+
+    def content(self, extension: str) -> bytes:
+        assert self.chart is not None
+        return chart_bytes(self.chart, extension)
+
+
+class TableView(_View):
+    """Its events are "pick", with a row's position, and "edit", with that and the value chosen in it."""
+
+    _esm = static("view.js", "table.js")
+    table = traitlets.Dict().tag(sync=True)
+
+    def __init__(self, name: str) -> None:
+        super().__init__(name, formats=["csv"])
+        self.frame: pd.DataFrame | None = None
+
+    def show(
+        self,
+        frame: pd.DataFrame | None,
+        caption: str = "",
+        *,
+        most: int = 100,
+        meters: Sequence[str] = (),
+        choices: Mapping[str, Sequence[str]] | None = None,
+        sparks: tuple[str, Sequence[Sequence[float]]] | None = None,
+    ) -> None:
+        """`meters` are columns of shares, drawn as bars; `choices` are columns to edit; `sparks` is an added column."""
+        self.frame = frame
+        if frame is None:
+            self.table = {}
+            return
+        columns = []
+        for name, column in frame[:most].items():
+            kind = "meter" if name in meters else "number" if pd.api.types.is_numeric_dtype(column) else "text"
+            cells = column.fillna(0).tolist() if kind == "meter" else [cell_text(value) for value in column]
+            described = {"title": str(name), "kind": kind, "cells": cells}
+            if choices and name in choices:
+                described |= {"kind": "choice", "options": list(choices[str(name)])}
+            columns.append(described)
+        if sparks:
+            columns.insert(1, {"title": sparks[0], "kind": "spark", "cells": list(sparks[1][:most])})
+        remark = f"first {most:,} of {len(frame):,}" if len(frame) > most else ""
+        self.table = {"caption": caption, "remark": remark, "columns": columns, "pickable": "pick" in self._handlers}
+
+    def restore(self) -> None:
+        """Undo in the browser an edit that was refused."""
+        table, self.table = self.table, {}
+        self.table = table
+
+    def content(self, extension: str) -> bytes:
+        assert self.frame is not None
+        return csv_bytes(self.frame)
+
+
+def box(*children: ipywidgets.Widget, classes: str) -> ipywidgets.Box:
+    return ipywidgets.Box(children, _dom_classes=classes.split())
+
+
+def button(label: str, action: Callable[[], object], *, primary: bool = False, icon: str = "") -> ipywidgets.Button:
+    made = ipywidgets.Button(description=label, icon=icon, _dom_classes=["bl-primary"] if primary else [])
+    made.on_click(lambda _: action())
+    return made
+
+
+def set_visible(widget: ipywidgets.DOMWidget, is_visible: bool) -> None:
+    widget.layout.display = None if is_visible else "none"
+
+
+def close_all(widget: ipywidgets.Widget) -> None:
+    """Close a widget with its children, layouts and styles, which `close` alone leaves open."""
+    parts = [*getattr(widget, "children", ()), getattr(widget, "layout", None), getattr(widget, "style", None)]
+    ipywidgets.Widget.close(widget)
+    for part in parts:
+        if isinstance(part, ipywidgets.Widget):
+            close_all(part)
