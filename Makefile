@@ -1,6 +1,8 @@
 PYTHON ?= python3
 UV := .tools/bin/uv
 RUN := $(UV) run --locked
+DEMO := $(RUN) --no-dev --group demo
+OUT := $(CURDIR)/demo_notebooks/out
 
 # Outside the source tree, numba's cache survives a reinstall of the package.
 export NUMBA_CACHE_DIR ?= $(CURDIR)/.numba_cache
@@ -8,15 +10,17 @@ export NUMBA_CACHE_DIR ?= $(CURDIR)/.numba_cache
 .PHONY: demo lab test check
 
 demo: $(UV)
-	$(RUN) --no-dev --group demo jupyter nbconvert --to notebook --execute --log-level=WARN \
-		--output-dir demo_notebooks/out demo_notebooks/tour.ipynb
-	@ls $(CURDIR)/demo_notebooks/out/dependence.png $(CURDIR)/demo_notebooks/out/dependence.html
+	$(DEMO) jupyter nbconvert --to notebook --execute --log-level=WARN --output-dir "$(OUT)" demo_notebooks/tour.ipynb
+	@echo "The heatmap:   $(OUT)/dependence.png"
+	@echo "               $(OUT)/dependence.html"
+	@echo "A full report: $(OUT)/report.html"
 
+# An editable install leaves out data files, so Lab is told where the highlighter is.
 lab: $(UV)
-	$(RUN) --no-dev --group demo jupyter lab demo_notebooks/tour.ipynb
+	$(DEMO) jupyter lab --LabApp.extra_labextensions_path="$(CURDIR)/nbext/labextensions" demo_notebooks/tour.ipynb
 
 test: $(UV)
-	$(RUN) pytest -n 2
+	$(RUN) pytest -n 2 --dist loadgroup
 
 check: $(UV)
 	$(RUN) ruff check .

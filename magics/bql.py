@@ -1,43 +1,174 @@
-"""The magics: %bql, %%bql and %bayesdb."""
+"""The magics. Whatever is slow to import is imported by the method that needs it."""
 
-import pandas as pd
-from IPython.core.error import UsageError
+import contextlib
+import importlib
+import json
+import threading
+from collections import ChainMap
+from collections.abc import Iterator, Mapping
+from typing import Any
+
 from IPython.core.interactiveshell import InteractiveShell
-from IPython.core.magic import Magics, line_cell_magic, line_magic, magics_class, no_var_expand
-from IPython.display import display
+from IPython.core.magic import Magics, line_cell_magic, line_magic, magics_class, needs_local_scope, no_var_expand
+from IPython.core.magic_arguments import MagicArgumentParser
+from traitlets import Bool, Int
 
-from bayesloom.engine.connection import connect
+from bayesloom.engine import warmup
 from bayesloom.engine.errors import Error
-from bayesloom.widgets.charts.heatmap import heatmap
-from bayesloom.widgets.export import mime_bundle
+from bayesloom.magics.completion import Completer
+from bayesloom.widgets.session import session_of
 
 
 @magics_class
 class BQLMagics(Magics):
+    background = Bool(True, help="Let ANALYZE go on while other cells run. If False, it always waits.").tag(config=True)
+    progress = Bool(True, help="Show the progress of analyses and long queries.").tag(config=True)
+    notes = Bool(True, help="Print remarks, such as how many blanks an import found.").tag(config=True)
+    heatmaps = Bool(True, help="Draw a pairwise result as a heatmap, beside its DataFrame.").tag(config=True)
+    heatmap_size = Int(640, min=100, help="The longest side of that heatmap, in pixels.").tag(config=True)
+
+    shell: InteractiveShell
+
     def __init__(self, shell: InteractiveShell) -> None:
         super().__init__(shell)
-        self.connection = connect()
+        self.session = session_of(shell)
+        self._loading = threading.Thread(target=_load, name="bayesloom-import", daemon=True)
+        # A thread that imports pandas while a cell imports a part of it can deadlock, so it comes first.
+        importlib.import_module("pandas")
+        self._loading.start()
+
+    @no_var_expand
+    @needs_local_scope
+    @line_cell_magic
+    def bql(self, line: str, cell: str | None = None, local_ns: Mapping[str, Any] | None = None) -> Any:
+        """Run BQL statements and dot commands, and return the last one's DataFrame or chart.
+
+        Examples::
+
+            %bql CREATE TABLE birds FROM penguins          -- a DataFrame, or 'a file.csv'
+            heavy = %bql SELECT * FROM birds WHERE body_mass_g > :grams
+            %bql .scatter SELECT {{x}}, {{y}}, species FROM birds
+
+            %%bql dependence <<
+            CREATE POPULATION FOR birds (GUESS (*));
+            CREATE GENERATOR FOR birds;
+            INITIALIZE 16 MODELS FOR birds;
+            ANALYZE birds;
+            ESTIMATE DEPENDENCE PROBABILITY FROM PAIRWISE VARIABLES OF birds;
+
+        `:x` is the value of the Python variable x, and `{{x}}` is the name, or list of names, that it holds.
+        `x <<` stores the result in x. ANALYZE goes on in the background unless it says WAIT; a statement
+        that needs its models waits for it. `%config BQLMagics` lists the settings.
+        """
+        return self._run(line, cell, local_ns, plain_sql=False)
+
+    @no_var_expand
+    @needs_local_scope
+    @line_cell_magic
+    def mml(self, line: str, cell: str | None = None, local_ns: Mapping[str, Any] | None = None) -> Any:
+        """The same as %bql."""
+        return self._run(line, cell, local_ns, plain_sql=False)
+
+    @no_var_expand
+    @needs_local_scope
+    def sql(self, line: str, cell: str | None = None, local_ns: Mapping[str, Any] | None = None) -> Any:
+        """Run plain DuckDB SQL and dot commands on the database of %bql."""
+        return self._run(line, cell, local_ns, plain_sql=True)
 
     @line_magic
     def bayesdb(self, line: str) -> None:
-        """Open or create a database file."""
-        self.connection.close()
-        self.connection = connect(line.strip())
+        """Open or create a database file, for all cells and panels: %bayesdb PATH [-s SEED] [-j]
 
-    @no_var_expand
-    @line_cell_magic
-    def bql(self, line: str, cell: str = "") -> pd.DataFrame | None:
-        """Run BQL statements, and return the last one's result. ANALYZE goes on in the background."""
+        The seed, 0 by default, decides every random draw. -j asks for every core, as is the default.
+        The path :memory: starts afresh with no file.
+        """
+        parser = MagicArgumentParser("%bayesdb")
+        parser.add_argument("path", nargs="+")
+        parser.add_argument("-s", "--seed", type=int, default=0)
+        parser.add_argument("-j", action="store_true")
+        arguments = parser.parse_argstring(line)
+        with self._plain_errors():
+            self.session.open(_unquoted(" ".join(arguments.path)), arguments.seed)
+
+    @line_magic
+    def multiprocess(self, line: str) -> None:
+        """`on` fits models on every core; `off` on one. The results are the same."""
+        with self._plain_errors():
+            from bayesloom.engine.threads import count_threads
+
+            if (switch := line.strip().lower()) not in ("on", "off"):
+                raise Error("Write %multiprocess on, or %multiprocess off.")
+            self.session.connection.workspace.n_threads = count_threads(None if switch == "on" else 1)
+
+    @line_magic
+    def get_bdb(self, line: str) -> Any:
+        """Return the notebook's `bayesloom.Connection`."""
+        with self._plain_errors():
+            return self.session.connection
+
+    @line_magic
+    def dump_models(self, line: str) -> None:
+        """Write a population's stattypes, labels, partitions and hyperparameters to <population>_models.json."""
+        with self._plain_errors():
+            from bayesloom.engine.bql.commands.dump import dump_models
+            from bayesloom.widgets.export import write_file
+
+            if not (population := _unquoted(line.strip())):
+                raise Error("Name a population, as in %dump_models p.")
+            dumped = dump_models(self.session.connection.workspace, population)
+            write_file(path := f"{population}_models.json", json.dumps(dumped).encode())
+            print(f"Wrote {path}.")
+
+    @line_magic
+    def bayesloom(self, line: str) -> Any:
+        """Open the point-and-click workbench on a DataFrame, population, table or file; or, with no name, ask which."""
+        with self._plain_errors():
+            from bayesloom.widgets.workbench import explore
+
+            return explore(_unquoted(line.strip()) or None)
+
+    def _run(self, line: str, cell: str | None, local_ns: Mapping[str, Any] | None, plain_sql: bool) -> Any:
+        with self._plain_errors():
+            from bayesloom.magics.cell import Cell
+            from bayesloom.magics.source import expand_names, split_target
+
+            variables = ChainMap(dict(local_ns or {}), self.shell.user_ns)
+            target, text = split_target(line if cell is None else f"{line}\n{cell}")
+            result = Cell(self).run(expand_names(text, variables), variables, plain_sql)
+        if target is None:
+            return result
+        self.shell.user_ns[target] = result
+        return None
+
+    @contextlib.contextmanager
+    def _plain_errors(self) -> Iterator[None]:
+        """A user's mistake or interrupt still ends the cell, and Run All, but shows no traceback."""
         try:
-            results = list(self.connection.run(f"{line}\n{cell}"))
-        except Error as error:
-            raise UsageError(str(error)) from None
-        if not results or not isinstance(result := results[-1], pd.DataFrame):
-            return None
-        if list(result.columns[-3:-1]) == ["name0", "name1"]:
-            display(mime_bundle(heatmap(result)), raw=True)
-        return result
+            self._loading.join()
+            yield
+        except (Error, KeyboardInterrupt) as error:
+            message = f"\x1b[31mError:\x1b[0m {error}" if isinstance(error, Error) else "Interrupted."
+            vars(error)["_render_traceback_"] = lambda: [message]
+            raise
+
+
+def _unquoted(text: str) -> str:
+    return text[1:-1] if len(text) > 1 and text[0] == text[-1] and text[0] in "'\"" else text
+
+
+def _load() -> None:
+    # A background thread must not print. Whatever fails here fails again, visibly, on first use.
+    with contextlib.suppress(Exception):
+        importlib.import_module("bayesloom.magics.cell")
+        warmup.start()
 
 
 def register(shell: InteractiveShell) -> None:
-    shell.register_magics(BQLMagics(shell))
+    magics = BQLMagics(shell)
+    shell.register_magics(magics)
+    taken = shell.find_line_magic("sql") or shell.find_cell_magic("sql")
+    if taken is None or taken.__module__ == __name__:
+        shell.register_magic_function(magics.sql, "line_cell", "sql")
+    matchers = shell.Completer.custom_matchers
+    matchers[:] = [matcher for matcher in matchers if not isinstance(matcher, Completer)]
+    matchers.append(Completer(shell, magics.session))

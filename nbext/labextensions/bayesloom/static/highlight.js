@@ -1,0 +1,94 @@
+// Highlights BQL in JupyterLab. This is a module-federation container written by hand, so it needs no build.
+(() => {
+  const KEYWORDS = new Set(
+    `ABORT ACCURACY ADD ALL ALTER ANALYSES ANALYSIS ANALYZE AND AS ASC BEGIN BETWEEN BLANKS BY CASE CAST CHECKPOINT
+    CLUSTER CLUSTERING COLUMN COLUMNS COMMIT COMPARE CONCENTRATION CONFIDENCE CONSENSUS CONTEXT CONVERT COPY
+    CORRELATION CREATE DEFERRED DELETE DENSITY DEPENDENCE DEPENDENCY DEPENDENT DESC DISTINCT DROP ELSE END ENSURE
+    ENTROPY ESTIMATE EXCLUSIVE EXISTING EXISTS EXPLAIN EXPLICIT FALSE FOR FROM GENERATOR GENERATORS GIVEN GROUP
+    GUESS HAVING HOUR HOURS HYPERPARAMETERS HYPOTHETICAL IF IGNORE IMMEDIATE IN INDEPENDENT INFER INFORMATION
+    INFORMATIVE INITIALIZE INNER INSERT INTERVAL INTO IS ITERATION ITERATIONS JOIN LEFT LIKE LIMIT LOG LOOM MERGE
+    METAMODEL MINUTE MINUTES MISSING MODEL MODELED MODELLED MODELS MUTUAL NOT NULL OF OFFSET ON OPTIMIZED OR ORDER
+    OUTER OVER PAIRWISE PARAMETER PARTITION POPULATION PREDICT PREDICTION PREDICTIVE PROBABILITY PVALUE QUIET
+    REGRESS RELEVANCE RENAME REPLACE RIGHT ROLLBACK ROW ROWS SAMPLES SCHEMA SECOND SECONDS SELECT SET SIMILARITY
+    SIMULATE SINGLETON SKIP START STATTYPE STATTYPES SUBPROBLEM SUBPROBLEMS SURPRISAL TABLE TEMP TEMPORARY THE
+    THEN TO TRANSACTION TRUE TRUNCATE UNION UPDATE USING VALUE VALUES VARIABLE VARIABLES VIEW WAIT WHEN WHERE WITH
+    WITHIN WORK`.split(/\s+/),
+  );
+  // A cell magic runs to the end of the cell; a line magic to the end of its last continued line.
+  const MAGICS = /(?<![^])\s*%%(?:bql|mml)\b([^]*)|^[ \t]*(?:[\w.]+[ \t]*=[ \t]*)?%(?:bql|mml)\b((?:\\\n|.)*)/gm;
+  const TOKENS = new RegExp(
+    [
+      /(?<comment>--(?![a-z_0-9]+=).*|\/\*[^]*?(?:\*\/|(?![^])))/,
+      /(?<string>'(?:[^']|'')*'?)/,
+      /(?<meta>(?<!:):\w+|\{\{\s*\w+\s*\}\}|(?<!\S)\.[a-z_]+|--\w+)/,
+      /(?<number>\d+\.?\d*(?:e[+-]?\d+)?)/,
+      /(?<word>[\p{L}_][\p{L}\w]*)/,
+      /"[^"]*"?|[^\s\w]/,
+    ]
+      .map((pattern) => pattern.source)
+      .join("|"),
+    "giu",
+  );
+  const COLORS = {
+    comment: "var(--jp-mirror-editor-comment-color)",
+    string: "var(--jp-mirror-editor-string-color)",
+    meta: "var(--jp-mirror-editor-meta-color)",
+    number: "var(--jp-mirror-editor-number-color)",
+    keyword: "var(--jp-mirror-editor-keyword-color)",
+    plain: "var(--jp-content-font-color1)",
+  };
+
+  function* tokens(text) {
+    for (const magic of text.matchAll(MAGICS)) {
+      const body = magic[1] ?? magic[2];
+      const start = magic.index + magic[0].length - body.length;
+      for (const token of body.matchAll(TOKENS)) {
+        let kind = Object.keys(token.groups).find((name) => token.groups[name]) ?? "plain";
+        if (kind === "word") kind = KEYWORDS.has(token[0].toUpperCase()) ? "keyword" : "plain";
+        yield [kind, start + token.index, start + token.index + token[0].length];
+      }
+    }
+  }
+
+  function highlighter({ Decoration, EditorView }) {
+    // The cell is still parsed as Python, so these styles must win over Python's, inside or outside them.
+    const rules = Object.entries(COLORS).map(([kind, color]) => [
+      `.bql-${kind}, .bql-${kind} *`,
+      {
+        color: `${color} !important`,
+        fontWeight: `${kind === "keyword" ? "bold" : "normal"} !important`,
+        fontStyle: `${kind === "comment" ? "italic" : "normal"} !important`,
+      },
+    ]);
+    const marks = ({ doc }) =>
+      Array.from(tokens(doc.toString()), ([kind, from, to]) => Decoration.mark({ class: `bql-${kind}` }).range(from, to));
+    return [
+      EditorView.baseTheme(Object.fromEntries(rules)),
+      EditorView.decorations.compute(["doc"], (state) => Decoration.set(marks(state))),
+    ];
+  }
+
+  let shared;
+  const load = async (name) => (await Object.values(shared[name])[0].get())();
+
+  (window._JUPYTERLAB ??= {}).bayesloom = {
+    init(scope) {
+      shared = scope;
+    },
+    async get() {
+      const [lab, view] = await Promise.all([load("@jupyterlab/codemirror"), load("@codemirror/view")]);
+      const extension = highlighter(view);
+      const plugin = {
+        id: "bayesloom:highlight",
+        autoStart: true,
+        requires: [lab.IEditorExtensionRegistry],
+        activate: (_, registry) =>
+          registry.addExtension({
+            name: "bayesloom:highlight",
+            factory: () => lab.EditorExtensionRegistry.createImmutableExtension(extension),
+          }),
+      };
+      return () => ({ __esModule: true, default: plugin });
+    },
+  };
+})();

@@ -1,0 +1,147 @@
+"""A real JupyterLab on localhost, in a Chromium that can reach nothing else."""
+
+import json
+import os
+import re
+import secrets
+import shutil
+import subprocess
+import sys
+import time
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+import nbformat
+from playwright.sync_api import expect, sync_playwright
+
+# Generous, because a loaded machine may first have to compile the engine. No test waits this long when all is well.
+TIMEOUT = 150_000
+expect.set_options(timeout=TIMEOUT)
+
+_SETTINGS = {
+    "notebook-extension/tracker": {"windowingMode": "none"},
+    "apputils-extension/notification": {"fetchNews": "false", "checkForUpdates": False},
+}
+
+
+@contextmanager
+def serve(folder: Path):
+    """Yield a Lab whose files are in `folder`."""
+    chromium = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
+    for name, settings in _SETTINGS.items():
+        path = folder / ".settings/@jupyterlab" / f"{name}.jupyterlab-settings"
+        path.parent.mkdir(parents=True)
+        path.write_text(json.dumps(settings))
+    homes = {
+        "JUPYTER_CONFIG_DIR": ".config",
+        "JUPYTER_DATA_DIR": ".data",
+        "JUPYTER_RUNTIME_DIR": ".runtime",
+        "JUPYTERLAB_SETTINGS_DIR": ".settings",
+        "JUPYTERLAB_WORKSPACES_DIR": ".workspaces",
+        "IPYTHONDIR": ".ipython",
+    }
+    token = secrets.token_hex()
+    environment = os.environ | {name: str(folder / home) for name, home in homes.items()} | {"JUPYTER_TOKEN": token}
+    command = [
+        *(sys.executable, "-m", "jupyterlab", "--no-browser", "--allow-root", "--ip=127.0.0.1"),
+        "--LabApp.expose_app_in_browser=True",
+        f"--LabApp.extra_labextensions_path={Path(__file__).parents[1] / 'nbext/labextensions'}",
+        "--LabApp.extension_manager=readonly",
+        "--ServerApp.jpserver_extensions=jupysql_plugin=False",
+    ]
+    with ExitStack() as stack:
+        log = stack.enter_context((folder / ".server.log").open("w"))
+        server = stack.enter_context(subprocess.Popen(command, cwd=folder, env=environment, stdout=log, stderr=log))
+        stack.callback(server.terminate)
+        browser = stack.enter_context(sync_playwright()).chromium.launch(executable_path=chromium)
+        stack.callback(browser.close)
+        yield Lab(browser, folder, _url_of(server, folder), token)
+
+
+def _url_of(server, folder):
+    deadline = time.monotonic() + TIMEOUT / 1000
+    while server.poll() is None and time.monotonic() < deadline:
+        for path in (folder / ".runtime").glob("jpserver-*.json"):
+            if (text := path.read_text()).endswith("}"):
+                return json.loads(text)["url"]
+        time.sleep(0.1)
+    raise RuntimeError((folder / ".server.log").read_text())
+
+
+class Lab:
+    def __init__(self, browser, folder, url, token):
+        self.folder = folder
+        self.refused = []
+        self.context = browser.new_context(viewport={"width": 1400, "height": 1300})
+        self.context.set_default_timeout(TIMEOUT)
+        self.context.route(lambda asked: asked.startswith("http") and not asked.startswith(url), self._refuse)
+        self.page = self.context.new_page()
+        self.page.goto(f"{url}lab?token={token}")
+        self.page.wait_for_function("window.jupyterapp")
+        self.page.evaluate("jupyterapp.restored.then(() => jupyterapp.shell.collapseLeft())")
+
+    def _refuse(self, route):
+        self.refused.append(route.request.url)
+        route.abort()
+
+    def command(self, name, **arguments):
+        """Start one of Lab's commands, without waiting for it."""
+        self.page.evaluate("([name, args]) => void jupyterapp.commands.execute(name, args)", [name, arguments])
+
+    def open(self, name):
+        if not (path := self.folder / name).exists():
+            kernel = {"kernelspec": {"name": "python3", "display_name": "Python 3", "language": "python"}}
+            nbformat.write(nbformat.v4.new_notebook(metadata=kernel), path)
+        self.page.evaluate(
+            """async (path) => {
+                window.notebook = await jupyterapp.commands.execute("docmanager:open", { path });
+                await notebook.context.ready;
+                await notebook.sessionContext.ready;
+                await notebook.sessionContext.session.kernel.info;
+            }""",
+            name,
+        )
+
+    def save_and_close(self):
+        self.page.evaluate(
+            """async () => {
+                await notebook.context.save();
+                await notebook.sessionContext.shutdown();
+                notebook.dispose();
+            }"""
+        )
+
+    def add(self, source):
+        """Append a cell, and return its locator."""
+        index = self.page.evaluate(
+            """(source) => {
+                notebook.model.sharedModel.addCell({ cell_type: "code", source, metadata: { trusted: true } });
+                return (notebook.content.activeCellIndex = notebook.model.cells.length - 1);
+            }""",
+            source,
+        )
+        cell = self.cells.nth(index)
+        cell.scroll_into_view_if_needed()
+        return cell
+
+    @property
+    def cells(self):
+        return self.page.locator(".jp-NotebookPanel:visible .jp-Cell")
+
+    def start(self, source):
+        cell = self.add(source)
+        self.command("notebook:run-cell")
+        return cell
+
+    def finish(self, cell):
+        """Wait for a cell to end, and return the locator of its output."""
+        expect(cell.locator(".jp-InputPrompt")).to_have_text(re.compile(r"\[\d+\]"))
+        return cell.locator(".jp-OutputArea")
+
+    def run(self, source):
+        return self.finish(self.start(source))
+
+    def theme(self, name):
+        self.command("apputils:change-theme", theme=f"JupyterLab {name}")
+        expect(self.page.locator("body")).to_have_attribute("data-jp-theme-name", f"JupyterLab {name}")
+        expect(self.page.locator("#jupyterlab-splash")).to_have_count(0)
