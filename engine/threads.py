@@ -1,14 +1,21 @@
 """Spreading work over the processor's cores. Kernels release the GIL, so threads suffice."""
 
 import os
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
 from functools import cache
 
 import numpy as np
+from threadpoolctl import ThreadpoolController
 
 from bayesloom.engine.arrays import Floats
 from bayesloom.engine.errors import Error
+
+_blas_lock = threading.Lock()
+_blas_limits = ExitStack()
+_n_blas_holders = 0
 
 
 def count_threads(n_jobs: int | None = None) -> int:
@@ -18,6 +25,31 @@ def count_threads(n_jobs: int | None = None) -> int:
     if not isinstance(n_jobs, int | np.integer) or n_jobs < 1:
         raise Error(f"n_jobs must be a positive whole number, or None for all cores; it is {n_jobs!r}.")
     return int(n_jobs)
+
+
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """Keep matrix products on the calling thread. Beside busy workers, BLAS's own threads only spin.
+
+    The setting is the whole process's, so it is restored when the last of several callers leaves.
+    """
+    global _n_blas_holders
+    with _blas_lock:
+        if not _n_blas_holders:
+            _blas_limits.enter_context(_blas().limit(limits=1, user_api="blas"))
+        _n_blas_holders += 1
+    try:
+        yield
+    finally:
+        with _blas_lock:
+            _n_blas_holders -= 1
+            if not _n_blas_holders:
+                _blas_limits.close()
+
+
+@cache
+def _blas() -> ThreadpoolController:
+    return ThreadpoolController()
 
 
 @cache

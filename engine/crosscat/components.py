@@ -71,13 +71,13 @@ class Components:
         """The (model, link) pairs that hold a variable."""
         return [(owner, number) for owner, number in enumerate(self.link_of[variable].tolist()) if number >= 0]
 
-    def links_among(self, variables: Ints) -> list[tuple[int, Linked]]:
-        """Each link that holds two or more of these variables, with its view."""
+    def links_among(self, variables: Ints, fewest: int = 2) -> list[tuple[int, Linked]]:
+        """Each link that holds `fewest` or more of these variables, with its view."""
         variables = np.unique(variables)
         places, owners = np.nonzero(self.link_of[variables] >= 0)
         keys = owners * len(self.link_of) + self.link_of[variables[places], owners]
         found = []
-        for key in np.flatnonzero(np.bincount(keys) > 1).tolist():
+        for key in np.flatnonzero(np.bincount(keys) >= fewest).tolist():
             owner, number = divmod(key, len(self.link_of))
             linked = self.linked(owner, number)
             found.append((int(self.view_of[linked.variables[0], owner]), linked))

@@ -10,6 +10,7 @@ from bayesloom.engine.crosscat.coding import Coding
 from bayesloom.engine.crosscat.components import Components
 from bayesloom.engine.crosscat.information import pairwise_information
 from bayesloom.engine.crosscat.marginals import MixtureMarginals
+from bayesloom.engine.crosscat.memory import RowMemory
 from bayesloom.engine.crosscat.sampling import sample_rows
 from bayesloom.engine.crosscat.stored import Stored, read_header
 from bayesloom.engine.crosscat.weighing import Weighed, weigh
@@ -20,6 +21,8 @@ from bayesloom.engine.variables.variable import Variable
 
 # Posterior probabilities held at once, where each row needs its own.
 _MOST_POSTERIORS = 1 << 22
+# From this many cells up, a row is worth remembering.
+_WIDE = 40
 
 
 class CrossCatEnsemble:
@@ -39,12 +42,22 @@ class CrossCatEnsemble:
         return Components(self._stored)
 
     @cached_property
+    def _memory(self) -> RowMemory:
+        return RowMemory(self.components)
+
+    @cached_property
     def _rows_at_once(self) -> int:
         return max(_MOST_POSTERIORS // int(self.components.widths.sum()), 1)
 
     def log_probability(self, rows: Floats, event: Event | None = None) -> Floats:
+        earlier = None
+        if len(rows) > 1 and not event and (rows[0] == rows[-1]).sum() >= _WIDE:
+            is_common = (rows == rows[0]).all(0)
+            earlier = self._memory.weigh(np.where(is_common, rows[:1], np.nan))
+            rows = np.where(is_common, np.nan, rows)
+
         def score(chunk: Floats) -> Floats:
-            return log_mean(weigh(self.components, chunk, event or {}).totals, self.weights)
+            return log_mean(weigh(self.components, chunk, event or {}, earlier=earlier).totals, self.weights)
 
         return in_chunks(score, rows, min(self._rows_at_once, 8192) if self.components.link_of.max() >= 0 else 8192)
 
@@ -63,7 +76,9 @@ class CrossCatEnsemble:
         for owner, number in links:
             own = slice(start := parts.offsets[target, owner], start + parts.widths[parts.view_of[target, owner]])
             means[:, own], deviations[:, own] = parts.linked(owner, number).predict(weighed.points, len(rows), target)
-        return MixtureMarginals(emission, weighed.posterior, means, deviations)
+        return MixtureMarginals(
+            emission.coding, emission.shares, weighed.posterior, means, deviations, parts.offsets[target]
+        )
 
     def _weigh_for(self, rows: Floats, target: int) -> Weighed:
         """Weigh the components of the target's view in each model, given each row's other cells.
@@ -74,6 +89,13 @@ class CrossCatEnsemble:
         views = self.components.view_of[target]
         mates = (self.components.view_of == views).any(1)
         mates[target] = False
+        if mates.sum() >= _WIDE and 0 < len(rows) <= self._memory.capacity // 2 and np.isnan(rows[:, target]).all():
+            weighed = self._memory.weigh(rows)
+            own = [
+                weighed.posterior[:, start : start + width]
+                for start, width in zip(weighed.starts[views], self.components.widths[views], strict=True)
+            ]
+            return weighed._replace(posterior=np.hstack(own))
         return weigh(self.components, np.where(mates, rows, np.nan), {}, views, only=True)
 
     def sample(

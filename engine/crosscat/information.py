@@ -37,7 +37,7 @@ def _sum_in_view(parts: Components, rows: Floats, members: Ints, view: int) -> F
     for _, linked in parts.links_among(members):
         for first, second in itertools.combinations(np.flatnonzero(np.isin(members, linked.variables)), 2):
             pair = {variable: weighed.points[variable] for variable in members[[first, second]].tolist()}
-            factors = np.exp(linked.log_ratios(rows, pair, {}))
+            factors = np.exp(np.minimum(linked.log_ratios(rows, pair, {}), 500))
             ratios[:, first, second] = ratios[:, second, first] = (scaled[:, first] * scaled[:, second] * factors).sum(
                 1
             )

@@ -20,6 +20,7 @@ from bayesloom.engine.crosscat.sweeps import SUBPROBLEMS, sweep
 from bayesloom.engine.crosscat.view import Chain
 from bayesloom.engine.edits import Edit
 from bayesloom.engine.protocol import Dataset, Monitor, Plan
+from bayesloom.engine.threads import one_blas_thread
 
 # The share of a time limit that annealing may use; the rest is for packing the model.
 _ANNEALING_TIME = 0.95
@@ -44,6 +45,7 @@ class CrossCatLearner:
             self._affinity = self._affinity or Affinity.measure(self.cells, self._rng)
             return self._affinity
 
+    @one_blas_thread()
     def fit(self, previous: Arrays | None, plan: Plan, rng: np.random.Generator, monitor: Monitor) -> Arrays:
         """A new model's first iteration is a whole annealed fit; every other is a sweep of the exact kernels."""
         started, seconds = time.monotonic(), np.inf if plan.seconds is None else max(plan.seconds, 1e-9)

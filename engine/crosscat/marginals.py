@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from bayesloom.engine.arrays import Floats
-from bayesloom.engine.crosscat.emission import TAIL, Emission
+from bayesloom.engine.arrays import Floats, Ints
+from bayesloom.engine.crosscat.coding import Coding
+from bayesloom.engine.crosscat.emission import TAIL
 from bayesloom.engine.crosscat.query_kernels import mixture_cdf, mixture_quantile
 from bayesloom.engine.variables.variable import BLANK
 
@@ -11,22 +12,33 @@ from bayesloom.engine.variables.variable import BLANK
 class MixtureMarginals:
     """Given that the value is not blank. A cyclic number's cdf rises by one with each whole turn."""
 
-    def __init__(self, emission: Emission, posterior: Floats, means: Floats, deviations: Floats) -> None:
-        """`means` and `deviations` stand in for the emission's own: one row for all rows, or one for each."""
-        coding = emission.coding
+    def __init__(
+        self, coding: Coding, shares: Floats, posterior: Floats, means: Floats, deviations: Floats, offsets: Ints
+    ) -> None:
+        """Arrays end in an axis over components. The Gaussians have one row for all rows, or one for each.
+
+        Each model's components start at its entry in `offsets`.
+        """
         assert coding.support is not None
         assert coding.warp is not None
         self._coding, self._support, self._warp = coding, coding.support, coding.warp
-        self._gaussians = means, 1 / deviations
+        self._mixture, self._offsets = (shares, posterior, means, deviations), offsets
+        self._gaussians = np.ascontiguousarray(means), 1 / deviations
         is_value = coding.atoms != BLANK
         order = np.argsort(coding.unroll(coding.atoms[is_value]))
         self._atoms = coding.unroll(coding.atoms[is_value])[order]
-        atom_masses, weights = (
-            posterior @ emission.shares[:-1][is_value][order].T,
-            posterior * emission.shares[-1],
-        )
+        atom_masses, weights = posterior @ shares[:-1][is_value][order].T, posterior * shares[-1]
         total = atom_masses.sum(1, keepdims=True) + weights.sum(1, keepdims=True)
         self._atom_masses, self._weights = atom_masses / total, weights / total
+
+    @property
+    def members(self) -> list["MixtureMarginals"]:
+        """Each model's own marginals."""
+        by_model = zip(*(np.split(part, self._offsets[1:], axis=1) for part in self._mixture), strict=True)
+        return [
+            MixtureMarginals(self._coding, shares, posterior, means, deviations, self._offsets[:1])
+            for shares, posterior, means, deviations in by_model
+        ]
 
     def _smooth_cdf(self, values: Floats) -> Floats:
         masses = np.empty(len(self._weights))

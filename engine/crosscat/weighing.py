@@ -25,8 +25,18 @@ class Weighed(NamedTuple):
     points: dict[int, Floats]
 
 
-def weigh(parts: Components, rows: Floats, event: Event, wanted: Ints | None = None, only: bool = False) -> Weighed:
-    """Weigh rows in every view that they or the event touch and in the sorted views `wanted`, or `only` in those."""
+def weigh(
+    parts: Components,
+    rows: Floats,
+    event: Event,
+    wanted: Ints | None = None,
+    only: bool = False,
+    earlier: Weighed | None = None,
+) -> Weighed:
+    """Weigh rows in every view that they or the event touch and in the sorted views `wanted`, or `only` in those.
+
+    `earlier` is one row of further cells, common to all the rows and already weighed in every view.
+    """
     n_rows, observed = len(rows), np.flatnonzero(~np.isnan(rows).all(0)).tolist()
     evidence = [parts.emission(variable).evidence(rows[:, variable]) for variable in observed]
     points = {variable: factor.linked_points for variable, factor in zip(observed, evidence, strict=True)}
@@ -52,11 +62,19 @@ def weigh(parts: Components, rows: Floats, event: Event, wanted: Ints | None = N
     starts = np.full(len(parts.widths), -1)
     starts[views] = terms.bounds[:-1]
 
-    links = [(view, linked) for view, linked in parts.links_among(mentioned) if is_weighed[view]]
+    links = [(view, linked) for view, linked in parts.links_among(mentioned, 1 if earlier else 2) if is_weighed[view]]
     adjustments = np.zeros((n_rows if links else 0, terms.bounds[-1]))
     for view, linked in links:
-        adjustments[:, starts[view] : starts[view] + parts.widths[view]] += linked.log_ratios(rows, points, event)
+        own = adjustments[:, starts[view] : starts[view] + parts.widths[view]]
+        if earlier:
+            own -= linked.log_ratios(rows[:1], earlier.points, {})
+        own += linked.log_ratios(rows, earlier.points | points if earlier else points, event)
+    if earlier:
+        with np.errstate(divide="ignore"):
+            terms = terms._replace(log_weights=np.maximum(np.log(earlier.posterior[0]), NEVER))
     totals, posterior = _run(terms, evidence, adjustments, (n_rows, len(parts.models)), wanted is not None)
+    if earlier:
+        totals += earlier.totals
     return Weighed(np.where(totals > NEVER / 2, totals + shared[:, None], -np.inf), posterior, starts, points)
 
 

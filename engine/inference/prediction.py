@@ -99,7 +99,16 @@ def _predict(
     return result
 
 
-def _interval(marginals: Marginals, tail: float, median: Floats, support: Support | None) -> tuple[Floats, Floats]:
+def _interval(marginals: Marginals, tail: float, median: Floats, support: Support | None) -> Floats:
+    """The mean of each model's interval. Where each is right, the mixture's own quantiles would be too wide."""
+    members = getattr(marginals, "members", [marginals])
+    if support is None or support.wraps or len(members) == 1:
+        return np.array(_central(marginals, tail, median, support))
+    low, high = support.snap(np.mean([_central(member, tail, median, support) for member in members], axis=0))
+    return np.array([np.minimum(low, median), np.maximum(high, median)])
+
+
+def _central(marginals: Marginals, tail: float, median: Floats, support: Support | None) -> tuple[Floats, Floats]:
     """On a grid, the quantiles hold too much, since both are included. Each end steps in where that errs less."""
     low, high = marginals.quantile(tail), marginals.quantile(1 - tail)
     if support is None or not support.step or support.wraps:

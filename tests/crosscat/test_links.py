@@ -73,3 +73,28 @@ def test_masses_of_a_rounded_linked_number_sum_to_one():
     for twice in (-20.3, 0.9, 7.1):
         joint = ensemble.log_probability(np.column_stack([values, np.full(400, twice)]))
         assert np.exp(joint - ensemble.log_probability(np.array([[np.nan, twice]]))).sum() == pytest.approx(1, abs=0.01)
+
+
+@pytest.fixture(scope="module")
+def wide():
+    rng = np.random.default_rng(0)
+    values = (
+        rng.normal(size=(200, 1)) + np.repeat(rng.normal(size=(200, 20)), 3, axis=1) + 0.2 * rng.normal(size=(200, 60))
+    )
+    table = Table(pd.DataFrame(values).rename(columns=str))
+    return table.rows, table.ensemble()
+
+
+def test_cells_common_to_all_rows_are_weighed_as_if_for_each(wide):
+    rows, ensemble = wide
+    varied = np.where(np.isin(range(60), [0, 1, 7, 30]), rows[:5], rows[0])
+    one_by_one = [ensemble.log_probability(row[None])[0] for row in varied]
+    np.testing.assert_allclose(ensemble.log_probability(varied), one_by_one, rtol=1e-9)
+
+
+def test_a_remembered_row_is_predicted_as_a_fresh_one_is(wide):
+    rows, ensemble = wide
+    fresh, holed = ensemble.predict_numbers(rows[:20], 4).quantile(0.5), np.where(np.arange(60) == 4, np.nan, rows[:20])
+    for _ in range(2):
+        np.testing.assert_allclose(ensemble.predict_numbers(holed, 4).quantile(0.5), fresh, atol=1e-6)
+    assert np.isfinite(ensemble.models[0].pairwise_information(rows, range(60))).all()
