@@ -63,8 +63,10 @@ class Partition:
         for name in names:
             is_ordered = variables[name].support is not None and is_continuous(sample[name])
             known = sample[name].notna().to_numpy() & (clusters >= 0)
+            # A column that is mostly blank in a cluster says little about it.
+            coverage = pd.Series(known).groupby(clusters).mean()
             for number, size, text in (_extremes if is_ordered else _favourites)(sample[name][known], clusters[known]):
-                traits.setdefault(number, []).append((size, text))
+                traits.setdefault(number, []).append((size * coverage[number], text))
         texts = {
             number: "; ".join(text for _, text in sorted(found, reverse=True)[:_MOST_TRAITS])
             for number, found in traits.items()

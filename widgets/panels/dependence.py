@@ -34,6 +34,7 @@ class DependencePanel(Panel):
         self._heatmap = self.view(ChartView("dependence"), self._on_pick)
         self._pair = self.view(ChartView("pair"))
         self._picked: list[str] = []
+        self._is_large = False
         controls = [self.field("Measure", self.measure), self.field("Find a column", self.search)]
         return [box(*controls, classes="bl-controls"), box(self._heatmap, self._pair, classes="bl-row")]
 
@@ -45,7 +46,7 @@ class DependencePanel(Panel):
         simulated = self.ask(f"SIMULATE {pair} FROM {study.modelled} LIMIT {max(len(data), 200)}")
         sources = {"In the data": data, "Simulated by the models": simulated}
         both = pd.concat(sources, names=["source", None]).reset_index(level=0, allow_duplicates=True)
-        self._pair.show(pair_chart(both.iloc[:, [1, 2, 0]].reset_index(drop=True), columns=1))
+        self._pair.show(pair_chart(both.iloc[:, [1, 2, 0]].reset_index(drop=True), columns=1 + self._is_large))
 
     def draw(self) -> None:
         expression, unit, _ = _MEASURES[self.measure.value]
@@ -77,7 +78,9 @@ class DependencePanel(Panel):
     def _show_heatmap(self, pairs: pd.DataFrame) -> pd.DataFrame:
         if text := self.search.value.strip():
             pairs = _around(text, pairs)
-        self._heatmap.show(heatmap(pairs, _MEASURES[self.measure.value][2], size=460 if len(pairs) <= 2500 else 760))
+        # Where a larger heatmap has room for every name, the pair moves below it.
+        self._is_large = pairs["name0"].nunique() in range(58, 100)
+        self._heatmap.show(heatmap(pairs, _MEASURES[self.measure.value][2], size=900 if self._is_large else 520))
         return pairs
 
     def _on_pick(self, datum: dict[str, Any], x: str | None, **_: Any) -> None:
