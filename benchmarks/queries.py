@@ -15,12 +15,12 @@ LACE_SWEEPS = 30
 BESIDE_LACE = {
     "density": ("Joint log-density of 10,000 rows", "ESTIMATE LOG PREDICTIVE PROBABILITY OF (*) FROM complete BY p"),
     "simulate": ("Simulate 10,000 whole rows", "SIMULATE * FROM p LIMIT 10000"),
-    "impute": ("Impute 1,000 cells", "INFER c0 FROM p WHERE c0 IS NULL"),
+    "impute": ("Impute 1,000 cells, with confidence", "INFER EXPLICIT PREDICT c0 CONFIDENCE k FROM p WHERE c0 IS NULL"),
+    "impute only": ("Impute 1,000 cells, values only", "INFER c0 FROM p WHERE c0 IS NULL"),
     "information": (
         "Mutual information of 496 pairs, 1,000 draws",
         "ESTIMATE MUTUAL INFORMATION FROM PAIRWISE VARIABLES OF p WHERE name0 < name1",
     ),
-    "one value": ("One density", "ESTIMATE PROBABILITY DENSITY OF c0 = 0.5 BY p"),
 }
 FORMS = [
     "ESTIMATE PROBABILITY DENSITY OF c0 = 0.5 GIVEN (c4 = 'a') BY p",

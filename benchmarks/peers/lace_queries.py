@@ -32,9 +32,9 @@ def main():
     seconds = {
         "density": best_of(lambda: engine.logp(complete)),
         "simulate": best_of(lambda: engine.simulate(names, n=10_000)),
-        "impute": best_of(lambda: engine.impute(request["blanked"], with_uncertainty=False)),
+        "impute": best_of(lambda: engine.impute(request["blanked"])),
+        "impute only": best_of(lambda: engine.impute(request["blanked"], with_uncertainty=False)),
         "information": best_of(lambda: engine.mi(pairs, n_mc_samples=1000, mi_type="unnormed")),
-        "one value": best_of(lambda: engine.logp(complete.iloc[:1, :1])),
     }
     with answer:
         pickle.dump(seconds, answer)

@@ -5,13 +5,14 @@ Later it lays the models' answers beside those entries, as a relation for the re
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from enum import Enum
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from bayesloom.engine.arrays import Floats, Ints
 from bayesloom.engine.bql.rowids import free_spellings
@@ -23,6 +24,7 @@ from bayesloom.engine.limits import require_memory
 from bayesloom.engine.store.database import quote
 from bayesloom.engine.store.frames import as_series
 from bayesloom.engine.store.tables import ROWID
+from bayesloom.engine.variables.variable import Variable
 
 MAX_PAIRS = 100_000_000
 _BYTES_A_PAIR = 120
@@ -167,19 +169,32 @@ class Rows(Source):
         return {j: self._column(j)[places] for j in variables}
 
     def keys(self, where: Items, limit: int | None) -> Ints:
-        return self._fetch_keys(self.whole(), where, limit) if where else self.rowids[:limit]
+        if not where:
+            return self.rowids[:limit]
+        return self._fetch_keys(self._spelt(*self._stored(self._read_by(where))), where, limit)
 
     def relation(self, keys: Ints, answers: Answers, readers: Items) -> Items:
-        if _reads(readers, [*self._names, self.alias.lower()]):
-            return self._spelt(*self._with_cells(keys, answers))
+        if columns := self._read_by(readers):
+            return self._spelt(*self._answered(columns, keys, answers))
         return self._spelt(Data(pa.table({ROWID: keys, **answers})))
 
-    def _with_cells(self, keys: Ints, answers: Answers) -> Items:
-        stored, answered = self.subject.workspace.tables.stored(self.subject.population.table), {ROWID: keys, **answers}
-        return [f"(SELECT * FROM {stored} JOIN", Data(pa.table(answered)), f"USING ({ROWID}) ORDER BY {ROWID})"]
-
     def whole(self) -> Items:
-        return self._spelt(self.subject.workspace.tables.stored(self.subject.population.table))
+        return self._spelt(*self._stored(list(self._names.values())))
+
+    def _read_by(self, readers: Items) -> list[str]:
+        """The columns that some SQL may read. DuckDB takes time over each one that is in scope."""
+        words, names = spellings(tokens_of(readers)), names_in(readers)
+        is_starred = any(word == "*" and words[place - 2 : place] != ["COUNT", "("] for place, word in enumerate(words))
+        reads_all = is_starred or "COLUMNS" in words or self.alias.lower() in names
+        return [name for lower, name in self._names.items() if reads_all or lower in names]
+
+    def _stored(self, columns: Sequence[str]) -> Items:
+        stored = self.subject.workspace.tables.stored(self.subject.population.table)
+        return [f"(SELECT {', '.join(map(quote, [*columns, ROWID]))} FROM {stored})"]
+
+    def _answered(self, columns: Sequence[str], keys: Ints, answers: Answers) -> Items:
+        answered = Data(pa.table({ROWID: keys, **answers}))
+        return ["(SELECT * FROM", *self._stored(columns), "JOIN", answered, f"USING ({ROWID}) ORDER BY {ROWID})"]
 
 
 class OtherRows(Rows):
@@ -211,14 +226,14 @@ class OtherRows(Rows):
             described = self.subject.variables[variable]
             if described.name in self._lacking:
                 return np.full(len(self._rowids), np.nan)
-            self._encoded[variable] = encode(described, as_series(self._table[self._names[described.name.lower()]]))
+            self._encoded[variable] = _encoded(described, self._table[self._names[described.name.lower()]])
         return self._encoded[variable]
 
-    def _with_cells(self, keys: Ints, answers: Answers) -> Items:
-        return [Data(_beside(self._table, self._places(keys), answers))]
+    def _stored(self, columns: Sequence[str]) -> Items:
+        return [Data(self._table.select([*columns, ROWID]))]
 
-    def whole(self) -> Items:
-        return self._spelt(Data(self._table))
+    def _answered(self, columns: Sequence[str], keys: Ints, answers: Answers) -> Items:
+        return [Data(_beside(self._table.select([*columns, ROWID]), self._places(keys), answers))]
 
 
 class RowPairs(Source):
@@ -286,11 +301,14 @@ class RowPairs(Source):
         return ["(SELECT * FROM", pairs, *sides, "ORDER BY rowid0, rowid1)"]
 
 
-def _reads(readers: Items, names: Collection[str]) -> bool:
-    """Whether SQL may read any of some columns, by name or through a star."""
-    words = spellings(tokens_of(readers))
-    is_starred = any(word == "*" and words[place - 2 : place] != ["COUNT", "("] for place, word in enumerate(words))
-    return is_starred or "COLUMNS" in words or not names_in(readers).isdisjoint(names)
+def _encoded(variable: Variable, column: pa.ChunkedArray) -> Floats:
+    """Where text is all known labels, Arrow finds them several times faster than pandas does."""
+    is_text = column.type in (pa.string(), pa.large_string())
+    if is_text and variable.labels is not None and variable.labels.inferred_type == "string":
+        codes = pc.index_in(column, pa.array(variable.labels.to_numpy(), column.type))
+        if codes.null_count == (0 if variable.informative_blanks else column.null_count):
+            return np.asarray(codes.to_numpy(), np.float64)
+    return encode(variable, as_series(column))
 
 
 def _beside(table: pa.Table, places: Ints, answers: Answers) -> pa.Table:

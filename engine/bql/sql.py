@@ -31,6 +31,7 @@ from bayesloom.engine.bql.syntax import (
 from bayesloom.engine.bql.tokens import unquote
 from bayesloom.engine.errors import Error, located
 from bayesloom.engine.store.database import quote
+from bayesloom.engine.store.tables import TABLES
 
 if TYPE_CHECKING:
     from bayesloom.engine.bql.statement import Statement
@@ -142,8 +143,9 @@ class Compiler:
         """The DataFrame that a name stands for, unless the database has a table or view of that name."""
         if (frame := self.statement.frame(unquote(name))) is None or unquote(name).lower() in self.defined:
             return None
-        relations = "SELECT 1 FROM information_schema.tables WHERE lower(table_name) = lower(?)"
-        return None if self.statement.workspace.database.rows(relations, [unquote(name)]) else frame
+        database, listed = self.statement.workspace.database, "SELECT lower(table_name) FROM information_schema.tables"
+        relations = database.cached("relations", [TABLES], lambda: {known for (known,) in database.rows(listed)})
+        return None if unquote(name).lower() in relations else frame
 
     def _with_clause(self, cursor: Cursor) -> tuple["Compiler", Items]:
         start, compiler = cursor.position, self
