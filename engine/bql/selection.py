@@ -7,6 +7,7 @@ the first few where a LIMIT allows it.
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
+from typing import Any
 
 import duckdb
 import numpy as np
@@ -29,6 +30,7 @@ from bayesloom.engine.bql.syntax import (
     Items,
     is_name,
     joined,
+    names_in,
     offset_of,
     spelling,
     spellings,
@@ -109,7 +111,11 @@ class Selection:
         later = [conjunct for conjunct in conjuncts if has_answers(conjunct)]
         first = [conjunct for conjunct in conjuncts if not has_answers(conjunct)]
         try:
-            return self.scope.source.keys(_where(first), None if later else self._limit(rest)), later
+            order, limit = self._first_few([] if later else rest)
+            if order:
+                ranked = [f"QUALIFY row_number() OVER (", *order, f", {ROWID}) <= {limit}"]
+                return self.scope.source.keys([*_where(first), *ranked], None), later
+            return self.scope.source.keys(_where(first), limit), later
         except Error as error:
             # The condition may name a column of an outer query, or an alias, which only the whole query can bind.
             could_bind = self.scope.subject.compiler.is_nested or self.scope.aliases
@@ -117,19 +123,25 @@ class Selection:
                 raise
         return self.scope.source.keys([], None), list(conjuncts)
 
-    def _limit(self, rest: Items) -> int | None:
-        """How many entries the result can depend on, if a LIMIT simply takes the first."""
-        statement, words = self.scope.subject.compiler.statement, spellings(rest)
-        if (
-            self.heading
-            or self.scope.subject.compiler.shares_tail
-            or words not in (["LIMIT", ""], ["LIMIT", "", "OFFSET", ""])
-        ):
-            return None
-        counts = [statement.value(item) if isinstance(item, Token) else None for item in rest[1::2]]
-        if not all(isinstance(count, int) and 0 <= count < 2**60 for count in counts) or self._kinds() - {"scalar"}:
-            return None
-        return sum(counts)  # type: ignore[arg-type]
+    def _first_few(self, rest: Items) -> tuple[Items, int | None]:
+        """If the result depends only on the first entries, in an order that no model has a say in: it, and how many."""
+        compiler, cursor = self.scope.subject.compiler, Cursor(rest)
+        order = cursor.until({"LIMIT"})
+        limits = cursor.rest()
+        if self.heading or compiler.shares_tail or spellings(limits) not in (["LIMIT", ""], ["LIMIT", "", "OFFSET", ""]):
+            return [], None
+        counts: list[Any] = [compiler.statement.value(item) if isinstance(item, Token) else None for item in limits[1::2]]
+        is_counted = all(isinstance(count, int) and 0 <= count < 2**60 for count in counts)
+        if not is_counted or self._kinds() - {"scalar"} or (order and not self._is_stored_order(order)):
+            return [], None
+        return order, sum(counts)
+
+    def _is_stored_order(self, order: Items) -> bool:
+        """Whether it is an ORDER BY of a table's own columns, as they are stored."""
+        keys = [item for item in order[2:] if spelling(item) not in (",", "ASC", "DESC", "NULLS", "FIRST", "LAST")]
+        stored = {name.lower() for name in self.scope.source.columns if name not in self.replacements}
+        is_plain = spelling(order[0]) == "ORDER" and all(map(is_name, keys)) and isinstance(self.scope.source, Rows)
+        return is_plain and names_in(keys) <= stored - self.scope.aliases.keys()
 
     def _kinds(self) -> set[str]:
         return {kind for column in self.columns for kind in _kinds_of_calls(column.items)}

@@ -14,7 +14,9 @@ from bayesloom.engine.bql.syntax import Cursor, Items, tokens_of
 from bayesloom.engine.bql.tokens import unquote
 from bayesloom.engine.errors import Error, located, unknown
 from bayesloom.engine.protocol import Dataset, Ensemble
-from bayesloom.engine.store.catalog import Generator, Population
+from bayesloom.engine.store.catalog import CATALOG, Generator, Population
+from bayesloom.engine.store.tables import ROWS, TABLES
+from bayesloom.engine.inference.prediction import tolerance_of
 from bayesloom.engine.variables.variable import Variable
 from bayesloom.engine.workspace import Workspace
 
@@ -103,6 +105,11 @@ class Subject:
         sql_type = self.columns[variable.name]
         is_kept = sql_type in ("VARCHAR", "BIGINT", "INTEGER", "DOUBLE", "BOOLEAN")
         return f"::{sql_type}" if sql_type == "DATE" or (variable.labels is not None and not is_kept) else ""
+
+    def tolerance(self, position: int) -> float:
+        topics = [CATALOG, TABLES, (ROWS, self.population.table.lower())]
+        key = ("tolerance", self.population.id, position)
+        return self.workspace.database.cached(key, topics, lambda: tolerance_of(self.dataset, position))
 
     def steady_rng(self) -> np.random.Generator:
         """For an estimate, which should come out the same each time that it is asked for."""

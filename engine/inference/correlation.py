@@ -1,6 +1,7 @@
 """How strongly two columns go together in the data alone, on the rows that have both."""
 
 from collections.abc import Sequence
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -31,6 +32,12 @@ def correlate(dataset: Dataset, left: Ints, right: Ints) -> Correlation:
     pairs, repeats = np.unique(codes, return_inverse=True)
     first, second = np.divmod(pairs, len(is_label))
 
+    @cache
+    def groups(variable: int) -> Ints:
+        """Labels from 1, and 0 for a blank."""
+        codes = np.fmax(dataset.column(variable) + 1, 0)
+        return np.asarray(codes.astype(np.min_scalar_type(int(codes.max(initial=0)))))
+
     result = np.full((2, len(pairs)), np.nan)
     numbers = [j for j in np.union1d(first, second).tolist() if not is_label[j]]
     standard, place = _standardised(dataset, numbers), np.searchsorted(numbers, np.arange(len(is_label)))
@@ -38,11 +45,10 @@ def correlate(dataset: Dataset, left: Ints, right: Ints) -> Correlation:
         if (chosen := ~is_label[first]).any():
             result[:, chosen] = _pearson(standard, place[first[chosen]], place[second[chosen]])
         for label in steps(np.unique(first[is_label[first]]).tolist()):
-            groups = _groups(dataset.column(label))
             if (chosen := (first == label) & ~is_label[second]).any():
-                result[:, chosen] = _anova(groups, standard)[:, place[second[chosen]]]
+                result[:, chosen] = _anova(groups(label), standard)[:, place[second[chosen]]]
             for pair in steps(np.flatnonzero((first == label) & is_label[second]).tolist()):
-                result[:, pair] = _cramer(groups, _groups(dataset.column(int(second[pair]))))
+                result[:, pair] = _cramer(groups(label), groups(int(second[pair])))
     return Correlation(*result[:, repeats])
 
 
@@ -62,11 +68,6 @@ def _standardised(dataset: Dataset, numbers: Sequence[int]) -> _Standard:
             present = present - np.median(present[:: len(present) // 1000 + 1])
             centred[is_finite] = present / (np.abs(present).max() or 1)
     return _Standard(values.T, is_present.T)
-
-
-def _groups(codes: Floats) -> Ints:
-    """Labels from 1, and 0 for a blank."""
-    return np.asarray(np.fmax(codes + 1, 0).astype(np.intp))
 
 
 def _spread(squares: Floats, sums: Floats, counts: Floats) -> Floats:
@@ -97,7 +98,7 @@ def _pearson(standard: _Standard, first: Ints, second: Ints) -> Floats:
 def _anova(groups: Ints, standard: _Standard) -> Floats:
     """Against every number."""
     rows = np.arange(len(groups) + 1)
-    members = sparse.csc_array((np.ones(len(groups)), groups, rows), (groups.max(initial=0) + 1, len(groups)))
+    members = sparse.csc_array((np.ones(len(groups)), groups, rows), (int(groups.max(initial=0)) + 1, len(groups)))
     counts, sums = (np.column_stack([members @ column for column in part.T])[1:] for part in standard[::-1])
     squares = np.einsum("i,ij,ij->j", (groups > 0).astype(np.float64), standard.values, standard.values)
     n_rows, n_groups, total = counts.sum(0), (counts > 0).sum(0), sums.sum(0)
@@ -107,12 +108,14 @@ def _anova(groups: Ints, standard: _Standard) -> Floats:
 
 
 def _cramer(first: Ints, second: Ints) -> tuple[float, float]:
-    width = second.max(initial=0) + 1
-    if first.max(initial=0) * width <= 4 * len(first):
-        counts = np.bincount(first * width + second)
+    width = int(second.max(initial=0)) + 1
+    n_cells = (int(first.max(initial=0)) + 1) * width
+    places = first.astype(np.min_scalar_type(n_cells) if n_cells < 2**31 else np.int64) * width + second
+    if n_cells <= 4 * len(first):
+        counts = np.bincount(places)
         cells, counts = np.flatnonzero(counts), counts[counts > 0]
     else:
-        cells, counts = np.unique(first * width + second, return_counts=True)
+        cells, counts = np.unique(places, return_counts=True)
     rows, columns = np.divmod(cells, width)
     has_both = (rows > 0) & (columns > 0)
     rows, columns, counts = rows[has_both], columns[has_both], counts[has_both].astype(np.float64)

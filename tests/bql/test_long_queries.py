@@ -38,6 +38,7 @@ def scored(db, monkeypatch):
     [
         ("ORDER BY predictive probability of PAY", 300),
         ("WHERE s > 0 AND rowid <= 20 ORDER BY s LIMIT 3", 20),
+        ("ORDER BY site DESC, hours LIMIT 3", 3),
         ("WHERE site = 'north' LIMIT 3 OFFSET 1", 4),
     ],
 )

@@ -168,7 +168,7 @@ def predicted(
     def predict() -> Prediction:
         cells = batch.cells(range(len(subject.variables)))
         places = np.flatnonzero(~np.isfinite(cells[target])) if only_blanks else np.arange(len(batch.keys))
-        tolerance = tolerance_of(subject.dataset, target) if is_rated else 0.0
+        tolerance = subject.tolerance(target) if is_rated else 0.0
         result = np.full((len(Prediction._fields), len(batch.keys)), np.nan)
         chosen = select(cells, places) if only_blanks else cells
         if len(places):
