@@ -113,7 +113,7 @@ class Selection:
         try:
             order, limit = self._first_few([] if later else rest)
             if order:
-                ranked = [f"QUALIFY row_number() OVER (", *order, f", {ROWID}) <= {limit}"]
+                ranked = ["QUALIFY row_number() OVER (", *order, f", {ROWID}) <= {limit}"]
                 return self.scope.source.keys([*_where(first), *ranked], None), later
             return self.scope.source.keys(_where(first), limit), later
         except Error as error:
@@ -128,9 +128,15 @@ class Selection:
         compiler, cursor = self.scope.subject.compiler, Cursor(rest)
         order = cursor.until({"LIMIT"})
         limits = cursor.rest()
-        if self.heading or compiler.shares_tail or spellings(limits) not in (["LIMIT", ""], ["LIMIT", "", "OFFSET", ""]):
+        if (
+            self.heading
+            or compiler.shares_tail
+            or spellings(limits) not in (["LIMIT", ""], ["LIMIT", "", "OFFSET", ""])
+        ):
             return [], None
-        counts: list[Any] = [compiler.statement.value(item) if isinstance(item, Token) else None for item in limits[1::2]]
+        counts: list[Any] = [
+            compiler.statement.value(item) if isinstance(item, Token) else None for item in limits[1::2]
+        ]
         is_counted = all(isinstance(count, int) and 0 <= count < 2**60 for count in counts)
         if not is_counted or self._kinds() - {"scalar"} or (order and not self._is_stored_order(order)):
             return [], None

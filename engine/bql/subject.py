@@ -13,10 +13,10 @@ from bayesloom.engine.bql.sql import Compiler
 from bayesloom.engine.bql.syntax import Cursor, Items, tokens_of
 from bayesloom.engine.bql.tokens import unquote
 from bayesloom.engine.errors import Error, located, unknown
+from bayesloom.engine.inference.prediction import tolerance_of
 from bayesloom.engine.protocol import Dataset, Ensemble
 from bayesloom.engine.store.catalog import CATALOG, Generator, Population
 from bayesloom.engine.store.tables import ROWS, TABLES
-from bayesloom.engine.inference.prediction import tolerance_of
 from bayesloom.engine.variables.variable import Variable
 from bayesloom.engine.workspace import Workspace
 

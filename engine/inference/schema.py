@@ -1,7 +1,7 @@
 """A DataFrame's columns as variables, whatever their labels and dtypes, and the way back."""
 
 from collections import Counter
-from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -28,17 +28,15 @@ class Schema:
             if (label, 0) not in identities:
                 raise unknown("column", label, frame.columns)
         columns = [_finite(column) for _, column in frame.items()]
-        names = [str(label) + " " * repeats for label, repeats in _numbered(map(str, frame.columns))]
-        by_name, labels = dict(zip(names, columns, strict=True)), dict(zip(names, frame.columns, strict=True))
         self.variables, set_aside = describe_columns(
-            names,
-            by_name.__getitem__,
-            {name: str(stattypes[label]) for name, label in labels.items() if label in stattypes},
-            [name for name, label in labels.items() if label in informative_blanks],
+            [str(label) for label in frame.columns],
+            columns.__getitem__,
+            {key: str(stattypes[label]) for key, label in enumerate(frame.columns) if label in stattypes},
+            [key for key, label in enumerate(frame.columns) if label in informative_blanks],
         )
         keys = [variable.key for variable in self.variables]
         self.labels = frame.columns[keys]
-        reasons = (set_aside.get(name, "it was set to be ignored") for name in names)
+        reasons = (set_aside.get(key, "it was set to be ignored") for key in range(len(columns)))
         self.ignored = {frame.columns[key]: reason for key, reason in enumerate(reasons) if key not in keys}
         self.index = frame.index
         self._positions = {identities[key]: position for position, key in enumerate(keys)}
@@ -112,20 +110,16 @@ class Schema:
 
 
 def _identities(frame: pd.DataFrame) -> list[tuple[Hashable, int]]:
+    """Each column's label, with how often it has come before."""
     if not isinstance(frame, pd.DataFrame):
         raise Error(f"Expected a pandas DataFrame, but got a {type(frame).__name__}.")
-    # NaN is not equal to itself, and so cannot be looked up.
-    return _numbered(None if pd.isna(label) is True else label for label in frame.columns)
-
-
-def _numbered(labels: Iterable[Hashable]) -> list[tuple[Hashable, int]]:
-    """Each label, with how often it has come before."""
     seen: Counter[Hashable] = Counter()
-    numbered = []
-    for label in labels:
-        numbered.append((label, seen[label]))
+    identities: list[tuple[Hashable, int]] = []
+    # NaN is not equal to itself, and so cannot be looked up.
+    for label in (None if pd.isna(label) is True else label for label in frame.columns):
+        identities.append((label, seen[label]))
         seen[label] += 1
-    return numbered
+    return identities
 
 
 def _finite(column: "pd.Series[Any]") -> "pd.Series[Any]":

@@ -76,7 +76,10 @@ def test_variables_and_their_pairs_come_in_table_order(db):
             "QUALIFY rank() OVER (PARTITION BY site ORDER BY s) = 1 ORDER BY rowid",
             lambda rows: rows.loc[rows.groupby("site").s.idxmin().sort_values()],
         ),
-        ("WHERE grade > 1 ORDER BY hours DESC LIMIT 2 OFFSET 1", lambda rows: rows[rows.grade > 1].nlargest(3, "hours")[1:]),
+        (
+            "WHERE grade > 1 ORDER BY hours DESC LIMIT 2 OFFSET 1",
+            lambda rows: rows[rows.grade > 1].nlargest(3, "hours")[1:],
+        ),
         ("WHERE false", lambda rows: rows[:0]),
     ],
 )

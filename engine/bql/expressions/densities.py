@@ -15,7 +15,7 @@ from bayesloom.engine.bql.syntax import Group, spelling
 from bayesloom.engine.errors import Error, located
 from bayesloom.engine.inference.conditions import Cells, both, encode_given, select
 from bayesloom.engine.inference.densities import event_probability, log_density
-from bayesloom.engine.inference.prediction import Prediction, predict_cells, tolerance_of
+from bayesloom.engine.inference.prediction import Prediction, predict_cells
 from bayesloom.engine.inference.progress import steps
 
 
