@@ -2,6 +2,7 @@
 
 import gzip
 import tempfile
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -28,7 +29,7 @@ def time_files(folder):
     rows = []
     for path in sorted(folder.glob("*.csv"), key=lambda path: path.stat().st_size):
         repeats = 5 if path.stat().st_size < 5e7 else 2
-        peer = best_of(lambda path=path: pd.read_csv(path, low_memory=False), repeats)
+        peer = best_of(lambda path=path: pd.read_csv(path), repeats)
         in_memory = best_of(lambda path=path: import_file(path), repeats)
         on_disk = best_of(lambda path=path: import_file(path, folder / "saved.bdb"), repeats)
         rows.append(
@@ -55,6 +56,7 @@ def time_commands(folder):
 
 
 if __name__ == "__main__":
+    warnings.simplefilter("ignore", pd.errors.DtypeWarning)
     with tempfile.TemporaryDirectory() as name:
         time_files(Path(name))
         time_commands(Path(name))

@@ -182,14 +182,18 @@ class Job:
             worker.join()
 
     def _work(self, learner: Learner) -> None:
+        overruns = deque([0.0], maxlen=8)
         while not self._stop[0]:
             try:
                 run = self._queue.popleft()
             except IndexError:
                 return
-            # If earlier models overran, those that have had no turn yet share what time is left.
+            # Models that have had no turn yet share what time is left, less what loading and saving each will take.
             n_waves = sum(not other.has_begun for other in self._runs) / self._n_threads
-            run.take_turn(learner, max(self._deadline - time.monotonic(), 0) / max(n_waves, 1))
+            started = time.monotonic()
+            share = max(self._deadline - started, 0) / max(n_waves, 1)
+            run.take_turn(learner, allowed := max(share - float(np.mean(overruns)), share / 10))
+            overruns.append(max(time.monotonic() - started - allowed, 0))
             if not run.is_finished:
                 self._queue.append(run)
 

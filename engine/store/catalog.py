@@ -13,6 +13,7 @@ from bayesloom.engine.variables.variable import Variable
 
 # The cache's topic for populations and generators. (VARIABLES, id) and (MODELS, id) are those for what is in one.
 CATALOG, VARIABLES, MODELS = "catalog", "variables", "models"
+_SWEEP = 2**25
 
 
 class Population(NamedTuple):
@@ -59,6 +60,8 @@ class Catalog:
         self.database = database
         self.tables = tables
         self._last_ids = {"populations": 0, "generators": 0}
+        # Bytes of models written since the last sweep.
+        self._unswept = 0
 
     def _new_id(self, kind: str) -> int:
         """A dropped generator's id is not used again, since its analysis may still be saving."""
@@ -227,3 +230,13 @@ class Catalog:
                 self.drop_models(generator, [number])
                 sql = "INSERT INTO bayesloom_catalog.models VALUES (?, ?, ?, false, ?, ?)"
                 self._change_models(generator, sql, number, status.iterations + new_iterations, revision, blob)
+                self._unswept += len(blob)
+                if self.database.path is None and self._unswept > max(_SWEEP, len(blob) * len(self.models(generator))):
+                    self._sweep()
+
+    def _sweep(self) -> None:
+        """In memory DuckDB never frees a deleted row, so a long run's checkpoints would pile up."""
+        self.database.write(
+            "CREATE OR REPLACE TABLE bayesloom_catalog.models AS FROM bayesloom_catalog.models", about=[]
+        )
+        self._unswept = 0

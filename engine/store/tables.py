@@ -11,7 +11,9 @@ from dataclasses import replace
 from functools import reduce
 from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from bayesloom.engine.errors import Error, unknown
 from bayesloom.engine.limits import MAX_COLUMNS, require_at_most, require_memory
@@ -22,6 +24,7 @@ ROWID = "_bayesloom_rowid"
 # The cache's topic for which tables there are and their columns; (ROWS, name) is that for one table's cells.
 TABLES, ROWS = "tables", "rows"
 
+_ROW_GROUP = 122_880
 # Temporary tables cannot have a schema of their own.
 _TEMPORARY = "bayesloom_rows:"
 
@@ -201,8 +204,11 @@ class Tables:
             f"{quote(column)}::{sql_types[column]} AS {quote(column)}" if column in sql_types else quote(column)
             for column in cells.column_names
         ]
-        query = f"SELECT {', '.join(columns)}, row_number() OVER () AS {ROWID} FROM bayesloom_import"
-        with self._database.registered(bayesloom_import=cells):
+        # With their rowids in place, and cut to the size of DuckDB's row groups, rows are stored in parallel.
+        numbered = cells.append_column(ROWID, pa.array(np.arange(1, cells.num_rows + 1, dtype=np.int64)))
+        numbered = pa.Table.from_batches(numbered.to_batches(_ROW_GROUP), numbered.schema)
+        query = f"SELECT {', '.join(columns)}, {ROWID} FROM bayesloom_import"
+        with self._database.registered(bayesloom_import=numbered):
             self.create(name, temporary, f"{self.creation(name, temporary)} AS {query}", origin=origin)
 
     def _show(self, table: _Table) -> None:

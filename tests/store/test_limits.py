@@ -3,9 +3,10 @@ import subprocess
 import sys
 import textwrap
 
+import numpy as np
 import pandas as pd
 import pytest
-from store_support import Session
+from store_support import MODELLED, Session, two_groups
 
 from bayesloom.engine import limits
 
@@ -48,3 +49,14 @@ def test_refusals_hold_under_a_cap_on_memory_and_time(tmp_path):
     command = [sys.executable, "-c", textwrap.dedent(script), tmp_path / "bomb.csv.gz"]
     finished = subprocess.run(command, capture_output=True, text=True, timeout=150)
     assert finished.returncode == 0, finished.stderr
+
+
+def test_checkpoints_do_not_pile_up_in_memory():
+    with Session() as db:
+        db.connection.import_frame("t", two_groups())
+        db(MODELLED)
+        catalog, noise = db.workspace.catalog, np.random.default_rng(0).random(2**18)
+        for _ in range(64):
+            catalog.write_model(catalog.generator("m"), 0, 0, {"noise": noise}, 1)
+        assert db.iterations() == [64, 0]
+        assert db.value("SELECT sum(memory_usage_bytes) FROM duckdb_memory()") < 32 * noise.nbytes
