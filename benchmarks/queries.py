@@ -1,9 +1,13 @@
 """Times BQL's queries beside Lace's, and each query form on a small table and a large one.
 
-python benchmarks/queries.py [lace] [forms]
+python benchmarks/queries.py [lace] [forms] [streams]
 """
 
+import multiprocessing
 import sys
+import tempfile
+import time
+from pathlib import Path
 
 from harness import best_of, print_table, run_peer, tasks
 
@@ -47,6 +51,12 @@ FORMS = [
     "INFER EXPLICIT PREDICT c4 CONFIDENCE k FROM p",
     "INFER EXPLICIT PREDICT c0 CONFIDENCE k FROM p",
 ]
+STREAMS = [
+    "CREATE TABLE scores AS ESTIMATE rowid AS id, LOG PREDICTIVE PROBABILITY OF (*) AS score FROM p",
+    "COPY (INFER * FROM p) TO 'filled.parquet'",
+]
+# DuckDB would otherwise keep as much of the file in memory as there is room for.
+DUCKDB_MEMORY = "1GB"
 
 
 def fitted(frame, n_models):
@@ -82,6 +92,34 @@ def forms(sizes=(100, 1_000_000)):
     print_table(header, [[f"`{query}`", *times] for query, *times in zip(FORMS, *columns, strict=True)])
 
 
+def run_alone(path, statement):
+    """Seconds, and this process's peak resident gigabytes, which Linux reports."""
+    with bayesloom.connect(path) as db:
+        db.execute(f"SET memory_limit = '{DUCKDB_MEMORY}'; SIMULATE * FROM p LIMIT 1")
+        started = time.perf_counter()
+        db.execute(statement)
+        seconds = time.perf_counter() - started
+    return seconds, int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) / 1e6
+
+
+def streams(n_copies=100):
+    frame, rows = tasks().planted(100_000).train, []
+    frame = frame.assign(c0=frame["c0"].mask(frame.index % 10 == 0), c4=frame["c4"].mask(frame.index % 10 == 5))
+    with tempfile.TemporaryDirectory() as folder:
+        with bayesloom.connect(path := f"{folder}/large.bdb") as db:
+            db.execute(
+                f"""CREATE TABLE t AS FROM frame; CREATE POPULATION p FOR t (GUESS (*));
+                CREATE GENERATOR g FOR p (SUBSAMPLE 10000); INITIALIZE {N_MODELS} MODELS FOR g; ANALYZE g;
+                INSERT INTO t SELECT frame.* FROM range({n_copies - 1}), frame""",
+                {"frame": frame},
+            )
+        for statement in STREAMS:
+            with multiprocessing.get_context("spawn").Pool(1) as pool:
+                seconds, peak = pool.apply(run_alone, (path, statement.replace("filled.", f"{folder}/filled.")))
+            rows.append([f"`{statement}`", f"{seconds:.0f}", f"{peak:.1f}"])
+    print_table([f"Statement on {n_copies * len(frame):,} x 32", "Seconds", "Peak memory, GB"], rows)
+
+
 if __name__ == "__main__":
-    for part in sys.argv[1:] or ["lace", "forms"]:
-        {"lace": beside_lace, "forms": forms}[part]()
+    for part in sys.argv[1:] or ["lace", "forms", "streams"]:
+        {"lace": beside_lace, "forms": forms, "streams": streams}[part]()

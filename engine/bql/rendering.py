@@ -22,7 +22,7 @@ _OPERATORS = "+-*/<>=~!@#%^&|`:"
 _EXCERPT = re.compile(r"\s*\nLINE (\d+): .*", re.DOTALL)
 _NO_COLUMN = re.compile(r'(?:Referenced column|does not have a column named) "(.*?)"(?: not found|$)', re.MULTILINE)
 _MENTION = re.compile(r'"(.*?)"|with name (\w+)')
-_OURS = re.compile(r"bayesloom_rows\.|^[\w ]+ Error: ")
+_OURS = re.compile(r"bayesloom_rows[.:]|\nDid you mean \"bayesloom_catalog.*|^[\w ]+ Error: ")
 _OUR_NAMES = re.compile(r"_?bayesloom_(rowid|place|data|function)(?:_\d+)?")
 _numbers = itertools.count()
 

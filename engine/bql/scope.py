@@ -9,7 +9,8 @@ import pandas as pd
 from lark import Token
 
 from bayesloom.engine.arrays import Floats, Ints
-from bayesloom.engine.bql.sources import Rows, Source, as_arrow
+from bayesloom.engine.bql.row_sources import Rows
+from bayesloom.engine.bql.sources import Source, as_arrow
 from bayesloom.engine.bql.subject import Subject
 from bayesloom.engine.bql.syntax import Function, Items, joined, tokens_of
 from bayesloom.engine.bql.tokens import unquote
@@ -53,6 +54,7 @@ class Batch:
     # The values of arguments that read an outer query's row, as DuckDB passed them.
     outer: Mapping[Argument, Any] = field(default_factory=dict)
     _shared: dict[Hashable, Any] = field(default_factory=dict)
+    _streams: dict[Hashable, np.random.Generator] = field(default_factory=dict)
 
     @property
     def ensemble(self) -> Ensemble:
@@ -60,7 +62,13 @@ class Batch:
 
     def cells(self, variables: Sequence[int]) -> Cells:
         assert isinstance(self.source, Rows)
-        return self.source.cells(self.keys, variables)
+        missing = [j for j in variables if ("cells", j) not in self._shared]
+        self._shared.update({("cells", j): values for j, values in self.source.cells(self.keys, missing).items()})
+        return {j: self._shared["cells", j] for j in variables}
+
+    def rng(self, expression: Hashable) -> np.random.Generator:
+        """Each part of a large table gets the same draws, and models asked one by one get what they would together."""
+        return self._streams.setdefault(expression, self.source.subject.steady_rng())
 
     def values(self, argument: Argument) -> "pd.Series[Any]":
         """One for each entry, or one for them all."""
@@ -102,6 +110,8 @@ class Scope:
     aliases: dict[str, Items] = field(default_factory=dict)
     # Arguments that read a row of the query that this one is inside.
     outer: list[Argument] = field(default_factory=list)
+    # Work that does not depend on which entries are asked about.
+    kept: dict[Hashable, Any] = field(default_factory=dict)
     _questions: dict[Hashable, _Question] = field(default_factory=dict)
 
     @property

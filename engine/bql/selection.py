@@ -16,9 +16,9 @@ from lark import Token
 from bayesloom.engine.arrays import Ints
 from bayesloom.engine.bql.reader import extract
 from bayesloom.engine.bql.rendering import is_unbound
+from bayesloom.engine.bql.row_sources import Rows, table_rows
 from bayesloom.engine.bql.rowids import hide_from_stars
 from bayesloom.engine.bql.scope import Batch, Scope, has_answers
-from bayesloom.engine.bql.sources import Rows
 from bayesloom.engine.bql.sql import TAIL_WORDS, is_query
 from bayesloom.engine.bql.subject import Subject
 from bayesloom.engine.bql.syntax import (
@@ -38,8 +38,12 @@ from bayesloom.engine.bql.syntax import (
 )
 from bayesloom.engine.bql.tokens import unquote
 from bayesloom.engine.errors import Error
+from bayesloom.engine.limits import require_memory
 from bayesloom.engine.store.database import quote
 from bayesloom.engine.store.tables import ROWID
+
+_ALWAYS_FITS = 10_000
+_BYTES_A_CELL = 32
 
 
 @dataclass
@@ -68,9 +72,11 @@ class Selection:
             relation: Items | None = scope.correlated()
         elif scope.columns or (relation := source.whole()) is None:
             keys, conjuncts = self._narrow(conjuncts, rest)
-            batch = (self.answer or scope.answer)(Batch(source, keys))
             parts = [heading, rest, *conjuncts, *self.replacements.values(), *(column.items for column in self.columns)]
-            relation = source.relation(batch.keys, batch.answers, joined(",", parts))
+            if not (heading or rest or conjuncts):
+                self._require_room(len(keys))
+            answer = self.answer or scope.answer
+            relation = source.answered(keys, lambda part: answer(Batch(source, part)).answers, joined(",", parts))
         alias = f"AS {quote(source.alias)}"
         body: list[Item] = ["FROM", *(relation or ()), alias, *_where(conjuncts)]
         if self.replacements:
@@ -83,6 +89,13 @@ class Selection:
             for column in self.columns
         ]
         return ["SELECT", *compiler.expression([*heading, *joined(",", listed)]), *body, *compiler.expression(rest)]
+
+    def _require_room(self, n_rows: int) -> None:
+        subject, compiler = self.scope.subject, self.scope.subject.compiler
+        if compiler.is_fetched and not compiler.is_nested and n_rows > _ALWAYS_FITS and not self._kinds() - {"scalar"}:
+            width = sum(len(self.scope.source.columns) if column.is_many else 1 for column in self.columns)
+            advice = "Narrow it, or stream it: CREATE TABLE u AS ..., or COPY (...) TO 'file.parquet'."
+            require_memory(n_rows * width * _BYTES_A_CELL, f"A result of {n_rows:,} rows", advice, subject.offset)
 
     def _conjuncts(self, cursor: Cursor) -> list[Items]:
         """The compiled parts of WHERE, all of which must hold."""
@@ -219,7 +232,7 @@ def named(scope: Scope, items: Items, default: str | None = None, keeps_spelling
 
 def matching_rowids(subject: Subject, condition: Group) -> Ints:
     """The rows of the population's table that meet a condition in brackets, in order; an error if none does."""
-    scope = Scope(Rows(subject))
+    scope = Scope(table_rows(subject))
     query = Selection(scope, [Column([ROWID])], [Token("WORD", "WHERE", offset_of(condition)), condition]).compile()
     if not len(rowids := subject.compiler.fetch(query)[0].to_numpy()):
         raise Error(f"No row of {scope.source.alias!r} meets this condition.", offset_of(condition))

@@ -68,6 +68,8 @@ class Compiler:
     is_nested: bool = False
     # Its ORDER BY and LIMIT are those of a whole UNION.
     shares_tail: bool = False
+    # The outermost query's result becomes a DataFrame, and is not streamed to a table.
+    is_fetched: bool = False
 
     def query(self, items: Items) -> list[Item]:
         cursor, compiler = Cursor(items), self

@@ -2,9 +2,11 @@
 
 import bisect
 import re
+import tempfile
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
 from typing import Any
 
 import duckdb
@@ -50,6 +52,7 @@ class Statement:
         # The tables that the running query reads, whose DataFrames' dtypes its result should have.
         self.tables_read: list[str] = []
         self._frames_read: list[Imported] = []
+        self._cleanup = ExitStack()
         require_at_most(len(source), MAX_STATEMENT_LENGTH, "The text has {} characters", "Pass data as a DataFrame.")
         self.steps = split_script(source)
         self._tokens = [token for step in self.steps for token in step.tokens]
@@ -61,10 +64,15 @@ class Statement:
         }
 
     def run_step(self, step: Step) -> object:
-        if step.dot is None:
-            return self.run(step.tokens)
-        name, offset, options, words = step.dot
-        return DOT_COMMANDS[name].run(DotCall(self, offset, options, words, step.tokens))
+        with self._cleanup:
+            if step.dot is None:
+                return self.run(step.tokens)
+            name, offset, options, words = step.dot
+            return DOT_COMMANDS[name].run(DotCall(self, offset, options, words, step.tokens))
+
+    def scratch_file(self) -> str:
+        """A path that is removed when the running statement ends."""
+        return str(Path(self._cleanup.enter_context(tempfile.TemporaryDirectory(prefix="bayesloom-"))) / "answers")
 
     def run(self, tokens: Sequence[Token]) -> object:
         # The commands import this module.
@@ -81,7 +89,7 @@ class Statement:
         """Run a query, or any statement of DuckDB's own."""
         self.tables_read.clear()
         self._frames_read.clear()
-        items, database = self._compile(pieces), self.workspace.database
+        items, database = self._compile(pieces, is_fetched=True), self.workspace.database
         match list(leaves(items)):
             case ["FROM", Data(table=pd.DataFrame() as frame)]:
                 return self._restored(frame)
@@ -109,11 +117,11 @@ class Statement:
         with self.prepared(self._compile(pieces, rowid_of)) as sql:
             yield sql
 
-    def _compile(self, pieces: Sequence[Piece], rowid_of: str | None = None) -> Items:
+    def _compile(self, pieces: Sequence[Piece], rowid_of: str | None = None, is_fetched: bool = False) -> Items:
         items = nest(token for piece in pieces for token in ([piece] if isinstance(piece, str) else self.tokens(piece)))
         if rowid_of is not None:
             items = respell_rowids(items, rowid_of, self.workspace.tables.columns(rowid_of))
-        compiled = Compiler(self).query(items)
+        compiled = Compiler(self, is_fetched=is_fetched).query(items)
         if spellings(items[:1]) == ["CREATE"] and any(isinstance(leaf, Data | Function) for leaf in leaves(compiled)):
             raise Error(
                 "A view or macro cannot hold BQL or a DataFrame. Keep the result with CREATE TABLE ... AS.",

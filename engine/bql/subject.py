@@ -3,7 +3,7 @@
 import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 from lark import Token
@@ -15,12 +15,14 @@ from bayesloom.engine.bql.tokens import unquote
 from bayesloom.engine.errors import Error, located, unknown
 from bayesloom.engine.inference.prediction import tolerance_of
 from bayesloom.engine.protocol import Dataset, Ensemble
+from bayesloom.engine.store import datasets
 from bayesloom.engine.store.catalog import CATALOG, Generator, Population
 from bayesloom.engine.store.tables import ROWS, TABLES
 from bayesloom.engine.variables.variable import Variable
 from bayesloom.engine.workspace import Workspace
 
-MODEL_WORDS = ("USING MODELS", "USING MODEL", "USING ANALYSES", "USING ANALYSIS")
+MOST_CELLS_KEPT = 40_000_000
+_MODEL_WORDS = ("USING MODELS", "USING MODEL", "USING ANALYSES", "USING ANALYSIS")
 
 
 @dataclass
@@ -48,7 +50,7 @@ class Subject:
             self.generator = self.workspace.catalog.generator(unquote(name), name.start_pos)
             with located(name.start_pos):
                 self.workspace.answering(self.population, self.generator)
-        if cursor.accept(*MODEL_WORDS):
+        if cursor.accept(*_MODEL_WORDS):
             offset, numbers = cursor.offset, set[int]()
             while not numbers or cursor.accept(","):
                 first = _model_number(cursor)
@@ -76,7 +78,15 @@ class Subject:
 
     @cached_property
     def dataset(self) -> Dataset:
-        return self.workspace.dataset(self.population)
+        """A large table's columns are read one at a time, and not kept."""
+        if not self.is_large:
+            return self.workspace.dataset(self.population)
+        read = partial(datasets.read, self.workspace.tables, self.population.table)
+        return Dataset(self.variables, lambda j: read([self.variables[j]]).column(0), read([]).rowids)
+
+    @property
+    def is_large(self) -> bool:
+        return self.workspace.tables.count(self.population.table) * len(self.variables) > MOST_CELLS_KEPT
 
     @cached_property
     def columns(self) -> dict[str, str]:

@@ -1,5 +1,6 @@
 """The models are asked once, and about no more than is needed. What is long can be stopped; what is huge is refused."""
 
+import tempfile
 import threading
 
 import numpy as np
@@ -7,6 +8,7 @@ import pandas as pd
 import pytest
 
 import bayesloom
+from bayesloom.engine.bql import row_sources, subject
 from bayesloom.engine.inference import progress
 
 N_ROWS = 200_000
@@ -71,6 +73,40 @@ def test_narrowed_pairs_of_a_large_table_just_run(large, tail, pairs):
 def test_a_simulation_that_cannot_fit_is_refused(db):
     with pytest.raises(bayesloom.Error, match=r"needs about .* GB.*Lower the LIMIT"):
         db.execute("SIMULATE * FROM p LIMIT 1000000000000")
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        "INFER * FROM p",
+        "INFER rowid, pay, job WITH CONFIDENCE 0.4 FROM p WHERE rowid % 3 > 0 ORDER BY pay, rowid",
+        "ESTIMATE name, SURPRISAL OF pay, PROBABILITY DENSITY OF hours = (hours + 1) GIVEN (rowid = rowid) FROM p",
+        "ESTIMATE CONSENSUS CLUSTER IN THE CONTEXT OF pay, MUTUAL INFORMATION OF pay WITH hours FROM p",
+        "ESTIMATE PREDICTIVE RELEVANCE TO HYPOTHETICAL ROWS WITH VALUES ((grade = 3)) IN THE CONTEXT OF pay FROM p",
+        "INFER EXPLICIT PREDICT job CONFIDENCE k, PREDICT hired FROM p WHERE site = 'north'",
+        "EXPLAIN PREDICTION OF pay FOR (rowid = 7) BY p",
+    ],
+)
+def test_a_large_table_is_answered_in_parts_with_the_same_result(db, monkeypatch, tmp_path, query):
+    whole = db.execute(query)
+    monkeypatch.setattr(subject, "MOST_CELLS_KEPT", 0)
+    monkeypatch.setattr(row_sources, "_CELLS_AT_ONCE", 500)
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    monkeypatch.setattr(db.workspace, "dataset", None)
+    pd.testing.assert_frame_equal(db.execute(query), whole)
+    assert not list(tmp_path.iterdir())
+
+
+def test_another_table_streams_to_a_table_and_to_a_file(blank_db, staff, monkeypatch, tmp_path):
+    monkeypatch.setattr(row_sources, "_CELLS_AT_ONCE", 200)
+    blank_db.import_frame("t", staff[["Pay", "hours", "site"]])
+    blank_db.import_frame("other", new := staff[["name", "Pay"]].assign(site=np.nan))
+    blank_db.execute(f"""CREATE POPULATION p FOR t (GUESS (*)); CREATE GENERATOR FOR p; INITIALIZE 2 MODELS FOR p;
+        CREATE TABLE filled AS INFER *, hours FROM other BY p;
+        COPY (INFER *, hours FROM other BY p) TO '{tmp_path}/filled.parquet'""")
+    expected = blank_db.execute("INFER *, hours FROM new BY p", {"new": new})
+    pd.testing.assert_frame_equal(blank_db.execute("FROM filled"), expected)
+    pd.testing.assert_frame_equal(pd.read_parquet(tmp_path / "filled.parquet"), expected)
 
 
 @pytest.fixture

@@ -179,6 +179,10 @@ def predicted(
 
 
 def confident_values(batch: Batch, target: int, least: float, only_blanks: bool = False) -> "pd.Series[Any]":
+    if only_blanks and np.isfinite(batch.cells([target])[target]).all():
+        # A query needs models even if it has no blank to fill.
+        _ = batch.ensemble
+        return batch.source.subject.variables[target].decode(np.full(1, np.nan))
     prediction = predicted(batch, target, only_blanks=only_blanks, is_rated=least > 0)
     return batch.source.subject.variables[target].decode(
         np.where(prediction.confidence >= least, prediction.values, np.nan)

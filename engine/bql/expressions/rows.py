@@ -9,13 +9,14 @@ from bayesloom.engine.arrays import Floats, Ints
 from bayesloom.engine.bql.expressions.densities import read_values
 from bayesloom.engine.bql.given import Given
 from bayesloom.engine.bql.reader import Reader, expression
+from bayesloom.engine.bql.row_sources import Rows
 from bayesloom.engine.bql.scope import Batch, Evaluate
 from bayesloom.engine.bql.selection import matching_rowids
-from bayesloom.engine.bql.sources import Context, OtherRows
+from bayesloom.engine.bql.sources import Context
 from bayesloom.engine.errors import Error
 from bayesloom.engine.inference import similarity as inference
 from bayesloom.engine.inference.conditions import as_rows
-from bayesloom.engine.inference.consensus import consensus_clusters
+from bayesloom.engine.inference.consensus import Consensus, consensus_clusters
 
 
 def _first_row(reader: Reader, word: str) -> Ints | None:
@@ -31,7 +32,7 @@ def _context(reader: Reader) -> int:
 
 
 def _require_own_rows(reader: Reader) -> None:
-    if isinstance(reader.scope.source, OtherRows):
+    if isinstance(source := reader.scope.source, Rows) and not source.is_own:
         raise Error(f"{reader.phrase} needs rows that the models were fitted to, and these are others.", reader.start)
 
 
@@ -78,12 +79,14 @@ def predictive_relevance(reader: Reader) -> Evaluate:
             break
     for argument in (argument for given in hypothetical for argument in given.values.values() if argument.items):
         raise Error("A hypothetical row's values cannot come from the current row.", argument.offset)
-    context, rng, n_variables = _context(reader), subject.steady_rng(), len(subject.variables)
+    context, n_variables = _context(reader), len(subject.variables)
 
     def evaluate(batch: Batch) -> Floats:
         imagined = np.array([as_rows(given.cells(batch, ()), n_variables)[0] for given in hypothetical])
         rowids = batch.keys if row is None else row
-        return inference.relevance(batch.ensemble, rowids, existing, imagined.reshape(-1, n_variables), context, rng)
+        return inference.relevance(
+            batch.ensemble, rowids, existing, imagined.reshape(-1, n_variables), context, batch.rng(evaluate)
+        )
 
     return evaluate
 
@@ -97,7 +100,9 @@ def consensus(reader: Reader) -> Evaluate:
     def evaluate(batch: Batch) -> "Floats | pd.Series[Any]":
         # The groups are those of the whole table, whichever rows are shown.
         rowids = subject.dataset.rowids
-        agreed = batch.shared(("consensus", context), lambda: consensus_clusters(batch.ensemble, rowids, context))
+        if (key := ("consensus", context)) not in (kept := reader.scope.kept):
+            kept[key] = consensus_clusters(batch.ensemble, rowids, context)
+        agreed: Consensus = kept[key]
         places = np.searchsorted(rowids, batch.keys)
         return pd.Series(agreed.groups[places], dtype="Int64") if is_cluster else agreed.confidence[places]
 

@@ -88,7 +88,7 @@ def entropy(reader: Reader) -> Evaluate:
 
 def _information(reader: Reader, operands: Operands) -> Evaluate:
     given, n_draws, subject = Given.read(reader), reader.samples(DEFAULT_DRAWS), reader.subject
-    named, rng = [*(operands.left or ()), *(operands.right or ())], subject.steady_rng()
+    named = [*(operands.left or ()), *(operands.right or ())]
     if given.bare is None:
         raise Error("Name the variables to average over.", reader.start)
     Given(subject, given.values, [], given.bare).require_apart(named, reader.start)
@@ -103,7 +103,7 @@ def _information(reader: Reader, operands: Operands) -> Evaluate:
         return np.array([np.nan if j in right else information.between([j], right) for j in steps(firsts.tolist())])
 
     def evaluate(batch: Batch) -> Floats:
-        values, ensemble = np.empty(len(batch.keys)), batch.ensemble
+        values, ensemble, rng = np.empty(len(batch.keys)), batch.ensemble, batch.rng(evaluate)
         for places, cells, event, _ in given.cases(batch, given.cells(batch, named)):
             entries = np.arange(len(values))[places]
             alike: list[Any] = [np.arange(len(entries))] if len(entries) else []

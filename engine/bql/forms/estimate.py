@@ -5,15 +5,16 @@ from dataclasses import replace
 from lark import Token
 
 from bayesloom.engine.bql import sources
+from bayesloom.engine.bql.pair_source import RowPairs
+from bayesloom.engine.bql.row_sources import ArrowRows, Rows, table_rows
 from bayesloom.engine.bql.scope import Scope
 from bayesloom.engine.bql.selection import Selection, named, read_columns
-from bayesloom.engine.bql.sources import Context, Listed, OtherRows, RowPairs, Rows, Source
+from bayesloom.engine.bql.sources import Context, Listed, Source
 from bayesloom.engine.bql.sql import TAIL_WORDS, Compiler, form
 from bayesloom.engine.bql.subject import Subject
 from bayesloom.engine.bql.syntax import Cursor, Group, Items, is_name, offset_of, spelling, spellings
 from bayesloom.engine.bql.tokens import unquote
 from bayesloom.engine.errors import located
-from bayesloom.engine.store.tables import ROWID
 
 _VARIABLES = ("VARIABLES OF", "COLUMNS OF")
 
@@ -50,7 +51,7 @@ def read_rows(compiler: Compiler, cursor: Cursor) -> Rows:
     """Read what follows FROM: a population, or other rows and then `BY population`."""
     if not cursor.sees("(") and spelling(cursor.peek(3 if spelling(cursor.peek(1)) == "AS" else 1)) != "BY":
         subject, alias = Subject.read(compiler, cursor), unquote(cursor.name()) if cursor.accept("AS") else None
-        return Rows(subject.read_models(cursor), alias)
+        return table_rows(subject.read_models(cursor), alias)
     other = cursor.group() if cursor.sees("(") else cursor.name("a table")
     alias = unquote(cursor.name()) if cursor.accept("AS") else None
     cursor.expect("BY")
@@ -59,17 +60,13 @@ def read_rows(compiler: Compiler, cursor: Cursor) -> Rows:
 
 def read_other(subject: Subject, other: Group | Token, alias: str | None = None) -> Rows:
     """The rows of a table, a view, a DataFrame or a query."""
-    compiler, tables, rowids = replace(subject.compiler, shares_tail=False), subject.workspace.tables, None
+    compiler = replace(subject.compiler, shares_tail=False)
     name = "" if isinstance(other, Group) else unquote(other)
     with located(offset_of(other)):
+        if name.lower() not in compiler.defined and (stored := subject.workspace.tables.find(name)):
+            return table_rows(subject, alias, stored)
         if not isinstance(other, Group) and (frame := compiler.frame_named(other)) is not None:
             table = compiler.statement.read_frame(frame).table
-        elif name.lower() not in compiler.defined and tables.find(name) == subject.population.table:
-            return Rows(subject, alias)
-        elif name.lower() not in compiler.defined and tables.find(name):
-            table = tables.read(name, list(tables.columns(name)))
-            table, rowids = table.drop_columns(ROWID), table[ROWID].to_numpy()
-            compiler.statement.tables_read.append(name)
         else:
             table = compiler.fetch(["SELECT * FROM", *compiler.expression([other])])
-        return OtherRows(subject, alias or name or subject.population.table, table, rowids)
+        return ArrowRows(subject, alias or name or subject.population.table, table)

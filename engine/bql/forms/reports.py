@@ -6,9 +6,10 @@ from lark import Token
 
 from bayesloom.engine.bql.forms.estimate import read_other
 from bayesloom.engine.bql.reader import Reader
+from bayesloom.engine.bql.row_sources import table_rows
 from bayesloom.engine.bql.scope import Scope
 from bayesloom.engine.bql.selection import Selection, matching_rowids
-from bayesloom.engine.bql.sources import Context, Listed, Rows, as_arrow
+from bayesloom.engine.bql.sources import Context, Listed, as_arrow
 from bayesloom.engine.bql.sql import Compiler, form
 from bayesloom.engine.bql.subject import Subject
 from bayesloom.engine.bql.syntax import Column, Cursor, Items
@@ -57,7 +58,7 @@ def explain_prediction(compiler: Compiler, cursor: Cursor) -> Items:
     reader.expect("FOR")
     rowid = matching_rowids(subject, reader.group())[:1]
     reader.finish("BY")
-    [row] = as_rows(Rows(subject).cells(rowid, range(len(subject.variables))), len(subject.variables))
+    [row] = as_rows(table_rows(subject).cells(rowid, range(len(subject.variables))), len(subject.variables))
     with located(offset):
         table = explain(subject.ensemble, subject.variables, row, target, subject.steady_rng())
     # The variables differ in type, so their values can share a column only as text.
@@ -89,7 +90,7 @@ def compare_generators(compiler: Compiler, cursor: Cursor) -> Items:
                 family = FAMILIES[generator.family]
                 models = comparison.fit(family, training, options, n_models, workspace.seed, workspace.n_threads)
                 fitted = family.load(models, training.variables)
-                cells = Rows(subject).cells(tested, range(len(subject.variables)))
+                cells = table_rows(subject).cells(tested, range(len(subject.variables)))
             else:
                 fitted = workspace.ensemble(subject.population, generator, None)
                 cells = other.cells(other.rowids, range(len(subject.variables)))

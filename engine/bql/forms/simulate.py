@@ -9,9 +9,10 @@ from lark import Token
 
 from bayesloom.engine.bql.given import Given
 from bayesloom.engine.bql.reader import Reader, opening
+from bayesloom.engine.bql.row_sources import ArrowRows
 from bayesloom.engine.bql.scope import Batch, Scope
 from bayesloom.engine.bql.selection import Selection, named, read_columns
-from bayesloom.engine.bql.sources import Context, Listed, OtherRows
+from bayesloom.engine.bql.sources import Context, Listed
 from bayesloom.engine.bql.sql import Compiler, form
 from bayesloom.engine.bql.subject import Subject
 from bayesloom.engine.bql.syntax import Column, Cursor, Data, Group, Items, is_name, names_in, offset_of, tokens_of
@@ -59,7 +60,7 @@ def simulate(compiler: Compiler, cursor: Cursor) -> Items:
             ]
         if [column.items for column in shown] == [["*"]]:
             return ["FROM", Data(frame)]
-    scope = Scope(OtherRows(subject, subject.population.table, to_arrow(frame).table))
+    scope = Scope(ArrowRows(subject, subject.population.table, to_arrow(frame).table))
     casts: dict[str, Items] = {
         subject.variables[j].name: [quote(subject.variables[j].name) + subject.cast(j)] for j in targets
     }

@@ -1,0 +1,80 @@
+"""Pairs of rows, as what a query ranges over. They are too many to list without counting them first."""
+
+import numpy as np
+import pyarrow as pa
+
+from bayesloom.engine.arrays import Ints
+from bayesloom.engine.bql.row_sources import Rows
+from bayesloom.engine.bql.sources import BYTES_A_PAIR, Answers, Context, Source
+from bayesloom.engine.bql.subject import Subject
+from bayesloom.engine.bql.syntax import Data, Item, Items, names_in
+from bayesloom.engine.errors import Error
+from bayesloom.engine.limits import require_memory
+from bayesloom.engine.store.tables import ROWID
+
+MAX_PAIRS = 100_000_000
+
+
+class RowPairs(Source):
+    """Ordered pairs of the table's rows. A key is two rowids."""
+
+    context = Context.ROW_PAIR
+    leading = ("rowid0", "rowid1")
+    columns = (*leading, "r0", "r1")
+
+    def __init__(self, subject: Subject) -> None:
+        super().__init__(subject)
+        self.alias = subject.population.name
+        self._rowids = subject.dataset.rowids
+
+    def _side(self, side: int) -> list[Item]:
+        return ["(SELECT *,", f"{ROWID} AS rowid{side} FROM", *Rows(self.subject).whole(), f") AS r{side}"]
+
+    def keys(self, where: Items, limit: int | None) -> Ints:
+        n_rows = len(self._rowids)
+        if not where:
+            self._require_room(n_pairs := min(n_rows**2, n_rows**2 if limit is None else limit))
+            return self._rowids.take(np.column_stack(np.divmod(np.arange(n_pairs), max(n_rows, 1))))
+        if limit is None or not n_rows:
+            return self._matching(where, "")
+        # Sorting every pair to find the first few would take for ever, so look ever further down the table.
+        reach = max(1_000_000 // n_rows, 1)
+        while True:
+            last = self._rowids[min(reach, n_rows) - 1]
+            keys = self._matching([*where, f"AND rowid0 <= {last}"], f"LIMIT {limit}")
+            if len(keys) == limit or reach >= n_rows:
+                return keys
+            reach *= 4
+
+    def _matching(self, where: Items, limit: str) -> Ints:
+        fetch, pairs = self.subject.compiler.fetch, ["FROM", *self._side(0), ",", *self._side(1), *where]
+        if len(self._rowids) ** 2 > 1_000_000:
+            counted = ["SELECT count(*) FROM (SELECT 1 FROM (SELECT 1", *pairs, limit, f") LIMIT {MAX_PAIRS + 1})"]
+            self._require_room(fetch(counted)[0][0].as_py(), is_exact=False)
+        found = fetch(["SELECT rowid0, rowid1", *pairs, "ORDER BY rowid0, rowid1", limit])
+        return np.column_stack([column.to_numpy() for column in found.columns])
+
+    def _require_room(self, n_pairs: int, is_exact: bool = True) -> None:
+        advice = "Narrow it with a LIMIT, or with a WHERE on rowid0, rowid1, r0.column or r1.column."
+        if n_pairs > MAX_PAIRS:
+            size = f"{n_pairs:,}" if is_exact else f"too many of the {len(self._rowids) ** 2:,}"
+            raise Error(
+                f"This asks for {size} pairs of rows, and the limit is {MAX_PAIRS:,}. {advice}", self.subject.offset
+            )
+        require_memory(n_pairs * BYTES_A_PAIR, f"A result of {n_pairs:,} pairs", advice, self.subject.offset)
+
+    def relation(self, keys: Ints, answers: Answers, readers: Items) -> Items:
+        pairs = Data(pa.table({"rowid0": keys[:, 0], "rowid1": keys[:, 1], **answers}))
+        if names_in(readers).isdisjoint(("r0", "r1")):
+            return [pairs]
+        sides = [
+            item
+            for side in (0, 1)
+            for item in (
+                "JOIN (SELECT",
+                f"{ROWID} AS rowid{side}, whole AS r{side} FROM",
+                *Rows(self.subject).whole(),
+                f"AS whole) USING (rowid{side})",
+            )
+        ]
+        return ["(SELECT * FROM", pairs, *sides, "ORDER BY rowid0, rowid1)"]
