@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from bayesloom.engine.store.database import quote
-from bayesloom.widgets.charts.base import LayerChart, is_continuous
+from bayesloom.widgets.charts.base import LayerChart, is_continuous, thin
 from bayesloom.widgets.charts.clusters import MOST_ROWS, cluster_chart
 from bayesloom.widgets.study import Study
 from bayesloom.widgets.text import cell_text, count
@@ -37,7 +37,7 @@ class Partition:
         study = self._study
         clusters = ", ".join(f'{self.cluster_in(view)} AS "view {view}"' for view in views)
         rows = self._ask(f"ESTIMATE {study.rowid}, {clusters}, * FROM {self.source}{study.sampled(n_rows)}")
-        rows = rows.set_axis(pd.Index(rows.iloc[:, 0], name="rowid"))
+        rows = thin(rows.set_axis(pd.Index(rows.iloc[:, 0], name="rowid")), min(n_rows, MOST_ROWS))[0]
         assigned = rows.iloc[:, 1 : 1 + len(views)].set_axis(pd.Index(views, name="view"), axis=1)
         table = rows.iloc[:, 1 + len(views) :].set_axis(list(study.columns), axis=1)
         members = pd.DataFrame(
@@ -45,8 +45,8 @@ class Partition:
         )
         tidy = assigned.melt(value_name="cluster", ignore_index=False).dropna().reset_index().astype(np.int64)
         if len(table) < study.n_rows:
-            title += f" ({min(len(table), MOST_ROWS):,} of {count(study.n_rows, 'row')})"
-        return cluster_chart(table, members, tidy, title, row_labels=table[row_labels] if row_labels else None, **style)
+            title += f" ({len(table):,} of {count(study.n_rows, 'row')})"
+        return cluster_chart(study.for_drawing(table), members, tidy, title, row_labels=table[row_labels] if row_labels else None, **style)
 
     def describe(self, view: int) -> pd.DataFrame:
         """Each cluster's size, and what sets it apart."""
@@ -57,11 +57,11 @@ class Partition:
             f'  WHERE "_cluster" IS NOT NULL GROUP BY 1 ORDER BY 1'
         )
         sample = self._ask(f"ESTIMATE {cluster}, * FROM {self.source}{study.sampled(_DESCRIBED_ROWS)}")
-        variables, clusters = study.variables, sample.pop("_cluster").fillna(-1).to_numpy(np.int64)
-        sample = sample.set_axis(list(study.columns), axis=1)
+        clusters = sample.pop("_cluster").fillna(-1).to_numpy(np.int64)
+        sample = study.for_drawing(sample.set_axis(list(study.columns), axis=1))
         traits: dict[int, list[tuple[float, str]]] = {}
         for name in names:
-            is_ordered = variables[name].support is not None and is_continuous(sample[name])
+            is_ordered = is_continuous(sample[name])
             known = sample[name].notna().to_numpy() & (clusters >= 0)
             # A column that is mostly blank in a cluster says little about it.
             coverage = pd.Series(known).groupby(clusters).mean()

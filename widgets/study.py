@@ -129,9 +129,14 @@ class Study(traitlets.HasTraits):
 
     @property
     def name_column(self) -> str | None:
-        """A column that tells rows apart to a reader: the first unmodelled one of text."""
-        variables = self.variables
-        return next((name for name, kind in self.columns.items() if kind == "VARCHAR" and name not in variables), None)
+        """A column that tells rows apart to a reader: the first of text whose values nearly all differ."""
+
+        def find() -> str | None:
+            texts = [name for name, kind in self.columns.items() if kind == "VARCHAR"]
+            sample = self.ask(f"SELECT * FROM {self.table}{self.sampled(2000)}")
+            return next((name for name in texts if sample[name].nunique() > 0.9 * len(sample)), None)
+
+        return self.about_table("names", find)
 
     @property
     def identity(self) -> str:
@@ -152,6 +157,11 @@ class Study(traitlets.HasTraits):
                 answer = self._query(bql)
         self._answers = dict(list(self._answers.items())[-_MOST_ANSWERS:]) | {bql: answer}
         return answer.copy()
+
+    def for_drawing(self, rows: pd.DataFrame) -> pd.DataFrame:
+        """Numbers that are modelled as labels become objects, so that a chart does not put them on a scale."""
+        codes = [name for name, variable in self.variables.items() if variable.support is None and name in rows]
+        return rows.astype({name: object for name in codes if pd.api.types.is_numeric_dtype(rows[name])})
 
     def about_table(self, key: str, compute: Callable[[], T]) -> T:
         """Something that depends on the table alone, and so outlasts changes to the models."""

@@ -23,7 +23,7 @@ def pair_chart(frame: pd.DataFrame, title: str = "", *, columns: int = 2) -> Con
         data, titles = data.rename(columns={"x": "y", "y": "x"}), {"x": titles["y"], "y": titles["x"]}
     data = _with_labels(data, ["x", "y"])
     plots = [
-        _pair(rows, titles, hue).properties(title=_caption(source), width=250, height=200)
+        _pair(rows, titles, hue, _is_coarse(data)).properties(title=_caption(source), width=250, height=200)
         for (source, rows), hue in zip(data.groupby("source", sort=False), base.PALETTE, strict=False)
     ]
     chart = ConcatChart(concat=plots, columns=columns, title=heading(title, limit=360 * columns))
@@ -44,7 +44,7 @@ def pairplot(frame: pd.DataFrame, title: str = "") -> ConcatChart:
                 plot = _distributions(data[x], pd.Series("", data.index), upright=True).encode(color=alt.value(BLUE))
             else:
                 pair = pd.DataFrame({"x": data[x], "y": data[y]})
-                plot = _pair(pair, {"x": titles[x], "y": titles[y]}, BLUE, room=side)
+                plot = _pair(pair, {"x": titles[x], "y": titles[y]}, BLUE, _is_coarse(pair), side)
             plot.encoding.x["title"], plot.encoding.y["title"] = titles[x], titles[y]
             if y != list(titles)[-1]:
                 plot.encoding.x["axis"] = {"labels": False, "title": None}
@@ -110,22 +110,26 @@ def _with_labels(data: pd.DataFrame, fields: Sequence[str], most: int = 12) -> p
     return data.assign(**{field: labels(data[field], most) for field in fields if not base.is_continuous(data[field])})
 
 
-def _pair(data: pd.DataFrame, titles: dict[str, str], hue: str, room: int = 200) -> Any:
-    """Points, scattered across the band of a label; or, for two labels, circles as large as their share."""
+def _is_coarse(data: pd.DataFrame) -> bool:
+    """Whether points would hide each other, because both columns have few values."""
+    return all(kind(data[field]) == "N" or data[field].nunique() <= min(25, len(data) / 4) for field in "xy")
+
+
+def _pair(data: pd.DataFrame, titles: dict[str, str], hue: str, is_coarse: bool, room: int = 200) -> Any:
+    """Points, scattered across the band of a label; or, for two coarse columns, circles as large as their share."""
     x, y = (position(field, data[field], titles[field], {}, labelLimit=90, titleLimit=room + 40) for field in "xy")
     if kind(data["x"]) == "N":
         x["axis"]["labelAngle"] = -35
     tips = [tip(f"{field}:{kind(data[field])}", titles[field]) for field in "xy"]
     plot = alt.Chart().encode(alt.X(**x), alt.Y(**y))
-    labelled = [field for field in "xy" if kind(data[field]) == "N"]
-    if len(labelled) == 2:
+    if is_coarse:
         shares = data.groupby(["x", "y"], observed=True).size().div(len(data)).rename("share").reset_index()
-        widest = min(room / max(len(data[field].cat.categories) for field in "xy"), 44)
+        widest = min(room / max(data[field].nunique() for field in "xy"), 40)
         size = alt.Size("share:Q", legend=None, scale={"range": [0, widest**2]})
         plot = plot.mark_circle(color=hue, opacity=0.85).encode(size, tooltip=[*tips, tip("share:Q", "share", ".1%")])
         return plot.properties(data=values(shares))
     points = base.thin(data[["x", "y"]], 1500)[0]
-    for field in labelled:
+    for field in (field for field in "xy" if kind(data[field]) == "N"):
         points = points.assign(jitter=np.random.default_rng(0).random(len(points)).round(2))
         plot = plot.encode(**{f"{field}Offset": {"field": "jitter", "type": "quantitative", "scale": _JITTER}})
     return plot.mark_circle(color=hue, size=22, opacity=0.5).encode(tooltip=tips).properties(data=values(points))

@@ -154,9 +154,9 @@ class Panel(App):
 
         def respond(*args: Any, **kwargs: Any) -> None:
             with self._acting(self._drawn_statements):
-                revision = self.study.revision
+                n_changes = len(self.study.history)
                 act(*args, **kwargs)
-                if self.study.revision != revision:
+                if len(self.study.history) > n_changes:
                     self._statements = self._statements[len(self._drawn_statements) :]
                     self._draw()
             # Undoing a refused change counts as a change, and a redraw would wipe the message.
@@ -167,7 +167,9 @@ class Panel(App):
         return respond
 
     def update(self) -> None:
-        if self._drawn_at != self.study.revision:
+        # A running analysis saves often. Panels keep still for it, and redraw when it ends.
+        keeps_still = self.needs_models and self._drawn_at is not None and not self.is_empty and self.study.job
+        if self._drawn_at != self.study.revision and not keeps_still:
             self.redraw()
         self._show_job()
 

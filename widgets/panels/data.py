@@ -50,8 +50,7 @@ class DataPanel(Panel):
     def show_column(self, column: str) -> None:
         study, self._shown = self.study, column
         values = self.ask(f"SELECT {quote(column)} FROM {study.table}{study.sampled(200_000)}")
-        variable = study.variables.get(column)
-        is_number = is_continuous(values[column]) and (variable is None or variable.support is not None)
+        is_number = is_continuous(study.for_drawing(values[:1])[column])
         chart = None if values[column].isna().all() else (histogram if is_number else count_chart)(values, column)
         self._chart.show(chart and chart.properties(height=170) if is_number else chart)
 

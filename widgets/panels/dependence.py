@@ -44,7 +44,7 @@ class DependencePanel(Panel):
         pair = listed(self._picked)
         data = self.ask(f"SELECT {pair} FROM {study.table}{study.sampled(_PAIR_ROWS)}").dropna()
         simulated = self.ask(f"SIMULATE {pair} FROM {study.modelled} LIMIT {max(len(data), 200)}")
-        sources = {"In the data": data, "Simulated by the models": simulated}
+        sources = {"In the data": study.for_drawing(data), "Simulated by the models": study.for_drawing(simulated)}
         both = pd.concat(sources, names=["source", None]).reset_index(level=0, allow_duplicates=True)
         self._pair.show(pair_chart(both.iloc[:, [1, 2, 0]].reset_index(drop=True), columns=1 + self._is_large))
 

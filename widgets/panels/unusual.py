@@ -12,7 +12,8 @@ from bayesloom.widgets.text import cell_text
 from bayesloom.widgets.views import ChartView, TableView, box
 
 _RANKED = 25
-_TYPICAL_ROWS = 100
+_SHORTLISTED = 2000
+_TYPICAL_ROWS = 60
 _MOST_CELLS = 6
 # Weighing each cell against the rest of its row takes time quadratic in the columns.
 _MOST_CONDITIONS = 100
@@ -40,7 +41,7 @@ class UnusualPanel(Panel):
         score = f"SURPRISAL OF {quote(column)}" if column else self._row_surprise(sample)
         ranked = self.ask(
             f"ESTIMATE {study.identity}, {score} AS surprise\n"
-            f"  FROM {study.modelled} ORDER BY surprise DESC LIMIT {_RANKED}"
+            f"  FROM {study.modelled}{self._shortlist(score)} ORDER BY surprise DESC LIMIT {_RANKED}"
         ).dropna(subset="surprise")
         where = f" WHERE {study.rowid} IN ({', '.join(map(str, ranked['row']))})"
         self._excess = (self._surprisals(where) - typical).loc[ranked["row"]]
@@ -55,6 +56,14 @@ class UnusualPanel(Panel):
         details = pd.DataFrame(blame, ranked.index, ["most surprising cell", "holds", "expected"])
         self._table.show(ranked.join(details), "Most unusual first")
         self._explain(0)
+
+    def _shortlist(self, score: str) -> str:
+        """A row that surprises the models together must surprise each of them, so one can sift a large table."""
+        study = self.study
+        if study.n_rows <= 10 * _SHORTLISTED:
+            return ""
+        sifted = f"ESTIMATE {study.rowid} FROM {study.modelled} USING MODEL {study.fitted_models[0]}"
+        return f" WHERE {study.rowid} IN (\n    {sifted} ORDER BY {score} DESC LIMIT {_SHORTLISTED})"
 
     def _row_surprise(self, sample: pd.DataFrame) -> str:
         """A blank counts as a typical cell. Otherwise the fullest rows would seem the strangest."""

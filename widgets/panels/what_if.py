@@ -58,7 +58,7 @@ class WhatIfPanel(Panel):
         if self.given:
             conditions = ", ".join(_condition(name, value) for name, value in self.given.items())
             sources["Supposing this"] = self.ask(f"{simulate} GIVEN {conditions} LIMIT {_DRAWS}")
-        both = pd.concat(sources.values(), ignore_index=True)
+        both = study.for_drawing(pd.concat(sources.values(), ignore_index=True))
         is_supposed = np.arange(len(both)) >= _DRAWS
         moves = {name: shift(both[name], is_supposed) if self.given else 0 for name in free}
         shown = both[sorted(free, key=lambda name: (name != watched, -moves[name]))[:_MOST_SHOWN]]
@@ -124,7 +124,7 @@ class _Condition(ipywidgets.Box):  # type: ignore[misc]
             self._controls = [slider, ipywidgets.Text(continuous_update=False, placeholder="5, or 3 to 8")]
             self._controls[1].observe(lambda change: read(change.new), "value")
         self._controls[0].observe(lambda change: report(change.new), "value")
-        label = ipywidgets.HTML(paragraph(f"{variable.name} is", "name"))
+        label = ipywidgets.HTML(paragraph(variable.name, "name"))
         super().__init__(
             [label, *self._controls, button("Remove", lambda: report(None))], _dom_classes=["bl-condition"]
         )
