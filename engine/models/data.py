@@ -2,13 +2,14 @@
 
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from pandas.api import types
 
-from bayesloom.engine.arrays import Floats, Ints
+from bayesloom.engine.arrays import Bools, Floats, Ints
 from bayesloom.engine.errors import Error, suggest, unknown
 
 # For each column, its labels, or None if it holds numbers.
@@ -46,7 +47,7 @@ class Sequences:
         return Sequences(self.rows[steps], bounds, None if self.states is None else self.states[steps])
 
     def split(self, per_step: Any) -> list[Any]:
-        return [per_step[start:end] for start, end in zip(self.bounds[:-1], self.bounds[1:], strict=True)]
+        return [per_step[start:end] for start, end in pairwise(self.bounds)]
 
 
 def bounds_of(lengths: Any) -> Ints:
@@ -280,11 +281,19 @@ def decode(rows: Floats, labels: Labels, names: Sequence[Hashable] | None) -> An
     return np.stack(columns, axis=1, dtype=None if len({column.dtype for column in columns}) == 1 else object)
 
 
-def groups_of(keys: Any) -> Iterable[tuple[Any, Ints]]:
-    """Each distinct row of a boolean matrix, with the positions where it stands."""
-    if not len(keys) or (keys == keys[0]).all():
-        return [(keys[0], np.arange(len(keys)))] if len(keys) else []
-    packed = np.ascontiguousarray(np.packbits(keys, axis=1))
-    codes = np.unique(packed.view(f"V{packed.shape[1]}").ravel(), return_inverse=True)[1]
-    groups = np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1])
-    return [(keys[members[0]], members) for members in groups]
+def sort_patterns(flags: Bools) -> tuple[Ints, Ints]:
+    """An order of a matrix's rows that brings equal ones together, and the bounds of each run in it."""
+    packed = np.zeros((len(flags), -(-flags.shape[1] // 64) * 8), np.uint8)
+    packed[:, : -(-flags.shape[1] // 8)] = np.packbits(flags, axis=1)
+    words = packed.view(np.uint64)
+    ranked = words[order := np.lexsort(words.T)]
+    starts = np.flatnonzero((ranked[1:] != ranked[:-1]).any(1)) + 1
+    return order, np.concatenate([[0], starts, [len(flags)]])[: len(flags) + 1]
+
+
+def groups_of(flags: Bools) -> list[tuple[Bools, Ints]]:
+    """Each distinct row of a matrix, with the positions where it stands."""
+    if len(flags) and (flags == flags[0]).all():
+        return [(flags[0], np.arange(len(flags)))]
+    order, bounds = sort_patterns(flags)
+    return [(flags[order[start]], order[start:end]) for start, end in pairwise(bounds)]

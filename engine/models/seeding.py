@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 # Other distributions start with a little of every row, since a probability that starts at zero stays there.
 _TAKE_HARD_CLUSTERS = (Normal, MultivariateNormal, StudentT, Uniform, KernelDensity, IndependentComponents)
-_MOST_INDICATORS = 32
+_MOST_INDICATORS = 16
 
 
 class Assignment(NamedTuple):
@@ -136,9 +136,9 @@ def _cluster(features: Floats, n_numbers: int, weights: Floats, count: int, rng:
     """k-means in standard units, and again in units of the spread within its clusters; the tighter one wins."""
     overall = moments(features, weights)
     variances, best, best_cost = np.maximum(overall.variance[0], overall.variance_floor()), None, np.inf
-    floor = 1e-4 * variances
+    floor, filled = 1e-4 * variances, np.where(np.isnan(features), overall.mean, features)
     for _ in range(2):
-        scaled = as_floats(features / np.where(np.arange(len(variances)) < n_numbers, np.sqrt(variances), 0.7))
+        scaled = as_floats(filled / np.where(np.arange(len(variances)) < n_numbers, np.sqrt(variances), 0.7))
         nearest = lloyd(scaled, weights, plus_plus(scaled, weights, count, rng))[1]
         within = labelled_moments(features, nearest, weights, count)
         variances = ratio(within.scatter.sum(0), within.weight.sum(0)) + floor

@@ -104,61 +104,74 @@ def _add_products(tile: Floats, count: int, scatter: Floats) -> None:
             _store_pair(scatter, at + 3 * stride, d)
 
 
+@inlined
+def _invert_root(precision: Floats, blanks: Ints, block: Floats, vector: Floats) -> float:
+    """Set `block` to the inverse Cholesky factor of the blanks' precision, and return their log volume."""
+    log_volume = 0.0
+    for i in range(len(blanks)):
+        pivot = precision[blanks[i], blanks[i]]
+        for j in range(i):
+            vector[j] = 0.0
+            for k in range(j + 1):
+                vector[j] += block[j, k] * precision[blanks[i], blanks[k]]
+            pivot -= vector[j] * vector[j]
+        block[i, i] = 1 / math.sqrt(max(pivot, 1e-15 * precision[blanks[i], blanks[i]]))
+        log_volume += math.log(block[i, i] * math.sqrt(2 * math.pi))
+        for j in range(i):
+            total = 0.0
+            for k in range(j, i):
+                total += vector[k] * block[k, j]
+            block[i, j] = -total * block[i, i]
+    return log_volume
+
+
 @kernel
 def complete_rows(
     rows: Floats,
+    order: Ints,
+    bounds: Ints,
     mean: Floats,
     precision: Floats,
     weights: Floats,
     noise: Floats,
-    blanks: Ints,
-    block: Floats,
-    vector: Floats,
+    scratch: tuple[Ints, Floats, Floats, Floats],
     log_volumes: Floats,
     variances: Floats,
     covariance: Floats,
 ) -> None:
-    """Replace each row's blanks, in place, by their conditional mean, or by a draw if there is `noise`.
+    """Replace blanks, in place, by their conditional mean, or by a draw if there is `noise`.
 
-    Writes what integrating over them adds to the row's log-density, and their conditional variances.
-    Their conditional covariance, times the row's weight, is added to `covariance`.
+    `order` lists the rows, with those between two `bounds` having the same blanks. Writes what integrating
+    over a row's blanks adds to its log-density and, if there is room, their conditional variances. Their
+    conditional covariance, times the row's weight, is added to `covariance`. `precision` is padded to whole lanes.
     """
-    width = len(mean)
-    for row in range(len(rows)):
-        count = 0
+    (blanks, block, vector, gaps), width, stride = scratch, len(mean), precision.shape[1]
+    for group in range(len(bounds) - 1):
+        members, count, weight = order[bounds[group] : bounds[group + 1]], 0, 0.0
         for column in range(width):
-            if math.isnan(rows[row, column]):
-                blanks[count], rows[row, column] = column, mean[column]
-                count += 1
-        # `block` becomes the inverse of the Cholesky factor of the blanks' precision.
-        log_volumes[row] = 0.0
-        for i in range(count):
+            if math.isnan(rows[members[0], column]):
+                blanks[count], count = column, count + 1
+        log_volume = _invert_root(precision, blanks[:count], block, vector)
+        for row in members:
+            log_volumes[row], weight = log_volume, weight + weights[row]
+            for i in range(count):
+                rows[row, blanks[i]] = mean[blanks[i]]
+            for column in range(width if count else 0):
+                gaps[column] = mean[column] - rows[row, column]
+            for i in range(count):
+                pull = lanes.splat(0.0)
+                for at in range(0, stride, DOUBLES):
+                    pull += lanes.load(precision, blanks[i] * stride + at) * lanes.load(gaps, at)
+                vector[i] = lanes.total(pull)
+            for i in range(count):
+                step = noise[row, i] if len(noise) else 0.0
+                for j in range(i + 1):
+                    step += block[i, j] * vector[j]
+                for j in range(i + 1):
+                    rows[row, blanks[j]] += block[i, j] * step
+                for j in range(i + 1 if len(variances) else 0):
+                    variances[row, blanks[j]] += block[i, j] * block[i, j]
+        for i in range(count if weight > 0 else 0):
             for j in range(i + 1):
-                vector[j] = 0.0
-                for k in range(j + 1 if j < i else 0):
-                    vector[j] += block[j, k] * precision[blanks[i], blanks[k]]
-            pivot = precision[blanks[i], blanks[i]]
-            for j in range(i):
-                pivot -= vector[j] * vector[j]
-            block[i, i] = 1 / math.sqrt(max(pivot, 1e-15 * precision[blanks[i], blanks[i]]))
-            log_volumes[row] += math.log(block[i, i] * math.sqrt(2 * math.pi))
-            for j in range(i):
-                total = 0.0
-                for k in range(j, i):
-                    total += vector[k] * block[k, j]
-                block[i, j] = -total * block[i, i]
-        for i in range(count):
-            total = 0.0
-            for column in range(width):
-                total -= precision[blanks[i], column] * (rows[row, column] - mean[column])
-            vector[i] = total
-        for i in range(count):
-            step = noise[row, i] if len(noise) else 0.0
-            for j in range(i + 1):
-                step += block[i, j] * vector[j]
-            for j in range(i + 1):
-                rows[row, blanks[j]] += block[i, j] * step
-                variances[row, blanks[j]] += block[i, j] * block[i, j]
-                if weights[row] > 0:
-                    for k in range(i + 1):
-                        covariance[blanks[j], blanks[k]] += weights[row] * block[i, j] * block[i, k]
+                for k in range(i + 1):
+                    covariance[blanks[j], blanks[k]] += weight * block[i, j] * block[i, k]

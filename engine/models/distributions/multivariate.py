@@ -1,15 +1,16 @@
 """The multivariate normal distribution."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from bayesloom.engine.arrays import Floats
+from bayesloom.engine.arrays import Floats, Ints
 from bayesloom.engine.errors import Error
-from bayesloom.engine.lanes import aligned_zeros, round_up
+from bayesloom.engine.lanes import DOUBLES, aligned_zeros, round_up
 from bayesloom.engine.models import checks
-from bayesloom.engine.models.data import Batch, as_floats
+from bayesloom.engine.models.data import Batch, as_floats, sort_patterns
 from bayesloom.engine.models.distributions import gaussian_kernels
 from bayesloom.engine.models.distributions.base import COLLAPSED, Stacked, require_finite_sums
 from bayesloom.engine.models.distributions.gaussian_kernels import PAIR, TILE
@@ -22,23 +23,23 @@ from bayesloom.engine.models.summaries import Moments
 _TYPES = {"full": "full", "diagonal": "diagonal", "diag": "diagonal", "spherical": "spherical"}
 
 
-class Factors(NamedTuple):
+class Factors:
     """What scoring needs of a full covariance."""
 
-    # Upper triangular, with (x - mean) @ whitener standard normal.
-    whitener: Floats
-    panels: Floats
-    log_peak: float
-
-    @classmethod
-    def of(cls, covariance: Floats) -> "Factors":
+    def __init__(self, covariance: Floats) -> None:
         root, width = np.linalg.cholesky(covariance), len(covariance)
-        whitener = np.triu(np.linalg.inv(root.T))
-        padded = np.zeros((width, round_up(width, PAIR)))
-        padded[:, :width] = whitener
-        panels = aligned_zeros((padded.shape[1] // PAIR, width, PAIR), np.float64)
-        panels[:] = padded.reshape(width, -1, PAIR).transpose(1, 0, 2)
-        return cls(whitener, panels, float(-np.log(root.diagonal()).sum() - width * LOG_ROOT_TAU))
+        # Upper triangular, with (x - mean) @ whitener standard normal.
+        self.whitener = np.linalg.inv(root.T)
+        padded = np.zeros((round_up(width, PAIR), width))
+        padded[:width] = self.whitener.T
+        self.panels = aligned_zeros((len(padded) // PAIR, width, PAIR), np.float64)
+        self.panels[:] = padded.reshape(-1, PAIR, width).transpose(0, 2, 1)
+        self.log_peak = float(-np.log(root.diagonal()).sum() - width * LOG_ROOT_TAU)
+
+    @cached_property
+    def precision(self) -> Floats:
+        """Padded to whole lanes."""
+        return np.pad(self.whitener @ self.whitener.T, [(0, 0), (0, -len(self.whitener) % DOUBLES)])
 
 
 class Completion(NamedTuple):
@@ -51,14 +52,23 @@ class Completion(NamedTuple):
 
 
 class MultivariateNormal(Stacked):
-    """`covariance` is a matrix ("full"), a variance for each column ("diagonal"), or one for all ("spherical")."""
+    """`covariance` is a matrix ("full"), a variance for each column ("diagonal"), or one for all ("spherical").
+
+    Training keeps the std in every direction at or above `min_std`, and `prior_std` over the weight of the rows.
+    """
 
     parameter_names = ("mean", "covariance")
     is_collapsed = False
 
     def __init__(
-        self, mean: Any = None, covariance: Any = None, covariance_type: str | None = None, min_std: Any = 0.0
+        self,
+        mean: Any = None,
+        covariance: Any = None,
+        covariance_type: str | None = None,
+        min_std: Any = 0.0,
+        prior_std: float = 0.0,
     ) -> None:
+        self.prior_std = float(checks.positive("prior_std", prior_std, 0, or_zero=True))
         self.min_std = checks.positive("min_std", min_std, or_zero=True)[()]
         if (mean is None) != (covariance is None):
             raise Error("MultivariateNormal needs mean and covariance, or neither if they are to be learned.")
@@ -87,7 +97,7 @@ class MultivariateNormal(Stacked):
     @covariance.setter
     def covariance(self, covariance: Any) -> None:
         if np.ndim(covariance) == 2:
-            self.factors = Factors.of(covariance := as_floats(covariance))
+            self.factors = Factors(covariance := as_floats(covariance))
         self._covariance = covariance
 
     @property
@@ -97,6 +107,9 @@ class MultivariateNormal(Stacked):
     @property
     def std(self) -> Floats:
         return np.asarray(np.sqrt(self.covariance.diagonal() if self.is_full else self.covariance) + 0 * self.mean)
+
+    def least_variance(self, weight: Any) -> Floats:
+        return np.asarray(np.maximum(self.min_std, self.prior_std / np.maximum(weight, 1)) ** 2)
 
     def stack_with(self, members: Sequence[Any]) -> Stack[Any]:
         if any(member.is_full != self.is_full for member in members):
@@ -116,18 +129,27 @@ class MultivariateNormal(Stacked):
             self.covariance = np.diag(np.maximum(columns.variance[0], columns.variance_floor()))
         self.update(self.statistics(batch.data, batch.weights))
 
-    def complete(self, rows: Floats, weights: Floats | None = None, noise: Floats | None = None) -> Completion:
-        n_rows, width = rows.shape
-        done = Completion(rows.copy(), np.empty(n_rows), np.zeros(rows.shape), np.zeros((width, width)))
+    def complete(
+        self,
+        rows: Floats,
+        patterns: tuple[Ints, Ints] | None = None,
+        weights: Floats | None = None,
+        noise: Floats | None = None,
+    ) -> Completion:
+        """`patterns` is `sort_patterns` of the blanks. Whoever brings it is in a hurry, and gets no variances."""
+        (n_rows, width), stride = rows.shape, self.factors.precision.shape[1]
+        variances = np.zeros((0, 0) if patterns else rows.shape)
+        done = Completion(rows.copy(), np.empty(n_rows), variances, np.zeros((width, width)))
+        order, bounds = patterns or sort_patterns(np.isnan(rows))
         gaussian_kernels.complete_rows(
             done.rows,
+            order,
+            bounds,
             as_floats(self.mean),
-            self.factors.whitener @ self.factors.whitener.T,
+            self.factors.precision,
             as_floats(np.zeros(n_rows) if weights is None else weights),
             np.empty((0, 0)) if noise is None else noise,
-            np.empty(width, np.intp),
-            np.empty((width, width)),
-            np.empty(width),
+            (np.empty(width, np.intp), np.empty((width, width)), np.empty(width), np.zeros(stride)),
             *done[1:],
         )
         return done
@@ -155,35 +177,39 @@ class MultivariateNormal(Stacked):
         return [COLLAPSED] if self.is_collapsed else []
 
 
+def _patterns(rows: Floats) -> tuple[Ints, Ints] | None:
+    return sort_patterns(is_blank) if (is_blank := np.isnan(rows)).any() else None
+
+
 class FullStack(Stack[MultivariateNormal]):
     def add_scores(self, data: Floats | Resident, scores: Floats) -> None:
         if isinstance(data, Resident):
-            whiteners, _, log_peaks = zip(*(member.factors for member in self.members), strict=True)
-            squares = data.squared_distances([member.mean for member in self.members], whiteners)
-            scores[:, : len(self.members)] += np.array(log_peaks) - squares / 2
+            every = [member.factors for member in self.members]
+            squares = data.squared_distances([m.mean for m in self.members], [each.whitener for each in every])
+            scores[:, : len(every)] += np.array([each.log_peak for each in every]) - squares / 2
             return
-        has_blanks = np.isnan(data).any()
+        patterns = _patterns(data)
         for position, member in enumerate(self.members):
-            rows, (whitener, panels, log_peak) = data, member.factors
-            if has_blanks:
-                rows, log_volumes, _, _ = member.complete(data)
+            rows, factors = data, member.factors
+            if patterns:
+                rows, log_volumes, _, _ = member.complete(data, patterns)
                 scores[:, position] += log_volumes
-            origin = np.zeros(len(panels) * PAIR)
-            origin[: len(whitener)] = -(member.mean[:, None] * whitener).sum(0)
-            gaussian_kernels.add_scores(as_floats(rows), panels, origin, log_peak, scores, position)
+            origin = np.zeros(len(factors.panels) * PAIR)
+            origin[: data.shape[1]] = -np.einsum("i,ij->j", member.mean, factors.whitener)
+            gaussian_kernels.add_scores(as_floats(rows), factors.panels, origin, factors.log_peak, scores, position)
 
     def statistics(self, data: Floats | Resident, shares: Floats) -> Moments:
         if isinstance(data, Resident):
             return data.moments(shares[:, : len(self.members)])
-        count, width, has_blanks = len(self.members), data.shape[1], np.isnan(data).any()
+        count, width, patterns = len(self.members), data.shape[1], _patterns(data)
         stride = round_up(width, PAIR)
         rows, tile = (aligned_zeros((height, stride), np.float64) for height in (len(data), TILE))
         weights, means = np.empty((count, width)), np.zeros((count, stride))
         lower, hidden = aligned_zeros((count, round_up(width, 4), stride), np.float64), np.zeros((count, width, width))
         rows[:, :width] = data
         for position, member in enumerate(self.members):
-            if has_blanks:
-                rows[:, :width], _, _, hidden[position] = member.complete(data, shares[:, position])
+            if patterns:
+                rows[:, :width], _, _, hidden[position] = member.complete(data, patterns, shares[:, position])
             weights[position] = gaussian_kernels.moments(rows, shares, position, tile, means[position], lower[position])
         lower = lower[:, :width, :width]
         scatter = np.where(np.tri(width, dtype=bool), lower, lower.transpose(0, 2, 1))
@@ -197,13 +223,13 @@ class FullStack(Stack[MultivariateNormal]):
         ):
             if weight > 0 and not member.frozen:
                 member.mean = mean.copy()
-                self._set_covariance(member, (scatter + scatter.T) / (2 * weight), floor)
+                self._set_covariance(member, (scatter + scatter.T) / (2 * weight), floor, member.least_variance(weight))
 
     @staticmethod
-    def _set_covariance(member: MultivariateNormal, covariance: Floats, floor: Floats) -> None:
+    def _set_covariance(member: MultivariateNormal, covariance: Floats, floor: Floats, chosen: Floats) -> None:
         """No direction may be narrower than the floors of the columns that it runs through."""
         least = np.maximum(floor, 1e-10 * covariance.diagonal())
-        units = np.sqrt(np.maximum(least, member.min_std**2))
+        units = np.sqrt(np.maximum(least, chosen))
         scaled = covariance / units / units[:, None]
         try:
             np.linalg.cholesky(scaled - np.eye(len(units)))
@@ -212,7 +238,7 @@ class FullStack(Stack[MultivariateNormal]):
             variances, axes = np.linalg.eigh(scaled)
             scaled = (axes * np.maximum(variances, 1)) @ axes.T
             member.covariance = (scaled + scaled.T) / 2 * np.outer(units, units)
-            member.is_collapsed = bool((least > member.min_std**2).any())
+            member.is_collapsed = bool((least > chosen).any())
 
 
 class _DiagonalStack(NormalStack):
@@ -227,7 +253,10 @@ class _DiagonalStack(NormalStack):
             if member.frozen or (member.is_fitted and not weight.any()):
                 continue
             old_mean, old_variance = (member.mean, member.covariance) if member.is_fitted else (0.0, 1.0)
-            variance, floor = np.maximum(np.where(weight > 0, variance, old_variance), member.min_std**2), floors
+            variance, floor = (
+                np.maximum(np.where(weight > 0, variance, old_variance), member.least_variance(weight)),
+                floors,
+            )
             if member.covariance_type == "spherical":
                 variance, floor = np.average(variance, weights=weight + 1e-300), floors.mean()
             member.mean, member.covariance = np.where(weight > 0, mean, old_mean), np.maximum(variance, floor)

@@ -33,6 +33,16 @@ def count_cells(rows: Floats, weights: Floats, shape: Sequence[int]) -> Floats:
     return np.asarray(counts[1:].reshape(shape), np.float64)
 
 
+def _estimate(counts: Floats, old: Floats | None, axis: int | None) -> Floats:
+    """Cells that were impossible stay so unless they are seen. Rows with no data keep what they had."""
+    if not counts.size:
+        raise Error("A column of X is all blank, so it has no labels to learn.")
+    totals = counts.sum(axis, keepdims=True)
+    old = np.full(counts.shape, totals.size / counts.size) if old is None else old
+    fitted = np.maximum(ratio(counts, totals), np.minimum(old, UNSEEN))
+    return np.where(totals > 0, ratio(fitted, fitted.sum(axis, keepdims=True)), old)
+
+
 class Table(Distribution):
     """An array of probabilities with an axis for each column."""
 
@@ -85,16 +95,9 @@ class Table(Distribution):
         self.axes = axes
 
     def update(self, summary: Floats) -> None:
-        """Cells that were impossible stay so unless they are seen. Rows with no data keep what they had."""
-        if 0 in self.shape:
-            raise Error("A column of X is all blank, so it has no labels to learn.")
-        counts = add(np.zeros(self.shape), summary) + self.pseudocount
-        totals = counts.sum(self.axis, keepdims=True)
-        old = self.probabilities
-        if old is None:
-            old = np.full(self.shape, 1 / (counts.size if self.axis is None else self.shape[-1]))
-        fitted = np.maximum(ratio(counts, totals), np.minimum(old, UNSEEN))
-        self.probabilities = np.where(totals > 0, ratio(fitted, fitted.sum(self.axis, keepdims=True)), old)
+        self.probabilities = _estimate(
+            add(np.zeros(self.shape), summary) + self.pseudocount, self.probabilities, self.axis
+        )
 
     def _joint(self) -> Floats:
         return np.asarray(self.probabilities)
@@ -226,6 +229,11 @@ class _CategoricalStack(Stack[Categorical]):
         return count_cells(np.column_stack([labels, data]), weights, (len(self.members), len(self.members[0].labels)))
 
     def update(self, summary: Floats) -> None:
-        for member, counts in zip(self.members, summary, strict=False):
+        counts = add(np.zeros((len(self.members), *self.members[0].shape)), summary)
+        olds, pseudocounts = zip(
+            *((member.probabilities, [member.pseudocount]) for member in self.members), strict=True
+        )
+        old = None if any(each is None for each in olds) else np.array(olds)
+        for member, fitted in zip(self.members, _estimate(counts + pseudocounts, old, -1), strict=True):
             if not member.frozen:
-                Table.update(member, counts)
+                member.probabilities = fitted

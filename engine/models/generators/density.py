@@ -11,6 +11,9 @@ from bayesloom.engine.arrays import Floats
 from bayesloom.engine.errors import Error
 from bayesloom.engine.inference.pool import draw_members, log_mean
 from bayesloom.engine.models.data import as_floats
+from bayesloom.engine.models.distributions.independent import IndependentComponents
+from bayesloom.engine.models.distributions.normal import Normal
+from bayesloom.engine.models.distributions.tables import Categorical
 from bayesloom.engine.models.generators.coding import Codec
 from bayesloom.engine.models.generators.context import Along
 from bayesloom.engine.models.generators.predictive import Predictive
@@ -24,6 +27,16 @@ from bayesloom.engine.variables.variable import BLANK
 _POINTS, _FEWEST_POINTS = 1 << 13, 64
 _GIBBS_SWEEPS = 3
 _CHUNK = 8192
+# The chance of a row that follows no pattern. Normal tails are so thin that one such row would swamp any score.
+_SURPRISE = 1e-8
+
+
+def _background(codec: Codec) -> Model:
+    parts: list[Model] = [Categorical(np.full(len(labels), 1 / len(labels))) for labels in codec.labels if labels]
+    groups = [[column] for column, labels in enumerate(codec.labels) if labels]
+    if numbers := [column for column, labels in enumerate(codec.labels) if not labels]:
+        parts, groups = [*parts, Normal(np.zeros(len(numbers)), 1)], [*groups, numbers]
+    return IndependentComponents(parts, groups)
 
 
 class Fitted:
@@ -34,7 +47,8 @@ class Fitted:
         self.weights = np.full(len(members), 1 / len(members))
         distinct = list({id(member): member for member in members}.values())
         shares = [sum(member is each for member in members) / len(members) for each in distinct]
-        self._model = members[0] if len(distinct) == 1 else GeneralMixtureModel(distinct, shares)
+        shares = [*(np.array(shares) * (1 - _SURPRISE)), _SURPRISE]
+        self._model = GeneralMixtureModel([*distinct, _background(codec)], shares)
 
     @cached_property
     def models(self) -> Sequence["Fitted"]:

@@ -81,7 +81,7 @@ class ModelLearner:
 
         monitor.check()
         # The job gives each model a thread of its own.
-        model = getattr(self._recipes, self._family)(previous, Options(progress=watch, n_jobs=1), rng)
+        model = getattr(self._recipes, self._family)(previous, Options(tol=1e-3, progress=watch, n_jobs=1), rng)
         arrays = {**self._shared, "model": _text_array(model.to_json())}
         if isinstance(model, Along):
             arrays["places"] = np.column_stack([model.keys.real, model.keys.imag])

@@ -28,7 +28,10 @@ from bayesloom.engine.models.stack import log
 from bayesloom.engine.models.training import Options
 
 # A size that is left open is chosen once for all of a generator's models, on this many rows.
-_ROWS_TO_SIZE = 5000
+_ROWS_TO_SIZE = 12_000
+# What exact inference in a network may cost for each row: about a tenth of a millisecond.
+_MOST_PRODUCTS = 100_000
+_SIZES = (1, 2, 3, 4, 5, 6, 8, 11, 16, 22, 32)
 
 
 class Recipes:
@@ -65,7 +68,7 @@ class Recipes:
             if (covariance := covariance or self._options.get("covariance", "auto")) == "auto":
                 covariance = "full" if len(self._rows) >= 5 * len(numbers) ** 2 else "diagonal"
             min_std = [self._codec.min_stds[columns[place]] for place in numbers]
-            parts.append(MultivariateNormal(covariance_type=covariance, min_std=min_std))
+            parts.append(MultivariateNormal(covariance_type=covariance, min_std=min_std, prior_std=1.0))
             groups.append(numbers)
         pattern = IndependentComponents(parts, groups)
         pattern.allocate([bool(own) for own in labels])
@@ -92,19 +95,43 @@ class Recipes:
             return model
 
         with self._lock:
-            self._size = self._size or self._options.get(name) or 0
-            if not self._size:
-                rng, trial = np.random.default_rng(self._seed), made("auto")
-                sample = subsample(Batch(data, np.ones(len(data))), _ROWS_TO_SIZE, rng).data
-                self._train(trial, sample, replace(options, tol=1e-3), rng)
-                self._size = len(trial.distributions)
+            self._size = self._size or self._options.get(name) or self._choose_size(made, data, options)
         return made(self._size)
+
+    def _choose_size(self, make: Callable[[Any], Composite], data: Data, options: Options) -> int:
+        """The largest that predicts held-out rows clearly better than all below it.
+
+        BIC would charge for every rare label in every component, and so choose far too few.
+        """
+        if isinstance(data, Sequences):
+            data = Sequences(
+                data.rows, np.union1d(data.bounds, np.arange(0, len(data.rows), min(len(data.rows) // 20 + 2, 100)))
+            )
+        rng = np.random.default_rng(self._seed)
+        sample = subsample(Batch(data, np.ones(len(data))), _ROWS_TO_SIZE, rng).data
+        is_held = rng.permutation(len(sample)) % 3 == 2
+        training, held = sample[np.flatnonzero(~is_held)], as_floats(sample[np.flatnonzero(is_held)])
+        best, best_scores = 0, None
+        for place, size in enumerate(size for size in _SIZES if 2 * size <= len(rows_of(held))):
+            self._train(model := make(size), training, replace(options, max_iter=20), rng)
+            # One wild row should not decide.
+            scores = model.log_density(held)
+            gains = np.ones(1) if best_scores is None else np.clip(scores - best_scores, -30, 30)
+            if gains.mean() > gains.std() / np.sqrt(len(gains)):
+                best, best_scores = place, scores
+            elif place >= best + 2:
+                break
+        return _SIZES[best]
 
     def mixture(self, previous: Model | None, options: Options, rng: np.random.Generator) -> Model:
         def make(size: Any) -> Composite:
             return GeneralMixtureModel(self._pattern(self._all), n_components=size)
 
         model = previous or self._sized(make, "components", self._rows, options)
+        if previous is None and len(self._rows) > 2 * _ROWS_TO_SIZE:
+            # Most of EM's many steps need few rows.
+            self._train(model, self._rows[rng.choice(len(self._rows), _ROWS_TO_SIZE, replace=False)], options, rng)
+            options = replace(options, max_iter=4)
         self._train(model, self._rows, options, rng)
         return model
 
@@ -145,13 +172,14 @@ class Recipes:
         return self._by_target(None, options, rng)
 
     def bayes_net(self, previous: Model | None, options: Options, rng: np.random.Generator) -> Model:
-        """The densest network that exact inference can take, so that no query is answered approximately."""
+        """The densest network on which exact inference is quick, so that no query is answered approximately."""
         codec, given = self._codec, self._options
 
         def columns(name: str) -> list[list[list[int]]]:
             pairs = (pair for pair in given.get(name, ()) if all(key in self._positions for key in pair))
             return [[codec.columns(self._positions[key]) for key in pair] for pair in pairs]
 
+        sample = subsample(Batch(self._rows, np.ones(len(self._rows))), 2 * _ROWS_TO_SIZE, np.random.default_rng(self._seed))
         most = given.get("max_parents", len(codec.labels))
         for max_parents in [most, *range(min(most - 1, 3), 0, -1)]:
             model = BayesianNetwork(
@@ -166,10 +194,11 @@ class Recipes:
             model.allocate([labels is not None for labels in codec.labels])
             model.adopt(codec.labels)
             model.check = self.check
-            model.start_from(InMemory(Batch(self._rows, np.ones(len(self._rows))), options), rng)
-            if model.is_exact:
+            model.start(sample, rng)
+            if model.joint().cost <= _MOST_PRODUCTS:
                 break
-        self._train(model, self._rows, options, rng)
+        # The start has counted the rows that have a node and its parents, so EM has little to add.
+        self._train(model, self._rows, replace(options, max_iter=5), rng)
         return model
 
     def _sequences(self, columns: Sequence[int]) -> tuple[Any, Sequences]:

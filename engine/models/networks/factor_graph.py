@@ -56,7 +56,7 @@ class FactorGraph(Graphical):
     def is_exact(self) -> bool:
         """Whether queries are answered exactly, and not by loopy belief propagation."""
         self.adopt(self.column_labels())
-        return self._query().is_exact
+        return self._query().cost < np.inf
 
     def _nothing(self) -> Floats:
         return np.full((1, len(self.names)), np.nan)

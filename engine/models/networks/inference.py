@@ -133,9 +133,12 @@ class Query:
         return tree, np.hstack([np.empty((n_rows, 0)), *(factor.table for factor in self.varying)]), work
 
     @property
-    def is_exact(self) -> bool:
-        scopes = tuple(factor.scope for factor in (*self.fixed, *self.varying))
-        return not self.sizes or compile_tree(tuple(self.sizes.items()), scopes) is not None
+    def cost(self) -> float:
+        """The products that exact inference takes for each row; infinite if it would not fit."""
+        if not self.sizes:
+            return 0
+        tree = compile_tree(tuple(self.sizes.items()), tuple(factor.scope for factor in (*self.fixed, *self.varying)))
+        return math.inf if tree is None else len(tree.buckets.places)
 
     def posterior(self, rows: Floats, wanted: Sequence[Scope] = (), weights: Floats | None = None) -> Posterior:
         """With weights, the marginals are summed over the rows."""

@@ -36,13 +36,13 @@ class Joint:
         self.sizes: Mapping[int, int] = {scope[-1]: table.shape[-1] for scope, table in tables}
 
     @property
-    def is_exact(self) -> bool:
-        """For the worst case, in which every number that can join two sets of labels is blank."""
+    def cost(self) -> float:
+        """As in `Query`, for the worst case, in which every number that can join two sets of labels is blank."""
         groups = numeric.split(self.nodes, np.ones(len(self.tables) + len(self.nodes), bool))[1]
         scopes = [scope for scope in map(numeric.scope_of, groups) if scope]
         if any(math.prod(self.sizes[column] for column in scope) > numeric.MOST_CELLS for scope in scopes):
-            return False
-        return Query(self.sizes, self.tables, [Factor(scope, np.empty(0)) for scope in scopes]).is_exact
+            return math.inf
+        return Query(self.sizes, self.tables, [Factor(scope, np.empty(0)) for scope in scopes]).cost
 
     def _query(self, rows: Floats, likelihoods: Sequence[tuple[Scope, Floats]]) -> tuple[Query, Floats]:
         """Scale each factor to a peak of one among the cells that agree with the row's labels."""

@@ -274,7 +274,7 @@ class BayesianNetwork(Graphical):
     def is_exact(self) -> bool:
         """Whether queries are answered exactly, and not by loopy belief propagation."""
         self.adopt(self.column_labels())
-        return self.joint().is_exact
+        return self.joint().cost < np.inf
 
     def log_density(self, data: Floats) -> Floats:
         return self.joint().log_density(data)

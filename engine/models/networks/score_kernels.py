@@ -18,13 +18,13 @@ def cell_positions(codes: Ints, columns: Ints, sizes: Ints, cells: Ints) -> None
 
 
 @kernel
-def count_beside(slots: Ints, cells: Ints, weights: Floats, counts: Floats) -> None:
-    """Add each row's weight to counts[cell, slot], for the slot of each of its columns."""
-    for row in range(len(slots)):
+def count_beside(codes: Ints, cells: Ints, weights: Floats, candidates: Ints, firsts: Ints, counts: Floats) -> None:
+    """Add each row's weight to counts[cell, slot]. Each candidate has a slot for each code, from its first."""
+    for row in range(len(codes)):
         if cells[row] >= 0:
-            line, own, weight = counts[cells[row]], slots[row], weights[row]
-            for column in range(len(own)):
-                line[own[column]] += weight
+            line, own, weight = counts[cells[row]], codes[row], weights[row]
+            for place in range(len(candidates)):
+                line[firsts[place] + own[candidates[place]]] += weight
 
 
 @inlined
@@ -33,28 +33,30 @@ def _x_log_x(value: float) -> float:
 
 
 @kernel
-def label_gains(counts: Floats, firsts: Ints, sizes: Ints, gains: Floats, totals: Floats) -> None:
-    """The log-likelihood that each column adds to a child's, from counts[parents' cell, child, slot].
+def label_gains(counts: Floats, candidates: Ints, firsts: Ints, gains: Floats, totals: Floats) -> None:
+    """The log-likelihood that each candidate adds to a child's, from counts[parents' cell, child, slot].
 
-    Each is measured on the rows that have the column, whose weight goes to `totals`.
+    Each is measured on the rows that have it, whose weight goes to `totals`.
     """
-    for column in range(len(gains)):
+    for place in range(len(candidates)):
+        # The last slot holds the blanks.
+        first, last = index(firsts[place]), index(firsts[place + 1]) - 1
         gain = weight = 0.0
         for cell in range(len(counts)):
             in_cell = 0.0
             for label in range(counts.shape[1]):
                 with_label = 0.0
-                for slot in range(firsts[column], firsts[column] + sizes[column]):
+                for slot in range(first, last):
                     with_label += counts[cell, label, slot]
                     gain += _x_log_x(counts[cell, label, slot])
                 gain, in_cell = gain - _x_log_x(with_label), in_cell + with_label
-            for slot in range(firsts[column], firsts[column] + (sizes[column] if in_cell > 0 else 0)):
+            for slot in range(first, last if in_cell > 0 else first):
                 with_slot = 0.0
                 for label in range(counts.shape[1]):
                     with_slot += counts[cell, label, slot]
                 gain -= _x_log_x(with_slot)
             gain, weight = gain + _x_log_x(in_cell), weight + in_cell
-        gains[column], totals[column] = gain, weight
+        gains[candidates[place]], totals[candidates[place]] = gain, weight
 
 
 @inlined

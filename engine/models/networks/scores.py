@@ -12,7 +12,9 @@ from bayesloom.engine.models.networks import score_kernels
 from bayesloom.engine.models.stack import moments
 
 Parents = frozenset[int]
-_MOST_COUNTS = 1 << 24
+_MOST_COUNTS = 1 << 21
+# Parents may not leave a child with less than this share of its rows to learn from.
+_LEAST_OVERLAP = 0.25
 # A number has a regression for each combination of its label parents.
 _MOST_REGRESSIONS = 64
 _ROWS_PER_PARAMETER = 3
@@ -28,11 +30,9 @@ class Scorer:
 
         `check` is called often, and may raise to end a long search.
         """
-        self._check = check
-        self.sizes, self._weights, self._penalty = np.array(sizes), as_floats(weights), penalty
-        self._firsts = bounds_of(self.sizes + 1)
+        self.sizes, self._weights, self._penalty, self._check = np.array(sizes), as_floats(weights), penalty, check
         self._codes = np.fmin(rows * (self.sizes > 0), self.sizes).astype(np.uint32, order="C")
-        self._slots = self._codes + self._firsts[:-1].astype(np.uint32)
+        self._present = np.einsum("i,ij->j", weights, ~np.isnan(rows))
         if 0 in sizes:
             columns = moments(rows, weights)
             self._values = as_floats((rows - columns.mean) / np.sqrt(columns.variance + columns.variance_floor()))
@@ -43,42 +43,49 @@ class Scorer:
         score_kernels.cell_positions(self._codes, np.array(columns, np.intp), self.sizes, cells)
         return cells
 
-    def _measure(self, child: int, parents: Parents) -> tuple[Floats, Floats]:
-        sizes, labelled = self.sizes, sorted(parent for parent in parents if self.sizes[parent])
-        n_cells = math.prod(sizes[labelled].tolist())
-        gains, totals = np.full(len(sizes), -np.inf), np.ones(len(sizes))
-        if sizes[child]:
-            n_parameters = n_cells * (sizes[child] - 1.0) * (sizes - 1)
-            if n_cells * int(sizes[child]) * int(self._firsts[-1]) <= _MOST_COUNTS:
-                counts = np.zeros((n_cells * sizes[child], self._firsts[-1]))
-                score_kernels.count_beside(self._slots, self._cells([*labelled, child]), self._weights, counts)
-                score_kernels.label_gains(counts.reshape(n_cells, sizes[child], -1), self._firsts, sizes, gains, totals)
-                # A label cannot depend on a number.
-                gains[sizes == 0] = -np.inf
-        else:
-            columns = np.array([*sorted(parents.difference(labelled)), child, child])
-            n_parameters = n_cells * np.where(sizes == 0, 1.0, (sizes - 1) * len(columns))
-            candidates = np.flatnonzero(n_cells * sizes <= _MOST_REGRESSIONS)
-            products = np.empty((n_cells * (max(sizes[candidates].max(), 1) + 1), len(columns) + 1, len(columns) + 1))
-            cells = self._cells(labelled)
-            score_kernels.number_gains(
-                *(self._values, self._codes, sizes, columns, cells, n_cells, self._weights, candidates),
-                *(np.empty_like(cells), np.empty(len(columns) + 1), products, gains, totals),
-            )
-            # A regression with few rows for each coefficient would fit them by chance.
-            gains[totals < _ROWS_PER_PARAMETER * (n_cells * len(columns) + n_parameters)] = -np.inf
-        gains[[child, *parents]] = -np.inf
-        if self._penalty is None:
-            # Among many columns, the best by chance gains about the log of their number.
-            costs = np.maximum(np.log(np.maximum(totals, 3)) / 2 * n_parameters, np.log(len(sizes)))
-        else:
-            costs = self._penalty * n_parameters
-        return gains - costs, gains / np.maximum(totals, 1e-300)
+    def _costs(self, n_parameters: Floats, n_rows: Any) -> Floats:
+        if self._penalty is not None:
+            return self._penalty * n_parameters
+        # Among many columns, the best by chance gains about the log of their number.
+        return np.asarray(np.maximum(np.log(np.maximum(n_rows, 3)) / 2 * n_parameters, np.log(len(self.sizes))))
+
+    def _measure_label(self, child: int, parents: list[int], gains: Floats, totals: Floats) -> Floats:
+        sizes, n_cells, present = self.sizes, math.prod(self.sizes[parents].tolist()), self._present[child]
+        n_parameters: Floats = n_cells * (sizes[child] - 1.0) * (sizes - 1)
+        # A label cannot depend on a number. Nor need we count where even a perfect prediction would not pay.
+        could_pay = self._costs(n_parameters, present) < present * np.log(sizes[child])
+        is_small = float(n_cells) * sizes[child] * sizes <= _MOST_COUNTS
+        candidates = np.flatnonzero((sizes > 0) & is_small & (could_pay | (not parents))).astype(np.uint32)
+        firsts = bounds_of(sizes[candidates] + 1).astype(np.uint32)
+        if len(candidates):
+            counts, cells = np.zeros((n_cells * sizes[child], firsts[-1])), self._cells([*parents, child])
+            score_kernels.count_beside(self._codes, cells, self._weights, candidates, firsts, counts)
+            score_kernels.label_gains(counts.reshape(n_cells, sizes[child], -1), candidates, firsts, gains, totals)
+        return n_parameters
+
+    def _measure_number(self, child: int, parents: list[int], gains: Floats, totals: Floats) -> Floats:
+        sizes, labelled = self.sizes, [parent for parent in parents if self.sizes[parent]]
+        n_cells, cells = math.prod(sizes[labelled].tolist()), self._cells(labelled)
+        columns = np.array([*(parent for parent in parents if not sizes[parent]), child, child])
+        n_parameters: Floats = n_cells * np.where(sizes == 0, 1.0, (sizes - 1) * len(columns))
+        candidates = np.flatnonzero(n_cells * sizes <= _MOST_REGRESSIONS)
+        products = np.empty((n_cells * (max(sizes[candidates].max(), 1) + 1), len(columns) + 1, len(columns) + 1))
+        score_kernels.number_gains(
+            *(self._values, self._codes, sizes, columns, cells, n_cells, self._weights, candidates),
+            *(np.empty_like(cells), np.empty(len(columns) + 1), products, gains, totals),
+        )
+        # A regression with few rows for each coefficient would fit them by chance.
+        gains[totals < _ROWS_PER_PARAMETER * (n_cells * len(columns) + n_parameters)] = -np.inf
+        return n_parameters
 
     def _lookup(self, child: int, parents: Parents) -> tuple[Floats, Floats]:
         if (child, parents) not in self._known:
             self._check()
-            self._known[child, parents] = self._measure(child, parents)
+            gains, totals = np.full(len(self.sizes), -np.inf), np.ones(len(self.sizes))
+            measure = self._measure_label if self.sizes[child] else self._measure_number
+            n_parameters = measure(child, sorted(parents), gains, totals)
+            gains[totals < _LEAST_OVERLAP * self._present[child]] = gains[[child, *parents]] = -np.inf
+            self._known[child, parents] = gains - self._costs(n_parameters, totals), gains / np.maximum(totals, 1e-300)
         return self._known[child, parents]
 
     def gains(self, child: int, parents: Parents) -> Floats:
@@ -88,10 +95,3 @@ class Scorer:
     def information(self, child: int, parents: Parents) -> Floats:
         """The child's mutual information with each column given the parents, in nats."""
         return self._lookup(child, parents)[1]
-
-    def could_pay(self, child: int, parents: Parents) -> bool:
-        """Whether these parents cost less than even a perfect prediction of a label would gain."""
-        size, weight = int(self.sizes[child]), self._weights.sum()
-        penalty = np.log(max(weight, 3)) / 2 if self._penalty is None else self._penalty
-        n_parameters = (math.prod(self.sizes[list(parents)].tolist()) - 1) * (size - 1)
-        return not size or bool(penalty * n_parameters < weight * np.log(size))

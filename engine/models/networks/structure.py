@@ -1,5 +1,6 @@
 """Searching for a network's edges."""
 
+import itertools
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -13,6 +14,7 @@ from bayesloom.engine.models.networks.scores import Parents, Scorer
 MOST_EXACT = 20
 # How many moves the greedy search makes without a new best before it stops.
 _PATIENCE = 40
+_MOST_TOUCHES = 6
 
 
 class Constraints(NamedTuple):
@@ -71,28 +73,30 @@ def greedy(scorer: Scorer, constraints: Constraints) -> Bools:
         toggles[:, child] = np.where(is_free, scorer.gains(child, parents), -np.inf)
         for parent in parents:
             loss = scorer.gains(child, parents - {parent})[parent]
-            toggles[parent, child] = -np.inf if constraints.required[parent, child] else -max(loss, -1e12)
+            toggles[parent, child] = -np.inf if constraints.required[parent, child] else -loss if loss > -np.inf else 0
 
     for child in range(count):
         rescore(child)
     best, best_score, score, n_stale = edges.copy(), 0.0, 0.0, 0
     # The move at which each pair of nodes may be touched again.
     resting_until = np.zeros((count, count), int)
-    # With blanks, edges are judged on different rows, and a round of moves can seem to gain; hence the bound.
-    for move in range(20 * count + 200):
+    # With blanks, edges are judged on different rows, and a round of moves can seem to gain. So each pair is limited.
+    n_touches = np.zeros((count, count), int)
+    for move in itertools.count():
         reach, has_detour = np.zeros((2, count, count), bool)
         descendants(edges, edges.sum(1), np.empty(count, np.intp), reach, has_detour)
         moves = np.stack(
             [np.where(reach.T, -np.inf, toggles), np.where(edges & ~has_detour, toggles + toggles.T, -np.inf)]
         )
-        moves[(resting_until > move) & (score + moves <= best_score + 1e-6)] = -np.inf
+        moves[((resting_until > move) & (score + moves <= best_score + 1e-6)) | (n_touches >= _MOST_TOUCHES)] = -np.inf
         is_reversal, parent, child = map(int, np.unravel_index(moves.argmax(), moves.shape))
         if n_stale >= _PATIENCE or moves[is_reversal, parent, child] == -np.inf:
             break
         score += moves[is_reversal, parent, child]
         edges[parent, child] ^= True
         edges[child, parent] = is_reversal
-        resting_until[parent, child] = resting_until[child, parent] = move + _PATIENCE // 2
+        resting_until[[parent, child], [child, parent]] = move + _PATIENCE // 2
+        n_touches[[parent, child], [child, parent]] += 1
         for node in (child, parent)[: 1 + is_reversal]:
             rescore(node)
         n_stale += 1
@@ -112,7 +116,7 @@ def _families(scorer: Scorer, constraints: Constraints, child: int) -> Iterator[
         if len(parents) < constraints.max_parents and first < len(free):
             gains = scorer.gains(child, parents)
             for position, parent in enumerate(free[first:], first):
-                if gains[parent] > -np.inf and scorer.could_pay(child, parents | {parent}):
+                if gains[parent] > -np.inf:
                     pending.append((parents | {parent}, score + gains[parent], position + 1))
 
 
