@@ -40,6 +40,7 @@ if TYPE_CHECKING:
     from bayesloom.engine.models.sequences.markov_chain import MarkovChain as MarkovChain
     from bayesloom.widgets.charts.heatmap import heatmap as heatmap
     from bayesloom.widgets.export import save_chart as save_chart
+    from bayesloom.widgets.workbench import explore as explore
 
 # Each name is imported when it is first used, so that importing the package costs nothing.
 _HOMES = {
@@ -77,6 +78,7 @@ _HOMES = {
     "MarkovChain": "engine.models.sequences.markov_chain",
     "heatmap": "widgets.charts.heatmap",
     "save_chart": "widgets.export",
+    "explore": "widgets.workbench",
 }
 __all__ = list(_HOMES)
 
