@@ -1,6 +1,6 @@
 """The rows that the models find least probable, and the cells that make them so."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import ipywidgets
 import pandas as pd
@@ -12,7 +12,7 @@ from bayesloom.widgets.text import cell_text
 from bayesloom.widgets.views import ChartView, TableView, box
 
 _RANKED = 25
-_SHORTLISTED = 2000
+_MOST_UNSIFTED, _SHORTLISTED = 10_000, 1000
 _TYPICAL_ROWS = 60
 _MOST_CELLS = 6
 # Weighing each cell against the rest of its row takes time quadratic in the columns.
@@ -43,7 +43,7 @@ class UnusualPanel(Panel):
             f"ESTIMATE {study.identity}, {score} AS surprise\n"
             f"  FROM {study.modelled}{self._shortlist(score)} ORDER BY surprise DESC LIMIT {_RANKED}"
         ).dropna(subset="surprise")
-        where = f" WHERE {study.rowid} IN ({', '.join(map(str, ranked['row']))})"
+        where = self._among(ranked["row"])
         self._excess = (self._surprisals(where) - typical).loc[ranked["row"]]
         culprits = [column] * len(ranked) if column else list(map(str, self._excess.fillna(-1e9).idxmax(axis=1)))
         found, expected = self._expectations(list(dict.fromkeys(culprits)), where)
@@ -60,10 +60,13 @@ class UnusualPanel(Panel):
     def _shortlist(self, score: str) -> str:
         """A row that surprises the models together must surprise each of them, so one can sift a large table."""
         study = self.study
-        if study.n_rows <= 10 * _SHORTLISTED:
+        if study.n_rows <= _MOST_UNSIFTED:
             return ""
         sifted = f"ESTIMATE {study.rowid} FROM {study.modelled} USING MODEL {study.fitted_models[0]}"
-        return f" WHERE {study.rowid} IN (\n    {sifted} ORDER BY {score} DESC LIMIT {_SHORTLISTED})"
+        return self._among(self.ask(f"{sifted} ORDER BY {score} DESC LIMIT {_SHORTLISTED}").iloc[:, 0])
+
+    def _among(self, rowids: Iterable[int]) -> str:
+        return f" WHERE {self.study.rowid} IN ({', '.join(map(str, rowids))})"
 
     def _row_surprise(self, sample: pd.DataFrame) -> str:
         """A blank counts as a typical cell. Otherwise the fullest rows would seem the strangest."""
@@ -99,7 +102,7 @@ class UnusualPanel(Panel):
 
     def _explain(self, position: int) -> None:
         rowid, excess = self._excess.index[position], self._excess.iloc[position].dropna().nlargest(_MOST_CELLS)
-        found, expected = self._expectations(list(excess.index), f" WHERE {self.study.rowid} = {rowid}")
+        found, expected = self._expectations(list(excess.index), self._among([rowid]))
         cells = pd.DataFrame(
             {
                 "column": excess.index,
