@@ -38,6 +38,10 @@ def located(offset: int | None) -> Iterator[None]:
         raise
 
 
+class Outdated(Error):
+    """Another thread changed what a statement had begun to read."""
+
+
 def _point_at(source: str, offset: int, reach: int = 70) -> str:
     line_start = source.rfind("\n", 0, offset) + 1
     start = max(line_start, offset - reach)

@@ -23,7 +23,7 @@ from bayesloom.engine.bql.script import Step, split_script
 from bayesloom.engine.bql.sql import QUERY_WORDS, Compiler
 from bayesloom.engine.bql.syntax import Cursor, Data, Function, Items, leaves, nest, offset_of, spellings, tokens_of
 from bayesloom.engine.bql.tokens import unquote
-from bayesloom.engine.errors import Error
+from bayesloom.engine.errors import Error, Outdated
 from bayesloom.engine.limits import MAX_STATEMENT_LENGTH, require_at_most
 from bayesloom.engine.store.frames import Imported, to_arrow
 from bayesloom.engine.workspace import Workspace
@@ -121,7 +121,10 @@ class Statement:
         items = nest(token for piece in pieces for token in ([piece] if isinstance(piece, str) else self.tokens(piece)))
         if rowid_of is not None:
             items = respell_rowids(items, rowid_of, self.workspace.tables.columns(rowid_of))
-        compiled = Compiler(self, is_fetched=is_fetched).query(items)
+        compiled = None
+        while compiled is None:
+            with suppress(Outdated):
+                compiled = Compiler(self, is_fetched=is_fetched).query(items)
         if spellings(items[:1]) == ["CREATE"] and any(isinstance(leaf, Data | Function) for leaf in leaves(compiled)):
             raise Error(
                 "A view or macro cannot hold BQL or a DataFrame. Keep the result with CREATE TABLE ... AS.",

@@ -1,9 +1,10 @@
 """What a query is about: a population, and the models that answer for it."""
 
 import zlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
+from typing import TypeVar
 
 import numpy as np
 from lark import Token
@@ -12,7 +13,7 @@ from bayesloom.engine.bql.parser import whole_number
 from bayesloom.engine.bql.sql import Compiler
 from bayesloom.engine.bql.syntax import Cursor, Items, tokens_of
 from bayesloom.engine.bql.tokens import unquote
-from bayesloom.engine.errors import Error, located, unknown
+from bayesloom.engine.errors import Error, Outdated, located, unknown
 from bayesloom.engine.inference.prediction import tolerance_of
 from bayesloom.engine.protocol import Dataset, Ensemble
 from bayesloom.engine.store import datasets
@@ -20,6 +21,8 @@ from bayesloom.engine.store.catalog import CATALOG, Generator, Population
 from bayesloom.engine.store.tables import ROWS, TABLES
 from bayesloom.engine.variables.variable import Variable
 from bayesloom.engine.workspace import Workspace
+
+T = TypeVar("T")
 
 MOST_CELLS_KEPT = 40_000_000
 _MODEL_WORDS = ("USING MODELS", "USING MODEL", "USING ANALYSES", "USING ANALYSIS")
@@ -74,15 +77,23 @@ class Subject:
     @cached_property
     def ensemble(self) -> Ensemble:
         with located(self.offset):
-            return self.workspace.ensemble(self.population, self.generator, self.numbers)
+            return self._matching(lambda: self.workspace.ensemble(self.population, self.generator, self.numbers))
 
     @cached_property
     def dataset(self) -> Dataset:
         """A large table's columns are read one at a time, and not kept."""
         if not self.is_large:
-            return self.workspace.dataset(self.population)
+            return self._matching(lambda: self.workspace.dataset(self.population))
         read = partial(datasets.read, self.workspace.tables, self.population.table)
         return Dataset(self.variables, lambda j: read([self.variables[j]]).column(0), read([]).rowids)
+
+    def _matching(self, read: Callable[[], T]) -> T:
+        """Another thread may change the variables at any moment, and then the query has to start again."""
+        variables, value = self.variables, read()
+        now = self.workspace.catalog.variables(self.population)
+        if now is not variables and (len(now) != len(variables) or not all(map(Variable.matches, now, variables))):
+            raise Outdated("The population changed while the query was being read. Run it again.", self.offset)
+        return value
 
     @property
     def is_large(self) -> bool:

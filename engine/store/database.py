@@ -18,6 +18,8 @@ from bayesloom.engine.store.opening import open_database
 Parameters = Sequence[Any] | Mapping[str, Any]
 T = TypeVar("T")
 
+_LARGE = 50_000_000
+
 _open_files: "weakref.WeakValueDictionary[Path, Database]" = weakref.WeakValueDictionary()
 
 
@@ -100,6 +102,30 @@ class Database:
                 with suppress(duckdb.Error):
                     for name in frames:
                         self.sql.unregister(name)
+
+    @contextmanager
+    def frugal(self, n_cells: int, width: int = 1) -> Iterator[None]:
+        """DuckDB would fill most of the memory with the pages of a large stored table, and leave none for models.
+
+        `n_cells` is the table's size, and `width` how many of its columns are handled at once.
+        """
+        with self.lock:
+            if self.path is None or n_cells < _LARGE:
+                yield
+                return
+            # The setting is global, and a cursor of its own keeps a refusal out of any open transaction.
+            with self.sql.cursor() as cursor:
+                [(usual, n_threads)] = cursor.sql(
+                    "SELECT current_setting('memory_limit'), current_setting('threads')"
+                ).fetchall()
+                # Each thread needs room for a row group.
+                with suppress(duckdb.OutOfMemoryException):
+                    cursor.execute(f"SET memory_limit = '{(200 + 4 * width) * (n_threads + 1)}MB'")
+                try:
+                    yield
+                finally:
+                    with suppress(duckdb.Error):
+                        cursor.execute(f"SET memory_limit = {literal(usual)}")
 
     def write(
         self,

@@ -17,6 +17,7 @@ from bayesloom.engine.variables.variable import Variable
 # Multiplying by an odd number and folding the high bits down shuffles rowids alike on every machine and version.
 _MIXED = f"({ROWID} * 2654435761 % 2147483647)"
 _SHUFFLED = f"xor({_MIXED}, {_MIXED} >> 15) * 1597334677 % 2147483647"
+_MOST_CELLS_COPIED = 20_000_000
 _ADVICE = "Fit a sample of it: CREATE GENERATOR g FOR p (SUBSAMPLE 100000)."
 
 
@@ -58,6 +59,11 @@ def read_for_fitting(
         n_rows = size
         where = f"{ROWID} IN (SELECT {ROWID} FROM {tables.stored(table)} ORDER BY {_SHUFFLED}, {ROWID} LIMIT {size})"
     require_at_most(n_rows, MAX_FITTED_ROWS, f"Table {table!r} has {{}} rows to fit", _ADVICE)
-    # The table as read and as packed for the kernels, and each running model's own view of it.
-    require_memory(n_rows * len(variables) * (16 + 4 * n_threads), f"Fitting {table!r}", _ADVICE)
-    return read(tables, table, variables, where)
+    # One column as it is encoded; the table as packed for the kernels; and each running model's own part of that.
+    require_memory(n_rows * (100 + len(variables) * (2 + 2 * n_threads)), f"Fitting {table!r}", _ADVICE)
+    is_large = where == "true" and n_rows * len(variables) > _MOST_CELLS_COPIED
+    if not is_large or (column := tables.freeze(table)) is None:
+        return read(tables, table, variables, where)
+    return Dataset(
+        variables, lambda j: variables[j].encode(as_series(column(variables[j].name))), column(ROWID).to_numpy()
+    )

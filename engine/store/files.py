@@ -2,9 +2,11 @@
 
 import csv
 import datetime
+import glob
 import itertools
 import re
 import unicodedata
+import warnings
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -19,9 +21,11 @@ from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 from bayesloom.engine.errors import Error, suggest, unknown
 from bayesloom.engine.limits import MAX_COLUMNS, require_at_most, require_memory
 from bayesloom.engine.store.cells import is_number, type_columns
+from bayesloom.engine.store.database import literal, quote
 from bayesloom.engine.store.frames import Imported, column_names
 from bayesloom.engine.store.margins import Row, count_filled, find_header, trim
 from bayesloom.engine.store.options import FileOptions
+from bayesloom.engine.store.tables import ROWID, Scan
 
 _WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 # On a tie the first wins: a comma is the likeliest of them to be part of a cell.
@@ -41,38 +45,37 @@ class _Cells(NamedTuple):
     delimiter: str = ","
 
 
-def read_file(path: str, options: FileOptions) -> Imported:
+def read_file(path: str, options: FileOptions) -> Imported | Scan:
     file = Path(path).expanduser()
     try:
         if not file.is_file():
             neighbours = [other.name for other in itertools.islice(file.parent.glob(f"*{file.suffix}"), 1000)]
             raise Error(f"There is no file {path!r} (looking from {Path.cwd()}).{suggest(file.name, neighbours)}")
         if file.suffix.lower() in (".parquet", ".pq"):
-            table, notes = _read_parquet(file), list[str]()
-        else:
-            cells = (_read_workbook if file.suffix.lower() in _WORKBOOKS else _read_text)(file, options)
-            columns, left_out = trim(cells.columns) if options.header is None else (cells.columns, [])
-            table, notes = type_columns(cells.header, columns, cells.delimiter, options)
-            notes = cells.notes + left_out + notes
+            return _scan_parquet(file)
+        cells = (_read_workbook if file.suffix.lower() in _WORKBOOKS else _read_text)(file, options)
+        columns, left_out = trim(cells.columns) if options.header is None else (cells.columns, [])
+        table, notes = type_columns(cells.header, columns, cells.delimiter, options)
     except (OSError, ValueError, csv.Error, pa.ArrowException, CalamineError) as error:
         raise Error(f"Cannot read {path!r}: {error}") from None
-    n_missing = sum(column.null_count for column in table.columns)
-    summary = f"Read {table.num_rows:,} rows of {table.num_columns:,} columns, with {n_missing:,} missing cells."
-    return Imported(table, notes=[summary, *notes])
+    return Imported(table, notes=cells.notes + left_out + notes)
 
 
-def _read_parquet(file: Path) -> Any:
+def _scan_parquet(file: Path) -> Scan:
+    """DuckDB streams the file into the table, so it need not fit in memory."""
     with pyarrow.parquet.ParquetFile(file) as reader:
-        require_memory(
-            reader.metadata.num_rows * reader.metadata.num_columns * 16,
-            f"Reading {file.name!r}",
-            "Import a part of it.",
-        )
-        table = reader.read()
-    # pandas saves the row numbers of a filtered frame under this name.
-    is_row_number = [field.name == "__index_level_0__" and pa.types.is_integer(field.type) for field in table.schema]
-    table = table.select([position for position, is_so in enumerate(is_row_number) if not is_so])
-    return table.rename_columns(column_names(table.column_names))
+        fields, n_rows = list(reader.schema_arrow), reader.metadata.num_rows
+    names = column_names([field.name for field in fields])
+    columns = [
+        f"#{place} AS {quote(name)}"
+        for place, (name, field) in enumerate(zip(names, fields, strict=True), 1)
+        # pandas saves the row numbers of a filtered frame under this name.
+        if not (name == "__index_level_0__" and pa.types.is_integer(field.type))
+    ]
+    # The reader's own row number lets it work in parallel, unless a column hides it.
+    rowid = "row_number() OVER ()" if "file_row_number" in map(str.lower, names) else "file_row_number + 1"
+    source = f"read_parquet({literal(glob.escape(str(file.resolve())))}, hive_partitioning = false)"
+    return Scan(f"SELECT {', '.join(columns)}, {rowid} AS {ROWID} FROM {source}", n_rows, len(columns))
 
 
 def _read_workbook(file: Path, options: FileOptions) -> _Cells:
@@ -86,7 +89,10 @@ def _read_workbook(file: Path, options: FileOptions) -> _Cells:
         raise unknown("sheet", wanted, names)
     visible = [sheet.name for sheet in book.sheets_metadata if sheet.visible == SheetVisibleEnum.Visible]
     sheet = None
-    for candidate in map(book.get_sheet_by_name, visible if wanted is None else [str(wanted)]):
+    for name in visible if wanted is None else [str(wanted)]:
+        # Newer versions of the reader warn of an option that older ones lack.
+        with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+            candidate = book.get_sheet_by_name(name)
         sheet = candidate if sheet is None or not sheet.height else sheet
         # A sheet of notes may come before the data.
         if candidate.height > 1 and candidate.width > 1:

@@ -4,7 +4,7 @@ DuckDB renumbers its own rowids, so each table is kept under a hidden name with 
 ours. The name that the user gave is a view without that column, so `*` never shows it.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import replace
@@ -35,6 +35,14 @@ def name_taken(kind: str, name: str, offset: int | None = None) -> Error:
         f"to keep it, CREATE {kind.upper()} IF NOT EXISTS.",
         offset,
     )
+
+
+class Scan(NamedTuple):
+    """A query that streams a file's rows, with their ROWID."""
+
+    query: str
+    n_rows: int
+    n_columns: int
 
 
 class _Table(NamedTuple):
@@ -160,7 +168,29 @@ class Tables:
         with self._database.guard():
             n_rows = self.count(name) if where == "true" else self._database.rows(f"SELECT count(*) {selection}")[0][0]
             require_memory(n_rows * len(columns) * 12, f"Reading table {name!r}", "Use fewer rows or columns.")
-            return self._database.arrow(f"SELECT {', '.join(map(quote, [*columns, ROWID]))} {selection}")
+            with self._database.frugal(self.count(name) * len(self.columns(name)), len(columns)):
+                return self._database.arrow(f"SELECT {', '.join(map(quote, [*columns, ROWID]))} {selection}")
+
+    def freeze(self, name: str) -> Callable[[str], Any] | None:
+        """A way to read each column later as it is now, with no copy; None for rows that are not yet committed."""
+        if self.is_temporary(name) or self._database.in_transaction:
+            return None
+        database, stored, n_cells = self._database, self.stored(name), self.count(name) * len(self.columns(name))
+        cursor = database.sql.cursor()
+        # A transaction's view of the database is fixed by its first read.
+        cursor.execute(
+            f"SET TimeZone = 'UTC'; SET enable_progress_bar = false; BEGIN; FROM {stored} LIMIT 1"
+        ).fetchall()
+
+        def read(column: str) -> Any:
+            with database.frugal(n_cells):
+                return cursor.sql(f"SELECT {quote(column)} FROM {stored}").to_arrow_table().column(0)
+
+        return read
+
+    def count_blanks(self, name: str) -> int:
+        counts = ", ".join(f"count({quote(column)})" for column in self.columns(name))
+        return sum(self.count(name) - n for n in self._database.rows(f"SELECT {counts} FROM {self.stored(name)}")[0])
 
     def series(self, name: str, column: str) -> "pd.Series[Any]":
         return as_series(self.read(name, [column]).column(0))
@@ -193,9 +223,16 @@ class Tables:
             self._show(table)
             self._note(name, self.count(name), origin or Origin())
 
-    def create_from(self, name: str, source: pd.DataFrame | Imported, temporary: bool = False) -> None:
+    def create_from(self, name: str, source: pd.DataFrame | Imported | Scan, temporary: bool = False) -> None:
         """Copy in a DataFrame, or what was read from a file."""
         self.require_free(name)
+        if isinstance(source, Scan):
+            # A file holds the rows on disk.
+            n_cells = source.n_rows * source.n_columns
+            n_bytes = n_cells * 12 * (temporary or self._database.path is None)
+            require_memory(n_bytes, f"Table {name!r}", "Open a database file, and import it into that.")
+            with self._database.frugal(n_cells, source.n_columns):
+                return self.create(name, temporary, f"{self.creation(name, temporary)} AS {source.query}")
         cells, origin, sql_types, _ = source if isinstance(source, Imported) else to_arrow(source)
         if ROWID in (column.lower() for column in cells.column_names):
             raise Error(f"The column name {ROWID!r} is reserved. Rename that column.")
@@ -209,7 +246,7 @@ class Tables:
         numbered = pa.Table.from_batches(numbered.to_batches(_ROW_GROUP), numbered.schema)
         query = f"SELECT {', '.join(columns)}, {ROWID} FROM bayesloom_import"
         with self._database.registered(bayesloom_import=numbered):
-            self.create(name, temporary, f"{self.creation(name, temporary)} AS {query}", origin=origin)
+            return self.create(name, temporary, f"{self.creation(name, temporary)} AS {query}", origin=origin)
 
     def _show(self, table: _Table) -> None:
         self._database.write(

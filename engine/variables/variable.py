@@ -82,6 +82,10 @@ class Variable:
             return kinds[0] == kinds[1]
         return self.labels[: len(earlier.labels)].equals(earlier.labels)
 
+    def matches(self, other: "Variable") -> bool:
+        """Whether the two name the same column, and encode it alike."""
+        return (self.key, self.name) == (other.key, other.name) and self.extends(other) and other.extends(self)
+
     def encode(self, values: "pd.Series[Any]") -> Floats:
         """Map values to floats: NaN for a blank, and `len(labels)` for a label not seen before."""
         blank = BLANK if self.informative_blanks else np.nan

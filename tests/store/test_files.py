@@ -10,6 +10,8 @@ import pandas as pd
 import pytest
 from store_support import Session
 
+from bayesloom.engine.store.database import literal
+
 CLEAN = pd.DataFrame(
     {
         "größe": [1234.5, -0.25, None, 1_000_000.125],
@@ -84,7 +86,7 @@ def read(db, tmp_path):
     def read(content, options="", name="f.csv", error=None):
         if content is not None:
             (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
-        statement = f"CREATE OR REPLACE TABLE t FROM '{tmp_path / name}' {options}"
+        statement = f"CREATE OR REPLACE TABLE t FROM {literal(str(tmp_path / name))} {options}"
         return db.refuses(statement, error) if error else db(f"{statement}; FROM t")
 
     return read
@@ -98,7 +100,7 @@ def test_the_same_table_as_the_clean_file(read, name):
 def test_gzip_and_parquet(db, read):
     pd.testing.assert_frame_equal(read(gzip.compress(text().encode()), name="f.csv.GZ"), CLEAN)
     assert db.notes[-1] == "Read 4 rows of 6 columns, with 2 missing cells."
-    pd.testing.assert_frame_equal(read(CLEAN.set_axis([9, 4, 7, 1]).to_parquet(), name="f.parquet"), CLEAN)
+    pd.testing.assert_frame_equal(read(CLEAN.set_axis([9, 4, 7, 1]).to_parquet(), name="f[1]'s.parquet"), CLEAN)
 
 
 def test_a_workbook(db, read, tmp_path):

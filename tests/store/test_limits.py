@@ -39,7 +39,7 @@ def test_refusals_hold_under_a_cap_on_memory_and_time(tmp_path):
         columns = ", ".join(f"(range % 3)::TINYINT AS c{place}" for place in range(20))
         db.execute(f'''CREATE TABLE t AS SELECT {columns} FROM range(3); CREATE POPULATION p FOR t;
             CREATE GENERATOR m FOR p; INITIALIZE 1 MODEL FOR m; INSERT INTO t SELECT {columns} FROM range(2000000)''')
-        resource.setrlimit(resource.RLIMIT_AS, (psutil.Process().memory_info().vms + 500 * 2**20, -1))
+        resource.setrlimit(resource.RLIMIT_AS, (psutil.Process().memory_info().vms + 300 * 2**20, -1))
         resource.setrlimit(resource.RLIMIT_CPU, (60, -1))
         for text in ("ANALYZE m", f"CREATE TABLE u FROM '{sys.argv[1]}'"):
             with pytest.raises(bayesloom.Error, match="of memory"):

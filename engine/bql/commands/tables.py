@@ -17,7 +17,7 @@ from bayesloom.engine.errors import Error
 from bayesloom.engine.store import upkeep
 from bayesloom.engine.store.database import quote
 from bayesloom.engine.store.frames import Imported
-from bayesloom.engine.store.tables import ROWID
+from bayesloom.engine.store.tables import ROWID, Scan
 from bayesloom.engine.workspace import Workspace
 
 # A replacement is built under this name, since its query may read the table that it replaces.
@@ -100,7 +100,7 @@ def _create_empty(statement: Statement, name: str, columns: Group, or_replace: b
         tables.create(draft, temporary, f"{tables.creation(draft, temporary)} ({sql.text}, {ROWID} BIGINT)")
 
 
-def _read_source(statement: Statement, cursor: Cursor) -> pd.DataFrame | Imported:
+def _read_source(statement: Statement, cursor: Cursor) -> pd.DataFrame | Imported | Scan:
     token = cursor.peek()
     if not isinstance(token, Token) or token.type in ("SYMBOL", "NUMBER"):
         raise cursor.expected("a 'file'", "the name of a DataFrame")
@@ -127,12 +127,15 @@ def _read_source(statement: Statement, cursor: Cursor) -> pd.DataFrame | Importe
 
 
 def _create_from_data(
-    workspace: Workspace, name: str, source: pd.DataFrame | Imported, or_replace: bool, temporary: bool
+    workspace: Workspace, name: str, source: pd.DataFrame | Imported | Scan, or_replace: bool, temporary: bool
 ) -> None:
     with replacing(workspace, name, or_replace) as draft:
         workspace.tables.create_from(draft, source, temporary)
-    if isinstance(source, Imported):
-        workspace.on_note(" ".join(source.notes))
+    if not isinstance(source, pd.DataFrame):
+        tables = workspace.tables
+        shape = f"{tables.count(name):,} rows of {len(tables.columns(name)):,} columns"
+        summary = f"Read {shape}, with {tables.count_blanks(name):,} missing cells."
+        workspace.on_note(" ".join([summary, *(source.notes if isinstance(source, Imported) else ())]))
 
 
 def _existing_table(statement: Statement, cursor: Cursor) -> tuple[str | None, int | None, bool]:

@@ -179,7 +179,9 @@ class Recipes:
             pairs = (pair for pair in given.get(name, ()) if all(key in self._positions for key in pair))
             return [[codec.columns(self._positions[key]) for key in pair] for pair in pairs]
 
-        sample = subsample(Batch(self._rows, np.ones(len(self._rows))), 2 * _ROWS_TO_SIZE, np.random.default_rng(self._seed))
+        sample = subsample(
+            Batch(self._rows, np.ones(len(self._rows))), 2 * _ROWS_TO_SIZE, np.random.default_rng(self._seed)
+        )
         most = given.get("max_parents", len(codec.labels))
         for max_parents in [most, *range(min(most - 1, 3), 0, -1)]:
             model = BayesianNetwork(

@@ -39,7 +39,9 @@ DROP MODEL 1 FROM g;
 ANALYZE g FOR 3 ITERATIONS;
 ANALYZE sampled;
 INSERT INTO t (x, kind) VALUES (1.5, 'added');
-CREATE POPULATION q FOR t (x, y NUMERICAL; kind NOMINAL; IGNORE size, share, hour, code, extra, visits, level, day, flag);
+CREATE POPULATION q FOR t (
+    x, y NUMERICAL; kind NOMINAL; IGNORE size, share, hour, code, extra, visits, level, day, flag
+);
 """
 # None of these draws random numbers.
 QUERIES = [
