@@ -46,7 +46,14 @@ class Partition:
         tidy = assigned.melt(value_name="cluster", ignore_index=False).dropna().reset_index().astype(np.int64)
         if len(table) < study.n_rows:
             title += f" ({len(table):,} of {count(study.n_rows, 'row')})"
-        return cluster_chart(study.for_drawing(table), members, tidy, title, row_labels=table[row_labels] if row_labels else None, **style)
+        return cluster_chart(
+            study.for_drawing(table),
+            members,
+            tidy,
+            title,
+            row_labels=table[row_labels] if row_labels else None,
+            **style,
+        )
 
     def describe(self, view: int) -> pd.DataFrame:
         """Each cluster's size, and what sets it apart."""

@@ -24,6 +24,8 @@ from bayesloom.widgets.render import mime_bundle
 MOST_MARKS = 10_000
 
 BLUE, ORANGE, GREY = "#2b7bd0", "#e69f00", "#8a94a0"
+# Text marks do not follow the theme, and this reads on white and on black.
+INK = "#76818e"
 # After Okabe and Ito's palette, which people with any common colour blindness can tell apart.
 PALETTE = [BLUE, ORANGE, "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#c9bd2b", GREY]
 # Low values fade into the page, so one ramp serves light and dark themes. Red, green, blue, opacity.

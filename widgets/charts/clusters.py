@@ -72,7 +72,7 @@ def cluster_chart(
         texts = texts.assign(label=row_labels[texts["rowid"]].map(str).to_numpy(), middle=texts["position"] + 0.5)
         layers.append(
             alt.Chart(values(texts[["left", "middle", "label"]]))
-            .mark_text(align="right", dx=-3, fontSize=yticklabelsize, limit=gap - 10, style="guide-label")
+            .mark_text(align="right", dx=-3, fontSize=yticklabelsize, limit=gap - 10, color=base.INK)
             .encode(x="left:Q", y="middle:Q", text="label:N")
         )
     return LayerChart(layer=layers, title=heading(title, remark), width=width, height=height).of(drawn)
@@ -103,7 +103,12 @@ def _outlines(bands: pd.DataFrame, names: pd.DataFrame | None, width: int, n_row
     """A box around each cluster, to point at, click or brush."""
     axis = None
     if names is not None:
-        axis = {"values": names["x"].tolist(), "labelAngle": -55, "labelAlign": "right", "labelBaseline": "middle"}
+        axis = {
+            "values": names["x"].tolist(),
+            "labelAngle": -55 if np.diff(names["x"]).min(initial=99) >= 14 else -90,
+            "labelAlign": "right",
+            "labelBaseline": "middle",
+        }
         axis |= {"labelFontSize": font_size, "labelOverlap": False, "labelFlush": False, "labelLimit": 130}
         axis |= {"grid": False, "domain": False, "title": None, "tickCount": width}
         axis["labelExpr"] = f"{json.dumps(list(names['name']))}[indexof({names['x'].tolist()}, datum.value)]"

@@ -40,9 +40,7 @@ def network_chart(frame: pd.DataFrame, title: str = "") -> LayerChart:
             alt.Angle("angle:Q", scale=None)
         ),
         dots.mark_circle(color=BLUE, opacity=1, size=4 * _NODE_RADIUS**2),
-        dots.mark_text(align="left", dx=12, fontSize=11, limit=_COLUMN_ROOM - 26, style="guide-label").encode(
-            text="name:N"
-        ),
+        dots.mark_text(align="left", dx=12, fontSize=11, limit=_COLUMN_ROOM - 26, color=base.INK).encode(text="name:N"),
     ]
     size = {"width": nodes["x"].max() + _COLUMN_ROOM, "height": nodes["y"].max() + 20}
     return LayerChart(layer=layers, title=heading(title), **size).of(frame)
