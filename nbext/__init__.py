@@ -38,6 +38,9 @@ if TYPE_CHECKING:
     from bayesloom.engine.models.networks.numeric import LinearGaussian as LinearGaussian
     from bayesloom.engine.models.sequences.hmm import HiddenMarkovModel as HiddenMarkovModel
     from bayesloom.engine.models.sequences.markov_chain import MarkovChain as MarkovChain
+    from bayesloom.widgets.charts.graphs import network_chart as network_chart
+    from bayesloom.widgets.charts.graphs import state_path_chart as state_path_chart
+    from bayesloom.widgets.charts.graphs import transition_chart as transition_chart
     from bayesloom.widgets.charts.heatmap import heatmap as heatmap
     from bayesloom.widgets.export import save_chart as save_chart
     from bayesloom.widgets.workbench import explore as explore
@@ -76,6 +79,9 @@ _HOMES = {
     "LinearGaussian": "engine.models.networks.numeric",
     "HiddenMarkovModel": "engine.models.sequences.hmm",
     "MarkovChain": "engine.models.sequences.markov_chain",
+    "network_chart": "widgets.charts.graphs",
+    "state_path_chart": "widgets.charts.graphs",
+    "transition_chart": "widgets.charts.graphs",
     "heatmap": "widgets.charts.heatmap",
     "save_chart": "widgets.export",
     "explore": "widgets.workbench",

@@ -127,15 +127,18 @@ def as_table(X: Any, width: int | None) -> Table:
     return array
 
 
-def is_one_sequence(X: Any, width: int | None) -> bool:
+def is_one_sequence(X: Any, width: int | None, labels: list[Any] | None) -> bool:
+    """`labels` are those that a model of one column knows."""
     if isinstance(X, str | pd.DataFrame | pd.Series):
         return True
     if not hasattr(X, "__len__") or not len(X):
         raise Error("X must be a sequence, or a list of sequences, and not empty.")
     first = X[0]
     if np.ndim(first) == 0:
-        # Words may be labels, or sequences of letters. As pandas does, take them for labels.
-        return True
+        if not (isinstance(first, str) and all(isinstance(word, str) for word in X) and max(map(len, X)) > 1):
+            return True
+        # Strings are spelled out if the model knows only letters or, before it knows any, if nearly all differ.
+        return not (all(len(str(label)) == 1 for label in labels) if labels else len(set(X)) > 0.8 * len(X))
     if np.ndim(first) > 1 or isinstance(first, pd.Series):
         return False
     if width is not None and width > 1:
@@ -150,11 +153,11 @@ def is_one_sequence(X: Any, width: int | None) -> bool:
     return False
 
 
-def as_steps(X: Any, width: int | None) -> tuple[Table, Ints]:
+def as_steps(X: Any, width: int | None, is_one: bool) -> tuple[Table, Ints]:
     """One table of every sequence's steps, and the bounds of each sequence in it."""
     if isinstance(X, np.ndarray) and X.ndim == 3 and X.shape[1]:
         return X.reshape(-1, X.shape[2]), np.arange(len(X) + 1) * X.shape[1]
-    sequences = [X] if is_one_sequence(X, width) else X
+    sequences = [X] if is_one else X
     tables = [as_table(list(steps) if isinstance(steps, str) else steps, width) for steps in sequences]
     lengths = [len(table) for table in tables]
     if 0 in lengths:

@@ -65,10 +65,10 @@ def add_label_scores(codes: Floats, table: Floats, scores: Floats) -> None:
 
 
 @kernel
-def normalize(scores: Floats, weights: Floats, totals: Floats) -> None:
-    """Turn log-scores into shares of each row's weight, and write the log of their sum to `totals`.
+def normalize(scores: Floats, weights: Floats, shifts: Floats, totals: Floats) -> None:
+    """Turn log-scores into shares of each row's weight, and write their sum as `totals` times exp(`shifts`).
 
-    An impossible row gets no shares, and a total of -inf.
+    An impossible row gets no shares, and a total of zero.
     """
     stride = scores.shape[1]
     for row in range(len(scores)):
@@ -85,7 +85,7 @@ def normalize(scores: Floats, weights: Floats, totals: Floats) -> None:
         factor = weights[row] / total if total > 0 else 0.0
         for at in range(start, start + stride, DOUBLES):
             lanes.store(scores, at, lanes.load(scores, at) * factor)
-        totals[row] = shift + math.log(total)
+        shifts[row], totals[row] = shift, total
 
 
 @kernel

@@ -8,6 +8,7 @@ import numpy as np
 from bayesloom.engine.arrays import Floats, Ints
 from bayesloom.engine.errors import Error
 from bayesloom.engine.models import checks, seeding
+from bayesloom.engine.models.chunks import chunks_of, in_threads
 from bayesloom.engine.models.data import Batch
 from bayesloom.engine.models.distributions.normal import LOG_ROOT_TAU, Normal
 from bayesloom.engine.models.mixture import Mixture
@@ -98,7 +99,8 @@ class KMeans(Mixture):
         self.set_weights("weights", None)
 
     def chunk_size(self, scored: bool) -> int:
-        return max(8 * super().chunk_size(scored) // max(len(self.names) // 16, 1), 1024)
+        # The kernel keeps to the cache by itself, so chunks need only be enough for the threads.
+        return max((1 << 26) // ((self.width or 1) + 10) // max(len(self.names), 16), 1024)
 
     def tally(self, batch: Batch, scored: bool) -> Tally:
         rows, weights, labels = batch
@@ -133,14 +135,24 @@ class KMeans(Mixture):
         super().learn(source, options, rng)
         if isinstance(source, InMemory) and not options.batch_size:
             batch = source.batch
-            nearest, distances = self.evaluate(self._nearest, batch.data).T
-            self.labels_, self.inertia_ = self.named(nearest.astype(np.intp)), float((distances * batch.weights).sum())
+            chunks, centres = chunks_of(batch.data, self.chunk_size(True)), self.centres
+            passes = list(
+                in_threads(
+                    lambda chunk: seeding.assign(batch.data[chunk], batch.weights[chunk], centres),
+                    chunks,
+                    options.n_jobs,
+                )
+            )
+            self.labels_ = self.named(np.concatenate([each.nearest for each in passes]))
+            self.inertia_ = float(
+                np.concatenate([each.distances for each in passes]).dot(np.ascontiguousarray(batch.weights))
+            )
 
-    def _nearest(self, rows: Floats) -> Floats:
-        return np.column_stack(seeding.assign(rows, np.zeros(len(rows)), self.centres)[:2])
+    def _assign(self, rows: Floats) -> seeding.Assignment:
+        return seeding.assign(rows, np.zeros(len(rows)), self.centres)
 
     def most_probable(self, data: Floats) -> Ints:
-        return seeding.assign(data, np.zeros(len(data)), self.centres).nearest
+        return self._assign(data).nearest
 
     def transform(self, X: Any) -> Floats:
         """Each row's distance from each centre."""
@@ -151,7 +163,7 @@ class KMeans(Mixture):
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Minus the sum of squared distances from the nearest centres."""
-        distances = self.evaluate(self._nearest, self.encode(X))[:, 1]
+        distances = self.evaluate(lambda rows: self._assign(rows).distances, self.encode(X))
         return -float((distances * (1 if sample_weight is None else sample_weight)).sum())
 
     @property

@@ -9,12 +9,13 @@ from bayesloom.engine.arrays import Floats, Ints
 from bayesloom.engine.errors import Error
 from bayesloom.engine.models import checks
 from bayesloom.engine.models.composite import Composite
+from bayesloom.engine.models.conditionals import Peaks, mix
 from bayesloom.engine.models.data import Batch, Data, as_floats, join, label_array
 from bayesloom.engine.models.distributions.base import Columnwise
 from bayesloom.engine.models.distributions.independent import IndependentComponents, build, instance
 from bayesloom.engine.models.distributions.multivariate import MultivariateNormal
 from bayesloom.engine.models.distributions.normal import Normal
-from bayesloom.engine.models.model import Model, Peaks, log_likelihood, require_possible
+from bayesloom.engine.models.model import Model, log_likelihood, require_possible
 from bayesloom.engine.models.stack import draw_indices, log, normalize, stack
 from bayesloom.engine.models.summaries import Summary, add
 from bayesloom.engine.models.training import Tally
@@ -178,15 +179,6 @@ class Mixture(Composite):
         )
 
 
-def mix(shares: Floats, parts: Sequence[Any]) -> Floats | Peaks:
-    """Average the components' conditionals by each row's shares."""
-    pairs = list(zip(shares.T[:, :, None], parts, strict=True))
-    if not isinstance(parts[0], Peaks):
-        return np.asarray(sum(share * part for share, part in pairs))
-    fields = zip(*((share * part.weights, part.means, part.stds) for share, part in pairs), strict=True)
-    return Peaks(*map(np.hstack, fields))
-
-
 class GeneralMixtureModel(Mixture):
     """A weighted mixture of any models.
 
@@ -267,6 +259,11 @@ class BayesClassifier(Mixture):
         if not self.names:
             raise Error("y has no labels. To find classes without any, use GeneralMixtureModel.")
         return batch
+
+    def start(self, batch: Batch, rng: np.random.Generator) -> None:
+        if len(self.names) == 1 and batch.labels is not None and (batch.labels < 0).any():
+            raise Error("y has only one class, since -1 marks an unlabelled row. If -1 is a class, rename it.")
+        super().start(batch, rng)
 
     def admit(self, batch: Batch, rng: np.random.Generator) -> None:
         for code in range(len(self.distributions) or len(self.names), len(self.names)):

@@ -6,7 +6,7 @@ import os
 import warnings
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -16,19 +16,13 @@ from bayesloom.engine.errors import Error
 from bayesloom.engine.models import checks, saving
 from bayesloom.engine.models import data as tables
 from bayesloom.engine.models.chunks import chunks_of, in_threads
+from bayesloom.engine.models.conditionals import Peaks, fill_expected
 from bayesloom.engine.models.data import Batch, Data, Labels, Sequences, as_floats, rows_of
 from bayesloom.engine.models.sources import source_of
 from bayesloom.engine.models.stack import Stack
 from bayesloom.engine.models.summaries import Summary, add
 from bayesloom.engine.models.training import Options, Source, Tally, tally_all, train, update
-
-
-class Peaks(NamedTuple):
-    """A mixture for each row, shaped (n_rows, n_peaks). Its peaks are normal if the model's are."""
-
-    weights: Floats
-    means: Floats
-    stds: Floats
+from bayesloom.engine.threads import one_blas_thread
 
 
 class Model:
@@ -170,18 +164,23 @@ class Model:
         """`unseen` says what to do with a label that the model lacks: "learn", "score" or "error"."""
         if unseen != "learn":
             self.require_fitted()
-        table, bounds = tables.as_steps(X, self.width) if self.takes_sequences else (None, None)
+        table, bounds = tables.as_steps(X, self.width, self.is_one(X)) if self.takes_sequences else (None, None)
         table = tables.as_table(X, self.width) if table is None else table
         if unseen == "learn" and not self.is_fitted:
             if not table.shape[1]:
                 raise Error("X has no columns.")
             if isinstance(table, pd.DataFrame) and self.columns is None and self.width in (None, table.shape[1]):
                 self.columns = list(table.columns)
-            self.allocate(tables.holds_labels(tables.align(table, self.columns, self.width or table.shape[1])))
+            width = self.width or len(self.columns or ()) or table.shape[1]
+            self.allocate(tables.holds_labels(tables.align(table, self.columns, width)))
         labels = self.column_labels()
         rows = tables.encode(tables.align(table, self.columns, len(labels), partial), labels, unseen)
         self.adopt(labels)
         return rows if bounds is None else Sequences(rows, bounds)
+
+    def is_one(self, X: Any) -> bool:
+        """Whether X is one sequence, and not several."""
+        return tables.is_one_sequence(X, self.width, self.column_labels()[0] if self.width == 1 else None)
 
     def read(self, X: Any, weights: Any, labels: Any) -> Batch:
         """Encode training data, learning any new labels."""
@@ -249,7 +248,9 @@ class Model:
         before = [(model, dict(vars(model))) for model in self.walk()]
         try:
             self.reset()
-            self.learn(source_of(self, X, weights, labels, settings), settings, checks.generator(settings.random_state))
+            with one_blas_thread():
+                source = source_of(self, X, weights, labels, settings)
+                self.learn(source, settings, checks.generator(settings.random_state))
         except Exception:
             for model, state in before:
                 model.__dict__ = state
@@ -292,7 +293,7 @@ class Model:
     def log_probability(self, X: Any) -> Any:
         """The log-density of each row or sequence, with blanks summed out. A lone value or sequence gives a float."""
         values = self.evaluate(self.log_density, self.encode(X))
-        is_lone = tables.is_one_sequence(X, self.width) if self.takes_sequences else np.isscalar(X)
+        is_lone = self.is_one(X) if self.takes_sequences else np.isscalar(X)
         return float(values[0]) if is_lone else values
 
     def probability(self, X: Any) -> Any:
@@ -369,15 +370,6 @@ class Model:
         with np.printoptions(precision=4, threshold=20, legacy="1.25"):
             shown = ", ".join(f"{name}={value!r}" for name, value in self.arguments().items() if value is not None)
         return f"{type(self).__name__}({shown})"
-
-
-def fill_expected(rows: Floats, conditional: Callable[[Bools, int], Floats | Peaks]) -> Floats:
-    """Put a mean or a most probable label in each blank, given a column's distribution in the rows where it is one."""
-    filled = rows.copy()
-    for column in np.flatnonzero(np.isnan(rows).any(0)).tolist():
-        guess = conditional(blank := np.isnan(rows[:, column]), column)
-        filled[blank, column] = (guess.weights * guess.means).sum(1) if isinstance(guess, Peaks) else guess.argmax(1)
-    return filled
 
 
 def read_text(path: str | os.PathLike[str]) -> str:

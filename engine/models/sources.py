@@ -10,7 +10,7 @@ import numpy as np
 from bayesloom.engine.arrays import Ints
 from bayesloom.engine.errors import Error
 from bayesloom.engine.models.chunks import chunks_of, in_threads
-from bayesloom.engine.models.data import Batch, Sequences, as_floats, join, rows_of
+from bayesloom.engine.models.data import Batch, Sequences, join, rows_of
 from bayesloom.engine.models.training import NOTHING, Options, Source, Tally
 
 if TYPE_CHECKING:
@@ -88,7 +88,7 @@ class InMemory:
     def __init__(self, batch: Batch, options: Options, reread: bool = True) -> None:
         # Converting once is quicker than at every pass, but takes a copy of the whole.
         convert = reread and not options.batch_size and not isinstance(rows_of(batch.data), np.memmap)
-        self.batch = batch._replace(data=as_floats(batch.data)) if convert else batch
+        self.batch = batch.take(slice(None)) if convert else batch
         self._options = options
 
     def sample(self, size: int, rng: np.random.Generator) -> Batch:

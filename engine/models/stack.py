@@ -80,9 +80,9 @@ def stack(members: Sequence["Model"]) -> Stack[Any]:
 
 def normalize(scores: Floats, weights: Floats | None = None) -> Floats:
     """Turn scores into shares of each row's weight, in place, and return each row's log-density."""
-    totals = np.empty(len(scores))
-    kernels.normalize(scores, as_floats(np.ones(len(scores)) if weights is None else weights), totals)
-    return totals
+    shifts, totals = np.empty((2, len(scores)))
+    kernels.normalize(scores, as_floats(np.ones(len(scores)) if weights is None else weights), shifts, totals)
+    return np.asarray(shifts + log(totals))
 
 
 def shared_moments(rows: Floats, shares: Floats, n_components: int) -> Moments:

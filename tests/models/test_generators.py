@@ -155,3 +155,14 @@ def test_generators_are_compared_on_held_out_rows():
 def test_bad_arguments_are_named(family, message):
     with pytest.raises(bl.Error, match=message):
         connect(table(50), SCHEMA, family)
+
+
+@pytest.mark.parametrize("family", ["mixture(2)", "bayes_net"])
+def test_an_informative_blank_is_modelled(family):
+    rng = np.random.default_rng(0)
+    is_single = rng.random(400) < 0.4
+    frame = pd.DataFrame({"single": is_single, "spouse_age": np.where(is_single, np.nan, rng.normal(40, 8, 400))})
+    with connect(frame, "single NOMINAL; spouse_age NUMERICAL; INFORMATIVE BLANKS spouse_age", family) as db:
+        drawn = db.execute("SIMULATE single, spouse_age FROM p LIMIT 500")
+        assert (drawn.single == drawn.spouse_age.isna()).mean() > 0.97
+        assert db.execute("INFER spouse_age FROM p").spouse_age.isna().tolist() == is_single.tolist()

@@ -252,3 +252,15 @@ def test_a_failed_fit_loses_nothing():
     with pytest.raises(bl.Error, match="y has length 3"):
         model.fit(IRIS, [7, 8, 9])
     assert model.to_json() == before
+
+
+def test_minus_one_is_not_silently_taken_from_two_classes():
+    with pytest.raises(bl.Error, match="-1 marks an unlabelled row"):
+        bl.NaiveBayes().fit(IRIS, np.where(SPECIES, 1, -1))
+
+
+def test_naive_bayes_takes_a_distribution_for_each_named_column():
+    penguins = load_penguins().dropna()
+    model = bl.NaiveBayes.from_samples({"island": bl.Categorical, "body_mass_g": bl.Gamma}, penguins, penguins.species)
+    mass = model.distributions[model.names.index("Gentoo")].distributions[1]
+    assert mass.shape / mass.rate == pytest.approx(penguins.query("species == 'Gentoo'").body_mass_g.mean())

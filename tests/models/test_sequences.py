@@ -177,7 +177,9 @@ def test_bad_input_is_named(call, message):
 
 
 def test_a_markov_chain_counts():
-    chain = bl.MarkovChain.from_samples([list("abab"), list("abb"), list("b")], k=2)
+    chain = bl.MarkovChain.from_samples(["abab", "abb", "b"], k=2)
+    assert chain.probability(["ab", "b"]).shape == (2,)
+    assert bl.MarkovChain.from_samples(["sun", "rain", "sun", "sun"]).labels == ["rain", "sun"]
     assert chain.probability("abab") == pytest.approx(2 / 3 * 1 * 1 / 2 * 1)
     assert_allclose(chain.predict_proba("bab"), [0.5, 0.5])
     assert chain.predict("a") == "b"

@@ -9,9 +9,9 @@ from scipy.special import betaln, digamma, gammaln, polygamma
 from bayesloom.engine.arrays import Bools, Floats, Ints
 from bayesloom.engine.errors import Error
 from bayesloom.engine.models import checks, kernels
+from bayesloom.engine.models.conditionals import Peaks
 from bayesloom.engine.models.data import as_floats
 from bayesloom.engine.models.distributions.base import Columnwise, Distribution, Stacked, require_finite_sums
-from bayesloom.engine.models.model import Peaks
 from bayesloom.engine.models.stack import Stack, labelled_moments, log, moments, shared_moments
 from bayesloom.engine.models.summaries import Moments
 

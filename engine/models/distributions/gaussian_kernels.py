@@ -104,6 +104,38 @@ def _add_products(tile: Floats, count: int, scatter: Floats) -> None:
             _store_pair(scatter, at + 3 * stride, d)
 
 
+@kernel
+def narrow_moments(rows: Floats, shares: Floats, gaps: Floats, weight: Floats, mean: Floats, scatter: Floats) -> None:
+    """The moments of all components at once, side by side in lanes, which is quicker for a few columns.
+
+    The zeroed outputs end in an axis of components; `scatter` gets lower triangles.
+    """
+    width, stride = rows.shape[1], shares.shape[1]
+    for block in range(0, stride, DOUBLES):
+        total = lanes.splat(0.0)
+        for row in range(len(rows)):
+            share = lanes.load(shares, row * stride + block)
+            total += share
+            for i in range(width):
+                lanes.store(mean, i * stride + block, lanes.load(mean, i * stride + block) + share * rows[row, i])
+        lanes.store(weight, block, total)
+        for i in range(width):
+            lanes.store(mean, i * stride + block, lanes.load(mean, i * stride + block) / lanes.maximum(total, 5e-324))
+        # Two rows at a time halve the traffic to the sums.
+        for row in range(0, len(rows), 2):
+            other = min(row + 1, len(rows) - 1)
+            share = lanes.load(shares, row * stride + block)
+            other_share = lanes.load(shares, other * stride + block) * (1.0 if other > row else 0.0)
+            for i in range(width):
+                centre = lanes.load(mean, i * stride + block)
+                pair = centre - rows[row, i], centre - rows[other, i]
+                _store_pair(gaps, i * PAIR, pair)
+                first, second = pair[0] * share, pair[1] * other_share
+                for j in range(i + 1):
+                    at, (low, high) = (i * width + j) * stride + block, _load_pair(gaps, j * PAIR)
+                    lanes.store(scatter, at, lanes.load(scatter, at) + first * low + second * high)
+
+
 @inlined
 def _invert_root(precision: Floats, blanks: Ints, block: Floats, vector: Floats) -> float:
     """Set `block` to the inverse Cholesky factor of the blanks' precision, and return their log volume."""

@@ -7,12 +7,13 @@ import numpy as np
 
 from bayesloom.engine.arrays import Bools, Floats, Ints
 from bayesloom.engine.errors import Error
+from bayesloom.engine.models.conditionals import Peaks
 from bayesloom.engine.models.data import Batch, Labels, as_floats
 from bayesloom.engine.models.distributions.base import Distribution, Stacked
 from bayesloom.engine.models.distributions.exponential_family import Bernoulli
 from bayesloom.engine.models.distributions.normal import Normal
 from bayesloom.engine.models.distributions.tables import Categorical, Table
-from bayesloom.engine.models.model import Model, Peaks
+from bayesloom.engine.models.model import Model
 from bayesloom.engine.models.stack import Stack, stack
 from bayesloom.engine.models.summaries import Summary
 

@@ -10,12 +10,12 @@ from bayesloom.engine.arrays import Floats, Ints
 from bayesloom.engine.errors import Error
 from bayesloom.engine.lanes import DOUBLES, aligned_zeros, round_up
 from bayesloom.engine.models import checks
+from bayesloom.engine.models.conditionals import Peaks
 from bayesloom.engine.models.data import Batch, as_floats, sort_patterns
 from bayesloom.engine.models.distributions import gaussian_kernels
 from bayesloom.engine.models.distributions.base import COLLAPSED, Stacked, require_finite_sums
 from bayesloom.engine.models.distributions.gaussian_kernels import PAIR, TILE
 from bayesloom.engine.models.distributions.normal import LOG_ROOT_TAU, NormalStack
-from bayesloom.engine.models.model import Peaks
 from bayesloom.engine.models.resident import Resident
 from bayesloom.engine.models.stack import Stack, moments
 from bayesloom.engine.models.summaries import Moments
@@ -181,6 +181,21 @@ def _patterns(rows: Floats) -> tuple[Ints, Ints] | None:
     return sort_patterns(is_blank) if (is_blank := np.isnan(rows)).any() else None
 
 
+def _mirrored(lower: Floats) -> Floats:
+    return np.where(np.tri(lower.shape[1], dtype=bool), lower, lower.transpose(0, 2, 1))
+
+
+def _narrow_moments(rows: Floats, shares: Floats, count: int) -> Moments:
+    width = rows.shape[1]
+    sums, gaps = (
+        aligned_zeros((width + 2, width, shares.shape[1]), np.float64),
+        aligned_zeros((width, PAIR), np.float64),
+    )
+    gaussian_kernels.narrow_moments(as_floats(rows), shares, gaps, sums[0, 0], sums[1], sums[2:])
+    by_component = sums[:, :, :count].transpose(2, 0, 1)
+    return Moments(by_component[:, 0, :1].repeat(width, 1), by_component[:, 1], _mirrored(by_component[:, 2:]))
+
+
 class FullStack(Stack[MultivariateNormal]):
     def add_scores(self, data: Floats | Resident, scores: Floats) -> None:
         if isinstance(data, Resident):
@@ -202,6 +217,8 @@ class FullStack(Stack[MultivariateNormal]):
         if isinstance(data, Resident):
             return data.moments(shares[:, : len(self.members)])
         count, width, patterns = len(self.members), data.shape[1], _patterns(data)
+        if not patterns and count > 1 and width <= min(12, 2 * count):
+            return _narrow_moments(data, shares, count)
         stride = round_up(width, PAIR)
         rows, tile = (aligned_zeros((height, stride), np.float64) for height in (len(data), TILE))
         weights, means = np.empty((count, width)), np.zeros((count, stride))
@@ -211,9 +228,7 @@ class FullStack(Stack[MultivariateNormal]):
             if patterns:
                 rows[:, :width], _, _, hidden[position] = member.complete(data, patterns, shares[:, position])
             weights[position] = gaussian_kernels.moments(rows, shares, position, tile, means[position], lower[position])
-        lower = lower[:, :width, :width]
-        scatter = np.where(np.tri(width, dtype=bool), lower, lower.transpose(0, 2, 1))
-        return Moments(weights, means[:, :width], scatter + hidden)
+        return Moments(weights, means[:, :width], _mirrored(lower[:, :width, :width]) + hidden)
 
     def update(self, summary: Moments) -> None:
         require_finite_sums(summary)

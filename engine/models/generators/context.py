@@ -110,7 +110,10 @@ class Along(GeneralMixtureModel):
 
     def edges(self, codec: Codec) -> pd.DataFrame:
         names, edges = self._state_names(codec), self.chain.edges()
-        sources = [tuple(names[list(codes)]) if isinstance(codes, tuple) else names[codes] for codes in edges.source]
+        sources = [
+            ", ".join(map(str, names[list(codes)])) if isinstance(codes, tuple) else names[codes]
+            for codes in edges.source
+        ]
         return edges.assign(source=label_array(sources), target=names[edges.target])
 
     def state_path(self, codec: Codec) -> pd.DataFrame:

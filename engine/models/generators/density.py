@@ -10,6 +10,7 @@ import pandas as pd
 from bayesloom.engine.arrays import Floats
 from bayesloom.engine.errors import Error
 from bayesloom.engine.inference.pool import draw_members, log_mean
+from bayesloom.engine.models.conditionals import Peaks
 from bayesloom.engine.models.data import as_floats
 from bayesloom.engine.models.distributions.independent import IndependentComponents
 from bayesloom.engine.models.distributions.normal import Normal
@@ -18,7 +19,7 @@ from bayesloom.engine.models.generators.coding import Codec
 from bayesloom.engine.models.generators.context import Along
 from bayesloom.engine.models.generators.predictive import Predictive
 from bayesloom.engine.models.mixture import GeneralMixtureModel
-from bayesloom.engine.models.model import Model, Peaks
+from bayesloom.engine.models.model import Model
 from bayesloom.engine.models.networks.network import BayesianNetwork
 from bayesloom.engine.protocol import Event
 from bayesloom.engine.variables.variable import BLANK
@@ -173,5 +174,7 @@ class Fitted:
 
     def _along(self) -> Along:
         if not isinstance(model := self._members[0], Along):
-            raise Error("These models have no edges or paths; a bayes_net, markov_chain or hmm generator has.")
+            raise Error(
+                "These models have no such parts: hmm and markov_chain have edges and states, and bayes_net edges."
+            )
         return model

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bayesloom.engine.arrays import Bools, Floats, Ints
+from bayesloom.engine.models.conditionals import Peaks, mix
 from bayesloom.engine.models.data import Batch, groups_of
 from bayesloom.engine.models.distributions.tables import cell_indices, count_cells
-from bayesloom.engine.models.mixture import mix
-from bayesloom.engine.models.model import Peaks, require_possible
+from bayesloom.engine.models.model import require_possible
 from bayesloom.engine.models.networks import numeric
 from bayesloom.engine.models.networks.graphical import set_aside_unseen
 from bayesloom.engine.models.networks.inference import Factor, Query, Scope

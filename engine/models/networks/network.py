@@ -12,10 +12,11 @@ import pandas as pd
 from bayesloom.engine.arrays import Bools, Floats
 from bayesloom.engine.errors import Error, unknown
 from bayesloom.engine.models import checks
+from bayesloom.engine.models.conditionals import Peaks
 from bayesloom.engine.models.data import Batch, Labels, as_floats, as_table
 from bayesloom.engine.models.distributions.independent import instance
 from bayesloom.engine.models.distributions.tables import ConditionalCategorical, Table, count_cells
-from bayesloom.engine.models.model import Model, Peaks, log_likelihood, read_text
+from bayesloom.engine.models.model import Model, log_likelihood, read_text
 from bayesloom.engine.models.networks import bif, structure
 from bayesloom.engine.models.networks.factor_graph import FactorGraph
 from bayesloom.engine.models.networks.graphical import Graphical

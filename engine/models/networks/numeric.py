@@ -10,13 +10,14 @@ import numpy as np
 from bayesloom.engine.arrays import Bools, Floats
 from bayesloom.engine.errors import Error
 from bayesloom.engine.models import checks
+from bayesloom.engine.models.conditionals import Peaks
 from bayesloom.engine.models.data import Batch, Labels, as_floats
 from bayesloom.engine.models.distributions.base import COLLAPSED, Distribution, require_finite_sums
 from bayesloom.engine.models.distributions.independent import instance
 from bayesloom.engine.models.distributions.multivariate import FullStack
 from bayesloom.engine.models.distributions.normal import LOG_ROOT_TAU, Normal
 from bayesloom.engine.models.distributions.tables import cell_indices
-from bayesloom.engine.models.model import Model, Peaks
+from bayesloom.engine.models.model import Model
 from bayesloom.engine.models.stack import stack
 from bayesloom.engine.models.summaries import Moments, Summary
 

@@ -11,12 +11,12 @@ from bayesloom.engine.errors import Error, unknown
 from bayesloom.engine.models import checks
 from bayesloom.engine.models import data as tables
 from bayesloom.engine.models.composite import Composite
+from bayesloom.engine.models.conditionals import fill_expected, mix
 from bayesloom.engine.models.data import Batch, Sequences, as_floats, bounds_of
 from bayesloom.engine.models.distributions.independent import instance
 from bayesloom.engine.models.distributions.normal import Normal
 from bayesloom.engine.models.distributions.tables import table_from_mapping
-from bayesloom.engine.models.mixture import mix
-from bayesloom.engine.models.model import fill_expected, log_likelihood, require_finite, require_possible
+from bayesloom.engine.models.model import log_likelihood, require_finite, require_possible
 from bayesloom.engine.models.sequences.trellis import Trellis
 from bayesloom.engine.models.sources import subsample
 from bayesloom.engine.models.stack import stack
@@ -129,7 +129,7 @@ class HiddenMarkovModel(Composite):
                 raise Error("Labelled training needs labels: a state for each step, with -1 for those unknown.")
             return batch
         data = batch.data
-        each = [labels] if tables.is_one_sequence(X, self.width) else list(labels)
+        each = [labels] if self.is_one(X) else list(labels)
         if len(each) == len(data):
             each = [[-1] * n if states is None else states for states, n in zip(each, data.lengths, strict=True)]
         if [len(states) if hasattr(states, "__len__") else 0 for states in each] != data.lengths.tolist():
@@ -220,7 +220,7 @@ class HiddenMarkovModel(Composite):
         return self._in_kind(X, data.split(self.evaluate(function, data)))
 
     def _in_kind(self, X: Any, results: list[Any]) -> Any:
-        if tables.is_one_sequence(X, self.width):
+        if self.is_one(X):
             return results[0]
         return np.stack(results) if isinstance(X, np.ndarray) and X.ndim > 1 else results
 
@@ -268,7 +268,7 @@ class HiddenMarkovModel(Composite):
         data = as_floats(self.encode(X, "error"))
         require_finite(data)
         path, totals = self.best_path(data)
-        is_lone = tables.is_one_sequence(X, self.width)
+        is_lone = self.is_one(X)
         return float(totals[0]) if is_lone else totals, self._in_kind(X, data.split(self.named(path)))
 
     def impute(self, X: Any) -> Any:
@@ -324,7 +324,7 @@ class HiddenMarkovModel(Composite):
             "state": self.named(path),
             "probability": self.evaluate(self.posterior, data)[steps, path],
         }
-        observed = pd.DataFrame(tables.as_steps(X, self.width)[0])
+        observed = pd.DataFrame(tables.as_steps(X, self.width, self.is_one(X))[0])
         if self.columns is None:
             observed.columns = pd.Index(["value"] if self.width == 1 else [f"x{j}" for j in observed.columns])
         observed = observed.rename(columns={name: f"{name}_observed" for name in states}).reset_index(drop=True)

@@ -10,7 +10,7 @@ import pandas as pd
 from bayesloom.engine.arrays import Floats
 from bayesloom.engine.errors import Error
 from bayesloom.engine.models import checks
-from bayesloom.engine.models.data import Labels, Sequences, bounds_of, is_one_sequence, label_array
+from bayesloom.engine.models.data import Labels, Sequences, bounds_of, label_array
 from bayesloom.engine.models.distributions.tables import (
     UNSEEN,
     ConditionalCategorical,
@@ -139,7 +139,7 @@ class MarkovChain(Model):
     def predict_proba(self, X: Any) -> Floats:
         """The probability of each of `labels` coming next, for one sequence or for each of several."""
         masses = self.evaluate(self._next, self.encode(X, "error"))
-        return np.asarray(masses[0] if is_one_sequence(X, 1) else masses)
+        return np.asarray(masses[0] if self.is_one(X) else masses)
 
     def predict_log_proba(self, X: Any) -> Floats:
         return log(self.predict_proba(X))

@@ -1,0 +1,42 @@
+"""The data and starting parameters of the model benchmarks, which each library's environment makes for itself."""
+
+import time
+
+import numpy as np
+
+# Rows, columns, and components; for an HMM, sequences, steps, columns and states. The first of each is the target's.
+SHAPES = {
+    "naive_bayes": [(300_000, 1000, 2), (2_000_000, 10, 5), (1000, 20, 3)],
+    "wide_mixture": [(200_000, 150, 4), (20_000, 300, 3), (50_000, 50, 10)],
+    "mixture": [(200_000, 10, 8), (1_000_000, 2, 3), (2000, 5, 4)],
+    "hmm": [(100, 1000, 10, 10), (1, 200_000, 1, 3), (2000, 20, 4, 30)],
+    "kmeans": [(500_000, 20, 16), (50_000, 200, 50), (5000, 3, 8)],
+}
+ITERATIONS = {"wide_mixture": 10, "mixture": 10, "hmm": 5, "kmeans": 20}
+
+
+def make(shape):
+    """Rows from overlapping normal clusters, their labels, and rows to start the centres from."""
+    *counts, width, size = shape
+    rng = np.random.default_rng(0)
+    labels = rng.integers(size, size=counts)
+    if len(counts) == 2:
+        # A state lasts ten steps on average.
+        last_change = np.maximum.accumulate(np.arange(counts[1]) * (rng.random(counts) < 0.1), axis=1)
+        labels = np.take_along_axis(labels, last_change, axis=1)
+    X = rng.standard_normal((*counts, width))
+    # Centres about three standard deviations apart, so that rows stay shared and no iteration is idle.
+    for label, centre in enumerate(rng.normal(0, 2 / np.sqrt(width), (size, width))):
+        X[labels == label] += centre
+    rows = X.reshape(-1, width)
+    return X, labels, rows[rng.choice(len(rows), size, replace=False)]
+
+
+def timed(fit, budget=1.0):
+    """The least time of as many fits as the budget allows, and the model."""
+    seconds = []
+    while sum(seconds) < budget and len(seconds) < 20:
+        started = time.perf_counter()
+        model = fit()
+        seconds.append(time.perf_counter() - started)
+    return min(seconds), model
