@@ -4,7 +4,7 @@ import os
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Self
+from typing import Any, Self
 
 import duckdb
 import pandas as pd
@@ -107,6 +107,11 @@ def _explained(text: str) -> Iterator[None]:
         raise
 
 
-def connect(path: str | os.PathLike[str] | None = None, seed: int = 0, n_jobs: int | None = None) -> Connection:
-    """Open or create a database file; with no path, the database lives in memory."""
-    return Connection(Workspace(path, seed, n_jobs))
+def connect(
+    path: str | os.PathLike[str] | None = None, seed: int = 0, n_jobs: int | None = None, client: Any = None
+) -> Connection:
+    """Open or create a database file; with no path, the database lives in memory.
+
+    With a `dask.distributed.Client`, ANALYZE runs on its cluster.
+    """
+    return Connection(Workspace(path, seed, n_jobs, client))

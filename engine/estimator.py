@@ -23,7 +23,7 @@ from bayesloom.engine.inference.prediction import Prediction, predict_cells, tol
 from bayesloom.engine.inference.schema import Schema, filled
 from bayesloom.engine.limits import MAX_FITTED_ROWS, MAX_MODELS, require_at_most, require_memory
 from bayesloom.engine.protocol import Ensemble
-from bayesloom.engine.threads import count_threads
+from bayesloom.engine.threads import checked_client, count_threads
 
 # Maps a column to a value, to a list of values, or to a range: `slice(low, high)` or a `pd.Interval`.
 Given = Mapping[Any, Any] | None
@@ -33,7 +33,8 @@ class CrossCat:
     """An ensemble of CrossCat models: a joint distribution over the columns of a table.
 
     `stattypes` maps columns to stattypes, or to "ignore"; the others are guessed. `max_seconds` sizes
-    the whole fit. In the columns of `informative_blanks`, being blank is itself modelled.
+    the whole fit. In the columns of `informative_blanks`, being blank is itself modelled. With a
+    Dask `client`, the models are fitted on its cluster.
 
     After `fit`, `stattypes_` has each modelled column's stattype, and `ignored_` the reason why each
     other column was set aside. A frame given to a later method may lack columns, which count as blank.
@@ -47,7 +48,9 @@ class CrossCat:
         random_state: int | np.random.Generator | None = None,
         n_jobs: int | None = None,
         informative_blanks: Collection[Any] = (),
+        client: Any = None,
     ) -> None:
+        self.client = client
         self.n_models = n_models
         self.stattypes = stattypes
         self.max_seconds = max_seconds
@@ -68,7 +71,14 @@ class CrossCat:
         schema = Schema(frame, self.stattypes or {}, list(self.informative_blanks))
         require_at_most(len(frame), MAX_FITTED_ROWS, "The DataFrame has {} rows", "Fit a sample of it.")
         models = comparison.fit(
-            FAMILIES["crosscat"], schema.dataset, {}, self.n_models, seed, n_threads, self.max_seconds
+            FAMILIES["crosscat"],
+            schema.dataset,
+            {},
+            self.n_models,
+            seed,
+            n_threads,
+            self.max_seconds,
+            checked_client(self.client),
         )
 
         vars(self).pop("_ensemble", None)
@@ -89,7 +99,7 @@ class CrossCat:
         return FAMILIES["crosscat"].load(self._models, variables)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_ensemble"}
+        return {name: value for name, value in vars(self).items() if name != "_ensemble"} | {"client": None}
 
     def __repr__(self) -> str:
         if self._fitted is None:

@@ -7,7 +7,7 @@ import weakref
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -76,8 +76,13 @@ class Job:
         title: str = "",
         names: Sequence[str] = (),
         on_end: Callable[["Job"], None] = lambda job: None,
+        client: Any = None,
     ) -> None:
-        """`plan.seconds` is for all models together. `save` gets a model's number, arrays and new iterations."""
+        """With a Dask `client`, models are fitted on its workers, as many at once as they have threads.
+
+        `plan.seconds` is for all models together. `save` gets a model's number, arrays and new iterations.
+        """
+        self._client = client
         self.title = title
         # The variables, in the order of `Progress.views`.
         self.names = names
@@ -144,7 +149,7 @@ class Job:
         return self.done
 
     def _run(self, prepare: Callable[[], Learner], on_end: Callable[["Job"], None]) -> None:
-        self._attempt(lambda: self._fit_all(prepare()))
+        self._attempt(lambda: self._fit_all(prepare()) if self._client is None else self._fit_on_cluster(prepare()))
         is_whole = all(run.is_finished for run in self._runs)
         self._status = "done" if is_whole else "stopped"
         for run in self._runs:
@@ -163,6 +168,13 @@ class Job:
                 error = Error("The analysis ran out of memory. Use fewer models, or a generator with a SUBSAMPLE.")
             self.error = self.error or error
             self.cancel()
+
+    def _fit_on_cluster(self, learner: Learner) -> None:
+        from bayesloom.engine import cluster
+
+        self._n_threads = min(cluster.count_threads(self._client), len(self._runs))
+        with cluster.ClusterLearner(learner, self._client) as remote:
+            self._fit_all(remote)
 
     def _fit_all(self, learner: Learner) -> None:
         self._status, self._fitting_since = "running", time.monotonic()

@@ -142,7 +142,7 @@ class Stopped(Exception):
 
 
 class Learner(Protocol):
-    """Fits any number of models to one dataset, from several threads at once."""
+    """Fits any number of models to one dataset, from several threads at once. It can be pickled, for a cluster."""
 
     def fit(self, previous: Arrays | None, plan: Plan, rng: np.random.Generator, monitor: Monitor) -> Arrays:
         """Fit a new model, or carry on from one whose rows and variables may have changed since."""

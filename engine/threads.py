@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from functools import cache
+from typing import Any
 
 import numpy as np
 from threadpoolctl import ThreadpoolController
@@ -25,6 +26,15 @@ def count_threads(n_jobs: int | None = None) -> int:
     if not isinstance(n_jobs, int | np.integer) or n_jobs < 1:
         raise Error(f"n_jobs must be a positive whole number, or None for all cores; it is {n_jobs!r}.")
     return int(n_jobs)
+
+
+def checked_client(client: Any) -> Any:
+    """A Dask client, or None. Dask is imported only if one is given."""
+    if client is not None:
+        from bayesloom.engine.cluster import require_client
+
+        require_client(client)
+    return client
 
 
 @contextmanager
@@ -62,3 +72,19 @@ def in_chunks(function: Callable[[Floats], Floats], rows: Floats, size: int = 81
     if len(rows) <= size // 4:
         return function(rows)
     return np.concatenate(list(_pool().map(function, np.array_split(rows, 2 * (len(rows) // (2 * size) + 1)))))
+
+
+class PortableLock:
+    """A lock that can be pickled: each copy of its owner gets a fresh one."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+
+    def __enter__(self) -> None:
+        self._lock.acquire()
+
+    def __exit__(self, *exception: object) -> None:
+        self._lock.release()
+
+    def __reduce__(self) -> tuple[type, tuple[()]]:
+        return PortableLock, ()

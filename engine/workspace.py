@@ -6,6 +6,7 @@ import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -18,7 +19,7 @@ from bayesloom.engine.store import datasets
 from bayesloom.engine.store.catalog import CATALOG, MODELS, Catalog, Generator, Population
 from bayesloom.engine.store.database import Database
 from bayesloom.engine.store.tables import ROWS, TABLES, Tables
-from bayesloom.engine.threads import count_threads
+from bayesloom.engine.threads import checked_client, count_threads
 
 # Models that differ this many times over in their iterations are worth a remark.
 _UNEVEN = 20
@@ -27,11 +28,12 @@ _UNEVEN = 20
 class Workspace:
     """Workers need the database's lock to save, so nothing here that waits may be called while holding it."""
 
-    def __init__(self, path: str | os.PathLike[str] | None, seed: int, n_jobs: int | None) -> None:
+    def __init__(self, path: str | os.PathLike[str] | None, seed: int, n_jobs: int | None, client: Any = None) -> None:
         if not isinstance(seed, int | np.integer) or seed < 0:
             raise Error(f"The seed must be a whole number, 0 or more; it is {seed!r}.")
         self.seed = int(seed)
         self.n_threads = count_threads(n_jobs)
+        self.client = checked_client(client)
         self.database = Database(path)
         self.path = self.database.path
         self.tables = Tables(self.database)
@@ -152,6 +154,7 @@ class Workspace:
                 title=generator.name,
                 names=[variable.name for variable in dataset.variables],
                 on_end=on_end,
+                client=self.client,
             )
         if not quiet:
             self.on_job(job)

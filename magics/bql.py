@@ -77,18 +77,28 @@ class BQLMagics(Magics):
 
     @line_magic
     def bayesdb(self, line: str) -> None:
-        """Open or create a database file, for all cells and panels: %bayesdb PATH [-s SEED] [-j]
+        """Open or create a database file, for all cells and panels: %bayesdb PATH [-s SEED] [-j] [--scheduler ADDRESS]
 
         The seed, 0 by default, decides every random draw. -j asks for every core, as is the default.
-        The path :memory: starts afresh with no file.
+        The path :memory: starts afresh with no file. With --scheduler, ANALYZE runs on that Dask cluster.
         """
         parser = MagicArgumentParser("%bayesdb")
-        parser.add_argument("path", nargs="+")
+        parser.add_argument("path", nargs="*")
         parser.add_argument("-s", "--seed", type=int, default=0)
         parser.add_argument("-j", action="store_true")
+        parser.add_argument("--scheduler")
         arguments = parser.parse_argstring(line)
         with self._plain_errors():
-            self.session.open(_unquoted(" ".join(arguments.path)), arguments.seed)
+            client = None
+            if arguments.scheduler:
+                from bayesloom.engine.cluster import connect_to
+
+                client = connect_to(_unquoted(arguments.scheduler))
+            elif not arguments.path:
+                raise Error("Name a database file, as in %bayesdb analysis.bdb.")
+            if arguments.path:
+                self.session.open(_unquoted(" ".join(arguments.path)), arguments.seed)
+            self.session.connection.workspace.client = client
 
     @line_magic
     def multiprocess(self, line: str) -> None:

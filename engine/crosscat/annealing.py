@@ -119,7 +119,8 @@ def anneal(state: State, affinity: Affinity, deadline: float, may_stretch: bool)
 
 def _sweep(state: State, affinity: Affinity, moves_columns: bool) -> None:
     rng, n_rows = state.chain.rng, state.n_rows
-    movable = None if n_rows <= _MOST_VISITS else rng.random(n_rows) < _MOST_VISITS / n_rows
+    start = int(rng.integers(n_rows // _MOST_VISITS)) * _MOST_VISITS if n_rows > _MOST_VISITS else 0
+    movable = slice(start, start + _MOST_VISITS)
     for view in state.views:
         if n_rows <= _SMALL:
             split_or_merge(view)

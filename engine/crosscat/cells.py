@@ -1,18 +1,22 @@
 """A whole table in the sampler's terms, packed once and shared by every model's thread."""
 
+import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
 from bayesloom.engine.arrays import Bools, Ints, Singles
 from bayesloom.engine.crosscat.coding import Coding
+from bayesloom.engine.errors import Error
 from bayesloom.engine.protocol import Dataset
 from bayesloom.engine.variables.variable import Variable
 
 # Far enough out to be any cluster's outlier, and near enough that its square fits a float32.
 _FARTHEST_POINT = 1e6
+_MOST_CELLS_IN_MEMORY = 50_000_000
+_MEBIBYTE = 1 << 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,26 +39,34 @@ class Cells:
     @classmethod
     def pack(cls, dataset: Dataset, rng: np.random.Generator) -> Self:
         codings, symbols, points, log_slope = [], {}, {}, 0.0
+        is_large = len(dataset.rowids) * len(dataset.variables) > _MOST_CELLS_IN_MEMORY
+        empty = _mapped if is_large else np.empty
         for position, variable in enumerate(dataset.variables):
             values = dataset.column(position)
             codings.append(coding := Coding.learn(variable, values, rng))
             if coding.has_symbols:
-                symbols[position] = coding.symbols(values)
+                # Narrow symbols need kernels of their own, which only a large table repays compiling.
+                symbols[position] = empty(len(values), np.min_scalar_type(-1 - coding.rest) if is_large else np.int32)
+                symbols[position][:] = coding.symbols(values)
                 values = np.where(symbols[position] == coding.rest, values, np.nan)
             if coding.warp is not None:
                 values = coding.spread_out(values, rng)
                 sample = values[:: 1 + len(values) // 4096]
                 log_slope += float(np.where(np.isnan(sample), 0, coding.warp.log_slope(sample)).mean())
                 warped = coding.warp.forward(values)
-                points[position] = np.clip(warped, -_FARTHEST_POINT, _FARTHEST_POINT).astype(np.float32)
+                points[position] = empty(len(values), np.float32)
+                points[position][:] = np.clip(warped, -_FARTHEST_POINT, _FARTHEST_POINT)
         positions, n_rows = range(len(codings)), len(dataset.rowids)
+        symbol_slot, point_slot = (_slots(np.isin(positions, list(columns))) for columns in (symbols, points))
+        has_blanks = np.array([position in symbols and symbols[position].min() < 0 for position in positions])
+        symbol_type = np.result_type(*{column.dtype for column in symbols.values()}) if symbols else np.int32
         return cls(
             codings,
-            _side_by_side(list(symbols.values()), n_rows, np.int32),
-            _side_by_side(list(points.values()), n_rows, np.float32),
-            _slots(np.array([position in symbols for position in positions])),
-            _slots(np.array([position in points for position in positions])),
-            np.array([position in symbols and (symbols[position] < 0).any() for position in positions]),
+            _interleaved(symbols, empty((n_rows, len(symbols)), symbol_type)),
+            _interleaved(points, empty((n_rows, len(points)), np.float32)),
+            symbol_slot,
+            point_slot,
+            has_blanks,
             np.array([_is_linkable(*pair) for pair in zip(dataset.variables, codings, strict=True)]),
             log_slope,
         )
@@ -83,9 +95,26 @@ def _slots(present: Bools) -> Ints:
     return np.where(present, np.cumsum(present) - 1, -1)
 
 
-def _side_by_side(columns: list[np.ndarray], n_rows: int, dtype: type, block: int = 4096) -> np.ndarray:
-    packed: np.ndarray = np.empty((n_rows, len(columns)), dtype)
-    # A block of rows at a time stays in cache while its columns are interleaved.
-    for start in range(0, n_rows if columns else 0, block):
-        packed[start : start + block] = np.array([column[start : start + block] for column in columns]).T
+def _mapped(shape: Any, dtype: Any) -> Any:
+    """An array in a nameless temporary file, which the system pages in and out as memory allows."""
+    if not np.prod(shape):
+        return np.empty(shape, dtype)
+    with tempfile.TemporaryFile() as file:
+        # Writing to a mapping on a full disk would kill the process, so the space is claimed first.
+        try:
+            for _ in range(int(np.prod(shape)) * np.dtype(dtype).itemsize // _MEBIBYTE + 1):
+                file.write(bytes(_MEBIBYTE))
+            file.flush()
+        except OSError as error:
+            raise Error(
+                f"Cannot keep the encoded table in {tempfile.gettempdir()}: {error.strerror}. Set TMPDIR."
+            ) from None
+        return np.asarray(np.memmap(file, dtype, "r+", shape=shape))
+
+
+def _interleaved(columns: dict[int, Any], packed: Any, block: int = 4096) -> Any:
+    """Move the columns into `packed`, a block of rows at a time, so that it stays in cache."""
+    for start in range(0, len(packed) if columns else 0, block):
+        packed[start : start + block] = np.array([column[start : start + block] for column in columns.values()]).T
+    columns.clear()
     return packed

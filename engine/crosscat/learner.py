@@ -1,7 +1,6 @@
 """Fits CrossCat models to one table."""
 
 import itertools
-import threading
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -20,7 +19,7 @@ from bayesloom.engine.crosscat.sweeps import SUBPROBLEMS, sweep
 from bayesloom.engine.crosscat.view import Chain
 from bayesloom.engine.edits import Edit
 from bayesloom.engine.protocol import Dataset, Monitor, Plan
-from bayesloom.engine.threads import one_blas_thread
+from bayesloom.engine.threads import PortableLock, one_blas_thread
 
 # The share of a time limit that annealing may use; the rest is for packing the model.
 _ANNEALING_TIME = 0.95
@@ -32,12 +31,13 @@ _TRACE_POINTS = 200
 
 class CrossCatLearner:
     def __init__(self, dataset: Dataset, options: Mapping[str, Any], seed: int) -> None:
-        self.dataset = dataset
+        # Only the packed cells are kept, so the table that they came from can be let go.
+        self._variables, self._rowids = dataset.variables, dataset.rowids
         self._rng = np.random.default_rng(seed)
         self.cells = Cells.pack(dataset, self._rng)
         self.header = stored.pack_header(dataset, list(self.cells.codings))
         self._affinity: Affinity | None = None
-        self._lock = threading.Lock()
+        self._lock = PortableLock()
 
     @property
     def affinity(self) -> Affinity:
@@ -71,7 +71,7 @@ class CrossCatLearner:
                 report(fraction, fraction * head_start)
             monitor.on_iteration(lambda: stored.pack(state, self.header))
         else:
-            state = stored.restore(previous, chain, self.dataset)
+            state = stored.restore(previous, chain, self._variables, self._rowids)
 
         if n_sweeps and (previous is not None or time.monotonic() < started + seconds):
             for done in self._sweeps(state, plan):
@@ -84,7 +84,7 @@ class CrossCatLearner:
     def _sweeps(self, state: State, plan: Plan) -> Iterator[int]:
         """Sweep once for each item taken, counting from 1."""
         variables = None if plan.variables is None else np.isin(np.arange(self.cells.n_variables), plan.variables)
-        rows = None if plan.rowids is None else np.isin(self.dataset.rowids[state.chain.order], plan.rowids)
+        rows = None if plan.rowids is None else np.isin(self._rowids[state.chain.order], plan.rowids)
         # Decided once, so that the kernels stay exact given these variables' views.
         free = attachments(state) == 0
         for done in itertools.count(1):
@@ -92,7 +92,7 @@ class CrossCatLearner:
             yield done
 
     def edit(self, previous: Arrays, edits: Sequence[Edit], rng: np.random.Generator) -> Arrays:
-        state = stored.restore(previous, Chain(self.cells, rng), self.dataset)
+        state = stored.restore(previous, Chain(self.cells, rng), self._variables, self._rowids)
         for edit in edits:
-            editing.apply(state, edit, self.dataset.rowids)
+            editing.apply(state, edit, self._rowids)
         return stored.pack(state, self.header)

@@ -1,6 +1,7 @@
 """A fitted model as plain arrays, and the way back to a state that can be fitted further."""
 
 import json
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
@@ -142,20 +143,20 @@ class Stored:
         return np.where(self.rowids[positions] == rowids, clusters, -1)
 
 
-def restore(arrays: Arrays, chain: Chain, dataset: Dataset) -> State:
+def restore(arrays: Arrays, chain: Chain, current: Sequence[Variable], rowids: Ints) -> State:
     """Lay a stored model over today's table. New rows are given clusters, and new variables views."""
     stored, header = Stored(arrays, []), read_header(arrays)
     position_of = {(entry["key"], entry["kind"]): position for position, entry in enumerate(header)}
-    before = np.array([position_of.get((variable.key, _kind(variable)), -1) for variable in dataset.variables])
+    before = np.array([position_of.get((variable.key, _kind(variable)), -1) for variable in current])
     is_new, now = before < 0, np.full(len(header), -1)
     now[before[~is_new]] = np.flatnonzero(~is_new)
     apart = now[arrays["apart"]]
     unit_of = np.where(is_new, len(header) + np.arange(len(before)), arrays["unit_of"][before])
     constraints = Constraints(np.unique(unit_of, return_inverse=True)[1], apart[(apart >= 0).all(1)])
 
-    is_known = stored.clusters(0, dataset.rowids)[chain.order] >= 0
+    is_known = stored.clusters(0, rowids)[chain.order] >= 0
     chain.order = np.concatenate([chain.order[is_known], chain.order[~is_known]])
-    known = dataset.rowids[chain.order[: is_known.sum()]]
+    known = rowids[chain.order[: is_known.sum()]]
     state = State(chain, constraints, len(known))
     state.view_concentration = float(arrays["view_concentration"])
     state.trace = [(iteration, score) for iteration, score in arrays["trace"].tolist()]

@@ -136,7 +136,7 @@ class View:
         else:
             count_rows(self.counts, self.rows[start:], self.clusters[start:], 1)
 
-    def sweep(self, movable: Bools | None = None) -> None:
+    def sweep(self, movable: Bools | slice | None = None) -> None:
         """Redraw each row's cluster, or that of each row marked."""
         if movable is None:
             self.visit(self.rows, self.clusters, SAMPLE)

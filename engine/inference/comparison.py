@@ -31,6 +31,7 @@ def fit(
     seed: int,
     n_threads: int,
     seconds: float | None = None,
+    client: Any = None,
 ) -> list[Arrays]:
     models: dict[int, Arrays] = {}
     job = Job(
@@ -39,6 +40,7 @@ def fit(
         Plan(iterations=1, seconds=seconds),
         lambda number, arrays, iterations: models.update({number: arrays}),
         n_threads,
+        client=client,
     )
     try:
         while not job.wait(0.1):

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from crosscat_support import Table
 
+from bayesloom.engine.crosscat import cells
 from bayesloom.engine.inference.dependence import dependence_probability
 from bayesloom.engine.inference.diagnostics import advise, diagnose
 
@@ -75,3 +76,14 @@ def test_advice_comes_when_more_models_would_change_the_picture():
     undecided = np.where(np.eye(6), 1, 0.5)
     assert "15 of 15 pairs" in advise(undecided, 8)
     assert advise(np.where(np.eye(6), 1, 0.9), 40) is None
+
+
+def test_a_table_kept_on_disk_gives_the_same_model(monkeypatch):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(unrelated(500, rng)).assign(many=rng.integers(0, 200, 500), peak=lambda t: t["two peaks"] > 3)
+    frame = frame.mask(rng.random(frame.shape) < 0.1)
+    in_memory = Table(frame, {"many": "nominal"}).fit()
+    monkeypatch.setattr(cells, "_MOST_CELLS_IN_MEMORY", 0)
+    table = Table(frame, {"many": "nominal"})
+    assert table.learner.cells.symbols.dtype == np.int16
+    np.testing.assert_equal(table.fit(), in_memory)

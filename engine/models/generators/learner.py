@@ -5,7 +5,6 @@ coded table). Sequence models add the `places` and `evidence` of their rows.
 """
 
 import json
-import threading
 import time
 import zlib
 from collections.abc import Mapping, Sequence
@@ -24,6 +23,7 @@ from bayesloom.engine.models.generators.recipes import Recipes
 from bayesloom.engine.models.model import Model
 from bayesloom.engine.models.training import Iteration, Options
 from bayesloom.engine.protocol import Dataset, Ensemble, Monitor, Plan
+from bayesloom.engine.threads import PortableLock
 from bayesloom.engine.variables.variable import Variable
 
 
@@ -49,7 +49,7 @@ class ModelLearner:
         header = _text_array(json.dumps([asdict(coding) for coding in codings]))
         self._shared = {"header": header, "fingerprint": np.array(zlib.crc32(rows.data, zlib.crc32(header.data)))}
         self._recipes = Recipes(rows, codec, options, seed)
-        self._lock = threading.Lock()
+        self._lock = PortableLock()
         self._only: Arrays | None = None
 
     def fit(self, previous: Arrays | None, plan: Plan, rng: np.random.Generator, monitor: Monitor) -> Arrays:
