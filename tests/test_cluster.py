@@ -4,6 +4,7 @@ import os
 import signal
 import time
 
+import dask
 import numpy as np
 import pandas as pd
 import pytest
@@ -19,7 +20,11 @@ DENSITIES = "ESTIMATE LOG PREDICTIVE PROBABILITY OF (*) FROM p"
 
 def start_cluster(n_workers):
     return LocalCluster(
-        n_workers=n_workers, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0", silence_logs=60
+        n_workers=n_workers,
+        threads_per_worker=1,
+        host="127.0.0.1",
+        dashboard_address="127.0.0.1:0",
+        silence_logs=60,
     )
 
 
@@ -103,9 +108,10 @@ def test_the_magic_takes_a_schedulers_address(client):
 
 
 def test_losing_the_scheduler_is_an_error_that_keeps_the_checkpoints(tmp_path):
-    cluster = start_cluster(1)
     with (
-        cluster,
+        # Closing the cluster looks for its scheduler for this long.
+        dask.config.set({"distributed.comm.timeouts.connect": "3s"}),
+        start_cluster(1) as cluster,
         Client(cluster.scheduler_address, set_as_default=False, timeout=5) as client,
         open_penguins(tmp_path / "t.bdb", client=client) as db,
     ):

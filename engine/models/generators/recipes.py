@@ -1,6 +1,5 @@
 """How each family of generator is fitted to a coded table."""
 
-import threading
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from itertools import product
@@ -26,6 +25,7 @@ from bayesloom.engine.models.sequences.markov_chain import MarkovChain
 from bayesloom.engine.models.sources import InMemory, subsample
 from bayesloom.engine.models.stack import log
 from bayesloom.engine.models.training import Options
+from bayesloom.engine.threads import PortableLock
 
 # A size that is left open is chosen once for all of a generator's models, on this many rows.
 _ROWS_TO_SIZE = 12_000
@@ -42,7 +42,7 @@ class Recipes:
     def __init__(self, rows: Floats, codec: Codec, options: Mapping[str, Any], seed: int) -> None:
         self._rows, self._codec, self._options, self._seed = rows, codec, options, seed
         self._positions = {variable.key: position for position, variable in enumerate(codec.variables)}
-        self._lock, self._size = threading.Lock(), 0
+        self._lock, self._size = PortableLock(), 0
         # Raises if the analysis has been told to stop.
         self.check: Callable[[], None] = lambda: None
 
