@@ -162,7 +162,7 @@ def test_an_informative_blank_is_modelled(family):
     rng = np.random.default_rng(0)
     is_single = rng.random(400) < 0.4
     frame = pd.DataFrame({"single": is_single, "spouse_age": np.where(is_single, np.nan, rng.normal(40, 8, 400))})
-    with connect(frame, "single NOMINAL; spouse_age NUMERICAL; INFORMATIVE BLANKS spouse_age", family) as db:
+    with connect(frame, "single NOMINAL; spouse_age NUMERICAL; INFORMATIVE BLANKS IN spouse_age", family) as db:
         drawn = db.execute("SIMULATE single, spouse_age FROM p LIMIT 500")
         assert (drawn.single == drawn.spouse_age.isna()).mean() > 0.97
         assert db.execute("INFER spouse_age FROM p").spouse_age.isna().tolist() == is_single.tolist()
