@@ -75,7 +75,8 @@ class Pace:
     """Spaces out the redrawing of live charts, by how long it takes."""
 
     def __init__(self) -> None:
-        self._next = time.monotonic() + 0.4
+        # A short analysis ends before it is worth sending Vega to the browser.
+        self._next = time.monotonic() + 1.5
 
     def draw(self, redraw: Callable[[], None]) -> None:
         if time.monotonic() >= self._next:

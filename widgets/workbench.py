@@ -55,11 +55,8 @@ class Workbench(App):
         if not hasattr(self, "study") or self.comm is None:
             raise Error("This workbench has no table: none was chosen yet, or its cell has been run again.")
         with self.study.lock:
-            # Made on first use: most of the time that a workbench takes to open goes into making widgets.
-            if title not in self._panels:
-                self._panels[title] = PANELS[title](self)
-            self._panels[title].update()
-            return self._panels[title]
+            self._panel(title).update()
+            return self._panel(title)
 
     @property
     def selection(self) -> pd.DataFrame:
@@ -75,7 +72,9 @@ class Workbench(App):
         write_file(path, self._report())
 
     def update(self) -> None:
-        self._stage.children = [self[self._tabs.value]]
+        # Shown before it is drawn, so that a slow panel can be seen to be working.
+        self._stage.children = [panel := self._panel(self._tabs.value)]
+        panel.update()
         # If the population is gone, the panel has said so.
         with contextlib.suppress(Error):
             self._heading.value = paragraph(self.study.population.name, "title") + paragraph(self._summary(), "summary")
@@ -87,6 +86,12 @@ class Workbench(App):
         super().close()
         while self._panels:
             self._panels.popitem()[1].close()
+
+    def _panel(self, title: str) -> Panel:
+        """Made on first use, so that the workbench opens at once."""
+        if title not in self._panels:
+            self._panels[title] = PANELS[title](self)
+        return self._panels[title]
 
     def _summary(self) -> str:
         study = self.study

@@ -53,6 +53,8 @@ class Panel(App):
         self._body = box(*self.build(), classes="bl-stack bl-body")
         blurb = ipywidgets.HTML(paragraph(self.blurb, "blurb"))
         self.children = [blurb, self._progress, self._message, self._invitation, self._body, self._bql]
+        set_visible(self._progress, False)
+        set_visible(self._invitation, False)
         if self.host is self:
             self.attach()
             self.follow()
