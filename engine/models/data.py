@@ -221,9 +221,9 @@ def union(lists: Iterable[list[Any] | None]) -> list[Any] | None:
 
 def encode_labels(column: Any, known: list[Any], name: Hashable, unseen: str) -> Floats:
     """Positions in `known`. An unseen label is appended ("learn"), is an "error", or is coded one past the end."""
-    declared = isinstance(column.dtype, pd.CategoricalDtype)
+    declared, values = isinstance(column.dtype, pd.CategoricalDtype), getattr(column, "array", column)
     try:
-        codes, found = (column.array.codes, column.array.categories) if declared else pd.factorize(column)
+        codes, found = (values.codes, values.categories) if declared else pd.factorize(values)
     except TypeError:
         raise Error(f"Column {name!r} of X holds a value that cannot be a label, such as a list.") from None
     distinct = [plain(label) for label in found.tolist()]

@@ -57,6 +57,8 @@ def _score_tile(rows: Floats, start: int, end: int, centres: Centres, scores: Fl
             )
             a = b = c = d = lanes.load(centres.intercepts, block), lanes.load(centres.intercepts, block + DOUBLES)
             for column in range(width):
+                # Fetching the next tile a little at a time keeps the memory as busy as the multipliers.
+                lanes.prefetch(rows, (first + TILE) * width + 4 * column)
                 at = column * stride + block
                 low, high = lanes.load(centres.slopes, at), lanes.load(centres.slopes, at + DOUBLES)
                 a, b = _add_pair(a, low, high, one[column]), _add_pair(b, low, high, two[column])
@@ -118,7 +120,6 @@ def assign_rows(
             if 0 <= cluster < len(centres.points) and row * width + stride <= rows.size:
                 squares = lanes.splat(0.0)
                 for at in range(0, stride, DOUBLES):
-                    lanes.prefetch(rows, (row + 2 * TILE) * width + at)
                     gap = lanes.load(rows, row * width + at) - lanes.load(centres.points, cluster * stride + at)
                     squares += gap * gap * lanes.load(centres.mask, at)
                 distance = lanes.total(squares)

@@ -153,7 +153,7 @@ class BayesianNetwork(Graphical):
         edges = self._search(scorer, structure.Constraints(required, allowed, limit))
         parents = [np.flatnonzero(column).tolist() for column in edges.T]
         self.strengths = {
-            (names[parent], names[child]): max(float(scorer.information(child, frozenset(own) - {parent})[parent]), 0.0)
+            (names[parent], names[child]): max(scorer.worth(child, frozenset(own), parent)[1], 0.0)
             for child, own in enumerate(parents)
             for parent in own
         }
@@ -211,9 +211,12 @@ class BayesianNetwork(Graphical):
     def start(self, batch: Batch, rng: np.random.Generator) -> None:
         if not self.distributions:
             self._make_nodes(batch)
+        has_blanks = np.isnan(batch.data).any()
         for table, columns in self.scoped():
             if isinstance(table, Table) and not table.is_fitted:
-                Table.update(table, count_cells(batch.data[:, columns], batch.weights, table.shape) + 0.5)
+                # Only EM needs a good start; without blanks, the first update is the last.
+                rows, weights, _ = batch if has_blanks else batch.take(slice(0))
+                Table.update(table, count_cells(rows[:, columns], weights, table.shape) + 0.5)
         for node in self.joint().nodes:
             node.start(batch, rng)
 

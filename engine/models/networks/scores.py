@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from bayesloom.engine.arrays import Floats
+from bayesloom.engine.arrays import Bools, Floats
 from bayesloom.engine.models.data import as_floats, bounds_of
 from bayesloom.engine.models.networks import score_kernels
 from bayesloom.engine.models.stack import moments
@@ -36,7 +36,7 @@ class Scorer:
         if 0 in sizes:
             columns = moments(rows, weights)
             self._values = as_floats((rows - columns.mean) / np.sqrt(columns.variance + columns.variance_floor()))
-        self._known: dict[tuple[int, Parents], tuple[Floats, Floats]] = {}
+        self._known: dict[tuple[int, Parents, int | None], tuple[Floats, Floats]] = {}
 
     def _cells(self, columns: list[int]) -> Any:
         cells = np.empty(len(self._codes), np.intp)
@@ -49,13 +49,13 @@ class Scorer:
         # Among many columns, the best by chance gains about the log of their number.
         return np.asarray(np.maximum(np.log(np.maximum(n_rows, 3)) / 2 * n_parameters, np.log(len(self.sizes))))
 
-    def _measure_label(self, child: int, parents: list[int], gains: Floats, totals: Floats) -> Floats:
+    def _measure_label(self, child: int, parents: list[int], is_asked: Bools, gains: Floats, totals: Floats) -> Floats:
         sizes, n_cells, present = self.sizes, math.prod(self.sizes[parents].tolist()), self._present[child]
         n_parameters: Floats = n_cells * (sizes[child] - 1.0) * (sizes - 1)
         # A label cannot depend on a number. Nor need we count where even a perfect prediction would not pay.
         could_pay = self._costs(n_parameters, present) < present * np.log(sizes[child])
         is_small = float(n_cells) * sizes[child] * sizes <= _MOST_COUNTS
-        candidates = np.flatnonzero((sizes > 0) & is_small & (could_pay | (not parents))).astype(np.uint32)
+        candidates = np.flatnonzero(is_asked & (sizes > 0) & is_small & (could_pay | (not parents))).astype(np.uint32)
         firsts = bounds_of(sizes[candidates] + 1).astype(np.uint32)
         if len(candidates):
             counts, cells = np.zeros((n_cells * sizes[child], firsts[-1])), self._cells([*parents, child])
@@ -63,13 +63,13 @@ class Scorer:
             score_kernels.label_gains(counts.reshape(n_cells, sizes[child], -1), candidates, firsts, gains, totals)
         return n_parameters
 
-    def _measure_number(self, child: int, parents: list[int], gains: Floats, totals: Floats) -> Floats:
+    def _measure_number(self, child: int, parents: list[int], is_asked: Bools, gains: Floats, totals: Floats) -> Floats:
         sizes, labelled = self.sizes, [parent for parent in parents if self.sizes[parent]]
         n_cells, cells = math.prod(sizes[labelled].tolist()), self._cells(labelled)
         columns = np.array([*(parent for parent in parents if not sizes[parent]), child, child])
         n_parameters: Floats = n_cells * np.where(sizes == 0, 1.0, (sizes - 1) * len(columns))
-        candidates = np.flatnonzero(n_cells * sizes <= _MOST_REGRESSIONS)
-        products = np.empty((n_cells * (max(sizes[candidates].max(), 1) + 1), len(columns) + 1, len(columns) + 1))
+        candidates = np.flatnonzero(is_asked & (n_cells * sizes <= _MOST_REGRESSIONS))
+        products = np.empty((n_cells * (sizes[candidates].max(initial=1) + 1), len(columns) + 1, len(columns) + 1))
         score_kernels.number_gains(
             *(self._values, self._codes, sizes, columns, cells, n_cells, self._weights, candidates),
             *(np.empty_like(cells), np.empty(len(columns) + 1), products, gains, totals),
@@ -78,15 +78,24 @@ class Scorer:
         gains[totals < _ROWS_PER_PARAMETER * (n_cells * len(columns) + n_parameters)] = -np.inf
         return n_parameters
 
-    def _lookup(self, child: int, parents: Parents) -> tuple[Floats, Floats]:
-        if (child, parents) not in self._known:
+    def _lookup(self, child: int, parents: Parents, only: int | None = None) -> tuple[Floats, Floats]:
+        key = child, parents, None if (child, parents, None) in self._known else only
+        if key not in self._known:
             self._check()
-            gains, totals = np.full(len(self.sizes), -np.inf), np.ones(len(self.sizes))
+            count = len(self.sizes)
+            gains, totals = np.full(count, -np.inf), np.ones(count)
+            is_asked = np.ones(count, bool) if only is None else np.arange(count) == only
+            is_asked[[child, *parents]] = False
             measure = self._measure_label if self.sizes[child] else self._measure_number
-            n_parameters = measure(child, sorted(parents), gains, totals)
-            gains[totals < _LEAST_OVERLAP * self._present[child]] = gains[[child, *parents]] = -np.inf
-            self._known[child, parents] = gains - self._costs(n_parameters, totals), gains / np.maximum(totals, 1e-300)
-        return self._known[child, parents]
+            n_parameters = measure(child, sorted(parents), is_asked, gains, totals)
+            gains[totals < _LEAST_OVERLAP * self._present[child]] = -np.inf
+            self._known[key] = gains - self._costs(n_parameters, totals), gains / np.maximum(totals, 1e-300)
+        return self._known[key]
+
+    def worth(self, child: int, parents: Parents, parent: int) -> tuple[float, float]:
+        """The gain and the information that one of the parents adds to the others."""
+        gains, information = self._lookup(child, parents - {parent}, parent)
+        return float(gains[parent]), float(information[parent])
 
     def gains(self, child: int, parents: Parents) -> Floats:
         """What adding each column to the parents adds to the penalized log-likelihood; -inf where it cannot be."""

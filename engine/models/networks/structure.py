@@ -12,7 +12,7 @@ from bayesloom.engine.models.networks.score_kernels import descendants
 from bayesloom.engine.models.networks.scores import Parents, Scorer
 
 MOST_EXACT = 20
-# How many moves the greedy search makes without a new best before it stops.
+# The most moves that the greedy search makes without a new best before it stops.
 _PATIENCE = 40
 _MOST_TOUCHES = 6
 
@@ -72,12 +72,13 @@ def greedy(scorer: Scorer, constraints: Constraints) -> Bools:
         is_free = constraints.allowed[:, child] & (len(parents) < constraints.max_parents)
         toggles[:, child] = np.where(is_free, scorer.gains(child, parents), -np.inf)
         for parent in parents:
-            loss = scorer.gains(child, parents - {parent})[parent]
+            loss = scorer.worth(child, parents, parent)[0]
             toggles[parent, child] = -np.inf if constraints.required[parent, child] else -loss if loss > -np.inf else 0
 
     for child in range(count):
         rescore(child)
     best, best_score, score, n_stale = edges.copy(), 0.0, 0.0, 0
+    patience = min(count // 2 + 2, _PATIENCE)
     # The move at which each pair of nodes may be touched again.
     resting_until = np.zeros((count, count), int)
     # With blanks, edges are judged on different rows, and a round of moves can seem to gain. So each pair is limited.
@@ -90,12 +91,12 @@ def greedy(scorer: Scorer, constraints: Constraints) -> Bools:
         )
         moves[((resting_until > move) & (score + moves <= best_score + 1e-6)) | (n_touches >= _MOST_TOUCHES)] = -np.inf
         is_reversal, parent, child = map(int, np.unravel_index(moves.argmax(), moves.shape))
-        if n_stale >= _PATIENCE or moves[is_reversal, parent, child] == -np.inf:
+        if n_stale >= patience or moves[is_reversal, parent, child] == -np.inf:
             break
         score += moves[is_reversal, parent, child]
         edges[parent, child] ^= True
         edges[child, parent] = is_reversal
-        resting_until[[parent, child], [child, parent]] = move + _PATIENCE // 2
+        resting_until[[parent, child], [child, parent]] = move + patience
         n_touches[[parent, child], [child, parent]] += 1
         for node in (child, parent)[: 1 + is_reversal]:
             rescore(node)
