@@ -185,8 +185,8 @@ def align(table: Table, names: Sequence[Hashable] | None, width: int, partial: b
     return table
 
 
-def _column(table: Table, position: int) -> Any:
-    return table.iloc[:, position] if isinstance(table, pd.DataFrame) else table[:, position]
+def _columns(table: Table) -> Iterable[tuple[Hashable, Any]]:
+    return table.items() if isinstance(table, pd.DataFrame) else enumerate(table.T)
 
 
 def holds_labels(table: Table) -> list[bool]:
@@ -195,11 +195,12 @@ def holds_labels(table: Table) -> list[bool]:
         return [False] * table.shape[1]
     numeric = ("floating", "integer", "mixed-integer-float", "decimal", "empty")
 
-    def is_labelled(column: Any) -> bool:
-        return types.infer_dtype(column[pd.notna(column)] if column.dtype == object else column) not in numeric
+    def is_labelled(position: int) -> bool:
+        column = table.iloc[:, position] if isinstance(table, pd.DataFrame) else table[:, position]
+        return types.infer_dtype(column[pd.notna(column)]) not in numeric
 
     dtypes = table.dtypes if isinstance(table, pd.DataFrame) else [table.dtype] * table.shape[1]
-    return [dtype.kind not in "fiu" and is_labelled(_column(table, j)) for j, dtype in enumerate(dtypes)]
+    return [dtype.kind not in "fiu" and (dtype != np.object_ or is_labelled(j)) for j, dtype in enumerate(dtypes)]
 
 
 def plain(label: Any) -> Any:
@@ -246,9 +247,8 @@ def encode(table: Table, labels: Labels, unseen: str) -> Floats:
     if all(isinstance(dtype, np.dtype) and dtype.kind in "fiub" for dtype in dtypes) and labels == [None] * len(labels):
         return table.to_numpy(np.float64) if is_frame else table  # type: ignore[no-any-return]
     columns = np.empty(table.shape[::-1])
-    for position, known in enumerate(labels):
-        column, name = _column(table, position), table.columns[position] if is_frame else position
-        columns[position] = encode_column(column, known, name, unseen)
+    for coded, (name, column), known in zip(columns, _columns(table), labels, strict=True):
+        coded[:] = encode_column(column, known, name, unseen)
     return columns.T
 
 

@@ -124,7 +124,7 @@ def train(model: "Model", source: Source, options: Options) -> list[float]:
         mean = tally.log_likelihood / tally.weight
         improvement = mean - history[-1] if history else np.inf
         history += [] if np.isnan(mean) else [mean]
-        if _report(options.progress, Iteration(number, mean, improvement, time.monotonic() - started)):
+        if report(options.progress, Iteration(number, mean, improvement, time.monotonic() - started)):
             break
         if options.tol is not None and abs(improvement) <= options.tol and not is_minibatched:
             break
@@ -167,7 +167,7 @@ def update(model: "Model", summary: Summary, inertia: float) -> None:
             setattr(part, name, old + (1 - inertia) * (getattr(part, name) - old))
 
 
-def _report(progress: bool | Callable[[Iteration], object], iteration: Iteration) -> bool:
+def report(progress: bool | Callable[[Iteration], object], iteration: Iteration) -> bool:
     if callable(progress):
         return progress(iteration) is True
     if progress:

@@ -1,5 +1,7 @@
 """Every family, through BQL."""
 
+import pickle
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -9,6 +11,8 @@ from scipy import stats
 from sklearn import naive_bayes
 
 import bayesloom as bl
+from bayesloom.engine import families
+from bayesloom.engine.protocol import Monitor, Plan
 
 FAMILIES = [
     "mixture",
@@ -166,3 +170,14 @@ def test_an_informative_blank_is_modelled(family):
         drawn = db.execute("SIMULATE single, spouse_age FROM p LIMIT 500")
         assert (drawn.single == drawn.spouse_age.isna()).mean() > 0.97
         assert db.execute("INFER spouse_age FROM p").spouse_age.isna().tolist() == is_single.tolist()
+
+
+def test_a_learner_can_be_sent_to_a_cluster(db):
+    workspace = db.workspace
+    generator, dataset = workspace.catalog.generator("m"), workspace.dataset(workspace.catalog.population("p"))
+    learner = families.FAMILIES[generator.family].learner(dataset, generator.settings.options, 0)
+    fits = [
+        each.fit(None, Plan(), np.random.default_rng(0), Monitor())
+        for each in (pickle.loads(pickle.dumps(learner)), learner)
+    ]
+    assert fits[0]["model"].tobytes() == fits[1]["model"].tobytes()

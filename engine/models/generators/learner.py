@@ -60,7 +60,6 @@ class ModelLearner:
             return previous
         if self._family in Recipes.SEEDLESS:
             with self._lock:
-                self._recipes.check = monitor.check
                 arrays = self._only = previous or self._only or self._train(None, plan, rng, monitor)
         else:
             arrays = self._train(previous and _unpack(previous), plan, rng, monitor)

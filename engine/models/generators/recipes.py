@@ -24,7 +24,7 @@ from bayesloom.engine.models.sequences.hmm import HiddenMarkovModel
 from bayesloom.engine.models.sequences.markov_chain import MarkovChain
 from bayesloom.engine.models.sources import InMemory, subsample
 from bayesloom.engine.models.stack import log
-from bayesloom.engine.models.training import Options
+from bayesloom.engine.models.training import Iteration, Options, report
 from bayesloom.engine.threads import PortableLock
 
 # A size that is left open is chosen once for all of a generator's models, on this many rows.
@@ -43,8 +43,6 @@ class Recipes:
         self._rows, self._codec, self._options, self._seed = rows, codec, options, seed
         self._positions = {variable.key: position for position, variable in enumerate(codec.variables)}
         self._lock, self._size = PortableLock(), 0
-        # Raises if the analysis has been told to stop.
-        self.check: Callable[[], None] = lambda: None
 
     def _column(self, role: str) -> int | None:
         if (key := self._options.get(role)) is None:
@@ -195,7 +193,7 @@ class Recipes:
             )
             model.allocate([labels is not None for labels in codec.labels])
             model.adopt(codec.labels)
-            model.check = self.check
+            model.check = lambda: report(options.progress, Iteration(0, np.nan, np.nan, 0.0))
             model.start(sample, rng)
             if model.joint().cost <= _MOST_PRODUCTS:
                 break

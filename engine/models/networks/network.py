@@ -13,7 +13,7 @@ from bayesloom.engine.arrays import Bools, Floats
 from bayesloom.engine.errors import Error, unknown
 from bayesloom.engine.models import checks
 from bayesloom.engine.models.conditionals import Peaks
-from bayesloom.engine.models.data import Batch, Labels, as_floats, as_table
+from bayesloom.engine.models.data import Batch, Labels, as_floats, as_table, holds_labels
 from bayesloom.engine.models.distributions.independent import instance
 from bayesloom.engine.models.distributions.tables import ConditionalCategorical, Table, count_cells
 from bayesloom.engine.models.model import Model, log_likelihood, read_text
@@ -67,7 +67,7 @@ class BayesianNetwork(Graphical):
         self._numerical = None if numerical is None else list(numerical)
         self._given_parents = parents
         # Called often while searching for edges; a background fit raises from it to stop.
-        self.check: Callable[[], None] = _carry_on
+        self.check: Callable[[], object] = _carry_on
         # Each learned edge's mutual information given the child's other parents.
         self.strengths = dict(strengths or {})
         self.distributions: dict[Hashable, Any] = {}
@@ -170,8 +170,9 @@ class BayesianNetwork(Graphical):
 
     def encode(self, X: Any, unseen: str = "score", partial: bool = False) -> Any:
         if unseen == "learn" and self.width is None and self._numerical is None:
-            table = pd.DataFrame(as_table(X, None)).infer_objects()
-            self._numerical = [name for name, column in table.items() if not _holds_codes(column)]
+            table = pd.DataFrame(as_table(X, None))
+            numbers = (name for name, is_label in zip(table, holds_labels(table), strict=True) if not is_label)
+            self._numerical = [name for name in numbers if not _holds_codes(table[name])]
         return super().encode(X, unseen, partial)
 
     def allocate(self, is_label: Sequence[bool]) -> None:
@@ -309,7 +310,5 @@ def _as_node(node: Any) -> Model:
 
 
 def _holds_codes(column: "pd.Series[Any]") -> bool:
-    if column.dtype.kind not in "fiu":
-        return True
-    values = column.dropna()
+    values = column.dropna().astype(float)
     return len(values) > 0 and bool((values % 1 == 0).all()) and values.nunique() <= _MOST_CODES

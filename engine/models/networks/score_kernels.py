@@ -27,6 +27,28 @@ def count_beside(codes: Ints, cells: Ints, weights: Floats, candidates: Ints, fi
                 line[firsts[place] + own[candidates[place]]] += weight
 
 
+@kernel
+def count_unusual(bounds: Ints, slots: Ints, cells: Ints, weights: Floats, counts: Floats) -> None:
+    """The same for all columns, from each row's listed slots. The last slot gets every row."""
+    for row in range(len(cells)):
+        if cells[row] >= 0:
+            line, weight = counts[cells[row]], weights[row]
+            line[len(line) - 1] += weight
+            for slot in slots[bounds[row] : bounds[row + 1]]:
+                line[slot] += weight
+
+
+@kernel
+def list_unusual(codes: Ints, usual: Ints, firsts: Ints, bounds: Ints, slots: Ints) -> None:
+    """List each row's slots, leaving out the columns where it has the usual code."""
+    count = 0
+    for row in range(len(codes)):
+        for column in range(len(usual)):
+            slots[count] = firsts[column] + codes[row, column]
+            count += codes[row, column] != usual[column]
+        bounds[row + 1] = count
+
+
 @inlined
 def _x_log_x(value: float) -> float:
     return value * math.log(value) if value > 0 else 0.0

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from bayesloom.engine.arrays import Bools, Floats
+from bayesloom.engine.arrays import Bools, Floats, Ints
 from bayesloom.engine.models.data import as_floats, bounds_of
 from bayesloom.engine.models.networks import score_kernels
 from bayesloom.engine.models.stack import moments
@@ -24,14 +24,18 @@ class Scorer:
     """Each edge is judged on the rows where the child, its parents and the candidate are all present."""
 
     def __init__(
-        self, rows: Floats, weights: Floats, sizes: list[int], penalty: float | None, check: Callable[[], None]
+        self, rows: Floats, weights: Floats, sizes: list[int], penalty: float | None, check: Callable[[], object]
     ) -> None:
         """`sizes` counts each column's labels, and is 0 for a number. `penalty` is the cost of a parameter.
 
         `check` is called often, and may raise to end a long search.
         """
         self.sizes, self._weights, self._penalty, self._check = np.array(sizes), as_floats(weights), penalty, check
-        self._codes = np.fmin(rows * (self.sizes > 0), self.sizes).astype(np.uint32, order="C")
+        self._codes = np.fmin(rows * (self.sizes > 0), self.sizes).astype(np.min_scalar_type(max(sizes)), order="C")
+        self._firsts = bounds_of(self.sizes + 1).astype(np.uint32)
+        self._usual = np.array([np.bincount(column).argmax() for column in self._codes[:500].T])
+        self._bounds, self._slots = np.zeros(len(rows) + 1, np.intp), np.empty(rows.size + 1, np.uint32)
+        score_kernels.list_unusual(self._codes, self._usual, self._firsts, self._bounds, self._slots)
         self._present = np.einsum("i,ij->j", weights, ~np.isnan(rows))
         if 0 in sizes:
             columns = moments(rows, weights)
@@ -56,12 +60,25 @@ class Scorer:
         could_pay = self._costs(n_parameters, present) < present * np.log(sizes[child])
         is_small = float(n_cells) * sizes[child] * sizes <= _MOST_COUNTS
         candidates = np.flatnonzero(is_asked & (sizes > 0) & is_small & (could_pay | (not parents))).astype(np.uint32)
-        firsts = bounds_of(sizes[candidates] + 1).astype(np.uint32)
         if len(candidates):
-            counts, cells = np.zeros((n_cells * sizes[child], firsts[-1])), self._cells([*parents, child])
-            score_kernels.count_beside(self._codes, cells, self._weights, candidates, firsts, counts)
-            score_kernels.label_gains(counts.reshape(n_cells, sizes[child], -1), candidates, firsts, gains, totals)
+            counted, firsts, counts = self._count(self._cells([*parents, child]), n_cells * sizes[child], candidates)
+            found = np.empty((2, len(sizes)))
+            score_kernels.label_gains(counts.reshape(n_cells, sizes[child], -1), counted, firsts, *found)
+            gains[candidates], totals[candidates] = found[:, candidates]
         return n_parameters
+
+    def _count(self, cells: Ints, n_cells: int, candidates: Ints) -> tuple[Ints, Ints, Floats]:
+        """The columns counted, where each one's slots start, and counts[cell, slot]."""
+        if 2 * len(candidates) < len(self.sizes) or n_cells * int(self._firsts[-1]) > len(cells):
+            firsts = bounds_of(self.sizes[candidates] + 1).astype(np.uint32)
+            counts = np.zeros((n_cells, firsts[-1]))
+            score_kernels.count_beside(self._codes, cells, self._weights, candidates, firsts, counts)
+            return candidates, firsts, counts
+        # Most cells hold their column's usual code, whose count is what the others leave.
+        counts, starts = np.zeros((n_cells, self._firsts[-1] + 1)), self._firsts[:-1]
+        score_kernels.count_unusual(self._bounds, self._slots, cells, self._weights, counts)
+        counts[:, starts + self._usual] = counts[:, -1:] - np.add.reduceat(counts[:, :-1], starts, axis=1)
+        return np.arange(len(self.sizes), dtype=np.uint32), self._firsts, counts
 
     def _measure_number(self, child: int, parents: list[int], is_asked: Bools, gains: Floats, totals: Floats) -> Floats:
         sizes, labelled = self.sizes, [parent for parent in parents if self.sizes[parent]]
