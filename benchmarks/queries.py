@@ -59,11 +59,11 @@ STREAMS = [
 DUCKDB_MEMORY = "1GB"
 
 
-def fitted(frame, n_models):
+def fitted(frame, path=None):
     """The first tenth of column c0 is blank."""
-    db = bayesloom.connect()
+    db = bayesloom.connect(path)
     db.import_frame("t", frame.assign(c0=frame["c0"].mask(frame.index < len(frame) // 10)))
-    db.execute(f"CREATE POPULATION p FOR t (GUESS (*)); CREATE GENERATOR g FOR p; INITIALIZE {n_models} MODELS FOR g")
+    db.execute(f"CREATE POPULATION p FOR t (GUESS (*)); CREATE GENERATOR g FOR p; INITIALIZE {N_MODELS} MODELS FOR g")
     db.execute("ANALYZE g")
     return db
 
@@ -76,7 +76,7 @@ def beside_lace():
     frame = tasks().planted(10_000).train
     request = {"columns": frame.to_dict("list"), "blanked": "c0", "n_models": N_MODELS, "sweeps": LACE_SWEEPS}
     theirs, rows = run_peer("lace_queries", ["pylace==0.10.1"], request), []
-    with fitted(frame, N_MODELS) as db:
+    with fitted(frame) as db:
         for key, (title, query) in BESIDE_LACE.items():
             ours = best_of(lambda query=query: db.execute(query, {"complete": frame}))
             rows.append([title, milliseconds(theirs[key]), milliseconds(ours), f"{theirs[key] / ours:.1f}"])
@@ -86,7 +86,7 @@ def beside_lace():
 def forms(sizes=(100, 1_000_000)):
     columns = []
     for n_rows in sizes:
-        with fitted(tasks().planted(n_rows).train, N_MODELS) as db:
+        with tempfile.TemporaryDirectory() as folder, fitted(tasks().planted(n_rows).train, f"{folder}/t.bdb") as db:
             columns.append([milliseconds(best_of(lambda query=query: db.execute(query), 3)) for query in FORMS])
     header = ["Query", *(f"{n_rows:,} rows, ms" for n_rows in sizes)]
     print_table(header, [[f"`{query}`", *times] for query, *times in zip(FORMS, *columns, strict=True)])

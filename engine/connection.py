@@ -78,8 +78,7 @@ class Connection:
     def interrupt(self) -> None:
         """Stop the running query, from another thread. An analysis goes on; its job has `cancel`."""
         for watch in list(self._watches):
-            watch.is_stopped = True
-            self.workspace.database.sql.interrupt()
+            watch.stop()
 
     def close(self) -> None:
         """Stop any analysis, keeping what it has finished, and close the database."""

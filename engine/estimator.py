@@ -218,8 +218,9 @@ class CrossCat:
         """Least-squares coefficients on simulated rows; the default predictors are all other columns."""
         _check_whole("n_samples", n_samples, 1, 10**9)
         schema, target, rng = self._schema, self._schema.position(column), np.random.default_rng(self._seed)
-        others = [j for j in schema.positions(predictors) if predictors is not None or j != target]
-        table = regression.regress(self._ensemble, schema.variables, target, others, n_samples, rng)
+        table = regression.regress(
+            self._ensemble, schema.variables, target, schema.positions(predictors), n_samples, rng
+        )
         return table.set_index("variable")["coefficient"]
 
     def similarity(self, row: Any, context: Any = None) -> "pd.Series[Any]":

@@ -107,12 +107,9 @@ class Reader(Cursor):
         if [spelling(item) for item in group.items] == ["*"]:
             return None
         for part in self.parts(group.holding(self.subject.compiler.expand_columns(group.items, is_qualified=False))):
-            offset = part.offset
-            if (variable := part.variable()) in listed:
-                raise Error(f"{self.subject.variables[variable].name!r} is listed twice.", offset)
+            listed.append(part.variable())
             part.finish(",", ")")
-            listed.append(variable)
-        return listed
+        return list(dict.fromkeys(listed))
 
     def term(self) -> Argument:
         """A value with no operator in it: a literal, a name, a call, or anything in brackets."""

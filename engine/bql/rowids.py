@@ -6,7 +6,7 @@ from lark import Token
 
 from bayesloom.engine.bql.syntax import Group, Item, Items, is_name, spelling, spellings
 from bayesloom.engine.bql.tokens import unquote
-from bayesloom.engine.store.database import quote
+from bayesloom.engine.store.database import literal, quote
 from bayesloom.engine.store.tables import ROWID
 
 SPELLINGS = ("rowid", "oid", "_rowid_")
@@ -72,6 +72,11 @@ def is_star(words: Sequence[str], position: int) -> bool:
     return words[max(position - 3, 0) : position] == ["DISTINCT", "ON", "("]
 
 
+def _is_pattern(items: Items) -> bool:
+    """A regular expression without groups, which an alias could refer to."""
+    return len(items) == 1 and isinstance(token := items[0], Token) and token.type == "STRING" and "(" not in token
+
+
 def hide_from_stars(items: Items, hidden: Hidden, is_list: bool = True) -> list[Item]:
     """Give each star of one SELECT an EXCLUDE. Outside a list of columns, a bare star is that of `count(*)`."""
     if not hidden:
@@ -79,7 +84,10 @@ def hide_from_stars(items: Items, hidden: Hidden, is_list: bool = True) -> list[
     words, result, position = spellings(items), list[Item](), 0
     while position < len(items):
         item = items[position]
-        if isinstance(item, Group) and not _has_own_tables(item):
+        if isinstance(item, Group) and words[position - 1] == "COLUMNS" and _is_pattern(item.items):
+            names = ", ".join(literal(name) for names in hidden.values() for name in names)
+            item = item.holding(["lambda c: regexp_matches(c,", *item.items, f") AND c NOT IN ({names})"])
+        elif isinstance(item, Group) and not _has_own_tables(item):
             item = item.holding(hide_from_stars(item.items, hidden, words[position - 1] == "COLUMNS"))
         result.append(item)
         qualifier = qualifier_of(items, position)

@@ -12,7 +12,7 @@ from bayesloom.engine.arrays import Floats, Ints
 from bayesloom.engine.bql.row_sources import Rows
 from bayesloom.engine.bql.sources import Source, as_arrow
 from bayesloom.engine.bql.subject import Subject
-from bayesloom.engine.bql.syntax import Function, Items, joined, tokens_of
+from bayesloom.engine.bql.syntax import Function, Group, Items, joined, tokens_of
 from bayesloom.engine.bql.tokens import unquote
 from bayesloom.engine.errors import Error, located
 from bayesloom.engine.inference.conditions import Cells
@@ -110,8 +110,6 @@ class Scope:
     aliases: dict[str, Items] = field(default_factory=dict)
     # Arguments that read a row of the query that this one is inside.
     outer: list[Argument] = field(default_factory=list)
-    # Work that does not depend on which entries are asked about.
-    kept: dict[Hashable, Any] = field(default_factory=dict)
     _questions: dict[Hashable, _Question] = field(default_factory=dict)
 
     @property
@@ -167,4 +165,7 @@ def _normal(token: Token) -> str:
 
 
 def has_answers(items: Items) -> bool:
-    return any(token.type == ANSWER for token in tokens_of(items))
+    """Those of a subquery, which is compiled already, do not count."""
+    return any(
+        has_answers(item.items) if isinstance(item, Group) else getattr(item, "type", "") == ANSWER for item in items
+    )

@@ -30,6 +30,7 @@ from bayesloom.engine.bql.syntax import (
 )
 from bayesloom.engine.bql.tokens import unquote
 from bayesloom.engine.errors import Error, located
+from bayesloom.engine.inference.progress import wait_for
 from bayesloom.engine.store.database import quote
 from bayesloom.engine.store.tables import TABLES
 
@@ -118,22 +119,20 @@ class Compiler:
 
     def column_names(self, query: Group) -> list[Token]:
         """What a query's `name` column holds, or its only column."""
-        frame = self.fetch_frame(replace(self, shares_tail=False).query(query.items) or [query])
-        columns = [column for column in frame.columns if column.lower() == "name" or frame.shape[1] == 1]
-        if not columns:
+        table = self.fetch(["SELECT * FROM", *self.expression([query])])
+        columns = [place for place, name in enumerate(table.column_names) if name.lower() == "name"]
+        if not columns and table.num_columns > 1:
             raise Error("This query must have a column called name, which lists the columns.", offset_of(query))
-        if frame.empty:
+        if not len(table):
             raise Error("This query names no columns.", offset_of(query))
-        return [Token("QUOTED", quote(str(name)), offset_of(query)) for name in frame[columns[0]]]
+        names = table[columns[0] if columns else 0].to_pylist()
+        return [Token("QUOTED", quote(str(name)), offset_of(query)) for name in names]
 
     def fetch(self, query: Items) -> pa.Table:
         """Run compiled items now, to learn what the models must be asked."""
         with self.statement.prepared(self._in_scope(query)) as sql:
-            return self.statement.workspace.database.sql.sql(sql.text, params=sql.parameters).to_arrow_table()
-
-    def fetch_frame(self, query: Items) -> pd.DataFrame:
-        with self.statement.prepared(self._in_scope(query)) as sql:
-            return self.statement.workspace.database.sql.execute(sql.text, sql.parameters).df()
+            engine = self.statement.workspace.database.sql
+            return wait_for(lambda: engine.sql(sql.text, params=sql.parameters).to_arrow_table(), engine.interrupt)
 
     def _in_scope(self, query: Items) -> Items:
         if self.defined and self.defined & names_in(query):
@@ -229,10 +228,9 @@ class Compiler:
         start, tables = cursor.position, self.statement.workspace.tables
         cursor.position += n_items - 1
         name = cursor.name("a table")
-        typed, follows_from = (
-            cursor.items[start : cursor.position],
-            cursor.words[start - 1] not in _BEFORE_TABLE - {"FROM"},
-        )
+        typed = cursor.items[start : cursor.position]
+        # After DESCRIBE, PIVOT and the like, a table takes no alias.
+        follows_from = cursor.words[start - 1] not in _BEFORE_TABLE - {"FROM"}
         alias = cursor.peek(1) if cursor.sees("AS") else cursor.peek()
         if not is_name(alias) or (spelling(alias) in _NO_ALIASES and not cursor.sees("AS")):
             alias = name
@@ -266,9 +264,8 @@ def is_query(items: Items) -> bool:
     cursor = Cursor(items)
     if not items or cursor.words[0] in QUERY_WORDS:
         return bool(items)
-    return _find_form(cursor, is_statement=False) == 0 or (
-        cursor.words[0] == "(" and bool(_SET_OPERATORS & {*cursor.words})
-    )
+    is_compound = cursor.words[0] == "(" and not _SET_OPERATORS.isdisjoint(cursor.words)
+    return is_compound or _find_form(cursor, is_statement=False) == 0
 
 
 def _find_form(cursor: Cursor, is_statement: bool) -> int | None:
@@ -281,10 +278,7 @@ def _find_form(cursor: Cursor, is_statement: bool) -> int | None:
             continue
         if " " in phrase or (is_statement and not start):
             return start
-        if (
-            not cursor.sees("AS")
-            and cursor.until({"SELECT", "FROM", "BY", "WITHIN"})
-            and cursor.sees("FROM", "BY", "WITHIN")
-        ):
+        has_list = not cursor.sees("AS") and cursor.until({"SELECT", "FROM", "BY", "WITHIN"})
+        if has_list and cursor.sees("FROM", "BY", "WITHIN"):
             return start
     return None

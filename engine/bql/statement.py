@@ -24,6 +24,7 @@ from bayesloom.engine.bql.sql import QUERY_WORDS, Compiler
 from bayesloom.engine.bql.syntax import Cursor, Data, Function, Items, leaves, nest, offset_of, spellings, tokens_of
 from bayesloom.engine.bql.tokens import unquote
 from bayesloom.engine.errors import Error, Outdated
+from bayesloom.engine.inference.progress import stoppable_by
 from bayesloom.engine.limits import MAX_STATEMENT_LENGTH, require_at_most
 from bayesloom.engine.store.frames import Imported, to_arrow
 from bayesloom.engine.workspace import Workspace
@@ -95,7 +96,7 @@ class Statement:
                 return self._restored(frame)
         with self.prepared(items) as sql:
             if sql.text.split(None, 1)[0].upper() in _RETURN_TABLES:
-                return self._restored(database.sql.execute(sql.text, sql.parameters).df())
+                return self._restored(database.frame(sql.text, sql.parameters))
             database.write(sql.text, sql.parameters, frames=sql.tables)
         return None
 
@@ -143,6 +144,7 @@ class Statement:
         database = self.workspace.database
         try:
             with database.registered(**sql.tables), ExitStack() as cleanup:
+                cleanup.enter_context(stoppable_by(database.sql.interrupt))
                 for name, function in sql.functions.items():
                     database.sql.create_function(name, function.call, None, "DOUBLE", **_ON_ARROW)
                     cleanup.callback(self._remove_function, name)

@@ -1,6 +1,8 @@
 """One grouping that stands for those of all the models."""
 
+from collections import deque
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from scipy import sparse
@@ -13,6 +15,7 @@ from bayesloom.engine.protocol import Ensemble
 # The groups are settled on this many items, and the others then join them by the same vote.
 _MOST_VOTERS = 20_000
 _MOST_ROUNDS = 10
+_MOST_KEPT = 8
 
 
 class Consensus(NamedTuple):
@@ -24,14 +27,22 @@ class Consensus(NamedTuple):
     confidence: Floats
 
 
+# Someone exploring clusters asks about the same ones many times over.
+_recent: "WeakKeyDictionary[Ensemble, deque[tuple[int, Ints, Consensus]]]" = WeakKeyDictionary()
+
+
 def consensus_clusters(ensemble: Ensemble, rowids: Ints, context: int) -> Consensus:
     """Groups of rows in the view of `context`. One model's are its own clusters."""
-    models = partitioned(ensemble, "A consensus")
+    models, recent = partitioned(ensemble, "A consensus"), _recent.setdefault(ensemble, deque(maxlen=_MOST_KEPT))
+    for kept_context, kept_rowids, kept in list(recent):
+        if kept_context == context and np.array_equal(kept_rowids, rowids):
+            return kept
     partitions = np.array([model.clusters(model.view_of[context], rowids) for model in steps(models)])
     result = np.full((2, len(rowids)), np.nan)
     if (is_known := (partitions >= 0).all(0)).any():
         result[:, is_known] = agree(partitions[:, is_known], ensemble.weights)
-    return Consensus(*result)
+    recent.append((context, rowids, consensus := Consensus(*result)))
+    return consensus
 
 
 def consensus_views(ensemble: Ensemble) -> Consensus:

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
@@ -13,22 +14,34 @@ Step = TypeVar("Step")
 
 _QUIET_SECONDS = 0.3
 _SECONDS_BETWEEN_REPORTS = 0.1
+_SECONDS_BETWEEN_POLLS = 0.05
 
 
 @dataclass(eq=False)
 class Watch:
     report: Callable[[float], None]
     is_stopped: bool = False
+    # Stops work that takes no steps.
+    interrupt: Callable[[], None] | None = None
     # The part of the whole that the innermost running step stands for.
     start: float = 0.0
     width: float = 1.0
     reported: float | None = None
     due: float = field(default_factory=lambda: time.monotonic() + _QUIET_SECONDS)
 
-    def reach(self, fraction: float) -> None:
-        """Note that this much of the innermost step is done."""
+    def stop(self) -> None:
+        """From another thread."""
+        self.is_stopped = True
+        if interrupt := self.interrupt:
+            interrupt()
+
+    def check(self) -> None:
         if self.is_stopped:
             raise Error("The query was interrupted.")
+
+    def reach(self, fraction: float) -> None:
+        """Note that this much of the innermost step is done."""
+        self.check()
         if time.monotonic() >= self.due:
             self.due = time.monotonic() + _SECONDS_BETWEEN_REPORTS
             self.reported = min(max(self.start + fraction * self.width, self.reported or 0.0), 0.999)
@@ -61,6 +74,32 @@ def steps(work: Sequence[Step]) -> Iterator[Step]:
         watch.reach(0.0)
         yield step
     watch.start, watch.width = start, width
+
+
+@contextmanager
+def stoppable_by(interrupt: Callable[[], None]) -> Iterator[None]:
+    """For work that another thread can break off only by a call."""
+    watch = _watch.get() or Watch(lambda fraction: None)
+    previous, watch.interrupt = watch.interrupt, interrupt
+    try:
+        watch.check()
+        yield
+    finally:
+        watch.interrupt = previous
+
+
+def wait_for(work: Callable[[], Step], interrupt: Callable[[], None], fraction: Callable[[], float] = float) -> Step:
+    """Do work that may not heed Ctrl-C on another thread, so that this one can, and report its `fraction` done."""
+    with ThreadPoolExecutor(1, "bayesloom-sql") as executor:
+        future = executor.submit(work)
+        try:
+            while not wait([future], _SECONDS_BETWEEN_POLLS).done:
+                report(fraction())
+        finally:
+            while not future.done():
+                interrupt()
+                wait([future], _SECONDS_BETWEEN_POLLS)
+        return future.result()
 
 
 def report(fraction: float) -> None:

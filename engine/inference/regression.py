@@ -22,11 +22,14 @@ def regress(
     n_rows: int,
     rng: np.random.Generator,
 ) -> pd.DataFrame:
-    """Least-squares `coefficient`s, by `variable`. Each simulated label has one, and the first label's is 0."""
+    """Least-squares `coefficient`s, by `variable`. Each simulated label has one, the first being 0.
+
+    The target is left out of the predictors.
+    """
     if variables[target].labels is not None:
         raise Error(f"Only a number can be regressed, and {variables[target].name!r} is {variables[target].stattype}.")
-    if target in predictors:
-        raise Error(f"{variables[target].name!r} cannot be regressed on itself.")
+    if not (predictors := [j for j in predictors if j != target]):
+        raise Error(f"{variables[target].name!r} needs some other variable to be regressed on.")
     width = sum(1 if (labels := variables[j].labels) is None else min(len(labels), n_rows) for j in predictors)
     require_memory(32 * n_rows * (width + 2), f"A regression on {n_rows:,} rows", "Ask for fewer samples.")
     drawn = simulate(density, len(variables), n_rows, [target, *predictors], {}, {}, rng)
@@ -34,7 +37,7 @@ def regress(
     if not len(response):
         raise Error("Every simulated row has a blank in it. Ask for more samples, or for fewer variables.")
 
-    names, baselines, design = [], [], [np.empty((0, len(response)))]
+    names, baselines, design = [], [], []
     for variable, values in zip((variables[j] for j in predictors), columns, strict=True):
         if variable.labels is None:
             names.append(variable.name)

@@ -13,6 +13,7 @@ import duckdb
 import pandas as pd
 
 from bayesloom.engine.errors import Error
+from bayesloom.engine.inference.progress import wait_for
 from bayesloom.engine.store.opening import open_database
 
 Parameters = Sequence[Any] | Mapping[str, Any]
@@ -85,6 +86,14 @@ class Database:
         with self.guard():
             return self.sql.execute(query, parameters).fetchall()
 
+    def frame(self, query: str, parameters: Parameters = ()) -> pd.DataFrame:
+        """For SQL that may take long: it reports its progress, and Ctrl-C stops it."""
+        with self.guard():
+            sql = self.sql
+            return wait_for(
+                lambda: sql.execute(query, parameters).df(), sql.interrupt, lambda: sql.query_progress() / 100
+            )
+
     def arrow(self, query: str) -> Any:
         with self.guard():
             return self.sql.sql(query).to_arrow_table()
@@ -150,7 +159,7 @@ class Database:
 
     def _apply(self, change: Write) -> pd.DataFrame:
         with self.registered(**change.frames):
-            return self.sql.execute(change.sql, change.parameters).df()
+            return self.frame(change.sql, change.parameters)
 
     def _forget(self, topics: Collection[Hashable] | None = None) -> None:
         self.revision += 1

@@ -63,7 +63,7 @@ def open_database(path: Path | None) -> duckdb.DuckDBPyConnection:
 def _connect(path: Path | str, read_only: bool = False) -> duckdb.DuckDBPyConnection:
     connection = duckdb.connect(path, read_only, _SETTINGS)
     # A file gives the same answers wherever it is opened, and DuckDB's own bar would print from workers.
-    connection.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
+    connection.execute("SET TimeZone = 'UTC'; SET enable_progress_bar_print = false; SET enable_progress_bar = true")
     return connection
 
 

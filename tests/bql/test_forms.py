@@ -1,5 +1,6 @@
 """What each query form returns: its columns, its rows and their order, and how it nests."""
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -245,3 +246,56 @@ def test_draws_differ_from_run_to_run_and_repeat_in_a_new_connection(tmp_path, s
 
 def test_diagnostics_describe_each_model(db):
     assert db.diagnostics("G").models.model.tolist() == [0, 1, 2, 3]
+
+
+def modelled(db, frame, schema="GUESS (*)"):
+    db.import_frame("t", frame)
+    db.execute(f"CREATE POPULATION p FOR t ({schema}); CREATE GENERATOR FOR p; INITIALIZE 2 MODELS FOR p")
+    return db
+
+
+def test_filled_codes_are_the_column_s_own(blank_db, staff):
+    codes = pd.array(np.where(staff.hours > 32, 404, 200), "Int16")
+    frame = staff[["hours"]].assign(status=pd.Series(codes).mask(staff.index < 10))
+    filled = modelled(blank_db, frame).execute("INFER status FROM p LIMIT 10").status
+    pd.testing.assert_extension_array_equal(filled.array, codes[:10])
+
+
+def test_confidence_tells_a_sure_number_from_a_coin_toss(blank_db):
+    rng = np.random.default_rng(0)
+    x, noise = rng.normal(size=400), rng.normal(0, 0.1, (2, 400))
+    modelled(blank_db, pd.DataFrame({"x": x, "line": 2 * x + noise[0], "toss": rng.choice([-5, 5], 400) + noise[1]}))
+    query = """SELECT median(k), median(y_high - y_low)
+        FROM (INFER EXPLICIT PREDICT {} AS y CONFIDENCE k INTERVAL 0.9 FROM p)"""
+    (sure, narrow), (unsure, wide) = (blank_db.execute(query.format(name)).iloc[0] for name in ("line", "toss"))
+    assert sure > 0.9
+    assert narrow < 1
+    assert unsure < 0.6
+    assert wide > 9
+
+
+def test_an_outlier_in_the_table_is_still_the_most_surprising(blank_db, staff):
+    modelled(blank_db, staff[["Pay", "hours", "site"]].assign(hours=staff.hours.mask(staff.index == 10, 90)))
+    assert blank_db.execute("ESTIMATE rowid FROM p ORDER BY SURPRISAL OF hours DESC LIMIT 1").rowid[0] == 11
+
+
+def test_a_blank_that_does_not_apply_stays_blank(blank_db, staff):
+    frame = staff[["site"]].assign(bonus=staff.hours.where(staff.site == "north"))
+    modelled(blank_db, frame, "GUESS (*); INFORMATIVE BLANKS IN bonus")
+    assert blank_db.execute("INFER bonus FROM p").bonus.isna().equals(frame.bonus.isna())
+    assert blank_db.execute("ESTIMATE PROBABILITY OF (bonus IS NULL) GIVEN (site = 'south') BY p").iloc[0, 0] > 0.95
+    assert blank_db.execute("SIMULATE bonus FROM p GIVEN bonus IS NOT NULL LIMIT 50").bonus.notna().all()
+
+
+def test_ordinal_labels_compare_by_their_order(blank_db):
+    sizes = ["small", "medium", "large"]
+    modelled(blank_db, pd.DataFrame({"size": pd.Categorical(sizes * 20, sizes, ordered=True)}))
+    assert set(blank_db.execute("SIMULATE size FROM p GIVEN size > 'small' LIMIT 99")["size"]) == {"medium", "large"}
+
+
+def test_advice_comes_with_a_dependence_that_the_models_dispute(blank_db, staff):
+    modelled(blank_db, staff[["Pay", "hours"]]).workspace.on_note = (notes := []).append
+    blank_db.execute("""ALTER GENERATOR p MODEL (0) ENSURE VARIABLES * INDEPENDENT;
+        ESTIMATE DEPENDENCE PROBABILITY FROM PAIRWISE VARIABLES OF p""")
+    assert len(notes) == 1
+    assert "models disagree" in notes[0]

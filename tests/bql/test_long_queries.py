@@ -1,5 +1,6 @@
 """The models are asked once, and about no more than is needed. What is long can be stopped; what is huge is refused."""
 
+import _thread
 import tempfile
 import threading
 
@@ -12,6 +13,7 @@ from bayesloom.engine.bql import row_sources, subject
 from bayesloom.engine.inference import progress
 
 N_ROWS = 200_000
+ENDLESS = "SELECT sum(hash(i)) FROM range(1000000000000) AS r(i)"
 LONG = "ESTIMATE PROBABILITY OF (hours > hours) FROM p"
 
 
@@ -41,6 +43,7 @@ def scored(db, monkeypatch):
         ("ORDER BY predictive probability of PAY", 300),
         ("WHERE s > 0 AND rowid <= 20 ORDER BY s LIMIT 3", 20),
         ("ORDER BY site DESC, hours LIMIT 3", 3),
+        ("WHERE rowid IN (ESTIMATE rowid FROM p ORDER BY SIMILARITY TO (rowid = 1) LIMIT 9)", 9),
         ("WHERE site = 'north' LIMIT 3 OFFSET 1", 4),
     ],
 )
@@ -143,4 +146,14 @@ def test_a_query_can_be_stopped_from_another_thread(db, eager, monkeypatch):
 def test_plain_sql_can_be_stopped_too(blank_db):
     threading.Timer(0.2, blank_db.interrupt).start()
     with pytest.raises(bayesloom.Error, match=r"(?i)interrupted"):
-        blank_db.execute("SELECT sum(hash(i)) FROM range(1000000000000) AS r(i)")
+        blank_db.execute(ENDLESS)
+
+
+@pytest.mark.parametrize(
+    "query", [ENDLESS, f"CREATE TABLE u AS {ENDLESS}", f"ESTIMATE SURPRISAL OF pay FROM p WHERE rowid > ({ENDLESS})"]
+)
+def test_ctrl_c_stops_a_query(db, query):
+    threading.Timer(0.2, _thread.interrupt_main).start()
+    with pytest.raises(KeyboardInterrupt):
+        db.execute(query)
+    assert db.execute("SELECT 1 AS one").one[0] == 1

@@ -61,6 +61,7 @@ def test_sql_gives_what_duckdb_gives(small, query):
         ("SELECT * EXCLUDE g, 2 * a FROM t ORDER BY rowid LIMIT 1", [[5, 0.5, 10]]),
         ("SELECT max(COLUMNS(*)), count(*) FROM t WHERE rowid < 3", [[6, "y", 1.5, 2]]),
         ("SELECT count(*) FROM (SELECT DISTINCT * EXCLUDE (a, estimate) FROM t WHERE rowid > 0)", [[2]]),
+        ("SELECT COLUMNS('i') FROM t WHERE rowid = 1", [[0.5]]),
         ("SELECT r.* FROM t l JOIN t AS r ON r.rowid = l.rowid + 3", [[8, "y", 3.5]]),
         ("SELECT rowid FROM (SELECT rowid FROM t WHERE a > 7)", [[4]]),
         ("SELECT a FROM t WHERE (SELECT max(rowid) FROM t AS u WHERE u.g = t.g) = t.rowid ORDER BY a", [[7], [8]]),

@@ -16,7 +16,7 @@ from bayesloom.engine.bql.sources import Context
 from bayesloom.engine.errors import Error
 from bayesloom.engine.inference import similarity as inference
 from bayesloom.engine.inference.conditions import as_rows
-from bayesloom.engine.inference.consensus import Consensus, consensus_clusters
+from bayesloom.engine.inference.consensus import consensus_clusters
 
 
 def _first_row(reader: Reader, word: str) -> Ints | None:
@@ -100,10 +100,7 @@ def consensus(reader: Reader) -> Evaluate:
     def evaluate(batch: Batch) -> "Floats | pd.Series[Any]":
         # The groups are those of the whole table, whichever rows are shown.
         rowids = subject.dataset.rowids
-        if (key := ("consensus", context)) not in (kept := reader.scope.kept):
-            kept[key] = consensus_clusters(batch.ensemble, rowids, context)
-        agreed: Consensus = kept[key]
-        places = np.searchsorted(rowids, batch.keys)
+        agreed, places = consensus_clusters(batch.ensemble, rowids, context), np.searchsorted(rowids, batch.keys)
         return pd.Series(agreed.groups[places], dtype="Int64") if is_cluster else agreed.confidence[places]
 
     return evaluate

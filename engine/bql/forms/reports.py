@@ -1,4 +1,4 @@
-"""Queries whose result has a shape of its own: REGRESS, EXPLAIN PREDICTION and COMPARE GENERATORS."""
+"""Queries whose result has a shape of its own: REGRESS, EXPLAIN PREDICTION, COMPARE GENERATORS and LIST."""
 
 import numpy as np
 import pandas as pd
@@ -40,7 +40,7 @@ def regress(compiler: Compiler, cursor: Cursor) -> Items:
     reader = _read_request(compiler, cursor)
     subject, offset, target = reader.subject, reader.offset, reader.variable()
     reader.expect("GIVEN")
-    predictors = reader.variables() or [j for j in range(len(subject.variables)) if j != target]
+    predictors = reader.variables() or range(len(subject.variables))
     n_rows = reader.samples(regression.DEFAULT_ROWS)
     reader.finish("USING", "BY")
     with located(offset):
@@ -103,3 +103,24 @@ def compare_generators(compiler: Compiler, cursor: Cursor) -> Items:
     table.insert(0, "generator", [generator.name for generator in generators])
     table.insert(1, "family", [generator.family for generator in generators])
     return _report(subject, table.sort_values("log_density", ascending=False, kind="stable"), cursor.rest())
+
+
+@form("LIST EDGES")
+def list_edges(compiler: Compiler, cursor: Cursor) -> Items:
+    return _list(compiler, cursor, "edges")
+
+
+@form("LIST STATES")
+def list_states(compiler: Compiler, cursor: Cursor) -> Items:
+    return _list(compiler, cursor, "state_path")
+
+
+def _list(compiler: Compiler, cursor: Cursor, method: str) -> Items:
+    """From the first of the chosen models, since the states of different models do not correspond."""
+    cursor.expect("OF")
+    subject = Subject.read(compiler, cursor).read_models(cursor)
+    with located(subject.offset):
+        if (describe := getattr(subject.ensemble.models[0], method, None)) is None:
+            raise Error("CrossCat has no edges or states; a bayes_net, markov_chain or hmm generator has.")
+        table = describe()
+    return _report(subject, table, cursor.rest())
