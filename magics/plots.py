@@ -8,6 +8,7 @@ import pandas as pd
 
 from bayesloom.engine.bql.dots import DOT_COMMANDS as DOT_COMMANDS
 from bayesloom.engine.bql.dots import DotCall, dot_command
+from bayesloom.engine.bql.tokens import unquote
 from bayesloom.engine.connection import Connection
 from bayesloom.engine.errors import Error, unknown
 from bayesloom.engine.store.database import quote
@@ -61,11 +62,17 @@ def _read(call: DotCall, allowed: Options) -> dict[str, Any]:
     return read
 
 
-def _plot(name: str, draw: Callable[..., AnyChart], allowed: Options | None = None, needs_call: bool = False) -> None:
+def _plot(
+    name: str,
+    draw: Callable[..., AnyChart],
+    allowed: Options | None = None,
+    needs_call: bool = False,
+    fetch: Callable[[DotCall], pd.DataFrame] = DotCall.query,
+) -> None:
     @dot_command(name, takes_query=True)
     def plot(call: DotCall) -> AnyChart:
         options = _read(call, {"title": str, **(allowed or {})})
-        frame = call.query()
+        frame = fetch(call)
         try:
             return draw(call, frame, **options) if needs_call else draw(frame, **options)
         except Error as error:
@@ -97,6 +104,22 @@ def _pairplot(call: DotCall, frame: pd.DataFrame, title: str = "", population: s
     return charts.pairplot(frame, title)
 
 
+def _of_model(part: str, call: DotCall) -> pd.DataFrame:
+    """The query's result or, given only a generator's name, that part of its first model."""
+    if len(call.tokens) != 1:
+        return call.query()
+    workspace = call.statement.workspace
+    generator = workspace.catalog.generator(unquote(call.tokens[0]), call.tokens[0].start_pos)
+    model = workspace.ensemble(workspace.catalog.population_of(generator), generator, None).models[0]
+    if not hasattr(model, part):
+        families = "hmm" if part == "state_path" else "bayes_net, hmm or markov_chain"
+        raise Error(f"A {generator.family} generator has no {part.replace('_', ' ')}; use {families}.", call.offset)
+    frame: pd.DataFrame = getattr(model, part)()
+    if part == "state_path":
+        return frame.loc[frame["sequence"] == frame["sequence"].iloc[0], ["step", "state"]]
+    return frame
+
+
 def _asker(call: DotCall) -> Callable[[str], Any]:
     return Connection(call.statement.workspace).execute
 
@@ -113,9 +136,9 @@ _plot("heatmap", _relabelled_heatmap, _RELABEL, needs_call=True)
 _plot("clustermap", _relabelled_heatmap, _RELABEL, needs_call=True)
 _plot("interactive_heatmap", _relabelled_heatmap, _RELABEL, needs_call=True)
 _plot("interactive_pairplot", _pairplot, {"population": str}, needs_call=True)
-_plot("network", charts.network_chart)
-_plot("transitions", charts.transition_chart)
-_plot("state_path", charts.state_path_chart)
+_plot("network", charts.network_chart, fetch=partial(_of_model, "edges"))
+_plot("transitions", charts.transition_chart, fetch=partial(_of_model, "edges"))
+_plot("state_path", charts.state_path_chart, fetch=partial(_of_model, "state_path"))
 
 
 @dot_command("diagnostics")

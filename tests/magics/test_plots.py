@@ -39,6 +39,18 @@ def test_every_plot_is_valid_and_draws_its_data(fitted):
         assert "unmodelled" not in drawing
 
 
+def test_a_generator_of_another_family_is_drawn_by_name(fitted):
+    fitted.run(
+        """%%bql
+        CREATE GENERATOR net FOR p USING bayes_net; INITIALIZE 1 MODEL FOR net;
+        CREATE GENERATOR regimes FOR p USING hmm(2); INITIALIZE 1 MODEL FOR regimes"""
+    )
+    assert "species" in chart_bytes(fitted.shell.run_line_magic("bql", ".network net"), "svg").decode()
+    transitions = fitted.shell.run_line_magic("bql", ".transitions regimes").frame
+    assert transitions.groupby("source")["probability"].sum().tolist() == pytest.approx([1, 1])
+    assert len(fitted.shell.run_line_magic("bql", ".state_path regimes").frame) == 344
+
+
 def test_a_cell_displays_its_earlier_charts_and_returns_the_last(nb):
     [first] = nb.attempt("%%sql last <<\n.bar SELECT 'a', 1;\n.barh SELECT 'b', 2;").bundles
     assert list(first[VEGA_LITE]["datasets"].values()) == [[{"name": "a", "amount": 1}]]
@@ -57,6 +69,7 @@ def test_bad_plots_are_explained(fitted):
         (f".heatmap --table=birds {PAIRS}", "--label0"),
         (".render_crosscat g", "one of its models"),
         (".render_crosscat g 9", "no model 9"),
+        (".network g", "has no edges"),
         (".diagnostics nobody", "no generator named"),
     ]:
         with pytest.raises(bayesloom.Error, match=message):
