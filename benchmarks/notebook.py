@@ -27,7 +27,8 @@ TIME_CLICK = """async (target, position) => {
         const at = { bubbles: true, clientX: box.left + position[0], clientY: box.top + position[1] };
         for (const type of ["move", "down", "up"]) target.dispatchEvent(new PointerEvent("pointer" + type, at));
     } else target.click();
-    while ((!changed && performance.now() - started < 5000) || app.querySelector(".bl-busy") || performance.now() - changed < 600) {
+    const isQuiet = () => (changed ? performance.now() - changed > 600 : performance.now() - started > 5000);
+    while (!isQuiet() || app.querySelector(".bl-busy")) {
         await new Promise((resolve) => setTimeout(resolve, 20));
     }
     observer.disconnect();

@@ -116,7 +116,7 @@ def _of_model(part: str, call: DotCall) -> pd.DataFrame:
         raise Error(f"A {generator.family} generator has no {part.replace('_', ' ')}; use {families}.", call.offset)
     frame: pd.DataFrame = getattr(model, part)()
     if part == "state_path":
-        return frame.loc[frame["sequence"] == frame["sequence"].iloc[0], ["step", "state"]]
+        frame = frame.loc[frame["sequence"] == frame["sequence"].iloc[0], ["step", "state"]]
     return frame
 
 

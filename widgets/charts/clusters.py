@@ -101,7 +101,7 @@ def _legend() -> Any:
 
 def _outlines(bands: pd.DataFrame, names: pd.DataFrame | None, width: int, n_rows: int, font_size: float) -> Any:
     """A box around each cluster, to point at, click or brush."""
-    axis = None
+    axis: Any = None
     if names is not None:
         axis = {
             "values": names["x"].tolist(),
