@@ -114,15 +114,13 @@ def test_sequence_models_fill_a_gap_from_its_neighbours(family):
         last = frame.query("run == 0 and t == 299").g.item()
         soon, late = (value(db, f"PROBABILITY DENSITY OF g = '{last}' GIVEN (run = 0, t = {t})") for t in (300, 900))
         assert (soon, late) == pytest.approx((0.9, 0.5), abs=0.1)
-        model = db.workspace.ensemble(db.workspace.catalog.population("p"), None, None).models[0]
-        assert model.state_path().step.tolist() == list(range(300)) * 4
-        assert_allclose(model.edges().groupby("source").probability.sum(), 1)
+        assert db.execute("LIST STATES OF p").step.tolist() == list(range(300)) * 4
+        assert_allclose(db.execute("LIST EDGES OF p").groupby("source").probability.sum(), 1)
 
 
 def test_a_network_finds_the_skeleton_and_obeys_constraints():
     with connect(table()[["g", "x", "y"]], "GUESS (*)", "bayes_net(exact, include = [[x, y]])") as db:
-        model = db.workspace.ensemble(db.workspace.catalog.population("p"), None, None).models[0]
-        assert model.edges()[["parent", "child"]].to_numpy().tolist() == [["g", "x"], ["x", "y"]]
+        assert db.execute("LIST EDGES OF p")[["parent", "child"]].to_numpy().tolist() == [["g", "x"], ["x", "y"]]
 
 
 @pytest.mark.parametrize("family", ["mixture", "bayes_net", "naive_bayes(species)", "hmm(3)"])
