@@ -14,6 +14,7 @@ import bayesloom
 # Four groups of columns, each with four clusters of its own.
 WRITE = """
 import sys, duckdb
+duckdb.execute("SET enable_progress_bar = false")
 cluster = "(hash(range, {}) % 4)::INTEGER".format
 numbers = [f"3 * {cluster(j % 4)} + random() + random() AS x{j}" for j in range(16)]
 labels = [f"'k' || if(random() < 0.8, {cluster(j % 4)}, (random() * 5)::INTEGER) AS c{j}" for j in range(16)]
@@ -33,5 +34,4 @@ if __name__ == "__main__":
             db.execute(text, {"file": Path(folder, "t.parquet")})
             peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
             rows.append([f"`{text.split('; ')[-1]}`", f"{time.perf_counter() - started:.0f} s", f"{peak:.1f} GB"])
-            print(rows[-1], file=sys.stderr)
     print_table(["Statement", "Time", "Peak resident memory so far"], rows)

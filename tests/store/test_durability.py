@@ -39,9 +39,11 @@ def python(script, *arguments, **options):
 VICTIMS = """
     import os, random, shutil, signal, sys, time
     import bayesloom
-    from store_support import two_groups
+    from store_support import MODELLED
     folder, draws = sys.argv[1], random.Random(0)
-    bayesloom.CrossCat(n_models=1).fit(two_groups())
+    with bayesloom.connect() as warm:
+        warm.execute(f"CREATE TABLE t FROM '{folder}/big.csv'; DELETE FROM t WHERE rowid > 50; {MODELLED}")
+        warm.execute("ANALYZE m FOR 3 ITERATIONS; ANALYZE m")
 
     def work(number, log):
         db = bayesloom.connect(f"{folder}/{number}.bdb")
