@@ -215,6 +215,9 @@ def _typed(column: "pd.Series[Any]") -> Any:
         return array.cast(kind.value_type)
     if pa.types.is_null(kind):
         return array.cast(pa.string())
+    if pa.types.is_timestamp(kind) and kind.tz:
+        # DuckDB hands nanoseconds back without their zone.
+        return array.cast(pa.timestamp("us", kind.tz), safe=False)
     if pa.types.is_float16(kind):
         return array.cast(pa.float32())
     is_foreign = isinstance(kind, pa.BaseExtensionType) or (pa.types.is_struct(kind) and not kind.num_fields)

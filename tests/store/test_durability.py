@@ -221,7 +221,8 @@ def test_queries_edits_and_cancels_from_several_threads(path):
                 list(db.connection.run(text))
                 inserted.extend([1] * text.startswith("INSERT"))
             except bayesloom.Error as error:
-                if not any(cause in str(error) for cause in ("spare", "no model 1", "fitted")):
+                # What another thread has just done may rightly refuse a statement.
+                if not any(cause in str(error) for cause in ("spare", "no model 1", "fitted", "Run it again")):
                     raise
 
     def cancel():

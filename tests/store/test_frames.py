@@ -46,7 +46,7 @@ COLUMNS = {
     "intervals": pd.Series(pd.arrays.IntervalArray.from_arrays(STEPS % 3, STEPS % 3 + 1)),
     "nanoseconds": holed(DAYS, "datetime64[ns]"),
     "seconds": holed(DAYS + pd.Timedelta(seconds=61), "datetime64[s]"),
-    "zoned": DAYS.dt.tz_localize("America/New_York"),
+    "zoned": DAYS.dt.tz_localize("America/New_York").dt.as_unit("ns"),
     "periods": DAYS.dt.to_period("D"),
     "dates": holed(DAYS.dt.date, object),
     "times": holed(cycled(datetime.time(9), datetime.time(17, 30)), object),
