@@ -102,9 +102,11 @@ def anneal(state: State, affinity: Affinity, deadline: float, may_stretch: bool)
             pace.reserve = 1.3 * (time.monotonic() - started) / n_new * (n_rows - stage.n_rows)
         if stage.proposals:
             search = Search(state, affinity)
-            for proposals in (search.splits(), search.merges()):
+            # A larger table has stages enough to come for its clusters to multiply in.
+            refits = [search.refits()] * (n_rows <= _SMALL and stage.n_rows * _SEARCH_GROWTH > n_rows)
+            for proposals in (moves := [search.splits(), search.merges(), *refits]):
                 # A turn tries about as many variables as the table has, so the cost is linear in its width.
-                for _ in pace.turns(stage.proposals, stage.searching // 2):
+                for _ in pace.turns(stage.proposals, stage.searching // len(moves)):
                     n_tried = itertools.accumulate(proposals)
                     if not any(total >= 0.7 * state.chain.cells.n_variables for total in n_tried):
                         break

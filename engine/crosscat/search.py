@@ -22,6 +22,8 @@ _FEWEST_HELD_OUT = 1000
 _NATS = 3.0
 _ERRORS_IF_BACKED = 1.0
 _ERRORS_OTHERWISE = 3.0
+_FINE_HYPERS = np.array([0.5, 0.025, 4.0, 0.08])
+_FINE_CONCENTRATION = 30.0
 
 
 class Search:
@@ -61,6 +63,13 @@ class Search:
             for variables in self._unions():
                 self._propose([variables])
                 yield len(variables)
+
+    def refits(self) -> Iterator[int]:
+        """Try each view again from many small clusters, the largest view first."""
+        for view in sorted(self._state.views, key=lambda view: -len(view.variables)):
+            if len(view.variables) > 1 and self._wins(finer := self._anneal(view.variables, from_fine=True), [view], 1):
+                self._replace([view], [finer])
+            yield len(view.variables)
 
     def _connected(self, variables: Ints) -> list[Ints]:
         n_groups, group_of = connected_components(self._affinity.links[np.ix_(variables, variables)], directed=False)
@@ -137,15 +146,24 @@ class Search:
         trimmed.settle(1)
         return trimmed
 
-    def _anneal(self, variables: Ints) -> View:
+    def _anneal(self, variables: Ints, from_fine: bool = False) -> View:
+        """Grow a new view. Hyperparameters learnt from few rows favour few clusters, and then keep them few.
+
+        So a fit `from_fine` holds them at values that favour many, until all the rows are in.
+        """
         chain, n_rows = self._state.chain, self._state.n_rows
-        hypers = np.tile(STARTING_HYPERS, (len(variables), 1))
-        view = View(chain, Columns(chain.cells, variables), hypers, np.empty(0, np.int32), concentration=2.0)
+        hypers, concentration = (_FINE_HYPERS, _FINE_CONCENTRATION) if from_fine else (STARTING_HYPERS, 2.0)
+        columns, nothing = Columns(chain.cells, variables), np.empty(0, np.int32)
+        view = View(chain, columns, np.tile(hypers, (len(variables), 1)), nothing, concentration)
         for size in np.geomspace(min(24, n_rows), n_rows, 4 + int(np.log(n_rows))).round():
             view.grow(int(size))
             # Small samples are cheap to sweep, and are where clusters are founded.
-            view.settle(int(np.clip(2000 // size, 1, 4)))
-        view.settle(2)
+            for _ in range(int(np.clip(2000 // size, 1, 4))):
+                view.sweep()
+            if not from_fine:
+                view.settle(0)
+        for _ in range(4 if from_fine else 1):
+            view.settle(2)
         return view
 
     def _wins(self, together: View, apart: list[View], demand: float) -> bool:
