@@ -11,6 +11,7 @@ from typing import Any
 
 import duckdb
 import numpy as np
+import pandas as pd
 from lark import Token
 
 from bayesloom.engine.arrays import Ints
@@ -25,6 +26,7 @@ from bayesloom.engine.bql.syntax import (
     Column,
     Compiled,
     Cursor,
+    Data,
     Group,
     Item,
     Items,
@@ -40,6 +42,7 @@ from bayesloom.engine.bql.tokens import unquote
 from bayesloom.engine.errors import Error
 from bayesloom.engine.limits import require_memory
 from bayesloom.engine.store.database import quote
+from bayesloom.engine.store.frames import as_series
 from bayesloom.engine.store.tables import ROWID
 
 _ALWAYS_FITS = 10_000
@@ -76,6 +79,13 @@ class Selection:
             if not (heading or rest or conjuncts):
                 self._require_room(len(keys))
             answer = self.answer or scope.answer
+            if len(keys) == 1 and not (heading or rest or conjuncts) and (shown := self._only_answers()):
+                # DuckDB would take longer to pass a single row through than the models take to answer it.
+                answers = answer(Batch(source, keys)).answers
+                return [
+                    "FROM",
+                    Data(pd.DataFrame({name: as_series(answers[column]) for name, column in shown.items()})),
+                ]
             relation = source.answered(keys, lambda part: answer(Batch(source, part)).answers, joined(",", parts))
         alias = f"AS {quote(source.alias)}"
         body: list[Item] = ["FROM", *(relation or ()), alias, *_where(conjuncts)]
@@ -89,6 +99,16 @@ class Selection:
             for column in self.columns
         ]
         return ["SELECT", *compiler.expression([*heading, *joined(",", listed)]), *body, *compiler.expression(rest)]
+
+    def _only_answers(self) -> dict[str, str]:
+        """If a statement's whole result is model expressions as they stand: the answer that each name shows."""
+        compiler, shown = self.scope.subject.compiler, {}
+        if compiler.is_fetched and not (compiler.is_nested or compiler.shares_tail or self.scope.source.leading):
+            for column in self.columns:
+                match [item for item in column.items if item != ""], column.alias:
+                    case [Token(type="ANSWER") as answer], Token() as alias:
+                        shown[unquote(alias)] = unquote(answer.update(type="QUOTED"))
+        return shown if len({*map(str.lower, shown)}) == len(self.columns) else {}
 
     def _require_room(self, n_rows: int) -> None:
         subject, compiler = self.scope.subject, self.scope.subject.compiler

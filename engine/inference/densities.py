@@ -22,7 +22,8 @@ def rows_at_once(n_variables: int) -> int:
     return max(_CELLS_AT_ONCE // n_variables, 256)
 
 
-def _log_joint(density: Density, n_variables: int, cells: Cells, event: Event) -> Floats:
+def log_joint(density: Density, n_variables: int, cells: Cells, event: Event) -> Floats:
+    """log p(cells, event) for each row."""
     if any(not len(region) for region in event.values()):
         return np.full(count_rows(cells), -np.inf)
     if not count_rows(cells) or not (cells or event):
@@ -37,7 +38,7 @@ def _log_joint(density: Density, n_variables: int, cells: Cells, event: Event) -
 
 def _log_evidence(density: Density, n_variables: int, given: Cells, event: Event) -> Floats:
     """NaN for a row whose conditions are impossible; an error if they are those of all rows."""
-    evidence = _log_joint(density, n_variables, given, event)
+    evidence = log_joint(density, n_variables, given, event)
     if len(evidence) == 1 and evidence[0] == -np.inf:
         raise Error(IMPOSSIBLE)
     return np.where(evidence == -np.inf, np.nan, evidence)
@@ -45,20 +46,20 @@ def _log_evidence(density: Density, n_variables: int, given: Cells, event: Event
 
 def log_density(density: Density, n_variables: int, targets: Cells, given: Cells, event: Event) -> Floats:
     """log p(targets | given, event) for each row. NaN cells are summed out."""
-    joint = _log_joint(density, n_variables, {**given, **targets}, event)
+    joint = log_joint(density, n_variables, {**given, **targets}, event)
     return joint - _log_evidence(density, n_variables, given, event)
 
 
 def surprisals(density: Density, n_variables: int, cells: Cells, targets: Sequence[int]) -> Floats:
     """-log p(cell | the rest of its row) for each target, shaped (n_rows, n_targets); NaN for a blank."""
-    n_rows, joint = count_rows(cells), _log_joint(density, n_variables, cells, {})
+    n_rows, joint = count_rows(cells), log_joint(density, n_variables, cells, {})
     result = np.empty((len(targets), n_rows))
     # A call costs much for each variable however few the rows are, so several targets share one.
     for part in slices(len(targets), max(rows_at_once(n_variables) // max(n_rows, 1), 1)) if result.size else ():
         copies = {j: np.tile(values, (len(targets[part]), 1)) for j, values in cells.items()}
         for copy, target in enumerate(targets[part]):
             copies[target][copy] = np.nan
-        rest = _log_joint(density, n_variables, {j: values.ravel() for j, values in copies.items()}, {})
+        rest = log_joint(density, n_variables, {j: values.ravel() for j, values in copies.items()}, {})
         with np.errstate(invalid="ignore"):
             result[part] = np.where(
                 [np.isnan(cells[j]) for j in targets[part]], np.nan, rest.reshape(-1, n_rows) - joint
@@ -81,7 +82,7 @@ def event_probability(
             if (labels := variables[j].labels) is not None and regions[j].tolist() == [[len(labels)] * 2]
             if j not in given
         }
-        total += sign * np.exp(_log_joint(density, len(variables), {**given, **unseen}, regions) - evidence)
+        total += sign * np.exp(log_joint(density, len(variables), {**given, **unseen}, regions) - evidence)
     return np.clip(total, 0, 1)
 
 

@@ -12,7 +12,7 @@ from scipy import special
 from bayesloom.engine.arrays import Floats, Ints
 from bayesloom.engine.errors import Error
 from bayesloom.engine.inference.conditions import Cells, as_rows
-from bayesloom.engine.inference.densities import log_density, simulate
+from bayesloom.engine.inference.densities import log_density, log_joint, simulate
 from bayesloom.engine.inference.progress import steps
 from bayesloom.engine.limits import require_memory
 from bayesloom.engine.protocol import Density, Ensemble, Event, Partitioned
@@ -92,7 +92,7 @@ class Information:
         @cache
         def mean_log_density(*variables: int) -> float:
             cells = {**given, **{j: drawn[j] for j in (*variables, *self.averaged)}}
-            return float(model.log_probability(as_rows(cells, len(self.variables)), self.event).mean())
+            return float(log_joint(model, len(self.variables), cells, self.event).mean())
 
         def estimate(left: Sequence[int], right: Sequence[int]) -> float:
             apart = mean_log_density(*left) - mean_log_density()
