@@ -99,7 +99,8 @@ class Job:
         self._ended_at: float | None = None
         self._ended = threading.Event()
         _running.add(self)
-        threading.Thread(target=self._run, args=(prepare, on_end), name="bayesloom-job", daemon=True).start()
+        self._prepare = prepare
+        threading.Thread(target=self._run, args=(on_end,), name="bayesloom-job", daemon=True).start()
 
     @property
     def done(self) -> bool:
@@ -148,8 +149,11 @@ class Job:
             raise self.error
         return self.done
 
-    def _run(self, prepare: Callable[[], Learner], on_end: Callable[["Job"], None]) -> None:
-        self._attempt(lambda: self._fit_all(prepare()) if self._client is None else self._fit_on_cluster(prepare()))
+    def _run(self, on_end: Callable[["Job"], None]) -> None:
+        fit = self._fit_all if self._client is None else self._fit_on_cluster
+        self._attempt(lambda: fit(self._prepare()))
+        # The table is let go before the job ends: freeing it in a daemon thread while Python exits would crash.
+        del self._prepare
         is_whole = all(run.is_finished for run in self._runs)
         self._status = "done" if is_whole else "stopped"
         for run in self._runs:
