@@ -6,6 +6,7 @@ python benchmarks/imputation.py [table ...]
 import io
 import sys
 import time
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -79,6 +80,7 @@ def compare(name, truth):
 
 
 if __name__ == "__main__":
+    warnings.filterwarnings("ignore", "The number of unique classes")
     tables = load_tables()
     print_table(
         ["Table", "Error", "MissForest's", "Ratio", "90% intervals cover", "CPU seconds", "MissForest's"],
