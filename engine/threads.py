@@ -63,7 +63,8 @@ def _blas() -> ThreadpoolController:
 
 
 @cache
-def _pool() -> ThreadPoolExecutor:
+def _pool(process: int) -> ThreadPoolExecutor:
+    """One for each process: a forked child inherits the pool without its threads, and would wait for ever."""
     return ThreadPoolExecutor(count_threads(), thread_name_prefix="bayesloom-query")
 
 
@@ -71,7 +72,8 @@ def in_chunks(function: Callable[[Floats], Floats], rows: Floats, size: int = 81
     """Apply a row-wise function to even chunks of about `size` rows, in parallel. It must not call this again."""
     if len(rows) <= size // 4:
         return function(rows)
-    return np.concatenate(list(_pool().map(function, np.array_split(rows, 2 * (len(rows) // (2 * size) + 1)))))
+    chunks = np.array_split(rows, 2 * (len(rows) // (2 * size) + 1))
+    return np.concatenate(list(_pool(os.getpid()).map(function, chunks)))
 
 
 class PortableLock:

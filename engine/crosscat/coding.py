@@ -37,7 +37,8 @@ class Coding:
     def learn(cls, variable: Variable, values: Floats, rng: np.random.Generator) -> Self:
         values = values[~np.isnan(values)]
         blank = [BLANK] if variable.informative_blanks else []
-        if variable.support is None:
+        # An ordinal with no labels has no line to put a point on.
+        if variable.support is None or (variable.labels is not None and not len(variable.labels)):
             assert variable.labels is not None
             atoms = np.concatenate([blank, np.arange(len(variable.labels))])
             counts = np.bincount(np.maximum(values, -1).astype(np.intp) + len(blank), minlength=len(atoms))
@@ -45,12 +46,13 @@ class Coding:
             unseen = 1 + np.sum(counts == 1) if variable.open_ended else 0.05
             return cls(atoms, _normalised(np.append(np.maximum(counts, 0.5), unseen)))
 
-        sample = values if len(values) <= _SAMPLE_SIZE else rng.choice(values, _SAMPLE_SIZE)
-        atoms = np.union1d(blank, _spikes(sample, values, variable.support))
+        numbers = values[values != BLANK] if blank else values
+        sample = numbers if len(numbers) <= _SAMPLE_SIZE else rng.choice(numbers, _SAMPLE_SIZE)
+        atoms = np.union1d(blank, _spikes(sample, numbers, variable.support))
         counts = np.array([np.sum(values == atom) for atom in atoms])
         shares = _normalised(np.maximum(np.append(counts, len(values) - counts.sum()), 0.5))
         # Atoms on a grid sit among the other values, and so help to set the scale.
-        sample = sample[sample != BLANK if variable.support.step else ~np.isin(sample, atoms)]
+        sample = sample if variable.support.step else sample[~np.isin(sample, atoms)]
         low, high = _ends(variable.support, sample)
         unwarped = cls(atoms, shares, variable.support, Warp("bounded", low, high - low))
         warp = choose_warp(unwarped.spread_out(sample, rng), low, high)

@@ -48,6 +48,7 @@ class Emission:
             log_shares[-1] -= np.log(self.deviations * np.sqrt(2 * np.pi))
         return np.vstack([self.means, -0.5 / self.deviations**2, log_shares])
 
+    @np.errstate(over="ignore")
     def evidence(self, values: Floats) -> Evidence:
         """Labels have mass. Numbers have density per data unit, constant over what rounds to one value."""
         coding, support, warp = self.coding, self.coding.support, self.coding.warp
@@ -128,9 +129,11 @@ class Emission:
             return np.flatnonzero(is_inside), np.empty((0, 2))
         edges = support.edges(region)
         if support.wraps:
-            edges = np.concatenate([edges + turns * coding.warp.unit for turns in (-1, 0, 1)])
+            # The warp's turn starts at the cut, which can lie half a turn past the support's end.
+            edges = np.concatenate([edges + turns * coding.warp.unit for turns in range(3)])
         return np.flatnonzero(is_inside), coding.warp.forward(edges)
 
+    @np.errstate(over="ignore")
     def log_mass(self, region: Floats) -> Floats:
         """Each component's log-probability that the value lies in `region`."""
         symbols, edges = self._pieces(region)
@@ -167,6 +170,7 @@ class Emission:
         symbols = _draw_symbols(self._cumulative_shares, components, rng.random(n_draws if self.coding.rest else 0))
         return self._values(symbols, means + deviations * rng.standard_normal(n_draws))
 
+    @np.errstate(over="ignore")
     def draw(
         self, components: Ints, means: Floats, deviations: Floats, region: Floats | None, uniforms: Floats
     ) -> tuple[Floats, Floats, Floats]:

@@ -88,6 +88,9 @@ class CrossCatLearner:
         # Decided once, so that the kernels stay exact given these variables' views.
         free = attachments(state) == 0
         for done in itertools.count(1):
+            # Packing renumbers the clusters. Doing so every time keeps the draws the same whenever checkpoints fall.
+            for view in state.views:
+                view.compact()
             sweep(state, SUBPROBLEMS if plan.subproblems is None else plan.subproblems, variables, rows, free)
             yield done
 

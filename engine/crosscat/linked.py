@@ -83,7 +83,8 @@ class Linked:
             )
             for variable, member, is_blank in zip(ranged, self._members(ranged), is_open.T, strict=True):
                 unlinked = self._emissions[member].log_mass(event[variable])[self._offsets[member] :][:width]
-                log_ratios -= np.maximum(unlinked, -1e6) * is_blank[:, None]
+                # Past this floor the two logarithms would cancel to rounding error.
+                log_ratios -= np.maximum(unlinked, -1e13) * is_blank[:, None]
             parts.append(log_ratios + special.logsumexp(log_masses, axis=-1) - np.log(n_paths))
         return np.concatenate(parts)[inverse.ravel()]
 

@@ -32,7 +32,6 @@ def pack_header(dataset: Dataset, codings: list[Coding]) -> Arrays:
 
 
 def _kind(variable: Variable) -> str:
-    """A variable whose kind has changed is learnt afresh."""
     return variable.stattype + " with blanks" * variable.informative_blanks
 
 
@@ -146,12 +145,14 @@ class Stored:
 def restore(arrays: Arrays, chain: Chain, current: Sequence[Variable], rowids: Ints) -> State:
     """Lay a stored model over today's table. New rows are given clusters, and new variables views."""
     stored, header = Stored(arrays, []), read_header(arrays)
-    position_of = {(entry["key"], entry["kind"]): position for position, entry in enumerate(header)}
-    before = np.array([position_of.get((variable.key, _kind(variable)), -1) for variable in current])
-    is_new, now = before < 0, np.full(len(header), -1)
-    now[before[~is_new]] = np.flatnonzero(~is_new)
+    position_of = {entry["key"]: position for position, entry in enumerate(header)}
+    before = np.array([position_of.get(variable.key, -1) for variable in current])
+    is_added, now = before < 0, np.full(len(header), -1)
+    # A retyped variable is learnt afresh too, but starts from its view and keeps what was ensured of it.
+    is_new = is_added | [header[old]["kind"] != _kind(variable) for old, variable in zip(before, current, strict=True)]
+    now[before[~is_added]] = np.flatnonzero(~is_added)
     apart = now[arrays["apart"]]
-    unit_of = np.where(is_new, len(header) + np.arange(len(before)), arrays["unit_of"][before])
+    unit_of = np.where(is_added, len(header) + np.arange(len(before)), arrays["unit_of"][before])
     constraints = Constraints(np.unique(unit_of, return_inverse=True)[1], apart[(apart >= 0).all(1)])
 
     is_known = stored.clusters(0, rowids)[chain.order] >= 0
@@ -162,10 +163,12 @@ def restore(arrays: Arrays, chain: Chain, current: Sequence[Variable], rowids: I
     state.trace = [(iteration, score) for iteration, score in arrays["trace"].tolist()]
     state.alone.hypers[~is_new] = stored.hypers[before[~is_new]]
     for view in np.flatnonzero(stored.concentrations).tolist():
-        if len(variables := np.flatnonzero(~is_new & (stored.view_of[before] == view))):
+        if len(variables := np.flatnonzero(~is_added & (stored.view_of[before] == view))):
             columns, hypers = Columns(chain.cells, variables), state.alone.hypers[variables]
             state.views.append(View(chain, columns, hypers, stored.clusters(view, known), stored.concentrations[view]))
     state.grow(chain.cells.n_rows)
     if is_new.any():
         state.sweep_columns(is_new)
+        for home in state.views:
+            home.draw_hypers(is_new)
     return state

@@ -23,9 +23,15 @@ class Warp(NamedTuple):
     # A tailed warp runs on straight past this many units, so that no draw is absurdly far from the data.
     limit: float = 0.0
 
+    def _scaled(self, values: Floats) -> Floats:
+        scaled = (values - self.origin) / self.unit
+        if self.shape == "bounded":  # A value just short of the upper end must not be rounded onto it.
+            scaled = np.where((scaled == 1) & (values < self.origin + self.unit), np.nextafter(1, 0), scaled)
+        return scaled
+
     def forward(self, values: Floats) -> Floats:
         """Values at or past an end of the support map to an infinity."""
-        scaled = (values - self.origin) / self.unit
+        scaled = self._scaled(values)
         with np.errstate(divide="ignore", over="ignore"):
             if self.shape == "tailed":
                 within = np.clip(scaled, -self.limit, self.limit)
@@ -52,7 +58,7 @@ class Warp(NamedTuple):
         constant = -float(np.log(self.unit) + np.log(self.spread))
         if self.shape == "linear":
             return constant
-        scaled = (values - self.origin) / self.unit
+        scaled = self._scaled(values)
         with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
             if self.shape == "tailed":
                 return constant - np.log(np.hypot(1, np.minimum(np.abs(scaled), self.limit)))

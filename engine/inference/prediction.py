@@ -68,7 +68,9 @@ def tolerance_of(dataset: Dataset, target: int) -> float:
     if dataset.variables[target].labels is not None:
         return 0.0
     column = dataset.column(target)
-    return float(values.std() / 4) if len(values := column[np.isfinite(column)]) else 0.0
+    values = column[np.isfinite(column)]
+    # Scaled first, since the squares of very large or very small numbers do not fit a float.
+    return float((values / scale).std() * scale / 4) if (scale := np.abs(values).max(initial=0)) else 0.0
 
 
 def _predict(
@@ -93,7 +95,11 @@ def _predict(
     if variable.informative_blanks:
         is_target = np.arange(rows.shape[1]) == target
         with_blank, without = (density.log_probability(np.where(is_target, cell, rows)) for cell in (BLANK, np.nan))
-        blank = np.exp(with_blank - without)
+        with np.errstate(invalid="ignore"):
+            blank = np.nan_to_num(np.exp(with_blank - without))
+        # A number's marginals are given that it is not blank, and a label's probabilities are not.
+        if variable.labels is None:
+            confidence *= 1 - blank
         result[:, blank > 0.5] = np.nan
         confidence[blank > 0.5] = blank[blank > 0.5]
     return result
