@@ -22,6 +22,7 @@ _FEWEST_HELD_OUT = 1000
 _NATS = 3.0
 _ERRORS_IF_BACKED = 1.0
 _ERRORS_OTHERWISE = 3.0
+_CREDIT = 0.25
 _FINE_HYPERS = np.array([0.5, 0.025, 4.0, 0.08])
 _FINE_CONCENTRATION = 30.0
 
@@ -171,9 +172,9 @@ class Search:
         gains = self._score(together) - np.sum([self._score(view) for view in apart], axis=0)
         crossing = self._within(together) - sum(map(self._within, apart))
         errors = _ERRORS_IF_BACKED if crossing > 1e-9 else _ERRORS_OTHERWISE
-        # Small samples favour small views. So the one view is credited with some of what more rows
-        # will bring, though never with more than the affinities that it alone can use.
-        credit = min(max(self._promise(together) - sum(map(self._promise, apart)), 0), crossing)
+        # Small samples favour small views. So the one view is credited with some of the information
+        # between the parts, in proportion to the rows still to come, which will let it use that.
+        credit = _CREDIT * crossing * (1 - together.n_rows / together.chain.cells.n_rows)
         return bool(gains.sum() + len(gains) * credit > demand * (_NATS + errors * gains.std() * np.sqrt(len(gains))))
 
     def _score(self, view: View) -> Floats:
@@ -185,13 +186,6 @@ class Search:
                 scores = view.score_left_out(min(view.n_rows, _MOST_HELD_OUT))
             self._scores[view] = scores + (link_gain(view) if view.concentration else 0)
         return self._scores[view]
-
-    def _promise(self, view: View) -> float:
-        """The nats a row that the view may yet gain: half its overfit, which shrinks as rows are added."""
-        if len(self._held_out) < _FEWEST_HELD_OUT:
-            return 0.0
-        overfit = view.score(view.rows[:_MOST_HELD_OUT]).mean() - view.score(self._held_out).mean()
-        return float(overfit / 2 * (1 - view.n_rows / view.chain.cells.n_rows))
 
     def _within(self, view: View) -> float:
         return float(self._affinity.links[np.ix_(view.variables, view.variables)].sum() / 2) * (view.concentration > 0)
