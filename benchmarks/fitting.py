@@ -16,7 +16,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import psutil
-from harness import SHARED, print_table, run_peer, tasks
+from harness import SHARED, peak_bytes, print_table, run_peer, tasks
 
 import bayesloom
 
@@ -118,7 +118,7 @@ def _measure(path, n_models, true_score):
     train, test = pd.read_parquet(path / "train"), pd.read_parquet(path / "test")
     model, seconds = fit(train, n_models)
     gap = true_score - model.log_probability(test).mean()
-    peak = int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) * 1024
+    peak = peak_bytes()
     return seconds, gap, peak / 1e6, (peak - before) / 1e6
 
 

@@ -33,6 +33,11 @@ def best_of(function: Callable[[], object], repeats: int = 5) -> float:
     return min(seconds)
 
 
+def peak_bytes() -> int:
+    """The most memory that this process has had resident. Linux only."""
+    return int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) * 1024
+
+
 def run_peer(script: str, requirements: Sequence[str], request: Any, **environment: str) -> Any:
     """Run benchmarks/peers/<script>.py in an environment of its own, made on first use.
 

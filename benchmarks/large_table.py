@@ -1,37 +1,40 @@
-"""Peak memory while a Parquet file is imported into a database file and fitted: `large_table.py [n_rows]`."""
+"""Peak memory while a planted table is imported from Parquet into a database file, fitted and scored.
 
-import resource
-import subprocess
+python benchmarks/large_table.py [n_rows]
+"""
+
 import sys
 import tempfile
 import time
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
 from pathlib import Path
 
-from harness import print_table
+from harness import peak_bytes, print_table, tasks
 
 import bayesloom
 
-# Four groups of columns, each with four clusters of its own.
-WRITE = """
-import sys, duckdb
-duckdb.execute("SET enable_progress_bar = false")
-cluster = "(hash(range, {}) % 4)::INTEGER".format
-numbers = [f"3 * {cluster(j % 4)} + random() + random() AS x{j}" for j in range(16)]
-labels = [f"'k' || if(random() < 0.8, {cluster(j % 4)}, (random() * 5)::INTEGER) AS c{j}" for j in range(16)]
-duckdb.sql(f"SELECT {', '.join(numbers + labels)} FROM range({sys.argv[2]})").write_parquet(sys.argv[1])
-"""
+
+def write_table(n_rows, path):
+    task = tasks().planted(n_rows, seed=5)
+    task.train.to_parquet(path)
+    return task.test, task.true_score
+
 
 if __name__ == "__main__":
-    n_rows, rows = sys.argv[1] if sys.argv[1:] else "10000000", []
+    n_rows, rows = int(sys.argv[1]) if sys.argv[1:] else 10_000_000, []
     with tempfile.TemporaryDirectory() as folder, bayesloom.connect(Path(folder, "large.bdb")) as db:
-        subprocess.run([sys.executable, "-c", WRITE, Path(folder, "t.parquet"), n_rows], check=True)
+        with ProcessPoolExecutor(1, get_context("spawn")) as process:
+            test, true_score = process.submit(write_table, n_rows, file := Path(folder, "t.parquet")).result()
         for text in (
             "CREATE TABLE t FROM :file",
-            "CREATE POPULATION p FOR t",
-            "CREATE GENERATOR FOR p; INITIALIZE 2 MODELS FOR p; ANALYZE p FOR 20 SECONDS",
+            "CREATE POPULATION p FOR t (GUESS (*))",
+            "CREATE GENERATOR FOR p; INITIALIZE 2 MODELS FOR p; ANALYZE p",
+            "ESTIMATE AVG(LOG PREDICTIVE PROBABILITY OF (*)) FROM test BY p",
         ):
             started = time.perf_counter()
-            db.execute(text, {"file": Path(folder, "t.parquet")})
-            peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
-            rows.append([f"`{text.split('; ')[-1]}`", f"{time.perf_counter() - started:.0f} s", f"{peak:.1f} GB"])
+            result = db.execute(text, {"file": file, "test": test})
+            seconds = time.perf_counter() - started
+            rows.append([f"`{text.split('; ')[-1]}`", f"{seconds:.0f} s", f"{peak_bytes() / 1e9:.1f} GB"])
     print_table(["Statement", "Time", "Peak resident memory so far"], rows)
+    print(f"Nats from the truth: {true_score - result.iloc[0, 0]:.3f}")

@@ -67,14 +67,14 @@ def schedule(n_rows: int) -> list[Stage]:
 class _Pace:
     """Decides how often each step repeats: as scheduled, but within its share of the time to a deadline."""
 
-    def __init__(self, work: int, deadline: float, may_stretch: bool) -> None:
+    def __init__(self, work: float, deadline: float, may_stretch: bool) -> None:
         self.work_left = work
         # Seconds kept back for adding the rows that remain, which no time limit can skip.
         self.reserve = 0.0
         self._deadline = deadline
         self._stretch = _MOST_STRETCH if may_stretch and np.isfinite(deadline) else 1
 
-    def turns(self, scheduled: int, work: int) -> Iterator[int]:
+    def turns(self, scheduled: int, work: float) -> Iterator[int]:
         started, share = time.monotonic(), work / self.work_left
         self.work_left -= work
         allowed = share * (self._deadline - self.reserve - started)
@@ -106,7 +106,7 @@ def anneal(state: State, affinity: Affinity, deadline: float, may_stretch: bool)
             refits = [search.refits()] * (n_rows <= _SMALL and stage.n_rows * _SEARCH_GROWTH > n_rows)
             for proposals in (moves := [search.splits(), search.merges(), *refits]):
                 # A turn tries about as many variables as the table has, so the cost is linear in its width.
-                for _ in pace.turns(stage.proposals, stage.searching // len(moves)):
+                for _ in pace.turns(stage.proposals, stage.searching / len(moves)):
                     n_tried = itertools.accumulate(proposals)
                     if not any(total >= 0.7 * state.chain.cells.n_variables for total in n_tried):
                         break
@@ -116,7 +116,7 @@ def anneal(state: State, affinity: Affinity, deadline: float, may_stretch: bool)
             _sweep(state, affinity, moves_columns=moves_columns and turn % _SWEEPS_WHILE_SMALL == 0)
         for view in (*state.views, state.alone):
             view.settle(0)
-        yield 1 - pace.work_left / total_work
+        yield 1 - pace.work_left / total_work if to_go else 1.0
 
 
 def _sweep(state: State, affinity: Affinity, moves_columns: bool) -> None:

@@ -50,6 +50,9 @@ class CrossCatLearner:
         """A new model's first iteration is a whole annealed fit; every other is a sweep of the exact kernels."""
         started, seconds = time.monotonic(), np.inf if plan.seconds is None else max(plan.seconds, 1e-9)
         n_sweeps = plan.iterations if plan.iterations is not None else 1 if plan.seconds is None else np.inf
+        is_free = plan.variables is None and plan.rowids is None and plan.subproblems is None
+        if previous is not None and n_sweeps and is_free and stored.is_outgrown(previous, self._rowids):
+            previous = None
         chain, head_start = Chain(self.cells, rng, monitor.check), _ANNEALING_SWEEPS * (previous is None)
 
         def report(iteration: float, sweeps_done: float) -> None:

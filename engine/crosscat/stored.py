@@ -16,6 +16,9 @@ from bayesloom.engine.crosscat.view import Chain, Columns, View
 from bayesloom.engine.protocol import Dataset
 from bayesloom.engine.variables.variable import Variable
 
+# Sweeps cannot find the views that a much larger table shows; annealing can.
+_FEWEST_KNOWN = 0.25
+
 
 def pack_header(dataset: Dataset, codings: list[Coding]) -> Arrays:
     """The arrays that all models of one dataset share."""
@@ -140,6 +143,12 @@ class Stored:
         positions = np.minimum(np.searchsorted(self.rowids, rowids), len(self.rowids) - 1)
         clusters = self._partitions[view][positions].astype(np.int32) if view < len(self._partitions) else 0
         return np.where(self.rowids[positions] == rowids, clusters, -1)
+
+
+def is_outgrown(arrays: Arrays, rowids: Ints) -> bool:
+    """Whether the model knows too few of today's rows to be worth keeping. What was ensured of one always is."""
+    is_constrained = len(arrays["apart"]) or len(np.unique(arrays["unit_of"])) < len(arrays["unit_of"])
+    return not is_constrained and bool(np.mean(Stored(arrays, []).clusters(0, rowids) >= 0) < _FEWEST_KNOWN)
 
 
 def restore(arrays: Arrays, chain: Chain, current: Sequence[Variable], rowids: Ints) -> State:

@@ -118,7 +118,7 @@ def _ranged(variable: Variable, column: "pd.Series[Any]") -> Variable:
         # A sample's extremes fall short of the true ends by about one gap between values.
         gap = (high - low) / len(values) or abs(high)
         low, high = max(low - gap, 0.0) if low >= 0 else low - gap, high + gap
-    return replace(variable, support=Support(low, high, step))
+    return replace(variable, support=Support(low, high, step, inferred=True))
 
 
 def _cyclic(variable: Variable, column: "pd.Series[Any]") -> Variable:

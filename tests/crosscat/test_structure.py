@@ -87,3 +87,10 @@ def test_a_table_kept_on_disk_gives_the_same_model(monkeypatch):
     table = Table(frame, {"many": "nominal"})
     assert table.learner.cells.symbols.dtype == np.int16
     np.testing.assert_equal(table.fit(), in_memory)
+
+
+def test_a_table_that_has_grown_many_times_over_is_annealed_again():
+    columns = relation("exclusive or", 600, np.random.default_rng(0))
+    frame = pd.DataFrame(dict(zip("abc", columns, strict=True)))
+    few, many = Table(frame[:6]), Table(frame)
+    assert all(len(set(many.fit(seed, previous=few.fit(seed))["view_of"])) == 1 for seed in range(4))
