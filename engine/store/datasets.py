@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache
 
+import pyarrow as pa
+
 from bayesloom.engine.arrays import Floats
 from bayesloom.engine.errors import Error
 from bayesloom.engine.limits import MAX_FITTED_ROWS, require_at_most, require_memory
@@ -64,6 +66,11 @@ def read_for_fitting(
     is_large = where == "true" and n_rows * len(variables) > _MOST_CELLS_COPIED
     if not is_large or (column := tables.freeze(table)) is None:
         return read(tables, table, variables, where)
-    return Dataset(
-        variables, lambda j: variables[j].encode(as_series(column(variables[j].name))), column(ROWID).to_numpy()
-    )
+
+    def encoded(position: int) -> Floats:
+        values = variables[position].encode(as_series(column(variables[position].name)))
+        # Arrow would keep the pages of the columns that it has read, some hundreds of megabytes.
+        pa.default_memory_pool().release_unused()
+        return values
+
+    return Dataset(variables, encoded, column(ROWID).to_numpy())
