@@ -1,9 +1,7 @@
 """The magics. Whatever is slow to import is imported by the method that needs it."""
 
 import contextlib
-import importlib
 import json
-import threading
 from collections import ChainMap
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -13,8 +11,8 @@ from IPython.core.magic import Magics, line_cell_magic, line_magic, magics_class
 from IPython.core.magic_arguments import MagicArgumentParser
 from traitlets import Bool, Int
 
-from bayesloom.engine import warmup
 from bayesloom.engine.errors import Error
+from bayesloom.magics import loading
 from bayesloom.magics.completion import Completer
 from bayesloom.widgets.session import session_of
 
@@ -32,10 +30,7 @@ class BQLMagics(Magics):
     def __init__(self, shell: InteractiveShell) -> None:
         super().__init__(shell)
         self.session = session_of(shell)
-        self._loading = threading.Thread(target=_load, name="bayesloom-import", daemon=True)
-        # A thread that imports pandas while a cell imports a part of it can deadlock, so it comes first.
-        importlib.import_module("pandas")
-        self._loading.start()
+        self._loading = loading.start()
 
     @no_var_expand
     @needs_local_scope
@@ -164,13 +159,6 @@ class BQLMagics(Magics):
 
 def _unquoted(text: str) -> str:
     return text[1:-1] if len(text) > 1 and text[0] == text[-1] and text[0] in "'\"" else text
-
-
-def _load() -> None:
-    # A background thread must not print. Whatever fails here fails again, visibly, on first use.
-    with contextlib.suppress(Exception):
-        importlib.import_module("bayesloom.magics.cell")
-        warmup.start()
 
 
 def register(shell: InteractiveShell) -> None:

@@ -178,3 +178,16 @@ assert shell.run_line_magic("bql", "SELECT typeof(1)").iloc[0, 0] == "INTEGER"
 """
     monkeypatch.setenv("IPYTHONDIR", str(tmp_path))
     subprocess.run([sys.executable, "-c", program], check=True, cwd=tmp_path)
+
+
+def test_loading_puts_off_the_iri_checker_and_leaves_it_working():
+    pytest.importorskip("rfc3987_syntax")
+    program = """
+import gc, sys
+from bayesloom.magics import loading
+loading.start().join()
+assert "altair" in sys.modules and "rfc3987_syntax" not in sys.modules and gc.isenabled()
+from jsonschema import FormatChecker
+assert FormatChecker().conforms("https://example.org/", "iri") and not FormatChecker().conforms("no iri", "iri")
+"""
+    subprocess.run([sys.executable, "-c", program], check=True)
