@@ -1,6 +1,9 @@
 """Fitting models on background threads, one model a thread."""
 
 import atexit
+import contextlib
+import os
+import sys
 import threading
 import time
 import weakref
@@ -20,6 +23,7 @@ _running: "weakref.WeakSet[Job]" = weakref.WeakSet()
 # Each turn starts by laying the model over the table, so it should not be brief.
 _SHORTEST_ITERATIONS, _SHORTEST_SECONDS = 16, 2.0
 _TRACE_POINTS = 400
+_LOW_PRIORITY = 10
 
 Trace = list[tuple[float, float]]
 
@@ -95,6 +99,7 @@ class Job:
         self._deadline = self._started + (np.inf if plan.seconds is None else plan.seconds)
         self._runs = [_Run(task, plan, save, checkpoint or Checkpoint(), self._stop) for task in tasks]
         self._queue = deque(self._runs)
+        self._workers: list[threading.Thread] = []
         self._status = "preparing"
         self._ended_at: float | None = None
         self._ended = threading.Event()
@@ -127,6 +132,13 @@ class Job:
     def cancel(self) -> None:
         """Stop soon, keeping every whole iteration. `wait` returns once that is saved."""
         self._stop[0] = 1
+
+    def give_way(self) -> None:
+        """From now on, let other work go before the fitting. Linux alone allows that by thread."""
+        for worker in self._workers if sys.platform == "linux" else ():
+            if worker.is_alive() and worker.native_id:
+                with contextlib.suppress(OSError):
+                    os.setpriority(os.PRIO_PROCESS, worker.native_id, _LOW_PRIORITY)
 
     def join(self, timeout: float | None = None) -> bool:
         """Block until the job ends, and say whether it has. An interrupt stops the job."""
@@ -186,15 +198,15 @@ class Job:
         n_waves = -(-len(self._runs) // max(self._n_threads, 1))
         for run in self._runs:
             run.seconds = max(self._deadline - self._fitting_since, 0) / n_waves
-        workers = [
+        self._workers = [
             threading.Thread(
                 target=self._attempt, args=(lambda: self._work(learner),), name="bayesloom-fit", daemon=True
             )
             for _ in range(self._n_threads)
         ]
-        for worker in workers:
+        for worker in self._workers:
             worker.start()
-        for worker in workers:
+        for worker in self._workers:
             worker.join()
 
     def _work(self, learner: Learner) -> None:

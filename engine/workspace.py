@@ -3,7 +3,7 @@
 import os
 import threading
 import zlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from typing import Any
@@ -43,6 +43,8 @@ class Workspace:
         self.on_note: Callable[[str], None] = lambda note: None
         # Each generator's latest job, by its id.
         self._jobs: dict[int, Job] = {}
+        # While a job runs, the ensembles that hurried queries keep to, by generator id.
+        self._held: dict[int, dict[Hashable, Ensemble]] = {}
         self._thread = threading.local()
 
     @property
@@ -94,7 +96,13 @@ class Workspace:
 
     @contextmanager
     def without_waiting(self) -> Iterator[None]:
-        """In this thread, let queries answer from the models saved so far, and never wait for or start a job."""
+        """In this thread, let queries go before any job, and never wait for or start one.
+
+        They answer from the models saved so far. Once all have been fitted, they keep to the same ones until the
+        job ends, so that a click on a cluster means the cluster that was drawn.
+        """
+        for job in self.jobs():
+            job.give_way()
         before, self._thread.is_hurried = getattr(self._thread, "is_hurried", False), True
         try:
             yield
@@ -140,9 +148,11 @@ class Workspace:
                 return FAMILIES[generator.family].learner(dataset, generator.settings.options, self.seed)
 
             def on_end(job: Job) -> None:
+                self._held.pop(generator.id, None)
                 if job.progress.status == "stopped":
                     self.catalog.mark_stopped(generator, chosen)
 
+            self._held[generator.id] = self._loaded(generator)
             read = partial(self.catalog.read_model, generator)
             job = self._jobs[generator.id] = Job(
                 prepare,
@@ -222,17 +232,25 @@ class Workspace:
             return [number for number in self.existing(generator, named) if statuses[number].revision == revision]
 
     def _ensemble(self, generator: Generator, named: Sequence[int] | None) -> Ensemble:
+        is_hurried = getattr(self._thread, "is_hurried", False)
         while True:
             numbers = self.ready(generator, named)
             with self.database.lock:
                 # Another thread may have changed the population since.
                 if numbers == self._current(generator, named):
-                    key, topics = ("ensemble", generator.id, *numbers), [CATALOG, (MODELS, generator.id)]
-                    ensemble = self.database.cached(key, topics, partial(self._load, generator, numbers))
+                    loaded, key = self._loaded(generator), (self.catalog.population_of(generator).revision, *numbers)
+                    if is_hurried and self.job_of(generator) and numbers == self.existing(generator, named):
+                        loaded = self._held.get(generator.id, loaded)
+                    if key not in loaded:
+                        loaded[key] = self._load(generator, numbers)
                     break
-        if not getattr(self._thread, "is_hurried", False) and named is None:
+        if not is_hurried and named is None:
             self._remark_on(generator, numbers)
-        return ensemble
+        return loaded[key]
+
+    def _loaded(self, generator: Generator) -> dict[Hashable, Ensemble]:
+        """The ensembles that have been read since the generator's models last changed."""
+        return self.database.cached(("ensembles", generator.id), [CATALOG, (MODELS, generator.id)], dict)
 
     def _load(self, generator: Generator, numbers: Sequence[int]) -> Ensemble:
         if generator.family not in FAMILIES:

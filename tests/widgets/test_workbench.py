@@ -239,6 +239,23 @@ def test_every_panel_and_the_report_take_an_awkward_table(tmp_path):
     assert "<script>" not in report
 
 
+def test_clicks_keep_to_the_models_that_were_drawn_until_an_analysis_ends(bench):
+    def iterations():
+        return min(status.iterations for status in study.catalog.models(study.generator).values())
+
+    study, panel = bench.study, bench["Clusters"]
+    query = f"ESTIMATE LOG PREDICTIVE PROBABILITY OF (*) FROM {study.modelled}"
+    drawn, before = panel.ask(query), iterations()
+    job = bench.connection.start(f"ANALYZE {study.generator.name} FOR 1000000000 ITERATIONS")
+    while iterations() == before:
+        assert not job.wait(0.01)
+    pd.testing.assert_frame_equal(panel.ask(query), drawn)
+    assert not bench["Unusual rows"].error
+    assert not job.done
+    bench.connection.workspace.stop()
+    assert not panel.ask(query).equals(drawn)
+
+
 def test_running_a_cell_fifty_times_leaks_nothing(nb, bench):
     def run_cell():
         shown = nb.run("bench = explore(penguins); bench.show('Dependence'); bench", cell_id="the cell")

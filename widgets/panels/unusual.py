@@ -36,7 +36,7 @@ class UnusualPanel(Panel):
     def draw(self) -> None:
         study, names = self.study, list(self.study.variables)
         column = set_options(self.column, [("The whole row", None), *named(names)])
-        sample = self._surprisals(study.sampled(_TYPICAL_ROWS))
+        sample = self._surprisals(self._rough, study.sampled(_TYPICAL_ROWS))
         typical = sample.median().fillna(0)
         score = f"SURPRISAL OF {quote(column)}" if column else self._row_surprise(sample)
         ranked = self.ask(
@@ -44,7 +44,7 @@ class UnusualPanel(Panel):
             f"  FROM {study.modelled}{self._shortlist(score)} ORDER BY surprise DESC LIMIT {_RANKED}"
         ).dropna(subset="surprise")
         where = self._among(ranked["row"])
-        self._excess = (self._surprisals(where) - typical).loc[ranked["row"]]
+        self._excess = (self._surprisals(study.modelled, where) - typical).loc[ranked["row"]]
         culprits = [column] * len(ranked) if column else list(map(str, self._excess.fillna(-1e9).idxmax(axis=1)))
         found, expected = self._expectations(list(dict.fromkeys(culprits)), where)
         blame = [
@@ -57,12 +57,18 @@ class UnusualPanel(Panel):
         self._table.show(ranked.join(details), "Most unusual first")
         self._explain(0)
 
+    @property
+    def _rough(self) -> str:
+        """The models that say what is typical, and sift the rows: of a large table's, one is enough."""
+        study = self.study
+        return study.modelled + (f" USING MODEL {study.fitted_models[0]}" if study.n_rows > _MOST_UNSIFTED else "")
+
     def _shortlist(self, score: str) -> str:
         """A row that surprises the models together must surprise each of them, so one can sift a large table."""
         study = self.study
         if study.n_rows <= _MOST_UNSIFTED:
             return ""
-        sifted = f"ESTIMATE {study.rowid} FROM {study.modelled} USING MODEL {study.fitted_models[0]}"
+        sifted = f"ESTIMATE {study.rowid} FROM {self._rough}"
         return self._among(self.ask(f"{sifted} ORDER BY {score} DESC LIMIT {_SHORTLISTED}").iloc[:, 0])
 
     def _among(self, rowids: Iterable[int]) -> str:
@@ -71,7 +77,7 @@ class UnusualPanel(Panel):
     def _row_surprise(self, sample: pd.DataFrame) -> str:
         """A blank counts as a typical cell. Otherwise the fullest rows would seem the strangest."""
         study, surprise = self.study, "-(LOG PREDICTIVE PROBABILITY OF (*))"
-        wholes = study.ask(f"ESTIMATE {surprise} FROM {study.modelled}{study.sampled(_TYPICAL_ROWS)}").iloc[:, 0]
+        wholes = self.ask(f"ESTIMATE {surprise} FROM {self._rough}{study.sampled(_TYPICAL_ROWS)}").iloc[:, 0]
         # Dependent cells' surprisals do not add up to their row's; the difference is shared out among them.
         shared = ((wholes.to_numpy(float) - sample.sum(axis=1)) / sample.count(axis=1)).median()
         typical = (sample.median() + shared).fillna(0)
@@ -80,12 +86,12 @@ class UnusualPanel(Panel):
         )
         return surprise + (f" + list_sum([{blanks}])" if blanks else "")
 
-    def _surprisals(self, where: str) -> pd.DataFrame:
+    def _surprisals(self, source: str, where: str) -> pd.DataFrame:
         """Each cell's surprisal by rowid: given the rest of its row or, in a wide table, on its own."""
         study, names = self.study, list(self.study.variables)
         form = "SURPRISAL OF {}" if len(names) <= _MOST_CONDITIONS else "-(LOG PREDICTIVE PROBABILITY OF {})"
         columns = ", ".join(form.format(quote(name)) for name in names)
-        cells = self.ask(f"ESTIMATE {study.rowid}, {columns}\n  FROM {study.modelled}{where}")
+        cells = self.ask(f"ESTIMATE {study.rowid}, {columns}\n  FROM {source}{where}")
         return cells.iloc[:, 1:].set_axis(names, axis=1).set_axis(cells.iloc[:, 0]).astype(float)
 
     def _expectations(self, names: list[str], where: str) -> tuple[pd.DataFrame, pd.DataFrame]:
