@@ -14,7 +14,8 @@ from traitlets import Bool, Int
 from bayesloom.engine.errors import Error
 from bayesloom.magics import loading
 from bayesloom.magics.completion import Completer
-from bayesloom.widgets.session import session_of
+from bayesloom.widgets import painter
+from bayesloom.widgets.session import has_widgets, session_of
 
 
 @magics_class
@@ -30,6 +31,8 @@ class BQLMagics(Magics):
     def __init__(self, shell: InteractiveShell) -> None:
         super().__init__(shell)
         self.session = session_of(shell)
+        if has_widgets(shell):
+            painter.start()
         self._loading = loading.start()
 
     @no_var_expand

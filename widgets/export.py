@@ -16,7 +16,8 @@ import vl_convert
 from pandas.api import types
 
 from bayesloom.engine.errors import Error, suggest
-from bayesloom.widgets.render import VEGA_LITE, vega_lite
+from bayesloom.widgets.painter import VEGA_LITE
+from bayesloom.widgets.render import vega_lite
 
 
 def save_chart(chart: alt.TopLevelMixin, path: str | os.PathLike[str]) -> None:

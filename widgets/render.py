@@ -3,10 +3,8 @@
 from typing import Any
 
 import altair as alt
-import vl_convert
 
-# JupyterLab draws Vega-Lite 5 only.
-VEGA_LITE = "5.21"
+from bayesloom.widgets import painter
 
 # No text colours: those come from the viewer's light or dark theme.
 _LINE = "rgba(128, 138, 150, 0.45)"
@@ -41,7 +39,7 @@ def vega_lite(chart: alt.TopLevelMixin) -> dict[str, Any]:
 def mime_bundle(chart: alt.TopLevelMixin) -> tuple[dict[str, Any], dict[str, Any]]:
     """Output and its metadata. JupyterLab draws the Vega-Lite; nbconvert and other viewers show the PNG."""
     spec, mime = vega_lite(chart), "application/vnd.vegalite.v5+json"
-    png = vl_convert.vegalite_to_png(spec, vl_version=VEGA_LITE)
+    png = painter.png(spec)
     # The online editor would send the data to another site.
     options = {"actions": {"export": True, "source": False, "compiled": False, "editor": False}}
     return {mime: spec, "image/png": png, "text/plain": "<chart>"}, {mime: {"embed_options": options}}

@@ -3,9 +3,10 @@
 import html
 from collections.abc import Sequence
 
+import pandas as pd
+
 from bayesloom.widgets.export import chart_html, page
 from bayesloom.widgets.panels.base import Panel
-from bayesloom.widgets.text import cell_text
 from bayesloom.widgets.views import ChartView, TableView, static
 
 
@@ -31,6 +32,12 @@ def _chart(view: ChartView) -> str:
 def _table(view: TableView) -> str:
     if view.frame is None:
         return ""
-    shown = view.frame[: len(view.table["columns"][0]["cells"])].astype(object).map(cell_text)
+    columns = [column for column in view.table["columns"] if column["kind"] != "spark"]
+    cells = [map(_percent, column["cells"]) if column["kind"] == "meter" else column["cells"] for column in columns]
+    shown = pd.DataFrame(list(zip(*cells, strict=True)), columns=[column["title"] for column in columns])
     caption = html.escape(", ".join(filter(None, [view.table["caption"], view.table["remark"]])))
     return f'<div class="table"><h3>{caption}</h3>{shown.to_html(index=False, border=0)}</div>'
+
+
+def _percent(share: float) -> str:
+    return "<1%" if 0 < share < 0.005 else f"{share:.0%}"

@@ -77,7 +77,7 @@ def interval_chart(frame: pd.DataFrame, title: str = "") -> base.LayerChart:
     data, remark = base.thin(data, 200)
     data = data.sort_values("y").assign(name=data["name"].map(str))
     tips = [tip(f"{field}:{kind(data[field])}", titles[field]) for field in titles]
-    axis = {"labels": len(data) <= 40, "ticks": False}
+    axis = {"labels": len(data) <= 40, "ticks": False, "labelAngle": -30 if len(data) <= 8 else -90}
     rows = alt.Chart(values(data)).encode(alt.X("name:N", sort=None, title=titles["name"], axis=axis), tooltip=tips)
     y = position("y", data["y"], titles["y"], {})
     low: Any = y | {"shorthand": f"low:{kind(data['y'])}"}
@@ -85,7 +85,7 @@ def interval_chart(frame: pd.DataFrame, title: str = "") -> base.LayerChart:
         rows.mark_rule(color=BLUE, opacity=0.5, strokeWidth=2).encode(alt.Y(**low), y2=alt.Y2(field="high")),
         rows.mark_circle(color=ORANGE, opacity=1, size=60 if len(data) <= 40 else 16).encode(alt.Y(**y)),
     ]
-    width = int(np.clip(30 * len(data), 220, 420))
+    width = int(np.clip(50 * len(data), 260, 420))
     return base.LayerChart(layer=layers, title=heading(title, remark), width=width, height=260).of(frame)
 
 

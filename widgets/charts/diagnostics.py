@@ -24,7 +24,7 @@ def trace_chart(frame: pd.DataFrame, title: str = "Score of each model") -> Char
     floor = float(np.quantile(data["score"], 0.05))
     return (
         Chart(values(data), title=heading(title, "Higher is better; lines that end level have settled"))
-        .mark_line(color=BLUE, strokeWidth=1.2, opacity=max(0.25, data["model"].nunique() ** -0.3), clip=True)
+        .mark_line(color=BLUE, strokeWidth=1.5, opacity=max(0.4, data["model"].nunique() ** -0.15), clip=True)
         .encode(
             alt.X("x:Q", title=titles["x"]),
             alt.Y("score:Q", title="log-density of a row (nats)", scale={"zero": False, "domainMin": floor}),

@@ -17,7 +17,7 @@ MOST_NAMES = 2_000
 # Optimal leaf ordering takes cubic time.
 _MOST_OPTIMALLY_ORDERED = 150
 # The least room for a label, in pixels.
-_LABEL_ROOM = 9
+LABEL_ROOM = 9
 
 
 def heatmap(frame: pd.DataFrame, title: str = "", *, size: int = 640, cluster: bool = True) -> LayerChart:
@@ -33,7 +33,7 @@ def heatmap(frame: pd.DataFrame, title: str = "", *, size: int = 640, cluster: b
 
     step = min(38, size / max(matrix.shape))
     width, height = max(step * len(columns), 38), max(step * len(rows), 38)
-    stride = int(np.ceil(_LABEL_ROOM / step))
+    stride = int(np.ceil(LABEL_ROOM / step))
     axis = {"labelFontSize": min(11, step * stride), "domain": False, "ticks": False, "labelPadding": 5}
     # Cutting labels by length, not by measuring them, makes a PNG several times faster.
     axis |= {"labelLimit": 0, "labelExpr": "truncate(datum.label, 28)"}

@@ -27,6 +27,8 @@ View = TypeVar("View", bound=ChartView | TableView)
 class Panel(App):
     title: ClassVar[str]
     blurb: ClassVar[str]
+    # How to use the panel, which a report leaves out.
+    hint: ClassVar[str] = ""
     needs_models: ClassVar[bool] = True
 
     bql = traitlets.Unicode(help="The statements behind what the panel shows.")
@@ -51,7 +53,7 @@ class Panel(App):
             classes="bl-invitation",
         )
         self._body = box(*self.build(), classes="bl-stack bl-body")
-        blurb = ipywidgets.HTML(paragraph(self.blurb, "blurb"))
+        blurb = ipywidgets.HTML(paragraph(f"{self.blurb} {self.hint}".strip(), "blurb"))
         self.children = [blurb, self._progress, self._message, self._invitation, self._body, self._bql]
         set_visible(self._progress, False)
         set_visible(self._invitation, False)
@@ -155,6 +157,8 @@ class Panel(App):
         """`act` as a response to a click: its BQL and errors are shown, and its changes drawn."""
 
         def respond(*args: Any, **kwargs: Any) -> None:
+            # Live charts pause, so that the browser is free to draw the answer.
+            self.pace = Pace()
             with self._acting(self._drawn_statements):
                 n_changes = len(self.study.history)
                 act(*args, **kwargs)

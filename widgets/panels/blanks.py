@@ -11,7 +11,7 @@ from bayesloom.widgets.charts.comparisons import interval_chart
 from bayesloom.widgets.export import csv_bytes
 from bayesloom.widgets.panels.base import Panel, set_options
 from bayesloom.widgets.text import count
-from bayesloom.widgets.views import ChartView, TableView, box, button
+from bayesloom.widgets.views import ChartView, TableView, box, button, set_visible
 
 _MOST_PREVIEWED = 100
 
@@ -27,7 +27,8 @@ class BlanksPanel(Panel):
         self._chart = self.view(ChartView("predictions"))
         controls = [self.field("Column", self.column), self.field("Fill only if at least this sure", self.confidence)]
         save = button("Save the filled table", self.action(self._save), icon="download")
-        return [box(*controls, save, classes="bl-controls"), box(self._table, self._chart, classes="bl-row")]
+        self._controls = box(*controls, save, classes="bl-controls")
+        return [self._controls, box(self._table, self._chart, classes="bl-row")]
 
     @property
     def filled(self) -> pd.DataFrame:
@@ -41,6 +42,7 @@ class BlanksPanel(Panel):
     def draw(self) -> None:
         study, variables, n_blank = self.study, self.study.variables, self.study.n_blank
         options = [(f"{name} ({n_blank[name]:,})", name) for name in variables if n_blank[name]]
+        set_visible(self._controls, bool(options))
         if (name := set_options(self.column, options)) is None:
             self.note("No modelled column has a blank, so there is nothing to fill.")
             self._table.show(None)

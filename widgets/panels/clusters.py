@@ -15,7 +15,8 @@ _MOST_VIEWS = 12
 
 class ClustersPanel(Panel):
     title = "Clusters"
-    blurb = "Related columns stand together, with their rows sorted into clusters. Click a cluster, or drag over rows."
+    blurb = "Related columns stand together, with their rows sorted into clusters."
+    hint = "Click a cluster, or drag over rows."
 
     def build(self) -> Sequence[ipywidgets.Widget]:
         self.model = ipywidgets.Dropdown()

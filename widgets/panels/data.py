@@ -20,7 +20,8 @@ _SPARK_BARS = 20
 
 class DataPanel(Panel):
     title = "Data"
-    blurb = "How each column is modelled. Change a type that was guessed wrong, and click a column to see its values."
+    blurb = "How each column is modelled."
+    hint = "Change a type that was guessed wrong, and click a column to see its values."
     needs_models = False
 
     def build(self) -> Sequence[ipywidgets.Widget]:

@@ -8,7 +8,7 @@ import pandas as pd
 
 from bayesloom.engine.errors import Error, suggest
 from bayesloom.widgets.charts.comparisons import pair_chart
-from bayesloom.widgets.charts.heatmap import heatmap
+from bayesloom.widgets.charts.heatmap import LABEL_ROOM, heatmap
 from bayesloom.widgets.live import forming_dependence
 from bayesloom.widgets.panels.base import Panel
 from bayesloom.widgets.study import listed
@@ -22,11 +22,14 @@ _MEASURES = {
 }
 _MOST_FOUND = 30
 _PAIR_ROWS = 1000
+# With more names than this, the pair's two plots lie side by side below the heatmap.
+_MOST_BESIDE_PAIR = 10
 
 
 class DependencePanel(Panel):
     title = "Dependence"
-    blurb = "Blue blocks are groups of columns that depend on each other. Click a cell to see that pair."
+    blurb = "Blue blocks are groups of columns that depend on each other."
+    hint = "Click a cell to see that pair."
 
     def build(self) -> Sequence[ipywidgets.Widget]:
         self.measure = ipywidgets.ToggleButtons(options=list(_MEASURES))
@@ -34,7 +37,7 @@ class DependencePanel(Panel):
         self._heatmap = self.view(ChartView("dependence"), self._on_pick)
         self._pair = self.view(ChartView("pair"))
         self._picked: list[str] = []
-        self._is_large = False
+        self._is_wide = False
         controls = [self.field("Measure", self.measure), self.field("Find a column", self.search)]
         return [box(*controls, classes="bl-controls"), box(self._heatmap, self._pair, classes="bl-row")]
 
@@ -46,7 +49,7 @@ class DependencePanel(Panel):
         simulated = self.ask(f"SIMULATE {pair} FROM {study.modelled} LIMIT {max(len(data), 200)}")
         sources = {"In the data": study.for_drawing(data), "Simulated by the models": study.for_drawing(simulated)}
         both = pd.concat(sources, names=["source", None]).reset_index(level=0, allow_duplicates=True)
-        self._pair.show(pair_chart(both.iloc[:, [1, 2, 0]].reset_index(drop=True), columns=1 + self._is_large))
+        self._pair.show(pair_chart(both.iloc[:, [1, 2, 0]].reset_index(drop=True), columns=1 + self._is_wide))
 
     def draw(self) -> None:
         expression, unit, _ = _MEASURES[self.measure.value]
@@ -78,9 +81,11 @@ class DependencePanel(Panel):
     def _show_heatmap(self, pairs: pd.DataFrame) -> pd.DataFrame:
         if text := self.search.value.strip():
             pairs = _around(text, pairs)
-        # Where a larger heatmap has room for every name, the pair moves below it.
-        self._is_large = pairs["name0"].nunique() in range(58, 100)
-        self._heatmap.show(heatmap(pairs, _MEASURES[self.measure.value][2], size=900 if self._is_large else 520))
+        n_names = pairs["name0"].nunique()
+        self._is_wide = n_names > _MOST_BESIDE_PAIR
+        # The heatmap grows if every name can then have its label.
+        size = max(520, LABEL_ROOM * n_names) if n_names < 100 else 520
+        self._heatmap.show(heatmap(pairs, _MEASURES[self.measure.value][2], size=size))
         return pairs
 
     def _on_pick(self, datum: dict[str, Any], x: str | None, **_: Any) -> None:

@@ -22,7 +22,8 @@ _NEAR = 0.1
 
 class SimilarPanel(Panel):
     title = "Similar rows"
-    blurb = "Rows that the models put in the same clusters as yours. A row picked in another panel is looked up here."
+    blurb = "Rows that the models put in the same clusters as yours."
+    hint = "A row picked in another panel is looked up here."
 
     def build(self) -> Sequence[ipywidgets.Widget]:
         self.rowid = ipywidgets.IntText(1)

@@ -23,7 +23,8 @@ _LEAST_EXCESS = 1.0
 
 class UnusualPanel(Panel):
     title = "Unusual rows"
-    blurb = "Rows that fit the rest of the table worst: mistakes, or discoveries. Click one to see why."
+    blurb = "Rows that fit the rest of the table worst: mistakes, or discoveries."
+    hint = "Click one to see why."
 
     def build(self) -> Sequence[ipywidgets.Widget]:
         self.column = ipywidgets.Dropdown()

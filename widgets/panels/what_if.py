@@ -55,15 +55,16 @@ class WhatIfPanel(Panel):
             raise Error("Every column is supposed, so none is left to move. Remove a condition.")
         simulate = f"SIMULATE * FROM {study.modelled}"
         sources = {"Any row": self.ask(f"{simulate} LIMIT {_DRAWS}")}
+        conditions = ", ".join(_condition(name, value) for name, value in self.given.items())
         if self.given:
-            conditions = ", ".join(_condition(name, value) for name, value in self.given.items())
             sources["Supposing this"] = self.ask(f"{simulate} GIVEN {conditions} LIMIT {_DRAWS}")
         both = study.for_drawing(pd.concat(sources.values(), ignore_index=True))
         is_supposed = np.arange(len(both)) >= _DRAWS
         moves = {name: shift(both[name], is_supposed) if self.given else 0 for name in free}
         shown = both[sorted(free, key=lambda name: (name != watched, -moves[name]))[:_MOST_SHOWN]]
         shown.insert(shown.shape[1], "source", np.repeat(list(sources), _DRAWS), allow_duplicates=True)
-        self._chart.show(shift_chart(shown, "What moves most" if self.given else "What the models expect", columns=4))
+        title = f"What moves most, supposing {conditions}" if self.given else "What the models expect"
+        self._chart.show(shift_chart(shown, title, columns=4))
 
     def suppose(self, name: str | None) -> None:
         """Add a condition on a column: its commonest label, or the top quarter of its values."""
