@@ -11,7 +11,7 @@ from bayesloom.widgets.panels.base import DEFAULT_MODELS, Panel, named, set_opti
 from bayesloom.widgets.views import ChartView, box, button, set_visible
 
 _BUDGETS = [
-    ("One full fit", None),
+    ("One full fit", 0),
     *((f"{seconds} seconds", seconds) for seconds in (5, 15, 30)),
     ("1 minute", 60),
     *((f"{minutes} minutes", 60 * minutes) for minutes in (5, 15, 60)),
