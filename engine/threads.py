@@ -62,10 +62,15 @@ def _blas() -> ThreadpoolController:
     return ThreadpoolController()
 
 
+def pool(n_threads: int) -> ThreadPoolExecutor:
+    """A shared pool. What runs in it must not wait for more work in it."""
+    return _pool_of(os.getpid(), n_threads)
+
+
 @cache
-def _pool(process: int) -> ThreadPoolExecutor:
-    """One for each process: a forked child inherits the pool without its threads, and would wait for ever."""
-    return ThreadPoolExecutor(count_threads(), thread_name_prefix="bayesloom-query")
+def _pool_of(process: int, n_threads: int) -> ThreadPoolExecutor:
+    """One for each process: a forked child inherits a pool without its threads, and would wait for ever."""
+    return ThreadPoolExecutor(n_threads, thread_name_prefix="bayesloom-pool")
 
 
 def in_chunks(function: Callable[[Floats], Floats], rows: Floats, size: int = 8192) -> Floats:
@@ -73,7 +78,7 @@ def in_chunks(function: Callable[[Floats], Floats], rows: Floats, size: int = 81
     if len(rows) <= size // 4:
         return function(rows)
     chunks = np.array_split(rows, 2 * (len(rows) // (2 * size) + 1))
-    return np.concatenate(list(_pool(os.getpid()).map(function, chunks)))
+    return np.concatenate(list(pool(count_threads()).map(function, chunks)))
 
 
 class PortableLock:

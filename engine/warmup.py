@@ -26,6 +26,7 @@ def _exercise() -> None:
         from bayesloom.engine.estimator import CrossCat
 
         frame = pd.DataFrame({"label": list("ab") * 20, "number": [row % 2 + row / 97 for row in range(40)]})
+        frame["linked"] = 2 * frame["number"] + frame.index % 3 / 500
         model = CrossCat(n_models=1, random_state=0, n_jobs=1).fit(frame)
         model.sample(2)
         model.impute(frame.assign(number=frame["number"].shift()))

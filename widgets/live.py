@@ -6,11 +6,13 @@ import time
 from collections.abc import Callable
 from typing import Any
 
+import duckdb
 import ipywidgets
 import numpy as np
 import pandas as pd
 from IPython.display import display
 
+from bayesloom.engine.errors import Error
 from bayesloom.engine.inference.dependence import share_of_views
 from bayesloom.engine.inference.diagnostics import advise
 from bayesloom.engine.jobs import Job
@@ -44,13 +46,15 @@ class Watcher:
 
     def _run(self, on_tick: Callable[[], None], on_end: Callable[[], None]) -> None:
         while not self._dismissed.is_set():
-            if self.job.done:
-                return on_end()
-            on_tick()
+            is_done = self.job.done
+            # The database may be closed under a redraw, and this thread must not print into another cell.
+            with contextlib.suppress(Error, duckdb.Error):
+                (on_end if is_done else on_tick)()
+            if is_done:
+                return
             # The job's error is shown as its status, and raised by the next statement that needs its models.
             with contextlib.suppress(Exception):
                 self.job.wait(_TICK)
-        return None
 
 
 class ProgressBar(ipywidgets.Box):  # type: ignore[misc]

@@ -2,14 +2,12 @@
 
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from functools import cache
 from typing import TypeVar
 
 import numpy as np
 
 from bayesloom.engine.models.data import Data, Sequences, rows_of
-from bayesloom.engine.threads import count_threads
+from bayesloom.engine.threads import count_threads, pool
 
 Result = TypeVar("Result")
 
@@ -24,22 +22,17 @@ def chunks_of(data: Data, size: int) -> list[slice]:
     return [slice(start, end) for start, end in zip(edges[:-1].tolist(), edges[1:].tolist(), strict=True)]
 
 
-@cache
-def _pool(n_threads: int) -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(n_threads, thread_name_prefix="bayesloom-model")
-
-
 def in_threads(function: Callable[[slice], Result], chunks: Sequence[slice], n_jobs: int | None) -> Iterator[Result]:
     """Results in order, with only a few waiting at any time. `function` must not call this again."""
     n_threads = count_threads(n_jobs)
     if n_threads == 1 or len(chunks) == 1:
         yield from map(function, chunks)
         return
-    waiting = deque(_pool(n_threads).submit(function, chunk) for chunk in chunks[: 4 * n_threads])
+    waiting = deque(pool(n_threads).submit(function, chunk) for chunk in chunks[: 4 * n_threads])
     try:
         for chunk in chunks[4 * n_threads :]:
             yield waiting.popleft().result()
-            waiting.append(_pool(n_threads).submit(function, chunk))
+            waiting.append(pool(n_threads).submit(function, chunk))
         while waiting:
             yield waiting.popleft().result()
     finally:
