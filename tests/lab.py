@@ -22,12 +22,12 @@ _SETTINGS = {
     "notebook-extension/tracker": {"windowingMode": "none"},
     "apputils-extension/notification": {"fetchNews": "false", "checkForUpdates": False},
 }
+CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
 
 
 @contextmanager
 def serve(folder: Path):
     """Yield a Lab whose files are in `folder`."""
-    chromium = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
     for name, settings in _SETTINGS.items():
         path = folder / ".settings/@jupyterlab" / f"{name}.jupyterlab-settings"
         path.parent.mkdir(parents=True)
@@ -53,7 +53,7 @@ def serve(folder: Path):
         log = stack.enter_context((folder / ".server.log").open("w"))
         server = stack.enter_context(subprocess.Popen(command, cwd=folder, env=environment, stdout=log, stderr=log))
         stack.callback(server.terminate)
-        browser = stack.enter_context(sync_playwright()).chromium.launch(executable_path=chromium)
+        browser = stack.enter_context(sync_playwright()).chromium.launch(executable_path=CHROMIUM)
         stack.callback(browser.close)
         yield Lab(browser, folder, _url_of(server, folder), token)
 

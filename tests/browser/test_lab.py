@@ -1,15 +1,19 @@
 """The product as people meet it. One JupyterLab and one kernel serve all of these tests."""
 
 import json
+import os
 import re
 from pathlib import Path
 
 import nbconvert
 import pytest
-from lab import serve
+from lab import CHROMIUM, serve
 from playwright.sync_api import expect
 
-pytestmark = pytest.mark.xdist_group("browser")
+pytestmark = [
+    pytest.mark.xdist_group("browser"),
+    pytest.mark.skipif(not CHROMIUM and not os.environ.get("CI"), reason="Needs Chromium; never skipped in CI."),
+]
 
 SETUP = """%load_ext bayesloom
 import bayesloom
