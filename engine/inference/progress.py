@@ -1,5 +1,6 @@
 """How far a query has got. Long loops go through `steps`, which is also where a query can be stopped."""
 
+import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
@@ -90,6 +91,10 @@ def stoppable_by(interrupt: Callable[[], None]) -> Iterator[None]:
 
 def wait_for(work: Callable[[], Step], interrupt: Callable[[], None], fraction: Callable[[], float] = float) -> Step:
     """Do work that may not heed Ctrl-C on another thread, so that this one can, and report its `fraction` done."""
+    main = threading.main_thread()
+    # Nobody interrupts a worker's save, and no thread can start once the interpreter has begun to exit.
+    if not main.is_alive() or (threading.current_thread() is not main and _watch.get() is None):
+        return work()
     with ThreadPoolExecutor(1, "bayesloom-sql") as executor:
         future = executor.submit(work)
         try:
