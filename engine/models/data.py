@@ -224,7 +224,7 @@ def encode_labels(column: Any, known: list[Any], name: Hashable, unseen: str) ->
     """Positions in `known`. An unseen label is appended ("learn"), is an "error", or is coded one past the end."""
     declared, values = isinstance(column.dtype, pd.CategoricalDtype), getattr(column, "array", column)
     try:
-        codes, found = (values.codes, values.categories) if declared else pd.factorize(values)
+        codes, found = (values.codes, values.categories) if declared else pd.factorize(column)
     except TypeError:
         raise Error(f"Column {name!r} of X holds a value that cannot be a label, such as a list.") from None
     distinct = [plain(label) for label in found.tolist()]

@@ -102,13 +102,18 @@ def _cast(column: "pd.Series[Any]", dtype: Any) -> "pd.Series[Any]":
         return column.astype(dtype) if column.dtype == dtype.subtype else column
     if dtype == np.float16:
         return column.astype(dtype) if column.dtype == np.float32 else column
-    is_text = types.is_string_dtype(column.dtype)
-    if is_text != types.is_string_dtype(dtype) and not types.is_object_dtype(column.dtype):
+    # An expression may borrow a column's name, as in `year(day) AS day`, and must keep its own kind.
+    if _kind(column.dtype) != _kind(dtype) and not types.is_object_dtype(column.dtype):
         return column
     with np.errstate(all="ignore"):
         cast = column.astype(dtype)
     is_same = cast.isna().equals(column.isna()) and (cast.dropna().astype(column.dtype) == column.dropna()).all()
     return cast if is_same else column
+
+
+def _kind(dtype: Any) -> str:
+    """Text, a number, or NumPy's letter for anything else."""
+    return "text" if types.is_string_dtype(dtype) else "number" if dtype.kind in "iuf" else str(dtype.kind)
 
 
 class Imported(NamedTuple):

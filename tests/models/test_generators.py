@@ -106,7 +106,7 @@ def test_naive_bayes_is_scikit_learns():
 @pytest.mark.parametrize("family", ["hmm(2, run, t)", "markov_chain(g, 2, run, t)"])
 def test_sequence_models_fill_a_gap_from_its_neighbours(family):
     frame = table().sample(frac=1, random_state=0)
-    truth, is_gap = frame.g.to_numpy(), (frame.t % 10 == 5).to_numpy()
+    truth, is_gap = frame.g.to_numpy(copy=True), (frame.t % 10 == 5).to_numpy()
     frame.loc[is_gap, ["g", "x", "y", "visits"]] = None
     with connect(frame, SCHEMA, family) as db:
         # Without the neighbours it would be a coin toss.

@@ -176,3 +176,11 @@ def test_what_is_ambiguous_is_refused_by_name():
 def test_a_computed_column_is_not_forced_into_the_old_dtype(reopened):
     result = reopened('SELECT avg(int8) AS int8, count(*) AS "category", 300 AS "Int64", 5 AS "boolean" FROM t')
     assert result.values.tolist() == [[STEPS.mean(), N, 300, 5]]
+
+
+def test_an_expression_named_like_a_column_keeps_its_own_kind():
+    days = pd.to_datetime(["2020-03-01", None]).as_unit("ns")
+    with bayesloom.connect() as db:
+        db.import_frame("t", pd.DataFrame({"day": days, "seen": pd.array([True, None])}))
+        result = db.execute("SELECT max(year(day)) AS day, count(seen) AS seen FROM t")
+    assert [repr(value) for value in result.astype(object).iloc[0]] == ["2020", "1"]
