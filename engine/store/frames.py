@@ -112,8 +112,8 @@ def _cast(column: "pd.Series[Any]", dtype: Any) -> "pd.Series[Any]":
 
 
 def _kind(dtype: Any) -> str:
-    """Text, a number, or NumPy's letter for anything else."""
-    return "text" if types.is_string_dtype(dtype) else "number" if dtype.kind in "iuf" else str(dtype.kind)
+    """Text, a number (Arrow's decimals have kind O), or NumPy's letter for anything else."""
+    return "text" if types.is_string_dtype(dtype) else "number" if dtype.kind in "iufO" else str(dtype.kind)
 
 
 class Imported(NamedTuple):
