@@ -1,5 +1,7 @@
 """One iteration of every exact kernel."""
 
+import numpy as np
+
 from bayesloom.engine.arrays import Bools
 from bayesloom.engine.crosscat.split_merge import split_or_merge
 from bayesloom.engine.crosscat.state import State
@@ -25,7 +27,8 @@ def sweep(
 ) -> None:
     """Apply each kernel once, to the variables and rows marked. Only `unlinked` variables change views."""
     if "variable clustering" in subproblems:
-        state.sweep_columns(variables if unlinked is None else unlinked if variables is None else variables & unlinked)
+        masks = [mask for mask in (variables, unlinked) if mask is not None]
+        state.sweep_columns(np.logical_and.reduce(masks) if masks else None)
     if "variable clustering concentration" in subproblems:
         state.draw_view_concentration()
     if "variable hyperparameters" in subproblems:

@@ -138,14 +138,12 @@ class View:
 
     def sweep(self, movable: Bools | slice | None = None) -> None:
         """Redraw each row's cluster, or that of each row marked."""
-        if movable is None:
-            self.visit(self.rows, self.clusters, SAMPLE)
-        else:
-            moved = self.clusters[movable]
-            try:
-                self.visit(self.rows[movable], moved, SAMPLE)
-            finally:  # A stopped sweep leaves the view sound.
-                self.clusters[movable] = moved
+        movable = slice(None) if movable is None else movable
+        moved = self.clusters[movable]
+        try:
+            self.visit(self.rows[movable], moved, SAMPLE)
+        finally:  # A stopped sweep leaves the view sound.
+            self.clusters[movable] = moved
         if round_up(self.n_clusters + 1, SINGLES) <= np.flatnonzero(self.counts.sizes)[-1]:
             self.compact()
 

@@ -50,11 +50,11 @@ def weigh(
         evidence.append(factor._replace(codes=factor.codes * np.isnan(values)))
 
     mentioned = np.array([*observed, *event], np.intp)
-    views = np.unique(parts.view_of[mentioned]) if wanted is None else wanted
-    if wanted is not None and not only:
-        views = np.union1d(parts.view_of[mentioned], wanted)
     term_views, is_weighed = parts.view_of[mentioned].ravel(), np.zeros(len(parts.widths), bool)
-    is_weighed[views] = True
+    is_weighed[term_views] = not only
+    if wanted is not None:
+        is_weighed[wanted] = True
+    views = np.flatnonzero(is_weighed)
     order = np.argsort(term_views, kind="stable")
     order = order[is_weighed[term_views[order]]]
     firsts = np.append(np.searchsorted(term_views[order], views), len(order))
