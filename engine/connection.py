@@ -15,8 +15,9 @@ from bayesloom.engine.bql.rendering import plain_message
 from bayesloom.engine.bql.statement import Statement
 from bayesloom.engine.errors import Error
 from bayesloom.engine.inference.diagnostics import Diagnostics, diagnose
-from bayesloom.engine.inference.progress import Watch, watched
 from bayesloom.engine.jobs import Job
+from bayesloom.engine.progress import Watch, watched
+from bayesloom.engine.threads import limited_to
 from bayesloom.engine.workspace import Workspace
 
 
@@ -62,7 +63,7 @@ class Connection:
         for step in statement.steps:
             self._watches.append(watch := Watch(self.on_progress))
             try:
-                with _explained(text), watched(watch):
+                with _explained(text), watched(watch), limited_to(self.workspace.n_threads):
                     result = statement.run_step(step)
             finally:
                 self._watches.remove(watch)

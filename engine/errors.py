@@ -38,6 +38,13 @@ def located(offset: int | None) -> Iterator[None]:
         raise
 
 
+class Impossible(Error):
+    """Conditions that leave nothing to draw from, or to divide by."""
+
+    def __init__(self, message: str = "The conditions are impossible: the models give them probability zero.") -> None:
+        super().__init__(message)
+
+
 class Outdated(Error):
     """Another thread changed what a statement had begun to read."""
 

@@ -2,11 +2,13 @@
 
 import os
 import threading
-from collections.abc import Callable, Iterator
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
+from contextvars import ContextVar
 from functools import cache
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from threadpoolctl import ThreadpoolController
@@ -14,18 +16,37 @@ from threadpoolctl import ThreadpoolController
 from bayesloom.engine.arrays import Floats
 from bayesloom.engine.errors import Error
 
+Piece = TypeVar("Piece")
+Result = TypeVar("Result")
+
+_allowed: ContextVar[int | None] = ContextVar("allowed_threads", default=None)
 _blas_lock = threading.Lock()
 _blas_limits = ExitStack()
 _n_blas_holders = 0
 
 
+def _count_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
 def count_threads(n_jobs: int | None = None) -> int:
-    """How many threads `n_jobs` asks for; None and -1 mean one for each core that this process may use."""
+    """How many threads `n_jobs` asks for. None and -1 mean one a core, or what `limited_to` allows."""
     if n_jobs is None or n_jobs == -1:
-        return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+        return _allowed.get() or _count_cores()
     if not isinstance(n_jobs, int | np.integer) or n_jobs < 1:
         raise Error(f"n_jobs must be a positive whole number, or None for all cores; it is {n_jobs!r}.")
     return int(n_jobs)
+
+
+@contextmanager
+def limited_to(n_jobs: int | None) -> Iterator[None]:
+    """Keep the work that this thread starts in the block to `n_jobs` threads."""
+    token = _allowed.set(n_threads := count_threads(n_jobs))
+    try:
+        with one_blas_thread() if n_threads < _count_cores() else nullcontext():
+            yield
+    finally:
+        _allowed.reset(token)
 
 
 def checked_client(client: Any) -> Any:
@@ -63,22 +84,42 @@ def _blas() -> ThreadpoolController:
 
 
 def pool(n_threads: int) -> ThreadPoolExecutor:
-    """A shared pool. What runs in it must not wait for more work in it."""
+    """A shared pool. Work in it is allowed one thread, so that it never waits for more work in it."""
     return _pool_of(os.getpid(), n_threads)
 
 
 @cache
 def _pool_of(process: int, n_threads: int) -> ThreadPoolExecutor:
     """One for each process: a forked child inherits a pool without its threads, and would wait for ever."""
-    return ThreadPoolExecutor(n_threads, thread_name_prefix="bayesloom-pool")
+    return ThreadPoolExecutor(n_threads, "bayesloom-pool", initializer=_allowed.set, initargs=(1,))
+
+
+def in_threads(
+    function: Callable[[Piece], Result], pieces: Sequence[Piece], n_jobs: int | None = None
+) -> Iterator[Result]:
+    """Results in order, with only a few waiting at any time."""
+    n_threads = count_threads(n_jobs)
+    if n_threads == 1 or len(pieces) == 1:
+        yield from map(function, pieces)
+        return
+    waiting = deque(pool(n_threads).submit(function, piece) for piece in pieces[: 4 * n_threads])
+    try:
+        for piece in pieces[4 * n_threads :]:
+            yield waiting.popleft().result()
+            waiting.append(pool(n_threads).submit(function, piece))
+        while waiting:
+            yield waiting.popleft().result()
+    finally:
+        for future in waiting:
+            future.cancel()
 
 
 def in_chunks(function: Callable[[Floats], Floats], rows: Floats, size: int = 8192) -> Floats:
-    """Apply a row-wise function to even chunks of about `size` rows, in parallel. It must not call this again."""
+    """Apply a row-wise function to even chunks of about `size` rows, in parallel."""
     if len(rows) <= size // 4:
         return function(rows)
     chunks = np.array_split(rows, 2 * (len(rows) // (2 * size) + 1))
-    return np.concatenate(list(pool(count_threads()).map(function, chunks)))
+    return np.concatenate(list(in_threads(function, chunks)))
 
 
 class PortableLock:

@@ -12,8 +12,8 @@ import numpy as np
 
 from bayesloom.engine.errors import Error
 from bayesloom.engine.families import FAMILIES
-from bayesloom.engine.inference.pool import Pool
 from bayesloom.engine.jobs import Checkpoint, Job, Task, stop_all
+from bayesloom.engine.pool import Pool
 from bayesloom.engine.protocol import Dataset, Ensemble, Learner, Plan
 from bayesloom.engine.store import datasets
 from bayesloom.engine.store.catalog import CATALOG, MODELS, Catalog, Generator, Population

@@ -18,7 +18,7 @@ from bayesloom.engine.bql.subject import Subject
 from bayesloom.engine.bql.syntax import Group, Items, is_name, names_in, split
 from bayesloom.engine.errors import Error, located
 from bayesloom.engine.inference.conditions import both, encode_given, region, select
-from bayesloom.engine.inference.progress import steps
+from bayesloom.engine.progress import steps
 from bayesloom.engine.protocol import Event
 from bayesloom.engine.store.frames import as_series
 

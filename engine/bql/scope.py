@@ -16,8 +16,8 @@ from bayesloom.engine.bql.syntax import Function, Group, Items, joined, tokens_o
 from bayesloom.engine.bql.tokens import unquote
 from bayesloom.engine.errors import Error, located
 from bayesloom.engine.inference.conditions import Cells
-from bayesloom.engine.inference.pool import Alone
-from bayesloom.engine.inference.progress import steps
+from bayesloom.engine.pool import Alone
+from bayesloom.engine.progress import steps
 from bayesloom.engine.protocol import Ensemble
 from bayesloom.engine.store.database import quote
 from bayesloom.engine.store.frames import as_series
@@ -110,6 +110,8 @@ class Scope:
     aliases: dict[str, Items] = field(default_factory=dict)
     # Arguments that read a row of the query that this one is inside.
     outer: list[Argument] = field(default_factory=list)
+    # The variables whose SURPRISAL is asked for. They are worked out together.
+    surprising: list[int] = field(default_factory=list)
     _questions: dict[Hashable, _Question] = field(default_factory=dict)
 
     @property

@@ -30,7 +30,7 @@ from bayesloom.engine.bql.syntax import (
 )
 from bayesloom.engine.bql.tokens import unquote
 from bayesloom.engine.errors import Error, located
-from bayesloom.engine.inference.progress import wait_for
+from bayesloom.engine.progress import wait_for
 from bayesloom.engine.store.database import quote
 from bayesloom.engine.store.tables import TABLES
 

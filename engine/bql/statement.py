@@ -24,8 +24,8 @@ from bayesloom.engine.bql.sql import QUERY_WORDS, Compiler
 from bayesloom.engine.bql.syntax import Cursor, Data, Function, Items, leaves, nest, offset_of, spellings, tokens_of
 from bayesloom.engine.bql.tokens import unquote
 from bayesloom.engine.errors import Error, Outdated
-from bayesloom.engine.inference.progress import stoppable_by
 from bayesloom.engine.limits import MAX_STATEMENT_LENGTH, require_at_most
+from bayesloom.engine.progress import stoppable_by
 from bayesloom.engine.store.frames import Imported, to_arrow
 from bayesloom.engine.workspace import Workspace
 

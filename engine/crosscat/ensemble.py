@@ -14,7 +14,7 @@ from bayesloom.engine.crosscat.memory import RowMemory
 from bayesloom.engine.crosscat.sampling import sample_rows
 from bayesloom.engine.crosscat.stored import Stored, read_header
 from bayesloom.engine.crosscat.weighing import Weighed, weigh
-from bayesloom.engine.inference.pool import Pool, log_mean
+from bayesloom.engine.pool import Pool, log_mean
 from bayesloom.engine.protocol import Ensemble, Event
 from bayesloom.engine.threads import in_chunks
 from bayesloom.engine.variables.variable import Variable

@@ -8,7 +8,7 @@ from bayesloom.engine.arrays import Floats, Ints
 from bayesloom.engine.crosscat.components import Components
 from bayesloom.engine.crosscat.query_kernels import draw_from_segments
 from bayesloom.engine.crosscat.weighing import Weighed, weigh
-from bayesloom.engine.inference.pool import draw_members
+from bayesloom.engine.pool import draw_members
 from bayesloom.engine.protocol import Event
 
 

@@ -9,7 +9,7 @@ from scipy import sparse
 
 from bayesloom.engine.arrays import Floats, Ints
 from bayesloom.engine.inference.dependence import partitioned
-from bayesloom.engine.inference.progress import slices, steps
+from bayesloom.engine.progress import slices, steps
 from bayesloom.engine.protocol import Ensemble
 
 # The groups are settled on this many items, and the others then join them by the same vote.

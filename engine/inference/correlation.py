@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse, special
 
 from bayesloom.engine.arrays import Floats, Ints
-from bayesloom.engine.inference.progress import slices, steps
+from bayesloom.engine.progress import slices, steps
 from bayesloom.engine.protocol import Dataset
 
 # A spread this small beside the sum of squares is rounding error: the column is constant.

@@ -5,14 +5,13 @@ from collections.abc import Sequence
 import numpy as np
 
 from bayesloom.engine.arrays import Floats
-from bayesloom.engine.errors import Error
+from bayesloom.engine.errors import Impossible
 from bayesloom.engine.inference.conditions import Cells, as_rows, both, count_rows, select
-from bayesloom.engine.inference.progress import slices
+from bayesloom.engine.progress import slices
 from bayesloom.engine.protocol import Density, Event
 from bayesloom.engine.variables.variable import Variable
 
 _CELLS_AT_ONCE = 1 << 21
-IMPOSSIBLE = "The conditions are impossible: the models give them probability zero."
 
 # An event with OR or NOT in it, as a signed sum of plain events.
 SignedEvents = Sequence[tuple[int, Event]]
@@ -40,7 +39,7 @@ def _log_evidence(density: Density, n_variables: int, given: Cells, event: Event
     """NaN for a row whose conditions are impossible; an error if they are those of all rows."""
     evidence = log_joint(density, n_variables, given, event)
     if len(evidence) == 1 and evidence[0] == -np.inf:
-        raise Error(IMPOSSIBLE)
+        raise Impossible
     return np.where(evidence == -np.inf, np.nan, evidence)
 
 

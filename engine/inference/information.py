@@ -13,8 +13,8 @@ from bayesloom.engine.arrays import Floats, Ints
 from bayesloom.engine.errors import Error
 from bayesloom.engine.inference.conditions import Cells, as_rows
 from bayesloom.engine.inference.densities import log_density, log_joint, simulate
-from bayesloom.engine.inference.progress import steps
 from bayesloom.engine.limits import require_memory
+from bayesloom.engine.progress import steps
 from bayesloom.engine.protocol import Density, Ensemble, Event, Partitioned
 from bayesloom.engine.variables.variable import BLANK, Variable
 

@@ -10,7 +10,7 @@ from bayesloom.engine.arrays import Floats
 from bayesloom.engine.errors import Error
 from bayesloom.engine.inference.conditions import Cells, as_rows, count_rows, select
 from bayesloom.engine.inference.densities import rows_at_once
-from bayesloom.engine.inference.progress import slices
+from bayesloom.engine.progress import slices
 from bayesloom.engine.protocol import Dataset, Density, Marginals
 from bayesloom.engine.variables.variable import BLANK, Support, Variable
 

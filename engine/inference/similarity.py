@@ -4,7 +4,7 @@ import numpy as np
 
 from bayesloom.engine.arrays import Floats, Ints
 from bayesloom.engine.inference.dependence import partitioned
-from bayesloom.engine.inference.progress import steps
+from bayesloom.engine.progress import steps
 from bayesloom.engine.protocol import Ensemble, Partitioned
 
 

@@ -13,7 +13,7 @@ import duckdb
 import pandas as pd
 
 from bayesloom.engine.errors import Error
-from bayesloom.engine.inference.progress import wait_for
+from bayesloom.engine.progress import wait_for
 from bayesloom.engine.store.opening import open_database
 
 Parameters = Sequence[Any] | Mapping[str, Any]

@@ -12,7 +12,7 @@ import pytest
 from scipy import integrate, optimize, stats
 
 import bayesloom
-from bayesloom.engine.inference.pool import Alone, Pool
+from bayesloom.engine.pool import Alone, Pool
 
 A, B, X = range(3)
 

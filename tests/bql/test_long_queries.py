@@ -9,8 +9,8 @@ import pandas as pd
 import pytest
 
 import bayesloom
+from bayesloom.engine import progress
 from bayesloom.engine.bql import row_sources, subject
-from bayesloom.engine.inference import progress
 
 N_ROWS = 200_000
 ENDLESS = "SELECT sum(hash(i)) FROM range(1000000000000) AS r(i)"

@@ -14,9 +14,9 @@ from bayesloom.engine.bql.sources import Context
 from bayesloom.engine.bql.syntax import Group, spelling
 from bayesloom.engine.errors import Error, located
 from bayesloom.engine.inference.conditions import Cells, both, encode_given, select
-from bayesloom.engine.inference.densities import event_probability, log_density
+from bayesloom.engine.inference.densities import event_probability, log_density, surprisals
 from bayesloom.engine.inference.prediction import Prediction, predict_cells
-from bayesloom.engine.inference.progress import steps
+from bayesloom.engine.progress import steps
 
 
 def _log_densities(batch: Batch, targets: Cells, given: Given, cells: Cells) -> Floats:
@@ -97,6 +97,8 @@ def predictive_probability(reader: Reader) -> Evaluate:
     reader.expect("OF")
     listed, is_surprisal = reader.variables(), reader.phrase == "SURPRISAL"
     takes_rest = is_surprisal and listed is not None and not reader.sees("GIVEN")
+    if takes_rest and listed and len(listed) == 1:
+        return _surprisal_of_cell(reader.scope, listed[0])
     given, everything = Given.read(reader), range(len(reader.subject.variables))
     if listed is None and given.bare is None:
         raise Error("Only one side can be *, which means all the other variables.", reader.start)
@@ -111,6 +113,17 @@ def predictive_probability(reader: Reader) -> Evaluate:
         return np.where(is_null, np.nan, _log_densities(batch, cells, given, batch.cells(conditions)))
 
     return (lambda batch: -evaluate(batch)) if is_surprisal else _on_scale(reader.phrase, evaluate)
+
+
+def _surprisal_of_cell(scope: Scope, target: int) -> Evaluate:
+    targets, n_variables = scope.surprising, len(scope.subject.variables)
+    if target not in targets:
+        targets.append(target)
+
+    def of_all_targets(batch: Batch) -> Floats:
+        return surprisals(batch.ensemble, n_variables, batch.cells(range(n_variables)), targets)
+
+    return lambda batch: batch.shared("surprisals", lambda: of_all_targets(batch))[:, targets.index(target)]
 
 
 @expression("PROBABILITY OF")

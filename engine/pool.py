@@ -6,8 +6,7 @@ from typing import cast
 import numpy as np
 
 from bayesloom.engine.arrays import Floats, Ints
-from bayesloom.engine.errors import Error
-from bayesloom.engine.inference.densities import IMPOSSIBLE
+from bayesloom.engine.errors import Impossible
 from bayesloom.engine.protocol import Density, Ensemble, Event, Marginals
 
 
@@ -22,7 +21,7 @@ def draw_members(log_likelihoods: Floats, weights: Floats, n_draws: int, rng: np
     """Draw by weight times likelihood, from one row of `log_likelihoods` for all draws or from one for each."""
     best = log_likelihoods.max(1, keepdims=True)
     if np.isneginf(best).any():
-        raise Error(IMPOSSIBLE)
+        raise Impossible
     cumulative = np.cumsum(weights * np.exp(log_likelihoods - best), axis=1)
     thresholds = rng.random(n_draws) * cumulative[:, -1]
     if len(cumulative) == 1:
