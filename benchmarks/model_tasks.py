@@ -3,6 +3,7 @@
 import time
 
 import numpy as np
+import pandas as pd
 
 # Rows, columns, and components; for an HMM, sequences, steps, columns and states. The first of each is the target's.
 SHAPES = {
@@ -13,6 +14,13 @@ SHAPES = {
     "kmeans": [(500_000, 20, 16), (50_000, 200, 50), (5000, 3, 8)],
 }
 ITERATIONS = {"wide_mixture": 10, "mixture": 10, "hmm": 5, "kmeans": 20}
+QUERY_SIZES = (100, 200_000)
+QUERY_SHAPES = {
+    "naive_bayes": [(200_000, 30, 5)],
+    "mixture": [(200_000, 3, 4), (200_000, 25, 6)],
+    "kmeans": [(200_000, 12, 20)],
+    "hmm": [(200, 1000, 1, 4), (200, 1000, 6, 12)],
+}
 
 
 def make(shape):
@@ -32,11 +40,19 @@ def make(shape):
     return X, labels, rows[rng.choice(len(rows), size, replace=False)]
 
 
-def timed(fit, budget=1.0):
-    """The least time of as many fits as the budget allows, and the model."""
+def query_inputs(X):
+    """The first rows of X as an array and as a DataFrame, at each size. For an HMM they are one sequence."""
+    for size in QUERY_SIZES:
+        rows = X.reshape(-1, X.shape[-1])[:size]
+        yield rows
+        yield pd.DataFrame(rows)
+
+
+def timed(call, budget=1.0):
+    """The least time of as many calls as the budget allows, and the result. A quick call is made at least thrice."""
     seconds = []
-    while sum(seconds) < budget and len(seconds) < 20:
+    while (sum(seconds) < budget and len(seconds) < 200) or (sum(seconds) < 1 and len(seconds) < 3):
         started = time.perf_counter()
-        model = fit()
+        result = call()
         seconds.append(time.perf_counter() - started)
-    return min(seconds), model
+    return min(seconds), result

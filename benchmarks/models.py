@@ -5,9 +5,6 @@
 The tasks are those of model_tasks.SHAPES, and `networks`; the default is all.
 """
 
-import json
-import signal
-import subprocess
 import sys
 import tempfile
 import warnings
@@ -15,7 +12,7 @@ from pathlib import Path
 
 import numpy as np
 import pyagrum
-from harness import ROOT, SHARED, print_table
+from harness import SHARED, print_table, run_peer
 from hmmlearn.hmm import GaussianHMM
 from model_tasks import ITERATIONS, SHAPES, make, timed
 from sklearn.cluster import KMeans
@@ -78,19 +75,12 @@ def kmeans(X, labels, centres, iterations):
     yield "scikit-learn", lambda: KMeans(len(centres), init=centres, max_iter=iterations, tol=0).fit(X), score
 
 
-def pomegranate(task, shape, to_beat):
-    """It needs PyTorch, so it has an environment of its own, made on first use."""
-    home = ROOT / ".venv-pomegranate"
-    if not home.exists():
-        subprocess.run([sys.executable, "-m", "venv", home], check=True)
-        for requirement in "torch==2.13.0", "pomegranate==1.1.2":
-            subprocess.run([home / "bin/python", "-m", "pip", "install", "--quiet", requirement], check=True)
-    command = [home / "bin/python", ROOT / "benchmarks/peers/pomegranate_fits.py", json.dumps([task, shape, to_beat])]
-    finished = subprocess.run(command, stdout=subprocess.PIPE)
-    if finished.returncode == -signal.SIGALRM:
-        return np.inf, np.nan
-    finished.check_returncode()
-    return json.loads(finished.stdout)
+CONTESTANTS = {"naive_bayes": naive_bayes, "wide_mixture": mixture, "mixture": mixture, "hmm": hmm, "kmeans": kmeans}
+
+
+def pomegranate(task, shape, **request):
+    """It needs PyTorch, so it has an environment of its own."""
+    return run_peer("pomegranate_models", ["pomegranate==1.1.2", "torch==2.13.0", "pandas"], (task, shape, request))
 
 
 def row(title, results):
@@ -102,14 +92,13 @@ def row(title, results):
 
 
 def fits(task, shape):
-    contestants = {"naive_bayes": naive_bayes, "hmm": hmm, "kmeans": kmeans}.get(task, mixture)
     results = {}
-    for name, fit, score in contestants(*make(shape), ITERATIONS.get(task)):
+    for name, fit, score in CONTESTANTS[task](*make(shape), ITERATIONS.get(task)):
         if name == "bayesloom":
             fit()  # Loads the compiled kernels.
         seconds, model = timed(fit)
         results[name] = seconds, score(model)
-    results["pomegranate"] = pomegranate(task, shape, seconds)
+    results["pomegranate"] = pomegranate(task, shape, to_beat=seconds)
     return row(f"{task.removeprefix('wide_')} {' x '.join(f'{n:,}' for n in shape)}", results)
 
 
