@@ -102,7 +102,9 @@ def main(wanted):
     warnings.simplefilter("ignore")
     tasks = [task for task in wanted or QUERY_SHAPES if task != "network"]
     inputs = [f"{size:,} rows, {kind}" for size in QUERY_SIZES for kind in ("array", "DataFrame")]
-    print_table(["Query", *inputs], [row for task in tasks for shape in QUERY_SHAPES[task] for row in queries(task, shape)])
+    print_table(
+        ["Query", *inputs], [row for task in tasks for shape in QUERY_SHAPES[task] for row in queries(task, shape)]
+    )
     if not wanted or "network" in wanted:
         print_table(["Query", "Time"], list(network()))
 

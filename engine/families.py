@@ -1,11 +1,12 @@
 """The kinds of generator, by the names that `USING` takes."""
 
+import pkgutil
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from bayesloom.engine.arrays import Arrays
 from bayesloom.engine.errors import Error
-from bayesloom.engine.models.generators.options import SIGNATURES, configure
+from bayesloom.engine.models.generators.arguments import configure
 from bayesloom.engine.protocol import Dataset, Ensemble, Family, Learner
 from bayesloom.engine.variables.variable import Variable
 
@@ -31,7 +32,7 @@ class _CrossCat:
 
 
 class _Parametric:
-    """A mixture, classifier, network or sequence model."""
+    """A mixture, classifier, network or sequence model: one of the modules of models/generators/families."""
 
     def __init__(self, name: str) -> None:
         self._name = name
@@ -39,7 +40,9 @@ class _Parametric:
     def configure(
         self, arguments: Sequence[Any], keywords: Mapping[str, Any], variables: Sequence[Variable]
     ) -> Mapping[str, Any]:
-        return configure(self._name, arguments, keywords, variables)
+        from bayesloom.engine.models.generators.fitting import recipe_of
+
+        return configure(self._name, recipe_of(self._name).ARGUMENTS, arguments, keywords, variables)
 
     def learner(self, dataset: Dataset, options: Mapping[str, Any], seed: int) -> Learner:
         from bayesloom.engine.models.generators.learner import ModelLearner
@@ -52,5 +55,8 @@ class _Parametric:
         return load(models, variables)
 
 
-FAMILIES: dict[str, Family] = {"crosscat": _CrossCat(), **{name: _Parametric(name) for name in SIGNATURES}}
+FAMILIES: dict[str, Family] = {
+    "crosscat": _CrossCat(),
+    **{module.name: _Parametric(module.name) for module in pkgutil.iter_modules(families.__path__)},
+}
 SYNONYMS = {"loom": "crosscat", "cgpm": "crosscat"}

@@ -68,7 +68,11 @@ def time_queries(queries):
         if name == "sample":
             return model.sample(len(rows))
         tensor = torch.from_numpy(np.asarray(rows))
-        return getattr(model, "viterbi" if name == "predict" else name)(tensor[None]) if task == "hmm" else getattr(model, name)(tensor)
+        return (
+            getattr(model, "viterbi" if name == "predict" else name)(tensor[None])
+            if task == "hmm"
+            else getattr(model, name)(tensor)
+        )
 
     for number, rows in enumerate(query_inputs(X.numpy())):
         for name in queries:

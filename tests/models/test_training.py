@@ -14,7 +14,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import datasets
 
 import bayesloom as bl
-from bayesloom.engine.models import devices
+from bayesloom.engine.models.training import devices
 
 X, Y = datasets.make_blobs(70_000, n_features=3, centers=3, cluster_std=3, random_state=0)
 STEPS = {"max_iter": 3, "tol": None}

@@ -7,9 +7,9 @@ import numpy as np
 
 from bayesloom.engine.arrays import Bools, Floats
 from bayesloom.engine.errors import Error
-from bayesloom.engine.models.conditionals import Peaks
+from bayesloom.engine.models.core.conditionals import Peaks
+from bayesloom.engine.models.core.summaries import Moments, Summary
 from bayesloom.engine.models.model import Model
-from bayesloom.engine.models.summaries import Moments, Summary
 
 
 class Distribution(Model):

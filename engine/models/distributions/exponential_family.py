@@ -8,12 +8,13 @@ from scipy.special import betaln, digamma, gammaln, polygamma
 
 from bayesloom.engine.arrays import Bools, Floats, Ints
 from bayesloom.engine.errors import Error
-from bayesloom.engine.models import checks, kernels
-from bayesloom.engine.models.conditionals import Peaks
-from bayesloom.engine.models.data import as_floats
+from bayesloom.engine.models.core import kernels
+from bayesloom.engine.models.core.conditionals import Peaks
+from bayesloom.engine.models.core.stack import Stack, labelled_moments, log, moments, shared_moments
+from bayesloom.engine.models.core.summaries import Moments
+from bayesloom.engine.models.data import checks
+from bayesloom.engine.models.data.batches import as_floats
 from bayesloom.engine.models.distributions.base import Columnwise, Distribution, Stacked, require_finite_sums
-from bayesloom.engine.models.stack import Stack, labelled_moments, log, moments, shared_moments
-from bayesloom.engine.models.summaries import Moments
 
 # Stands for log(0) in a product, where zero times it must be zero.
 _NEVER = -1e250

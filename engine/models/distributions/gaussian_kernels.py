@@ -6,30 +6,14 @@ from bayesloom.engine import lanes
 from bayesloom.engine.arrays import Floats, Ints
 from bayesloom.engine.compiled import inlined, kernel
 from bayesloom.engine.lanes import DOUBLES
+from bayesloom.engine.models.core.pairs import PAIR, add_pair, load_pair, store_pair
 
-PAIR = 2 * DOUBLES
 TILE = 64
-
-
-@inlined
-def _add_pair(pair: tuple[Floats, Floats], low: Floats, high: Floats, factor: float) -> tuple[Floats, Floats]:
-    return pair[0] + low * factor, pair[1] + high * factor
 
 
 @inlined
 def _add_squares(total: Floats, pair: tuple[Floats, Floats]) -> Floats:
     return total + pair[0] * pair[0] + pair[1] * pair[1]
-
-
-@inlined
-def _load_pair(array: Floats, at: int) -> tuple[Floats, Floats]:
-    return lanes.load(array, at), lanes.load(array, at + DOUBLES)
-
-
-@inlined
-def _store_pair(array: Floats, at: int, pair: tuple[Floats, Floats]) -> None:
-    lanes.store(array, at, pair[0])
-    lanes.store(array, at + DOUBLES, pair[1])
 
 
 @kernel
@@ -41,11 +25,11 @@ def add_scores(rows: Floats, panels: Floats, origin: Floats, log_peak: float, sc
         second, third, fourth = min(first + 1, last), min(first + 2, last), min(first + 3, last)
         sum_a = sum_b = sum_c = sum_d = lanes.splat(0.0)
         for panel in range(len(panels)):
-            a = b = c = d = _load_pair(origin, panel * PAIR)
+            a = b = c = d = load_pair(origin, panel * PAIR)
             for column in range(min((panel + 1) * PAIR, width)):
-                low, high = _load_pair(panels, (panel * width + column) * PAIR)
-                a, b = _add_pair(a, low, high, rows[first, column]), _add_pair(b, low, high, rows[second, column])
-                c, d = _add_pair(c, low, high, rows[third, column]), _add_pair(d, low, high, rows[fourth, column])
+                low, high = load_pair(panels, (panel * width + column) * PAIR)
+                a, b = add_pair(a, low, high, rows[first, column]), add_pair(b, low, high, rows[second, column])
+                c, d = add_pair(c, low, high, rows[third, column]), add_pair(d, low, high, rows[fourth, column])
             sum_a, sum_b = _add_squares(sum_a, a), _add_squares(sum_b, b)
             sum_c, sum_d = _add_squares(sum_c, c), _add_squares(sum_d, d)
         squares = lanes.total(sum_a), lanes.total(sum_b), lanes.total(sum_c), lanes.total(sum_d)
@@ -69,9 +53,9 @@ def moments(rows: Floats, shares: Floats, component: int, tile: Floats, mean: Fl
         sums = lanes.splat(0.0), lanes.splat(0.0)
         for row in range(len(rows)):
             if shares[row, component] > least:
-                low, high = _load_pair(rows, row * stride + block)
-                sums = _add_pair(sums, low, high, shares[row, component])
-        _store_pair(mean, block, (sums[0] / weight, sums[1] / weight))
+                low, high = load_pair(rows, row * stride + block)
+                sums = add_pair(sums, low, high, shares[row, component])
+        store_pair(mean, block, (sums[0] / weight, sums[1] / weight))
     count = 0
     for row in range(len(rows)):
         if shares[row, component] > least:
@@ -92,16 +76,16 @@ def _add_products(tile: Floats, count: int, scatter: Floats) -> None:
     for block in range(0, stride, PAIR):
         for top in range(block, len(scatter), 4):
             at = top * stride + block
-            a, b = _load_pair(scatter, at), _load_pair(scatter, at + stride)
-            c, d = _load_pair(scatter, at + 2 * stride), _load_pair(scatter, at + 3 * stride)
+            a, b = load_pair(scatter, at), load_pair(scatter, at + stride)
+            c, d = load_pair(scatter, at + 2 * stride), load_pair(scatter, at + 3 * stride)
             for row in range(count):
-                low, high = _load_pair(tile, row * stride + block)
-                a, b = _add_pair(a, low, high, tile[row, top]), _add_pair(b, low, high, tile[row, top + 1])
-                c, d = _add_pair(c, low, high, tile[row, top + 2]), _add_pair(d, low, high, tile[row, top + 3])
-            _store_pair(scatter, at, a)
-            _store_pair(scatter, at + stride, b)
-            _store_pair(scatter, at + 2 * stride, c)
-            _store_pair(scatter, at + 3 * stride, d)
+                low, high = load_pair(tile, row * stride + block)
+                a, b = add_pair(a, low, high, tile[row, top]), add_pair(b, low, high, tile[row, top + 1])
+                c, d = add_pair(c, low, high, tile[row, top + 2]), add_pair(d, low, high, tile[row, top + 3])
+            store_pair(scatter, at, a)
+            store_pair(scatter, at + stride, b)
+            store_pair(scatter, at + 2 * stride, c)
+            store_pair(scatter, at + 3 * stride, d)
 
 
 @kernel
@@ -129,10 +113,10 @@ def narrow_moments(rows: Floats, shares: Floats, gaps: Floats, weight: Floats, m
             for i in range(width):
                 centre = lanes.load(mean, i * stride + block)
                 pair = centre - rows[row, i], centre - rows[other, i]
-                _store_pair(gaps, i * PAIR, pair)
+                store_pair(gaps, i * PAIR, pair)
                 first, second = pair[0] * share, pair[1] * other_share
                 for j in range(i + 1):
-                    at, (low, high) = (i * width + j) * stride + block, _load_pair(gaps, j * PAIR)
+                    at, (low, high) = (i * width + j) * stride + block, load_pair(gaps, j * PAIR)
                     lanes.store(scatter, at, lanes.load(scatter, at) + first * low + second * high)
 
 

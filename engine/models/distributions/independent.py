@@ -7,15 +7,16 @@ import numpy as np
 
 from bayesloom.engine.arrays import Bools, Floats, Ints
 from bayesloom.engine.errors import Error
-from bayesloom.engine.models.conditionals import Peaks
-from bayesloom.engine.models.data import Batch, Labels, as_floats
+from bayesloom.engine.models.core.conditionals import Peaks
+from bayesloom.engine.models.core.stack import Stack, stack
+from bayesloom.engine.models.core.summaries import Summary
+from bayesloom.engine.models.data.batches import Batch, as_floats
+from bayesloom.engine.models.data.encoding import Labels
 from bayesloom.engine.models.distributions.base import Distribution, Stacked
 from bayesloom.engine.models.distributions.exponential_family import Bernoulli
 from bayesloom.engine.models.distributions.normal import Normal
 from bayesloom.engine.models.distributions.tables import Categorical, Table
 from bayesloom.engine.models.model import Model
-from bayesloom.engine.models.stack import Stack, stack
-from bayesloom.engine.models.summaries import Summary
 
 
 class IndependentComponents(Stacked):

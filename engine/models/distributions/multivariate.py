@@ -9,16 +9,17 @@ import numpy as np
 from bayesloom.engine.arrays import Floats, Ints
 from bayesloom.engine.errors import Error
 from bayesloom.engine.lanes import DOUBLES, aligned_zeros, round_up
-from bayesloom.engine.models import checks
-from bayesloom.engine.models.conditionals import Peaks
-from bayesloom.engine.models.data import Batch, as_floats, sort_patterns
+from bayesloom.engine.models.core.conditionals import Peaks
+from bayesloom.engine.models.core.pairs import PAIR
+from bayesloom.engine.models.core.resident import Resident
+from bayesloom.engine.models.core.stack import Stack, moments
+from bayesloom.engine.models.core.summaries import Moments
+from bayesloom.engine.models.data import checks
+from bayesloom.engine.models.data.batches import Batch, as_floats, sort_patterns
 from bayesloom.engine.models.distributions import gaussian_kernels
 from bayesloom.engine.models.distributions.base import COLLAPSED, Stacked, require_finite_sums
-from bayesloom.engine.models.distributions.gaussian_kernels import PAIR, TILE
+from bayesloom.engine.models.distributions.gaussian_kernels import TILE
 from bayesloom.engine.models.distributions.normal import LOG_ROOT_TAU, NormalStack
-from bayesloom.engine.models.resident import Resident
-from bayesloom.engine.models.stack import Stack, moments
-from bayesloom.engine.models.summaries import Moments
 
 _TYPES = {"full": "full", "diagonal": "diagonal", "diag": "diagonal", "spherical": "spherical"}
 
@@ -103,6 +104,10 @@ class MultivariateNormal(Stacked):
     @property
     def is_full(self) -> bool:
         return self.covariance_type == "full"
+
+    @property
+    def runs_on_gpu(self) -> bool:
+        return self.is_full and type(self) is MultivariateNormal
 
     @property
     def std(self) -> Floats:

@@ -6,11 +6,12 @@ from typing import Any, ClassVar
 import numpy as np
 
 from bayesloom.engine.arrays import Bools, Floats, Ints
-from bayesloom.engine.models import checks, kernels
-from bayesloom.engine.models.data import as_floats
+from bayesloom.engine.models.core import kernels
+from bayesloom.engine.models.core.stack import Stack, labelled_moments, shared_moments
+from bayesloom.engine.models.core.summaries import Moments
+from bayesloom.engine.models.data import checks
+from bayesloom.engine.models.data.batches import as_floats
 from bayesloom.engine.models.distributions.base import COLLAPSED, Columnwise, Stacked, require_finite_sums
-from bayesloom.engine.models.stack import Stack, labelled_moments, shared_moments
-from bayesloom.engine.models.summaries import Moments
 
 LOG_ROOT_TAU = 0.5 * np.log(2 * np.pi)
 

@@ -7,15 +7,14 @@ from scipy.special import digamma, gammaln
 
 from bayesloom.engine.arrays import Floats
 from bayesloom.engine.errors import Error
-from bayesloom.engine.models import checks
-from bayesloom.engine.models.conditionals import Peaks
-from bayesloom.engine.models.data import Batch
+from bayesloom.engine.models.core.conditionals import Peaks
+from bayesloom.engine.models.core.stack import Stack, draw_indices, log, moments, normalize
+from bayesloom.engine.models.core.summaries import Extremes, Moments, Points, Summary, ratio
+from bayesloom.engine.models.data import checks
+from bayesloom.engine.models.data.batches import Batch, require_finite
 from bayesloom.engine.models.distributions.base import Columnwise, Distribution, require_finite_sums
 from bayesloom.engine.models.distributions.exponential_family import solve_gamma_shape
 from bayesloom.engine.models.distributions.normal import add_normal_scores
-from bayesloom.engine.models.model import require_finite
-from bayesloom.engine.models.stack import Stack, draw_indices, log, moments, normalize
-from bayesloom.engine.models.summaries import Extremes, Moments, Points, Summary, ratio
 
 
 class Uniform(Columnwise):

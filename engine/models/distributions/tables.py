@@ -8,11 +8,13 @@ import numpy as np
 
 from bayesloom.engine.arrays import Floats, Ints
 from bayesloom.engine.errors import Error
-from bayesloom.engine.models import checks, kernels
-from bayesloom.engine.models.data import Labels, as_floats, groups_of, plain
+from bayesloom.engine.models.core import kernels
+from bayesloom.engine.models.core.stack import Stack, draw_indices, log
+from bayesloom.engine.models.core.summaries import Summary, add, ratio
+from bayesloom.engine.models.data import checks
+from bayesloom.engine.models.data.batches import as_floats, groups_of
+from bayesloom.engine.models.data.encoding import Labels, plain
 from bayesloom.engine.models.distributions.base import Distribution, Stacked
-from bayesloom.engine.models.stack import Stack, draw_indices, log
-from bayesloom.engine.models.summaries import Summary, add, ratio
 
 # The probability of a label that training never met. It is too small to need taking from the others.
 UNSEEN = 1e-12

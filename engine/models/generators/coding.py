@@ -13,7 +13,8 @@ from typing import Any
 import numpy as np
 
 from bayesloom.engine.arrays import Floats
-from bayesloom.engine.models.data import Labels, as_floats
+from bayesloom.engine.models.data.batches import as_floats
+from bayesloom.engine.models.data.encoding import Labels
 from bayesloom.engine.variables.variable import BLANK, Support, Variable
 
 # A value is a spike if it has this share of the rows, and several times that of the values on either side.

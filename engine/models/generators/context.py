@@ -8,13 +8,14 @@ import pandas as pd
 
 from bayesloom.engine.arrays import Floats, Ints
 from bayesloom.engine.limits import require_memory
-from bayesloom.engine.models.data import Data, as_floats, label_array
+from bayesloom.engine.models.core.stack import log, stack
+from bayesloom.engine.models.core.summaries import ratio
+from bayesloom.engine.models.data.batches import Data, as_floats
+from bayesloom.engine.models.data.encoding import label_array
 from bayesloom.engine.models.generators.coding import Codec
-from bayesloom.engine.models.mixture import GeneralMixtureModel
+from bayesloom.engine.models.mixtures.mixture import GeneralMixtureModel
 from bayesloom.engine.models.sequences.hmm import HiddenMarkovModel
 from bayesloom.engine.models.sequences.markov_chain import MarkovChain
-from bayesloom.engine.models.stack import log, stack
-from bayesloom.engine.models.summaries import ratio
 
 
 def keys_of(rows: Floats, sequence: int | None, order: int | None) -> Any:

@@ -9,18 +9,18 @@ import pandas as pd
 
 from bayesloom.engine.arrays import Floats
 from bayesloom.engine.errors import Error
-from bayesloom.engine.models.conditionals import Peaks
-from bayesloom.engine.models.data import as_floats
+from bayesloom.engine.pool import draw_members, log_mean
+from bayesloom.engine.models.core.conditionals import Peaks
+from bayesloom.engine.models.data.batches import as_floats
 from bayesloom.engine.models.distributions.independent import IndependentComponents
 from bayesloom.engine.models.distributions.normal import Normal
 from bayesloom.engine.models.distributions.tables import Categorical
 from bayesloom.engine.models.generators.coding import Codec
 from bayesloom.engine.models.generators.context import Along
 from bayesloom.engine.models.generators.predictive import Predictive
-from bayesloom.engine.models.mixture import GeneralMixtureModel
+from bayesloom.engine.models.mixtures.mixture import GeneralMixtureModel
 from bayesloom.engine.models.model import Model
 from bayesloom.engine.models.networks.network import BayesianNetwork
-from bayesloom.engine.pool import draw_members, log_mean
 from bayesloom.engine.protocol import Event
 from bayesloom.engine.variables.variable import BLANK
 

@@ -15,13 +15,13 @@ from typing import Any
 import numpy as np
 
 from bayesloom.engine.arrays import Arrays
+from bayesloom.engine.pool import Pool
 from bayesloom.engine.models.generators.coding import Codec, Coding
 from bayesloom.engine.models.generators.context import Along
 from bayesloom.engine.models.generators.density import Fitted
-from bayesloom.engine.models.generators.recipes import Recipes
+from bayesloom.engine.models.generators.fitting import CodedTable, recipe_of
 from bayesloom.engine.models.model import Model
-from bayesloom.engine.models.training import Iteration, Options
-from bayesloom.engine.pool import Pool
+from bayesloom.engine.models.training.loop import Iteration, Options
 from bayesloom.engine.protocol import Dataset, Ensemble, Monitor, Plan
 from bayesloom.engine.threads import PortableLock
 from bayesloom.engine.variables.variable import Variable
@@ -48,7 +48,7 @@ class ModelLearner:
         self._adjustment = float(np.nan_to_num(adjustments, neginf=0).mean()) if len(rows) else 0.0
         header = _text_array(json.dumps([asdict(coding) for coding in codings]))
         self._shared = {"header": header, "fingerprint": np.array(zlib.crc32(rows.data, zlib.crc32(header.data)))}
-        self._recipes = Recipes(rows, codec, options, seed)
+        self._table = CodedTable(rows, codec, options, seed)
         self._lock = PortableLock()
         self._only: Arrays | None = None
 
@@ -58,7 +58,7 @@ class ModelLearner:
             previous = None
         if previous is not None and plan.iterations == 0:
             return previous
-        if self._family in Recipes.SEEDLESS:
+        if recipe_of(self._family).IS_SEEDLESS:
             with self._lock:
                 arrays = self._only = previous or self._only or self._train(None, plan, rng, monitor)
         else:
@@ -80,7 +80,7 @@ class ModelLearner:
 
         monitor.check()
         # The job gives each model a thread of its own.
-        model = getattr(self._recipes, self._family)(previous, Options(tol=1e-3, progress=watch, n_jobs=1), rng)
+        model = recipe_of(self._family).fit(self._table, previous, Options(tol=1e-3, progress=watch, n_jobs=1), rng)
         arrays = {**self._shared, "model": _text_array(model.to_json())}
         if isinstance(model, Along):
             arrays["places"] = np.column_stack([model.keys.real, model.keys.imag])

@@ -7,11 +7,11 @@ from scipy.special import log_ndtr, ndtr, ndtri_exp
 
 from bayesloom.engine.arrays import Floats
 from bayesloom.engine.compiled import kernel
-from bayesloom.engine.models.conditionals import Peaks
-from bayesloom.engine.models.data import as_floats
+from bayesloom.engine.models.core.conditionals import Peaks
+from bayesloom.engine.models.core.stack import log
+from bayesloom.engine.models.core.summaries import ratio
+from bayesloom.engine.models.data.batches import as_floats
 from bayesloom.engine.models.generators.coding import Coding
-from bayesloom.engine.models.stack import log
-from bayesloom.engine.models.summaries import ratio
 from bayesloom.engine.variables.variable import BLANK, Support
 
 

@@ -7,13 +7,14 @@ import numpy as np
 
 from bayesloom.engine.arrays import Floats
 from bayesloom.engine.errors import Error
-from bayesloom.engine.models import checks
-from bayesloom.engine.models.data import Batch
+from bayesloom.engine.models.core.encoded import require_possible
+from bayesloom.engine.models.core.summaries import Summary, ratio
+from bayesloom.engine.models.data import checks
+from bayesloom.engine.models.data.batches import Batch
 from bayesloom.engine.models.distributions.tables import UNSEEN, JointCategorical, Table, table_from_mapping
-from bayesloom.engine.models.model import Model, require_possible
+from bayesloom.engine.models.model import Model
 from bayesloom.engine.models.networks.graphical import Graphical, set_aside_unseen
 from bayesloom.engine.models.networks.inference import Factor, Query
-from bayesloom.engine.models.summaries import Summary, ratio
 
 
 class FactorGraph(Graphical):

@@ -9,7 +9,8 @@ import pandas as pd
 
 from bayesloom.engine.arrays import Floats
 from bayesloom.engine.errors import unknown
-from bayesloom.engine.models.data import Labels, as_floats, encode_column, label_array, union
+from bayesloom.engine.models.data.batches import as_floats
+from bayesloom.engine.models.data.encoding import Labels, encode_column, label_array, union
 from bayesloom.engine.models.distributions.tables import UNSEEN
 from bayesloom.engine.models.model import Model
 

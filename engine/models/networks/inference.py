@@ -11,8 +11,8 @@ import numpy as np
 
 from bayesloom.engine.arrays import Floats, Ints
 from bayesloom.engine.errors import Error
-from bayesloom.engine.models.checks import ModelWarning
-from bayesloom.engine.models.data import as_floats, bounds_of
+from bayesloom.engine.models.data.batches import as_floats, bounds_of
+from bayesloom.engine.models.data.checks import ModelWarning
 from bayesloom.engine.models.networks import kernels, loopy
 from bayesloom.engine.models.networks.kernels import Buckets
 

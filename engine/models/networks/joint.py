@@ -7,16 +7,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bayesloom.engine.arrays import Bools, Floats, Ints
-from bayesloom.engine.models.conditionals import Peaks, mix
-from bayesloom.engine.models.data import Batch, groups_of
+from bayesloom.engine.models.core.conditionals import Peaks, mix
+from bayesloom.engine.models.core.encoded import require_possible
+from bayesloom.engine.models.core.stack import draw_indices, log
+from bayesloom.engine.models.core.summaries import Summary
+from bayesloom.engine.models.data.batches import Batch, groups_of
 from bayesloom.engine.models.distributions.tables import cell_indices, count_cells
-from bayesloom.engine.models.model import require_possible
 from bayesloom.engine.models.networks import numeric
 from bayesloom.engine.models.networks.graphical import set_aside_unseen
 from bayesloom.engine.models.networks.inference import Factor, Query, Scope
 from bayesloom.engine.models.networks.numeric import Group, Node
-from bayesloom.engine.models.stack import draw_indices, log
-from bayesloom.engine.models.summaries import Summary
 
 
 class Pattern(NamedTuple):

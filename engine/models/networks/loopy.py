@@ -8,7 +8,7 @@ from scipy.special import entr, xlogy
 
 from bayesloom.engine.arrays import Floats
 from bayesloom.engine.errors import Error
-from bayesloom.engine.models.summaries import ratio
+from bayesloom.engine.models.core.summaries import ratio
 
 _MOST_SWEEPS = 100
 _TOLERANCE = 1e-7

@@ -11,12 +11,17 @@ import pandas as pd
 
 from bayesloom.engine.arrays import Bools, Floats
 from bayesloom.engine.errors import Error, unknown
-from bayesloom.engine.models import checks
-from bayesloom.engine.models.conditionals import Peaks
-from bayesloom.engine.models.data import Batch, Labels, as_floats, as_table, holds_labels
+from bayesloom.engine.models.core.conditionals import Peaks
+from bayesloom.engine.models.core.encoded import log_likelihood
+from bayesloom.engine.models.core.stack import moments
+from bayesloom.engine.models.core.summaries import Summary, Tally
+from bayesloom.engine.models.data import checks
+from bayesloom.engine.models.data.batches import Batch, as_floats
+from bayesloom.engine.models.data.encoding import Labels, holds_labels
+from bayesloom.engine.models.data.reading import as_table, read_text
 from bayesloom.engine.models.distributions.independent import instance
 from bayesloom.engine.models.distributions.tables import ConditionalCategorical, Table, count_cells
-from bayesloom.engine.models.model import Model, log_likelihood, read_text
+from bayesloom.engine.models.model import Model
 from bayesloom.engine.models.networks import bif, structure
 from bayesloom.engine.models.networks.factor_graph import FactorGraph
 from bayesloom.engine.models.networks.graphical import Graphical
@@ -24,9 +29,7 @@ from bayesloom.engine.models.networks.inference import Factor
 from bayesloom.engine.models.networks.joint import Joint
 from bayesloom.engine.models.networks.numeric import Cases, LinearGaussian, Node
 from bayesloom.engine.models.networks.scores import Scorer
-from bayesloom.engine.models.stack import moments
-from bayesloom.engine.models.summaries import Summary
-from bayesloom.engine.models.training import OPTION_NAMES, Tally
+from bayesloom.engine.models.training.loop import OPTION_NAMES
 
 # Whole numbers with no more distinct values than this are labels, unless `numerical` says otherwise.
 _MOST_CODES = 10

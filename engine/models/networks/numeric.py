@@ -9,17 +9,18 @@ import numpy as np
 
 from bayesloom.engine.arrays import Bools, Floats
 from bayesloom.engine.errors import Error
-from bayesloom.engine.models import checks
-from bayesloom.engine.models.conditionals import Peaks
-from bayesloom.engine.models.data import Batch, Labels, as_floats
+from bayesloom.engine.models.core.conditionals import Peaks
+from bayesloom.engine.models.core.stack import stack
+from bayesloom.engine.models.core.summaries import Moments, Summary
+from bayesloom.engine.models.data import checks
+from bayesloom.engine.models.data.batches import Batch, as_floats
+from bayesloom.engine.models.data.encoding import Labels
 from bayesloom.engine.models.distributions.base import COLLAPSED, Distribution, require_finite_sums
 from bayesloom.engine.models.distributions.independent import instance
 from bayesloom.engine.models.distributions.multivariate import FullStack
 from bayesloom.engine.models.distributions.normal import LOG_ROOT_TAU, Normal
 from bayesloom.engine.models.distributions.tables import cell_indices
 from bayesloom.engine.models.model import Model
-from bayesloom.engine.models.stack import stack
-from bayesloom.engine.models.summaries import Moments, Summary
 
 # The most combinations of labels that a group of blank numbers may depend on.
 MOST_CELLS = 1 << 12

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from bayesloom.engine.arrays import Bools, Floats, Ints
-from bayesloom.engine.models.data import as_floats, bounds_of
+from bayesloom.engine.models.core.stack import moments
+from bayesloom.engine.models.data.batches import as_floats, bounds_of
 from bayesloom.engine.models.networks import score_kernels
-from bayesloom.engine.models.stack import moments
 
 Parents = frozenset[int]
 _MOST_COUNTS = 1 << 21

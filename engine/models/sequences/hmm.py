@@ -8,20 +8,20 @@ import pandas as pd
 
 from bayesloom.engine.arrays import Bools, Floats, Ints
 from bayesloom.engine.errors import Error, unknown
-from bayesloom.engine.models import checks
-from bayesloom.engine.models import data as tables
-from bayesloom.engine.models.composite import Composite
-from bayesloom.engine.models.conditionals import fill_expected, mix
-from bayesloom.engine.models.data import Batch, Sequences, as_floats, bounds_of
+from bayesloom.engine.models.core.conditionals import fill_expected, mix
+from bayesloom.engine.models.core.encoded import log_likelihood, require_possible
+from bayesloom.engine.models.core.stack import stack
+from bayesloom.engine.models.core.summaries import Summary, Tally, ratio
+from bayesloom.engine.models.data import checks
+from bayesloom.engine.models.data.batches import Batch, Sequences, as_floats, bounds_of, require_finite
+from bayesloom.engine.models.data.encoding import label_array
+from bayesloom.engine.models.data.reading import as_steps
 from bayesloom.engine.models.distributions.independent import instance
 from bayesloom.engine.models.distributions.normal import Normal
 from bayesloom.engine.models.distributions.tables import table_from_mapping
-from bayesloom.engine.models.model import log_likelihood, require_finite, require_possible
+from bayesloom.engine.models.mixtures.composite import Composite
 from bayesloom.engine.models.sequences.trellis import Trellis
-from bayesloom.engine.models.sources import subsample
-from bayesloom.engine.models.stack import stack
-from bayesloom.engine.models.summaries import Summary, ratio
-from bayesloom.engine.models.training import Tally
+from bayesloom.engine.models.training.sources import subsample
 
 _ALGORITHMS = ("baum-welch", "viterbi", "labelled", "labeled")
 
@@ -324,7 +324,7 @@ class HiddenMarkovModel(Composite):
             "state": self.named(path),
             "probability": self.evaluate(self.posterior, data)[steps, path],
         }
-        observed = pd.DataFrame(tables.as_steps(X, self.width, self.is_one(X))[0])
+        observed = pd.DataFrame(as_steps(X, self.width, self.is_one(X))[0])
         if self.columns is None:
             observed.columns = pd.Index(["value"] if self.width == 1 else [f"x{j}" for j in observed.columns])
         observed = observed.rename(columns={name: f"{name}_observed" for name in states}).reset_index(drop=True)
@@ -333,5 +333,5 @@ class HiddenMarkovModel(Composite):
 
 def edge_frame(matrix: Floats, sources: list[Any], targets: list[Any]) -> pd.DataFrame:
     rows, columns = np.nonzero(matrix > 1e-9)
-    ends = {"source": tables.label_array(sources)[rows], "target": tables.label_array(targets)[columns]}
+    ends = {"source": label_array(sources)[rows], "target": label_array(targets)[columns]}
     return pd.DataFrame({**ends, "probability": matrix[rows, columns]})

@@ -9,8 +9,12 @@ import pandas as pd
 
 from bayesloom.engine.arrays import Floats
 from bayesloom.engine.errors import Error
-from bayesloom.engine.models import checks
-from bayesloom.engine.models.data import Labels, Sequences, bounds_of, label_array
+from bayesloom.engine.models.core.encoded import require_possible
+from bayesloom.engine.models.core.stack import draw_indices, log
+from bayesloom.engine.models.core.summaries import Summary
+from bayesloom.engine.models.data import checks
+from bayesloom.engine.models.data.batches import Sequences, bounds_of
+from bayesloom.engine.models.data.encoding import Labels, label_array
 from bayesloom.engine.models.distributions.tables import (
     UNSEEN,
     ConditionalCategorical,
@@ -18,11 +22,9 @@ from bayesloom.engine.models.distributions.tables import (
     cell_indices,
     count_cells,
 )
-from bayesloom.engine.models.model import Model, require_possible
+from bayesloom.engine.models.model import Model
 from bayesloom.engine.models.sequences.hmm import edge_frame
 from bayesloom.engine.models.sequences.trellis import Trellis
-from bayesloom.engine.models.stack import draw_indices, log
-from bayesloom.engine.models.summaries import Summary
 
 _MOST_HISTORIES = 4096
 

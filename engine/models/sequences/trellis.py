@@ -8,10 +8,10 @@ import numpy as np
 from bayesloom.engine.arrays import Floats, Ints
 from bayesloom.engine.errors import Error
 from bayesloom.engine.lanes import DOUBLES, round_up
-from bayesloom.engine.models.data import as_floats
+from bayesloom.engine.models.core.stack import log
+from bayesloom.engine.models.data.batches import as_floats
 from bayesloom.engine.models.sequences import kernels
 from bayesloom.engine.models.sequences.kernels import Blocks
-from bayesloom.engine.models.stack import log
 
 _LONGEST_WALK = 10_000_000
 

@@ -5,7 +5,7 @@ A summary is a number, an array, one of the classes here, None for nothing, or a
 
 from dataclasses import dataclass, replace
 from itertools import zip_longest
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -114,3 +114,25 @@ class Points:
 
     def __mul__(self, factor: float) -> "Points":
         return replace(self, weights=self.weights * factor)
+
+
+class Tally(NamedTuple):
+    """What one pass learns from some data."""
+
+    summary: Summary
+    # Summed over the observations; NaN if it was not asked for.
+    log_likelihood: float
+    weight: float
+    # Whether the summary depended on the parameters, so that another pass would improve on it.
+    is_provisional: bool
+
+    def plus(self, other: "Tally") -> "Tally":
+        return Tally(
+            add(self.summary, other.summary),
+            self.log_likelihood + other.log_likelihood,
+            self.weight + other.weight,
+            self.is_provisional or other.is_provisional,
+        )
+
+
+NOTHING = Tally(None, 0.0, 0.0, False)

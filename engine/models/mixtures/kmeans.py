@@ -7,16 +7,16 @@ import numpy as np
 
 from bayesloom.engine.arrays import Floats, Ints
 from bayesloom.engine.errors import Error
-from bayesloom.engine.models import checks, seeding
-from bayesloom.engine.models.chunks import chunks_of, in_threads
-from bayesloom.engine.models.data import Batch
+from bayesloom.engine.models.core.stack import labelled_moments
+from bayesloom.engine.models.core.summaries import Points, Summary, Tally, ratio
+from bayesloom.engine.models.data import checks
+from bayesloom.engine.models.data.batches import Batch, require_finite
+from bayesloom.engine.models.data.chunks import chunks_of, in_threads
 from bayesloom.engine.models.distributions.normal import LOG_ROOT_TAU, Normal
-from bayesloom.engine.models.mixture import Mixture
-from bayesloom.engine.models.model import require_finite
-from bayesloom.engine.models.sources import InMemory
-from bayesloom.engine.models.stack import labelled_moments
-from bayesloom.engine.models.summaries import Points, Summary, ratio
-from bayesloom.engine.models.training import Options, Source, Tally
+from bayesloom.engine.models.mixtures import seeding
+from bayesloom.engine.models.mixtures.mixture import Mixture
+from bayesloom.engine.models.training.loop import Options, Source
+from bayesloom.engine.models.training.sources import InMemory
 
 _STARTS = ("k-means++", "k-means||", "random")
 

@@ -1,66 +1,29 @@
 """What mixtures, classifiers and hidden Markov models share: alternative distributions of the same columns."""
 
-import copy
-import inspect
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from bayesloom.engine.arrays import Bools, Floats, Ints
 from bayesloom.engine.errors import Error, unknown
-from bayesloom.engine.models import checks, seeding
-from bayesloom.engine.models.data import (
-    Batch,
-    Data,
-    Labels,
-    as_array,
-    as_floats,
-    encode_labels,
-    label_array,
-    plain,
-    union,
-)
+from bayesloom.engine.models.core.encoded import require_possible
+from bayesloom.engine.models.core.stack import log
+from bayesloom.engine.models.core.summaries import NOTHING
+from bayesloom.engine.models.data import checks
+from bayesloom.engine.models.data.batches import Batch, Data, as_floats
+from bayesloom.engine.models.data.encoding import Labels, encode_labels, label_array, plain, union
+from bayesloom.engine.models.data.reading import as_array
 from bayesloom.engine.models.distributions.independent import build, instance
-from bayesloom.engine.models.model import Model, require_possible
-from bayesloom.engine.models.stack import log
-from bayesloom.engine.models.training import NOTHING, OPTION_NAMES, Options, Source, tally_all
+from bayesloom.engine.models.mixtures import seeding
+from bayesloom.engine.models.mixtures.configurable import Configurable
+from bayesloom.engine.models.model import Model
+from bayesloom.engine.models.training.loop import Options, Source, tally_all
 
 # An automatic search ends when this many larger sizes have failed to beat the best.
 _PATIENCE = 2
 _MOST_AUTOMATIC = 30
-
-
-class Configurable(Model):
-    """Remembers its constructor's arguments, in the way that scikit-learn's tools expect."""
-
-    def configure(self, options: Mapping[str, Any], **given: Any) -> None:
-        Options.of(options)
-        self.options, self._given = dict(options), given
-
-    def get_params(self, deep: bool = True) -> dict[str, Any]:
-        defaults = Options.of(self.default_options)
-        return {name: getattr(defaults, name) for name in OPTION_NAMES} | self._given | dict(self.options)
-
-    def set_params(self, **params: Any) -> Self:
-        for name in params.keys() - self.get_params().keys():
-            raise unknown("parameter", name, self.get_params())
-        self.__dict__ = vars(type(self)(**self._given | dict(self.options) | params))
-        return self
-
-    def __sklearn_clone__(self) -> Self:
-        return type(self)(**copy.deepcopy(self._given), **self.options)
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return self.is_fitted
-
-    def arguments(self) -> dict[str, Any]:
-        names = inspect.signature(type(self)).parameters
-        return {name: getattr(self, name) for name in names if name in self.saved_names()}
-
-    def saved_names(self) -> tuple[str, ...]:
-        return self.parameter_names
 
 
 class Composite(Configurable):
@@ -197,7 +160,7 @@ class Composite(Configurable):
             return np.ones(len(self.distributions))
         is_inside = np.column_stack([part.supports(data) for part in self.distributions])
         require_possible(log(is_inside.any(1)))
-        shares = seeding.starting_shares(self, data, weights, labels, rng) * weights[:, None]
+        shares = seeding.starting_shares(self.distributions, data, weights, labels, rng) * weights[:, None]
         for part, own, inside in zip(self.distributions, shares.T, is_inside.T, strict=True):
             own = own if (own * inside).any() else weights
             rows = np.flatnonzero(own * inside)

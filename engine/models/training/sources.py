@@ -1,55 +1,22 @@
 """Where training data comes from: memory, a memory map, or any iterable of batches."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator
 from functools import reduce
 from itertools import chain
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from bayesloom.engine.arrays import Ints
 from bayesloom.engine.errors import Error
-from bayesloom.engine.models.chunks import chunks_of, in_threads
-from bayesloom.engine.models.data import Batch, Sequences, join, rows_of
-from bayesloom.engine.models.training import NOTHING, Options, Source, Tally
-
-if TYPE_CHECKING:
-    from bayesloom.engine.models.model import Model
-
-
-def source_of(model: "Model", X: Any, weights: Any, labels: Any, options: Options) -> Source:
-    if options.device == "cuda":
-        from bayesloom.engine.models.devices import OnDevice, cupy
-
-        library = cupy()
-        if hasattr(X, "__dask_graph__") or _is_stream(X, model.takes_sequences):
-            raise Error('device="cuda" keeps X on the GPU, so X must be an array or a DataFrame.')
-        return OnDevice(model, model.read(X, weights, labels), options, library)
-    if hasattr(X, "__dask_graph__"):
-        from bayesloom.engine.models.partitions import Partitions
-
-        return Partitions(model, X, weights, labels, options)
-    if not _is_stream(X, model.takes_sequences):
-        if options.batches_per_epoch and not options.batch_size:
-            raise Error("batches_per_epoch needs a batch_size, or an iterable of batches for X.")
-        model.admit(batch := model.read(X, weights, labels), np.random.default_rng(0))
-        return InMemory(batch, options, reread=model.is_iterative)
-    if weights is not None or labels is not None:
-        raise Error(
-            f"When X is an iterable of batches, each carries the rest: yield ({', '.join(model.batch_fields)})."
-        )
-    return Stream(model, X, options)
+from bayesloom.engine.models.core.encoded import Encoded
+from bayesloom.engine.models.core.summaries import NOTHING, Tally
+from bayesloom.engine.models.data.batches import Batch, Sequences, join, rows_of
+from bayesloom.engine.models.data.chunks import chunks_of, in_threads
+from bayesloom.engine.models.training.loop import Options
 
 
-def _is_stream(X: Any, takes_sequences: bool) -> bool:
-    if isinstance(X, list) and X:
-        first = X[0][0] if isinstance(X[0], tuple) and X[0] else X[0]
-        return bool(getattr(first, "ndim", 0) == (3 if takes_sequences else 2))
-    is_table = isinstance(X, list | tuple | range | str | Mapping) or hasattr(X, "shape")
-    return not is_table and (callable(X) or isinstance(X, Iterable))
-
-
-def tally_batch(model: "Model", batch: Batch, scored: bool, n_jobs: int | None) -> Tally:
+def tally_batch(model: Encoded, batch: Batch, scored: bool, n_jobs: int | None) -> Tally:
     def tally(chunk: slice) -> Tally:
         # What an infinite value does to the sums is reported by the model that they reach.
         with np.errstate(invalid="ignore"):
@@ -94,7 +61,7 @@ class InMemory:
     def sample(self, size: int, rng: np.random.Generator) -> Batch:
         return subsample(self.batch, size, rng)
 
-    def tallies(self, model: "Model", scored: bool) -> Iterator[Tally]:
+    def tallies(self, model: Encoded, scored: bool) -> Iterator[Tally]:
         size, n_jobs = self._options.batch_size, self._options.n_jobs
         if size is None:
             yield tally_batch(model, self.batch, scored, n_jobs)
@@ -106,7 +73,7 @@ class InMemory:
 class Stream:
     """Batches from an iterable, or from a function that returns one for each pass."""
 
-    def __init__(self, model: "Model", batches: Any, options: Options) -> None:
+    def __init__(self, model: Encoded, batches: Any, options: Options) -> None:
         self._model, self._options = model, options
         self._is_single_use, self._is_spent = isinstance(batches, Iterator), False
         if self._is_single_use:
@@ -149,7 +116,7 @@ class Stream:
                 kept = [subsample(part, share, rng) for part in kept]
         return join(kept)
 
-    def tallies(self, model: "Model", scored: bool) -> Iterator[Tally]:
+    def tallies(self, model: Encoded, scored: bool) -> Iterator[Tally]:
         for batch in self._each():
             model.admit(batch, np.random.default_rng(0))
             yield from InMemory(batch, self._options, reread=False).tallies(model, scored)

@@ -3,18 +3,16 @@
 import time
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, fields
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from bayesloom.engine.errors import Error, unknown
-from bayesloom.engine.models import checks
-from bayesloom.engine.models.data import Batch
-from bayesloom.engine.models.summaries import Summary, add, scale
+from bayesloom.engine.models.core.encoded import Encoded
+from bayesloom.engine.models.core.summaries import NOTHING, Summary, Tally, add, scale
+from bayesloom.engine.models.data import checks
+from bayesloom.engine.models.data.batches import Batch
 from bayesloom.engine.threads import count_threads
-
-if TYPE_CHECKING:
-    from bayesloom.engine.models.model import Model
 
 
 class Iteration(NamedTuple):
@@ -73,39 +71,17 @@ class Options:
 OPTION_NAMES = tuple(field.name for field in fields(Options))
 
 
-class Tally(NamedTuple):
-    """What one pass learns from some data."""
-
-    summary: Summary
-    # Summed over the observations; NaN if it was not asked for.
-    log_likelihood: float
-    weight: float
-    # Whether the summary depended on the parameters, so that another pass would improve on it.
-    is_provisional: bool
-
-    def plus(self, other: "Tally") -> "Tally":
-        return Tally(
-            add(self.summary, other.summary),
-            self.log_likelihood + other.log_likelihood,
-            self.weight + other.weight,
-            self.is_provisional or other.is_provisional,
-        )
-
-
-NOTHING = Tally(None, 0.0, 0.0, False)
-
-
 class Source(Protocol):
     """Training data, wherever it lies."""
 
     def sample(self, size: int, rng: np.random.Generator) -> Batch:
         """About `size` rows or steps to start a model from, with some of every label."""
 
-    def tallies(self, model: "Model", scored: bool) -> Iterator[Tally]:
+    def tallies(self, model: Encoded, scored: bool) -> Iterator[Tally]:
         """One pass, batch by batch. Each is summarized under the parameters of the moment that it is asked for."""
 
 
-def tally_all(model: "Model", source: Source, scored: bool) -> Tally:
+def tally_all(model: Encoded, source: Source, scored: bool) -> Tally:
     total = NOTHING
     for tally in source.tallies(model, scored):
         total = total.plus(tally)
@@ -114,7 +90,7 @@ def tally_all(model: "Model", source: Source, scored: bool) -> Tally:
     return total
 
 
-def train(model: "Model", source: Source, options: Options) -> list[float]:
+def train(model: Encoded, source: Source, options: Options) -> list[float]:
     """Improve a model that has been started, and return the mean log-likelihood before each update."""
     history: list[float] = []
     started, is_minibatched = time.monotonic(), options.batches_per_epoch is not None
@@ -131,14 +107,14 @@ def train(model: "Model", source: Source, options: Options) -> list[float]:
     return history
 
 
-def _whole_passes(model: "Model", source: Source) -> Iterator[Tally]:
+def _whole_passes(model: Encoded, source: Source) -> Iterator[Tally]:
     # A model with a closed form is not scored, which would cost more than fitting it.
     yield (tally := tally_all(model, source, scored=model.is_iterative))
     while tally.is_provisional:
         yield (tally := tally_all(model, source, scored=True))
 
 
-def _minibatches(model: "Model", source: Source, options: Options) -> Iterator[Tally]:
+def _minibatches(model: Encoded, source: Source, options: Options) -> Iterator[Tally]:
     """Stepwise EM: each update is from a running average of the minibatches' summaries."""
     running, pending, n_batches, n_updates = None, NOTHING, 0, 0
     while True:
@@ -156,7 +132,7 @@ def _minibatches(model: "Model", source: Source, options: Options) -> Iterator[T
             return
 
 
-def update(model: "Model", summary: Summary, inertia: float) -> None:
+def update(model: Encoded, summary: Summary, inertia: float) -> None:
     if model.frozen:
         return
     parts = list(model.walk()) if inertia else []

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from bayesloom.engine.errors import Error, unknown
-from bayesloom.engine.models import checks
+from bayesloom.engine.models.data import checks
 from bayesloom.engine.variables.variable import Variable
 
 Reader = Callable[[str, Any, Sequence[Variable]], Any]
@@ -12,24 +12,24 @@ _MOST_COMPONENTS = 1000
 
 
 def _find(name: str, value: Any, variables: Sequence[Variable]) -> Variable:
-    for variable in variables:
-        if variable.name.lower() == str(value).lower():
-            return variable
-    error = unknown("variable", value, [variable.name for variable in variables])
+    for each in variables:
+        if each.name.lower() == str(value).lower():
+            return each
+    error = unknown("variable", value, [each.name for each in variables])
     raise Error(f"{error.message} If the population ignores that column, give it a stattype to use it for {name}.")
 
 
-def _variable(name: str, value: Any, variables: Sequence[Variable]) -> int:
+def variable(name: str, value: Any, variables: Sequence[Variable]) -> int:
     return _find(name, value, variables).key
 
 
-def _labelled(name: str, value: Any, variables: Sequence[Variable]) -> int:
-    if (variable := _find(name, value, variables)).labels is None:
-        raise Error(f"The {name} must have labels, but {variable.name!r} is {variable.stattype}. Make it nominal.")
-    return variable.key
+def labelled(name: str, value: Any, variables: Sequence[Variable]) -> int:
+    if (found := _find(name, value, variables)).labels is None:
+        raise Error(f"The {name} must have labels, but {found.name!r} is {found.stattype}. Make it nominal.")
+    return found.key
 
 
-def _size(name: str, value: Any, variables: Sequence[Variable]) -> int | None:
+def size(name: str, value: Any, variables: Sequence[Variable]) -> int | None:
     if str(value).lower() == "auto":
         return None
     if checks.whole(name, value) > _MOST_COMPONENTS:
@@ -37,48 +37,34 @@ def _size(name: str, value: Any, variables: Sequence[Variable]) -> int | None:
     return int(value)
 
 
-def _edges(name: str, value: Any, variables: Sequence[Variable]) -> list[list[int]]:
+def edges(name: str, value: Any, variables: Sequence[Variable]) -> list[list[int]]:
     if not isinstance(value, list) or any(not isinstance(pair, list) or len(pair) != 2 for pair in value):
         raise Error(f"{name} must list edges, as in [[parent, child], [parent, child]].")
-    return [[_variable(name, end, variables) for end in pair] for pair in value]
+    return [[variable(name, end, variables) for end in pair] for pair in value]
 
 
-def _one_of(*choices: str) -> Reader:
+def one_of(*choices: str) -> Reader:
     return lambda name, value, _: checks.choice(name, str(value).lower().replace("_", "-"), choices)
 
 
-def _count(name: str, value: Any, variables: Sequence[Variable]) -> int:
+def count(name: str, value: Any, variables: Sequence[Variable]) -> int:
     return checks.whole(name, value, 0)
 
 
-def _amount(name: str, value: Any, variables: Sequence[Variable]) -> float:
+def amount(name: str, value: Any, variables: Sequence[Variable]) -> float:
     return float(checks.positive(name, value, 0))
 
 
-_COVARIANCE = _one_of("auto", "full", "diagonal", "spherical")
-_ALONG: dict[str, Reader] = {"sequence": _variable, "order": _variable}
-# In the order of positional arguments.
-SIGNATURES: dict[str, dict[str, Reader]] = {
-    "mixture": {"components": _size, "covariance": _COVARIANCE},
-    "kmeans": {"clusters": _size},
-    "naive_bayes": {"target": _labelled},
-    "bayes_classifier": {"target": _labelled, "covariance": _COVARIANCE},
-    "bayes_net": {
-        "algorithm": _one_of("greedy", "chow-liu", "exact"),
-        "max_parents": _count,
-        "include": _edges,
-        "exclude": _edges,
-        "penalty": _amount,
-    },
-    "markov_chain": {"target": _labelled, "k": _count, **_ALONG},
-    "hmm": {"states": _size, **_ALONG, "covariance": _COVARIANCE},
-}
+covariance = one_of("auto", "full", "diagonal", "spherical")
 
 
 def configure(
-    family: str, arguments: Sequence[Any], keywords: Mapping[str, Any], variables: Sequence[Variable]
+    family: str,
+    readers: Mapping[str, Reader],
+    arguments: Sequence[Any],
+    keywords: Mapping[str, Any],
+    variables: Sequence[Variable],
 ) -> dict[str, Any]:
-    readers = SIGNATURES[family]
     if len(arguments) > len(readers):
         raise Error(f"{family} takes at most these arguments: {', '.join(readers)}.")
     given = dict(zip(readers, arguments, strict=False))
@@ -99,6 +85,6 @@ def configure(
         if len(candidates) != 1:
             raise Error(f"{family} needs the variable whose labels it models, as in {family}(target = species).")
         options["target"] = candidates[0]
-    if family == "hmm" and len(roles) == len(variables):
-        raise Error("hmm needs a variable to observe, besides the sequence and the order.")
+    if "order" in readers and "target" not in readers and len(roles) == len(variables):
+        raise Error(f"{family} needs a variable to observe, besides the sequence and the order.")
     return options

@@ -7,8 +7,8 @@ from bayesloom.engine import lanes
 from bayesloom.engine.arrays import Floats, Ints
 from bayesloom.engine.compiled import index, inlined, kernel
 from bayesloom.engine.lanes import DOUBLES
+from bayesloom.engine.models.core.pairs import PAIR, add_pair, store_pair
 
-PAIR = 2 * DOUBLES
 TILE = 32
 
 
@@ -33,17 +33,6 @@ class Totals(NamedTuple):
 
 
 @inlined
-def _add_pair(pair: tuple[Floats, Floats], low: Floats, high: Floats, factor: float) -> tuple[Floats, Floats]:
-    return pair[0] + low * factor, pair[1] + high * factor
-
-
-@inlined
-def _store_pair(array: Floats, at: int, pair: tuple[Floats, Floats]) -> None:
-    lanes.store(array, at, pair[0])
-    lanes.store(array, at + DOUBLES, pair[1])
-
-
-@inlined
 def _score_tile(rows: Floats, start: int, end: int, centres: Centres, scores: Floats) -> None:
     stride, width = scores.shape[1], rows.shape[1]
     for block in range(0, stride, PAIR):
@@ -61,13 +50,13 @@ def _score_tile(rows: Floats, start: int, end: int, centres: Centres, scores: Fl
                 lanes.prefetch(rows, (first + TILE) * width + 4 * column)
                 at = column * stride + block
                 low, high = lanes.load(centres.slopes, at), lanes.load(centres.slopes, at + DOUBLES)
-                a, b = _add_pair(a, low, high, one[column]), _add_pair(b, low, high, two[column])
-                c, d = _add_pair(c, low, high, three[column]), _add_pair(d, low, high, four[column])
+                a, b = add_pair(a, low, high, one[column]), add_pair(b, low, high, two[column])
+                c, d = add_pair(c, low, high, three[column]), add_pair(d, low, high, four[column])
             at = (first - start) * stride + block
-            _store_pair(scores, at, a)
-            _store_pair(scores, at + stride, b)
-            _store_pair(scores, at + 2 * stride, c)
-            _store_pair(scores, at + 3 * stride, d)
+            store_pair(scores, at, a)
+            store_pair(scores, at + stride, b)
+            store_pair(scores, at + 2 * stride, c)
+            store_pair(scores, at + 3 * stride, d)
 
 
 @inlined

@@ -1,20 +1,29 @@
 """Several models of the same columns, scored and summarized together."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import Any, Generic, Protocol, TypeVar
 
 import numpy as np
 
 from bayesloom.engine.arrays import Floats, Ints
 from bayesloom.engine.lanes import DOUBLES, aligned_zeros, round_up
-from bayesloom.engine.models import kernels
-from bayesloom.engine.models.data import Data, as_floats
-from bayesloom.engine.models.summaries import Moments, Summary, add, ratio
+from bayesloom.engine.models.core import kernels
+from bayesloom.engine.models.core.summaries import Moments, Summary, add, ratio
+from bayesloom.engine.models.data.batches import Data, as_floats
 
-if TYPE_CHECKING:
-    from bayesloom.engine.models.model import Model
 
-Member = TypeVar("Member", bound="Model")
+class Stackable(Protocol):
+    """What a stack needs of a model; see `Encoded`."""
+
+    frozen: bool
+
+    def log_density(self, data: Data) -> Floats: ...
+    def statistics(self, data: Data, weights: Floats) -> Summary: ...
+    def update(self, summary: Summary) -> None: ...
+    def stack_with(self, members: Sequence[Any]) -> "Stack[Any]": ...
+
+
+Member = TypeVar("Member", bound=Stackable)
 
 
 class Stack(Generic[Member]):
@@ -70,7 +79,7 @@ class Stack(Generic[Member]):
         return padded
 
 
-def stack(members: Sequence["Model"]) -> Stack[Any]:
+def stack(members: Sequence[Stackable]) -> Stack[Any]:
     """The fastest stack for these models. A user's subclass may override anything, so it is never merged."""
     kind = type(members[0])
     is_uniform = all(type(member) is kind for member in members) and len(set(map(id, members))) == len(members)

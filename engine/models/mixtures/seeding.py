@@ -1,23 +1,24 @@
 """First guesses at clusters: k-means++, k-means|| and Lloyd's algorithm, on rows that may have blanks."""
 
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from bayesloom.engine.arrays import Floats, Ints
 from bayesloom.engine.lanes import DOUBLES, aligned_zeros, round_up
-from bayesloom.engine.models import kernels
-from bayesloom.engine.models.data import Data, Labels, Sequences, as_floats
+from bayesloom.engine.models.core import kernels
+from bayesloom.engine.models.core.pairs import PAIR
+from bayesloom.engine.models.core.stack import labelled_moments, moments
+from bayesloom.engine.models.core.summaries import ratio
+from bayesloom.engine.models.data.batches import Data, Sequences, as_floats
+from bayesloom.engine.models.data.encoding import Labels
 from bayesloom.engine.models.distributions.independent import IndependentComponents
 from bayesloom.engine.models.distributions.multivariate import MultivariateNormal
 from bayesloom.engine.models.distributions.normal import Normal
 from bayesloom.engine.models.distributions.shapes import KernelDensity, StudentT, Uniform
-from bayesloom.engine.models.kmeans_kernels import PAIR, TILE, Centres, Totals, assign_rows
-from bayesloom.engine.models.stack import labelled_moments, moments
-from bayesloom.engine.models.summaries import ratio
-
-if TYPE_CHECKING:
-    from bayesloom.engine.models.composite import Composite
+from bayesloom.engine.models.mixtures.kmeans_kernels import TILE, Centres, Totals, assign_rows
+from bayesloom.engine.models.model import Model
 
 # Other distributions start with a little of every row, since a probability that starts at zero stays there.
 _TAKE_HARD_CLUSTERS = (Normal, MultivariateNormal, StudentT, Uniform, KernelDensity, IndependentComponents)
@@ -151,10 +152,10 @@ def _cluster(features: Floats, n_numbers: int, weights: Floats, count: int, rng:
 
 
 def starting_shares(
-    model: "Composite", data: Data, weights: Floats, labels: Ints | None, rng: np.random.Generator
+    parts: Sequence[Model], data: Data, weights: Floats, labels: Ints | None, rng: np.random.Generator
 ) -> Floats:
     """How much of each observation each component starts from, shaped (n, n_components)."""
-    count, column_labels = len(model.distributions), model.column_labels()
+    count, column_labels = len(parts), parts[0].column_labels()
     known = np.full(len(data), -1) if labels is None else labels
     shares: Floats = (known[:, None] == np.arange(count)).astype(np.float64)
     free, rest = np.flatnonzero(~shares.any(0)), np.flatnonzero(known < 0)
@@ -165,7 +166,7 @@ def starting_shares(
         # Components without labels take the clusters that labelled rows claim least.
         unclaimed = np.argsort(np.bincount(clusters[known >= 0], minlength=count), kind="stable")[: len(free)]
         guesses = (clusters[rest, None] == unclaimed).astype(np.float64)
-        if not all(isinstance(part, _TAKE_HARD_CLUSTERS) for each in model.parts for part in each.walk()):
+        if not all(isinstance(part, _TAKE_HARD_CLUSTERS) for each in parts for part in each.walk()):
             guesses += rng.random(guesses.shape) * 0.2 / count
         shares[np.ix_(rest, free)] = guesses
     return shares

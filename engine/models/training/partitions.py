@@ -9,10 +9,13 @@ import numpy as np
 import pandas as pd
 
 from bayesloom.engine.errors import Error
-from bayesloom.engine.models.data import Batch, Table, as_table, holds_labels
-from bayesloom.engine.models.model import Model
-from bayesloom.engine.models.sources import subsample, tally_batch
-from bayesloom.engine.models.training import NOTHING, Options, Tally
+from bayesloom.engine.models.core.encoded import Encoded
+from bayesloom.engine.models.core.summaries import NOTHING, Tally
+from bayesloom.engine.models.data.batches import Batch
+from bayesloom.engine.models.data.encoding import holds_labels
+from bayesloom.engine.models.data.reading import Table, as_table
+from bayesloom.engine.models.training.loop import Options
+from bayesloom.engine.models.training.sources import subsample, tally_batch
 
 # How many summaries one task adds.
 _FAN_IN = 8
@@ -31,7 +34,7 @@ def _pieces(collection: Any, like: Any, name: str) -> list[Any]:
     return list(collection.to_delayed())
 
 
-def _survey(model: Model, X: Table, weights: Any, labels: Any, size: int, seed: int) -> list[Any]:
+def _survey(model: Encoded, X: Table, weights: Any, labels: Any, size: int, seed: int) -> list[Any]:
     """Some of a partition's rows as they are: a random sample, and one row with each label that it has."""
     chosen = [np.random.default_rng(seed).choice(len(X), min(size, len(X)), replace=False)]
     if labels is not None and np.ndim(labels) == 1:
@@ -46,7 +49,7 @@ def _survey(model: Model, X: Table, weights: Any, labels: Any, size: int, seed: 
     return [None if part is None else part.take(rows, axis=0) for part in (X, weights, labels)]
 
 
-def _tally(model: Model, X: Table, weights: Any, labels: Any, scored: bool) -> Tally:
+def _tally(model: Encoded, X: Table, weights: Any, labels: Any, scored: bool) -> Tally:
     if not len(X):
         return NOTHING
     # Reading may teach a model labels, and tasks in one process share theirs.
@@ -64,7 +67,7 @@ def _total(*tallies: Tally) -> Tally:
 class Partitions:
     """Runs on the current Dask client if there is one, and otherwise on Dask's local scheduler."""
 
-    def __init__(self, model: Model, X: Any, weights: Any, labels: Any, options: Options) -> None:
+    def __init__(self, model: Encoded, X: Any, weights: Any, labels: Any, options: Options) -> None:
         named = {"X": X, "weights": weights, "y": labels}
         columns = {name: _pieces(part, X, name) for name, part in named.items() if part is not None}
         for name in (name for name, pieces in columns.items() if len(pieces) != len(columns["X"])):
@@ -83,7 +86,7 @@ class Partitions:
     def sample(self, size: int, rng: np.random.Generator) -> Batch:
         return subsample(self._sample, size, rng)
 
-    def tallies(self, model: Model, scored: bool) -> Iterator[Tally]:
+    def tallies(self, model: Encoded, scored: bool) -> Iterator[Tally]:
         for parts in [[part] for part in self._parts] if self._is_minibatched else [self._parts]:
             shipped = model.copy()
             shipped.options, shipped.summaries = {}, None

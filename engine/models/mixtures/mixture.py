@@ -1,24 +1,21 @@
-"""Mixtures, and the classifiers that are mixtures whose rows carry their component's name."""
+"""Weighted mixtures of any models."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from bayesloom.engine.arrays import Floats, Ints
 from bayesloom.engine.errors import Error
-from bayesloom.engine.models import checks
-from bayesloom.engine.models.composite import Composite
-from bayesloom.engine.models.conditionals import Peaks, mix
-from bayesloom.engine.models.data import Batch, Data, as_floats, join, label_array
-from bayesloom.engine.models.distributions.base import Columnwise
-from bayesloom.engine.models.distributions.independent import IndependentComponents, build, instance
+from bayesloom.engine.models.core.conditionals import Peaks, mix
+from bayesloom.engine.models.core.encoded import log_likelihood, require_possible
+from bayesloom.engine.models.core.stack import draw_indices, log, normalize, stack
+from bayesloom.engine.models.core.summaries import Summary, Tally, add
+from bayesloom.engine.models.data import checks
+from bayesloom.engine.models.data.batches import Batch, Data, as_floats, join
+from bayesloom.engine.models.distributions.independent import instance
 from bayesloom.engine.models.distributions.multivariate import MultivariateNormal
-from bayesloom.engine.models.distributions.normal import Normal
-from bayesloom.engine.models.model import Model, log_likelihood, require_possible
-from bayesloom.engine.models.stack import draw_indices, log, normalize, stack
-from bayesloom.engine.models.summaries import Summary, add
-from bayesloom.engine.models.training import Tally
+from bayesloom.engine.models.mixtures.composite import Composite
 
 
 class Mixture(Composite):
@@ -213,96 +210,3 @@ class GeneralMixtureModel(Mixture):
             model = cls(distributions, n_components="auto" if n_components is None else n_components, **options)
         model.restarts = False
         return model.fit_to(X, weights, labels, {})
-
-
-class BayesClassifier(Mixture):
-    """Any model for each class: a class or model to copy, or a list or mapping with one for each.
-
-    Rows labelled -1 or blank are unlabelled, and are shared among the classes by EM.
-    """
-
-    estimator_type: ClassVar = "classifier"
-    batch_fields: ClassVar = ("X", "y", "weights")
-
-    def __init__(
-        self, distributions: Any = MultivariateNormal, weights: Any = None, *, names: Any = None, **options: Any
-    ) -> None:
-        self.configure(options, distributions=distributions, weights=weights, names=names)
-        is_listed = isinstance(distributions, list | tuple | Mapping)
-        self.set_components(distributions, None, names, not is_listed or self._is_by_column(distributions))
-        self.set_weights("weights", weights)
-
-    def _is_by_column(self, distributions: Any) -> bool:
-        return False
-
-    @classmethod
-    def from_samples(cls, distributions: Any, X: Any, y: Any = None, weights: Any = None, **options: Any) -> Self:
-        model = cls(distributions, **options)
-        model.restarts = False
-        return model.fit_to(X, weights, y, {})
-
-    @property
-    def classes_(self) -> Any:
-        return label_array(self.names)
-
-    @property
-    def is_iterative(self) -> bool:
-        return self.width is not None and any(part.is_iterative for part in self.examples())
-
-    def can_grow(self) -> bool:
-        return self._pattern is not None
-
-    def read(self, X: Any, weights: Any, labels: Any) -> Batch:
-        if labels is None and not self.is_fitted:
-            raise Error("A classifier needs y: a label for each row of X, with -1 for those that have none.")
-        batch = super().read(X, weights, labels)
-        if not self.names:
-            raise Error("y has no labels. To find classes without any, use GeneralMixtureModel.")
-        return batch
-
-    def start(self, batch: Batch, rng: np.random.Generator) -> None:
-        if len(self.names) == 1 and batch.labels is not None and (batch.labels < 0).any():
-            raise Error("y has only one class, since -1 marks an unlabelled row. If -1 is a class, rename it.")
-        super().start(batch, rng)
-
-    def admit(self, batch: Batch, rng: np.random.Generator) -> None:
-        for code in range(len(self.distributions) or len(self.names), len(self.names)):
-            part, own = self._prototype.copy(), np.flatnonzero((batch.labels == code) & (batch.weights > 0))
-            part.adopt(self.column_labels())
-            part.start(batch.take(own if len(own) else slice(None))._replace(labels=None), rng)
-            self.distributions, self.weights = [*self.distributions, part], np.append(self.weights, 1e-9)
-
-    def start_size(self) -> int:
-        return super().start_size() if self.is_iterative else 500
-
-    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
-        """The share of rows whose label is predicted."""
-        return float(np.average(self.predict(X) == np.asarray(y, object).ravel(), weights=sample_weight))
-
-
-class NaiveBayes(BayesClassifier):
-    """A classifier whose columns are independent within each class.
-
-    A list of distributions without parameters gives one for each column; so does a mapping from their names.
-    """
-
-    def __init__(self, distributions: Any = Normal, weights: Any = None, *, names: Any = None, **options: Any) -> None:
-        is_by_name = isinstance(distributions, Mapping) and self._is_by_column(distributions)
-        super().__init__(
-            IndependentComponents(distributions) if is_by_name else distributions, weights, names=names, **options
-        )
-        self._given["distributions"] = distributions
-
-    def _is_by_column(self, distributions: Any) -> bool:
-        listed = distributions.values() if isinstance(distributions, Mapping) else distributions
-        return not any(instance(each).is_fitted for each in listed)
-
-    def allocate(self, is_label: Sequence[bool]) -> None:
-        super().allocate(is_label)
-        if self._pattern is not None and not all(map(_is_naive, self._prototype.walk())):
-            self._prototype = IndependentComponents([build(self._pattern, [kind]) for kind in is_label])
-
-
-def _is_naive(model: Model) -> bool:
-    is_diagonal = isinstance(model, MultivariateNormal) and not model.is_full
-    return model.width == 1 or is_diagonal or isinstance(model, Columnwise | IndependentComponents)

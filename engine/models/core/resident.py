@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from bayesloom.engine.arrays import Floats
-from bayesloom.engine.models.summaries import Moments, ratio
+from bayesloom.engine.models.core.summaries import Moments, ratio
 
 
 class Resident:

@@ -6,7 +6,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from bayesloom.engine.models.data import Data, Sequences, rows_of
+from bayesloom.engine.models.data.batches import Data, Sequences, rows_of
 from bayesloom.engine.threads import count_threads, pool
 
 Result = TypeVar("Result")

@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 
 from bayesloom.engine.errors import Error
-from bayesloom.engine.models.chunks import chunks_of
-from bayesloom.engine.models.data import Batch, Sequences, rows_of
-from bayesloom.engine.models.distributions.multivariate import MultivariateNormal
-from bayesloom.engine.models.model import Model, require_finite
-from bayesloom.engine.models.resident import Resident
-from bayesloom.engine.models.sources import subsample
-from bayesloom.engine.models.training import Options, Tally
+from bayesloom.engine.models.core.encoded import Encoded
+from bayesloom.engine.models.core.resident import Resident
+from bayesloom.engine.models.core.summaries import Tally
+from bayesloom.engine.models.data.batches import Batch, Sequences, require_finite, rows_of
+from bayesloom.engine.models.data.chunks import chunks_of
+from bayesloom.engine.models.training.loop import Options
+from bayesloom.engine.models.training.sources import subsample
 
 # Each product makes a temporary of this many cells.
 _CELLS = 1 << 25
@@ -33,8 +33,8 @@ def cupy() -> Any:
 class OnDevice:
     """Training data that was copied once into the arrays of `library`, which is CuPy or behaves like it."""
 
-    def __init__(self, model: Model, batch: Batch, options: Options, library: Any) -> None:
-        if not all(type(part) is MultivariateNormal and part.is_full for part in model.examples()):
+    def __init__(self, model: Encoded, batch: Batch, options: Options, library: Any) -> None:
+        if not all(part.runs_on_gpu for part in model.examples()):
             raise Error('device="cuda" trains only MultivariateNormals of full covariance, alone or as components.')
         self._host, self._batches = batch, []
         for start in range(0, len(batch.data), size := options.batch_size or len(batch.data) or 1):
@@ -45,7 +45,7 @@ class OnDevice:
     def sample(self, size: int, rng: np.random.Generator) -> Batch:
         return subsample(self._host, size, rng)
 
-    def tallies(self, model: Model, scored: bool) -> Iterator[Tally]:
+    def tallies(self, model: Encoded, scored: bool) -> Iterator[Tally]:
         for parts in self._batches:
             yield reduce(Tally.plus, (model.tally(part, scored) for part in parts))
 

@@ -2,7 +2,6 @@
 
 import datetime
 import decimal
-import importlib
 import json
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -99,9 +98,6 @@ def loads(text: str) -> Any:
 
 
 def _class_named(name: str) -> type:
-    if name not in CLASSES:
-        # Importing a class registers it, and this module uses them all.
-        importlib.import_module("bayesloom.engine.models.generators.recipes")
     if name not in CLASSES:
         raise Error(f"The saved model uses the class {name.removeprefix('custom.')}. Define or import it first.")
     return CLASSES[name]

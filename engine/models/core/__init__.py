@@ -1,0 +1,1 @@
+"""What a model provides on encoded data, and the arithmetic that all models share."""

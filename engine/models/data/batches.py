@@ -1,0 +1,107 @@
+"""Encoded rows and sequences, and taking them apart and together."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bayesloom.engine.arrays import Bools, Floats, Ints
+from bayesloom.engine.errors import Error
+
+# Rows shaped (n, n_columns), or `Sequences`. Either has a length, and takes a slice or an array of positions.
+Data = Any
+
+
+@dataclass(frozen=True)
+class Sequences:
+    """Sequences laid end to end."""
+
+    rows: Floats
+    # Where each sequence starts in `rows`, and where the last ends.
+    bounds: Ints
+    # Each step's state, or -1 where it is unknown.
+    states: Ints | None = None
+
+    def __len__(self) -> int:
+        return len(self.bounds) - 1
+
+    @property
+    def lengths(self) -> Ints:
+        return np.diff(self.bounds)
+
+    def __getitem__(self, which: Any) -> "Sequences":
+        starts, lengths = self.bounds[:-1][which], self.lengths[which]
+        bounds = bounds_of(lengths)
+        if isinstance(which, slice) and len(starts):
+            steps: Any = slice(starts[0], starts[0] + bounds[-1])
+        else:
+            steps = np.arange(bounds[-1]) + np.repeat(starts - bounds[:-1], lengths)
+        return Sequences(self.rows[steps], bounds, None if self.states is None else self.states[steps])
+
+    def split(self, per_step: Any) -> list[Any]:
+        return [per_step[start:end] for start, end in pairwise(self.bounds)]
+
+
+def bounds_of(lengths: Any) -> Ints:
+    return np.concatenate([[0], np.cumsum(lengths)]).astype(np.int64)
+
+
+def rows_of(data: Data) -> Floats:
+    return data.rows if isinstance(data, Sequences) else data
+
+
+class Batch(NamedTuple):
+    """Encoded training data."""
+
+    data: Data
+    weights: Floats
+    # Each observation's component, or -1 where it is unknown.
+    labels: Ints | None = None
+
+    def take(self, which: Any) -> "Batch":
+        """Some observations. Only now are they read from a memory map, or converted from another dtype."""
+        labels = None if self.labels is None else self.labels[which]
+        return Batch(as_floats(self.data[which]), np.ascontiguousarray(self.weights[which]), labels)
+
+
+def join(batches: Sequence[Batch]) -> Batch:
+    parts, weights, labels = zip(*batches, strict=True)
+    data: Data = np.concatenate([rows_of(part) for part in parts])
+    if isinstance(parts[0], Sequences):
+        states = None if parts[0].states is None else np.concatenate([part.states for part in parts])
+        data = Sequences(data, bounds_of(np.concatenate([part.lengths for part in parts])), states)
+    return Batch(data, np.concatenate(weights), None if labels[0] is None else np.concatenate(labels))
+
+
+def as_floats(data: Data) -> Data:
+    """Contiguous doubles, always marked read-only so that each kernel is compiled once."""
+    if isinstance(data, Sequences):
+        return Sequences(as_floats(data.rows), data.bounds, data.states)
+    rows = np.ascontiguousarray(data, np.float64).view()
+    rows.flags.writeable = False
+    return rows
+
+
+def require_finite(data: Data) -> None:
+    if np.isinf(rows_of(data)).any():
+        raise Error("X holds an infinite value. Replace it, with NaN if it is unknown.")
+
+
+def sort_patterns(flags: Bools) -> tuple[Ints, Ints]:
+    """An order of a matrix's rows that brings equal ones together, and the bounds of each run in it."""
+    packed = np.zeros((len(flags), -(-flags.shape[1] // 64) * 8), np.uint8)
+    packed[:, : -(-flags.shape[1] // 8)] = np.packbits(flags, axis=1)
+    words = packed.view(np.uint64)
+    ranked = words[order := np.lexsort(words.T)]
+    starts = np.flatnonzero((ranked[1:] != ranked[:-1]).any(1)) + 1
+    return order, np.concatenate([[0], starts, [len(flags)]])[: len(flags) + 1]
+
+
+def groups_of(flags: Bools) -> list[tuple[Bools, Ints]]:
+    """Each distinct row of a matrix, with the positions where it stands."""
+    if len(flags) and (flags == flags[0]).all():
+        return [(flags[0], np.arange(len(flags)))]
+    order, bounds = sort_patterns(flags)
+    return [(flags[order[start]], order[start:end]) for start, end in pairwise(bounds)]

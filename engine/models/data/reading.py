@@ -1,0 +1,118 @@
+"""The many shapes in which users pass a table or sequences, read as one table."""
+
+import os
+from collections.abc import Hashable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesloom.engine.arrays import Ints
+from bayesloom.engine.errors import Error, unknown
+from bayesloom.engine.models.data.batches import bounds_of
+
+# A two-dimensional array or a DataFrame, as the user gave it.
+Table = Any
+
+
+def as_array(values: Any, name: str = "X") -> Any:
+    """An array in which labels of mixed types keep their types."""
+    if isinstance(values, np.ma.MaskedArray):
+        return np.where(np.ma.getmaskarray(values), np.nan, values.data)
+    if isinstance(values, np.ndarray):
+        return values
+    if hasattr(values, "tocsr"):
+        raise Error(f"{name} is a sparse matrix. Pass {name}.toarray().")
+    try:
+        array = np.asarray(values)
+    except ValueError:
+        raise Error(f"The rows of {name} differ in length.") from None
+    return array if array.dtype.kind in "fiub" else np.array(values, object)
+
+
+def as_table(X: Any, width: int | None) -> Table:
+    """A vector is one column, unless the model has several and it is one row."""
+    if isinstance(X, Mapping):
+        X = pd.DataFrame(X) if all(np.ndim(value) == 1 for value in X.values()) else [X]
+    if isinstance(X, list) and X and isinstance(X[0], Mapping):
+        X = pd.DataFrame(X, dtype=object).infer_objects()
+    if isinstance(X, pd.Series) and width in (None, 1):
+        return X.to_frame() if X.name is not None else as_table(X.to_numpy(), width)
+    if isinstance(X, pd.Series) and not isinstance(X.index, pd.RangeIndex):
+        return as_table(X.to_dict(), width)
+    if isinstance(X, pd.DataFrame):
+        if X.columns.has_duplicates:
+            raise Error(f"X has two columns named {X.columns[X.columns.duplicated()][0]!r}. Rename one.")
+        return X
+    array = as_array(X)
+    if array.ndim > 2:
+        raise Error(f"X must be a table of rows and columns, but its shape is {array.shape}.")
+    if array.ndim < 2:
+        return array.reshape(1, -1) if width != 1 and width == array.size else array.reshape(-1, 1)
+    return array
+
+
+def is_one_sequence(X: Any, width: int | None, labels: list[Any] | None) -> bool:
+    """`labels` are those that a model of one column knows."""
+    if isinstance(X, str | pd.DataFrame | pd.Series):
+        return True
+    if not hasattr(X, "__len__") or not len(X):
+        raise Error("X must be a sequence, or a list of sequences, and not empty.")
+    first = X[0]
+    if np.ndim(first) == 0:
+        if not (isinstance(first, str) and all(isinstance(word, str) for word in X) and max(map(len, X)) > 1):
+            return True
+        # Strings are spelled out if the model knows only letters or, before it knows any, if nearly all differ.
+        return not (all(len(str(label)) == 1 for label in labels) if labels else len(set(X)) > 0.8 * len(X))
+    if np.ndim(first) > 1 or isinstance(first, pd.Series):
+        return False
+    if width is not None and width > 1:
+        return True
+    if isinstance(X, np.ndarray):
+        if width is None and len(X) > len(first) > 1:
+            raise Error(
+                f"X has shape {X.shape}, which could be one sequence or many. "
+                "Pass [X] for one sequence of rows, or list(X) for one sequence in each row."
+            )
+        return len(first) == 1
+    return False
+
+
+def as_steps(X: Any, width: int | None, is_one: bool) -> tuple[Table, Ints]:
+    """One table of every sequence's steps, and the bounds of each sequence in it."""
+    if isinstance(X, np.ndarray) and X.ndim == 3 and X.shape[1]:
+        return X.reshape(-1, X.shape[2]), np.arange(len(X) + 1) * X.shape[1]
+    sequences = [X] if is_one else X
+    tables = [as_table(list(steps) if isinstance(steps, str) else steps, width) for steps in sequences]
+    lengths = [len(table) for table in tables]
+    if 0 in lengths:
+        raise Error(f"Sequence {lengths.index(0)} of X is empty.")
+    if len({(type(table) is pd.DataFrame, table.shape[1]) for table in tables}) > 1:
+        raise Error("The sequences of X must all have the same columns.")
+    if isinstance(tables[0], pd.DataFrame):
+        return pd.concat(tables, ignore_index=True), bounds_of(lengths)
+    is_mixed = len({table.dtype.kind in "fiub" for table in tables}) > 1
+    return np.concatenate(tables, dtype=object if is_mixed else None), bounds_of(lengths)
+
+
+def align(table: Table, names: Sequence[Hashable] | None, width: int, partial: bool = False) -> Table:
+    """Put a table's columns in the model's order. If it is `partial`, those that it lacks are blank."""
+    if isinstance(table, pd.DataFrame) and (names is not None or (partial and table.columns.dtype.kind == "i")):
+        names = list(range(width) if names is None else names)
+        if list(table.columns) != names:
+            if partial and (extra := [name for name in table.columns if name not in names]):
+                raise unknown("column", extra[0], names)
+            if not partial and (absent := [name for name in names if name not in table.columns]):
+                raise Error(f"X has no column {absent[0]!r}. To leave it unobserved, fill it with NaN.")
+            table = table.reindex(columns=names)
+    if table.shape[1] != width:
+        raise Error(f"X has {table.shape[1]} column{'s' * (table.shape[1] != 1)}, but the model has {width}.")
+    return table
+
+
+def read_text(path: str | os.PathLike[str]) -> str:
+    try:
+        return Path(path).read_text(encoding="utf-8-sig")
+    except (OSError, UnicodeDecodeError) as error:
+        raise Error(f"Cannot read {os.fspath(path)!r}: {error}") from None

@@ -1,0 +1,169 @@
+"""What a family of generator provides, and what it is fitted to."""
+
+import importlib
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, Protocol, cast
+
+import numpy as np
+
+from bayesloom.engine.arrays import Floats, Ints
+from bayesloom.engine.errors import Error
+from bayesloom.engine.models.data.batches import Batch, Data, Sequences, as_floats, rows_of
+from bayesloom.engine.models.distributions.independent import IndependentComponents
+from bayesloom.engine.models.distributions.multivariate import MultivariateNormal
+from bayesloom.engine.models.distributions.tables import Categorical
+from bayesloom.engine.models.generators.arguments import Reader
+from bayesloom.engine.models.generators.coding import Codec
+from bayesloom.engine.models.generators.context import Along, keys_of, sequence_bounds
+from bayesloom.engine.models.mixtures.classifiers import BayesClassifier
+from bayesloom.engine.models.mixtures.composite import Composite
+from bayesloom.engine.models.mixtures.mixture import GeneralMixtureModel, Mixture
+from bayesloom.engine.models.model import Model
+from bayesloom.engine.models.training.loop import Options
+from bayesloom.engine.models.training.sources import InMemory, subsample
+from bayesloom.engine.threads import PortableLock
+
+# A size that is left open is chosen once for all of a generator's models, on this many rows.
+SAMPLE_ROWS = 12_000
+_SIZES = (1, 2, 3, 4, 5, 6, 8, 11, 16, 22, 32)
+
+
+class Recipe(Protocol):
+    """A module of the `families` package."""
+
+    # How to read each argument, in the order of their positions.
+    ARGUMENTS: Mapping[str, Reader]
+    # Whether every seed gives the same model, so that one fit serves for all of a generator's.
+    IS_SEEDLESS: bool
+
+    def fit(self, table: "CodedTable", previous: Model | None, options: Options, rng: np.random.Generator) -> Model:
+        """A model of all the table's columns, carrying on from one of the same table if there is one."""
+
+
+def recipe_of(family: str) -> Recipe:
+    return cast(Recipe, importlib.import_module(f"{__package__}.families.{family}"))
+
+
+class CodedTable:
+    """A generator's coded rows and the arguments that it was `given`, with the steps of fitting that families share."""
+
+    def __init__(self, rows: Floats, codec: Codec, given: Mapping[str, Any], seed: int) -> None:
+        self.rows, self.codec, self.given, self.seed = rows, codec, given, seed
+        self.positions = {variable.key: position for position, variable in enumerate(codec.variables)}
+        self._lock, self._size = PortableLock(), 0
+
+    def column(self, role: str) -> int | None:
+        if (key := self.given.get(role)) is None:
+            return None
+        if key not in self.positions:
+            raise Error(f"The generator's {role} is no longer a variable of the population. Create it again.")
+        return self.codec.columns(self.positions[key])[-1]
+
+    def target(self) -> int:
+        column = self.column("target")
+        if column is None or self.codec.labels[column] is None:
+            raise Error("The generator's target no longer has labels. Make it nominal again.")
+        return column
+
+    def pattern(self, columns: Sequence[int], covariance: str | None = None) -> IndependentComponents:
+        """A normal over the numbers among these columns, and a categorical for each of the others."""
+        labels = [self.codec.labels[column] for column in columns]
+        parts: list[Model] = [Categorical(labels=own, pseudocount=len(own) ** -0.5 / 2) for own in labels if own]
+        groups = [[place] for place, own in enumerate(labels) if own]
+        if numbers := [place for place, own in enumerate(labels) if not own]:
+            if (covariance := covariance or self.given.get("covariance", "auto")) == "auto":
+                covariance = "full" if len(self.rows) >= 5 * len(numbers) ** 2 else "diagonal"
+            min_std = [self.codec.min_stds[columns[place]] for place in numbers]
+            parts.append(MultivariateNormal(covariance_type=covariance, min_std=min_std, prior_std=1.0))
+            groups.append(numbers)
+        pattern = IndependentComponents(parts, groups)
+        pattern.allocate([bool(own) for own in labels])
+        return pattern
+
+    @property
+    def all_columns(self) -> range:
+        return range(len(self.codec.labels))
+
+    @property
+    def observed(self) -> list[int]:
+        """All columns but the sequence and the order."""
+        return [column for column in self.all_columns if column not in (self.column("sequence"), self.column("order"))]
+
+    def train(
+        self, model: Model, data: Data, options: Options, rng: np.random.Generator, labels: Ints | None = None
+    ) -> None:
+        model.learn(InMemory(Batch(data, np.ones(len(data)), labels), options), options, rng)
+
+    def sized(self, make: Callable[[Any], Composite], name: str, data: Data, options: Options) -> Composite:
+        def made(size: Any) -> Composite:
+            model = make(size)
+            model.allocate([False] * rows_of(data).shape[1])
+            return model
+
+        with self._lock:
+            self._size = self._size or self.given.get(name) or self._choose_size(made, data, options)
+        return made(self._size)
+
+    def _choose_size(self, make: Callable[[Any], Composite], data: Data, options: Options) -> int:
+        """The largest that predicts held-out rows clearly better than all below it.
+
+        BIC would charge for every rare label in every component, and so choose far too few.
+        """
+        if isinstance(data, Sequences):
+            data = Sequences(
+                data.rows, np.union1d(data.bounds, np.arange(0, len(data.rows), min(len(data.rows) // 20 + 2, 100)))
+            )
+        rng = np.random.default_rng(self.seed)
+        sample = subsample(Batch(data, np.ones(len(data))), SAMPLE_ROWS, rng).data
+        is_held = rng.permutation(len(sample)) % 3 == 2
+        training, held = sample[np.flatnonzero(~is_held)], as_floats(sample[np.flatnonzero(is_held)])
+        best, best_scores = 0, None
+        for place, size in enumerate(size for size in _SIZES if 2 * size <= len(rows_of(held))):
+            self.train(model := make(size), training, replace(options, max_iter=20), rng)
+            # One wild row should not decide.
+            scores = model.log_density(held)
+            gains = np.ones(1) if best_scores is None else np.clip(scores - best_scores, -30, 30)
+            if gains.mean() > gains.std() / np.sqrt(len(gains)):
+                best, best_scores = place, scores
+            elif place >= best + 2:
+                break
+        return _SIZES[best]
+
+    def classifier(
+        self, parts: list[Any], rows: Floats, labels: Ints, options: Options, rng: np.random.Generator
+    ) -> Mixture:
+        model = BayesClassifier(parts)
+        self.train(model, rows, options, rng, labels)
+        # A label that no row has stays possible.
+        masses = model.weights * len(labels) + 0.01
+        return GeneralMixtureModel(model.distributions, masses / masses.sum())
+
+    def by_target(self, covariance: str | None, options: Options, rng: np.random.Generator) -> Mixture:
+        target, columns = self.target(), self.observed
+        parts = [self.pattern(columns, covariance) for _ in self.codec.labels[target] or ()]
+        for part, certainty in zip(parts, np.eye(len(parts)), strict=True):
+            part.distributions[part.groups.index([columns.index(target)])] = Categorical(certainty).freeze()
+        labels = np.nan_to_num(self.rows[:, target], nan=-1).astype(np.intp)
+        return self.classifier(parts, self.rows[:, columns], labels, options, rng)
+
+    def sequences(self, columns: Sequence[int]) -> tuple[Any, Sequences]:
+        """The rows that have a sequence and an order, sorted. With no order variable, the table's own order holds."""
+        keys = keys_of(self.rows, self.column("sequence"), order := self.column("order"))
+        if order is None:
+            keys.imag = np.arange(len(keys))
+        kept = np.flatnonzero(~np.isnan(keys))
+        if not len(kept):
+            raise Error("No row has both a sequence and an order.")
+        kept = kept[np.argsort(keys[kept], kind="stable")]
+        return keys[kept], Sequences(as_floats(self.rows[kept][:, columns]), sequence_bounds(keys[kept]))
+
+    def along(
+        self, parts: list[Model], weights: Floats, chain: Any, target: int | None, rng: np.random.Generator
+    ) -> Along:
+        """The sequence and the order have one distribution in all states, so they speak only through the neighbours."""
+        if context := [column for column in self.all_columns if column not in self.observed]:
+            places = self.pattern(context, "diagonal")
+            self.train(places, self.rows[:, context], Options(n_jobs=1), rng)
+            parts = [IndependentComponents([part, places], [self.observed, context]) for part in parts]
+        return Along(parts, weights, chain, [self.column("sequence"), self.column("order"), target])

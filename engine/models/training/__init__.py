@@ -1,0 +1,1 @@
+"""The one training loop, and the places that its data can lie."""
