@@ -6,6 +6,7 @@ from typing import Any
 
 from bayesloom.engine.arrays import Arrays
 from bayesloom.engine.errors import Error
+from bayesloom.engine.models.generators import families
 from bayesloom.engine.models.generators.arguments import configure
 from bayesloom.engine.protocol import Dataset, Ensemble, Family, Learner
 from bayesloom.engine.variables.variable import Variable

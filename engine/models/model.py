@@ -14,7 +14,7 @@ from bayesloom.engine.errors import Error
 from bayesloom.engine.models.core import saving
 from bayesloom.engine.models.core.conditionals import fill_expected
 from bayesloom.engine.models.core.encoded import Encoded, require_possible
-from bayesloom.engine.models.core.summaries import Summary, add
+from bayesloom.engine.models.core.summaries import add
 from bayesloom.engine.models.data import checks
 from bayesloom.engine.models.data.batches import as_floats, require_finite, rows_of
 from bayesloom.engine.models.data.encoding import decode
@@ -33,8 +33,6 @@ class Model(Encoded):
     default_options: ClassVar[Mapping[str, Any]] = {}
     # The mean log-likelihood before each update of the last fit.
     history: Sequence[float] = ()
-    # What `summarize` has gathered since the last `from_summaries`.
-    summaries: Summary = None
 
     def __init_subclass__(cls) -> None:
         saving.CLASSES[saving.name_of(cls)] = cls

@@ -12,7 +12,7 @@ from sklearn import cluster, datasets, mixture, naive_bayes
 from sklearn.base import clone
 from sklearn.metrics import adjusted_rand_score
 from sklearn.model_selection import GridSearchCV, cross_val_score
-from sklearn.pipeline import make_pipeline
+from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import bayesloom as bl
@@ -244,6 +244,44 @@ def test_a_weight_of_three_is_three_copies():
 
     weights = np.tile([3, 1, 0], 50)
     assert_allclose(fitted(IRIS, weights), fitted(IRIS.repeat(weights, axis=0), None), atol=1e-10)
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: bl.GeneralMixtureModel([bl.Normal(0, 1)]),
+        lambda: bl.GeneralMixtureModel(bl.Normal, n_components=1),
+        lambda: bl.KMeans(1),
+    ],
+)
+def test_the_second_argument_is_weights_unless_scikit_learn_passes_y(make):
+    X, second = np.array([[0.0], [10.0], [0.0], [10.0]]), np.array([9.0, 1.0, 9.0, 1.0])
+    assert make().fit(X, second).distributions[0].mean == pytest.approx(1)
+    assert make().summarize(X, second).from_summaries().distributions[0].mean == pytest.approx(1)
+    assert make().fit(X, y=second).distributions[0].mean == pytest.approx(5)
+    assert make_pipeline(make()).fit(X, second)[0].distributions[0].mean == pytest.approx(5)
+    assert GridSearchCV(make(), {}, cv=2).fit(X, second).best_estimator_.distributions[0].mean == pytest.approx(5)
+    weighted = Pipeline([("model", make())]).fit(X, [0, 1, 1, 1], model__sample_weight=second)
+    assert weighted[0].distributions[0].mean == pytest.approx(1)
+
+
+def test_labels_in_place_of_weights_are_refused():
+    with pytest.raises(bl.Error, match="could be weights or labels"):
+        bl.KMeans(3).fit(BLOBS, TRUTH)
+
+
+def test_a_frozen_model_is_neither_restarted_nor_summarized():
+    model = bl.GeneralMixtureModel(bl.Normal, n_components=2, random_state=0).fit(BLOBS).freeze()
+    before = model.to_json()
+    assert model.fit(BLOBS + 50).to_json() == before
+
+    class Flat(bl.Distribution):
+        def log_density(self, rows):
+            return np.full(len(rows), -5.0)
+
+    x = np.append(np.random.default_rng(0).normal(size=500), [60, -70])
+    robust = bl.GeneralMixtureModel([bl.Normal(0, 1), Flat().freeze()]).fit(x)
+    assert robust.distributions[0].std == pytest.approx(1, abs=0.1)
 
 
 def test_a_failed_fit_loses_nothing():

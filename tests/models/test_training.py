@@ -42,7 +42,7 @@ WITH_NORMALS = list(CASES)[:5]
 def scores(name, data=None, labels=None, **options):
     make, whole, own = CASES[name]
     data, labels = (whole, own) if data is None else (data, labels)
-    return make().fit(data, labels=labels, **STEPS, **options).log_probability(whole[:200])
+    return make().fit(data, labels, **STEPS, **options).log_probability(whole[:200])
 
 
 @pytest.mark.parametrize("name", CASES)

@@ -14,9 +14,9 @@ from bayesloom.engine.models.core.conditionals import Peaks
 from bayesloom.engine.models.core.stack import Stack
 from bayesloom.engine.models.core.summaries import Summary, Tally
 from bayesloom.engine.models.data import checks, encoding, reading
-from bayesloom.engine.models.data.batches import Batch, Data, Sequences, as_floats, require_finite, rows_of
-from bayesloom.engine.models.data.chunks import chunks_of, in_threads
+from bayesloom.engine.models.data.batches import Batch, Data, Sequences, as_floats, chunks_of, require_finite, rows_of
 from bayesloom.engine.models.data.encoding import Labels
+from bayesloom.engine.threads import in_threads
 
 
 class Encoded:
@@ -32,6 +32,8 @@ class Encoded:
     columns: list[Hashable] | None = None
     frozen = False
     options: Mapping[str, Any] = {}
+    # What `summarize` has gathered since the last `from_summaries`.
+    summaries: Summary = None
 
     def log_density(self, data: Data) -> Floats:
         """One value for each observation, with blank cells summed out."""

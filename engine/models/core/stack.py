@@ -52,7 +52,7 @@ class Stack(Generic[Member]):
         """Summarize each model's share of the observations."""
         summaries = []
         for member, weights in zip(self.members, shares.T, strict=False):
-            own = np.flatnonzero(weights > 0)
+            own = np.flatnonzero(weights > 0) if not member.frozen else ()
             summaries.append(member.statistics(as_floats(data[own]), weights[own]) if len(own) else None)
         return summaries
 

@@ -105,3 +105,16 @@ def groups_of(flags: Bools) -> list[tuple[Bools, Ints]]:
         return [(flags[0], np.arange(len(flags)))]
     order, bounds = sort_patterns(flags)
     return [(flags[order[start]], order[start:end]) for start, end in pairwise(bounds)]
+
+
+def chunks_of(data: Data, size: int) -> list[slice]:
+    """An even number of slices of about `size` rows or steps each, or one if there are few.
+
+    They do not depend on the number of threads, so neither do results.
+    """
+    n_rows = len(rows_of(data))
+    count = 1 if n_rows <= size else 2 * -(-n_rows // (2 * size))
+    edges = np.arange(count + 1) * n_rows // count
+    if isinstance(data, Sequences):
+        edges = np.unique(np.searchsorted(data.bounds, edges))
+    return [slice(start, end) for start, end in zip(edges[:-1].tolist(), edges[1:].tolist(), strict=True)]

@@ -9,7 +9,6 @@ import pandas as pd
 
 from bayesloom.engine.arrays import Floats
 from bayesloom.engine.errors import Error
-from bayesloom.engine.pool import draw_members, log_mean
 from bayesloom.engine.models.core.conditionals import Peaks
 from bayesloom.engine.models.data.batches import as_floats
 from bayesloom.engine.models.distributions.independent import IndependentComponents
@@ -21,6 +20,7 @@ from bayesloom.engine.models.generators.predictive import Predictive
 from bayesloom.engine.models.mixtures.mixture import GeneralMixtureModel
 from bayesloom.engine.models.model import Model
 from bayesloom.engine.models.networks.network import BayesianNetwork
+from bayesloom.engine.pool import draw_members, log_mean
 from bayesloom.engine.protocol import Event
 from bayesloom.engine.variables.variable import BLANK
 

@@ -15,13 +15,13 @@ from typing import Any
 import numpy as np
 
 from bayesloom.engine.arrays import Arrays
-from bayesloom.engine.pool import Pool
 from bayesloom.engine.models.generators.coding import Codec, Coding
 from bayesloom.engine.models.generators.context import Along
 from bayesloom.engine.models.generators.density import Fitted
 from bayesloom.engine.models.generators.fitting import CodedTable, recipe_of
 from bayesloom.engine.models.model import Model
 from bayesloom.engine.models.training.loop import Iteration, Options
+from bayesloom.engine.pool import Pool
 from bayesloom.engine.protocol import Dataset, Ensemble, Monitor, Plan
 from bayesloom.engine.threads import PortableLock
 from bayesloom.engine.variables.variable import Variable

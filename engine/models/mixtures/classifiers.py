@@ -6,14 +6,15 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from bayesloom.engine.errors import Error
+from bayesloom.engine.models.core.encoded import Encoded
 from bayesloom.engine.models.data.batches import Batch
 from bayesloom.engine.models.data.encoding import label_array
+from bayesloom.engine.models.data.reading import as_array
 from bayesloom.engine.models.distributions.base import Columnwise
 from bayesloom.engine.models.distributions.independent import IndependentComponents, build, instance
 from bayesloom.engine.models.distributions.multivariate import MultivariateNormal
 from bayesloom.engine.models.distributions.normal import Normal
 from bayesloom.engine.models.mixtures.mixture import Mixture
-from bayesloom.engine.models.model import Model
 
 
 class BayesClassifier(Mixture):
@@ -41,6 +42,13 @@ class BayesClassifier(Mixture):
         model = cls(distributions, **options)
         model.restarts = False
         return model.fit_to(X, weights, y, {})
+
+    def fit(self, X: Any, y: Any = None, weights: Any = None, *, sample_weight: Any = None, **options: Any) -> Self:  # type: ignore[override]
+        """Train on X, given each row's class."""
+        return self.fit_to(X, sample_weight if weights is None else weights, y, options)
+
+    def summarize(self, X: Any, y: Any = None, weights: Any = None, **options: Any) -> Self:  # type: ignore[override]
+        return self.summarize_from(X, weights, y, options)
 
     @property
     def classes_(self) -> Any:
@@ -78,7 +86,10 @@ class BayesClassifier(Mixture):
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """The share of rows whose label is predicted."""
-        return float(np.average(self.predict(X) == np.asarray(y, object).ravel(), weights=sample_weight))
+        predicted, actual = self.predict(X), as_array(y, "y").ravel()
+        if len(actual) != len(predicted):
+            raise Error(f"y has length {len(actual)}, but X has {len(predicted)}.")
+        return float(np.average(predicted == actual, weights=sample_weight))
 
 
 class NaiveBayes(BayesClassifier):
@@ -104,6 +115,6 @@ class NaiveBayes(BayesClassifier):
             self._prototype = IndependentComponents([build(self._pattern, [kind]) for kind in is_label])
 
 
-def _is_naive(model: Model) -> bool:
+def _is_naive(model: Encoded) -> bool:
     is_diagonal = isinstance(model, MultivariateNormal) and not model.is_full
     return model.width == 1 or is_diagonal or isinstance(model, Columnwise | IndependentComponents)

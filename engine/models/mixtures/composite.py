@@ -44,7 +44,6 @@ class Composite(Configurable):
         if len(set(self.names)) < len(self.names):
             raise Error("names must be distinct.")
         self._pattern, self._size, self._is_named = distributions if is_pattern else None, size, names is not None
-        # Like scikit-learn's estimators, one that was given no parameters starts afresh at each fit.
         self.restarts = is_pattern
         self.distributions = [] if is_pattern else [instance(each) for each in distributions]
         if is_pattern:
@@ -89,10 +88,6 @@ class Composite(Configurable):
     @property
     def is_fitted(self) -> bool:
         return bool(self.distributions) and super().is_fitted
-
-    def reset(self) -> None:
-        if self.restarts and self.width is not None:
-            self.set_params()
 
     def allocate(self, is_label: Sequence[bool]) -> None:
         if self._pattern is not None and self.width is None:

@@ -2,16 +2,21 @@
 
 import copy
 import inspect
+import traceback
 from collections.abc import Mapping
 from typing import Any, Self
 
-from bayesloom.engine.errors import unknown
+from bayesloom.engine.errors import Error, unknown
+from bayesloom.engine.models.data.reading import as_array
 from bayesloom.engine.models.model import Model
 from bayesloom.engine.models.training.loop import OPTION_NAMES, Options
 
 
 class Configurable(Model):
     """Remembers its constructor's arguments, in the way that scikit-learn's tools expect."""
+
+    # Like scikit-learn's estimators, one that was given no parameters starts afresh at each fit.
+    restarts = False
 
     def configure(self, options: Mapping[str, Any], **given: Any) -> None:
         Options.of(options)
@@ -33,9 +38,32 @@ class Configurable(Model):
     def __sklearn_is_fitted__(self) -> bool:
         return self.is_fitted
 
+    def reset(self) -> None:
+        if self.restarts and self.width is not None and not self.frozen:
+            self.set_params()
+
+    def positional_weights(self, second: Any) -> Any:
+        """The weights that `fit(X, second)` means. Every model takes them there, but scikit-learn puts `y` there."""
+        if second is None or _is_called_by_scikit_learn():
+            return None
+        if self.restarts and as_array(second, "weights").dtype.kind != "f":
+            raise Error(
+                "The second argument of fit could be weights or labels. Name it: weights=, labels=, or y= to ignore it."
+            )
+        return second
+
     def arguments(self) -> dict[str, Any]:
         names = inspect.signature(type(self)).parameters
         return {name: getattr(self, name) for name in names if name in self.saved_names()}
 
     def saved_names(self) -> tuple[str, ...]:
         return self.parameter_names
+
+
+def _is_called_by_scikit_learn() -> bool:
+    """Its pipelines and searches pass `y` by position, so only the caller tells it from weights."""
+    packages = (
+        str(frame.f_globals.get("__name__")).partition(".")[0]
+        for frame, _ in traceback.walk_stack(inspect.currentframe())
+    )
+    return next((package for package in packages if package != "bayesloom"), None) == "sklearn"

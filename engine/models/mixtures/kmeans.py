@@ -10,13 +10,13 @@ from bayesloom.engine.errors import Error
 from bayesloom.engine.models.core.stack import labelled_moments
 from bayesloom.engine.models.core.summaries import Points, Summary, Tally, ratio
 from bayesloom.engine.models.data import checks
-from bayesloom.engine.models.data.batches import Batch, require_finite
-from bayesloom.engine.models.data.chunks import chunks_of, in_threads
+from bayesloom.engine.models.data.batches import Batch, chunks_of, require_finite
 from bayesloom.engine.models.distributions.normal import LOG_ROOT_TAU, Normal
 from bayesloom.engine.models.mixtures import seeding
 from bayesloom.engine.models.mixtures.mixture import Mixture
 from bayesloom.engine.models.training.loop import Options, Source
 from bayesloom.engine.models.training.sources import InMemory
+from bayesloom.engine.threads import in_threads
 
 _STARTS = ("k-means++", "k-means||", "random")
 
@@ -158,8 +158,8 @@ class KMeans(Mixture):
         """Each row's distance from each centre."""
         return np.sqrt(self.evaluate(lambda rows: seeding.squared_distances(rows, self.centres), self.encode(X)))  # type: ignore[no-any-return]
 
-    def fit_transform(self, X: Any, y: Any = None, **keywords: Any) -> Floats:
-        return self.fit(X, y, **keywords).transform(X)
+    def fit_transform(self, X: Any, *arguments: Any, **keywords: Any) -> Floats:
+        return self.fit(X, *arguments, **keywords).transform(X)
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Minus the sum of squared distances from the nearest centres."""

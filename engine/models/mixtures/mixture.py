@@ -139,26 +139,20 @@ class Mixture(Composite):
     def fit(  # type: ignore[override]
         self,
         X: Any,
-        y: Any = None,
-        weights: Any = None,
+        weights_or_y: Any = None,
         *,
+        weights: Any = None,
         labels: Any = None,
+        y: Any = None,
         sample_weight: Any = None,
         **options: Any,
     ) -> Self:
-        """Train on X. `y` is a classifier's labels; other models ignore it, as scikit-learn's do, and take `labels`."""
-        return self.fit_to(X, sample_weight if weights is None else weights, self._labels(y, labels), options)
+        """Train on X. The second argument is the rows' weights, unless scikit-learn passes its `y`, which is unused."""
+        weights = sample_weight if weights is None else weights
+        return self.fit_to(X, self.positional_weights(weights_or_y) if weights is None else weights, labels, options)
 
-    def summarize(  # type: ignore[override]
-        self, X: Any, y: Any = None, weights: Any = None, *, labels: Any = None, **options: Any
-    ) -> Self:
-        return self.summarize_from(X, weights, self._labels(y, labels), options)
-
-    def _labels(self, y: Any, labels: Any) -> Any:
-        return y if labels is None and self.estimator_type == "classifier" else labels
-
-    def fit_predict(self, X: Any, y: Any = None, **keywords: Any) -> Any:
-        return self.fit(X, y, **keywords).predict(X)
+    def fit_predict(self, X: Any, *arguments: Any, **keywords: Any) -> Any:
+        return self.fit(X, *arguments, **keywords).predict(X)
 
     @property
     def n_features_in_(self) -> int | None:

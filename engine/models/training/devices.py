@@ -11,8 +11,7 @@ from bayesloom.engine.errors import Error
 from bayesloom.engine.models.core.encoded import Encoded
 from bayesloom.engine.models.core.resident import Resident
 from bayesloom.engine.models.core.summaries import Tally
-from bayesloom.engine.models.data.batches import Batch, Sequences, require_finite, rows_of
-from bayesloom.engine.models.data.chunks import chunks_of
+from bayesloom.engine.models.data.batches import Batch, Sequences, chunks_of, require_finite, rows_of
 from bayesloom.engine.models.training.loop import Options
 from bayesloom.engine.models.training.sources import subsample
 

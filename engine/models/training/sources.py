@@ -11,9 +11,9 @@ from bayesloom.engine.arrays import Ints
 from bayesloom.engine.errors import Error
 from bayesloom.engine.models.core.encoded import Encoded
 from bayesloom.engine.models.core.summaries import NOTHING, Tally
-from bayesloom.engine.models.data.batches import Batch, Sequences, join, rows_of
-from bayesloom.engine.models.data.chunks import chunks_of, in_threads
+from bayesloom.engine.models.data.batches import Batch, Sequences, chunks_of, join, rows_of
 from bayesloom.engine.models.training.loop import Options
+from bayesloom.engine.threads import in_threads
 
 
 def tally_batch(model: Encoded, batch: Batch, scored: bool, n_jobs: int | None) -> Tally:
