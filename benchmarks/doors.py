@@ -1,0 +1,111 @@
+"""Times every feature through every door, on a small table and a large one, and then starting up.
+
+python benchmarks/doors.py [small] [large] [starting] [--seed N]
+
+Another seed draws other tables.
+"""
+
+import argparse
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from door_features import FAMILIES, N_MODELS, Fitted, crosscat_features, family_features, fitting_script, messy_table
+from harness import SHARED, best_of, print_table
+from IPython.core.interactiveshell import InteractiveShell
+from IPython.utils.capture import capture_output
+
+import bayesloom
+
+SHAPES = {"small": (400, 12), "large": (250_000, 24)}
+HEADER = ["Feature, ms", "Bare work", "Python class", "db.execute", "%bql", "Worst / bare", "Panel", "Its BQL"]
+STARTS = {
+    "`import bayesloom`": ("", "import bayesloom"),
+    "`%load_ext bayesloom`": (
+        "from IPython.core.interactiveshell import InteractiveShell; shell = InteractiveShell.instance()",
+        "shell.run_line_magic('load_ext', 'bayesloom')",
+    ),
+    "Import, and open a file of 64 diabetes models": ("", "import bayesloom; bayesloom.connect('diabetes.bdb')"),
+    "The same, and all dependences": (
+        "",
+        "import bayesloom; bayesloom.connect('diabetes.bdb')"
+        ".execute('ESTIMATE DEPENDENCE PROBABILITY FROM PAIRWISE VARIABLES OF p')",
+    ),
+}
+
+
+def milliseconds(call):
+    """The best of as many calls as fit in about half a second, after one that warms the caches."""
+    if call is None:
+        return None
+    with capture_output():
+        first = best_of(call, 1)
+        return 1000 * best_of(call, min(max(int(0.5 / first), 1), 20))
+
+
+def shown(value):
+    return "" if value is None else f"{value:,.0f}" if value >= 20 else f"{value:.1f}" if value >= 1 else f"{value:.2f}"
+
+
+def timed_row(feature, shell, db, bench):
+    bare = milliseconds(feature.bare)
+    doors = [
+        milliseconds(feature.method),
+        milliseconds(lambda: db.execute(feature.bql, shell.user_ns)),
+        milliseconds(lambda: shell.run_cell_magic("bql", "", feature.bql)),
+    ]
+    panel = [None, None]
+    if feature.panel:
+        opened = bench[feature.panel]
+        panel[0] = milliseconds(lambda: feature.click(opened))
+        panel[1] = milliseconds(lambda: db.execute(opened.bql))
+        assert not opened.error, opened.error
+    worst = max(door for door in doors if door is not None)
+    return feature.title, *map(shown, (bare, *doors)), f"{worst / bare:.1f}", *map(shown, panel)
+
+
+def time_features(size, seed):
+    frame = messy_table(*SHAPES[size], seed)
+    shell = InteractiveShell.instance()
+    shell.run_line_magic("load_ext", "bayesloom")
+    shell.run_line_magic("bayesdb", ":memory:")
+    shell.user_ns["frame"], db = frame, shell.run_line_magic("get_bdb", "")
+    db.execute(fitting_script("p", "frame"), shell.user_ns)
+    with tempfile.TemporaryDirectory() as folder:
+        frame.to_csv(path := Path(folder) / "table.csv", index=False)
+        bench = bayesloom.explore("p")
+        features = crosscat_features(Fitted(frame, path, db))
+        rows = [timed_row(feature, shell, db, bench) for feature in features]
+        for family in FAMILIES:
+            rows += [timed_row(feature, shell, db, bench) for feature in family_features(family, frame, db)]
+        bench.close()
+    print(f"{frame.shape[0]:,} rows by {frame.shape[1]} columns, with {N_MODELS} CrossCat models:\n")
+    print_table(HEADER, rows)
+
+
+def time_starts():
+    """Each in a new process, with Python's bytecode cached as it is after an install."""
+    environment = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
+    rows = []
+    with tempfile.TemporaryDirectory() as folder:
+        with bayesloom.connect(Path(folder) / "diabetes.bdb") as db:
+            db.execute(f"CREATE TABLE stays FROM '{SHARED / 'data/diabetes.csv.gz'}'")
+            db.execute(fitting_script("p", "stays", 64))
+        for title, (before, timed) in STARTS.items():
+            clock = "time.perf_counter()"
+            script = f"import time\n{before}\nstarted = {clock}\n{timed}\nprint({clock} - started)"
+            command = [sys.executable, "-c", script]
+            seconds = [float(subprocess.check_output(command, cwd=folder, env=environment)) for _ in range(3)]
+            rows.append((title, f"{min(seconds):.2f}"))
+    print_table(["In a new process", "Seconds"], rows)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", default=[*SHAPES, "starting"])
+    parser.add_argument("--seed", type=int, default=0)
+    arguments = parser.parse_args()
+    for part in arguments.parts:
+        time_starts() if part == "starting" else time_features(part, arguments.seed)
