@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 import duckdb
+import numpy as np
 import pandas as pd
 
 from bayesloom.engine.errors import Error
@@ -29,9 +30,16 @@ def quote(name: str) -> str:
     return '"' + name.replace('"', '""') + '"'
 
 
-def literal(text: str) -> str:
-    """Text as a SQL string, for the places that take no parameter."""
-    return "'" + text.replace("'", "''") + "'"
+def literal(value: Any) -> str:
+    """A truth value, number, duration or moment as SQL, for the places that take no parameter. All else is text."""
+    if isinstance(value, bool | np.bool_):
+        return str(value).upper()
+    if isinstance(value, int | float | np.number):
+        return str(value)
+    if isinstance(value, pd.Timedelta):
+        return f"to_microseconds({value // pd.Timedelta(microseconds=1)})"
+    kind = ("TIMESTAMPTZ " if value.tz else "TIMESTAMP ") if isinstance(value, pd.Timestamp) else ""
+    return kind + "'" + str(value).replace("'", "''") + "'"
 
 
 class Write(NamedTuple):

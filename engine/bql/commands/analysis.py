@@ -8,10 +8,10 @@ import numpy as np
 from lark import Token
 
 from bayesloom.engine.arrays import Ints
-from bayesloom.engine.bql.commands.reading import amount, command, named, pointing_at, position_of, whole
+from bayesloom.engine.bql.commands.reading import amount, command, named, position_of, whole
 from bayesloom.engine.bql.parser import Node, model_numbers
 from bayesloom.engine.bql.statement import Statement
-from bayesloom.engine.errors import Error
+from bayesloom.engine.errors import Error, located
 from bayesloom.engine.jobs import Checkpoint, Job
 from bayesloom.engine.protocol import Dataset, Plan
 
@@ -32,7 +32,7 @@ def analyze(
     generator = workspace.catalog.generator(*named(token))
     numbers = workspace.existing(generator, model_numbers(models), models.meta.start_pos if models else token.start_pos)
     plan, interval = Plan(**_read_limits(statement, limits)), Checkpoint(**_read_limits(statement, checkpoint))
-    with pointing_at(token.start_pos):
+    with located(token.start_pos):
         job = workspace.analyze(
             generator,
             numbers,

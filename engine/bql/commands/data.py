@@ -8,9 +8,8 @@ import numpy as np
 import pandas as pd
 
 from bayesloom.engine.bql.commands.populations import guess_column
-from bayesloom.engine.bql.commands.reading import pointing_at
 from bayesloom.engine.bql.dots import DotCall, dot_command
-from bayesloom.engine.errors import Error
+from bayesloom.engine.errors import Error, located
 from bayesloom.engine.store import upkeep
 from bayesloom.engine.store.database import literal, quote
 from bayesloom.engine.store.tables import ROWID
@@ -42,7 +41,7 @@ def nullify(call: DotCall) -> None:
     if len(call.words) != 2:
         raise Error("The form is: .nullify table 'value'", call.offset)
     tables, value = workspace.tables, call.words[1]
-    with pointing_at(call.offset), workspace.database.transaction():
+    with located(call.offset), workspace.database.transaction():
         table = tables.require(call.words[0])
         tests = {name: _matches(name, sql_type, value) for name, sql_type in tables.columns(table).items()}
         [counts] = workspace.database.rows(
@@ -105,7 +104,7 @@ def subsample_columns(call: DotCall) -> None:
         words.add_argument(option, nargs="+", action="extend", default=[])
     words.add_argument("--seed", type=int, default=call.statement.workspace.seed)
     given, tables = words.read(), call.statement.workspace.tables
-    with pointing_at(call.offset):
+    with located(call.offset):
         table = tables.require(given.table)
         kept, dropped = ({tables.column(table, name) for name in names} for names in (given.keep, given.drop))
         if both := kept & dropped:

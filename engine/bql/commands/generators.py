@@ -9,7 +9,6 @@ from bayesloom.engine.bql.commands.reading import (
     Heading,
     command,
     named,
-    pointing_at,
     position_of,
     read_arguments,
     whole,
@@ -18,7 +17,7 @@ from bayesloom.engine.bql.parser import Node, model_numbers
 from bayesloom.engine.bql.statement import Statement
 from bayesloom.engine.bql.syntax import Cursor, Group, Items, nest, spellings, split
 from bayesloom.engine.bql.tokens import unquote
-from bayesloom.engine.errors import Error, unknown
+from bayesloom.engine.errors import Error, located, unknown
 from bayesloom.engine.families import FAMILIES, SYNONYMS
 from bayesloom.engine.limits import MAX_MODELS
 from bayesloom.engine.store.catalog import Settings
@@ -75,7 +74,7 @@ def _read_definition(statement: Statement, cursor: Cursor, variables: Sequence[V
         for clause in filter(None, split(group.items, ";")):
             settings = _read_clause(statement, clause, variables, settings)
     cursor.finish("USING", "clauses in brackets")
-    with pointing_at(offset):
+    with located(offset):
         options = FAMILIES[family].configure(*read_arguments(statement, arguments), variables)
     return family, settings._replace(options=options)
 
@@ -129,7 +128,7 @@ def convert(statement: Statement, token: Token, new_name: Token, using: Any) -> 
             f"The models of {source.name!r} are {source.family}, and cannot become another kind.", using.meta.start_pos
         )
     workspace.settle(source)
-    with workspace.idle(source), workspace.database.transaction(), pointing_at(new_name.start_pos):
+    with workspace.idle(source), workspace.database.transaction(), located(new_name.start_pos):
         population = catalog.population_of(source)
         Heading(*named(new_name), False, False).require_room(
             "generator", population.name, catalog.generators(population)

@@ -8,13 +8,13 @@ from typing import Any
 import pandas as pd
 from lark import Token
 
-from bayesloom.engine.bql.commands.reading import Heading, command, named, pointing_at, position_of, read_arguments
+from bayesloom.engine.bql.commands.reading import Heading, command, named, position_of, read_arguments
 from bayesloom.engine.bql.commands.tables import replacing
 from bayesloom.engine.bql.parser import Node
 from bayesloom.engine.bql.statement import Statement
 from bayesloom.engine.bql.syntax import nest
 from bayesloom.engine.bql.tokens import unquote
-from bayesloom.engine.errors import Error
+from bayesloom.engine.errors import Error, located
 from bayesloom.engine.store import upkeep
 from bayesloom.engine.store.catalog import Population
 from bayesloom.engine.store.database import quote
@@ -100,7 +100,7 @@ def _find_or_import(statement: Statement, token: Token) -> str:
         if workspace.catalog.populations(name):
             workspace.on_note(f"Table {name!r} is the copy made earlier; later changes to the DataFrame are not in it.")
         else:
-            with pointing_at(token.start_pos), replacing(workspace, name, or_replace=True) as draft:
+            with located(token.start_pos), replacing(workspace, name, or_replace=True) as draft:
                 imported = to_arrow(frame)
                 tables.create_from(draft, imported._replace(origin=replace(imported.origin, is_mirror=True)))
     return tables.require(name, token.start_pos)
@@ -208,7 +208,7 @@ def alter_population(statement: Statement, token: Token, *changes: Any) -> None:
                 raise Error(
                     f"Population {population.name!r} goes by its table's name. Rename the table.", name.start_pos
                 )
-            with pointing_at(name.start_pos):
+            with located(name.start_pos):
                 upkeep.rename_population(catalog, catalog.population(population.name), unquote(name))
     _remark_on_orders(statement, [variable for variable in variables.kept if variable not in before])
 
@@ -239,7 +239,7 @@ class _Variables:
         self._last_key += 1
         # Models tell a changed variable by its stattype or else by its key.
         key = old.key if old and old.stattype != stattype.name else self._last_key
-        with pointing_at(token.start_pos):
+        with located(token.start_pos):
             variable = describe(name, stattype, column, key, bool(old and old.informative_blanks))
         self.kept.append(replace(variable, guessed=guessed))
 

@@ -1,8 +1,7 @@
 """The registry of commands, and the parts that several of them read."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -29,16 +28,6 @@ def command(function: Function) -> Function:
 def named(token: Token) -> tuple[str, int | None]:
     """A name and its place, as look-ups take them."""
     return unquote(token), token.start_pos
-
-
-@contextmanager
-def pointing_at(offset: int | None) -> Iterator[None]:
-    """Give a place to errors that have none."""
-    try:
-        yield
-    except Error as error:
-        error.offset = offset if error.offset is None else error.offset
-        raise
 
 
 class Heading(NamedTuple):

@@ -8,12 +8,12 @@ from typing import Any
 import pandas as pd
 from lark import Token
 
-from bayesloom.engine.bql.commands.reading import COMMANDS, command, named, pointing_at, read_arguments
+from bayesloom.engine.bql.commands.reading import COMMANDS, command, named, read_arguments
 from bayesloom.engine.bql.parser import Node, parse
 from bayesloom.engine.bql.statement import Statement
 from bayesloom.engine.bql.syntax import Cursor, Group, Items, is_name, nest, offset_of, spelling, tokens_of
 from bayesloom.engine.bql.tokens import unquote
-from bayesloom.engine.errors import Error
+from bayesloom.engine.errors import Error, located
 from bayesloom.engine.store import upkeep
 from bayesloom.engine.store.database import quote
 from bayesloom.engine.store.frames import Imported
@@ -120,9 +120,9 @@ def _read_source(statement: Statement, cursor: Cursor) -> pd.DataFrame | Importe
     from bayesloom.engine.store.files import read_file
     from bayesloom.engine.store.options import FileOptions
 
-    with pointing_at(offset_of(options or token)):
+    with located(offset_of(options or token)):
         chosen = FileOptions.read(*read_arguments(statement, options.items if options else []))
-    with pointing_at(token.start_pos):
+    with located(token.start_pos):
         return read_file(os.fspath(path), chosen)
 
 
@@ -179,14 +179,14 @@ def alter_table(statement: Statement, change: Node) -> object:
     if cursor.accept("RENAME TO"):
         token = cursor.name()
         cursor.finish()
-        with pointing_at(token.start_pos):
+        with located(token.start_pos):
             upkeep.rename_table(workspace.catalog, name, unquote(token))
     elif cursor.accept("RENAME COLUMN", "RENAME"):
         column = workspace.tables.column(name, *named(cursor.name("a column")))
         cursor.expect("TO")
         token = cursor.name()
         cursor.finish()
-        with pointing_at(token.start_pos):
+        with located(token.start_pos):
             upkeep.rename_column(workspace.catalog, name, column, unquote(token))
     else:
         refuse_our_column(cursor.items)
