@@ -1,9 +1,9 @@
 """CrossCat on DataFrames, with no database."""
 
-from collections.abc import Collection, Mapping, Sequence
-from functools import cached_property
+from collections.abc import Callable, Collection, Mapping, Sequence
+from functools import cached_property, wraps
 from numbers import Integral, Real
-from typing import Any, Self
+from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -19,14 +19,28 @@ from bayesloom.engine.inference.dependence import dependence_probability
 from bayesloom.engine.inference.diagnostics import Diagnostics, diagnose
 from bayesloom.engine.inference.explanation import explain
 from bayesloom.engine.inference.information import DEFAULT_DRAWS, Information
-from bayesloom.engine.inference.prediction import Prediction, predict_cells, tolerance_of
+from bayesloom.engine.inference.prediction import Prediction, predict, tolerance_of
 from bayesloom.engine.inference.schema import Schema, filled
 from bayesloom.engine.limits import MAX_FITTED_ROWS, MAX_MODELS, require_at_most, require_memory
 from bayesloom.engine.protocol import Ensemble
-from bayesloom.engine.threads import checked_client, count_threads
+from bayesloom.engine.threads import checked_client, count_threads, limited_to
 
 # Maps a column to a value, to a list of values, or to a range: `slice(low, high)` or a `pd.Interval`.
 Given = Mapping[Any, Any] | None
+
+Arguments = ParamSpec("Arguments")
+Answer = TypeVar("Answer")
+
+
+def _within_n_jobs(
+    method: Callable[Concatenate["CrossCat", Arguments], Answer],
+) -> Callable[Concatenate["CrossCat", Arguments], Answer]:
+    @wraps(method)
+    def limited(model: "CrossCat", /, *arguments: Arguments.args, **keywords: Arguments.kwargs) -> Answer:
+        with limited_to(model.n_jobs):
+            return method(model, *arguments, **keywords)
+
+    return limited
 
 
 class CrossCat:
@@ -108,6 +122,7 @@ class CrossCat:
         notes = "".join(f"\n  {label!r} is set aside: {reason}" for label, reason in self.ignored_.items())
         return f"CrossCat(n_models={len(self._models)}), fitted to {shape}{notes}"
 
+    @_within_n_jobs
     def log_probability(self, frame: pd.DataFrame, columns: Any = None) -> Floats:
         """Each row's log-density, in nats; or that of some `columns`, given the rest. Blanks are summed out."""
         cells, chosen = self._schema.cells(frame), self._schema.positions(columns)
@@ -123,6 +138,7 @@ class CrossCat:
             densities.event_probability(self._ensemble, schema.variables, wanted, *schema.conditions(given))[0]
         )
 
+    @_within_n_jobs
     def surprisal(self, frame: pd.DataFrame, columns: Any = None) -> pd.DataFrame:
         """For each cell, minus its log-density given the rest of its row; NaN for a blank."""
         schema, cells = self._schema, self._schema.cells(frame)
@@ -130,6 +146,7 @@ class CrossCat:
         values = densities.surprisals(self._ensemble, len(schema.variables), cells, chosen)
         return pd.DataFrame(values, frame.index, schema.labels[chosen])
 
+    @_within_n_jobs
     def sample(
         self, n: int, given: Given = None, columns: Any = None, random_state: int | np.random.Generator | None = None
     ) -> pd.DataFrame:
@@ -141,6 +158,7 @@ class CrossCat:
         drawn = densities.simulate(self._ensemble, len(schema.variables), n, targets, *schema.conditions(given), rng)
         return schema.decoded(drawn, targets)
 
+    @_within_n_jobs
     def predict(self, frame: pd.DataFrame, column: Any, interval: float | None = None) -> pd.DataFrame:
         """Each row's `value` and `confidence` for one column, from its other cells; `low` and `high` if asked."""
         target = self._schema.position(column)
@@ -155,8 +173,9 @@ class CrossCat:
 
     def _predict(self, cells: Any, target: int, needs_confidence: bool, interval: float | None = None) -> Prediction:
         tolerance = tolerance_of(self._schema.dataset, target) if needs_confidence else 0.0
-        return predict_cells(self._ensemble, self._schema.variables, cells, target, tolerance, interval)
+        return predict(self._ensemble, self._schema.variables, cells, target, tolerance, interval)
 
+    @_within_n_jobs
     def impute(self, frame: pd.DataFrame, confidence: float = 0.0) -> pd.DataFrame:
         """A copy of the frame with a label's mode, or a number's median, in each blank where it is confident enough."""
         if not isinstance(confidence, Real) or np.isnan(confidence):
@@ -170,6 +189,7 @@ class CrossCat:
                 result.isetitem(place, filled(column, blanks[is_kept], values))
         return result
 
+    @_within_n_jobs
     def explain(self, row: "Mapping[Any, Any] | pd.Series[Any]", column: Any) -> pd.DataFrame:
         """What each of a row's other cells does to the prediction of `column`, or would do if it were filled."""
         if not isinstance(row, Mapping | pd.Series):
@@ -183,6 +203,7 @@ class CrossCat:
         """For each pair of columns, the share of models in which they depend on each other."""
         return self._schema.square(dependence_probability(self._ensemble), self._schema.positions(None))
 
+    @_within_n_jobs
     def correlation(self, columns: Any = None, p_values: bool = False) -> pd.DataFrame:
         """For each pair, from the data alone: r squared, Cramér's V or the ANOVA R squared; or their tests."""
         chosen = self._schema.positions(columns)
@@ -195,10 +216,12 @@ class CrossCat:
         rng = np.random.default_rng(self._seed)
         return Information(self._ensemble, self._schema.variables, rng, int(n_samples), cells, event)
 
+    @_within_n_jobs
     def mutual_information(self, left: Any, right: Any, given: Given = None, n_samples: int = DEFAULT_DRAWS) -> float:
         """In nats, between two columns or two lists of columns."""
         return self._information(given, n_samples).between(*map(self._schema.positions, (left, right)))
 
+    @_within_n_jobs
     def pairwise_information(
         self, columns: Any = None, given: Given = None, n_samples: int = DEFAULT_DRAWS
     ) -> pd.DataFrame:
@@ -212,6 +235,7 @@ class CrossCat:
         """In nats, of a column or of a list of columns together."""
         return self.mutual_information(columns, columns, given, n_samples)
 
+    @_within_n_jobs
     def regress(
         self, column: Any, predictors: Any = None, n_samples: int = regression.DEFAULT_ROWS
     ) -> "pd.Series[Any]":
@@ -230,7 +254,7 @@ class CrossCat:
         """
         schema = self._schema
         other, position = schema.rowids([row])[:1], None if context is None else schema.position(context)
-        shares = similarity.similarity(self._ensemble, schema.dataset.rowids, other, position)
+        shares = similarity.similarity(self._ensemble, schema.dataset, schema.dataset.rowids, other, position)
         return pd.Series(shares, schema.index, name="similarity")
 
     def relevance(self, context: Any, rows: Any = None, hypothetical: Sequence[Given] = ()) -> "pd.Series[Any]":
@@ -262,6 +286,7 @@ class CrossCat:
         groups, confidence = consensus_views(self._ensemble)
         return pd.DataFrame({"view": groups.astype(np.int64), "confidence": confidence}, self._schema.labels)
 
+    @_within_n_jobs
     def diagnostics(self) -> Diagnostics:
         """The models' `traces`, a summary of the `models`, their `agreement`, and `advice` if more would help."""
         return diagnose(self._ensemble)

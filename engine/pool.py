@@ -93,16 +93,22 @@ class Alone(Pool):
 
 
 class _PooledMarginals:
-    def __init__(self, members: Sequence[Marginals], shares: Floats) -> None:
-        self._members = members
+    def __init__(self, pooled: Sequence[Marginals], shares: Floats) -> None:
+        self._pooled = pooled
         self._shares = shares
 
+    @property
+    def members(self) -> Sequence[Marginals]:
+        return [member for pooled in self._pooled for member in pooled.members]
+
     def cdf(self, values: Floats) -> Floats:
-        return np.asarray(self._shares @ [member.cdf(values) for member in self._members])
+        return np.asarray(self._shares @ [pooled.cdf(values) for pooled in self._pooled])
 
     def quantile(self, level: float) -> Floats:
         """Bisect between the members' quantiles, until the ends are neighbouring floats."""
-        quantiles = np.array([member.quantile(level) for member in self._members])
+        quantiles = np.array([pooled.quantile(level) for pooled in self._pooled])
+        if len(quantiles) == 1:
+            return np.asarray(quantiles[0])
         low, high = np.nextafter(quantiles.min(0), -np.inf), quantiles.max(0)
         for _ in range(64):
             middle = low + (high - low) / 2

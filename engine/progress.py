@@ -4,14 +4,16 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import TypeVar
 
 from bayesloom.engine.errors import Error
+from bayesloom.engine.threads import in_threads
 
 Step = TypeVar("Step")
+Result = TypeVar("Result")
 
 _QUIET_SECONDS = 0.3
 _SECONDS_BETWEEN_REPORTS = 0.1
@@ -113,6 +115,17 @@ def report(fraction: float) -> None:
         watch.reach(fraction)
 
 
+def parts_of(n_rows: int, size: int) -> list[slice]:
+    """Runs of at most `size` rows; a single empty one if there are no rows."""
+    return [slice(start, start + size) for start in range(0, max(n_rows, 1), size)]
+
+
 def slices(n_rows: int, size: int) -> Iterator[slice]:
-    """Steps of at most `size` rows; a single empty one if there are no rows."""
-    return steps([slice(start, start + size) for start in range(0, max(n_rows, 1), size)])
+    """A step for each of those runs."""
+    return steps(parts_of(n_rows, size))
+
+
+def in_steps(function: Callable[[Step], Result], work: Sequence[Step]) -> list[Result]:
+    """Do equal pieces of work in parallel, each being a step."""
+    with closing(in_threads(function, work)) as results:
+        return [next(results) for _ in steps(work)]

@@ -28,6 +28,10 @@ class Marginals(Protocol):
     def quantile(self, level: float) -> Floats:
         """The least value of each row whose cdf reaches `level`, shaped (n,)."""
 
+    @property
+    def members(self) -> Sequence["Marginals"]:
+        """Each model's own, in the order of the ensemble's `models`."""
+
 
 class Density(Protocol):
     """A joint distribution over a table's variables."""

@@ -3,9 +3,9 @@
 import os
 import threading
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from functools import cache
 from typing import Any, TypeVar
@@ -40,10 +40,10 @@ def count_threads(n_jobs: int | None = None) -> int:
 
 @contextmanager
 def limited_to(n_jobs: int | None) -> Iterator[None]:
-    """Keep the work that this thread starts in the block to `n_jobs` threads."""
-    token = _allowed.set(n_threads := count_threads(n_jobs))
+    """Keep the work that this thread starts in the block to `n_jobs` threads, none of them BLAS's own."""
+    token = _allowed.set(count_threads(n_jobs))
     try:
-        with one_blas_thread() if n_threads < _count_cores() else nullcontext():
+        with one_blas_thread():
             yield
     finally:
         _allowed.reset(token)
@@ -96,7 +96,7 @@ def _pool_of(process: int, n_threads: int) -> ThreadPoolExecutor:
 
 def in_threads(
     function: Callable[[Piece], Result], pieces: Sequence[Piece], n_jobs: int | None = None
-) -> Iterator[Result]:
+) -> Generator[Result, None, None]:
     """Results in order, with only a few waiting at any time."""
     n_threads = count_threads(n_jobs)
     if n_threads == 1 or len(pieces) == 1:

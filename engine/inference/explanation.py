@@ -38,7 +38,7 @@ def explain(
     if is_blank.any():
         measure = Information(ensemble, variables, rng, _DRAWS, given={j: row[[j]] for j in others[~is_blank].tolist()})
         information[is_blank] = np.maximum(measure.pairwise(others[is_blank], np.array([target])), 0)
-    predictions = variables[target].decode(predict(ensemble, variants[1:], target, variables[target]).values)
+    predictions = variables[target].decode(predict(ensemble, variables, given, target).values[1:])
     table = pd.DataFrame(
         {
             "name": pd.Series([variables[j].name for j in others.tolist()], dtype=object),

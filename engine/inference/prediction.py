@@ -10,11 +10,11 @@ from bayesloom.engine.arrays import Floats
 from bayesloom.engine.errors import Error
 from bayesloom.engine.inference.conditions import Cells, as_rows, count_rows, select
 from bayesloom.engine.inference.densities import rows_at_once
-from bayesloom.engine.progress import slices
-from bayesloom.engine.protocol import Dataset, Density, Marginals
+from bayesloom.engine.progress import in_steps, parts_of
+from bayesloom.engine.protocol import Dataset, Ensemble, Marginals
 from bayesloom.engine.variables.variable import BLANK, Support, Variable
 
-_CHUNK = 2048
+_MOST_ROWS_AT_ONCE = 2048
 
 
 class Prediction(NamedTuple):
@@ -28,10 +28,10 @@ class Prediction(NamedTuple):
 
 
 def predict(
-    density: Density,
-    rows: Floats,
+    ensemble: Ensemble,
+    variables: Sequence[Variable],
+    cells: Cells,
     target: int,
-    variable: Variable,
     tolerance: float = 0.0,
     interval: float | None = None,
 ) -> Prediction:
@@ -41,26 +41,14 @@ def predict(
     """
     if interval is not None and not (isinstance(interval, Real) and 0 < interval < 1):
         raise Error(f"An interval's probability must lie between 0 and 1; it is {interval!r}.")
-    result = np.empty((4, len(rows)))
-    for part in slices(len(rows), _CHUNK) if len(rows) else ():
-        result[:, part] = _predict(density, rows[part], target, variable, tolerance, interval)
-    return Prediction(*result)
 
+    def predict_part(part: slice) -> Floats:
+        rows = as_rows(select(cells, part), len(variables))
+        return _predict(ensemble, rows, target, variables[target], tolerance, interval)
 
-def predict_cells(
-    density: Density,
-    variables: Sequence[Variable],
-    cells: Cells,
-    target: int,
-    tolerance: float = 0.0,
-    interval: float | None = None,
-) -> Prediction:
-    """`predict`, for more rows than should be laid out side by side at once."""
-    parts = [
-        predict(density, as_rows(select(cells, part), len(variables)), target, variables[target], tolerance, interval)
-        for part in slices(count_rows(cells), rows_at_once(len(variables)))
-    ]
-    return Prediction(*np.hstack(parts))
+    n_rows, size = count_rows(cells), min(rows_at_once(len(variables)), _MOST_ROWS_AT_ONCE)
+    parts = in_steps(predict_part, parts_of(n_rows, size)) if n_rows else []
+    return Prediction(*np.hstack([np.empty((len(Prediction._fields), 0)), *parts]))
 
 
 def tolerance_of(dataset: Dataset, target: int) -> float:
@@ -74,12 +62,12 @@ def tolerance_of(dataset: Dataset, target: int) -> float:
 
 
 def _predict(
-    density: Density, rows: Floats, target: int, variable: Variable, tolerance: float, interval: float | None
+    ensemble: Ensemble, rows: Floats, target: int, variable: Variable, tolerance: float, interval: float | None
 ) -> Floats:
     result = np.full((4, len(rows)), np.nan)
     values, confidence, low, high = result
     if variable.labels is None:
-        marginals = density.predict_numbers(rows, target)
+        marginals = ensemble.predict_numbers(rows, target)
         median = marginals.quantile(0.5)
         values[:] = variable.support.snap(median) if variable.support else median
         if tolerance:
@@ -88,13 +76,13 @@ def _predict(
         else:
             confidence[:] = 1.0
         if interval is not None:
-            low[:], high[:] = _interval(marginals, (1 - interval) / 2, values, variable.support)
+            low[:], high[:] = _interval(marginals, ensemble.weights, (1 - interval) / 2, values, variable.support)
     elif len(variable.labels):
-        probabilities = density.predict_labels(rows, target)
+        probabilities = ensemble.predict_labels(rows, target)
         values[:], confidence[:] = probabilities.argmax(1), probabilities.max(1)
     if variable.informative_blanks:
         is_target = np.arange(rows.shape[1]) == target
-        with_blank, without = (density.log_probability(np.where(is_target, cell, rows)) for cell in (BLANK, np.nan))
+        with_blank, without = (ensemble.log_probability(np.where(is_target, cell, rows)) for cell in (BLANK, np.nan))
         with np.errstate(invalid="ignore"):
             blank = np.nan_to_num(np.exp(with_blank - without))
         # A number's marginals are given that it is not blank, and a label's probabilities are not.
@@ -105,12 +93,12 @@ def _predict(
     return result
 
 
-def _interval(marginals: Marginals, tail: float, median: Floats, support: Support | None) -> Floats:
+def _interval(marginals: Marginals, weights: Floats, tail: float, median: Floats, support: Support | None) -> Floats:
     """The mean of each model's interval. Where each is right, the mixture's own quantiles would be too wide."""
-    members = getattr(marginals, "members", [marginals])
-    if support is None or support.wraps or len(members) == 1:
+    if support is None or support.wraps:
         return np.array(_central(marginals, tail, median, support))
-    low, high = support.snap(np.mean([_central(member, tail, median, support) for member in members], axis=0))
+    each = [_central(member, tail, median, support) for member in marginals.members]
+    low, high = support.snap(np.tensordot(weights, each, 1))
     return np.array([np.minimum(low, median), np.maximum(high, median)])
 
 

@@ -22,6 +22,7 @@ class Mixtures:
 
     def __init__(self, *views):
         self.views = views
+        self.n_clusters = np.array([len(weights) for weights, _, _ in views])
         self.view_of = np.array([next(v for v, (_, parts, _) in enumerate(views) if j in parts) for j in (A, B, X)])
 
     def joint(self, view, row, event=None):
@@ -58,6 +59,7 @@ class Mixtures:
 class Numbers:
     def __init__(self, mixtures):
         self.cdfs = [lambda x, w=weights, laws=laws: w @ [law.cdf(x) for law in laws] for weights, laws in mixtures]
+        self.members = [self]
 
     def cdf(self, values):
         return np.array([cdf(value) for cdf, value in zip(self.cdfs, values, strict=True)])
@@ -202,9 +204,15 @@ def test_a_number_is_predicted_by_its_median(ask):
         first = (0.72 * N.pdf(x) + 0.06 * N.pdf(x, 4)) / 0.78
         return (first + (0.15 * N.pdf(x) + 0.3 * N.pdf(x, 2, 2)) / 0.45) / 2
 
+    cdfs = [
+        lambda x: (0.72 * N.cdf(x) + 0.06 * N.cdf(x, 4)) / 0.78,
+        lambda x: (0.15 * N.cdf(x) + 0.3 * N.cdf(x, 2, 2)) / 0.45,
+    ]
     median, confidence, low, high = ask("INFER EXPLICIT PREDICT x CONFIDENCE k INTERVAL 0.6 FROM p WHERE rowid = 1")
     reach = np.std(XS) / 4
     assert integrate.quad(density, -30, median)[0] == pytest.approx(0.5)
     assert integrate.quad(density, median - reach, median + reach)[0] == pytest.approx(confidence)
-    assert integrate.quad(density, high, 30)[0] == pytest.approx(0.2)
-    assert integrate.quad(density, -30, low)[0] == pytest.approx(0.2)
+    # An interval is the mean of each model's own, kept to the column's support: x was never negative.
+    for end, level in ((low, 0.2), (high, 0.8)):
+        ends = [optimize.brentq(lambda x, cdf=cdf, level=level: cdf(x) - level, -30, 30) for cdf in cdfs]
+        assert end == pytest.approx(max(np.mean(ends), 0))

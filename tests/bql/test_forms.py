@@ -299,3 +299,13 @@ def test_advice_comes_with_a_dependence_that_the_models_dispute(blank_db, staff)
         ESTIMATE DEPENDENCE PROBABILITY FROM PAIRWISE VARIABLES OF p""")
     assert len(notes) == 1
     assert "models disagree" in notes[0]
+
+
+def test_a_blank_row_is_not_found_similar_by_chance(blank_db, staff):
+    frame = staff[["Pay", "hours", "site"]][:100].copy()
+    frame.iloc[0] = None
+    modelled(blank_db, frame).execute("ALTER GENERATOR p ENSURE VARIABLES * DEPENDENT")
+    to_blank, to_full = (blank_db.execute("ESTIMATE SIMILARITY TO (rowid = ?) AS s FROM p", [row]).s for row in (1, 2))
+    assert to_blank.tolist() == [1] + [0] * 99
+    assert to_full[0] == 0
+    assert to_full[1::2].mean() > 0.8

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 import bayesloom
-from bayesloom.engine import progress
+from bayesloom.engine import progress, threads
 from bayesloom.engine.bql import row_sources, subject
 
 N_ROWS = 200_000
@@ -157,3 +157,24 @@ def test_ctrl_c_stops_a_query(db, query):
     with pytest.raises(KeyboardInterrupt):
         db.execute(query)
     assert db.execute("SELECT 1 AS one").one[0] == 1
+
+
+def test_many_surprisals_share_their_passes_over_the_rows(db, scored):
+    names = ["pay", "hours", "job", "hired"]
+    together = db.execute(f"ESTIMATE {', '.join(f'SURPRISAL OF {name}' for name in names)} FROM p")
+    assert len(scored) == 2
+    apart = db.execute(f"ESTIMATE {', '.join(f'SURPRISAL OF {name} GIVEN (*)' for name in names)} FROM p")
+    np.testing.assert_allclose(together, apart)
+
+
+@pytest.mark.parametrize(("n_jobs", "uses_pool"), [(1, False), (2, True)])
+def test_queries_keep_to_n_jobs(large, monkeypatch, n_jobs, uses_pool):
+    frame = large.execute("FROM t LIMIT 20000")
+    model = bayesloom.CrossCat(n_models=1, n_jobs=n_jobs).fit(frame[:50])
+    sizes, pool = set(), threads.pool
+    monkeypatch.setattr(threads, "pool", lambda n_threads: sizes.add(n_threads) or pool(n_threads))
+    monkeypatch.setattr(large.workspace, "n_threads", n_jobs)
+    large.execute("INFER EXPLICIT SURPRISAL OF x, PREDICT y FROM p LIMIT 20000")
+    model.log_probability(frame)
+    model.predict(frame, "x")
+    assert sizes == ({n_jobs} if uses_pool else set())

@@ -101,7 +101,7 @@ def test_one_models_prediction_is_its_densitys_mode_or_median(fitted):
     table, ensemble = fitted
     variable, model = table.variables[0], ensemble.models[0]
     values, masses = masses_given_high(table, model)
-    [predicted], [confidence], *_ = predict(model, table.rows[GROUP == 1][:1], 0, variable)[:2]
+    [predicted], [confidence], *_ = predict(model, table.variables, dict(enumerate(table.rows[GROUP == 1][:1].T)), 0)
     if variable.labels is not None:
         assert (predicted, confidence) == pytest.approx((values[masses.argmax()], masses.max()))
     elif not variable.support.wraps:
@@ -111,7 +111,7 @@ def test_one_models_prediction_is_its_densitys_mode_or_median(fitted):
 def test_a_cyclic_prediction_crosses_midnight():
     hours = COLUMNS["hours"][1]
     table = Table(pd.DataFrame({"x": hours, "group": np.where(GROUP, "high", "low")}), {"x": "cyclic"})
-    assert predict(table.ensemble(), np.array([[np.nan, 1]]), 0, table.variables[0]).values[0] in (23, 0, 1)
+    assert predict(table.ensemble(), table.variables, {1: np.ones(1)}, 0).values[0] in (23, 0, 1)
 
 
 def test_a_spike_is_simulated_as_often_as_it_was_seen():
@@ -125,7 +125,7 @@ def test_an_informative_blank_is_predicted_and_simulated_where_it_belongs():
     frame = pd.DataFrame({"spouse_age": ages, "status": np.where(GROUP, "married", "single")})
     table = Table(frame, informative_blanks=["spouse_age"])
     ensemble, rows = table.ensemble(), np.array([[BLANK, 0], [BLANK, 1]])
-    married, single = predict(ensemble, rows, 0, table.variables[0]).values
+    married, single = predict(ensemble, table.variables, dict(enumerate(rows.T)), 0).values
     assert married == pytest.approx(45, abs=2)
     assert np.isnan(single)
     assert np.mean(ensemble.sample(1000, np.random.default_rng(0), np.array([[np.nan, 1]]))[:, 0] == BLANK) > 0.97

@@ -15,7 +15,7 @@ from bayesloom.engine.bql.syntax import Group, spelling
 from bayesloom.engine.errors import Error, located
 from bayesloom.engine.inference.conditions import Cells, both, encode_given, select
 from bayesloom.engine.inference.densities import event_probability, log_density, surprisals
-from bayesloom.engine.inference.prediction import Prediction, predict_cells
+from bayesloom.engine.inference.prediction import Prediction, predict
 from bayesloom.engine.progress import steps
 
 
@@ -178,17 +178,16 @@ def predicted(
     """NaN where `only_blanks` leaves a row out. A number's confidence is worked out only if it `is_rated`."""
     subject = batch.source.subject
 
-    def predict() -> Prediction:
+    def compute() -> Prediction:
         cells = batch.cells(range(len(subject.variables)))
         places = np.flatnonzero(~np.isfinite(cells[target])) if only_blanks else np.arange(len(batch.keys))
         tolerance = subject.tolerance(target) if is_rated else 0.0
         result = np.full((len(Prediction._fields), len(batch.keys)), np.nan)
         chosen = select(cells, places) if only_blanks else cells
-        if len(places):
-            result[:, places] = predict_cells(batch.ensemble, subject.variables, chosen, target, tolerance, interval)
+        result[:, places] = predict(batch.ensemble, subject.variables, chosen, target, tolerance, interval)
         return Prediction(*result)
 
-    return batch.shared(("prediction", target, interval, only_blanks, is_rated), predict)
+    return batch.shared(("prediction", target, interval, only_blanks, is_rated), compute)
 
 
 def confident_values(batch: Batch, target: int, least: float, only_blanks: bool = False) -> "pd.Series[Any]":
@@ -196,14 +195,12 @@ def confident_values(batch: Batch, target: int, least: float, only_blanks: bool 
         # A query needs models even if it has no blank to fill.
         _ = batch.ensemble
         return batch.source.subject.variables[target].decode(np.full(1, np.nan))
-    prediction = predicted(batch, target, only_blanks=only_blanks, is_rated=least > 0)
-    return batch.source.subject.variables[target].decode(
-        np.where(prediction.confidence >= least, prediction.values, np.nan)
-    )
+    values, confidence, _, _ = predicted(batch, target, only_blanks=only_blanks, is_rated=least > 0)
+    return batch.source.subject.variables[target].decode(np.where(confidence >= least, values, np.nan))
 
 
 @expression("PREDICT")
-def predict(reader: Reader) -> Evaluate:
+def prediction(reader: Reader) -> Evaluate:
     if not reader.scope.is_inferring:
         raise Error("PREDICT belongs in a query that starts INFER EXPLICIT.", reader.start)
     target = reader.variable()

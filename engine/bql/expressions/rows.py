@@ -53,7 +53,7 @@ def similarity(reader: Reader) -> Evaluate:
 
     def evaluate(batch: Batch) -> Floats:
         left, right = batch.keys.T if second is None else (batch.keys if first is None else first, second)
-        return inference.similarity(batch.ensemble, left, right, context)
+        return inference.similarity(batch.ensemble, reader.subject.dataset, left, right, context)
 
     return evaluate
 

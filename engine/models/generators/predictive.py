@@ -51,6 +51,10 @@ class Predictive:
         self._coding, self._support, self._atoms = coding, support, coding.atom_values
         self.masses, self._peaks = masses, peaks
 
+    @property
+    def members(self) -> list["Predictive"]:
+        return [self]
+
     def given_a_value(self) -> "Predictive":
         masses = self.masses * (self._atoms != BLANK)
         total = masses.sum(1, keepdims=True) + self._peaks.weights.sum(1, keepdims=True)
