@@ -9,6 +9,7 @@ import pandas as pd
 import bayesloom as bl
 from bayesloom.engine.families import FAMILIES as ENGINE_FAMILIES
 from bayesloom.engine.inference import comparison, consensus, densities, similarity
+from bayesloom.engine.inference.conditions import select
 from bayesloom.engine.inference.correlation import correlate
 from bayesloom.engine.inference.dependence import dependence_probability
 from bayesloom.engine.inference.explanation import explain
@@ -85,7 +86,9 @@ def crosscat_features(fitted):
         return Information(ensemble, variables, rng, DEFAULT_DRAWS, {}, {})
 
     def fill():
-        return [predict(ensemble, rows[np.isnan(rows[:, j])], j, variables[j]) for j in range(1, n_columns, 2)]
+        return [
+            predict(ensemble, variables, select(fitted.cells, np.isnan(rows[:, j])), j) for j in range(1, n_columns, 2)
+        ]
 
     def suppose(panel):
         panel.given = {}
@@ -159,13 +162,13 @@ def crosscat_features(fitted):
         Feature("Fill every blank", fill, lambda: model.impute(frame), "INFER * FROM p", "Fill blanks"),
         Feature(
             "Predict a label",
-            lambda: predict(ensemble, rows, label, variables[label]),
+            lambda: predict(ensemble, variables, fitted.cells, label),
             lambda: model.predict(frame, "label0"),
             "INFER EXPLICIT PREDICT label0 CONFIDENCE k FROM p",
         ),
         Feature(
             "Predict a number, with interval",
-            lambda: predict(ensemble, rows, amount, variables[amount], 0.25, 0.9),
+            lambda: predict(ensemble, variables, fitted.cells, amount, 0.25, 0.9),
             lambda: model.predict(frame, "amount0", 0.9),
             "INFER EXPLICIT PREDICT amount0 CONFIDENCE k INTERVAL 0.9 FROM p",
         ),
@@ -183,7 +186,7 @@ def crosscat_features(fitted):
         ),
         Feature(
             "Similarity to a row",
-            lambda: similarity.similarity(ensemble, rowids, rowids[6:7], None),
+            lambda: similarity.similarity(ensemble, dataset, rowids, rowids[6:7], None),
             lambda: model.similarity(6),
             "ESTIMATE SIMILARITY TO (rowid = 7) FROM p",
             "Similar rows",
