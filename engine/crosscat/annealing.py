@@ -3,65 +3,32 @@
 import itertools
 import time
 from collections.abc import Iterator
-from typing import NamedTuple
 
 import numpy as np
 
 from bayesloom.engine.crosscat.affinity import Affinity
 from bayesloom.engine.crosscat.linking import attachments
+from bayesloom.engine.crosscat.schedule import (
+    MOST_VISITS,
+    OVERHEAD,
+    SEARCH_GROWTH,
+    SMALL,
+    SWEEPS_WHILE_SMALL,
+    Stage,
+    schedule,
+)
 from bayesloom.engine.crosscat.search import Search
 from bayesloom.engine.crosscat.split_merge import split_or_merge
 from bayesloom.engine.crosscat.state import Hints, State
 
-_FIRST_ROWS = 300
-_GROWTH = 1.15
-_FEWEST_STAGES = 12
-# The last stages are left to the exact kernels.
-_FINAL_STAGES = 4
-# Up to this size, rows are swept several times a stage and columns move at every one.
-_SMALL = 10_000
-_SWEEPS_WHILE_SMALL = 3
-# Past this size a sweep covers only a sample of the rows.
-_MOST_VISITS = 150_000
-_SEARCH_GROWTH = 4
 # However long the time limit, annealing does at most this many times its usual work.
 _MOST_STRETCH = 10
-# The Python around a call into the kernels costs as much as this many rows.
-_OVERHEAD = 500
-
-
-class Stage(NamedTuple):
-    n_rows: int
-    # When there is no time limit: how many sweeps, and how many turns of splitting views and of merging them.
-    sweeps: int
-    proposals: int
-    moves_columns: bool
-
-    @property
-    def sweeping(self) -> int:
-        """The work of its sweeps, in visits to a row."""
-        return (self.sweeps + self.moves_columns) * (min(self.n_rows, _MOST_VISITS) + 2 * _OVERHEAD)
-
-    @property
-    def searching(self) -> int:
-        return 5 * self.proposals * (self.n_rows + 4 * _OVERHEAD)
-
-
-def schedule(n_rows: int) -> list[Stage]:
-    sizes = [min(n_rows, _FIRST_ROWS)]
-    while sizes[-1] < n_rows:
-        sizes.append(min(round(sizes[-1] * _GROWTH ** (1 + (sizes[-1] > _MOST_VISITS))), n_rows))
-    sizes += [n_rows] * max(_FEWEST_STAGES - len(sizes), _FINAL_STAGES)
-    stages, next_search = [], float(_SMALL)
-    for to_go, size in enumerate(reversed(sizes)):
-        proposals = 0
-        # A table that starts whole is searched half way, when its clusters have had time to form.
-        if size <= next_search and to_go >= _FINAL_STAGES + 3 * (size == sizes[0]):
-            next_search, proposals = size / _SEARCH_GROWTH, 2 + 3000 // max(size, 600)
-        moves_columns = size <= _SMALL or (to_go % 4 == 1 and size <= _MOST_VISITS)
-        sweeps = _SWEEPS_WHILE_SMALL if size <= _SMALL else 2 if n_rows <= _MOST_VISITS and size < n_rows else 1
-        stages.append(Stage(size, sweeps, proposals, moves_columns))
-    return stages[::-1]
+# Adding the remaining rows slows down as clusters multiply.
+_RESERVE_MARGIN = 1.3
+# A turn of the search tries this share of the table's variables, so that its cost is linear in the width.
+_TURN_SHARE = 0.7
+# Weighing every column in every view is quadratic, so for each this many views it waits a stage longer.
+_VIEWS_PER_WAIT = 8
 
 
 class _Pace:
@@ -98,33 +65,37 @@ def anneal(state: State, affinity: Affinity, deadline: float, may_stretch: bool)
     for to_go, stage in zip(reversed(range(len(stages))), stages, strict=True):
         started, n_new = time.monotonic(), stage.n_rows - state.n_rows
         state.grow(stage.n_rows)
-        if n_new >= _OVERHEAD:
-            pace.reserve = 1.3 * (time.monotonic() - started) / n_new * (n_rows - stage.n_rows)
+        if n_new >= OVERHEAD:
+            pace.reserve = _RESERVE_MARGIN * (time.monotonic() - started) / n_new * (n_rows - stage.n_rows)
         if stage.proposals:
-            search = Search(state, affinity)
-            # A larger table has stages enough to come for its clusters to multiply in.
-            refits = [search.refits()] * (n_rows <= _SMALL and stage.n_rows * _SEARCH_GROWTH > n_rows)
-            for proposals in (moves := [search.splits(), search.merges(), *refits]):
-                # A turn tries about as many variables as the table has, so the cost is linear in its width.
-                for _ in pace.turns(stage.proposals, stage.searching / len(moves)):
-                    n_tried = itertools.accumulate(proposals)
-                    if not any(total >= 0.7 * state.chain.cells.n_variables for total in n_tried):
-                        break
-        # Weighing every column in every view is quadratic, so with many views it is done less often.
-        moves_columns = stage.moves_columns and to_go % (1 + len(state.views) // 8) == 0
+            _search(state, affinity, stage, pace)
+        moves_columns = stage.moves_columns and to_go % (1 + len(state.views) // _VIEWS_PER_WAIT) == 0
         for turn in pace.turns(stage.sweeps, stage.sweeping):
-            _sweep(state, affinity, moves_columns=moves_columns and turn % _SWEEPS_WHILE_SMALL == 0)
+            _sweep(state, affinity, moves_columns=moves_columns and turn % SWEEPS_WHILE_SMALL == 0)
         for view in (*state.views, state.alone):
             view.settle(0)
         yield 1 - pace.work_left / total_work if to_go else 1.0
 
 
+def _search(state: State, affinity: Affinity, stage: Stage, pace: _Pace) -> None:
+    search, cells = Search(state, affinity), state.chain.cells
+    moves = [search.splits(), search.merges()]
+    # A larger table has stages enough to come for its clusters to multiply in.
+    if cells.n_rows <= SMALL and stage.n_rows * SEARCH_GROWTH > cells.n_rows:
+        moves.append(search.refits())
+    for proposals in moves:
+        for _ in pace.turns(stage.proposals, stage.searching / len(moves)):
+            n_tried = itertools.accumulate(proposals)
+            if not any(total >= _TURN_SHARE * cells.n_variables for total in n_tried):
+                break
+
+
 def _sweep(state: State, affinity: Affinity, moves_columns: bool) -> None:
     rng, n_rows = state.chain.rng, state.n_rows
-    start = int(rng.integers(n_rows // _MOST_VISITS)) * _MOST_VISITS if n_rows > _MOST_VISITS else 0
-    movable = slice(start, start + _MOST_VISITS)
+    start = int(rng.integers(n_rows // MOST_VISITS)) * MOST_VISITS if n_rows > MOST_VISITS else 0
+    movable = slice(start, start + MOST_VISITS)
     for view in state.views:
-        if n_rows <= _SMALL:
+        if n_rows <= SMALL:
             split_or_merge(view)
         view.sweep(movable)
     if moves_columns:

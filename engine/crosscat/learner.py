@@ -14,6 +14,8 @@ from bayesloom.engine.crosscat.annealing import anneal
 from bayesloom.engine.crosscat.cells import Cells
 from bayesloom.engine.crosscat.constraints import Constraints
 from bayesloom.engine.crosscat.linking import attachments
+from bayesloom.engine.crosscat.resuming import is_outgrown, resume
+from bayesloom.engine.crosscat.search import Search
 from bayesloom.engine.crosscat.state import State
 from bayesloom.engine.crosscat.sweeps import SUBPROBLEMS, sweep
 from bayesloom.engine.crosscat.view import Chain
@@ -51,7 +53,7 @@ class CrossCatLearner:
         started, seconds = time.monotonic(), np.inf if plan.seconds is None else max(plan.seconds, 1e-9)
         n_sweeps = plan.iterations if plan.iterations is not None else 1 if plan.seconds is None else np.inf
         is_free = plan.variables is None and plan.rowids is None and plan.subproblems is None
-        if previous is not None and n_sweeps and is_free and stored.is_outgrown(previous, self._rowids):
+        if previous is not None and n_sweeps and is_free and is_outgrown(previous, self._rowids):
             previous = None
         chain, head_start = Chain(self.cells, rng, monitor.check), _ANNEALING_SWEEPS * (previous is None)
 
@@ -74,7 +76,7 @@ class CrossCatLearner:
                 report(fraction, fraction * head_start)
             monitor.on_iteration(lambda: stored.pack(state, self.header))
         else:
-            state = stored.restore(previous, chain, self._variables, self._rowids)
+            state = self._resume(previous, chain)
 
         if n_sweeps and (previous is not None or time.monotonic() < started + seconds):
             for done in self._sweeps(state, plan):
@@ -83,6 +85,16 @@ class CrossCatLearner:
                 if monitor.fraction >= 1:
                     break
         return stored.pack(state, self.header)
+
+    def _resume(self, previous: Arrays, chain: Chain) -> State:
+        """The model on today's table, with a place found for each variable that it has not seen."""
+        state, is_new = resume(previous, chain, self._variables, self._rowids)
+        if is_new.any():
+            state.sweep_columns(is_new)
+            for view in state.views:
+                view.draw_hypers(is_new)
+            Search(state, self.affinity).introduce(np.flatnonzero(is_new))
+        return state
 
     def _sweeps(self, state: State, plan: Plan) -> Iterator[int]:
         """Sweep once for each item taken, counting from 1."""
@@ -98,7 +110,7 @@ class CrossCatLearner:
             yield done
 
     def edit(self, previous: Arrays, edits: Sequence[Edit], rng: np.random.Generator) -> Arrays:
-        state = stored.restore(previous, Chain(self.cells, rng), self._variables, self._rowids)
+        state = self._resume(previous, Chain(self.cells, rng))
         for edit in edits:
             editing.apply(state, edit, self._rowids)
         return stored.pack(state, self.header)

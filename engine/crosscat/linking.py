@@ -4,6 +4,7 @@ Clusters alone can follow a tight linear relation only as a staircase. So once r
 clusters, such numbers are *linked*: in each cluster they get one joint Gaussian.
 """
 
+import itertools
 from typing import NamedTuple
 
 import numpy as np
@@ -20,6 +21,8 @@ _MOST_LINKED = 8
 _MOST_ROWS = 4000
 # Nats a row below which a correlation is not worth slower queries.
 _LEAST_GAIN = 0.005
+# The rows with both numbers that a cluster needs for a slope of its own.
+_FEWEST_PAIRS = 10
 _EM_STEPS = 6
 # The rows that the view's pooled covariance counts for in each cluster's, per variable.
 _POOLED_ROWS = 6
@@ -83,22 +86,26 @@ def _pair_gains(residuals: Floats, clusters: Ints) -> Floats:
     n_rows, d = residuals.shape
     if d < 2:
         return np.zeros((d, d))
-    order = np.argsort(clusters, kind="stable")
-    pooled, by_cluster, n_terms = np.zeros((3, d, d)), np.zeros((d, d)), np.zeros((d, d))
-    for part in np.split(residuals[order], np.flatnonzero(np.diff(clusters[order])) + 1):
-        present, part = 1.0 * ~np.isnan(part), np.nan_to_num(part)
-        sums = np.array([present.T @ present, part.T @ part, (part * part).T @ present])
-        pooled += sums
-        # Slopes may differ in sign from cluster to cluster, as they do round a curve.
-        if len(part) >= 10:
-            by_cluster += _gains(sums) * (sums[0] >= 10)
-            n_terms += sums[0] >= 10
-    gains = np.maximum(_gains(pooled), by_cluster - n_terms - 2 * np.sqrt(n_terms))
+    residuals = residuals[np.argsort(clusters, kind="stable")]
+    is_present = ~np.isnan(residuals)
+    filled = np.where(is_present, residuals, 0)
+    # Over any run of rows, left @ right gives each pair's count, sum of products and sum of squares.
+    left, right = np.array([is_present.T, filled.T, filled.T**2]), np.array([is_present, filled, is_present])
+    # Slopes may differ in sign from cluster to cluster, as they do round a curve.
+    by_cluster, n_terms = np.zeros((2, d, d))
+    for start, end in itertools.pairwise([0, *np.bincount(clusters).cumsum().tolist()]):
+        if end - start >= _FEWEST_PAIRS:
+            sums = left[:, :, start:end] @ right[:, start:end]
+            is_enough = sums[0] >= _FEWEST_PAIRS
+            by_cluster += _gains(sums) * is_enough
+            n_terms += is_enough
+    gains = np.maximum(_gains(left @ right), by_cluster - n_terms - 2 * np.sqrt(n_terms))
     np.fill_diagonal(gains, 0)
     return np.where(gains > max(5 + 2 * np.log(d), _LEAST_GAIN * n_rows), gains / n_rows, 0)
 
 
 def _gains(sums: Floats) -> Floats:
+    """The nats that each pair's correlation explains, from its count, sum of products and sum of squares."""
     counts, products, squares = sums
     explained = np.minimum(products**2 / np.maximum(squares * squares.T, 1e-300), 0.9999)
     return np.asarray(-0.5 * np.maximum(counts - 3, 0) * np.log1p(-explained))

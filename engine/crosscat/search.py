@@ -1,7 +1,8 @@
 """Split and merge whole views, keeping whichever arrangement predicts better.
 
 One column at a time cannot leave a view that it has helped to shape, nor found a new one. These
-moves can. They are a search and not a Markov kernel, so they run only while annealing.
+moves can. They are a search and not a Markov kernel, so they run only while annealing, and
+for variables that are new to a model.
 """
 
 from collections.abc import Iterator
@@ -71,6 +72,15 @@ class Search:
             if len(view.variables) > 1 and self._wins(finer := self._anneal(view.variables, from_fine=True), [view], 1):
                 self._replace([view], [finer])
             yield len(view.variables)
+
+    def introduce(self, variables: Ints) -> None:
+        """Try to merge each of these variables' views with that of its closest partner."""
+        for variable in variables:
+            links, view_of = self._affinity.links[variable], self._state.view_of()
+            views = view_of[[variable, links.argmax()]]
+            union = np.flatnonzero(np.isin(view_of, views))
+            if links.any() and views[0] != views[1] and not np.isin(self._state.constraints.rivals(union), union).any():
+                self._propose([union])
 
     def _connected(self, variables: Ints) -> list[Ints]:
         n_groups, group_of = connected_components(self._affinity.links[np.ix_(variables, variables)], directed=False)

@@ -1,7 +1,6 @@
-"""A fitted model as plain arrays, and the way back to a state that can be fitted further."""
+"""A fitted model as plain arrays."""
 
 import json
-from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
@@ -9,21 +8,16 @@ import numpy as np
 
 from bayesloom.engine.arrays import Arrays, Floats, Ints
 from bayesloom.engine.crosscat.coding import Coding
-from bayesloom.engine.crosscat.constraints import Constraints
 from bayesloom.engine.crosscat.linking import Link, find_links
 from bayesloom.engine.crosscat.state import State
-from bayesloom.engine.crosscat.view import Chain, Columns, View
 from bayesloom.engine.protocol import Dataset
 from bayesloom.engine.variables.variable import Variable
-
-# Sweeps cannot find the views that a much larger table shows; annealing can.
-_FEWEST_KNOWN = 0.25
 
 
 def pack_header(dataset: Dataset, codings: list[Coding]) -> Arrays:
     """The arrays that all models of one dataset share."""
     header = [
-        {"key": variable.key, "kind": _kind(variable), "coding": coding.to_json()}
+        {"key": variable.key, "kind": kind_of(variable), "coding": coding.to_json()}
         for variable, coding in zip(dataset.variables, codings, strict=True)
     ]
     # Rowids mostly run on by one, so their differences compress to almost nothing.
@@ -34,7 +28,8 @@ def pack_header(dataset: Dataset, codings: list[Coding]) -> Arrays:
     }
 
 
-def _kind(variable: Variable) -> str:
+def kind_of(variable: Variable) -> str:
+    """A model's statistics of a variable hold for as long as this stays the same."""
     return variable.stattype + " with blanks" * variable.informative_blanks
 
 
@@ -143,41 +138,3 @@ class Stored:
         positions = np.minimum(np.searchsorted(self.rowids, rowids), len(self.rowids) - 1)
         clusters = self._partitions[view][positions].astype(np.int32) if view < len(self._partitions) else 0
         return np.where(self.rowids[positions] == rowids, clusters, -1)
-
-
-def is_outgrown(arrays: Arrays, rowids: Ints) -> bool:
-    """Whether the model knows too few of today's rows to be worth keeping. What was ensured of one always is."""
-    is_constrained = len(arrays["apart"]) or len(np.unique(arrays["unit_of"])) < len(arrays["unit_of"])
-    return not is_constrained and bool(np.mean(Stored(arrays, []).clusters(0, rowids) >= 0) < _FEWEST_KNOWN)
-
-
-def restore(arrays: Arrays, chain: Chain, current: Sequence[Variable], rowids: Ints) -> State:
-    """Lay a stored model over today's table. New rows are given clusters, and new variables views."""
-    stored, header = Stored(arrays, []), read_header(arrays)
-    position_of = {entry["key"]: position for position, entry in enumerate(header)}
-    before = np.array([position_of.get(variable.key, -1) for variable in current])
-    is_added, now = before < 0, np.full(len(header), -1)
-    # A retyped variable is learnt afresh too, but starts from its view and keeps what was ensured of it.
-    is_new = is_added | [header[old]["kind"] != _kind(variable) for old, variable in zip(before, current, strict=True)]
-    now[before[~is_added]] = np.flatnonzero(~is_added)
-    apart = now[arrays["apart"]]
-    unit_of = np.where(is_added, len(header) + np.arange(len(before)), arrays["unit_of"][before])
-    constraints = Constraints(np.unique(unit_of, return_inverse=True)[1], apart[(apart >= 0).all(1)])
-
-    is_known = stored.clusters(0, rowids)[chain.order] >= 0
-    chain.order = np.concatenate([chain.order[is_known], chain.order[~is_known]])
-    known = rowids[chain.order[: is_known.sum()]]
-    state = State(chain, constraints, len(known))
-    state.view_concentration = float(arrays["view_concentration"])
-    state.trace = [(iteration, score) for iteration, score in arrays["trace"].tolist()]
-    state.alone.hypers[~is_new] = stored.hypers[before[~is_new]]
-    for view in np.flatnonzero(stored.concentrations).tolist():
-        if len(variables := np.flatnonzero(~is_added & (stored.view_of[before] == view))):
-            columns, hypers = Columns(chain.cells, variables), state.alone.hypers[variables]
-            state.views.append(View(chain, columns, hypers, stored.clusters(view, known), stored.concentrations[view]))
-    state.grow(chain.cells.n_rows)
-    if is_new.any():
-        state.sweep_columns(is_new)
-        for home in state.views:
-            home.draw_hypers(is_new)
-    return state

@@ -95,6 +95,19 @@ def test_what_is_ensured_outlasts_a_change_of_stattype(db, other, relation, expe
     assert db.execute(f"ESTIMATE DEPENDENCE PROBABILITY OF a WITH {other} BY p").iloc[0, 0] == expected
 
 
+@pytest.mark.parametrize(("ensured", "expected"), [("", 1), ("ALTER GENERATOR g ENSURE VARIABLES * INDEPENDENT;", 0)])
+def test_a_retyped_variable_finds_a_partner_that_is_on_its_own(ensured, expected):
+    has_pool = UNIFORM < 0.3
+    frame = pd.DataFrame({"pool": np.where(has_pool, "yes", "no"), "depth": np.where(has_pool, NORMAL[0], np.nan)})
+    dependence = "ESTIMATE DEPENDENCE PROBABILITY OF pool WITH depth BY p"
+    with bayesloom.connect() as db:
+        db.import_frame("t", frame)
+        db.execute("CREATE POPULATION p FOR t (GUESS (*)); CREATE GENERATOR g FOR p; INITIALIZE 4 MODELS FOR g")
+        assert db.execute(f"ANALYZE g; {dependence}").iloc[0, 0] == 0
+        db.execute(f"{ensured} ALTER POPULATION p SET BLANKS IN depth TO INFORMATIVE; ANALYZE g")
+        assert db.execute(dependence).iloc[0, 0] == expected
+
+
 def test_checkpoints_do_not_change_the_result(db):
     db.execute("ANALYZE g FOR 30 ITERATIONS")
     with bayesloom.connect() as other:
