@@ -17,7 +17,8 @@ demo: $(UV)
 
 # An editable install leaves out data files, so Lab is told where the highlighter is.
 lab: $(UV)
-	$(DEMO) jupyter lab --LabApp.extra_labextensions_path="$(CURDIR)/nbext/labextensions" demo_notebooks/tour.ipynb
+	$(DEMO) jupyter lab demo_notebooks --LabApp.default_url=/lab/tree/tour.ipynb \
+		--LabApp.extra_labextensions_path="$(CURDIR)/nbext/labextensions"
 
 test: $(UV)
 	$(RUN) pytest -n 2 --dist loadgroup
