@@ -1,10 +1,12 @@
 """An open database with its running analyses: everything that a statement acts on."""
 
+import atexit
 import os
-import threading
+import weakref
 import zlib
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import partial
 from typing import Any
 
@@ -24,6 +26,8 @@ from bayesloom.engine.threads import checked_client, count_threads
 # Models that differ this many times over in their iterations are worth a remark.
 _UNEVEN = 20
 
+_open: "weakref.WeakSet[Workspace]" = weakref.WeakSet()
+
 
 class Workspace:
     """Workers need the database's lock to save, so nothing here that waits may be called while holding it."""
@@ -32,9 +36,8 @@ class Workspace:
         if not isinstance(seed, int | np.integer) or seed < 0:
             raise Error(f"The seed must be a whole number, 0 or more; it is {seed!r}.")
         self.seed = int(seed)
-        self.n_threads = count_threads(n_jobs)
         self.client = checked_client(client)
-        self.database = Database(path)
+        self.database = Database(path, count_threads(n_jobs))
         self.path = self.database.path
         self.tables = Tables(self.database)
         self.catalog = Catalog(self.database, self.tables)
@@ -45,7 +48,17 @@ class Workspace:
         self._jobs: dict[int, Job] = {}
         # While a job runs, the ensembles that hurried queries keep to, by generator id.
         self._held: dict[int, dict[Hashable, Ensemble]] = {}
-        self._thread = threading.local()
+        self._is_hurried = ContextVar("is_hurried", default=False)
+        _open.add(self)
+
+    @property
+    def n_threads(self) -> int:
+        """For analyses, queries and DuckDB alike."""
+        return self.database.n_threads
+
+    @n_threads.setter
+    def n_threads(self, n_threads: int) -> None:
+        self.database.n_threads = n_threads
 
     @property
     def revision(self) -> int:
@@ -103,11 +116,11 @@ class Workspace:
         """
         for job in self.jobs():
             job.give_way()
-        before, self._thread.is_hurried = getattr(self._thread, "is_hurried", False), True
+        token = self._is_hurried.set(True)
         try:
             yield
         finally:
-            self._thread.is_hurried = before
+            self._is_hurried.reset(token)
 
     def dataset(self, population: Population) -> Dataset:
         """Today's table, encoded. The columns are shared, and read-only."""
@@ -151,6 +164,7 @@ class Workspace:
                 self._held.pop(generator.id, None)
                 if job.progress.status == "stopped":
                     self.catalog.mark_stopped(generator, chosen)
+                self.database.flush()
 
             self._held[generator.id] = self._loaded(generator)
             read = partial(self.catalog.read_model, generator)
@@ -206,7 +220,7 @@ class Workspace:
 
     def ready(self, generator: Generator, named: Sequence[int] | None) -> list[int]:
         """Bring models up to date with the population's variables, and give the numbers of those that are."""
-        if not getattr(self._thread, "is_hurried", False):
+        if not self._is_hurried.get():
             self.settle(generator)
             statuses, wanted = self.catalog.models(generator), self._wanted(generator, named)
             revision = self.catalog.population_of(generator).revision
@@ -232,7 +246,7 @@ class Workspace:
             return [number for number in self.existing(generator, named) if statuses[number].revision == revision]
 
     def _ensemble(self, generator: Generator, named: Sequence[int] | None) -> Ensemble:
-        is_hurried = getattr(self._thread, "is_hurried", False)
+        is_hurried = self._is_hurried.get()
         while True:
             numbers = self.ready(generator, named)
             with self.database.lock:
@@ -256,8 +270,7 @@ class Workspace:
         if generator.family not in FAMILIES:
             raise Error(f"Generator {generator.name!r} is a {generator.family}, which this version does not know.")
         variables = datasets.variables_of(generator, self.catalog.variables(self.catalog.population_of(generator)))
-        models = [arrays for number in numbers if (arrays := self.catalog.read_model(generator, number)) is not None]
-        return FAMILIES[generator.family].load(models, variables)
+        return FAMILIES[generator.family].load(self.catalog.read_models(generator, numbers), variables)
 
     def _remark_on(self, generator: Generator, numbers: Sequence[int]) -> None:
         statuses = self.catalog.models(generator)
@@ -274,3 +287,11 @@ class Workspace:
         """A worker that has not stopped within a few seconds is left behind, and can save nothing more."""
         stop_all(self.jobs(), timeout=5)
         self.database.close()
+
+
+@atexit.register
+def _close_files() -> None:
+    """Python may exit without freeing a connection, which would leave a file's latest changes in its log."""
+    for workspace in list(_open):
+        if workspace.path:
+            workspace.close()

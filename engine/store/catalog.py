@@ -9,11 +9,12 @@ from bayesloom.engine.errors import Error, unknown
 from bayesloom.engine.store import blobs
 from bayesloom.engine.store.database import Database
 from bayesloom.engine.store.tables import Tables, name_taken
+from bayesloom.engine.threads import in_threads
 from bayesloom.engine.variables.variable import Variable
 
 # The cache's topic for populations and generators. (VARIABLES, id) and (MODELS, id) are those for what is in one.
 CATALOG, VARIABLES, MODELS = "catalog", "variables", "models"
-_SWEEP = 2**25
+_BYTES_BETWEEN_SWEEPS = 2**25
 
 
 class Population(NamedTuple):
@@ -70,7 +71,7 @@ class Catalog:
         return self._last_ids[kind]
 
     def _delete(self, kind: str, id_column: str, id_: int, *about: Any) -> None:
-        self.database.write(f"DELETE FROM bayesloom_catalog.{kind} WHERE {id_column} = ?", [id_], about=about)
+        self.database.record(f"DELETE FROM bayesloom_catalog.{kind} WHERE {id_column} = ?", [id_], about=about)
 
     def populations(self, table: str | None = None) -> list[Population]:
         def read() -> list[Population]:
@@ -101,7 +102,7 @@ class Catalog:
             raise name_taken("population", rival.name, offset)
         with self.database.transaction():
             self._delete("populations", "id", population.id)
-            self.database.write(
+            self.database.record(
                 "INSERT INTO bayesloom_catalog.populations VALUES (?, ?, ?, ?, ?, ?)", [*population], about=[CATALOG]
             )
 
@@ -138,7 +139,7 @@ class Catalog:
         with self.database.transaction():
             self.save_population(population._replace(revision=population.revision + (not is_match), last_key=last_key))
             self._delete("variables", "population_id", population.id)
-            self.database.write(
+            self.database.record(
                 f"INSERT INTO bayesloom_catalog.variables SELECT ?{', unnest(?)' * 5}",
                 [population.id, *map(list, zip(*described, strict=True))],
                 about=[(VARIABLES, population.id)],
@@ -172,7 +173,7 @@ class Catalog:
             raise name_taken("generator", rival.name, offset)
         with self.database.transaction():
             self._delete("generators", "id", generator.id)
-            self.database.write(
+            self.database.record(
                 "INSERT INTO bayesloom_catalog.generators VALUES (?, ?, ?, ?, ?, ?)",
                 [*generator[:-1], json.dumps(generator.settings._asdict())],
                 about=[CATALOG],
@@ -193,7 +194,7 @@ class Catalog:
 
     def _change_models(self, generator: Generator, sql: str, *parameters: Any) -> None:
         with self.database.transaction():
-            self.database.write(sql, [generator.id, *parameters], about=[(MODELS, generator.id)])
+            self.database.record(sql, [generator.id, *parameters], about=[(MODELS, generator.id)])
 
     def create_models(self, generator: Generator, numbers: Sequence[int]) -> None:
         sql = "INSERT INTO bayesloom_catalog.models SELECT ?, unnest(?::INTEGER[]), 0, false, NULL, NULL"
@@ -213,11 +214,16 @@ class Catalog:
             WHERE generator_id = ? AND number IN ?::INTEGER[] AND revision IS NULL"""
         self._change_models(generator, sql, list(numbers))
 
+    def read_models(self, generator: Generator, numbers: Sequence[int]) -> list[Arrays]:
+        """Those that have been fitted, in the order of their numbers."""
+        query = """SELECT number, arrays FROM bayesloom_catalog.models
+            WHERE generator_id = ? AND number IN ?::INTEGER[] AND revision IS NOT NULL"""
+        found = sorted(self.database.rows(query, [generator.id, list(numbers)]))
+        return list(in_threads(blobs.arrays_from_bytes, [blob for _, blob in found]))
+
     def read_model(self, generator: Generator, number: int) -> Arrays | None:
         """None for a model that has not been fitted."""
-        query = "SELECT arrays FROM bayesloom_catalog.models WHERE generator_id = ? AND number = ?"
-        found = self.database.rows(query, [generator.id, number])
-        return blobs.arrays_from_bytes(found[0][0]) if found and found[0][0] is not None else None
+        return next(iter(self.read_models(generator, [number])), None)
 
     def write_model(
         self, generator: Generator, revision: int, number: int, arrays: Arrays, new_iterations: int
@@ -231,12 +237,11 @@ class Catalog:
                 sql = "INSERT INTO bayesloom_catalog.models VALUES (?, ?, ?, false, ?, ?)"
                 self._change_models(generator, sql, number, status.iterations + new_iterations, revision, blob)
                 self._unswept += len(blob)
-                if self.database.path is None and self._unswept > max(_SWEEP, len(blob) * len(self.models(generator))):
+                n_living = len(blob) * len(self.models(generator))
+                if self.database.path is None and self._unswept > max(_BYTES_BETWEEN_SWEEPS, n_living):
                     self._sweep()
 
     def _sweep(self) -> None:
         """In memory DuckDB never frees a deleted row, so a long run's checkpoints would pile up."""
-        self.database.write(
-            "CREATE OR REPLACE TABLE bayesloom_catalog.models AS FROM bayesloom_catalog.models", about=[]
-        )
+        self.database.record("CREATE OR REPLACE TABLE bayesloom_catalog.models AS FROM bayesloom_catalog.models")
         self._unswept = 0

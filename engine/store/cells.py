@@ -6,7 +6,6 @@ the order of day and month open, the file's other columns settle it; failing tha
 
 import re
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,7 +16,7 @@ from bayesloom.engine.errors import Error, unknown
 from bayesloom.engine.store.dates import read_dates
 from bayesloom.engine.store.frames import column_names
 from bayesloom.engine.store.options import FileOptions
-from bayesloom.engine.threads import count_threads
+from bayesloom.engine.threads import in_threads
 
 _MISSING = ["", "?", "NA", "N/A", "NaN", "NULL", "#N/A"]
 # These might be labels, so they are missing only among numbers, dates or truth values.
@@ -26,6 +25,7 @@ _ALSO_MISSING = pa.array(["na", "n/a", "nan", "null", "<na>", "nat", "#div/0!", 
 _UNIT = "[$€£¥₹%]"
 _SPACE = "[ \u00a0\u202f\u2009'\u2019]"
 _SIGN = "[-+\u2212]?"
+_WHOLE = r"^[-+]?(?:0|[1-9]\d*)$"
 _PLAIN = r"^[-+]?(?:(?:(?:0|[1-9]\d*)(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?|(?i:inf(?:inity)?))$"
 
 
@@ -86,20 +86,16 @@ def type_columns(
             raise unknown("column", name, labels)
     as_text = {name.lower() for name in options.text}
     # Arrow lets go of the GIL.
-    with ThreadPoolExecutor(count_threads()) as pool:
-        columns = list(
-            pool.map(lambda label, column: _read_column(column, label.lower() in as_text, options), labels, cells)
-        )
-        kept = [
-            (label, column) for label, column in zip(labels, columns, strict=True) if label or not column.is_empty.all()
-        ]
-        names, columns = column_names([label for label, _ in kept]), [column for _, column in kept]
-        settled = {next(iter(column.reading.values)) for column in columns if len(column.reading.values) == 1}
-        chosen = [
-            _choose(name, column.reading, settled, delimiter, options)
+    read = in_threads(lambda j: _read_column(cells[j], labels[j].lower() in as_text, options), range(len(cells)))
+    kept = [(label, column) for label, column in zip(labels, read, strict=True) if label or not column.is_empty.all()]
+    names, columns = column_names([label for label, _ in kept]), [column for _, column in kept]
+    settled = {next(iter(column.reading.values)) for column in columns if len(column.reading.values) == 1}
+    table = pa.table(
+        {
+            name: column.spread(_choose(name, column.reading, settled, delimiter, options))
             for name, column in zip(names, columns, strict=True)
-        ]
-        table = pa.table(list(pool.map(_Column.spread, columns, chosen)), names)
+        }
+    )
     if all(column.is_empty.any() for column in columns):
         is_empty = np.logical_and.reduce(
             [column.is_empty[... if column.codes is None else column.codes.to_numpy()] for column in columns]
@@ -120,8 +116,8 @@ def type_distinct(texts: Any) -> Any:
 
 
 def _read_column(cells: Any, is_text: bool, options: FileOptions) -> _Column:
-    if not is_text and options == FileOptions() and (measurements := _read_measurements(cells)):
-        return measurements
+    if not is_text and options == FileOptions() and (numbers := _read_plain_numbers(cells)):
+        return numbers
     encoded = pc.dictionary_encode(cells).combine_chunks()
     texts = pc.utf8_trim_whitespace(encoded.dictionary)
     is_empty = pc.equal(texts, "").to_numpy(zero_copy_only=False)
@@ -135,21 +131,25 @@ def _read_column(cells: Any, is_text: bool, options: FileOptions) -> _Column:
     )
 
 
-def _read_measurements(cells: Any) -> _Column | None:
-    """A short cut for plain decimals that seldom repeat, which gives what the long way would."""
-    first = cells[:20].to_pylist()
-    if not pa.types.is_string(cells.type) or not any(re.fullmatch(r"-?\d+\.(\d\d?|\d{4,})", cell) for cell in first):
+def _read_plain_numbers(cells: Any) -> _Column | None:
+    """A short cut for plain numbers that seldom repeat, which gives what the long way would."""
+    first = cells[:20].to_pylist() if pa.types.is_string(cells.type) else []
+    # Three decimals might be thousands.
+    has_point = any(re.fullmatch(r"-?\d+\.(\d\d?|\d{4,})", cell) for cell in first)
+    if not has_point and not any(map(str.isdigit, first)):
         return None
     is_empty = pc.equal(cells, "")
     try:
-        numbers = (pc.if_else(is_empty, None, cells) if pc.any(is_empty).as_py() else cells).cast(pa.float64())
+        filled = pc.if_else(is_empty, None, cells) if pc.any(is_empty).as_py() else cells
+        numbers = filled.cast(pa.float64() if has_point else pa.int64())
     except pa.ArrowInvalid:
         return None
-    starts_with_zero = pc.and_not(pc.starts_with(cells, "0"), pc.starts_with(cells, "0."))
-    is_code = pc.any(pc.match_substring_regex(cells.filter(starts_with_zero), r"^0\d")).as_py()
-    if is_code or pc.any(pc.is_nan(numbers)).as_py():
+    # Arrow also takes codes such as 007 and 0x1F, and nan, for numbers.
+    sizes = pc.ascii_ltrim(cells, "+-")
+    doubtful = sizes.filter(pc.and_not(pc.starts_with(sizes, "0"), pc.starts_with(sizes, "0.")))
+    if pc.any(pc.not_equal(doubtful, "0")).as_py() or pc.any(pc.is_nan(numbers)).as_py():
         return None
-    return _Column(None, _Reading({".": numbers}, cells), is_empty.to_numpy())
+    return _Column(None, _Reading({"." if has_point else "": numbers}, cells), is_empty.to_numpy())
 
 
 def _all_match(texts: Any, pattern: str) -> bool:
@@ -170,6 +170,8 @@ def _read(texts: Any, has_other_blanks: bool = True) -> _Reading:
         return _Reading({}, texts)
     if _all_match(cells, "^(?i:true|false)$"):
         return _Reading({"": pc.equal(pc.ascii_lower(cells), "true")}, texts)
+    if _all_match(cells, _WHOLE):
+        return _numbers_reading({"": _cast(cells)}, texts)
     if _is_plain(cells):
         # 1.234 is also a way to write a thousand and more.
         marks = ".," if _all_match(cells, _NUMBERS[","]) else "."

@@ -14,6 +14,7 @@ import numpy as np
 import pandas as pd
 
 from bayesloom.engine.errors import Error
+from bayesloom.engine.limits import free_memory
 from bayesloom.engine.progress import wait_for
 from bayesloom.engine.store.opening import open_database
 
@@ -21,6 +22,7 @@ Parameters = Sequence[Any] | Mapping[str, Any]
 T = TypeVar("T")
 
 _LARGE = 50_000_000
+_LEAST_MEMORY = 2**30
 
 _open_files: "weakref.WeakValueDictionary[Path, Database]" = weakref.WeakValueDictionary()
 
@@ -57,7 +59,7 @@ class Database:
     change is also noted in a journal, from which the transaction is rebuilt when a statement fails.
     """
 
-    def __init__(self, path: str | os.PathLike[str] | None) -> None:
+    def __init__(self, path: str | os.PathLike[str] | None, n_threads: int) -> None:
         if not isinstance(path, str | os.PathLike | None):
             raise Error(f"A database's path must be text; this is a {type(path).__name__}.")
         self.path = None if path in (None, "", ":memory:") else Path(path or "").expanduser().resolve()
@@ -65,7 +67,8 @@ class Database:
             gc.collect()
         if self.path in _open_files:
             raise Error(f"{str(self.path)!r} is already open in this program. Call close() on that connection first.")
-        self._connection: duckdb.DuckDBPyConnection | None = open_database(self.path)
+        self._n_threads = n_threads
+        self._connection: duckdb.DuckDBPyConnection | None = self._open()
         if self.path:
             _open_files[self.path] = self
         self.lock = threading.RLock()
@@ -75,6 +78,22 @@ class Database:
         self._cache: dict[Hashable, tuple[Collection[Hashable], Any]] = {}
         self._journal: list[Write] | None = None
         self._in_statement = self._is_atomic = False
+
+    def _open(self) -> duckdb.DuckDBPyConnection:
+        connection = open_database(self.path).execute(f"SET threads = {self._n_threads}")
+        # Left alone, DuckDB caches a file's pages in up to 80% of all memory, whatever the models need.
+        if self.path:
+            connection.execute(f"SET memory_limit = '{max(free_memory() // 4, _LEAST_MEMORY)}B'")
+        return connection
+
+    @property
+    def n_threads(self) -> int:
+        return self._n_threads
+
+    @n_threads.setter
+    def n_threads(self, n_threads: int) -> None:
+        self.rows(f"SET threads = {n_threads}")
+        self._n_threads = n_threads
 
     @property
     def sql(self) -> duckdb.DuckDBPyConnection:
@@ -132,12 +151,10 @@ class Database:
                 return
             # The setting is global, and a cursor of its own keeps a refusal out of any open transaction.
             with self.sql.cursor() as cursor:
-                [(usual, n_threads)] = cursor.sql(
-                    "SELECT current_setting('memory_limit'), current_setting('threads')"
-                ).fetchall()
+                [(usual,)] = cursor.execute("SELECT current_setting('memory_limit')").fetchall()
                 # Each thread needs room for a row group.
                 with suppress(duckdb.OutOfMemoryException):
-                    cursor.execute(f"SET memory_limit = '{(200 + 4 * width) * (n_threads + 1)}MB'")
+                    cursor.execute(f"SET memory_limit = '{(200 + 4 * width) * (self.n_threads + 1)}MB'")
                 try:
                     yield
                 finally:
@@ -164,6 +181,14 @@ class Database:
             if self._journal is not None:
                 self._journal += redo() if redo else [change]
         return result
+
+    def record(self, sql: str, parameters: Parameters = (), *, about: Collection[Hashable] = ()) -> None:
+        """Like `write`, for bookkeeping: too brief to need progress or Ctrl-C, which would double its time."""
+        with self.guard():
+            self.sql.execute(sql, parameters).fetchall()
+            self._forget(about)
+            if self._journal is not None:
+                self._journal.append(Write(sql, parameters))
 
     def _apply(self, change: Write) -> pd.DataFrame:
         with self.registered(**change.frames):
@@ -238,7 +263,7 @@ class Database:
             # After a failed write DuckDB refuses all work, until the file is opened again.
             self.sql.close()
             self._connection = None
-            self._connection = open_database(self.path)
+            self._connection = self._open()
         except duckdb.Error:
             pass
         self._roll_back()
@@ -279,6 +304,13 @@ class Database:
         with self.guard():
             self._journal = None
             self._roll_back()
+
+    def flush(self) -> None:
+        """Move what is committed from the log into the file, so that a copy of the file alone holds it."""
+        # If this cannot be done now, the log still has it all.
+        with suppress(duckdb.Error), self.guard():
+            if self.path and self._connection and not self.in_transaction and not self._is_atomic:
+                self.sql.execute("CHECKPOINT").fetchall()
 
     def close(self) -> None:
         """An open transaction is rolled back."""

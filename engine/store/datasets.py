@@ -11,6 +11,7 @@ from bayesloom.engine.errors import Error
 from bayesloom.engine.limits import MAX_FITTED_ROWS, require_at_most, require_memory
 from bayesloom.engine.protocol import Dataset
 from bayesloom.engine.store.catalog import Generator
+from bayesloom.engine.store.columns import freeze, read_columns
 from bayesloom.engine.store.frames import as_series
 from bayesloom.engine.store.tables import ROWID, Tables
 from bayesloom.engine.variables.categories import with_category_model
@@ -25,7 +26,7 @@ _ADVICE = "Fit a sample of it: CREATE GENERATOR g FOR p (SUBSAMPLE 100000)."
 
 def read(tables: Tables, table: str, variables: Sequence[Variable], where: str = "true") -> Dataset:
     """The rows as they are now; later changes to the table do not reach it."""
-    cells = tables.read(table, [variable.name for variable in variables], where)
+    cells = read_columns(tables, table, [*(variable.name for variable in variables), ROWID], where)
     return Dataset(variables, lambda j: variables[j].encode(as_series(cells.column(j))), cells[ROWID].to_numpy())
 
 
@@ -64,7 +65,7 @@ def read_for_fitting(
     # One column as it is encoded; the table as packed for the kernels; and each running model's own part of that.
     require_memory(n_rows * (100 + len(variables) * (2 + 2 * n_threads)), f"Fitting {table!r}", _ADVICE)
     is_large = where == "true" and n_rows * len(variables) > _MOST_CELLS_COPIED
-    if not is_large or (column := tables.freeze(table)) is None:
+    if not is_large or (column := freeze(tables, table)) is None:
         return read(tables, table, variables, where)
 
     def encoded(position: int) -> Floats:

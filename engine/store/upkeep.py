@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from bayesloom.engine.errors import Error
 from bayesloom.engine.store.catalog import Catalog, Population
+from bayesloom.engine.store.columns import read_columns, read_series
 from bayesloom.engine.store.database import quote
 from bayesloom.engine.store.frames import as_series
 from bayesloom.engine.store.tables import ROWID
@@ -28,15 +29,15 @@ def follow_table(
         before = catalog.variables(population)
         new_rows = None
         if rows_after is not None and tables.last_rowid(table) > rows_after:
-            new_rows = tables.read(table, [old.name for old in before], f"{ROWID} > {rows_after}")
+            new_rows = read_columns(tables, table, [old.name for old in before], f"{ROWID} > {rows_after}")
         after: list[Variable] = []
         for position, old in enumerate(before):
             new = None if old.name in retyped else old
             if new and old.name.lower() in changed:
-                new = admit(old, tables.series(table, old.name))
+                new = admit(old, read_series(tables, table, old.name))
             elif new and new_rows is not None:
                 new = admit(old, as_series(new_rows.column(position)))
-            new = new or redescribe(old, tables.series(table, old.name), is_retyped=old.name in retyped)
+            new = new or redescribe(old, read_series(tables, table, old.name), is_retyped=old.name in retyped)
             if new.stattype != old.stattype:
                 notes.append(f"{old.name} is now {new.stattype} in {population.name}, to suit its values.")
             elif not new.extends(old):

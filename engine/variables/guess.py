@@ -1,7 +1,7 @@
 """Guess a column's stattype from its dtype, its values and its name."""
 
 import re
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -39,6 +39,8 @@ _CYCLES = {
 }
 # Below this many values, all of them being distinct says nothing.
 _FEWEST_FOR_KEY = 10
+# The mean length at which text is prose.
+_FEWEST_WORDS = 7
 _MOST_CLOSED_LABELS = 100
 _MOST_GUESSED_LABELS = 20_000
 
@@ -48,8 +50,21 @@ class Guess(NamedTuple):
     reason: str
 
 
-def guess_stattype(name: str, column: "pd.Series[Any]") -> Guess:
-    values = column.dropna()
+class Evidence(NamedTuple):
+    """What a guess needs of a column. Text is judged by its distinct cells, so those stand in for all of them."""
+
+    cells: "pd.Series[Any]"
+    # Of the whole column, leaving out blanks.
+    n_values: int
+
+    @classmethod
+    def of(cls, column: "pd.Series[Any]") -> Self:
+        is_text = isinstance(column.dtype, pd.StringDtype)
+        return cls(pd.Series(column.unique()) if is_text else column, int(column.count()))
+
+
+def guess_stattype(name: str, evidence: Evidence) -> Guess:
+    values = evidence.cells.dropna()
     if values.empty:
         return Guess(IGNORE, "every cell is blank")
     if holds_numbers(values) or holds_times(values):
@@ -71,7 +86,7 @@ def guess_stattype(name: str, column: "pd.Series[Any]") -> Guess:
         return Guess("boolean", "it is true or false")
     if isinstance(values.dtype, pd.CategoricalDtype) and values.dtype.ordered:
         return Guess("ordinal", "its categories are ordered")
-    return _guess_text(labels, len(values))
+    return _guess_text(labels, evidence.n_values)
 
 
 def plainest_stattype(column: "pd.Series[Any]") -> str:
@@ -86,13 +101,14 @@ def _words(name: str) -> list[str]:
 
 
 def _guess_text(labels: "pd.Index[Any]", n_values: int) -> Guess:
-    sample = pd.Series([str(label) for label in labels[:: len(labels) // 1000 + 1]], dtype=object)
     guess = _guess_labels(n_values, len(labels))
-    if n_values >= _FEWEST_FOR_KEY and len(labels) > 0.5 * n_values and sample.str.count(r"\s+").mean() >= 6:
+    if n_values < _FEWEST_FOR_KEY:
+        return guess
+    sample = [str(label) for label in labels[:: len(labels) // 1000 + 1]]
+    if len(labels) > 0.5 * n_values and np.mean([len(text.split()) for text in sample]) >= _FEWEST_WORDS:
         return Guess(IGNORE, "it is free text")
-    is_number = pd.to_numeric(sample, errors="coerce").notna()
-    if len(labels) >= _FEWEST_FOR_KEY and is_number.mean() >= 0.8:
-        cause = "they are stored as text" if is_number.all() else f"{sample[~is_number].iloc[0]!r} is not"
+    if len(labels) >= _FEWEST_FOR_KEY and (is_number := pd.notna(pd.to_numeric(sample, errors="coerce"))).mean() >= 0.8:
+        cause = "they are stored as text" if is_number.all() else f"{sample[is_number.argmin()]!r} is not"
         return guess._replace(reason=f"{guess.reason}; most look like numbers, but {cause}")
     return guess
 

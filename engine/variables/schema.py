@@ -9,7 +9,7 @@ import pandas as pd
 from pandas.api import types
 
 from bayesloom.engine.errors import Error
-from bayesloom.engine.variables.guess import IGNORE, Guess, guess_stattype, plainest_stattype
+from bayesloom.engine.variables.guess import IGNORE, Evidence, Guess, guess_stattype, plainest_stattype
 from bayesloom.engine.variables.stattypes import Stattype, describe, with_labels_of
 from bayesloom.engine.variables.values import as_numbers
 from bayesloom.engine.variables.variable import Variable
@@ -20,7 +20,7 @@ def describe_columns(
     column_of: Callable[[int], "pd.Series[Any]"],
     declared: Mapping[int, str | Stattype],
     informative: Collection[int] = (),
-    guess: Callable[[str, "pd.Series[Any]"], Guess] = guess_stattype,
+    guess: Callable[[str, Evidence], Guess] = guess_stattype,
 ) -> tuple[list[Variable], dict[int, str]]:
     """The variables, and the reason for each column that guessing set aside. Columns go by position, as do keys.
 
@@ -34,11 +34,12 @@ def describe_columns(
 
     for key, name in enumerate(names):
         if (stattype := declared.get(key)) is None:
-            stattype, reason = guess(name, column := column_of(key))
+            evidence = Evidence.of(column_of(key))
+            stattype, reason = guess(name, evidence)
             if stattype == IGNORE and key not in informative:
                 set_aside[key] = reason
             else:
-                add(key, plainest_stattype(column) if stattype == IGNORE else stattype, column)
+                add(key, plainest_stattype(evidence.cells) if stattype == IGNORE else stattype, evidence.cells)
         elif (stattype.name if isinstance(stattype, Stattype) else str(stattype)).lower() != IGNORE:
             add(key, stattype, column_of(key))
     # In a row or two every column looks constant or like a key, and the table is better modelled than refused.
@@ -72,8 +73,10 @@ def redescribe(variable: Variable, column: "pd.Series[Any]", is_retyped: bool = 
         fresh = describe(variable.name, stattype, column, variable.key, variable.informative_blanks)
         return replace(fresh, guessed=variable.guessed)
 
-    if is_retyped and variable.guessed and (guess := guess_stattype(variable.name, column).stattype) != IGNORE:
-        return described(Stattype(guess))
+    if is_retyped and variable.guessed:
+        guess = guess_stattype(variable.name, Evidence.of(column))
+        if guess.stattype != IGNORE:
+            return described(Stattype(guess.stattype))
     try:
         return described(Stattype(variable.stattype, variable.arguments))
     except Error:

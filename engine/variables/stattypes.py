@@ -1,6 +1,6 @@
 """The statistical types. Each says which values a column can take; models follow that support.
 
-To add one, write a function from a column to a `Variable` and list it in `STATTYPES`.
+To add one, write a function that gives a `Variable` its labels or support, and decorate it with `_stattype`.
 """
 
 import ast
@@ -26,6 +26,101 @@ _TIME_STEPS = (86_400.0, 3_600.0, 60.0, 1.0)
 _USUAL_PERIODS = (2 * np.pi, 7.0, 12.0, 24.0, 60.0, 360.0, 366.0)
 
 
+_Describer = Callable[[Variable, "pd.Series[Any]"], Variable]
+
+
+class _Kind(NamedTuple):
+    describe: _Describer
+    synonyms: tuple[str, ...]
+    takes_arguments: bool
+
+
+STATTYPES: dict[str, _Kind] = {}
+
+
+def _stattype(name: str, *synonyms: str, takes_arguments: bool = False) -> Callable[[_Describer], _Describer]:
+    def register(function: _Describer) -> _Describer:
+        STATTYPES[name] = _Kind(function, synonyms, takes_arguments)
+        return function
+
+    return register
+
+
+@_stattype("numerical")
+def _numerical(variable: Variable, column: "pd.Series[Any]") -> Variable:
+    values = _observed(variable, column)
+    low, high = -np.inf, np.inf
+    if len(values) and values.min() >= 0:
+        low = 0.0
+        if 0.5 < values.max() <= 1:
+            high = 1.0
+        # Percentages are told from other numbers below 100 by piling up against it.
+        elif values.max() <= 100 and np.mean(values > 98) >= 0.05:
+            high = 100.0
+    return replace(variable, support=Support(low, high, _step(values), inferred=True))
+
+
+@_stattype("magnitude")
+def _magnitude(variable: Variable, column: "pd.Series[Any]") -> Variable:
+    values = _observed(variable, column)
+    _require(variable, values, values >= 0, "is negative")
+    step = _step(values)
+    return replace(variable, support=Support(low=0.0 if (values == 0).any() else step, step=step))
+
+
+@_stattype("counts")
+def _counts(variable: Variable, column: "pd.Series[Any]") -> Variable:
+    values = _observed(variable, column)
+    _require(variable, values, (values >= 0) & (values % 1 == 0), "is not a count")
+    return replace(variable, support=Support(low=0.0, step=1.0))
+
+
+@_stattype("numericalranged", "ranged", takes_arguments=True)
+def _ranged(variable: Variable, column: "pd.Series[Any]") -> Variable:
+    values = _observed(variable, column)
+    if variable.arguments:
+        low, high = _interval(variable, "NUMERICALRANGED(0, 100)")
+        _require(variable, values, (values >= low) & (values <= high), f"is not between {low:g} and {high:g}")
+        return replace(variable, support=Support(low, high, _step(np.append(values, [low, high]))))
+    if not len(values) or (values.min() >= 0 and values.max() <= 1):
+        return replace(variable, support=Support(0.0, 1.0, _step(values)))
+    low, high = float(values.min()), float(values.max())
+    if not (step := _step(values)):
+        # A sample's extremes fall short of the true ends by about one gap between values.
+        gap = (high - low) / len(values) or abs(high)
+        low, high = max(low - gap, 0.0) if low >= 0 else low - gap, high + gap
+    return replace(variable, support=Support(low, high, step, inferred=True))
+
+
+@_stattype("cyclic", takes_arguments=True)
+def _cyclic(variable: Variable, column: "pd.Series[Any]") -> Variable:
+    values = _observed(variable, column)
+    low, high = (float(values.min()), float(values.max())) if len(values) else (0.0, 0.0)
+    step = 1.0 if _step(values) == 1 else 0.0
+    if variable.arguments:
+        start, end = _interval(variable, "CYCLIC(24) or CYCLIC(-180, 180)")
+        period, step = end - start, 0.0 if start % 1 or end % 1 else step
+        if len(variable.arguments) == 2:
+            return replace(variable, support=Support(start, end, step, wraps=True))
+    else:
+        # Hours 0 to 24 may name midnight twice, but weekdays 0 to 7 are more likely eight things.
+        span = high - low + (step if high - low < 24 else 0)
+        fitting = (period for period in _USUAL_PERIODS if span <= period and not (step and period % 1))
+        period = next(fitting, high - low + (step or (high - low) / max(len(values), 1)))
+    # Keep the data's own convention: 0 to 23 o'clock, months 1 to 12, or -180 to 180 degrees.
+    starts = (0.0, 1.0, -(period // 2) if step else -period / 2)
+    start = next((start for start in starts if start <= low and high + step <= start + period), low)
+    return replace(variable, support=Support(start, start + period, step, wraps=True))
+
+
+@_stattype("datetime")
+def _datetime(variable: Variable, column: "pd.Series[Any]") -> Variable:
+    if not holds_times(column):
+        raise Error(f"Column {variable.name!r} holds no dates or times. Convert it to a timestamp first.")
+    return replace(variable, support=Support(step=_step(_observed(variable, column), _TIME_STEPS)))
+
+
+@_stattype("nominal", "categorical", takes_arguments=True)
 def _nominal(variable: Variable, column: "pd.Series[Any]") -> Variable:
     """Labels listed after the name come first, whether or not the column holds them yet."""
     listed = pd.Index(variable.arguments, dtype=object).unique()
@@ -55,10 +150,12 @@ def _require_alike(variable: Variable, listed: "pd.Index[Any]", column: "pd.Seri
             raise Error(f"Column {variable.name!r} holds {'numbers' if is_numeric else 'text'}, and so not {label!r}.")
 
 
+@_stattype("unbounded_nominal", "unboundedcategorical", takes_arguments=True)
 def _unbounded_nominal(variable: Variable, column: "pd.Series[Any]") -> Variable:
     return replace(_nominal(variable, column), open_ended=True)
 
 
+@_stattype("boolean")
 def _boolean(variable: Variable, column: "pd.Series[Any]") -> Variable:
     if types.is_bool_dtype(column.dtype):
         return replace(variable, labels=pd.Index([False, True], dtype=object))
@@ -67,6 +164,7 @@ def _boolean(variable: Variable, column: "pd.Series[Any]") -> Variable:
     return _nominal(variable, column)
 
 
+@_stattype("ordinal", takes_arguments=True)
 def _ordinal(variable: Variable, column: "pd.Series[Any]") -> Variable:
     labels = _nominal(variable, column).labels
     assert labels is not None
@@ -77,96 +175,6 @@ def _ordinal(variable: Variable, column: "pd.Series[Any]") -> Variable:
     elif not variable.arguments:
         labels = pd.Index(natural_order(list(labels)), dtype=object)
     return replace(variable, labels=labels, support=Support(0, max(len(labels) - 1, 0), step=1, inferred=True))
-
-
-def _numerical(variable: Variable, column: "pd.Series[Any]") -> Variable:
-    values = _observed(variable, column)
-    low, high = -np.inf, np.inf
-    if len(values) and values.min() >= 0:
-        low = 0.0
-        if 0.5 < values.max() <= 1:
-            high = 1.0
-        # Percentages are told from other numbers below 100 by piling up against it.
-        elif values.max() <= 100 and np.mean(values > 98) >= 0.05:
-            high = 100.0
-    return replace(variable, support=Support(low, high, _step(values), inferred=True))
-
-
-def _magnitude(variable: Variable, column: "pd.Series[Any]") -> Variable:
-    values = _observed(variable, column)
-    _require(variable, values, values >= 0, "is negative")
-    step = _step(values)
-    return replace(variable, support=Support(low=0.0 if (values == 0).any() else step, step=step))
-
-
-def _counts(variable: Variable, column: "pd.Series[Any]") -> Variable:
-    values = _observed(variable, column)
-    _require(variable, values, (values >= 0) & (values % 1 == 0), "is not a count")
-    return replace(variable, support=Support(low=0.0, step=1.0))
-
-
-def _ranged(variable: Variable, column: "pd.Series[Any]") -> Variable:
-    values = _observed(variable, column)
-    if variable.arguments:
-        low, high = _interval(variable, "NUMERICALRANGED(0, 100)")
-        _require(variable, values, (values >= low) & (values <= high), f"is not between {low:g} and {high:g}")
-        return replace(variable, support=Support(low, high, _step(np.append(values, [low, high]))))
-    if not len(values) or (values.min() >= 0 and values.max() <= 1):
-        return replace(variable, support=Support(0.0, 1.0, _step(values)))
-    low, high = float(values.min()), float(values.max())
-    if not (step := _step(values)):
-        # A sample's extremes fall short of the true ends by about one gap between values.
-        gap = (high - low) / len(values) or abs(high)
-        low, high = max(low - gap, 0.0) if low >= 0 else low - gap, high + gap
-    return replace(variable, support=Support(low, high, step, inferred=True))
-
-
-def _cyclic(variable: Variable, column: "pd.Series[Any]") -> Variable:
-    values = _observed(variable, column)
-    low, high = (float(values.min()), float(values.max())) if len(values) else (0.0, 0.0)
-    step = 1.0 if _step(values) == 1 else 0.0
-    if variable.arguments:
-        start, end = _interval(variable, "CYCLIC(24) or CYCLIC(-180, 180)")
-        period, step = end - start, 0.0 if start % 1 or end % 1 else step
-        if len(variable.arguments) == 2:
-            return replace(variable, support=Support(start, end, step, wraps=True))
-    else:
-        # Hours 0 to 24 may name midnight twice, but weekdays 0 to 7 are more likely eight things.
-        span = high - low + (step if high - low < 24 else 0)
-        fitting = (period for period in _USUAL_PERIODS if span <= period and not (step and period % 1))
-        period = next(fitting, high - low + (step or (high - low) / max(len(values), 1)))
-    # Keep the data's own convention: 0 to 23 o'clock, months 1 to 12, or -180 to 180 degrees.
-    starts = (0.0, 1.0, -(period // 2) if step else -period / 2)
-    start = next((start for start in starts if start <= low and high + step <= start + period), low)
-    return replace(variable, support=Support(start, start + period, step, wraps=True))
-
-
-def _datetime(variable: Variable, column: "pd.Series[Any]") -> Variable:
-    if not holds_times(column):
-        raise Error(f"Column {variable.name!r} holds no dates or times. Convert it to a timestamp first.")
-    return replace(variable, support=Support(step=_step(_observed(variable, column), _TIME_STEPS)))
-
-
-STATTYPES: dict[str, Callable[[Variable, "pd.Series[Any]"], Variable]] = {
-    "numerical": _numerical,
-    "magnitude": _magnitude,
-    "numericalranged": _ranged,
-    "counts": _counts,
-    "cyclic": _cyclic,
-    "datetime": _datetime,
-    "nominal": _nominal,
-    "unbounded_nominal": _unbounded_nominal,
-    "boolean": _boolean,
-    "ordinal": _ordinal,
-}
-_SYNONYMS = {
-    "categorical": "nominal",
-    "unboundedcategorical": "unbounded_nominal",
-    "ranged": "numericalranged",
-}
-
-
-_TAKE_ARGUMENTS = ("cyclic", "numericalranged", "ordinal", "nominal", "unbounded_nominal")
 
 
 class Stattype(NamedTuple):
@@ -187,10 +195,10 @@ class Stattype(NamedTuple):
 
 def canonical(stattype: str, offset: int | None = None) -> str:
     """The current spelling of a stattype's name."""
-    name = _SYNONYMS.get(stattype.lower(), stattype.lower())
-    if name not in STATTYPES:
-        raise unknown("stattype", stattype, STATTYPES, offset)
-    return name
+    for name, kind in STATTYPES.items():
+        if stattype.lower() in (name, *kind.synonyms):
+            return name
+    raise unknown("stattype", stattype, STATTYPES, offset)
 
 
 def describe(
@@ -198,10 +206,11 @@ def describe(
 ) -> Variable:
     """The variable that models `column` as `stattype`; an error if its values do not fit that type."""
     kind, arguments = stattype if isinstance(stattype, Stattype) else Stattype.read(stattype)
-    if (kind := canonical(kind)) not in _TAKE_ARGUMENTS and arguments:
+    kind = canonical(kind)
+    if arguments and not STATTYPES[kind].takes_arguments:
         raise Error(f"The stattype {kind} takes nothing in brackets.")
     variable = Variable(name, kind, column.dtype, key=key, informative_blanks=informative_blanks, arguments=arguments)
-    return STATTYPES[kind](variable, column)
+    return STATTYPES[kind].describe(variable, column)
 
 
 def _interval(variable: Variable, example: str) -> tuple[float, float]:

@@ -18,6 +18,18 @@ def test_nullify_lets_a_guessed_variable_become_numerical(db):
     assert db("SIMULATE a FROM p LIMIT 3").a.dtype == float
 
 
+def test_nullify_matches_values_exactly(db):
+    db("CREATE TABLE u (a BIGINT, b TIMESTAMP)")
+    db("INSERT INTO u VALUES (9007199254740992, '1900-01-01'), (9007199254740993, '1900-01-01 12:00'), (2, NULL)")
+    db(".nullify u 9007199254740993\n.nullify u 1.5\n.nullify u 1900-01-01")
+    assert db.notes == ["Nullified 1 cell.", "Nullified 0 cells.", "Nullified 1 cell."]
+
+
+def test_help_lists_the_commands(db):
+    db(".help")
+    assert ".nullify, " in db.notes[-1]
+
+
 def test_listings(modelled):
     assert modelled(".table t").name.tolist() == ["x", "y", "g", "n", "spare"]
     assert modelled(".population p").values.tolist()[-2:] == [

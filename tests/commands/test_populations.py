@@ -72,6 +72,13 @@ def test_informative_blanks_stay_blank_where_they_belong(db):
     assert db("SIMULATE y FROM p LIMIT 100").y.notna().all()
 
 
+def test_blanks_that_follow_another_column_are_pointed_out(db):
+    db("UPDATE t SET y = NULL WHERE g = 'a'; UPDATE t SET x = NULL WHERE rowid <= 30; CREATE POPULATION p FOR t")
+    assert "'does not apply' in y (where g = 'a')." in db.notes[-1]
+    db("CREATE POPULATION q FOR t (GUESS (*); INFORMATIVE BLANKS IN y)")
+    assert len(db.notes) == 1
+
+
 def test_an_added_variable_joins_the_models_without_more_iterations(db):
     db(
         "CREATE POPULATION p FOR t (IGNORE y; GUESS (*)); CREATE GENERATOR m FOR p; "

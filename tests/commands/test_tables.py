@@ -32,16 +32,6 @@ def test_other_sources(db, tmp_path):
     assert db.column('SELECT "column" FROM guessed') == list(two_groups())
 
 
-def test_if_not_exists_keeps_and_or_replace_replaces(fitted):
-    fitted("CREATE TABLE IF NOT EXISTS T FROM 'no such file.csv'")
-    fitted.refuses("CREATE TABLE T AS SELECT 1", "CREATE OR REPLACE TABLE")
-    fitted.refuses("CREATE OR REPLACE TABLE t AS SELECT g::INTEGER FROM t", "convert")
-    fitted("CREATE OR REPLACE TABLE t AS SELECT g FROM t WHERE rowid > 58")
-    assert fitted("SELECT rowid, * FROM t").values.tolist() == [[1, "a"], [2, "b"]]
-    assert fitted.iterations() == []
-    assert "'p' and its models were dropped" in fitted.notes[-1]
-
-
 def test_a_temporary_table_is_gone_on_reopening(tmp_path):
     with Session(tmp_path / "a.bdb") as db:
         db("CREATE TEMP TABLE u AS SELECT 7 AS a; INSERT INTO u VALUES (8); ALTER TABLE u RENAME TO v")

@@ -3,6 +3,7 @@
 import io
 import os
 import random
+import shutil
 import subprocess
 import sys
 import textwrap
@@ -188,6 +189,28 @@ def test_exiting_neither_waits_for_the_analysis_nor_loses_it(path):
     assert python(script, path).returncode == 0
     with Session(path) as db:
         assert max(db.iterations()) > 1
+
+
+def test_the_file_alone_holds_an_import_or_an_analysis_as_soon_as_it_ends(path):
+    with Session(path) as db:
+        for number, text in enumerate(["ANALYZE m", "CREATE TABLE u FROM frame"]):
+            db(text, {"frame": two_groups()})
+            with Session(shutil.copy(path, path.with_name(f"{number}.bdb"))) as copy:
+                assert copy.everything()[0] == db.everything()[0]
+                assert copy.iterations() == [2, 2]
+
+
+def test_exiting_leaves_nothing_in_the_log(path):
+    script = """
+        import bayesloom, ctypes, sys
+        db = bayesloom.connect(sys.argv[1])
+        db.execute("DELETE FROM t WHERE rowid > 7")
+        # As in a notebook's kernel, something still holds the connection at the end.
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(db))
+    """
+    assert python(script, path).stderr == ""
+    with Session(shutil.copy(path, path.with_name("copy.bdb"))) as copy:
+        assert copy.value("SELECT count(*) FROM t") == 7
 
 
 def test_a_closed_connection_says_so(path):

@@ -123,7 +123,11 @@ def test_a_workbook(db, read, tmp_path):
         ("2", "many", "many"),
         ("2", "007", "007"),
         ("{}.25", "008.45", "008.45"),
+        ("{}.25", "-08.45", "-08.45"),
         ("{}.25", "?", None),
+        ("{}", "0x1F", "0x1F"),
+        ("{}", "2.6", 2.6),
+        ("{}", "", None),
     ],
 )
 def test_a_value_that_first_appears_in_row_50001(read, first, late, expected):

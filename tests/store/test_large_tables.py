@@ -43,3 +43,16 @@ def test_a_table_of_another_duckdb_database(db, tmp_path):
         other.execute("CREATE TABLE sales AS SELECT range AS n FROM range(5)")
     db(f"ATTACH '{tmp_path}/other.duckdb' AS other (READ_ONLY); CREATE TABLE u AS FROM other.sales; DETACH other")
     assert db.column("SELECT rowid - n FROM u") == [1] * 5
+
+
+def test_an_analysis_ends_while_another_still_reads_the_table(db):
+    held = db.workspace.training_data(db.workspace.catalog.generator("m"))
+    assert db.connection.start("UPDATE t SET x = x + 1; ANALYZE m").wait(timeout=60)
+    np.testing.assert_array_equal(held.column(0), two_groups().x)
+
+
+def test_duckdb_keeps_to_a_share_of_the_memory_and_to_the_threads_asked_for(tmp_path, monkeypatch):
+    monkeypatch.setattr(database, "free_memory", lambda: 8 * 2**30)
+    with Session(tmp_path / "b.bdb", n_jobs=1) as session:
+        settings = session("SELECT current_setting('memory_limit'), current_setting('threads')")
+    assert settings.values.tolist() == [["2.0 GiB", 1]]

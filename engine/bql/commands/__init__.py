@@ -6,6 +6,7 @@ from bayesloom.engine.bql.commands import (  # noqa: F401
     data,
     edits,
     generators,
+    guessing,
     populations,
     rows,
     tables,

@@ -1,37 +1,24 @@
 """The dot commands that work on data."""
 
-import argparse
 import re
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from bayesloom.engine.bql.commands.populations import guess_column
-from bayesloom.engine.bql.dots import DotCall, dot_command
+from bayesloom.engine.bql.commands.reading import Words
+from bayesloom.engine.bql.dots import DOT_COMMANDS, DotCall, dot_command
 from bayesloom.engine.errors import Error, located
 from bayesloom.engine.store import upkeep
 from bayesloom.engine.store.database import literal, quote
 from bayesloom.engine.store.tables import ROWID
-from bayesloom.engine.variables.guess import IGNORE
 
-_NUMBER_TYPE = re.compile(r"U?(TINY|SMALL|BIG|HUGE)?INT(EGER)?|FLOAT|DOUBLE|DECIMAL\(.*\)")
+_EXACT_NUMBER = re.compile(r"U?(TINY|SMALL|BIG|HUGE)?INT(EGER)?|DECIMAL\(.*\)")
 
 
-class _Words(argparse.ArgumentParser):
-    """Reads a dot command's words, and complains with an `Error`."""
-
-    def __init__(self, call: DotCall, usage: str, *positional: str) -> None:
-        super().__init__(add_help=False, allow_abbrev=False)
-        self._call, self._usage = call, usage
-        for name in positional:
-            self.add_argument(name)
-
-    def error(self, message: str) -> NoReturn:
-        raise Error(f"{message[:1].upper()}{message[1:]}. The form is: {self._usage}", self._call.offset)
-
-    def read(self) -> argparse.Namespace:
-        return self.parse_args(self._call.words)
+@dot_command("help")
+def list_commands(call: DotCall) -> None:
+    call.statement.workspace.on_note(f"The dot commands are .{', .'.join(sorted(DOT_COMMANDS))}.")
 
 
 @dot_command("nullify")
@@ -57,48 +44,34 @@ def nullify(call: DotCall) -> None:
 
 
 def _matches(name: str, sql_type: str, value: str) -> str:
-    if _NUMBER_TYPE.fullmatch(sql_type):
-        return f"{quote(name)} = try_cast({literal(value)} AS {'FLOAT' if sql_type == 'FLOAT' else 'DOUBLE'})"
-    return f"{quote(name)}::VARCHAR = {literal(value)}"
+    column, text = quote(name), literal(value)
+    if sql_type.startswith(("FLOAT", "DOUBLE", "TIMESTAMP")) and not sql_type.endswith("]"):
+        return f"{column} = try_cast({text} AS {sql_type})"
+    # A cast to the column's type alone would round 1.5 to 2, and one to a float would merge long whole numbers.
+    if _EXACT_NUMBER.fullmatch(sql_type):
+        return f"{column} = try_cast({text} AS {sql_type}) AND {column} = try_cast({text} AS DOUBLE)"
+    return f"{column}::VARCHAR = {text}"
 
 
 @dot_command("table")
 def list_columns(call: DotCall) -> pd.DataFrame:
     tables = call.statement.workspace.tables
-    columns = tables.columns(tables.require(_Words(call, ".table t", "table").read().table, call.offset))
+    columns = tables.columns(tables.require(Words(call, ".table t", "table").read().table, call.offset))
     return pd.DataFrame({"colno": range(len(columns)), "name": list(columns), "type": list(columns.values())})
 
 
 @dot_command("population")
 def list_population(call: DotCall) -> pd.DataFrame:
     catalog = call.statement.workspace.catalog
-    population = catalog.population(_Words(call, ".population p", "population").read().population, call.offset)
+    population = catalog.population(Words(call, ".population p", "population").read().population, call.offset)
     rows = [("variable", variable.name, variable.stattype) for variable in catalog.variables(population)]
     rows += [("generator", generator.name, generator.family) for generator in catalog.generators(population)]
     return pd.DataFrame(rows, columns=["type", "name", "value"])
 
 
-@dot_command("guess_schema")
-def print_schema(call: DotCall) -> None:
-    words = _Words(call, ".guess_schema [--reasons] t", "table")
-    words.add_argument("--reasons", action="store_true")
-    given, tables = words.read(), call.statement.workspace.tables
-    table, groups = tables.require(given.table, call.offset), dict[str, list[tuple[str, str]]]()
-    for name in tables.columns(table):
-        stattype, reason = guess_column(tables, table, name)
-        groups.setdefault(stattype, []).append((quote(name), f"  -- {' '.join(reason.split())}" * given.reasons))
-    lines = []
-    for stattype, columns in sorted(groups.items(), key=lambda group: group[0] == IGNORE):
-        lines.append("IGNORE" if stattype == IGNORE else "SET STATTYPES OF")
-        lines += [f"    {name},{remark}" for name, remark in columns[:-1]]
-        name, remark = columns[-1]
-        lines += [f"    {name};{remark}"] if stattype == IGNORE else [f"    {name}{remark}", f"TO {stattype.upper()};"]
-    call.statement.workspace.on_note("\n".join(lines))
-
-
 @dot_command("subsample_columns")
 def subsample_columns(call: DotCall) -> None:
-    words = _Words(call, ".subsample_columns t u n [--keep a b] [--drop c] [--seed 1]", "table", "new_table")
+    words = Words(call, ".subsample_columns t u n [--keep a b] [--drop c] [--seed 1]", "table", "new_table")
     words.add_argument("n", type=int)
     for option in ("--keep", "--drop"):
         words.add_argument(option, nargs="+", action="extend", default=[])
@@ -116,7 +89,7 @@ def subsample_columns(call: DotCall) -> None:
         chosen = kept | {others[position] for position in drawn}
         columns = ", ".join(quote(name) for name in tables.columns(table) if name in chosen)
         query = f"SELECT {columns}, row_number() OVER () AS {ROWID} FROM {tables.stored(table)}"
-        tables.create(given.new_table, False, f"{tables.creation(given.new_table, False)} AS {query}")
+        tables.create(given.new_table, False, f"AS {query}")
 
 
 @dot_command("assert", takes_query=True)

@@ -6,13 +6,13 @@ from typing import Any
 from lark import Token
 
 from bayesloom.engine.bql.commands.reading import (
-    Heading,
     command,
     named,
     position_of,
     read_arguments,
     whole,
 )
+from bayesloom.engine.bql.commands.replacing import Heading, minding_losses
 from bayesloom.engine.bql.parser import Node, model_numbers
 from bayesloom.engine.bql.statement import Statement
 from bayesloom.engine.bql.syntax import Cursor, Group, Items, nest, spellings, split
@@ -21,7 +21,6 @@ from bayesloom.engine.errors import Error, located, unknown
 from bayesloom.engine.families import FAMILIES, SYNONYMS
 from bayesloom.engine.limits import MAX_MODELS
 from bayesloom.engine.store.catalog import Settings
-from bayesloom.engine.store.tables import name_taken
 from bayesloom.engine.variables.categories import CATEGORY_MODELS, with_category_model
 from bayesloom.engine.variables.variable import Variable
 
@@ -34,20 +33,16 @@ def create_generator(
     statement: Statement, or_replace: Node | None, head: Node, token: Token, rest: Node | None
 ) -> None:
     workspace, catalog = statement.workspace, statement.workspace.catalog
-    with workspace.database.transaction():
-        population = catalog.population(*named(token))
-        heading = Heading.read(head, or_replace, population.name, token)
-        cursor = Cursor(nest(statement.tokens(rest)) if rest else [])
+    heading = Heading.read("generator", head, bool(or_replace), catalog.population(*named(token)).name, token)
+    with minding_losses(workspace, heading):
+        if heading.gives_way_to(old := catalog.find_generator(heading.name)):
+            return
+        population, cursor = catalog.population(*named(token)), Cursor(nest(statement.tokens(rest)) if rest else [])
         family, settings = _read_definition(statement, cursor, catalog.variables(population))
-        if old := catalog.find_generator(heading.name):
-            if heading.if_not_exists:
-                return
-            if not or_replace:
-                raise name_taken("generator", old.name, heading.offset)
+        if old:
             catalog.drop_generator(old)
-        heading.require_room("generator", population.name, catalog.generators(population))
+        heading.require_room(population.name, catalog.generators(population))
         catalog.create_generator(heading.name, population, family, heading.implicit, settings)
-    workspace.stop_orphans()
 
 
 def _read_family(token: Token) -> str:
@@ -130,9 +125,7 @@ def convert(statement: Statement, token: Token, new_name: Token, using: Any) -> 
     workspace.settle(source)
     with workspace.idle(source), workspace.database.transaction(), located(new_name.start_pos):
         population = catalog.population_of(source)
-        Heading(*named(new_name), False, False).require_room(
-            "generator", population.name, catalog.generators(population)
-        )
+        Heading("generator", *named(new_name)).require_room(population.name, catalog.generators(population))
         copy = catalog.create_generator(unquote(new_name), population, source.family, False, source.settings)
         catalog.copy_models(source, copy)
 
@@ -154,7 +147,7 @@ def initialize(statement: Statement, count: Token, if_not_exists: Node | None, t
         if not if_not_exists and any(number in existing for number in wanted):
             raise Error(
                 f"Generator {generator.name!r} has models already. Say INITIALIZE {len(wanted)} MODELS IF NOT EXISTS "
-                "to keep them, or CREATE OR REPLACE the generator to start again.",
+                f"to keep them, or first DROP MODELS FROM {generator.name} to start again.",
                 token.start_pos,
             )
         catalog.create_models(generator, [number for number in wanted if number not in existing])

@@ -1,4 +1,4 @@
-"""GUESS SCHEMA, and CREATE, ALTER and DROP POPULATION."""
+"""CREATE, ALTER and DROP POPULATION."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -8,73 +8,43 @@ from typing import Any
 import pandas as pd
 from lark import Token
 
-from bayesloom.engine.bql.commands.reading import Heading, command, named, position_of, read_arguments
-from bayesloom.engine.bql.commands.tables import replacing
+from bayesloom.engine.bql.commands.guessing import guess_stored
+from bayesloom.engine.bql.commands.reading import command, named, position_of, read_arguments
+from bayesloom.engine.bql.commands.replacing import Heading, draft_of, minding_losses
 from bayesloom.engine.bql.parser import Node
 from bayesloom.engine.bql.statement import Statement
 from bayesloom.engine.bql.syntax import nest
 from bayesloom.engine.bql.tokens import unquote
 from bayesloom.engine.errors import Error, located
 from bayesloom.engine.store import upkeep
-from bayesloom.engine.store.catalog import Population
-from bayesloom.engine.store.database import quote
+from bayesloom.engine.store.catalog import Catalog, Population
+from bayesloom.engine.store.columns import read_columns, read_series, series_reader
+from bayesloom.engine.store.database import literal, quote
 from bayesloom.engine.store.frames import to_arrow
-from bayesloom.engine.store.tables import Tables, name_taken
-from bayesloom.engine.variables.guess import IGNORE, Guess, guess_stattype
+from bayesloom.engine.store.tables import ROWID
+from bayesloom.engine.variables.blanks import explain_blanks
+from bayesloom.engine.variables.guess import IGNORE, Evidence
 from bayesloom.engine.variables.schema import describe_columns
 from bayesloom.engine.variables.stattypes import Stattype, canonical, describe
 from bayesloom.engine.variables.variable import Variable
 
 _MOST_LISTED = 8
+_ROWS_LOOKED_AT = 2000
 
 
-def guess_column(tables: Tables, table: str, name: str) -> Guess:
-    origin = tables.origin(table)
-    if name in origin.index:
-        return Guess(IGNORE, "it is the DataFrame's index")
-    return guess_stattype(name, origin.restore_column(name, tables.series(table, name)))
-
-
-@command
-def guess_schema(statement: Statement, token: Token) -> pd.DataFrame:
-    database, tables = statement.workspace.database, statement.workspace.tables
-    if not tables.find(unquote(token)) and (frame := statement.frame(unquote(token))) is not None:
-        columns = [(str(name), column) for name, column in frame.items()]
-        guesses = {name: guess_stattype(name, column) for name, column in columns}
-        counts: Sequence[int] = [_count_distinct(column) for _, column in columns]
-    else:
-        with database.lock:
-            table = tables.require(*named(token))
-            guesses = {name: guess_column(tables, table, name) for name in tables.columns(table)}
-            counting = [f"count(DISTINCT {name}) + (count({name}) < count(*))::INT" for name in map(quote, guesses)]
-            counts = [database.rows(f"SELECT {count} FROM {tables.stored(table)}")[0][0] for count in counting]
-    return pd.DataFrame(
-        [
-            (name, stattype, count, reason)
-            for (name, (stattype, reason)), count in zip(guesses.items(), counts, strict=True)
-        ],
-        columns=["column", "stattype", "num_distinct", "reason"],
-    )
-
-
-def _count_distinct(column: "pd.Series[Any]") -> int:
-    hashable = column.map(repr, na_action="ignore") if column.dtype == object else column
-    return int(hashable.nunique() + column.isna().any())
+def _listed(items: Sequence[object], separator: str) -> str:
+    return separator.join([*map(str, items[:_MOST_LISTED]), *["..."] * (len(items) > _MOST_LISTED)])
 
 
 @command
 def create_population(statement: Statement, or_replace: Node | None, head: Node, token: Token, schema: Any) -> None:
     workspace, catalog, tables = statement.workspace, statement.workspace.catalog, statement.workspace.tables
-    heading = Heading.read(head, or_replace, tables.find(unquote(token)) or unquote(token), token)
-    with workspace.database.transaction():
-        if old := catalog.find_population(heading.name):
-            if heading.if_not_exists:
-                return
-            if not or_replace:
-                raise name_taken("population", old.name, heading.offset)
-            catalog.drop_population(old)
-        table = _find_or_import(statement, token)
-        heading.require_room("population", table, catalog.populations(table))
+    heading = Heading.read("population", head, bool(or_replace), tables.find(unquote(token)) or unquote(token), token)
+    with minding_losses(workspace, heading):
+        if heading.gives_way_to(catalog.find_population(heading.name)):
+            return
+        table = _find_or_import(statement, token, heading)
+        heading.require_room(table, _others(catalog, table, heading))
         if not tables.count(table):
             raise Error(f"Table {table!r} is empty, so there is nothing to model.", token.start_pos)
         if tables.is_temporary(table) and workspace.path:
@@ -83,27 +53,51 @@ def create_population(statement: Statement, or_replace: Node | None, head: Node,
                 token.start_pos,
             )
         variables, set_aside = _Schema(statement, table, schema).describe()
-        catalog.create_population(heading.name, table, heading.implicit, variables)
-    workspace.stop_orphans()
+        is_kept = _save(catalog, heading, table, variables)
+    if is_kept:
+        workspace.on_note(f"Population {heading.name!r} is as it was, so its generators and models are kept.")
     if set_aside:
-        listed = [f"{name} ({reason})" for name, reason in set_aside.items()]
-        more = f"; and {len(listed) - _MOST_LISTED} more" if len(listed) > _MOST_LISTED else ""
-        workspace.on_note(f"Not modelled: {'; '.join(listed[:_MOST_LISTED])}{more}.")
+        reasons = [f"{name} ({reason})" for name, reason in set_aside.items()]
+        workspace.on_note(f"Not modelled: {_listed(reasons, '; ')}{'.' * (len(reasons) <= _MOST_LISTED)}")
+    _remark_on_blanks(statement, table, variables)
     _remark_on_orders(statement, variables)
 
 
-def _find_or_import(statement: Statement, token: Token) -> str:
-    """A DataFrame is copied into a table of its name; again each time, while that copy is unchanged and unused."""
+def _others(catalog: Catalog, table: str, heading: Heading) -> list[Population]:
+    """The table's populations, but for the one that is being replaced."""
+    return [known for known in catalog.populations(table) if known.name.lower() != heading.name.lower()]
+
+
+def _find_or_import(statement: Statement, token: Token, heading: Heading) -> str:
+    """A DataFrame is copied into a table of its name; again each time, while that copy is unedited and unshared."""
     workspace, name = statement.workspace, unquote(token)
     tables, frame = workspace.tables, statement.frame(name)
     if frame is not None and (not tables.find(name) or tables.origin(name).is_mirror):
-        if workspace.catalog.populations(name):
+        if _others(workspace.catalog, name, heading):
             workspace.on_note(f"Table {name!r} is the copy made earlier; later changes to the DataFrame are not in it.")
         else:
-            with located(token.start_pos), replacing(workspace, name, or_replace=True) as draft:
+            with located(token.start_pos), draft_of(workspace.catalog, name) as draft:
                 imported = to_arrow(frame)
                 tables.create_from(draft, imported._replace(origin=replace(imported.origin, is_mirror=True)))
     return tables.require(name, token.start_pos)
+
+
+def _save(catalog: Catalog, heading: Heading, table: str, variables: Sequence[Variable]) -> bool:
+    """True if a population with generators was there already, and is kept because it models the table alike."""
+    if old := catalog.find_population(heading.name):
+        before = catalog.variables(old)
+        is_alike = (old.table, old.implicit) == (table, heading.implicit) and _choices(before) == _choices(variables)
+        if is_alike and catalog.generators(old):
+            pairs = zip(before, variables, strict=True)
+            catalog.set_variables(old, [replace(kept, guessed=new.guessed) for kept, new in pairs])
+            return True
+        catalog.drop_population(old)
+    catalog.create_population(heading.name, table, heading.implicit, variables)
+    return False
+
+
+def _choices(variables: Sequence[Variable]) -> list[tuple[Any, ...]]:
+    return [(each.name, each.stattype, each.arguments, each.informative_blanks) for each in variables]
 
 
 class _Schema:
@@ -122,7 +116,7 @@ class _Schema:
         self._declared |= {name: Stattype(IGNORE) for name in index if name not in self._places}
         rest = [name for name in self._tables.columns(table) if name not in self._places and name not in index]
         if rest and schema and all(clause.children for clause in clauses):
-            listed = ", ".join(map(repr, rest[:_MOST_LISTED])) + ", ..." * (len(rest) > _MOST_LISTED)
+            listed = _listed([repr(name) for name in rest], ", ")
             raise Error(
                 f"The schema leaves out {listed}. Give each a stattype, IGNORE it, or add GUESS (*).",
                 schema.meta.start_pos,
@@ -148,17 +142,16 @@ class _Schema:
         """The variables, and why guessing set other columns aside."""
         names, origin = list(self._tables.columns(self._table)), self._tables.origin(self._table)
         declared = {names.index(name): stattype for name, stattype in self._declared.items()}
-        latest = ""
+        # An error is about the column that was read last, and points at its clause.
+        read, latest = series_reader(self._tables, self._table), ""
 
         def column_of(position: int) -> "pd.Series[Any]":
             nonlocal latest
-            return self._tables.series(self._table, latest := names[position])
-
-        def guess(name: str, column: "pd.Series[Any]") -> Guess:
-            return guess_stattype(name, origin.restore_column(name, column))
+            latest = names[position]
+            return read(position)
 
         try:
-            informative = list(map(names.index, self._informative))
+            informative, guess = list(map(names.index, self._informative)), partial(guess_stored, origin)
             variables, set_aside = describe_columns(names, column_of, declared, informative, guess)
         except Error as error:
             raise Error(error.message, self._places.get(latest)) from None
@@ -175,12 +168,24 @@ def _read_stattype(statement: Statement, node: Any) -> Stattype:
     return Stattype(IGNORE if unquote(token).lower() == IGNORE else canonical(*named(token)), tuple(arguments))
 
 
+def _remark_on_blanks(statement: Statement, table: str, variables: Sequence[Variable]) -> None:
+    names = [variable.name for variable in variables if not variable.informative_blanks]
+    if len(names) < 2:
+        return
+    head = read_columns(statement.workspace.tables, table, names, f"{ROWID} <= {_ROWS_LOOKED_AT}")
+    if causes := explain_blanks(head):
+        cases = [f"{name} (where {other} = {literal(value)})" for name, (other, value) in causes.items()]
+        statement.workspace.on_note(
+            f"Blanks seem to mean 'does not apply' in {_listed(cases, ', ')}. INFER would fill them; "
+            f"with INFORMATIVE BLANKS IN {quote(next(iter(causes)))} they stay blank."
+        )
+
+
 def _remark_on_orders(statement: Statement, variables: Sequence[Variable]) -> None:
     for variable in variables:
         is_inferred = not variable.arguments and not isinstance(variable.dtype, pd.CategoricalDtype)
         if variable.stattype == "ordinal" and is_inferred and variable.dtype.kind == "O":
-            labels = list(variable.labels if variable.labels is not None else ())
-            order = " < ".join(map(str, labels[:_MOST_LISTED])) + " < ..." * (len(labels) > _MOST_LISTED)
+            order = _listed(list(variable.labels if variable.labels is not None else ()), " < ")
             statement.workspace.on_note(
                 f"{variable.name} is ordered {order}. ORDINAL('a', 'b', ...) sets another order."
             )
@@ -233,7 +238,7 @@ class _Variables:
         if old and (old.stattype, old.arguments) == stattype:
             self.kept.append(replace(old, guessed=False))
             return
-        column = self._tables.series(self._table, name)
+        column = read_series(self._tables, self._table, name)
         if not old and column.isna().all():
             raise Error(f"Column {name!r} is blank in every row, so there is nothing to model.", token.start_pos)
         self._last_key += 1
@@ -249,7 +254,8 @@ class _Variables:
             raise Error(f"{name!r} is a variable already. SET STATTYPE changes its type.", token.start_pos)
         if node:
             return self._put(token, _read_stattype(self._statement, node))
-        stattype, reason = guess_column(self._tables, self._table, name)
+        evidence = Evidence.of(read_series(self._tables, self._table, name))
+        stattype, reason = guess_stored(self._tables.origin(self._table), name, evidence)
         if stattype == IGNORE:
             raise Error(f"No stattype suits {name!r}: {reason}. Name one to add it all the same.", token.start_pos)
         return self._put(token, Stattype(stattype), guessed=True)

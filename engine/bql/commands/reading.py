@@ -1,12 +1,14 @@
 """The registry of commands, and the parts that several of them read."""
 
+import argparse
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NoReturn, TypeVar
 
 import numpy as np
 from lark import Token
 
+from bayesloom.engine.bql.dots import DotCall
 from bayesloom.engine.bql.statement import Statement
 from bayesloom.engine.bql.syntax import Cursor, Group, Items, is_name, offset_of, spelling, split
 from bayesloom.engine.bql.tokens import unquote
@@ -30,34 +32,20 @@ def named(token: Token) -> tuple[str, int | None]:
     return unquote(token), token.start_pos
 
 
-class Heading(NamedTuple):
-    """What is to be created."""
+class Words(argparse.ArgumentParser):
+    """Reads a dot command's words, and complains with an `Error`."""
 
-    name: str
-    offset: int | None
-    # It was given no name, and takes its parent's.
-    implicit: bool
-    if_not_exists: bool
+    def __init__(self, call: DotCall, usage: str, *positional: str) -> None:
+        super().__init__(add_help=False, allow_abbrev=False)
+        self._call, self._usage = call, usage
+        for name in positional:
+            self.add_argument(name)
 
-    @classmethod
-    def read(cls, heading: Any, or_replace: Any, parent: str, parent_token: Token) -> "Heading":
-        given = [node.children[0] for node in heading.find_data("name")]
-        name, offset = named(given[0]) if given else (parent, parent_token.start_pos)
-        if not name:
-            raise Error("A name cannot be empty.", offset)
-        if_not_exists = any(heading.find_data("if_not_exists"))
-        if if_not_exists and or_replace:
-            raise Error("Say OR REPLACE or IF NOT EXISTS, not both.", or_replace.meta.start_pos)
-        return cls(name, offset, not given, if_not_exists)
+    def error(self, message: str) -> NoReturn:
+        raise Error(f"{message[:1].upper()}{message[1:]}. The form is: {self._usage}", self._call.offset)
 
-    def require_room(self, kind: str, parent: str, siblings: Sequence[Any]) -> None:
-        """An object that goes by its parent's name is an only child."""
-        if siblings and (self.implicit or siblings[0].implicit):
-            raise Error(
-                f"{parent!r} has the {kind} {siblings[0].name!r} already, and one that was given no name must be "
-                f"the only one. Name each {kind} as you create it.",
-                self.offset,
-            )
+    def read(self) -> argparse.Namespace:
+        return self.parse_args(self._call.words)
 
 
 def position_of(variables: Sequence[Variable], token: Token) -> int:

@@ -66,7 +66,9 @@ def edit_rows(statement: Statement, tokens: Sequence[Token]) -> pd.DataFrame | N
         with workspace.database.transaction():
             last_rowid = workspace.tables.last_rowid(table)
             is_repeatable = head[0].upper() != "WITH" and not sql.tables and _is_repeatable(rest)
-            result = workspace.tables.edit(table, sql.text, sql.parameters, is_repeatable)
+            result = workspace.tables.edit(
+                table, sql.text, sql.parameters, repeatable=is_repeatable, updates=bool(changed)
+            )
             notes = upkeep.follow_table(workspace.catalog, table, changed, rows_after=last_rowid)
     for note in notes:
         workspace.on_note(note)

@@ -1,5 +1,6 @@
 """CREATE, ALTER and DROP TABLE."""
 
+import itertools
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,9 +9,11 @@ from typing import Any
 import pandas as pd
 from lark import Token
 
-from bayesloom.engine.bql.commands.reading import COMMANDS, command, named, read_arguments
+from bayesloom.engine.bql.commands.guessing import guess_schema
+from bayesloom.engine.bql.commands.reading import command, named, read_arguments
+from bayesloom.engine.bql.commands.replacing import Heading, draft_of, minding_losses
 from bayesloom.engine.bql.parser import Node, parse
-from bayesloom.engine.bql.statement import Statement
+from bayesloom.engine.bql.statement import Piece, Statement
 from bayesloom.engine.bql.syntax import Cursor, Group, Items, is_name, nest, offset_of, spelling, tokens_of
 from bayesloom.engine.bql.tokens import unquote
 from bayesloom.engine.errors import Error, located
@@ -18,10 +21,6 @@ from bayesloom.engine.store import upkeep
 from bayesloom.engine.store.database import quote
 from bayesloom.engine.store.frames import Imported
 from bayesloom.engine.store.tables import ROWID, Scan
-from bayesloom.engine.workspace import Workspace
-
-# A replacement is built under this name, since its query may read the table that it replaces.
-_DRAFT = "bayesloom:draft"
 
 
 def read_table_name(cursor: Cursor) -> Token | None:
@@ -33,71 +32,78 @@ def read_table_name(cursor: Cursor) -> Token | None:
     return None if cursor.sees(".") else name
 
 
-@contextmanager
-def replacing(workspace: Workspace, name: str, or_replace: bool) -> Iterator[str]:
-    """Give the name to build a table under; it then takes the place of `name`, and of what was built on that."""
-    tables, dropped = workspace.tables, []
-    with workspace.database.transaction():
-        is_replacement = or_replace and tables.find(name)
-        yield _DRAFT if is_replacement else name
-        if is_replacement:
-            for population in (dropped := workspace.catalog.populations(name)):
-                workspace.catalog.drop_population(population)
-            tables.drop(name)
-            tables.rename(_DRAFT, name)
-    for population in dropped:
-        workspace.on_note(f"Population {population.name!r} and its models were dropped with the old {name!r}.")
-
-
 @command
 def create_table(statement: Statement, creation: Any) -> object:
     or_replace, temporary, rest = creation.children
     workspace, cursor = statement.workspace, Cursor(nest(statement.tokens(rest)))
-    if (if_not_exists := cursor.accept("IF NOT EXISTS")) and or_replace:
-        raise Error("Say OR REPLACE or IF NOT EXISTS, not both.", or_replace.meta.start_pos)
+    if_not_exists = cursor.accept("IF NOT EXISTS")
     if (token := read_table_name(cursor)) is None:
         return statement.run_query(creation)
-    name, flags = unquote(token), (bool(or_replace), bool(temporary))
-    if if_not_exists and workspace.tables.find(name):
+    heading = Heading("table", *named(token), bool(or_replace), bool(if_not_exists))
+    if heading.gives_way_to(workspace.tables.find(heading.name)):
         return None
     refuse_our_column(cursor.items)
-    if not or_replace:
-        workspace.tables.require_free(name, token.start_pos)
+    new = _NewTable(statement, heading, bool(temporary))
     columns = cursor.group() if cursor.sees("(") else None
     if columns and cursor.at_end:
-        _create_empty(statement, name, columns, *flags)
+        new.from_definitions(columns)
     elif cursor.expect(*["AS"] if columns else ["FROM", "AS"]) == "FROM":
-        _create_from_data(workspace, name, _read_source(statement, cursor), *flags)
+        new.from_data(_read_source(statement, cursor))
     elif cursor.at_end:
         raise cursor.expected("a query")
     elif cursor.sees("GUESS SCHEMA") and not columns:
-        guessed: Any = COMMANDS["guess_schema"](statement, *parse(tokens_of(cursor.rest())).children)
-        _create_from_data(workspace, name, guessed, *flags)
+        table: Any = parse(tokens_of(cursor.rest())).children[0]
+        new.from_data(guess_schema(statement, table))
     else:
-        aliases = (
-            f"({', '.join(quote(str(alias)) for alias in read_arguments(statement, columns.items)[0])})"
-            if columns
-            else ""
-        )
-        with statement.compiled(tokens_of(cursor.rest())) as sql, replacing(workspace, name, flags[0]) as draft:
-            query = f"SELECT *, row_number() OVER () AS {ROWID} FROM ({sql.text}) AS bayesloom_query{aliases}"
-            workspace.tables.create(
-                draft, flags[1], f"{workspace.tables.creation(draft, flags[1])} AS {query}", sql.parameters
-            )
-    workspace.stop_orphans()
+        new.from_query(cursor.rest(), columns)
     return None
 
 
-def _create_empty(statement: Statement, name: str, columns: Group, or_replace: bool, temporary: bool) -> None:
-    tables, tokens = statement.workspace.tables, tokens_of(columns.items)
-    if not tokens:
-        raise Error("A table needs at least one column.", columns.close.start_pos)
-    pieces: list[Any] = [
-        tables.stored(unquote(token)) if spelling(before) == "REFERENCES" and tables.find(unquote(token)) else [token]
-        for before, token in zip([None, *tokens], tokens[:-1] if tokens[-1] == "," else tokens, strict=False)
-    ]
-    with statement.compiled(*pieces) as sql, replacing(statement.workspace, name, or_replace) as draft:
-        tables.create(draft, temporary, f"{tables.creation(draft, temporary)} ({sql.text}, {ROWID} BIGINT)")
+class _NewTable:
+    """The ways to fill a table that is being created."""
+
+    def __init__(self, statement: Statement, heading: Heading, temporary: bool) -> None:
+        self._statement, self._heading, self._temporary = statement, heading, temporary
+        self._workspace, self._tables = statement.workspace, statement.workspace.tables
+
+    @contextmanager
+    def _draft(self) -> Iterator[str]:
+        workspace, name = self._workspace, self._heading.name
+        with minding_losses(workspace, self._heading):
+            # Another thread may have taken the name since it was looked up.
+            if not self._heading.or_replace:
+                self._tables.require_free(name, self._heading.offset)
+            with draft_of(workspace.catalog, name) as draft:
+                yield draft
+        workspace.database.flush()
+        if workspace.catalog.populations(name):
+            workspace.on_note(f"Table {name!r} is as it was, so its populations and models are kept.")
+
+    def from_definitions(self, columns: Group) -> None:
+        if not (tokens := tokens_of(columns.items)):
+            raise Error("A table needs at least one column.", columns.close.start_pos)
+        pieces: list[Piece] = []
+        for before, token in itertools.pairwise([columns.open, *(tokens[:-1] if tokens[-1] == "," else tokens)]):
+            is_ours = spelling(before) == "REFERENCES" and self._tables.find(unquote(token))
+            pieces.append(self._tables.stored(unquote(token)) if is_ours else [token])
+        with self._statement.compiled(*pieces) as sql, self._draft() as draft:
+            self._tables.create(draft, self._temporary, f"({sql.text}, {ROWID} BIGINT)")
+
+    def from_query(self, query: Items, columns: Group | None) -> None:
+        names = read_arguments(self._statement, columns.items)[0] if columns else []
+        aliases = f"({', '.join(quote(str(name)) for name in names)})" if names else ""
+        with self._statement.compiled(tokens_of(query)) as sql, self._draft() as draft:
+            numbered = f"AS SELECT *, row_number() OVER () AS {ROWID} FROM ({sql.text}) AS bayesloom_query{aliases}"
+            self._tables.create(draft, self._temporary, numbered, sql.parameters)
+
+    def from_data(self, source: pd.DataFrame | Imported | Scan) -> None:
+        tables, name = self._tables, self._heading.name
+        with self._draft() as draft:
+            tables.create_from(draft, source, self._temporary)
+        if not isinstance(source, pd.DataFrame):
+            shape = f"{tables.count(name):,} rows of {len(tables.columns(name)):,} columns"
+            summary = f"Read {shape}, with {tables.count_blanks(name):,} missing cells."
+            self._workspace.on_note(" ".join([summary, *(source.notes if isinstance(source, Imported) else ())]))
 
 
 def _read_source(statement: Statement, cursor: Cursor) -> pd.DataFrame | Imported | Scan:
@@ -124,18 +130,6 @@ def _read_source(statement: Statement, cursor: Cursor) -> pd.DataFrame | Importe
         chosen = FileOptions.read(*read_arguments(statement, options.items if options else []))
     with located(token.start_pos):
         return read_file(os.fspath(path), chosen)
-
-
-def _create_from_data(
-    workspace: Workspace, name: str, source: pd.DataFrame | Imported | Scan, or_replace: bool, temporary: bool
-) -> None:
-    with replacing(workspace, name, or_replace) as draft:
-        workspace.tables.create_from(draft, source, temporary)
-    if not isinstance(source, pd.DataFrame):
-        tables = workspace.tables
-        shape = f"{tables.count(name):,} rows of {len(tables.columns(name)):,} columns"
-        summary = f"Read {shape}, with {tables.count_blanks(name):,} missing cells."
-        workspace.on_note(" ".join([summary, *(source.notes if isinstance(source, Imported) else ())]))
 
 
 def _existing_table(statement: Statement, cursor: Cursor) -> tuple[str | None, int | None, bool]:

@@ -1,0 +1,69 @@
+"""GUESS SCHEMA and .guess_schema."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import pandas as pd
+from lark import Token
+
+from bayesloom.engine.bql.commands.reading import Words, command, named
+from bayesloom.engine.bql.dots import DotCall, dot_command
+from bayesloom.engine.bql.statement import Statement
+from bayesloom.engine.bql.tokens import unquote
+from bayesloom.engine.store.columns import series_reader
+from bayesloom.engine.store.database import quote
+from bayesloom.engine.store.frames import Origin
+from bayesloom.engine.store.tables import Tables
+from bayesloom.engine.variables.guess import IGNORE, Evidence, Guess, guess_stattype
+
+
+def guess_stored(origin: Origin, name: str, evidence: Evidence) -> Guess:
+    """A table's column is judged as it was in the DataFrame that it came from."""
+    if name in origin.index:
+        return Guess(IGNORE, "it is the DataFrame's index")
+    return guess_stattype(name, evidence._replace(cells=origin.restore_column(name, evidence.cells)))
+
+
+def _guess_table(tables: Tables, table: str) -> Iterator[tuple[str, Evidence, Guess]]:
+    column_of, origin = series_reader(tables, table), tables.origin(table)
+    for position, name in enumerate(tables.columns(table)):
+        evidence = Evidence.of(column_of(position))
+        yield name, evidence, guess_stored(origin, name, evidence)
+
+
+def _guess_frame(frame: pd.DataFrame) -> Iterator[tuple[str, Evidence, Guess]]:
+    for label, column in frame.items():
+        evidence = Evidence.of(column)
+        yield str(label), evidence, guess_stattype(str(label), evidence)
+
+
+@command
+def guess_schema(statement: Statement, token: Token) -> pd.DataFrame:
+    tables = statement.workspace.tables
+    frame = None if tables.find(unquote(token)) else statement.frame(unquote(token))
+    guesses = _guess_table(tables, tables.require(*named(token))) if frame is None else _guess_frame(frame)
+    rows = [(name, guess.stattype, _count_distinct(evidence.cells), guess.reason) for name, evidence, guess in guesses]
+    return pd.DataFrame(rows, columns=["column", "stattype", "num_distinct", "reason"])
+
+
+def _count_distinct(column: "pd.Series[Any]") -> int:
+    """A blank counts as a value."""
+    hashable = column.map(repr, na_action="ignore") if column.dtype == object else column
+    return int(hashable.nunique() + column.hasnans)
+
+
+@dot_command("guess_schema")
+def print_schema(call: DotCall) -> None:
+    words = Words(call, ".guess_schema [--reasons] t", "table")
+    words.add_argument("--reasons", action="store_true")
+    given, tables = words.read(), call.statement.workspace.tables
+    groups: dict[str, list[tuple[str, str]]] = {}
+    for name, _, (stattype, reason) in _guess_table(tables, tables.require(given.table, call.offset)):
+        groups.setdefault(stattype, []).append((quote(name), f"  -- {' '.join(reason.split())}" * given.reasons))
+    lines = []
+    for stattype, columns in sorted(groups.items(), key=lambda group: group[0] == IGNORE):
+        lines.append("IGNORE" if stattype == IGNORE else "SET STATTYPES OF")
+        lines += [f"    {name},{remark}" for name, remark in columns[:-1]]
+        name, remark = columns[-1]
+        lines += [f"    {name};{remark}"] if stattype == IGNORE else [f"    {name}{remark}", f"TO {stattype.upper()};"]
+    call.statement.workspace.on_note("\n".join(lines))

@@ -1,0 +1,119 @@
+"""What CREATE does about a name that is taken. Running a cell again must never cost a long analysis."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, NamedTuple, Self
+
+from lark import Token
+
+from bayesloom.engine.bql.commands.reading import named
+from bayesloom.engine.errors import Error
+from bayesloom.engine.store.catalog import Catalog, Generator, Population
+from bayesloom.engine.store.tables import name_taken
+from bayesloom.engine.workspace import Workspace
+
+# A replacement is built under this name, since its query may read the table that it replaces.
+_DRAFT = "bayesloom:draft"
+
+_MOST_SECONDS_LOST = 60
+# The time that fitting took is not stored, so it is reckoned from the size of the work.
+_CELLS_A_SECOND, _FIXED_CELLS, _SWEEPS_IN_FIRST_FIT = 1e7, 20_000, 5
+
+
+class Heading(NamedTuple):
+    """What is to be created."""
+
+    kind: str
+    name: str
+    offset: int | None
+    or_replace: bool = False
+    if_not_exists: bool = False
+    # It was given no name, and takes its parent's.
+    implicit: bool = False
+
+    @classmethod
+    def read(cls, kind: str, node: Any, or_replace: bool, parent: str, parent_token: Token) -> Self:
+        given = [name.children[0] for name in node.find_data("name")]
+        name, offset = named(given[0]) if given else (parent, parent_token.start_pos)
+        if not name:
+            raise Error("A name cannot be empty.", offset)
+        return cls(kind, name, offset, or_replace, any(node.find_data("if_not_exists")), implicit=not given)
+
+    def gives_way_to(self, holder: object | None) -> bool:
+        """Whether the name's present holder is to stay. An error if there is one, and nothing was said of it."""
+        if self.if_not_exists and self.or_replace:
+            raise Error("Say OR REPLACE or IF NOT EXISTS, not both.", self.offset)
+        if holder and not self.if_not_exists and not self.or_replace:
+            raise name_taken(self.kind, self.name, self.offset)
+        return bool(holder) and self.if_not_exists
+
+    def require_room(self, parent: str, siblings: Sequence[Population | Generator]) -> None:
+        """An object that goes by its parent's name is an only child."""
+        if siblings and (self.implicit or siblings[0].implicit):
+            raise Error(
+                f"{parent!r} has the {self.kind} {siblings[0].name!r} already, and one that was given no name must be "
+                f"the only one. Name each {self.kind} as you create it.",
+                self.offset,
+            )
+
+
+class _Work(NamedTuple):
+    """The fitting that has gone into a generator."""
+
+    generator: Generator
+    n_models: int
+    seconds: float
+
+    @classmethod
+    def of(cls, catalog: Catalog, generator: Generator) -> Self:
+        population = catalog.population_of(generator)
+        n_rows = catalog.tables.count(population.table)
+        n_cells = min(n_rows, generator.settings.subsample or n_rows) * len(catalog.variables(population))
+        iterations = [status.iterations for status in catalog.models(generator).values() if status.revision is not None]
+        n_sweeps = sum(iterations) + (_SWEEPS_IN_FIRST_FIT - 1) * len(iterations)
+        return cls(generator, len(iterations), n_sweeps * (n_cells + _FIXED_CELLS) / _CELLS_A_SECOND)
+
+    def __str__(self) -> str:
+        models = f" with {self.n_models} fitted model{'s' * (self.n_models > 1)}" if self.n_models else ""
+        return f"generator {self.generator.name!r}{models}"
+
+
+@contextmanager
+def minding_losses(workspace: Workspace, heading: Heading) -> Iterator[None]:
+    """A transaction that reports what it has dropped, and is undone if that includes a long analysis."""
+    catalog = workspace.catalog
+    with workspace.database.transaction():
+        populations, works = catalog.populations(), [_Work.of(catalog, known) for known in catalog.generators()]
+        yield
+        living = {generator.id for generator in catalog.generators()}
+        lost = [work for work in works if work.generator.id not in living]
+        if sum(work.seconds for work in lost) > _MOST_SECONDS_LOST:
+            longest = max(lost, key=lambda work: work.seconds)
+            raise Error(
+                f"Replacing {heading.kind} {heading.name!r} would discard a long analysis: {longest}. To keep it, say "
+                f"IF NOT EXISTS in place of OR REPLACE. To discard it, first DROP GENERATOR {longest.generator.name}.",
+                heading.offset,
+            )
+        dropped = [f"population {old.name!r}" for old in populations if not catalog.find_population(old.name)]
+        dropped += [str(work) for work in lost if work.n_models or not catalog.find_generator(work.generator.name)]
+    if lost:
+        workspace.stop_orphans()
+    if dropped:
+        workspace.on_note(f"Replacing {heading.kind} {heading.name!r} dropped {', '.join(dropped)}.")
+
+
+@contextmanager
+def draft_of(catalog: Catalog, name: str) -> Iterator[str]:
+    """Give the name to build a table under. It then replaces `name`, whose populations stay if no cell differs."""
+    tables = catalog.tables
+    if (old_name := tables.find(name)) is None:
+        yield name
+        return
+    yield _DRAFT
+    if (populations := catalog.populations(name)) and tables.are_equal(name, _DRAFT):
+        name = old_name
+    else:
+        for population in populations:
+            catalog.drop_population(population)
+    tables.drop(name)
+    tables.rename(_DRAFT, name)
