@@ -12,8 +12,8 @@ from IPython.core.magic_arguments import MagicArgumentParser
 from traitlets import Bool, Int
 
 from bayesloom.engine.errors import Error
-from bayesloom.magics import loading
 from bayesloom.magics.completion import Completer
+from bayesloom.magics.loading import Loader
 from bayesloom.widgets import painter
 from bayesloom.widgets.session import has_widgets, session_of
 
@@ -33,7 +33,7 @@ class BQLMagics(Magics):
         self.session = session_of(shell)
         if has_widgets(shell):
             painter.start()
-        self._loading = loading.start()
+        self.loader = Loader(shell)
 
     @no_var_expand
     @needs_local_scope
@@ -152,7 +152,7 @@ class BQLMagics(Magics):
     def _plain_errors(self) -> Iterator[None]:
         """A user's mistake or interrupt still ends the cell, and Run All, but shows no traceback."""
         try:
-            self._loading.join()
+            self.loader.finish()
             yield
         except (Error, KeyboardInterrupt) as error:
             message = f"\x1b[31mError:\x1b[0m {error}" if isinstance(error, Error) else "Interrupted."
@@ -172,4 +172,4 @@ def register(shell: InteractiveShell) -> None:
         shell.register_magic_function(magics.sql, "line_cell", "sql")
     matchers = shell.Completer.custom_matchers
     matchers[:] = [matcher for matcher in matchers if not isinstance(matcher, Completer)]
-    matchers.append(Completer(shell, magics.session))
+    matchers.append(Completer(shell, magics.session, magics.loader))

@@ -6,6 +6,7 @@ from typing import Any
 
 from IPython.core.completer import CompletionContext, SimpleCompletion, SimpleMatcherResult
 
+from bayesloom.magics.loading import Loader
 from bayesloom.widgets.session import Session
 
 _CELL_MAGIC = re.compile(r"\s*%%(bql|mml|sql)\s")
@@ -20,11 +21,12 @@ class Completer:
     matcher_api_version = 2
     matcher_priority = 100
 
-    def __init__(self, shell: Any, session: Session) -> None:
+    def __init__(self, shell: Any, session: Session, loader: Loader) -> None:
         # IPython takes a matcher for a function.
         self.__qualname__ = type(self).__qualname__
         self._shell = shell
         self._session = session
+        self._loader = loader
 
     def __call__(self, context: CompletionContext) -> SimpleMatcherResult:
         line = context.text_until_cursor
@@ -32,6 +34,7 @@ class Completer:
         # %sql may be another extension's, and inside a string IPython completes file names.
         if not magic or line.count("'") % 2 or not self._is_ours(magic[1]):
             return {"completions": []}
+        self._loader.finish()
         is_quoted = line.count('"') % 2 == 1
         found = _FRAGMENT.search(line, 0 if is_quoted else line.rfind('"') + 1)
         assert found is not None

@@ -1,4 +1,4 @@
-"""Importing the engine and the charts in the background, while the next cell is being written."""
+"""Importing the engine and the charts while the next cell is being written."""
 
 import contextlib
 import gc
@@ -8,21 +8,37 @@ import sys
 import threading
 import types
 
+from IPython.core.interactiveshell import InteractiveShell
+
 from bayesloom.engine import warmup
 
 _GRAMMAR = "rfc3987_syntax"
 
 
-def start() -> threading.Thread:
-    """The thread ends once statements can run."""
-    # A thread that imports pandas while a cell imports a part of it can deadlock, so it comes first.
-    importlib.import_module("pandas")
-    thread = threading.Thread(target=_load, name="bayesloom-import", daemon=True)
-    thread.start()
-    return thread
+class Loader:
+    """Two threads that import parts of one package can deadlock, so this one runs only between cells."""
+
+    def __init__(self, shell: InteractiveShell) -> None:
+        self._thread: threading.Thread | None = None
+        shell.events.register("post_run_cell", self._start)
+        shell.events.register("pre_run_cell", self._wait)
+
+    def finish(self) -> None:
+        """Return once statements can run."""
+        self._start()
+        self._wait()
+
+    def _start(self, *_: object) -> None:
+        if self._thread is None:
+            self._thread = threading.Thread(target=load, name="bayesloom-import", daemon=True)
+            self._thread.start()
+
+    def _wait(self, *_: object) -> None:
+        if self._thread is not None:
+            self._thread.join()
 
 
-def _load() -> None:
+def load() -> None:
     # Imports make little garbage, and searching for it takes a good part of their time.
     was_collecting = gc.isenabled()
     gc.disable()
@@ -30,6 +46,8 @@ def _load() -> None:
     with contextlib.suppress(Exception):
         _import_jsonschema()
         importlib.import_module("bayesloom.magics.cell")
+        # The warm-up goes on beside cells, so what it needs is imported here.
+        importlib.import_module("bayesloom.engine.estimator")
         warmup.start()
     if was_collecting:
         gc.enable()
@@ -38,7 +56,7 @@ def _load() -> None:
 def _import_jsonschema() -> None:
     """Altair imports jsonschema, which imports a checker of IRIs that JupyterLab installs.
 
-    That takes a second to build its parsers, and no chart has an IRI, so it is put off until it is first called.
+    That takes half a second to build its parsers, and no chart has an IRI, so it is put off until it is first called.
     """
     if _GRAMMAR in sys.modules or importlib.util.find_spec(_GRAMMAR) is None:
         return

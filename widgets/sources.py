@@ -11,9 +11,9 @@ from IPython.core.getipython import get_ipython
 
 from bayesloom.engine.connection import Connection
 from bayesloom.engine.errors import Error, unknown
-from bayesloom.engine.store.database import quote
+from bayesloom.engine.store.database import literal, quote
 from bayesloom.widgets.session import session_of
-from bayesloom.widgets.study import Study, literal
+from bayesloom.widgets.study import Study
 
 Source = pd.DataFrame | str | os.PathLike[str]
 

@@ -20,18 +20,6 @@ _MOST_ANSWERS = 24
 T = TypeVar("T")
 
 
-def literal(value: Any) -> str:
-    """A value as BQL text. Panels bind no parameters, so that what they ran can be pasted into a cell."""
-    if isinstance(value, bool | np.bool_):
-        return str(value).upper()
-    if isinstance(value, int | float | np.number):
-        return str(value)
-    if isinstance(value, pd.Timedelta):
-        return f"to_microseconds({value // pd.Timedelta(microseconds=1)})"
-    kind = ("TIMESTAMPTZ " if value.tz else "TIMESTAMP ") if isinstance(value, pd.Timestamp) else ""
-    return kind + "'" + str(value).replace("'", "''") + "'"
-
-
 def listed(names: Iterable[str]) -> str:
     return ", ".join(map(quote, names))
 

@@ -180,13 +180,17 @@ assert shell.run_line_magic("bql", "SELECT typeof(1)").iloc[0, 0] == "INTEGER"
     subprocess.run([sys.executable, "-c", program], check=True, cwd=tmp_path)
 
 
-def test_loading_puts_off_the_iri_checker_and_leaves_it_working():
+def test_imports_happen_between_cells_and_leave_the_iri_checker_working(tmp_path, monkeypatch):
     pytest.importorskip("rfc3987_syntax")
+    monkeypatch.setenv("IPYTHONDIR", str(tmp_path))
     program = """
-import gc, sys
-from bayesloom.magics import loading
-loading.start().join()
-assert "altair" in sys.modules and "rfc3987_syntax" not in sys.modules and gc.isenabled()
+from IPython import InteractiveShell
+shell = InteractiveShell.instance()
+for cell in (
+    "%load_ext bayesloom\\nimport gc, sys, time; time.sleep(0.3); assert 'numba' not in sys.modules",
+    "assert 'altair' in sys.modules and 'rfc3987_syntax' not in sys.modules and gc.isenabled()",
+):
+    shell.run_cell(cell).raise_error()
 from jsonschema import FormatChecker
 assert FormatChecker().conforms("https://example.org/", "iri") and not FormatChecker().conforms("no iri", "iri")
 """

@@ -10,12 +10,11 @@ import pandas as pd
 import traitlets
 
 from bayesloom.engine.errors import Error, unknown
-from bayesloom.engine.store.database import quote
+from bayesloom.engine.store.database import literal, quote
 from bayesloom.engine.variables.values import is_datetime
 from bayesloom.engine.variables.variable import Variable
 from bayesloom.widgets.charts.comparisons import shift, shift_chart
 from bayesloom.widgets.panels.base import Panel, named, set_options
-from bayesloom.widgets.study import literal
 from bayesloom.widgets.text import cell_text, paragraph
 from bayesloom.widgets.views import ChartView, box, button, close_all
 
