@@ -10,8 +10,10 @@ import duckdb
 import pandas as pd
 
 from bayesloom.engine.bql import commands, forms  # noqa: F401 - importing them registers their statements.
+from bayesloom.engine.bql.execution import STREAM_IT
 from bayesloom.engine.bql.parameters import Parameters
 from bayesloom.engine.bql.rendering import plain_message
+from bayesloom.engine.bql.script import split_script
 from bayesloom.engine.bql.statement import Statement
 from bayesloom.engine.errors import Error
 from bayesloom.engine.inference.diagnostics import Diagnostics, diagnose
@@ -59,12 +61,13 @@ class Connection:
         if not isinstance(text, str):
             raise Error(f"A statement must be text; this is a {type(text).__name__}.")
         with _explained(text):
-            statement = Statement(self.workspace, text, params, plain_sql, self._draws)
-        for step in statement.steps:
+            steps = split_script(text)
+            statement = Statement(self.workspace, text, [step.tokens for step in steps], params, plain_sql, self._draws)
+        for step in steps:
             self._watches.append(watch := Watch(self.on_progress))
             try:
                 with _explained(text), watched(watch), limited_to(self.workspace.n_threads):
-                    result = statement.run_step(step)
+                    result = step.run(statement)
             finally:
                 self._watches.remove(watch)
             yield result
@@ -100,6 +103,8 @@ def _explained(text: str) -> Iterator[None]:
         raise error.within(text) from None
     except duckdb.Error as error:
         raise Error(plain_message(error)) from None
+    except MemoryError:
+        raise Error(f"The statement ran out of memory. {STREAM_IT}") from None
     except RuntimeError as error:
         # This is how DuckDB passes on Ctrl-C.
         if str(error) == "Query interrupted":

@@ -4,15 +4,13 @@ import re
 import shlex
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar
 
 import pandas as pd
 from lark import Token
 
+from bayesloom.engine.bql.statement import Statement
 from bayesloom.engine.errors import Error
-
-if TYPE_CHECKING:
-    from bayesloom.engine.bql.statement import Statement
 
 OPTION = re.compile(r"""(?<!\S)--([A-Za-z][\w-]*)(?:=((?:'[^'\n]*'|"[^"\n]*"|[^\s;'"])*))?""")
 
@@ -21,7 +19,7 @@ OPTION = re.compile(r"""(?<!\S)--([A-Za-z][\w-]*)(?:=((?:'[^'\n]*'|"[^"\n]*"|[^\
 class DotCall:
     """One use of a dot command."""
 
-    statement: "Statement"
+    statement: Statement
     # Where its dot is in the statement's source.
     offset: int
     # Each `--key=value`, with "" for a bare `--key`.

@@ -7,7 +7,7 @@ from lark import Token
 
 from bayesloom.engine.bql.rendering import is_unbound
 from bayesloom.engine.bql.scope import Argument, Evaluate, Scope, has_answers
-from bayesloom.engine.bql.sources import Context
+from bayesloom.engine.bql.sources.base import Context
 from bayesloom.engine.bql.sql import is_query
 from bayesloom.engine.bql.syntax import Cursor, Group, Item, Items, is_name, names_in, offset_of, spelling, split
 from bayesloom.engine.errors import Error
@@ -135,7 +135,7 @@ class Reader(Cursor):
         compiler, offset = self.subject.compiler, offset_of(*items)
         match items:
             case [Token(type="NUMBER" | "STRING" | "PARAMETER") as literal]:
-                return Argument(offset, value=compiler.statement.value(literal))
+                return Argument(offset, value=compiler.execution.value(literal))
             case [word] if spelling(word) in _LITERALS:
                 return Argument(offset, value=_LITERALS[spelling(word)])
         compiled = compiler.expression(extract(self.scope, items))

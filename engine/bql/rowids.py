@@ -2,9 +2,11 @@
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
+import pyarrow as pa
+import pyarrow.compute as pc
 from lark import Token
 
-from bayesloom.engine.bql.syntax import Group, Item, Items, is_name, spelling, spellings
+from bayesloom.engine.bql.syntax import Group, Item, Items, is_name, spelling, spellings, tokens_of
 from bayesloom.engine.bql.tokens import unquote
 from bayesloom.engine.store.database import literal, quote
 from bayesloom.engine.store.tables import ROWID
@@ -21,9 +23,25 @@ def free_spellings(columns: Iterable[str]) -> list[str]:
     return [name for name in SPELLINGS if name not in taken]
 
 
-def with_rowids(relation: Items, names: Sequence[str]) -> list[Item]:
-    """A relation that has our column, as a subquery that has it under just these names."""
-    return [f"(SELECT * EXCLUDE ({ROWID}){''.join(f', {ROWID} AS {name}' for name in names)} FROM", *relation, ")"]
+def with_rowids(relation: Items, names: Sequence[str], more: str = "") -> list[Item]:
+    """A relation that has our column, as a subquery that has it under just these names, and `more` columns."""
+    spelt = "".join(f", {ROWID} AS {name}" for name in names)
+    return [f"(SELECT * EXCLUDE ({ROWID}){spelt}{more} FROM", *relation, ")"]
+
+
+def whole_row(alias: str, columns: Iterable[str]) -> str:
+    """One more column, to stand for a table's name where that is used as a value. It leaves our columns out."""
+    return f", struct_pack({', '.join(map(quote, columns))}) AS {quote(alias)}"
+
+
+def bare_uses(items: Items, name: str) -> Iterator[Token]:
+    """Where a name, given in small letters, stands alone as a value, at any depth."""
+    tokens = tokens_of(items)
+    words = ["", *spellings(tokens), ""]
+    for before, token, after in zip(words, tokens, words[2:], strict=False):
+        is_alone = before not in (".", "AS", "FROM", "JOIN") and after not in (".", "(")
+        if is_alone and is_name(token) and unquote(token).lower() == name:
+            yield token
 
 
 def mentions(items: Items, is_inner: bool = False) -> Iterator[tuple[str | None, str]]:
@@ -72,9 +90,24 @@ def is_star(words: Sequence[str], position: int) -> bool:
     return words[max(position - 3, 0) : position] == ["DISTINCT", "ON", "("]
 
 
-def _is_pattern(items: Items) -> bool:
-    """A regular expression without groups, which an alias could refer to."""
-    return len(items) == 1 and isinstance(token := items[0], Token) and token.type == "STRING" and "(" not in token
+def _sparing(chooser: Items, hidden: Hidden) -> Items:
+    """What COLUMNS holds, made to pass over the hidden columns."""
+    names = [name for names in hidden.values() for name in names]
+    are_spared = f"NOT IN ({', '.join(map(literal, names))})"
+    match chooser, spellings(chooser):
+        case [keyword, name, colon, *test], ["LAMBDA", _, ":", *_]:
+            return [keyword, name, colon, "(", *test, ") AND", name, are_spared]
+        # Where it can, a pattern stays one, so that an alias may refer to its groups.
+        case [Token(type="STRING") as pattern], _ if _may_match(unquote(pattern), names):
+            return ["lambda c: regexp_matches(c,", pattern, ") AND c", are_spared]
+    return hide_from_stars(chooser, hidden)
+
+
+def _may_match(pattern: str, names: Sequence[str]) -> bool:
+    try:
+        return bool(pc.any(pc.match_substring_regex(pa.array(names), pattern)).as_py())
+    except pa.ArrowInvalid:
+        return False
 
 
 def hide_from_stars(items: Items, hidden: Hidden, is_list: bool = True) -> list[Item]:
@@ -83,30 +116,23 @@ def hide_from_stars(items: Items, hidden: Hidden, is_list: bool = True) -> list[
         return list(items)
     words, result, position = spellings(items), list[Item](), 0
     while position < len(items):
-        item = items[position]
-        if isinstance(item, Group) and words[position - 1] == "COLUMNS" and _is_pattern(item.items):
-            names = ", ".join(literal(name) for names in hidden.values() for name in names)
-            item = item.holding(["lambda c: regexp_matches(c,", *item.items, f") AND c NOT IN ({names})"])
-        elif isinstance(item, Group) and not _has_own_tables(item):
-            item = item.holding(hide_from_stars(item.items, hidden, words[position - 1] == "COLUMNS"))
+        item, qualifier = items[position], qualifier_of(items, position)
+        if isinstance(item, Group) and not _has_own_tables(item):
+            if words[position - 1] == "COLUMNS":
+                item = item.holding(_sparing(item.items, hidden))
+            else:
+                item = item.holding(hide_from_stars(item.items, hidden, is_list=False))
         result.append(item)
-        qualifier = qualifier_of(items, position)
-        if (is_list or qualifier) and is_star(words, position):
-            excluded = ", ".join(
-                f"{quote(alias)}.{quote(name)}"
-                for alias, names in hidden.items()
-                for name in names
-                if qualifier in (None, alias)
-            )
-            if (
-                excluded
-                and words[position + 1 : position + 2] in (["EXCLUDE"], ["EXCEPT"])
-                and position + 2 < len(items)
-            ):
-                own = items[position + 2]
-                result += [f"EXCLUDE ({excluded},", *(own.items if isinstance(own, Group) else [own]), ")"]
+        if (is_list or qualifier) and is_star(words, position) and (excluded := _listed(hidden, qualifier)):
+            own: Items = []
+            if words[position + 1 : position + 2] in (["EXCLUDE"], ["EXCEPT"]) and position + 2 < len(items):
                 position += 2
-            elif excluded:
-                result.append(f"EXCLUDE ({excluded})")
+                own = [",", *(listed.items if isinstance(listed := items[position], Group) else [listed])]
+            result += [f"EXCLUDE ({excluded}", *own, ")"]
         position += 1
     return result
+
+
+def _listed(hidden: Hidden, only: str | None) -> str:
+    qualified = (f"{quote(alias)}.{quote(name)}" for alias in hidden if only in (None, alias) for name in hidden[alias])
+    return ", ".join(qualified)

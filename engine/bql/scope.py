@@ -6,11 +6,12 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from lark import Token
 
 from bayesloom.engine.arrays import Floats, Ints
-from bayesloom.engine.bql.row_sources import Rows
-from bayesloom.engine.bql.sources import Source, as_arrow
+from bayesloom.engine.bql.sources.base import Source, as_arrow
+from bayesloom.engine.bql.sources.rows import Rows
 from bayesloom.engine.bql.subject import Subject
 from bayesloom.engine.bql.syntax import Function, Group, Items, joined, tokens_of
 from bayesloom.engine.bql.tokens import unquote
@@ -128,11 +129,11 @@ class Scope:
 
     def ask(self, items: Items, evaluate: Evaluate, part: str = "") -> Token:
         """Note an expression, or one `part` of it, and return what stands in for it. One typed twice is asked once."""
-        tokens, statement = tokens_of(items), self.subject.compiler.statement
-        key = (part, *(statement.bindings[t.start_pos].name if t.type == "PARAMETER" else _normal(t) for t in tokens))
+        tokens, execution = tokens_of(items), self.subject.compiler.execution
+        key = (part, *(execution.bindings[t.start_pos].name if t.type == "PARAMETER" else _normal(t) for t in tokens))
         if key not in self._questions:
             # Named as it was typed, the column reads well in DuckDB's messages.
-            column = statement.text(items) + part
+            column = execution.text(items) + part
             while self.has_column(column) or column.lower() in map(str.lower, self.columns):
                 column += " "
             self._questions[key] = _Question(column, tokens[0].start_pos, evaluate)
@@ -149,17 +150,23 @@ class Scope:
 
     def correlated(self) -> Items:
         """One row of answers, which DuckDB asks for once it knows the outer query's rows."""
-        ensemble, _ = self.subject.ensemble, self.subject.dataset  # DuckDB's threads cannot take the database's lock.
+        row = pa.struct([(column, pa.float64()) for column in self.columns])
 
-        def call(column: str) -> Items:
-            def compute(*arrays: Any) -> Any:
-                keys, outer = np.zeros(len(arrays[0]), np.intp), dict(zip(self.outer, arrays, strict=True))
-                return self.answer(Batch(self.source, keys, ensemble, outer=outer)).answers[column]
+        def answers(batch: Batch) -> Any:
+            return pa.StructArray.from_arrays([batch.answers[name].cast(pa.float64()) for name in row.names], row.names)
 
-            arguments = joined(",", (argument.items or () for argument in self.outer))
-            return [Function(compute), "(", *arguments, f") AS {quote(column)}"]
+        return ["(SELECT unnest(", *self.for_outer_rows(answers, row), f"), 0 AS {ROWID})"]
 
-        return ["(SELECT", *joined(",", map(call, self.columns)), f", 0 AS {ROWID})"]
+    def for_outer_rows(self, compute: Callable[[Batch], Any], arrow_type: Any, is_random: bool = False) -> Items:
+        """A call that DuckDB makes with the outer query's rows. `compute` gets their batch, answered."""
+        self.subject.read_ahead()
+
+        def call(*arrays: Any) -> Any:
+            outer = dict(zip(self.outer, arrays, strict=True))
+            return compute(self.answer(Batch(self.source, np.zeros(len(arrays[0]), np.intp), outer=outer)))
+
+        arguments = joined(",", (argument.items or () for argument in self.outer))
+        return [Function(call, arrow_type, is_random), "(", *arguments, ")"]
 
 
 def _normal(token: Token) -> str:

@@ -5,9 +5,11 @@ from typing import NamedTuple
 
 from lark import Token
 
-from bayesloom.engine.bql.dots import DOT_COMMANDS, OPTION, read_options, split_words
+from bayesloom.engine.bql.dots import DOT_COMMANDS, OPTION, DotCall, read_options, split_words
+from bayesloom.engine.bql.statement import Statement
 from bayesloom.engine.bql.tokens import tokenize
 from bayesloom.engine.errors import unknown
+from bayesloom.engine.limits import MAX_STATEMENT_LENGTH, require_at_most
 
 _DOT_NAME = re.compile(r"\.([A-Za-z_]\w*)(?![^\s;])")
 # To the end of the line, or to a semicolon or comment outside quotes.
@@ -28,9 +30,17 @@ class Step(NamedTuple):
     tokens: list[Token]
     dot: Dot | None = None
 
+    def run(self, statement: Statement) -> object:
+        with statement.cleanup:
+            if self.dot is None:
+                return statement.run(self.tokens)
+            name, offset, options, words = self.dot
+            return DOT_COMMANDS[name].run(DotCall(statement, offset, options, words, self.tokens))
+
 
 def split_script(text: str) -> list[Step]:
     """A semicolon ends a statement, except within brackets. So does a line that starts with a dot command."""
+    require_at_most(len(text), MAX_STATEMENT_LENGTH, "The text has {} characters", "Pass data as a DataFrame.")
     steps, position = [], 0
     while (first := next(tokenize(text, position), None)) is not None:
         position = first.start_pos or 0

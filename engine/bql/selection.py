@@ -15,11 +15,13 @@ import pandas as pd
 from lark import Token
 
 from bayesloom.engine.arrays import Ints
+from bayesloom.engine.bql.execution import STREAM_IT
 from bayesloom.engine.bql.reader import extract
 from bayesloom.engine.bql.rendering import is_unbound
-from bayesloom.engine.bql.row_sources import Rows, table_rows
-from bayesloom.engine.bql.rowids import hide_from_stars
+from bayesloom.engine.bql.rowids import bare_uses, hide_from_stars, whole_row
 from bayesloom.engine.bql.scope import Batch, Scope, has_answers
+from bayesloom.engine.bql.sources.base import Answers
+from bayesloom.engine.bql.sources.rows import Rows, table_rows
 from bayesloom.engine.bql.sql import TAIL_WORDS, is_query
 from bayesloom.engine.bql.subject import Subject
 from bayesloom.engine.bql.syntax import (
@@ -63,41 +65,45 @@ class Selection:
     answer: Callable[[Batch], Batch] | None = None
 
     def compile(self) -> Items:
-        scope, source, compiler = self.scope, self.scope.source, self.scope.subject.compiler
+        scope, source = self.scope, self.scope.source
         scope.aliases = {unquote(column.alias).lower(): column.items for column in self.columns if column.alias}
         cursor = Cursor(self.tail)
         if not cursor.at_end and not cursor.sees(*TAIL_WORDS, "USING SAMPLE"):
             raise cursor.expected("MODELED BY", "USING MODELS", "WHERE", "GROUP BY", "ORDER BY", "LIMIT")
         conjuncts = self._conjuncts(cursor)
         heading, rest = extract(scope, self.heading), extract(scope, cursor.rest())
-
         if scope.outer:
-            relation: Items | None = scope.correlated()
-        elif scope.columns or (relation := source.whole()) is None:
-            keys, conjuncts = self._narrow(conjuncts, rest)
-            parts = [heading, rest, *conjuncts, *self.replacements.values(), *(column.items for column in self.columns)]
-            if not (heading or rest or conjuncts):
-                self._require_room(len(keys))
-            answer = self.answer or scope.answer
-            if len(keys) == 1 and not (heading or rest or conjuncts) and (shown := self._only_answers()):
+            return self._select(heading, scope.correlated(), conjuncts, rest)
+        if not scope.columns and (whole := source.whole()) is not None:
+            return self._select(heading, whole, conjuncts, rest)
+
+        keys, conjuncts = self._narrow(conjuncts, rest)
+        if not (heading or rest or conjuncts):
+            self._require_room(len(keys))
+            if len(keys) == 1 and (shown := self._only_answers()):
                 # DuckDB would take longer to pass a single row through than the models take to answer it.
-                answers = answer(Batch(source, keys)).answers
-                return [
-                    "FROM",
-                    Data(pd.DataFrame({name: as_series(answers[column]) for name, column in shown.items()})),
-                ]
-            relation = source.answered(keys, lambda part: answer(Batch(source, part)).answers, joined(",", parts))
-        alias = f"AS {quote(source.alias)}"
-        body: list[Item] = ["FROM", *(relation or ()), alias, *_where(conjuncts)]
+                answers = self._ask(keys)
+                row = {name: as_series(answers[column]) for name, column in shown.items()}
+                return ["FROM", Data(pd.DataFrame(row))]
+        readers = [heading, rest, *conjuncts, *self.replacements.values(), *(column.items for column in self.columns)]
+        return self._select(heading, source.answered(keys, self._ask, joined(",", readers)), conjuncts, rest)
+
+    def _ask(self, keys: Ints) -> Answers:
+        return (self.answer or self.scope.answer)(Batch(self.scope.source, keys)).answers
+
+    def _select(self, heading: Items, relation: Items, conjuncts: Sequence[Items], rest: Items) -> Items:
+        source, compiler = self.scope.source, self.scope.subject.compiler
+        key, alias = source.alias.lower(), f"AS {quote(source.alias)}"
+        hidden = [*source.hidden, *self.scope.columns]
+        body: list[Item] = ["FROM", *relation, alias, *_where(conjuncts)]
         if self.replacements:
             replaced = joined(",", ([*sql, f"AS {quote(name)}"] for name, sql in self.replacements.items()))
             body = ["FROM (SELECT * REPLACE (", *replaced, ")", *body, ")", alias]
-
-        hidden = {source.alias.lower(): [*source.hidden, *scope.columns]}
-        listed = [[name] for name in self._leading(rest)] + [
-            [*hide_from_stars(column.items, hidden), *(["AS", column.alias] if column.alias else [])]
-            for column in self.columns
-        ]
+        is_value = any(any(bare_uses(column.items, key)) for column in self.columns) and not self.scope.has_column(key)
+        if is_value and (visible := [name for name in source.columns if name not in hidden]):
+            body, hidden = [f"FROM (SELECT *{whole_row(key, visible)}", *body, ")", alias], [*hidden, key]
+        listed = [[name] for name in self._leading(rest)]
+        listed += [hide_from_stars(column.aliased, {key: hidden}) for column in self.columns]
         return ["SELECT", *compiler.expression([*heading, *joined(",", listed)]), *body, *compiler.expression(rest)]
 
     def _only_answers(self) -> dict[str, str]:
@@ -114,8 +120,7 @@ class Selection:
         subject, compiler = self.scope.subject, self.scope.subject.compiler
         if compiler.is_fetched and not compiler.is_nested and n_rows > _ALWAYS_FITS and not self._kinds() - {"scalar"}:
             width = sum(len(self.scope.source.columns) if column.is_many else 1 for column in self.columns)
-            advice = "Narrow it, or stream it: CREATE TABLE u AS ..., or COPY (...) TO 'file.parquet'."
-            require_memory(n_rows * width * _BYTES_A_CELL, f"A result of {n_rows:,} rows", advice, subject.offset)
+            require_memory(n_rows * width * _BYTES_A_CELL, f"A result of {n_rows:,} rows", STREAM_IT, subject.offset)
 
     def _conjuncts(self, cursor: Cursor) -> list[Items]:
         """The compiled parts of WHERE, all of which must hold."""
@@ -168,7 +173,7 @@ class Selection:
         ):
             return [], None
         counts: list[Any] = [
-            compiler.statement.value(item) if isinstance(item, Token) else None for item in limits[1::2]
+            compiler.execution.value(item) if isinstance(item, Token) else None for item in limits[1::2]
         ]
         is_counted = all(isinstance(count, int) and 0 <= count < 2**60 for count in counts)
         if not is_counted or self._kinds() - {"scalar"} or (order and not self._is_stored_order(order)):
@@ -245,7 +250,7 @@ def named(scope: Scope, items: Items, default: str | None = None, keeps_spelling
     text = (
         unquote(last)
         if column.is_bare and is_name(last := column.items[-1])
-        else scope.subject.compiler.statement.text(items)
+        else scope.subject.compiler.execution.text(items)
     )
     return column._replace(alias=Token("QUOTED", quote(default or text), offset_of(*items)))
 

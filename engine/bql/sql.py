@@ -1,14 +1,14 @@
 """Compiling the SQL side of a query: finding the BQL, DataFrames and rowids in it, and leaving the rest alone."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, field, replace
 
 import pandas as pd
 import pyarrow as pa
 from lark import Token
 
 from bayesloom.engine.bql import rowids
+from bayesloom.engine.bql.execution import Execution
 from bayesloom.engine.bql.syntax import (
     Column,
     Compiled,
@@ -30,12 +30,8 @@ from bayesloom.engine.bql.syntax import (
 )
 from bayesloom.engine.bql.tokens import unquote
 from bayesloom.engine.errors import Error, located
-from bayesloom.engine.progress import wait_for
 from bayesloom.engine.store.database import quote
-from bayesloom.engine.store.tables import TABLES
-
-if TYPE_CHECKING:
-    from bayesloom.engine.bql.statement import Statement
+from bayesloom.engine.store.tables import ROWID, TABLES
 
 # BQL's query forms, by their opening words. Each reads its items and returns a plain SELECT.
 Form = Callable[["Compiler", Cursor], Items]
@@ -58,10 +54,20 @@ def form(*phrases: str) -> Callable[[Form], Form]:
 
 
 @dataclass(frozen=True)
+class _Select:
+    """One SELECT, as its tables are looked up."""
+
+    items: Items
+    # The spellings of rowid that it mentions, after their qualifiers; and the columns brought out for them.
+    mentioned: set[tuple[str | None, str]]
+    hidden: dict[str, Sequence[str]] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
 class Compiler:
     """Turns items into plain SQL, within one scope of a statement."""
 
-    statement: "Statement"
+    execution: Execution
     # The WITH clauses in scope, outermost first, and the names that they define.
     with_clauses: Sequence[Items] = ()
     defined: frozenset[str] = frozenset()
@@ -130,9 +136,8 @@ class Compiler:
 
     def fetch(self, query: Items) -> pa.Table:
         """Run compiled items now, to learn what the models must be asked."""
-        with self.statement.prepared(self._in_scope(query)) as sql:
-            engine = self.statement.workspace.database.sql
-            return wait_for(lambda: engine.sql(sql.text, params=sql.parameters).to_arrow_table(), engine.interrupt)
+        with self.execution.prepared(self._in_scope(query)) as sql:
+            return self.execution.collect(lambda engine: engine.sql(sql.text, params=sql.parameters).to_arrow_table())
 
     def _in_scope(self, query: Items) -> Items:
         if self.defined and self.defined & names_in(query):
@@ -142,9 +147,9 @@ class Compiler:
 
     def frame_named(self, name: Token) -> pd.DataFrame | None:
         """The DataFrame that a name stands for, unless the database has a table or view of that name."""
-        if (frame := self.statement.frame(unquote(name))) is None or unquote(name).lower() in self.defined:
+        if (frame := self.execution.frame(unquote(name))) is None or unquote(name).lower() in self.defined:
             return None
-        database, listed = self.statement.workspace.database, "SELECT lower(table_name) FROM information_schema.tables"
+        database, listed = self.execution.workspace.database, "SELECT lower(table_name) FROM information_schema.tables"
         relations = database.cached("relations", [TABLES], lambda: {known for (known,) in database.rows(listed)})
         return None if unquote(name).lower() in relations else frame
 
@@ -167,15 +172,15 @@ class Compiler:
         cursor = Cursor(items)
         if (start := _find_form(cursor, is_statement=not self.is_nested)) is None:
             return self._select(items)
-        if self.statement.plain_sql:
+        if self.execution.plain_sql:
             raise Error(f"{items[start]} is BQL, and this is plain SQL. Run it with %bql.", offset_of(items[start]))
         cursor.position = start
         select = FORMS[cursor.accept(*FORMS)](self, cursor)
         return [*self.expression(items[:start]), Compiled(select if is_last else ["(", *select, ")"])]
 
     def _select(self, items: Items) -> Items:
-        hidden: dict[str, Sequence[str]] = {}
-        items = self._name_tables(items, set(rowids.mentions(items)), hidden)
+        select = _Select(items, set(rowids.mentions(items)))
+        items, hidden = self._name_tables(items, select), select.hidden
         words = spellings(items)
         if len(hidden) > 1 and "NATURAL" in words:
             raise Error("A NATURAL JOIN would match the rowids too. Use JOIN ... USING.", offset_of(*items))
@@ -192,26 +197,20 @@ class Compiler:
         for typed in columns:
             is_ours = any(not isinstance(leaf, Token) or leaf.type == "PARAMETER" for leaf in leaves(typed))
             if is_ours and tokens_of(typed) and not (column := Column.read(typed)).alias and not column.is_many:
-                typed.append(f"AS {quote(self.statement.text(typed))}")
+                typed.append(f"AS {quote(self.execution.text(typed))}")
         return [*head, *joined(",", columns), *cursor.rest()]
 
-    def _name_tables(
-        self,
-        items: Items,
-        mentioned: set[tuple[str | None, str]],
-        hidden: dict[str, Sequence[str]],
-        is_join: bool = False,
-    ) -> list[Item]:
-        """Put DataFrames in place of their names, and bring out the rowids that are `mentioned`."""
+    def _name_tables(self, items: Items, select: _Select, is_join: bool = False) -> list[Item]:
+        """Put DataFrames in place of their names, and bring out the rowids that are mentioned."""
         cursor, named = Cursor(items), list[Item]()
         is_in_from = is_table = is_join
         while not cursor.at_end:
             if is_table and cursor.sees("MAIN ."):
-                named += self._table(cursor, mentioned, hidden, n_items=3)
+                named += self._table(cursor, select, n_items=3)
             elif is_table and is_name(cursor.peek()) and spelling(cursor.peek(1)) not in ("(", "."):
-                named += self._table(cursor, mentioned, hidden, n_items=1)
+                named += self._table(cursor, select, n_items=1)
             elif is_table and isinstance(group := cursor.peek(), Group) and not is_query(group.items):
-                named.append(group.holding(self._name_tables(group.items, mentioned, hidden, is_join=True)))
+                named.append(group.holding(self._name_tables(group.items, select, is_join=True)))
                 cursor.take()
             else:
                 named.append(cursor.take())
@@ -222,10 +221,8 @@ class Compiler:
                 is_table = (is_in_from and word in (",", "JOIN")) or (cursor.position == 1 and word in _BEFORE_TABLE)
         return named
 
-    def _table(
-        self, cursor: Cursor, mentioned: set[tuple[str | None, str]], hidden: dict[str, Sequence[str]], n_items: int
-    ) -> Items:
-        start, tables = cursor.position, self.statement.workspace.tables
+    def _table(self, cursor: Cursor, select: _Select, n_items: int) -> Items:
+        start, tables = cursor.position, self.execution.workspace.tables
         cursor.position += n_items - 1
         name = cursor.name("a table")
         typed = cursor.items[start : cursor.position]
@@ -235,28 +232,44 @@ class Compiler:
         if not is_name(alias) or (spelling(alias) in _NO_ALIASES and not cursor.sees("AS")):
             alias = name
         key = unquote(alias).lower()
-        wanted = {spelt for qualifier, spelt in mentioned if qualifier in (None, key) and follows_from}
+        wanted = {spelt for qualifier, spelt in select.mentioned if qualifier in (None, key) and follows_from}
 
         relation: Items
+        columns: Collection[str]
         if table := unquote(name).lower() not in self.defined and tables.find(unquote(name)):
-            self.statement.tables_read.append(table)
-            if not (names := [spelt for spelt in rowids.free_spellings(tables.columns(table)) if spelt in wanted]):
-                return typed
-            relation = rowids.with_rowids([tables.stored(table)], names)
+            self.execution.tables_read.append(table)
+            relation, columns = typed, tables.columns(table)
         elif (frame := self.frame_named(name)) is not None:
-            with located(name.start_pos):
-                cells, _, sql_types, *_ = self.statement.read_frame(frame)
-            names = [spelt for spelt in rowids.free_spellings(cells.column_names) if spelt in wanted]
-            casts = ", ".join(
-                f"{quote(column)}::{sql_type} AS {quote(column)}" for column, sql_type in sql_types.items()
-            )
-            numbers = "".join(f", row_number() OVER () AS {spelt}" for spelt in names)
-            relation = [f"(SELECT * {casts and f'REPLACE ({casts})'}{numbers} FROM", Data(cells), ")"]
+            relation, columns = self._frame(frame, name)
         else:
             return typed
-        if names:
-            hidden[key] = names
+        if names := [spelt for spelt in rowids.free_spellings(columns) if spelt in wanted]:
+            numbered = (
+                [tables.stored(table)]
+                if table
+                else [f"(SELECT *, row_number() OVER () AS {ROWID} FROM", *relation, ")"]
+            )
+            is_value = self._is_value(alias, name, select.items, columns)
+            relation = rowids.with_rowids(numbered, names, rowids.whole_row(key, columns) if is_value else "")
+            select.hidden[key] = names + [key] * is_value
+        elif table:
+            return typed
         return [Compiled([*relation, "AS", name] if alias is name and follows_from else relation)]
+
+    def _frame(self, frame: pd.DataFrame, name: Token) -> tuple[Items, list[str]]:
+        """A DataFrame as a subquery, and its columns."""
+        with located(name.start_pos):
+            cells, _, sql_types, *_ = self.execution.read_frame(frame)
+        casts = ", ".join(f"{quote(column)}::{sql_type} AS {quote(column)}" for column, sql_type in sql_types.items())
+        return [f"(SELECT * {casts and f'REPLACE ({casts})'} FROM", Data(cells), ")"], cells.column_names
+
+    def _is_value(self, alias: Token, name: Token, select: Items, columns: Collection[str]) -> bool:
+        """Whether a SELECT uses a table's alias for its whole row: bare, and not as the name of any column."""
+        key, tables = unquote(alias).lower(), self.execution.workspace.tables
+        if not any(token is not alias and token is not name for token in rowids.bare_uses(select, key)):
+            return False
+        others = [column for known in map(tables.find, names_in(select)) if known for column in tables.columns(known)]
+        return key not in map(str.lower, [*columns, *others])
 
 
 def is_query(items: Items) -> bool:

@@ -2,13 +2,14 @@
 
 import zlib
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import TypeVar
 
 import numpy as np
 from lark import Token
 
+from bayesloom.engine.arrays import Floats
 from bayesloom.engine.bql.parser import whole_number
 from bayesloom.engine.bql.sql import Compiler
 from bayesloom.engine.bql.syntax import Cursor, Items, tokens_of
@@ -40,7 +41,7 @@ class Subject:
     @classmethod
     def read(cls, compiler: Compiler, cursor: Cursor) -> "Subject":
         """Read a population's name. A generator's stands for its population, modelled by it alone."""
-        name, catalog = cursor.name("a population"), compiler.statement.workspace.catalog
+        name, catalog = cursor.name("a population"), compiler.execution.workspace.catalog
         if not catalog.find_population(unquote(name)) and (generator := catalog.find_generator(unquote(name))):
             return cls(compiler, catalog.population_of(generator), name.start_pos, generator)
         return cls(compiler, catalog.population(unquote(name), name.start_pos), name.start_pos)
@@ -68,7 +69,7 @@ class Subject:
 
     @property
     def workspace(self) -> Workspace:
-        return self.compiler.statement.workspace
+        return self.compiler.execution.workspace
 
     @cached_property
     def variables(self) -> Sequence[Variable]:
@@ -86,6 +87,15 @@ class Subject:
             return self._matching(lambda: self.workspace.dataset(self.population))
         read = partial(datasets.read, self.workspace.tables, self.population.table)
         return Dataset(self.variables, lambda j: read([self.variables[j]]).column(0), read([]).rowids)
+
+    def read_ahead(self) -> None:
+        """Get ready to answer from DuckDB's threads, which cannot use the database while a query holds it."""
+
+        def refuse(variable: int) -> Floats:
+            raise Error("This table is too large to be read by a subquery that depends on an outer row.", self.offset)
+
+        _ = self.ensemble, self.columns
+        self.dataset = replace(self.dataset, column=refuse) if self.is_large else self.dataset
 
     def _matching(self, read: Callable[[], T]) -> T:
         """Another thread may change the variables at any moment, and then the query has to start again."""
@@ -139,7 +149,7 @@ class Subject:
     def fresh_rng(self, query: Items) -> np.random.Generator:
         """For new rows. They depend only on the seed, the query, and how often this connection has run it."""
         stream = zlib.crc32(" ".join(tokens_of(query)).lower().encode(errors="replace"))
-        draws = self.compiler.statement.draws
+        draws = self.compiler.execution.draws
         draws[stream] += 1
         return np.random.default_rng([self.workspace.seed, stream, draws[stream]])
 

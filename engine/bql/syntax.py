@@ -19,25 +19,8 @@ from bayesloom.engine.limits import MAX_NESTING
 BRACKETS = {"(": ")", "[": "]", "{": "}"}
 # Words that end an expression, and words after which it must go on. Any other last name is an alias.
 _ENDINGS = {"END", "FALSE", "ISNULL", "NOTNULL", "NULL", "PRECISION", "TRUE"}
-_OPERATORS = {
-    "AND",
-    "AS",
-    "COLLATE",
-    "ESCAPE",
-    "EXCLUDE",
-    "FROM",
-    "GLOB",
-    "ILIKE",
-    "IN",
-    "IS",
-    "LIKE",
-    "NOT",
-    "OR",
-    "OVER",
-    "TIME",
-    "TO",
-    "ZONE",
-}
+_OPERATORS = {"AND", "AS", "COLLATE", "ESCAPE", "EXCLUDE", "FROM", "IN", "IS", "NOT", "OR", "OVER", "TO"}
+_OPERATORS |= {"GLOB", "ILIKE", "LIKE", "TIME", "ZONE"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,9 +44,12 @@ class Data:
 
 @dataclass(eq=False)
 class Function:
-    """Python that maps Arrow arrays to an array of floats, standing where a function's name can."""
+    """Python that maps Arrow arrays to one of some `type`, standing where a function's name can."""
 
     compute: Callable[..., Any]
+    type: Any
+    # Rows that pass it equal values still get a call each.
+    is_random: bool = False
     # DuckDB passes on only the text of an exception, so the exception itself is kept here.
     error: Exception | None = None
 
@@ -188,6 +174,11 @@ class Column(NamedTuple):
             if not is_operator and "INTERVAL" not in words[-3:]:
                 return cls(items[:-1], last)
         return cls(items)
+
+    @property
+    def aliased(self) -> Items:
+        """As it stands in a SELECT."""
+        return [*self.items, "AS", self.alias] if self.alias else self.items
 
     @property
     def is_bare(self) -> bool:

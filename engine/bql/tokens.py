@@ -1,7 +1,8 @@
 """Cutting text into tokens, by rules that BQL shares with DuckDB's SQL."""
 
+import bisect
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from lark import Token
 
@@ -44,6 +45,11 @@ def _end_of_comment(text: str, start: int) -> int:
         if not depth:
             return mark.end()
     raise Error("This /* is never closed.", start)
+
+
+def place_of(offset: int, tokens: Sequence[Token]) -> int:
+    """How many of a text's tokens start before an offset in it."""
+    return bisect.bisect_left(tokens, offset, key=lambda token: token.start_pos or 0)
 
 
 def unquote(token: Token) -> str:

@@ -94,9 +94,12 @@ def simulate(
     event: Event,
     rng: np.random.Generator,
 ) -> Floats:
-    """Independent draws under one set of conditions, shaped (n_targets, n_rows)."""
-    _log_evidence(density, n_variables, given, event)
-    drawn, row = np.empty((len(targets), n_rows)), as_rows(given, n_variables)
-    for part in slices(n_rows, rows_at_once(max(len(targets), 8))) if drawn.size else ():
-        drawn[:, part] = density.sample(drawn[:, part].shape[1], rng, row, event, targets).T
+    """Independent draws, shaped (n_targets, n_rows). `given` has one row of conditions for all, or one for each."""
+    if count_rows(given) == 1:
+        _log_evidence(density, n_variables, given, event)
+    drawn = np.empty((len(targets), n_rows))
+    width = max(len(targets), 8) if count_rows(given) == 1 else n_variables
+    for part in slices(n_rows, rows_at_once(width)) if drawn.size else ():
+        rows = as_rows(select(given, part), n_variables)
+        drawn[:, part] = density.sample(drawn[:, part].shape[1], rng, rows, event, targets).T
     return drawn

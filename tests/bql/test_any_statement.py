@@ -27,6 +27,7 @@ GRAMMAR = {
         "SELECT * FROM (<query>) LIMIT <count>",
         "WITH w AS (<query>) SELECT count(*) FROM w",
         "SELECT rowid, (ESTIMATE PROBABILITY DENSITY OF <variable> = t.<variable> BY p) FROM t LIMIT 2",
+        "SELECT s.* FROM few, (SIMULATE <plain_columns> FROM p GIVEN <variable> = few.job, <condition> LIMIT 2) AS s",
         "SELECT t.(<names>), oid FROM t WHERE EXISTS (<query>)",
         "<query> UNION ALL <query>",
     ],

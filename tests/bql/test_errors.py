@@ -60,6 +60,18 @@ def test_a_mistake_is_named_and_pointed_at(db, statement, message):
     assert "bayesloom" not in str(caught.value)
 
 
+@pytest.mark.parametrize(
+    "statement",
+    ["SELECT ^Year.Built FROM t", "SIMULATE x FROM p GIVEN ^year.built > 1 LIMIT 1", "ESTIMATE 1, ^lot area FROM p"],
+)
+def test_a_name_that_needs_quotes_is_recognised(blank_db, statement):
+    blank_db.execute("""CREATE TABLE t AS SELECT i AS x, i AS "Year.Built", i AS "lot area" FROM range(9) AS r(i);
+        CREATE POPULATION p FOR t (x, "Year.Built", "lot area" NUMERICAL)""")
+    with pytest.raises(bayesloom.Error, match="in double quotes") as caught:
+        blank_db.execute(statement.replace("^", ""))
+    assert caught.value.offset == statement.index("^")
+
+
 def test_plain_sql_takes_no_bql(db):
     with pytest.raises(bayesloom.Error, match="plain SQL"):
         list(db.run("SELECT * FROM (SIMULATE pay FROM p LIMIT 1)", plain_sql=True))

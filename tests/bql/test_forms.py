@@ -180,6 +180,32 @@ def test_bql_and_sql_nest_in_each_other(db, scored, query):
     assert db.execute(query).iloc[:, 0].tolist() == pytest.approx(scored.s[:3].tolist())
 
 
+def test_our_own_columns_never_show(db, staff):
+    assert db.execute(f"ESTIMATE t, {SURPRISE} FROM p LIMIT 1").t[0].keys() == set(staff.columns)
+    assert db.execute(f"ESTIMATE COLUMNS(lambda c: true) FROM p ORDER BY {SURPRISE}").columns.equals(staff.columns)
+
+
+def test_each_outer_row_gets_draws_of_its_own(db, staff):
+    drawn = db.execute("""
+        SELECT o.rowid AS id, o.hours, s.* FROM t AS o, LATERAL (
+            SIMULATE pay, job, site AS place, hired FROM p GIVEN site = o.site, hours > floor(o.hours) LIMIT 3) AS s
+        WHERE o.rowid <= 100""")
+    assert drawn.id.value_counts().to_dict() == dict.fromkeys(range(1, 101), 3)
+    assert drawn.place.tolist() == staff.site[drawn.id - 1].tolist()
+    assert drawn.pay.is_unique
+    assert drawn.pay[drawn.hours > 40].mean() == pytest.approx(70, abs=3)
+    assert drawn.hired.dtype == staff.hired.dtype
+
+
+def test_an_outer_row_conditions_a_simulation_as_a_typed_value_would(db):
+    shares = db.execute("""
+        SELECT (SELECT avg((job = 'chef')::INT) FROM (SIMULATE job FROM p GIVEN site = v.site LIMIT 40000)),
+            (ESTIMATE PROBABILITY OF (job = 'chef') GIVEN (site = v.site) BY p)
+        FROM (VALUES ('north'), ('south'), (NULL)) AS v(site)""")
+    # Four standard errors of a share among 40,000.
+    np.testing.assert_allclose(shares.iloc[:, 0], shares.iloc[:, 1], atol=0.01)
+
+
 def test_keywords_serve_as_names(blank_db):
     names = ["estimate", "similarity", "correlation", "predict", "given", "value", "entropy"]
     blank_db.import_frame("infer", pd.DataFrame({name: [0.5, 1.25, 3.0, None] for name in names}))

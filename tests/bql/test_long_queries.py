@@ -6,11 +6,13 @@ import threading
 
 import numpy as np
 import pandas as pd
+import psutil
 import pytest
 
 import bayesloom
-from bayesloom.engine import progress, threads
-from bayesloom.engine.bql import row_sources, subject
+from bayesloom.engine import limits, progress, threads
+from bayesloom.engine.bql import subject
+from bayesloom.engine.bql.sources import rows as row_sources
 
 N_ROWS = 200_000
 ENDLESS = "SELECT sum(hash(i)) FROM range(1000000000000) AS r(i)"
@@ -71,6 +73,14 @@ def test_all_pairs_of_a_large_table_are_refused(large, tail):
 def test_narrowed_pairs_of_a_large_table_just_run(large, tail, pairs):
     result = large.execute(f"ESTIMATE SIMILARITY IS NULL OR true FROM PAIRWISE p {tail}")
     assert result[["rowid0", "rowid1"]].to_numpy().tolist() == pairs
+
+
+def test_a_plain_result_is_stopped_before_it_fills_the_memory(blank_db, monkeypatch):
+    room = psutil.Process().memory_info().rss + 400_000_000
+    monkeypatch.setattr(limits, "free_memory", lambda: room - psutil.Process().memory_info().rss)
+    with pytest.raises(bayesloom.Error, match=r"fill the memory.*CREATE TABLE"):
+        blank_db.execute("SELECT i, i::TEXT FROM range(100000000) AS r(i)")
+    assert blank_db.execute("SELECT 1 AS one").one[0] == 1
 
 
 def test_a_simulation_that_cannot_fit_is_refused(db):

@@ -13,4 +13,3 @@ from bayesloom.engine.bql.commands import (  # noqa: F401
     transactions,
     views,
 )
-from bayesloom.engine.bql.commands.reading import COMMANDS as COMMANDS

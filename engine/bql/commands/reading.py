@@ -9,14 +9,13 @@ import numpy as np
 from lark import Token
 
 from bayesloom.engine.bql.dots import DotCall
-from bayesloom.engine.bql.statement import Statement
+from bayesloom.engine.bql.statement import COMMANDS, Statement
 from bayesloom.engine.bql.syntax import Cursor, Group, Items, is_name, offset_of, spelling, split
 from bayesloom.engine.bql.tokens import unquote
 from bayesloom.engine.errors import Error, unknown
 from bayesloom.engine.variables.dtypes import plain
 from bayesloom.engine.variables.variable import Variable
 
-COMMANDS: dict[str, Callable[..., object]] = {}
 Function = TypeVar("Function", bound=Callable[..., object])
 
 _CONSTANTS = {"TRUE": True, "FALSE": False, "NULL": None}

@@ -10,7 +10,7 @@ from bayesloom.engine.arrays import Floats
 from bayesloom.engine.bql.given import Given, read_event
 from bayesloom.engine.bql.reader import Reader, expression, extract
 from bayesloom.engine.bql.scope import Argument, Batch, Evaluate, Scope
-from bayesloom.engine.bql.sources import Context
+from bayesloom.engine.bql.sources.base import Context
 from bayesloom.engine.bql.syntax import Group, spelling
 from bayesloom.engine.errors import Error, located
 from bayesloom.engine.inference.conditions import Cells, both, encode_given, select

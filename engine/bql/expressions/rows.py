@@ -9,10 +9,10 @@ from bayesloom.engine.arrays import Floats, Ints
 from bayesloom.engine.bql.expressions.densities import read_values
 from bayesloom.engine.bql.given import Given
 from bayesloom.engine.bql.reader import Reader, expression
-from bayesloom.engine.bql.row_sources import Rows
 from bayesloom.engine.bql.scope import Batch, Evaluate
 from bayesloom.engine.bql.selection import matching_rowids
-from bayesloom.engine.bql.sources import Context
+from bayesloom.engine.bql.sources.base import Context
+from bayesloom.engine.bql.sources.rows import Rows
 from bayesloom.engine.errors import Error
 from bayesloom.engine.inference import similarity as inference
 from bayesloom.engine.inference.conditions import as_rows

@@ -10,7 +10,8 @@ from bayesloom.engine.arrays import Floats, Ints
 from bayesloom.engine.bql.given import Given
 from bayesloom.engine.bql.reader import Reader, expression
 from bayesloom.engine.bql.scope import Batch, Evaluate
-from bayesloom.engine.bql.sources import Context, Listed
+from bayesloom.engine.bql.sources.base import Context
+from bayesloom.engine.bql.sources.listed import Listed
 from bayesloom.engine.errors import Error
 from bayesloom.engine.inference.conditions import count_rows, select
 from bayesloom.engine.inference.consensus import consensus_views

@@ -4,12 +4,12 @@ from dataclasses import replace
 
 from lark import Token
 
-from bayesloom.engine.bql import sources
-from bayesloom.engine.bql.pair_source import RowPairs
-from bayesloom.engine.bql.row_sources import ArrowRows, Rows, table_rows
 from bayesloom.engine.bql.scope import Scope
 from bayesloom.engine.bql.selection import Selection, named, read_columns
-from bayesloom.engine.bql.sources import Context, Listed, Source
+from bayesloom.engine.bql.sources.base import Source
+from bayesloom.engine.bql.sources.listed import constants, variable_pairs, variables
+from bayesloom.engine.bql.sources.pairs import RowPairs
+from bayesloom.engine.bql.sources.rows import ArrowRows, Rows, table_rows
 from bayesloom.engine.bql.sql import TAIL_WORDS, Compiler, form
 from bayesloom.engine.bql.subject import Subject
 from bayesloom.engine.bql.syntax import Cursor, Group, Items, is_name, offset_of, spelling, spellings
@@ -32,9 +32,9 @@ def estimate(compiler: Compiler, cursor: Cursor) -> Items:
 
 def _read_source(compiler: Compiler, cursor: Cursor) -> Source:
     if cursor.expect("FROM", "BY", "WITHIN") != "FROM":
-        return Listed(Subject.read(compiler, cursor).read_models(cursor), Context.CONSTANT, {})
+        return constants(Subject.read(compiler, cursor).read_models(cursor))
     if cursor.accept(*_VARIABLES):
-        return sources.variables(Subject.read(compiler, cursor).read_models(cursor))
+        return variables(Subject.read(compiler, cursor).read_models(cursor))
     if not cursor.sees("PAIRWISE") or not is_name(cursor.peek(1)) or spelling(cursor.peek(1)) in TAIL_WORDS:
         return read_rows(compiler, cursor)
     cursor.take()
@@ -44,7 +44,7 @@ def _read_source(compiler: Compiler, cursor: Cursor) -> Source:
     while cursor.accept("," if chosen else "FOR"):
         names = compiler.column_names(cursor.group()) if cursor.sees("(") else [cursor.name("a variable")]
         chosen.update(map(subject.position, names))
-    return sources.variable_pairs(subject.read_models(cursor), sorted(chosen) or range(len(subject.variables)))
+    return variable_pairs(subject.read_models(cursor), sorted(chosen) or range(len(subject.variables)))
 
 
 def read_rows(compiler: Compiler, cursor: Cursor) -> Rows:
@@ -66,7 +66,7 @@ def read_other(subject: Subject, other: Group | Token, alias: str | None = None)
         if name.lower() not in compiler.defined and (stored := subject.workspace.tables.find(name)):
             return table_rows(subject, alias, stored)
         if not isinstance(other, Group) and (frame := compiler.frame_named(other)) is not None:
-            table = compiler.statement.read_frame(frame).table
+            table = compiler.execution.read_frame(frame).table
         else:
             table = compiler.fetch(["SELECT * FROM", *compiler.expression([other])])
         return ArrowRows(subject, alias or name or subject.population.table, table)

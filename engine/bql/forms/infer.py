@@ -9,9 +9,9 @@ from lark import Token
 from bayesloom.engine.bql.expressions.densities import confident_values, predicted
 from bayesloom.engine.bql.forms.estimate import read_rows
 from bayesloom.engine.bql.reader import Reader
-from bayesloom.engine.bql.row_sources import Rows
 from bayesloom.engine.bql.scope import Batch, Scope
 from bayesloom.engine.bql.selection import Selection, named, read_columns
+from bayesloom.engine.bql.sources.rows import Rows
 from bayesloom.engine.bql.sql import TAIL_WORDS, Compiler, form
 from bayesloom.engine.bql.syntax import Column, Cursor, Items, is_name, names_in
 from bayesloom.engine.bql.tokens import unquote

@@ -6,10 +6,11 @@ from lark import Token
 
 from bayesloom.engine.bql.forms.estimate import read_other
 from bayesloom.engine.bql.reader import Reader
-from bayesloom.engine.bql.row_sources import table_rows
 from bayesloom.engine.bql.scope import Scope
 from bayesloom.engine.bql.selection import Selection, matching_rowids
-from bayesloom.engine.bql.sources import Context, Listed, as_arrow
+from bayesloom.engine.bql.sources.base import Context, as_arrow
+from bayesloom.engine.bql.sources.listed import Listed, constants
+from bayesloom.engine.bql.sources.rows import table_rows
 from bayesloom.engine.bql.sql import Compiler, form
 from bayesloom.engine.bql.subject import Subject
 from bayesloom.engine.bql.syntax import Column, Cursor, Items
@@ -27,7 +28,7 @@ def _read_request(compiler: Compiler, cursor: Cursor) -> Reader:
     request, end = cursor.until({"BY", "WITHIN"}), cursor.offset
     cursor.expect("BY", "WITHIN")
     subject = Subject.read(compiler, cursor).read_models(cursor)
-    return Reader(Scope(Listed(subject, Context.CONSTANT, {})), request, end)
+    return Reader(Scope(constants(subject)), request, end)
 
 
 def _report(subject: Subject, table: pd.DataFrame, tail: Items) -> Items:
@@ -68,7 +69,7 @@ def explain_prediction(compiler: Compiler, cursor: Cursor) -> Items:
 
 @form("COMPARE GENERATORS")
 def compare_generators(compiler: Compiler, cursor: Cursor) -> Items:
-    workspace, names = compiler.statement.workspace, list[Token]()
+    workspace, names = compiler.execution.workspace, list[Token]()
     while cursor.accept(",") if names else not cursor.sees("FOR"):
         names.append(cursor.name("FOR or a generator"))
     cursor.expect("FOR")

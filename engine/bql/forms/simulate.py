@@ -1,23 +1,38 @@
 """SIMULATE: new rows, or each model's own answer."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 from lark import Token
 
+from bayesloom.engine.arrays import Floats
 from bayesloom.engine.bql.given import Given
 from bayesloom.engine.bql.reader import Reader, opening
-from bayesloom.engine.bql.row_sources import ArrowRows
 from bayesloom.engine.bql.scope import Batch, Scope
 from bayesloom.engine.bql.selection import Selection, named, read_columns
-from bayesloom.engine.bql.sources import Context, Listed
+from bayesloom.engine.bql.sources.base import Context, as_arrow
+from bayesloom.engine.bql.sources.listed import Listed, constants
+from bayesloom.engine.bql.sources.rows import ArrowRows
 from bayesloom.engine.bql.sql import Compiler, form
 from bayesloom.engine.bql.subject import Subject
-from bayesloom.engine.bql.syntax import Column, Cursor, Data, Group, Items, is_name, names_in, offset_of, tokens_of
+from bayesloom.engine.bql.syntax import (
+    Column,
+    Cursor,
+    Data,
+    Group,
+    Items,
+    is_name,
+    joined,
+    names_in,
+    offset_of,
+    tokens_of,
+)
 from bayesloom.engine.bql.tokens import unquote
 from bayesloom.engine.errors import Error, located
+from bayesloom.engine.inference.conditions import select
 from bayesloom.engine.inference.densities import simulate as draw
 from bayesloom.engine.limits import require_memory
 from bayesloom.engine.store.database import quote
@@ -33,72 +48,116 @@ def simulate(compiler: Compiler, cursor: Cursor) -> Items:
     cursor.expect("FROM")
     is_by_model = cursor.accept("MODELS OF", "ANALYSES OF")
     subject = Subject.read(compiler, cursor).read_models(cursor)
-    constants = Scope(Listed(subject, Context.CONSTANT, {}))
-    heading, columns = read_columns(constants, listed, end)
+    outset = Scope(constants(subject))
+    heading, columns = read_columns(outset, listed, end)
     if is_by_model:
-        return _by_model(constants, heading, columns, cursor.rest())
+        return _by_model(subject, heading, columns, cursor.rest())
 
     shown = [Column.read(items) for items in columns]
     plain = [(column, name) for column in shown if column.is_bare and is_name(name := column.items[-1])]
     names = {unquote(column.alias or name): subject.position(name) for column, name in plain}
     tokens = tokens_of([item for items in columns for item in items])
-    mentioned = names_in(tokens)
-    is_starred = any(column.is_many for column in shown)
+    is_starred, mentioned = any(column.is_many for column in shown), names_in(tokens)
     targets = [j for name, j in subject.positions.items() if is_starred or name in mentioned]
     # A model expression may read any cell of the new rows.
-    is_asking = any(opening(Cursor(tokens[place : place + 4])) for place in range(len(tokens)))
+    is_asking = any(opening(Cursor(tokens[place : place + 3])) for place in range(len(tokens)))
     drawn = list(range(len(subject.variables))) if is_asking else targets or [0]
-    frame = _draw(Reader(constants, cursor.rest(), cursor.offset), targets, drawn, subject.fresh_rng(cursor.items))
-    compiler.statement.tables_read.append(subject.population.table)
+    draws = _Draws.read(Reader(outset, cursor.rest(), cursor.offset), targets, drawn, subject.fresh_rng(cursor.items))
+    compiler.execution.tables_read.append(subject.population.table)
+    if outset.outer:
+        return _for_outer_rows(outset, draws, heading, columns)
 
+    frame = draws.decoded(draws.make(outset.answer(Batch(outset.source, np.zeros(1, np.intp)))))
     if not heading and not compiler.shares_tail and not any(map(subject.cast, targets)):
         # Most simulations only list variables, and have no need of DuckDB.
         if len({*map(str.lower, names)}) == len(shown):
-            return [
-                "FROM",
-                Data(frame[[subject.variables[j].name for j in names.values()]].set_axis(list(names), axis=1)),
-            ]
+            chosen = frame[[subject.variables[j].name for j in names.values()]]
+            return ["FROM", Data(chosen.set_axis(list(names), axis=1))]
         if [column.items for column in shown] == [["*"]]:
             return ["FROM", Data(frame)]
     scope = Scope(ArrowRows(subject, subject.population.table, to_arrow(frame).table))
+    shown = [named(scope, items, keeps_spelling=True) for items in columns]
     casts: dict[str, Items] = {
         subject.variables[j].name: [quote(subject.variables[j].name) + subject.cast(j)] for j in targets
     }
-    return Selection(
-        scope, [named(scope, items, keeps_spelling=True) for items in columns], (), heading, casts
-    ).compile()
+    return Selection(scope, shown, (), heading, casts).compile()
 
 
-def _draw(reader: Reader, targets: list[int], drawn: list[int], rng: np.random.Generator) -> pd.DataFrame:
-    """Read `[GIVEN conditions] LIMIT n [ACCURACY k]`, and draw some variables, among them the targets."""
-    subject, given, start = reader.subject, Given(reader.subject), reader.offset
-    if reader.accept("GIVEN"):
-        conditions = reader.until({"LIMIT"})
-        given.add(reader, Group(Token("SYMBOL", "(", start), conditions, Token("SYMBOL", ")", reader.offset)))
-        given.require_values(start)
-    elif not reader.sees("LIMIT"):
-        raise reader.expected("GIVEN", "LIMIT")
-    reader.expect("LIMIT")
-    limit = reader.argument(reader.until({"ACCURACY"}))
-    n_rows = reader.count(limit, "The LIMIT", 0, 2**62)
-    if reader.accept("ACCURACY"):
-        reader.count(reader.term(), "The ACCURACY", 0, 2**62)
-    reader.finish()
-    what = f"Simulating {n_rows:,} rows"
-    require_memory(n_rows * len(drawn) * _BYTES_A_CELL, what, "Lower the LIMIT.", limit.offset)
+@dataclass(frozen=True)
+class _Draws:
+    """What is to be drawn for each entry of a batch."""
 
-    for argument in reader.scope.outer:
-        raise Error("The conditions of a SIMULATE cannot come from an outer query's row.", argument.offset)
-    batch = reader.scope.answer(Batch(reader.scope.source, np.zeros(1, np.intp)))
-    [(_, cells, event, _)] = given.cases(batch, given.cells(batch, targets))
-    with located(start):
-        columns = draw(subject.ensemble, len(subject.variables), n_rows, drawn, cells, event, rng)
-    variables = [subject.variables[j] for j in drawn]
-    return pd.DataFrame({v.name: v.decode(values) for v, values in zip(variables, columns, strict=True)}, copy=False)
+    given: Given
+    n_rows: int
+    # The variables that the query names, and those along with any others that it needs.
+    targets: list[int]
+    drawn: list[int]
+    rng: np.random.Generator
+    offset: int | None
+
+    @classmethod
+    def read(cls, reader: Reader, targets: list[int], drawn: list[int], rng: np.random.Generator) -> "_Draws":
+        """Read `[GIVEN conditions] LIMIT n [ACCURACY k]`."""
+        given, start = Given(reader.subject), reader.offset
+        if reader.accept("GIVEN"):
+            conditions = reader.until({"LIMIT"})
+            given.add(reader, Group(Token("SYMBOL", "(", start), conditions, Token("SYMBOL", ")", reader.offset)))
+            given.require_values(start)
+        elif not reader.sees("LIMIT"):
+            raise reader.expected("GIVEN", "LIMIT")
+        reader.expect("LIMIT")
+        n_rows = reader.count(reader.argument(reader.until({"ACCURACY"})), "The LIMIT", 0, 2**62)
+        if reader.accept("ACCURACY"):
+            reader.count(reader.term(), "The ACCURACY", 0, 2**62)
+        reader.finish()
+        return cls(given, n_rows, targets, drawn, rng, start)
+
+    def make(self, batch: Batch) -> Floats:
+        """Shaped (n_drawn, n_entries * n_rows), with each entry's rows together."""
+        given, n_entries, n_variables = self.given, len(batch.keys), len(self.given.subject.variables)
+        with located(self.offset):
+            n_bytes = n_entries * self.n_rows * (len(self.drawn) + (n_entries > 1) * n_variables) * _BYTES_A_CELL
+            require_memory(n_bytes, f"Simulating {n_entries * self.n_rows:,} rows", "Lower the LIMIT.")
+            values = np.empty((len(self.drawn), n_entries, self.n_rows))
+            for places, cells, event, _ in given.cases(batch, given.cells(batch, self.targets)):
+                n_alike = len(batch.keys[places])
+                each = select(cells, np.arange(n_alike).repeat(self.n_rows)) if n_alike > 1 else cells
+                made = draw(batch.ensemble, n_variables, n_alike * self.n_rows, self.drawn, each, event, self.rng)
+                values[:, places] = made.reshape(len(self.drawn), n_alike, self.n_rows)
+        return values.reshape(len(self.drawn), -1)
+
+    def decoded(self, values: Floats) -> pd.DataFrame:
+        variables = [self.given.subject.variables[j] for j in self.drawn]
+        return pd.DataFrame({v.name: v.decode(column) for v, column in zip(variables, values, strict=True)}, copy=False)
 
 
-def _by_model(constants: Scope, heading: Items, listed: list[Items], tail: Items) -> Items:
-    subject = constants.subject
+def _for_outer_rows(outset: Scope, draws: _Draws, heading: Items, listed: list[Items]) -> Items:
+    """DuckDB asks for a list of new rows for each row of the outer query, and unnests it."""
+    subject, n_questions = outset.subject, len(outset.columns)
+    columns = [named(outset, items, keeps_spelling=True) for items in listed]
+    if len(outset.columns) > n_questions:
+        raise Error("A SIMULATE that reads an outer row cannot list model expressions.", offset_of(*listed[0]))
+
+    def as_structs(values: Floats) -> Any:
+        frame = draws.decoded(values)
+        return pa.StructArray.from_arrays([as_arrow(column) for _, column in frame.items()], list(frame.columns))
+
+    row = as_structs(np.zeros((len(draws.drawn), 1))).type
+
+    def lists(batch: Batch) -> Any:
+        starts = np.arange(len(batch.keys) + 1) * draws.n_rows
+        return pa.LargeListArray.from_arrays(starts, as_structs(draws.make(batch)).cast(row))
+
+    call = outset.for_outer_rows(lists, pa.large_list(row), is_random=True)
+    typed = ", ".join(
+        f"{quote(name)}{subject.cast(j)} AS {quote(name)}" for name, j in zip(row.names, draws.drawn, strict=True)
+    )
+    rows = [f"(SELECT {typed} FROM (SELECT unnest(", *call, f", max_depth := 2))) AS {quote(subject.population.table)}"]
+    shown = subject.compiler.expression([*heading, *joined(",", (column.aliased for column in columns))])
+    return ["SELECT", *shown, "FROM", *rows]
+
+
+def _by_model(subject: Subject, heading: Items, listed: list[Items], tail: Items) -> Items:
     source = Listed(subject, Context.CONSTANT, {ROWID: np.arange(len(subject.ensemble.models))})
     scope = Scope(source)
     columns = [named(scope, items, "mi" if len(listed) == 1 else None) for items in listed]

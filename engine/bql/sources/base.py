@@ -1,8 +1,4 @@
-"""What a query ranges over: rows, pairs of rows, or a short list of things such as variables.
-
-A source finds the keys of the entries that a condition keeps, before any model is asked about them.
-Later it lays the models' answers beside those entries, as a relation for the rest of the query.
-"""
+"""What every source provides."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
@@ -15,8 +11,7 @@ import pyarrow as pa
 
 from bayesloom.engine.arrays import Floats, Ints
 from bayesloom.engine.bql.subject import Subject
-from bayesloom.engine.bql.syntax import Data, Items
-from bayesloom.engine.limits import require_memory
+from bayesloom.engine.bql.syntax import Items
 from bayesloom.engine.store.database import quote
 from bayesloom.engine.store.tables import ROWID
 
@@ -72,61 +67,6 @@ class Source(ABC):
         if limit is not None and where:
             query.insert(-1, f"ORDER BY {ROWID}")
         return np.sort(self.subject.compiler.fetch(query)[0].to_numpy())
-
-
-class Listed(Source):
-    """Entries that are few enough to be written out. A key is a place in the list."""
-
-    def __init__(
-        self, subject: Subject, context: Context, fields: Mapping[str, Any], operands: Sequence[Ints] = ()
-    ) -> None:
-        """`operands` gives each entry's variable, or its two variables."""
-        super().__init__(subject)
-        self.context, self.alias, self.operands = context, subject.population.name, operands
-        self.columns, self.hidden = [*fields, ROWID], [ROWID]
-        self._places = np.arange(len(next(iter(fields.values()), [0])))
-        self._table = pa.table({**fields, ROWID: self._places})
-
-    def keys(self, where: Items, limit: int | None) -> Ints:
-        return self._fetch_keys(self.whole(), where, limit) if where else self._places[:limit]
-
-    def relation(self, keys: Ints, answers: Answers, readers: Items) -> Items:
-        return self._relation(beside(self._table, keys, answers))
-
-    def whole(self) -> Items:
-        return self._relation(self._table)
-
-    def _relation(self, table: pa.Table) -> Items:
-        """Variables' names ignore case here too."""
-        names = [f"{name} COLLATE NOCASE AS {name}" for name in ("name", "name0", "name1") if name in self.columns]
-        return [f"(SELECT * REPLACE ({', '.join(names)}) FROM", Data(table), ")"] if names else [Data(table)]
-
-
-def variables(subject: Subject) -> Listed:
-    numbers = {name: number for number, name in enumerate(subject.columns)}
-    fields = {
-        "name": [variable.name for variable in subject.variables],
-        "stattype": [variable.stattype for variable in subject.variables],
-        "colno": [numbers[variable.name] for variable in subject.variables],
-    }
-    source = Listed(subject, Context.VARIABLE, fields, [np.arange(len(subject.variables))])
-    source.hidden = ["stattype", "colno", ROWID]
-    return source
-
-
-def variable_pairs(subject: Subject, chosen: Sequence[int]) -> Listed:
-    advice = "Choose some with FOR a, b, ..."
-    require_memory(len(chosen) ** 2 * BYTES_A_PAIR, f"Every pair of {len(chosen):,} variables", advice, subject.offset)
-    names = pa.array([variable.name for variable in subject.variables])
-    left, right = np.repeat(chosen, len(chosen)), np.tile(chosen, len(chosen))
-    fields = {
-        "population_id": np.full(len(left), subject.population.id),
-        "name0": names.take(left),
-        "name1": names.take(right),
-    }
-    source = Listed(subject, Context.VARIABLE_PAIR, fields, [left, right])
-    source.leading = list(fields)
-    return source
 
 
 def beside(table: pa.Table, places: Ints, answers: Answers) -> pa.Table:

@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 
 from bayesloom.engine.arrays import Floats, Ints
 from bayesloom.engine.bql.rowids import free_spellings
-from bayesloom.engine.bql.sources import Answers, Context, Source, as_arrow, beside
+from bayesloom.engine.bql.sources.base import Answers, Context, Source, as_arrow, beside
 from bayesloom.engine.bql.subject import Subject
 from bayesloom.engine.bql.syntax import Data, Item, Items, names_in, spellings, tokens_of
 from bayesloom.engine.errors import Error
@@ -38,7 +38,7 @@ class Rows(Source):
         # The models were fitted to these rows, and so know their clusters.
         self.is_own = self._table_name == subject.population.table
         self._name_columns(subject.workspace.tables.columns(self._table_name))
-        subject.compiler.statement.tables_read.append(self._table_name)
+        subject.compiler.execution.tables_read.append(self._table_name)
 
     def _name_columns(self, names: Collection[str]) -> None:
         """A variable that the rows lack becomes a hidden column of blanks."""
@@ -156,7 +156,7 @@ class StoredRows(Rows):
         """Many answers wait in a file, from which DuckDB streams them."""
         if len(keys) <= (size := max(_CELLS_AT_ONCE // len(self.subject.variables), 1)):
             return super().answered(keys, ask, readers)
-        path = self.subject.compiler.statement.scratch_file()
+        path = self.subject.compiler.execution.scratch_file()
         parts = (pa.table({ROWID: keys[part], **ask(keys[part])}) for part in slices(len(keys), size))
         first = next(parts)
         with pq.ParquetWriter(path, first.schema, use_dictionary=False, write_statistics=False) as writer:

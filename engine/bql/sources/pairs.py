@@ -4,8 +4,8 @@ import numpy as np
 import pyarrow as pa
 
 from bayesloom.engine.arrays import Ints
-from bayesloom.engine.bql.row_sources import Rows
-from bayesloom.engine.bql.sources import BYTES_A_PAIR, Answers, Context, Source
+from bayesloom.engine.bql.sources.base import BYTES_A_PAIR, Answers, Context, Source
+from bayesloom.engine.bql.sources.rows import Rows
 from bayesloom.engine.bql.subject import Subject
 from bayesloom.engine.bql.syntax import Data, Item, Items, names_in
 from bayesloom.engine.errors import Error

@@ -1,0 +1,127 @@
+"""What compiled queries run against: the database, and the text and values that the user gave."""
+
+import tempfile
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import Any, TypeVar
+
+import duckdb
+import pandas as pd
+import pyarrow as pa
+from lark import Token
+
+from bayesloom.engine import limits
+from bayesloom.engine.bql.parameters import Parameters, bind
+from bayesloom.engine.bql.rendering import Sql, render
+from bayesloom.engine.bql.syntax import Function, Items, tokens_of
+from bayesloom.engine.bql.tokens import unquote
+from bayesloom.engine.errors import Error
+from bayesloom.engine.progress import stoppable_by, wait_for
+from bayesloom.engine.store.frames import Imported, to_arrow
+from bayesloom.engine.workspace import Workspace
+
+T = TypeVar("T")
+
+STREAM_IT = "Narrow it, or stream it: CREATE TABLE u AS ..., or COPY (...) TO 'file.parquet'."
+_MOST_BYTES_SPARED = 10**9
+_ON_ARROW: dict[str, Any] = {"type": "arrow", "null_handling": "special"}
+
+
+class Execution:
+    """One run of a script."""
+
+    def __init__(
+        self,
+        workspace: Workspace,
+        source: str,
+        tokens: Sequence[Token],
+        parameters: Parameters,
+        plain_sql: bool,
+        draws: Counter[int],
+    ) -> None:
+        self.workspace = workspace
+        # All that the user typed; every position points into it.
+        self.source = source
+        self.all_tokens = tokens
+        self.bindings = bind(tokens, parameters)
+        self.plain_sql = plain_sql
+        # How often the connection has drawn from each random stream.
+        self.draws = draws
+        # What the running query reads. Its result gets the dtypes, labels and index of the DataFrames behind them.
+        self.tables_read: list[str] = []
+        self.frames_read: list[Imported] = []
+        # Unwound when each statement ends.
+        self.cleanup = ExitStack()
+        self._variables = parameters if isinstance(parameters, Mapping) else {}
+
+    def text(self, items: Items) -> str:
+        """As it was typed, on one line."""
+        tokens = tokens_of(items)
+        return " ".join(self.source[tokens[0].start_pos : tokens[-1].end_pos].split())
+
+    def value(self, token: Token) -> Any:
+        """The Python value of a number, a string or a parameter."""
+        if token.type == "PARAMETER":
+            return self.bindings[token.start_pos].value
+        if token.type == "NUMBER":
+            return int(token) if token.replace("_", "").isdigit() and len(token) < 40 else float(token)
+        return unquote(token)
+
+    def frame(self, name: str) -> pd.DataFrame | None:
+        """The Python DataFrame of that name, if there is one."""
+        return frame if isinstance(frame := self._variables.get(name), pd.DataFrame) else None
+
+    def read_frame(self, frame: pd.DataFrame) -> Imported:
+        """A DataFrame as DuckDB can read it."""
+        self.frames_read.append(to_arrow(frame))
+        return self.frames_read[-1]
+
+    def scratch_file(self) -> str:
+        """A path that is removed when the running statement ends."""
+        return str(Path(self.cleanup.enter_context(tempfile.TemporaryDirectory(prefix="bayesloom-"))) / "answers")
+
+    @contextmanager
+    def prepared(self, items: Items) -> Iterator[Sql]:
+        """Hold the database, with the tables and functions that compiled items need, and explain DuckDB's errors."""
+        sql, database = render(items, self.bindings), self.workspace.database
+        sql.tables = {
+            name: to_arrow(table).table if isinstance(table, pd.DataFrame) else table
+            for name, table in sql.tables.items()
+        }
+        try:
+            with database.registered(**sql.tables), stoppable_by(database.sql.interrupt), ExitStack() as functions:
+                for name, function in sql.functions.items():
+                    functions.enter_context(self._registered(name, function))
+                yield sql
+        except duckdb.Error as error:
+            tables = self.workspace.tables
+            columns = (name for table in self.tables_read for name in tables.columns(table))
+            raise sql.explain(error, columns) from error
+
+    @contextmanager
+    def _registered(self, name: str, function: Function) -> Iterator[None]:
+        engine = self.workspace.database.sql
+        [sql_type] = engine.from_arrow(pa.table({name: pa.nulls(0, function.type)})).types
+        engine.create_function(name, function.call, None, sql_type, side_effects=function.is_random, **_ON_ARROW)
+        try:
+            yield
+        finally:
+            # In a transaction that an error has ended, the rollback takes it away.
+            with suppress(duckdb.Error):
+                engine.remove_function(name)
+
+    def collect(self, run: Callable[[duckdb.DuckDBPyConnection], T]) -> T:
+        """Bring a query's result into memory. Its size is not known, so it is stopped before memory ends."""
+        engine, spared = self.workspace.database.sql, 0
+
+        def fraction_done() -> float:
+            nonlocal spared
+            free = limits.free_memory()
+            spared = spared or min(free // 4, _MOST_BYTES_SPARED)
+            if free < spared:
+                raise Error(f"The query was stopped, since its result was about to fill the memory. {STREAM_IT}")
+            return engine.query_progress() / 100
+
+        return wait_for(lambda: run(engine), engine.interrupt, fraction_done)
