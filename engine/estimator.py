@@ -140,7 +140,7 @@ class CrossCat:
 
     @_within_n_jobs
     def surprisal(self, frame: pd.DataFrame, columns: Any = None) -> pd.DataFrame:
-        """For each cell, minus its log-density given the rest of its row; NaN for a blank."""
+        """For each cell, minus its log-density given the rest of its row, averaged over the models; NaN for a blank."""
         schema, cells = self._schema, self._schema.cells(frame)
         chosen = [j for j in schema.positions(columns) if j in cells]
         values = densities.surprisals(self._ensemble, len(schema.variables), cells, chosen)

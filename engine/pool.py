@@ -98,8 +98,9 @@ class _PooledMarginals:
         self._shares = shares
 
     @property
-    def members(self) -> Sequence[Marginals]:
-        return [member for pooled in self._pooled for member in pooled.members]
+    def members(self) -> Sequence[tuple[float, Marginals]]:
+        parts = zip(self._shares, self._pooled, strict=True)
+        return [(share * weight, member) for share, pooled in parts for weight, member in pooled.members]
 
     def cdf(self, values: Floats) -> Floats:
         return np.asarray(self._shares @ [pooled.cdf(values) for pooled in self._pooled])

@@ -7,16 +7,21 @@ labels that a model was fitted on is a label that it has never seen.
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 
-from bayesloom.engine.arrays import Arrays, Floats, Ints
+from bayesloom.engine.arrays import Arrays, Bools, Floats, Ints
 from bayesloom.engine.variables.variable import Variable
 
 # Maps a variable's position to disjoint closed intervals, shaped (n_intervals, 2), that its value
 # lies in. A label is the interval [code, code]; `np.nextafter` opens an end.
 Event = Mapping[int, Floats]
+
+
+def is_within(values: Floats, region: Floats) -> Bools:
+    """Whether each value lies in one variable's intervals."""
+    return np.asarray(((values >= region[:, :1]) & (values <= region[:, 1:])).any(0))
 
 
 class Marginals(Protocol):
@@ -29,8 +34,8 @@ class Marginals(Protocol):
         """The least value of each row whose cdf reaches `level`, shaped (n,)."""
 
     @property
-    def members(self) -> Sequence["Marginals"]:
-        """Each model's own, in the order of the ensemble's `models`."""
+    def members(self) -> Sequence[tuple[float, "Marginals"]]:
+        """The weight and the marginals of each model whose interval is to be averaged; or just (1, self)."""
 
 
 class Density(Protocol):
@@ -98,6 +103,14 @@ class Ensemble(Density, Protocol):
     @property
     def weights(self) -> Floats:
         """One weight per model; they sum to one."""
+
+
+@runtime_checkable
+class LeavesCellsOut(Protocol):
+    """A model or ensemble with a faster way to surprisals than scoring each row once for each cell."""
+
+    def surprisals(self, rows: Floats, targets: Sequence[int]) -> Floats:
+        """The mean over models of -log p(cell | the rest of its row), shaped (n, n_targets); NaN for a blank."""
 
 
 @dataclass(frozen=True)

@@ -10,14 +10,16 @@ from scipy import special
 from bayesloom.engine.arrays import Floats, Ints
 from bayesloom.engine.crosscat.coding import Coding
 from bayesloom.engine.crosscat.query_kernels import NEVER, draw_from_segments
+from bayesloom.engine.protocol import is_within
 from bayesloom.engine.variables.variable import BLANK
 
 # The density of a value past bounds that were only inferred. It is never simulated.
 _LOG_ASTONISHING = np.log(1e-9)
 # Past the data by this many deviations, Gaussian tails give way to a power law.
-TAIL = 8.0
+_TAIL = 8.0
 # A rounding interval this narrow, in the sharpest component's deviations, is as good as a point.
 _NARROW = 0.05
+_MOST_FLOATS_KEPT = 1 << 16
 
 
 class Evidence(NamedTuple):
@@ -39,6 +41,7 @@ class Emission:
         self.shares = shares
         self.means = means
         self.deviations = deviations
+        self._rounded: dict[float, Floats] = {}
 
     @cached_property
     def _table(self) -> Floats:
@@ -67,7 +70,7 @@ class Emission:
         is_outside |= np.isinf(points) & (symbols == coding.rest)
         symbols[is_outside] = -1
 
-        has_point, table, reach = symbols == coding.rest, self._table, coding.reach + TAIL
+        has_point, table, reach = symbols == coding.rest, self._table, coding.reach + _TAIL
         if (is_far := has_point & (np.abs(points) > reach)).any():
             shared = shared - 2 * np.log(np.where(is_far, np.abs(points) / reach, 1))
             points = np.clip(points, -reach, reach)
@@ -77,7 +80,7 @@ class Emission:
                 is_wide = ~is_far & (shared + np.log(support.step) > np.log(_NARROW * self.deviations.min()))
             is_rounded = (symbols >= 0) & (values != BLANK) & (is_wide | ~has_point)
             codes, distinct = pd.factorize(values[is_rounded])
-            table = np.vstack([table, self._log_rounded(distinct) - np.log(support.step)])
+            table = np.vstack([table, self._recall_rounded(distinct) - np.log(support.step)])
             symbols[is_rounded] = len(coding.shares) + codes
             has_point &= ~is_rounded
             points = np.where(has_point, points, np.nan)
@@ -91,6 +94,16 @@ class Emission:
         if len(codes) < len(table):
             codes, table = np.where(codes, np.arange(len(codes)) + 2, 0), table[np.concatenate([[0, 1], codes])]
         return Evidence(codes, nowhere, table, 0.0, nowhere)
+
+    def _recall_rounded(self, values: Floats) -> Floats:
+        """`_log_rounded` is slow, and a column of counts asks for the same few values in every query."""
+        known, wanted = self._rounded, values.tolist()
+        new = [value for value in wanted if value not in known]
+        if (len(known) + len(new)) * len(self.means) > _MOST_FLOATS_KEPT or not wanted:
+            return self._log_rounded(values)
+        if new:
+            known.update(zip(new, self._log_rounded(np.array(new)), strict=True))
+        return np.array([known[value] for value in wanted])
 
     def _log_rounded(self, values: Floats) -> Floats:
         """The log-probability of each of some values on the grid, shaped (n_values, n_components)."""
@@ -123,7 +136,7 @@ class Emission:
     def _pieces(self, region: Floats) -> tuple[Ints, Floats]:
         """The symbols of a region's atoms, and its intervals on the warped line."""
         coding, support = self.coding, self.coding.support
-        is_inside = ((coding.atoms >= region[:, :1]) & (coding.atoms <= region[:, 1:])).any(0)
+        is_inside = is_within(coding.atoms, region)
         is_inside &= (coding.atoms != BLANK) | (region[:, 1] == BLANK).any()
         if support is None or coding.warp is None:
             return np.flatnonzero(is_inside), np.empty((0, 2))

@@ -13,7 +13,7 @@ from bayesloom.engine.crosscat.marginals import MixtureMarginals
 from bayesloom.engine.crosscat.memory import RowMemory
 from bayesloom.engine.crosscat.sampling import sample_rows
 from bayesloom.engine.crosscat.stored import Stored, read_header
-from bayesloom.engine.crosscat.weighing import Weighed, weigh
+from bayesloom.engine.crosscat.weighing import Weighed, mean_surprisals, weigh
 from bayesloom.engine.pool import Pool, log_mean
 from bayesloom.engine.protocol import Ensemble, Event
 from bayesloom.engine.threads import in_chunks
@@ -21,6 +21,7 @@ from bayesloom.engine.variables.variable import Variable
 
 # Posterior probabilities held at once, where each row needs its own.
 _MOST_POSTERIORS = 1 << 22
+_CHUNK = 8192
 # From this many cells up, a row is worth remembering.
 _WIDE = 40
 
@@ -59,7 +60,13 @@ class CrossCatEnsemble:
         def score(chunk: Floats) -> Floats:
             return log_mean(weigh(self.components, chunk, event or {}, earlier=earlier).totals, self.weights)
 
-        return in_chunks(score, rows, min(self._rows_at_once, 8192) if self.components.link_of.max() >= 0 else 8192)
+        return in_chunks(score, rows, min(self._rows_at_once, _CHUNK) if self.components.link_of.max() >= 0 else _CHUNK)
+
+    def surprisals(self, rows: Floats, targets: Sequence[int]) -> Floats:
+        # Each linked target needs an adjustment of its own for every row and component.
+        n_linked = int((self.components.link_of[list(targets)] >= 0).sum(0).max())
+        size = min(max(self._rows_at_once // (1 + n_linked), 32), _CHUNK)
+        return in_chunks(lambda chunk: mean_surprisals(self.components, chunk, targets), rows, size)
 
     def predict_labels(self, rows: Floats, target: int) -> Floats:
         labels = self._variables[target].labels

@@ -4,8 +4,7 @@ import numpy as np
 
 from bayesloom.engine.arrays import Floats, Ints
 from bayesloom.engine.crosscat.coding import Coding
-from bayesloom.engine.crosscat.emission import TAIL
-from bayesloom.engine.crosscat.query_kernels import mixture_cdf, mixture_quantile
+from bayesloom.engine.normal_mixtures import NormalMixtures, pass_atoms
 from bayesloom.engine.variables.variable import BLANK
 
 
@@ -23,27 +22,24 @@ class MixtureMarginals:
         assert coding.warp is not None
         self._coding, self._support, self._warp = coding, coding.support, coding.warp
         self._mixture, self._offsets = (shares, posterior, means, deviations), offsets
-        self._gaussians = np.ascontiguousarray(means), 1 / deviations
         is_value = coding.atoms != BLANK
         order = np.argsort(coding.unroll(coding.atoms[is_value]))
         self._atoms = coding.unroll(coding.atoms[is_value])[order]
         atom_masses, weights = posterior @ shares[:-1][is_value][order].T, posterior * shares[-1]
         total = atom_masses.sum(1, keepdims=True) + weights.sum(1, keepdims=True)
-        self._atom_masses, self._weights = atom_masses / total, weights / total
+        self._atom_masses, self._smooth = atom_masses / total, NormalMixtures(weights / total, means, deviations)
 
     @property
-    def members(self) -> list["MixtureMarginals"]:
-        """Each model's own marginals."""
+    def members(self) -> list[tuple[float, "MixtureMarginals"]]:
         by_model = zip(*(np.split(part, self._offsets[1:], axis=1) for part in self._mixture), strict=True)
+        weight, first = 1 / len(self._offsets), self._offsets[:1]
         return [
-            MixtureMarginals(self._coding, shares, posterior, means, deviations, self._offsets[:1])
+            (weight, MixtureMarginals(self._coding, shares, posterior, means, deviations, first))
             for shares, posterior, means, deviations in by_model
         ]
 
     def _smooth_cdf(self, values: Floats) -> Floats:
-        masses = np.empty(len(self._weights))
-        mixture_cdf(self._weights, *self._gaussians, np.clip(self._warp.forward(values), -1e9, 1e9), masses)
-        return masses
+        return self._smooth.cdf(self._warp.forward(values))
 
     def cdf(self, values: Floats) -> Floats:
         unrolled = self._coding.unroll(values)
@@ -54,12 +50,6 @@ class MixtureMarginals:
         )
 
     def quantile(self, level: float) -> Floats:
-        n_rows = len(self._weights)
-        wanted, spikes = np.full(n_rows, level), np.full(n_rows, np.nan)
-        for atom, masses in zip(self._atoms, self._atom_masses.T, strict=True):
-            shortfall = wanted - self._smooth_cdf(np.full(n_rows, atom))
-            spikes[np.isnan(spikes) & (shortfall > 0) & (shortfall <= masses)] = atom
-            wanted -= np.where(shortfall > masses, masses, 0)
-        points = np.empty(n_rows)
-        mixture_quantile(self._weights, *self._gaussians, wanted, self._coding.reach + TAIL, points)
-        return self._support.snap(np.where(np.isnan(spikes), self._warp.inverse(points), spikes))
+        spikes, wanted = pass_atoms(level, self._atoms, self._atom_masses, self._smooth_cdf)
+        smooth = self._warp.inverse(self._smooth.quantile(wanted))
+        return self._support.snap(np.where(np.isnan(spikes), smooth, spikes))

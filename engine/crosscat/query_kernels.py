@@ -40,6 +40,14 @@ class Rows(NamedTuple):
     adjustments: Floats
 
 
+class LeftOut(NamedTuple):
+    # For each term: its column of the result, or -1 if it stays in; and where it starts in `adjustments`, or -1.
+    columns: Ints
+    starts: Ints
+    # What leaving out a linked number adds to each row's components, besides the loss of its own factor.
+    adjustments: Floats
+
+
 @inlined
 def _score_tile(terms: Terms, view: int, rows: Rows, first: int, n_rows: int, scores: Floats) -> None:
     """Fill `scores` with the log-joint of each of a run of rows and each of a view's components."""
@@ -100,6 +108,49 @@ def weigh_rows(terms: Terms, rows: Rows, scores: Floats, products: Floats, total
                     totals[first + row, owner] += products[row]
 
 
+@inlined
+def _log_total(scores: Floats, start: int, width: int) -> float:
+    """The logarithm of the sum of the exponentials of a run of scores."""
+    best, shares = lanes.splat(-math.inf), lanes.splat(0.0)
+    for block in range(start, start + width, DOUBLES):
+        best = lanes.maximum(best, lanes.load(scores, block))
+    log_scale = lanes.largest(best)
+    for block in range(start, start + width, DOUBLES):
+        shares += lanes.exp(lanes.load(scores, block) - log_scale)
+    return float(log_scale + math.log(lanes.total(shares)))
+
+
+@kernel
+def leave_cells_out(terms: Terms, rows: Rows, left_out: LeftOut, scores: Floats, rest: Floats, sums: Floats) -> None:
+    """For each term left out, add log p(its view's other cells) - log p(all the view's cells) to `sums[row, column]`.
+
+    `scores` is scratch for a tile of rows, and `rest` for one.
+    """
+    for first in range(0, len(sums), len(scores)):
+        n_rows = min(len(scores), len(sums) - first)
+        for view in range(len(terms.owners)):
+            _score_tile(terms, view, rows, first, n_rows, scores)
+            width = terms.bounds[view + 1] - terms.bounds[view]
+            for row in range(first, first + n_rows):
+                start = (row - first) * scores.shape[1]
+                whole = _log_total(scores, start, width)
+                for term in range(terms.firsts[view], terms.firsts[view + 1]):
+                    code, point = rows.codes[terms.slots[term], row], rows.points[terms.slots[term], row]
+                    if left_out.columns[term] < 0 or not code:
+                        continue
+                    for block in range(0, width, DOUBLES):
+                        table, step = terms.offsets[term] + block, terms.strides[term]
+                        score = lanes.load(scores, start + block) - lanes.load(terms.tables, table + code * step)
+                        if not math.isnan(point):
+                            gap = lanes.load(terms.tables, table) - point
+                            score -= gap * gap * lanes.load(terms.tables, table + step)
+                        if left_out.starts[term] >= 0:
+                            at = row * left_out.adjustments.shape[1] + left_out.starts[term] + block
+                            score += lanes.load(left_out.adjustments, at)
+                        lanes.store(rest, block, score)
+                    sums[row, left_out.columns[term]] += _log_total(rest, 0, width) - whole
+
+
 @kernel
 def draw_from_segments(cumulative: Floats, starts: Ints, widths: Ints, uniforms: Floats, drawn: Ints) -> None:
     """Draw a position within each segment of a flat array, each of which holds its own running sums."""
@@ -111,54 +162,3 @@ def draw_from_segments(cumulative: Floats, starts: Ints, widths: Ints, uniforms:
             low += half * (cumulative[low + half - 1] <= threshold)
             width -= half
         drawn[draw] = low - start
-
-
-@inlined
-def _cdf_and_density(weights: Floats, row: int, means: Floats, precisions: Floats, point: float) -> tuple[float, float]:
-    """By Abramowitz and Stegun 26.2.17, which is within 7.5e-8 of the normal cdf."""
-    cdf, density = lanes.splat(0.0), lanes.splat(0.0)
-    width, own = weights.shape[1], row % len(means) * weights.shape[1]
-    for block in range(0, width, DOUBLES):
-        weight, precision = lanes.load(weights, row * width + block), lanes.load(precisions, own + block)
-        z = (point - lanes.load(means, own + block)) * precision
-        height = lanes.exp(-0.5 * z * z) * (1 / math.sqrt(2 * math.pi))
-        t = 1.0 / (1.0 + 0.2316419 * lanes.copysign(z, 1.0))
-        tail = (
-            height * t * (0.319381530 + t * (-0.356563782 + t * (1.781477937 + t * (-1.821255978 + t * 1.330274429))))
-        )
-        cdf += weight * (0.5 + lanes.copysign(0.5 - tail, z))
-        density += weight * height * precision
-    return lanes.total(cdf), lanes.total(density)
-
-
-@kernel
-def mixture_cdf(weights: Floats, means: Floats, precisions: Floats, points: Floats, masses: Floats) -> None:
-    """Each row's Gaussian mixture's mass below its point.
-
-    A precision is 1 / standard deviation. Means and precisions have one row for all, or one for each.
-    """
-    for row in range(len(weights)):
-        masses[row] = _cdf_and_density(weights, row, means, precisions, points[row])[0]
-
-
-@kernel
-def mixture_quantile(
-    weights: Floats, means: Floats, precisions: Floats, masses: Floats, reach: float, points: Floats
-) -> None:
-    """Invert `mixture_cdf` between -reach and reach: Newton's method, bisecting where it would overshoot."""
-    for row in range(len(weights)):
-        centre, total = lanes.splat(0.0), lanes.splat(1e-300)
-        for block in range(0, weights.shape[1], DOUBLES):
-            weight = lanes.load(weights, row * weights.shape[1] + block)
-            centre += weight * lanes.load(means, row % len(means) * weights.shape[1] + block)
-            total += weight
-        low, high, point = -reach, reach, lanes.total(centre) / lanes.total(total)
-        for _ in range(100):
-            mass, density = _cdf_and_density(weights, row, means, precisions, point)
-            if abs(mass - masses[row]) < 1e-7 or high - low < 1e-9:
-                break
-            low, high = (point, high) if mass < masses[row] else (low, point)
-            point += (masses[row] - mass) / density
-            if not low < point < high:
-                point = 0.5 * (low + high)
-        points[row] = point

@@ -135,6 +135,8 @@ class Stored:
 
     def clusters(self, view: int, rowids: Ints) -> Ints:
         """Each row's cluster in a view, or -1 for a row that the model was not fitted on."""
-        positions = np.minimum(np.searchsorted(self.rowids, rowids), len(self.rowids) - 1)
+        fitted = self.rowids
+        has_gaps = fitted[-1] - fitted[0] >= len(fitted)
+        positions = np.clip(np.searchsorted(fitted, rowids) if has_gaps else rowids - fitted[0], 0, len(fitted) - 1)
         clusters = self._partitions[view][positions].astype(np.int32) if view < len(self._partitions) else 0
-        return np.where(self.rowids[positions] == rowids, clusters, -1)
+        return np.where(fitted[positions] == rowids, clusters, -1)

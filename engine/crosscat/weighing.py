@@ -1,5 +1,6 @@
 """Weighing rows against the components of an ensemble: the step that every query starts with."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -7,9 +8,9 @@ import numpy as np
 from bayesloom.engine.arrays import Floats, Ints
 from bayesloom.engine.crosscat.components import Components
 from bayesloom.engine.crosscat.emission import Evidence
-from bayesloom.engine.crosscat.query_kernels import NEVER, Rows, Terms, weigh_rows
+from bayesloom.engine.crosscat.query_kernels import NEVER, LeftOut, Rows, Terms, leave_cells_out, weigh_rows
 from bayesloom.engine.lanes import aligned_zeros
-from bayesloom.engine.protocol import Event
+from bayesloom.engine.protocol import Event, is_within
 
 _TILE = 32
 
@@ -33,49 +34,16 @@ def weigh(
     only: bool = False,
     earlier: Weighed | None = None,
 ) -> Weighed:
-    """Weigh rows in every view that they or the event touch and in the sorted views `wanted`, or `only` in those.
+    """Weigh rows in every view that they or the event touch and in the views `wanted`, or `only` in those.
 
     `earlier` is one row of further cells, common to all the rows and already weighed in every view.
     """
-    n_rows, observed = len(rows), np.flatnonzero(~np.isnan(rows).all(0)).tolist()
-    evidence = [parts.emission(variable).evidence(rows[:, variable]) for variable in observed]
-    points = {variable: factor.linked_points for variable, factor in zip(observed, evidence, strict=True)}
-    shared = np.zeros(n_rows) + sum(factor.shared for factor in evidence)
-    for variable, region in event.items():
-        values = rows[:, variable]
-        factor = parts.emission(variable).event_evidence(region, n_rows)
-        # A cell that has a value simply is or is not in the region.
-        is_inside = ((values >= region[:, :1]) & (values <= region[:, 1:])).any(0)
-        shared[~np.isnan(values) & ~is_inside] = -np.inf
-        evidence.append(factor._replace(codes=factor.codes * np.isnan(values)))
-
-    mentioned = np.array([*observed, *event], np.intp)
-    term_views, is_weighed = parts.view_of[mentioned].ravel(), np.zeros(len(parts.widths), bool)
-    is_weighed[term_views] = not only
-    if wanted is not None:
-        is_weighed[wanted] = True
-    views = np.flatnonzero(is_weighed)
-    order = np.argsort(term_views, kind="stable")
-    order = order[is_weighed[term_views[order]]]
-    firsts = np.append(np.searchsorted(term_views[order], views), len(order))
-    terms = _terms(parts, mentioned, evidence, views, parts.owners[views], firsts, order)
-    starts = np.full(len(parts.widths), -1)
-    starts[views] = terms.bounds[:-1]
-
-    links = [(view, linked) for view, linked in parts.links_among(mentioned, 1 if earlier else 2) if is_weighed[view]]
-    adjustments = np.zeros((n_rows if links else 0, terms.bounds[-1]))
-    for view, linked in links:
-        own = adjustments[:, starts[view] : starts[view] + parts.widths[view]]
-        if earlier:
-            own -= linked.log_ratios(rows[:1], earlier.points, {})
-        own += linked.log_ratios(rows, earlier.points | points if earlier else points, event)
-    if earlier:
-        with np.errstate(divide="ignore"):
-            terms = terms._replace(log_weights=np.maximum(np.log(earlier.posterior[0]), NEVER))
-    totals, posterior = _run(terms, evidence, adjustments, (n_rows, len(parts.models)), wanted is not None)
+    layout = _Layout(parts, rows, event, wanted, only, earlier)
+    totals, posterior = _weigh(layout.terms, layout.rows, len(parts.models), keeps_posterior=wanted is not None)
     if earlier:
         totals += earlier.totals
-    return Weighed(np.where(totals > NEVER / 2, totals + shared[:, None], -np.inf), posterior, starts, points)
+    totals = np.where(totals > NEVER / 2, totals + layout.shared[:, None], -np.inf)
+    return Weighed(totals, posterior, layout.starts, layout.points)
 
 
 def weigh_singly(parts: Components, rows: Floats, variables: Ints) -> Weighed:
@@ -83,11 +51,90 @@ def weigh_singly(parts: Components, rows: Floats, variables: Ints) -> Weighed:
     evidence = [parts.emission(variable).evidence(rows[:, variable]) for variable in variables.tolist()]
     each = np.arange(len(variables))
     terms = _terms(parts, variables, evidence, parts.view_of[variables, 0], each, np.append(each, len(each)), each)
-    totals, posterior = _run(terms, evidence, np.empty((0, 0)), (len(rows), len(variables)), keep=True)
+    laid_out = _rows(evidence, len(rows), np.empty((0, 0)))
+    totals, posterior = _weigh(terms, laid_out, len(variables), keeps_posterior=True)
     for column, factor in zip(totals.T, evidence, strict=True):
         column += factor.shared
     points = {variable: factor.linked_points for variable, factor in zip(variables.tolist(), evidence, strict=True)}
     return Weighed(totals, posterior, terms.bounds[:-1], points)
+
+
+def mean_surprisals(parts: Components, rows: Floats, targets: Sequence[int]) -> Floats:
+    """The mean over models of -log p(cell | the rest of its row), shaped (n_rows, n_targets); NaN for a blank."""
+    views = parts.view_of[list(targets)]
+    is_needed = np.isin(parts.view_of, views).any(1)
+    layout = _Layout(parts, np.where(is_needed, rows, np.nan), {}, views.ravel(), only=True)
+    column_of = np.full(len(parts.view_of), -1)
+    column_of[list(targets)] = range(len(targets))
+
+    starts, changes, width = np.full(len(layout.term_views), -1), [np.empty((len(rows), 0))], 0
+    for view, linked, log_ratios in layout.links:
+        for variable in set(linked.variables) & set(targets):
+            others = {other: points for other, points in layout.points.items() if other != variable}
+            changes.append(linked.log_ratios(rows, others, {}) - log_ratios)
+            starts[(layout.term_views == view) & (layout.term_variables == variable)] = width
+            width += log_ratios.shape[1]
+
+    left_out, scores = LeftOut(column_of[layout.term_variables], starts, np.hstack(changes)), _scratch(layout.terms)
+    sums = np.zeros((len(rows), len(targets)))
+    leave_cells_out(layout.terms, layout.rows, left_out, scores, np.empty_like(scores[0]), sums)
+    surprisals = np.where(np.isnan(rows[:, targets]), np.nan, sums / len(parts.models))
+    for column, target in zip(surprisals.T, targets, strict=True):
+        if target in layout.evidence:
+            column -= layout.evidence[target].shared
+    return surprisals
+
+
+class _Layout:
+    """Rows and an event as the kernels read them. The arguments are those of `weigh`."""
+
+    def __init__(
+        self,
+        parts: Components,
+        rows: Floats,
+        event: Event,
+        wanted: Ints | None,
+        only: bool,
+        earlier: Weighed | None = None,
+    ) -> None:
+        observed = np.flatnonzero(~np.isnan(rows).all(0)).tolist()
+        self.evidence = {variable: parts.emission(variable).evidence(rows[:, variable]) for variable in observed}
+        self.points = {variable: factor.linked_points for variable, factor in self.evidence.items()}
+        self.shared = np.zeros(len(rows)) + sum(factor.shared for factor in self.evidence.values())
+        factors = list(self.evidence.values())
+        for variable, region in event.items():
+            values, factor = rows[:, variable], parts.emission(variable).event_evidence(region, len(rows))
+            # A cell that has a value simply is or is not in the region.
+            self.shared[~np.isnan(values) & ~is_within(values, region)] = -np.inf
+            factors.append(factor._replace(codes=factor.codes * np.isnan(values)))
+
+        mentioned = np.array([*observed, *event], np.intp)
+        touched, is_weighed = parts.view_of[mentioned].ravel(), np.zeros(len(parts.widths), bool)
+        is_weighed[touched] = not only
+        if wanted is not None:
+            is_weighed[wanted] = True
+        views, order = np.flatnonzero(is_weighed), np.argsort(touched, kind="stable")
+        order = order[is_weighed[touched[order]]]
+        self.term_views, self.term_variables = touched[order], mentioned[order // len(parts.models)]
+        firsts = np.append(np.searchsorted(self.term_views, views), len(order))
+        self.terms = _terms(parts, mentioned, factors, views, parts.owners[views], firsts, order)
+        self.starts = np.full(len(parts.widths), -1)
+        self.starts[views] = self.terms.bounds[:-1]
+
+        points = earlier.points | self.points if earlier else self.points
+        self.links = [
+            (view, linked, linked.log_ratios(rows, points, event))
+            for view, linked in parts.links_among(mentioned, fewest=1 if earlier else 2)
+            if is_weighed[view]
+        ]
+        adjustments = np.zeros((len(rows) if self.links else 0, self.terms.bounds[-1]))
+        for view, linked, log_ratios in self.links:
+            own = adjustments[:, self.starts[view] : self.starts[view] + parts.widths[view]]
+            own += log_ratios - linked.log_ratios(rows[:1], earlier.points, {}) if earlier else log_ratios
+        if earlier:
+            with np.errstate(divide="ignore"):
+                self.terms = self.terms._replace(log_weights=np.maximum(np.log(earlier.posterior[0]), NEVER))
+        self.rows = _rows(factors, len(rows), adjustments)
 
 
 def _terms(
@@ -109,13 +156,19 @@ def _terms(
     )
 
 
-def _run(
-    terms: Terms, evidence: list[Evidence], adjustments: Floats, shape: tuple[int, int], keep: bool
-) -> tuple[Floats, Floats]:
-    codes, points = np.empty((len(evidence), shape[0]), np.int32), np.empty((len(evidence), shape[0]))
+def _rows(evidence: list[Evidence], n_rows: int, adjustments: Floats) -> Rows:
+    codes, points = np.empty((len(evidence), n_rows), np.int32), np.empty((len(evidence), n_rows))
     for slot, factor in enumerate(evidence):
         codes[slot], points[slot] = factor.codes, factor.points
-    scores = aligned_zeros((_TILE, int(np.diff(terms.bounds).max(initial=0))), np.float64)
-    totals, posterior = np.zeros(shape), np.empty((shape[0] if keep else 0, terms.bounds[-1]))
-    weigh_rows(terms, Rows(codes, points, adjustments), scores, np.ones(_TILE), totals, posterior)
+    return Rows(codes, points, adjustments)
+
+
+def _scratch(terms: Terms) -> Floats:
+    return np.asarray(aligned_zeros((_TILE, int(np.diff(terms.bounds).max(initial=0))), np.float64))
+
+
+def _weigh(terms: Terms, rows: Rows, n_owners: int, keeps_posterior: bool) -> tuple[Floats, Floats]:
+    n_rows = rows.codes.shape[1]
+    totals, posterior = np.zeros((n_rows, n_owners)), np.empty((n_rows if keeps_posterior else 0, terms.bounds[-1]))
+    weigh_rows(terms, rows, _scratch(terms), np.ones(_TILE), totals, posterior)
     return totals, posterior

@@ -7,8 +7,8 @@ import numpy as np
 from bayesloom.engine.arrays import Floats
 from bayesloom.engine.errors import Impossible
 from bayesloom.engine.inference.conditions import Cells, as_rows, both, count_rows, select
-from bayesloom.engine.progress import slices
-from bayesloom.engine.protocol import Density, Event
+from bayesloom.engine.progress import slices, steps
+from bayesloom.engine.protocol import Density, Ensemble, Event, LeavesCellsOut
 from bayesloom.engine.variables.variable import Variable
 
 _CELLS_AT_ONCE = 1 << 21
@@ -49,21 +49,29 @@ def log_density(density: Density, n_variables: int, targets: Cells, given: Cells
     return joint - _log_evidence(density, n_variables, given, event)
 
 
-def surprisals(density: Density, n_variables: int, cells: Cells, targets: Sequence[int]) -> Floats:
-    """-log p(cell | the rest of its row) for each target, shaped (n_rows, n_targets); NaN for a blank."""
-    n_rows, joint = count_rows(cells), log_joint(density, n_variables, cells, {})
-    result = np.empty((len(targets), n_rows))
-    # A call costs much for each variable however few the rows are, so several targets share one.
-    for part in slices(len(targets), max(rows_at_once(n_variables) // max(n_rows, 1), 1)) if result.size else ():
-        copies = {j: np.tile(values, (len(targets[part]), 1)) for j, values in cells.items()}
-        for copy, target in enumerate(targets[part]):
-            copies[target][copy] = np.nan
-        rest = log_joint(density, n_variables, {j: values.ravel() for j, values in copies.items()}, {})
-        with np.errstate(invalid="ignore"):
-            result[part] = np.where(
-                [np.isnan(cells[j]) for j in targets[part]], np.nan, rest.reshape(-1, n_rows) - joint
-            )
-    return result.T
+def surprisals(ensemble: Ensemble, n_variables: int, cells: Cells, targets: Sequence[int]) -> Floats:
+    """The mean over models of -log p(cell | the rest of its row), shaped (n_rows, n_targets); NaN for a blank.
+
+    Mixing the densities instead would let one model hide a mistake, by giving it a cluster of its own.
+    """
+    result = np.empty((count_rows(cells), len(targets)))
+    for part in slices(len(result), rows_at_once(n_variables)) if result.size else ():
+        rows = as_rows(select(cells, part), n_variables)
+        if isinstance(ensemble, LeavesCellsOut):
+            result[part] = ensemble.surprisals(rows, targets)
+        else:
+            by_model = [_own_surprisals(model, rows, targets) for model in ensemble.models]
+            result[part] = np.tensordot(ensemble.weights, by_model, 1)
+    return result
+
+
+def _own_surprisals(model: Density, rows: Floats, targets: Sequence[int]) -> Floats:
+    if isinstance(model, LeavesCellsOut):
+        return model.surprisals(rows, targets)
+    positions = np.arange(rows.shape[1])
+    rests = [model.log_probability(np.where(positions == target, np.nan, rows)) for target in steps(targets)]
+    with np.errstate(invalid="ignore"):
+        return np.where(np.isnan(rows[:, targets]), np.nan, (rests - model.log_probability(rows)).T)
 
 
 def event_probability(

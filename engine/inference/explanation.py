@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from bayesloom.engine.arrays import Floats
-from bayesloom.engine.inference.densities import log_density
+from bayesloom.engine.inference.densities import surprisals
 from bayesloom.engine.inference.information import Information
 from bayesloom.engine.inference.prediction import predict
 from bayesloom.engine.protocol import Ensemble
@@ -32,8 +32,8 @@ def explain(
     variants[:, target] = variants[np.arange(1, len(variants)), others] = np.nan
 
     given = {j: variants[:, j] for j in others.tolist()}
-    log_densities = log_density(ensemble, len(variables), {target: row[[target]]}, given, {})
-    surprise = log_densities[1:] - log_densities[0] if not np.isnan(row[target]) else np.nan
+    cells = given | {target: np.full(len(variants), row[target])}
+    [surprisal] = surprisals(ensemble, len(variables), cells, [target]).T
     information = np.full(len(others), np.nan)
     if is_blank.any():
         measure = Information(ensemble, variables, rng, _DRAWS, given={j: row[[j]] for j in others[~is_blank].tolist()})
@@ -45,7 +45,7 @@ def explain(
             "value": pd.Series([variables[j].decode(row[[j]]).iloc[0] for j in others.tolist()], dtype=object),
             "prediction_without": predictions.mask(is_blank),
             "influence": np.where(is_blank, np.nan, _distances(ensemble, variants, target, variables[target])),
-            "surprise": np.where(is_blank, np.nan, surprise),
+            "surprise": np.where(is_blank, np.nan, surprisal[0] - surprisal[1:]),
             "information": information,
         }
     )

@@ -59,7 +59,7 @@ class Mixtures:
 class Numbers:
     def __init__(self, mixtures):
         self.cdfs = [lambda x, w=weights, laws=laws: w @ [law.cdf(x) for law in laws] for weights, laws in mixtures]
-        self.members = [self]
+        self.members = [(1.0, self)]
 
     def cdf(self, values):
         return np.array([cdf(value) for cdf, value in zip(self.cdfs, values, strict=True)])
@@ -148,7 +148,10 @@ def test_constant(ask, expression, expected):
         ("PREDICTIVE PROBABILITY OF (a, b)", [P_AB, P_A - P_AB, 1 - P_A - P_B + P_AB, P_B]),
         ("PREDICTIVE PROBABILITY OF b GIVEN (a)", [P_AB / P_A, 1 - P_AB / P_A, 1 - (P_B - P_AB) / (1 - P_A), P_B]),
         ("PROBABILITY DENSITY OF b = 'u' GIVEN (a = a)", [P_AB / P_A, P_AB / P_A, (P_B - P_AB) / (1 - P_A), P_B]),
-        ("SURPRISAL OF a GIVEN (b)", -np.log([P_AB / P_B, (P_A - P_AB) / 0.5, 1 - (P_A - P_AB) / 0.5, np.nan])),
+        (
+            "SURPRISAL OF a GIVEN (b)",
+            -np.log([[0.39 / 0.55, 0.16 / 0.45, 0.29 / 0.45, np.nan], [0.4, 0.4, 0.6, np.nan]]).mean(0),
+        ),
         ("SIMILARITY TO (rowid = 2) IN THE CONTEXT OF b", [0.5, 1, 0.5, 0.5]),
         ("PREDICTIVE RELEVANCE TO EXISTING ROWS (rowid IN (2, 3)) IN THE CONTEXT OF x", [0, 0.5, 0.5, 0.5]),
         ("PREDICTIVE RELEVANCE TO HYPOTHETICAL ROWS WITH VALUES ((x = 9)) IN THE CONTEXT OF x", [0, 0.5, 1, 1]),

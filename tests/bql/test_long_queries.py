@@ -169,10 +169,13 @@ def test_ctrl_c_stops_a_query(db, query):
     assert db.execute("SELECT 1 AS one").one[0] == 1
 
 
-def test_many_surprisals_share_their_passes_over_the_rows(db, scored):
-    names = ["pay", "hours", "job", "hired"]
+def test_many_surprisals_share_one_pass_over_the_rows(db, monkeypatch):
+    names, passes = ["pay", "hours", "job", "hired"], []
+    ensemble = db.workspace.ensemble(db.workspace.catalog.population("p"), None, None)
+    surprisals = ensemble.surprisals
+    monkeypatch.setattr(ensemble, "surprisals", lambda *arguments: passes.append(1) or surprisals(*arguments))
     together = db.execute(f"ESTIMATE {', '.join(f'SURPRISAL OF {name}' for name in names)} FROM p")
-    assert len(scored) == 2
+    assert len(passes) == 1
     apart = db.execute(f"ESTIMATE {', '.join(f'SURPRISAL OF {name} GIVEN (*)' for name in names)} FROM p")
     np.testing.assert_allclose(together, apart)
 

@@ -110,7 +110,8 @@ def test_a_conditional_density_integrates_to_the_probability_of_its_range(model)
     assert integrate.simpson(densities, x=grid) == pytest.approx(model.probability({"x": slice(5, 7)}, {"g": "up"}))
 
 
-def test_a_cell_s_surprisal_is_given_the_rest_of_its_row(model):
+def test_one_model_s_surprisal_of_a_cell_is_given_the_rest_of_its_row():
+    model = bayesloom.CrossCat(1, random_state=0).fit(base())
     for column, surprisals in model.surprisal(base()).items():
         assert surprisals.to_numpy() == pytest.approx(-model.log_probability(base(), column))
 

@@ -112,7 +112,10 @@ def predictive_probability(reader: Reader) -> Evaluate:
         is_null = reduce(np.logical_and, map(np.isnan, cells.values()), np.array(True))
         return np.where(is_null, np.nan, _log_densities(batch, cells, given, batch.cells(conditions)))
 
-    return (lambda batch: -evaluate(batch)) if is_surprisal else _on_scale(reader.phrase, evaluate)
+    def mean_surprisal(batch: Batch) -> Floats:
+        return np.asarray(-batch.ensemble.weights @ [evaluate(alone) for alone in batch.by_model()])
+
+    return mean_surprisal if is_surprisal else _on_scale(reader.phrase, evaluate)
 
 
 def _surprisal_of_cell(scope: Scope, target: int) -> Evaluate:

@@ -1,44 +1,18 @@
 """One variable's distribution in each of many rows: masses on its atoms, and normal peaks for the rest."""
 
-import math
+from functools import cached_property
 
 import numpy as np
-from scipy.special import log_ndtr, ndtr, ndtri_exp
+from scipy.special import log_ndtr, ndtri_exp
 
 from bayesloom.engine.arrays import Floats
-from bayesloom.engine.compiled import kernel
 from bayesloom.engine.models.core.conditionals import Peaks
 from bayesloom.engine.models.core.stack import log
 from bayesloom.engine.models.core.summaries import ratio
-from bayesloom.engine.models.data.batches import as_floats
 from bayesloom.engine.models.generators.coding import Coding
+from bayesloom.engine.normal_mixtures import NormalMixtures, pass_atoms
+from bayesloom.engine.protocol import is_within
 from bayesloom.engine.variables.variable import BLANK, Support
-
-
-@kernel
-def _quantiles(weights: Floats, means: Floats, stds: Floats, wanted: Floats, points: Floats) -> None:
-    """Where each row's mixture reaches a mass: Newton's method, kept inside a shrinking bracket."""
-    for row in range(len(points)):
-        low, high, point, top = math.inf, -math.inf, 0.0, -1.0
-        for peak in range(weights.shape[1]):
-            low, high = (
-                min(low, means[row, peak] - 9 * stds[row, peak]),
-                max(high, means[row, peak] + 9 * stds[row, peak]),
-            )
-            point, top = (means[row, peak], weights[row, peak]) if weights[row, peak] > top else (point, top)
-        for _ in range(100):
-            excess, density = -wanted[row], 0.0
-            for peak in range(weights.shape[1]):
-                if weights[row, peak] > 1e-14:
-                    z = (point - means[row, peak]) / stds[row, peak]
-                    excess += weights[row, peak] * 0.5 * math.erfc(-z / math.sqrt(2))
-                    density += weights[row, peak] * math.exp(-z * z / 2) / (stds[row, peak] * math.sqrt(2 * math.pi))
-            if abs(excess) < 1e-11:
-                break
-            low, high = (low, point) if excess > 0 else (point, high)
-            point -= excess / density
-            point = point if low < point < high else (low + high) / 2
-        points[row] = point
 
 
 class Predictive:
@@ -52,8 +26,8 @@ class Predictive:
         self.masses, self._peaks = masses, peaks
 
     @property
-    def members(self) -> list["Predictive"]:
-        return [self]
+    def members(self) -> list[tuple[float, "Predictive"]]:
+        return [(1.0, self)]
 
     def given_a_value(self) -> "Predictive":
         masses = self.masses * (self._atoms != BLANK)
@@ -67,25 +41,18 @@ class Predictive:
         edges = self._coding.forward(support.upper_edge(np.clip(values, -1e300, 1e300)))
         return edges if support.wraps else np.where(values < low, -np.inf, np.where(values >= high, np.inf, edges))
 
-    def _smooth_cdf(self, edges: Floats) -> Floats:
-        weights, means, stds = self._peaks
-        return np.asarray((weights * ndtr((edges[:, None] - means) / stds)).sum(1))
+    @cached_property
+    def _smooth(self) -> NormalMixtures:
+        return NormalMixtures(*self._peaks)
 
     def cdf(self, values: Floats) -> Floats:
-        return np.asarray(
-            self._smooth_cdf(self._edges(values)) + (self.masses * (self._atoms <= values[:, None])).sum(1)
-        )
+        on_atoms = (self.masses * (self._atoms <= values[:, None])).sum(1)
+        return np.asarray(self._smooth.cdf(self._edges(values)) + on_atoms)
 
     def quantile(self, level: float) -> Floats:
-        n_rows = len(self.masses)
-        wanted, spikes, points = np.full(n_rows, level), np.full(n_rows, np.nan), np.empty(n_rows)
-        for atom, masses in zip(self._atoms, self.masses.T, strict=True):
-            shortfall = wanted - self._smooth_cdf(self._coding.forward(np.full(n_rows, atom)))
-            spikes[np.isnan(spikes) & (shortfall > 0) & (shortfall <= masses)] = atom
-            wanted -= np.where(shortfall > masses, masses, 0)
-        weights, means, stds = map(as_floats, self._peaks)
-        _quantiles(weights, means, stds, wanted, points)
-        return np.where(np.isnan(spikes), self._support.snap(self._coding.inverse(points)), spikes)
+        forward, smooth = self._coding.forward, self._smooth
+        spikes, wanted = pass_atoms(level, self._atoms, self.masses, lambda values: smooth.cdf(forward(values)))
+        return np.where(np.isnan(spikes), self._support.snap(self._coding.inverse(smooth.quantile(wanted))), spikes)
 
     def restrict(self, region: Floats, uniforms: Floats) -> tuple[Floats, Floats]:
         """Each row's log-probability of lying in closed intervals, and the value there that a uniform picks."""
@@ -100,7 +67,7 @@ class Predictive:
         near, far = log_ndtr(np.minimum(near * signs, far * signs)), log_ndtr(np.maximum(near * signs, far * signs))
         with np.errstate(invalid="ignore"):
             spans = np.where(far > near, -np.expm1(near - far), 0)
-        is_inside = ((self._atoms >= region[:, :1]) & (self._atoms <= region[:, 1:])).any(0) & (self._atoms != BLANK)
+        is_inside = is_within(self._atoms, region) & (self._atoms != BLANK)
         smooth = (log(weights[:, None] * spans) + far).reshape(n_rows, -1)
         logs = np.hstack([log(self.masses * is_inside), smooth, np.full((n_rows, 1), -np.inf)])
 
