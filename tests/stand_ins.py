@@ -26,6 +26,7 @@ def satellites(n=240):
             "Launch_Mass_kg": mass,
             "Dry_Mass_kg": mass * rng.uniform(0.4, 0.9, n),
             "Power_watts": mass * rng.lognormal(0.5, 0.3, n),
+            "Date_of_Launch": rng.integers(30_000, 42_000, n),
             "Anticipated_Lifetime": np.where(rng.random(n) < 0.2, np.nan, rng.normal(np.where(high, 15, 5))),
             "longitude_radians_of_geo": np.where(high, rng.uniform(-np.pi, np.pi, n), np.nan),
         }
