@@ -86,7 +86,7 @@ def network(name="alarm"):
     def draw(n_rows):
         generator = pyagrum.BNDatabaseGenerator(theirs)
         generator.drawSamples(n_rows)
-        return generator
+        return generator.to_pandas()
 
     contests = {
         "predict_proba, one case": (lambda: ours.predict_proba(given), posteriors),

@@ -5,6 +5,7 @@ import math
 import pickle
 import signal
 import sys
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -18,6 +19,7 @@ from pomegranate.kmeans import KMeans
 sys.path.append(str(Path(__file__).parent.parent))
 from model_tasks import ITERATIONS, make, query_inputs, timed
 
+warnings.simplefilter("ignore")
 task, shape, request = pickle.load(sys.stdin.buffer)
 X, labels, centres = (torch.from_numpy(array) for array in make(shape))
 X, centres, (size, width) = X.float(), centres.float(), centres.shape

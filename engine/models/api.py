@@ -2,6 +2,7 @@
 
 from bayesloom.engine.models.data.checks import ModelWarning as ModelWarning
 from bayesloom.engine.models.distributions.base import Distribution as Distribution
+from bayesloom.engine.models.distributions.categorical import Categorical as Categorical
 from bayesloom.engine.models.distributions.exponential_family import Bernoulli as Bernoulli
 from bayesloom.engine.models.distributions.exponential_family import Beta as Beta
 from bayesloom.engine.models.distributions.exponential_family import Dirichlet as Dirichlet
@@ -15,7 +16,6 @@ from bayesloom.engine.models.distributions.normal import Normal as Normal
 from bayesloom.engine.models.distributions.shapes import KernelDensity as KernelDensity
 from bayesloom.engine.models.distributions.shapes import StudentT as StudentT
 from bayesloom.engine.models.distributions.shapes import Uniform as Uniform
-from bayesloom.engine.models.distributions.tables import Categorical as Categorical
 from bayesloom.engine.models.distributions.tables import ConditionalCategorical as ConditionalCategorical
 from bayesloom.engine.models.distributions.tables import JointCategorical as JointCategorical
 from bayesloom.engine.models.mixtures.classifiers import BayesClassifier as BayesClassifier

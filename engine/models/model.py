@@ -16,12 +16,12 @@ from bayesloom.engine.models.core.conditionals import fill_expected
 from bayesloom.engine.models.core.encoded import Encoded, require_possible
 from bayesloom.engine.models.core.summaries import add
 from bayesloom.engine.models.data import checks
-from bayesloom.engine.models.data.batches import as_floats, require_finite, rows_of
+from bayesloom.engine.models.data.batches import as_floats, chunks_of, require_finite, rows_of
 from bayesloom.engine.models.data.encoding import decode
 from bayesloom.engine.models.data.reading import read_text
 from bayesloom.engine.models.training.loop import Options, Source, tally_all, train, update
 from bayesloom.engine.models.training.routing import source_of
-from bayesloom.engine.threads import one_blas_thread
+from bayesloom.engine.threads import in_threads, limited_to, one_blas_thread
 
 
 class Model(Encoded):
@@ -71,7 +71,7 @@ class Model(Encoded):
         before = [(model, dict(vars(model))) for model in self.walk()]
         try:
             self.reset()
-            with one_blas_thread():
+            with one_blas_thread(), limited_to(settings.n_jobs):
                 source = source_of(self, X, weights, labels, settings)
                 self.learn(source, settings, checks.generator(settings.random_state))
         except Exception:
@@ -88,9 +88,10 @@ class Model(Encoded):
     def summarize_from(self, X: Any, weights: Any, labels: Any, options: Mapping[str, Any]) -> Self:
         settings = Options.of(self.default_options, self.options, options, {"max_iter": 1})
         source, rng = source_of(self, X, weights, labels, settings), checks.generator(settings.random_state)
-        self.start_from(source, rng)
-        for tally in source.tallies(self, scored=False):
-            self.summaries = add(self.summaries, tally.summary)
+        with limited_to(settings.n_jobs):
+            self.start_from(source, rng)
+            for tally in source.tallies(self, scored=False):
+                self.summaries = add(self.summaries, tally.summary)
         return self
 
     # Users' data
@@ -136,10 +137,27 @@ class Model(Encoded):
         self.adopt(self.column_labels())
         n, rng = checks.whole("n", n, 0), checks.generator(random_state)
         if not given:
-            return self.decode(self.draw(n, rng))
+            return self.decode(self.draw(n, rng) if self.takes_sequences else self.draw_rows(None, n, rng))
+        if self.takes_sequences:
+            raise Error(f"{type(self).__name__} cannot draw given values: it models sequences, not rows.")
         row = as_floats(self.encode([given], "error", partial=True))
         require_possible(self.log_density(row), "given")
-        return self.decode(self.fill(np.repeat(row, n, axis=0), rng))
+        return self.decode(self.draw_rows(row, n, rng))
+
+    def draw_rows(self, row: Floats | None, n: int, rng: np.random.Generator) -> Floats:
+        """`draw_given` in threads. Each chunk has a seed of its own, so their number changes nothing."""
+        row = np.full((1, self.width or 1), np.nan) if row is None else row
+        if len(chunks := chunks_of(range(n), 2 * self.chunk_size(True))) == 1:
+            return self.draw_given(row, n, rng)
+        drawn, seeds = np.empty((n, row.shape[1])), rng.integers(2**63, size=len(chunks))
+
+        def draw(number: int) -> None:
+            own = drawn[chunks[number]]
+            own[:] = self.draw_given(row, len(own), np.random.default_rng(seeds[number]))
+
+        with self.own_threads(), one_blas_thread():
+            list(in_threads(draw, range(len(chunks))))
+        return drawn
 
     def impute(self, X: Any) -> Any:
         """X with each blank replaced by its conditional mean, or its most probable label."""

@@ -105,6 +105,16 @@ def test_kmeans_finds_blobs_through_blanks(init):
     assert adjusted_rand_score(model.predict(X), TRUTH) == 1
 
 
+@pytest.mark.parametrize(("unit", "shift"), [(1, 0), (1e-100, 0), (1e100, 0), (1, 1e9)])
+def test_kmeans_tells_apart_centres_that_single_precision_cannot(unit, shift):
+    rng = np.random.default_rng(0)
+    centres = rng.normal(size=(10, 5))
+    centres = np.vstack([centres, centres + rng.normal(0, 1e-6, centres.shape), np.full((1, 5), 1e6)]) * unit + shift
+    X = rng.normal(size=(2000, 5)) * rng.choice([1, 1e3], (2000, 1)) * unit + shift
+    distances = ((X[:, None] - centres) ** 2).sum(2)
+    assert_array_equal(bl.KMeans(init=centres).predict(X), distances.argmin(1))
+
+
 def test_an_empty_cluster_moves_to_the_farthest_row():
     model = bl.KMeans(init=[[0, 0], [8, 0], [100, 100]]).fit(BLOBS)
     assert adjusted_rand_score(model.predict(BLOBS), TRUTH) == 1
@@ -235,6 +245,14 @@ def test_conditional_draws_match_the_closed_form():
     # x = 1 is equally likely in both components, so their weights stand.
     first, second = stats.norm(0.8, 0.6), stats.norm(5.5, 0.75**0.5)
     assert stats.kstest(drawn[:, 1], lambda y: 0.3 * first.cdf(y) + 0.7 * second.cdf(y)).pvalue > 0.01
+
+
+def test_a_large_sample_is_shuffled_and_is_the_same_on_any_number_of_threads():
+    parts = [bl.Normal(0, 1), bl.Normal(9, 1)]
+    one, three = (bl.GeneralMixtureModel(parts, [0.2, 0.8], n_jobs=n).sample(200_000, random_state=0) for n in (1, 3))
+    assert_array_equal(one, three)
+    assert len(np.unique(one)) == len(one)
+    assert stats.kstest(one[:2000], lambda x: 0.2 * stats.norm.cdf(x) + 0.8 * stats.norm.cdf(x, 9)).pvalue > 0.01
 
 
 def test_a_weight_of_three_is_three_copies():

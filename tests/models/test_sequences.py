@@ -45,6 +45,11 @@ LEFT_TO_RIGHT = sparse.csr_array([[0.6, 0.4, 0], [0, 0.7, 0.3], [0, 0, 0.5]])
             bl.HiddenMarkovModel([bl.Normal(m, 1) for m in (0, 99, 50)], LEFT_TO_RIGHT, [1, 0, 0], [0, 0, 0.5]),
             [0, 99, 0, 0, 0, 99, 50],
         ),
+        # Every move is possible, barely, and most emissions underflow.
+        (
+            bl.HiddenMarkovModel([bl.Normal(m, 1) for m in (0, 30, 60)], np.eye(3) + 1e-100, [0, 0.5, 0.5]),
+            [0, 60, 0, 15, 45, 60, 0],
+        ),
     ],
 )
 def test_inference_and_one_update_match_enumeration(model, x):
@@ -81,6 +86,24 @@ def test_baum_welch_follows_hmmlearn_from_the_same_start(count, kind):
     assert ours.log_probability(sequences).sum() == pytest.approx(theirs.score(X, lengths))
     assert_array_equal(np.concatenate(ours.predict(sequences)), theirs.predict(X, lengths))
     assert_allclose(np.concatenate(ours.predict_proba(sequences)), theirs.predict_proba(X, lengths), atol=1e-9)
+
+
+def test_one_long_sequence_follows_hmmlearn_on_any_number_of_threads():
+    x = regimes((0, 1, 2)).sample(1, 40_000, random_state=0)[0][:, None]
+    theirs = hmm.GaussianHMM(3, n_iter=1, init_params="", covars_prior=0, covars_weight=0)
+    theirs.startprob_, theirs.transmat_ = np.full(3, 1 / 3), STICKY
+    theirs.means_, theirs.covars_ = np.array([[0.0], [2.0], [4.0]]), np.ones((3, 1))
+    one, three = (regimes((0, 2, 4)).fit(x, max_iter=1, n_jobs=n_jobs) for n_jobs in (1, 3))
+    assert one.to_json() == three.to_json()
+    assert_allclose(one.transitions, theirs.fit(x).transmat_, atol=1e-8)
+    assert one.log_probability(x) == pytest.approx(theirs.score(x))
+
+
+def test_transitions_that_are_edited_in_place_take_effect():
+    model, x = regimes(), [0, 5]
+    before = model.probability(x)
+    model.transitions[0] = [0.45, 0.5, 0.05]
+    assert model.probability(x) == pytest.approx(10 * before, rel=1e-3)
 
 
 @pytest.mark.parametrize("algorithm", ["baum-welch", "viterbi"])

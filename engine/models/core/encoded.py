@@ -3,6 +3,7 @@
 import copy
 import inspect
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -16,7 +17,7 @@ from bayesloom.engine.models.core.summaries import Summary, Tally
 from bayesloom.engine.models.data import checks, encoding, reading
 from bayesloom.engine.models.data.batches import Batch, Data, Sequences, as_floats, chunks_of, require_finite, rows_of
 from bayesloom.engine.models.data.encoding import Labels
-from bayesloom.engine.threads import in_threads
+from bayesloom.engine.threads import in_threads, limited_to
 
 
 class Encoded:
@@ -49,6 +50,12 @@ class Encoded:
 
     def draw(self, n: int, rng: np.random.Generator) -> Data:
         return self.fill(np.full((n, self.width or 1), np.nan), rng)
+
+    def draw_given(self, row: Floats, n: int, rng: np.random.Generator) -> Floats:
+        """`fill` for n copies of one row, shaped (1, width)."""
+        if np.isnan(row).all():
+            return np.reshape(self.draw(n, rng), (n, row.shape[1]))
+        return self.fill(as_floats(row.repeat(n, 0)), rng)
 
     def fill(self, rows: Floats, rng: np.random.Generator) -> Floats:
         """A copy of the rows, with each one's blanks drawn given its other cells."""
@@ -90,7 +97,7 @@ class Encoded:
 
     def chunk_size(self, scored: bool) -> int:
         """How many rows a thread takes at once: enough to hide Python's overhead, and few enough to stay in cache."""
-        return int(np.clip((1 << 17 if scored else 1 << 22) // (self.width or 1), 4096, 32768))
+        return min(max((1 << 17 if scored else 1 << 22) // (self.width or 1), 4096), 32768)
 
     @property
     def parts(self) -> Sequence["Encoded"]:
@@ -187,15 +194,23 @@ class Encoded:
         return data.split(decoded) if isinstance(data, Sequences) else decoded
 
     def evaluate(self, function: Callable[[Data], Any], data: Data) -> Any:
-        """Apply a function to chunks of the data, in threads, and join the results."""
+        """Apply a function to chunks of the data, in threads, and join its arrays, or tuples of arrays."""
 
         def apply(chunk: slice) -> Any:
             part = as_floats(data[chunk])
             require_finite(part)
             return function(part)
 
-        results = list(in_threads(apply, chunks_of(data, self.chunk_size(True)), self.options.get("n_jobs")))
-        return results[0] if len(results) == 1 else np.concatenate(results)
+        with self.own_threads():
+            results = list(in_threads(apply, chunks_of(data, self.chunk_size(True))))
+        if len(results) == 1:
+            return results[0]
+        is_several = isinstance(results[0], tuple)
+        return tuple(map(np.concatenate, zip(*results, strict=True))) if is_several else np.concatenate(results)
+
+    def own_threads(self) -> AbstractContextManager[None]:
+        """Keep the work of a block to the `n_jobs` that the model was made with."""
+        return limited_to(n_jobs) if (n_jobs := self.options.get("n_jobs")) else nullcontext()
 
     def require_fitted(self) -> None:
         if not self.is_fitted:

@@ -12,6 +12,14 @@ from bayesloom.engine.compiled import index, inlined, kernel
 from bayesloom.engine.lanes import DOUBLES
 
 
+@kernel
+def fill_rows(line: Floats, scores: Floats) -> None:
+    """Set every row to `line`. NumPy is slow to broadcast such short rows."""
+    for row in range(len(scores)):
+        for block in range(0, len(line), DOUBLES):
+            lanes.store(scores, row * len(line) + block, lanes.load(line, block))
+
+
 @inlined
 def _distances(rows: Floats, row: int, means: Floats, scales: Floats, block: int, blank: Floats) -> Floats:
     """One row's scaled squared distance from eight components. Each blank cell counts `blank` instead."""
@@ -52,16 +60,24 @@ def add_linear_scores(rows: Floats, slopes: Floats, intercepts: Floats, scores: 
             lanes.store(scores, row * stride + block, score)
 
 
+@inlined
+def _slot(code: float, firsts: Ints, place: int) -> int:
+    """Each column of labels has a slot for a blank, one for each label, and one for all codes past those."""
+    return min(index(firsts[place]) + index(0.0 if math.isnan(code) else code + 1), index(firsts[place + 1]) - 1)
+
+
 @kernel
-def add_label_scores(codes: Floats, table: Floats, scores: Floats) -> None:
-    """Add the row of `table` that each code picks. Its last row serves for all codes past it."""
+def add_label_scores(rows: Floats, columns: Ints, firsts: Ints, table: Floats, slots: Ints, scores: Floats) -> None:
+    """Add the lines of `table` at each row's slots."""
     stride = scores.shape[1]
-    for row in range(len(codes)):
-        if not math.isnan(codes[row]):
-            start = min(index(codes[row]), len(table) - 1) * stride
-            for block in range(0, stride, DOUBLES):
-                at = row * stride + block
-                lanes.store(scores, at, lanes.load(scores, at) + lanes.load(table, start + block))
+    for row in range(len(rows)):
+        for place in range(len(columns)):
+            slots[place] = _slot(rows[row, columns[place]], firsts, place) * stride
+        for block in range(0, stride, DOUBLES):
+            score = lanes.load(scores, row * stride + block)
+            for start in slots:
+                score += lanes.load(table, start + block)
+            lanes.store(scores, row * stride + block, score)
 
 
 @kernel
@@ -89,14 +105,36 @@ def normalize(scores: Floats, weights: Floats, shifts: Floats, totals: Floats) -
 
 
 @kernel
-def count_labels(codes: Floats, shares: Floats, counts: Floats) -> None:
-    """Add each row's shares to the row of `counts` that its code picks."""
+def find_best(scores: Floats, count: int, best: Ints) -> bool:
+    """Write the first place of each row's greatest score, and return whether every row has one above -inf."""
+    is_possible = True
+    for row in range(len(scores)):
+        place, top = 0, scores[row, 0]
+        for other in range(1, count):
+            place = other if scores[row, other] > top else place
+            top = max(top, scores[row, other])
+        best[row], is_possible = place, is_possible & (top > -math.inf)
+    return is_possible
+
+
+@kernel
+def shared_counts(rows: Floats, columns: Ints, firsts: Ints, shares: Floats, counts: Floats) -> None:
+    """Add each row's shares to the lines of `counts` at its slots."""
     stride = shares.shape[1]
-    for row in range(len(codes)):
-        if codes[row] < len(counts):
+    for row in range(len(rows)):
+        for place in range(len(columns)):
+            start = _slot(rows[row, columns[place]], firsts, place) * stride
             for block in range(0, stride, DOUBLES):
-                at = index(codes[row]) * stride + block
-                lanes.store(counts, at, lanes.load(counts, at) + lanes.load(shares, row * stride + block))
+                share = lanes.load(shares, row * stride + block)
+                lanes.store(counts, start + block, lanes.load(counts, start + block) + share)
+
+
+@kernel
+def labelled_counts(rows: Floats, columns: Ints, firsts: Ints, labels: Ints, weights: Floats, counts: Floats) -> None:
+    """The same, when each row's weight goes wholly to one component."""
+    for row in range(len(rows)):
+        for place in range(len(columns)):
+            counts[_slot(rows[row, columns[place]], firsts, place), labels[row]] += weights[row]
 
 
 @kernel
@@ -134,13 +172,8 @@ def labelled_moments(
     for row in range(len(rows)):
         label, share = labels[row], weights[row]
         if share > 0:
-            values, origins, masses, sums, squares = (
-                rows[row],
-                origin[label],
-                weight[label],
-                first[label],
-                second[label],
-            )
+            values, origins = rows[row], origin[label]
+            masses, sums, squares = weight[label], first[label], second[label]
             for column in range(len(values)):
                 value = values[column]
                 is_blank = math.isnan(value)
@@ -150,3 +183,29 @@ def labelled_moments(
                 masses[column] += 0.0 if is_blank else share
                 sums[column] += share * gap
                 squares[column] += share * gap * gap
+
+
+@kernel
+def find_cells(rows: Floats | Ints, columns: Ints, shape: Ints, cells: Ints) -> None:
+    """Each row's flat place in a table with an axis for each of the columns; -1 for a blank, or a code too large."""
+    for row in range(len(rows)):
+        cell, is_known = 0, True
+        for axis in range(len(columns)):
+            code = rows[row, columns[axis]]
+            is_known &= code < shape[axis]
+            cell = cell * shape[axis] + index(code if is_known else 0)
+        cells[row] = cell if is_known else -1
+
+
+@kernel
+def pick(masses: Floats, lines: Ints, uniforms: Floats, picks: Ints) -> None:
+    """Turn each uniform into a place in its line of `masses`, in proportion to the entries."""
+    for row in range(len(picks)):
+        line, total, place = masses[lines[row]], 0.0, 0
+        for mass in line:
+            total += mass
+        threshold, total = uniforms[row] * total, 0.0
+        for entry in range(len(line) - 1):
+            total += line[entry]
+            place += total <= threshold
+        picks[row] = place

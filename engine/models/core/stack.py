@@ -36,11 +36,12 @@ class Stack(Generic[Member]):
         self.members = members
         self.stride = round_up(len(members), DOUBLES)
 
-    def scores(self, data: Data, log_priors: Floats | float = 0.0) -> Floats:
+    def scores(self, data: Data, log_priors: Floats | float = 0.0, out: Floats | None = None) -> Floats:
         """Each observation's log-density under each model, plus its log prior; -inf in the padding."""
         start = np.full(self.stride, -np.inf)
         start[: len(self.members)] = log_priors
-        scores = np.repeat(start[None], len(data), axis=0)
+        scores = aligned_empty(len(data), self.stride) if out is None else out
+        kernels.fill_rows(start, scores)
         self.add_scores(data, scores)
         return scores
 
@@ -71,6 +72,12 @@ class Stack(Generic[Member]):
             if (part := pooled.pop(id(member), None)) is not None and not member.frozen:
                 member.update(part)
 
+    def padded(self, shares: Floats) -> Floats:
+        """Shares with a column for each model, as `statistics` takes them."""
+        padded = np.zeros((len(shares), self.stride))
+        padded[:, : shares.shape[1]] = shares
+        return padded
+
     def side_by_side(self, vectors: Any, padding: float = 0.0) -> Floats:
         """One vector from each model, as the kernels' [column, component] array."""
         matrix = np.array(vectors, np.float64).reshape(len(self.members), -1)
@@ -79,11 +86,19 @@ class Stack(Generic[Member]):
         return padded
 
 
+def aligned_empty(n_rows: int, stride: int) -> Floats:
+    """Rows of whole lanes that each start on a cache line. That pays only if there are many."""
+    if n_rows < 1024:
+        return np.empty((n_rows, stride))
+    padded = np.empty(n_rows * stride + DOUBLES)
+    start = -padded.__array_interface__["data"][0] % 64 // 8
+    return padded[start : start + n_rows * stride].reshape(n_rows, stride)
+
+
 def stack(members: Sequence[Stackable]) -> Stack[Any]:
     """The fastest stack for these models. A user's subclass may override anything, so it is never merged."""
-    kind = type(members[0])
-    is_uniform = all(type(member) is kind for member in members) and len(set(map(id, members))) == len(members)
-    is_built_in = kind.__module__.startswith("bayesloom.")
+    is_uniform = len(set(map(type, members))) == 1 and len(set(map(id, members))) == len(members)
+    is_built_in = type(members[0]).__module__.startswith("bayesloom.")
     return members[0].stack_with(members) if is_uniform and is_built_in else Stack(members)
 
 
@@ -117,7 +132,14 @@ def log(probabilities: Any) -> Floats:
         return np.asarray(np.log(probabilities))
 
 
-def draw_indices(probabilities: Floats, rng: np.random.Generator) -> Ints:
-    """One index for each row, in proportion to its entries."""
-    cumulative = probabilities.cumsum(1)
-    return np.asarray((cumulative <= rng.random((len(cumulative), 1)) * cumulative[:, -1:]).sum(1))
+def draw_indices(masses: Floats, rng: np.random.Generator, lines: Ints | None = None) -> Ints:
+    """One index from each row of a matrix, or from each of some `lines`, in proportion to the entries."""
+    lines = np.arange(len(masses)) if lines is None else lines
+    kernels.pick(as_floats(masses), lines, rng.random(len(lines)), picks := np.empty(len(lines), np.intp))
+    return picks
+
+
+def draw_many(masses: Floats, rng: np.random.Generator, n: int) -> Ints:
+    """n indices from one vector."""
+    cumulative = masses.cumsum()
+    return np.asarray(cumulative[:-1].searchsorted(rng.random(n) * cumulative[-1], side="right"))

@@ -29,9 +29,11 @@ class Sequences:
 
     @property
     def lengths(self) -> Ints:
-        return np.diff(self.bounds)
+        return self.bounds[1:] - self.bounds[:-1]
 
     def __getitem__(self, which: Any) -> "Sequences":
+        if isinstance(which, slice) and which == slice(0, len(self)):
+            return self
         starts, lengths = self.bounds[:-1][which], self.lengths[which]
         bounds = bounds_of(lengths)
         if isinstance(which, slice) and len(starts):
@@ -41,11 +43,14 @@ class Sequences:
         return Sequences(self.rows[steps], bounds, None if self.states is None else self.states[steps])
 
     def split(self, per_step: Any) -> list[Any]:
-        return [per_step[start:end] for start, end in pairwise(self.bounds)]
+        return [per_step[start:end] for start, end in pairwise(self.bounds.tolist())]
 
 
 def bounds_of(lengths: Any) -> Ints:
-    return np.concatenate([[0], np.cumsum(lengths)]).astype(np.int64)
+    """Where each of several runs starts when they are laid end to end, and where the last ends."""
+    bounds = np.zeros(len(lengths) + 1, np.int64)
+    bounds[1:] = lengths
+    return bounds.cumsum()
 
 
 def rows_of(data: Data) -> Floats:
@@ -112,9 +117,10 @@ def chunks_of(data: Data, size: int) -> list[slice]:
 
     They do not depend on the number of threads, so neither do results.
     """
-    n_rows = len(rows_of(data))
-    count = 1 if n_rows <= size else 2 * -(-n_rows // (2 * size))
+    if (n_rows := len(rows_of(data))) <= size:
+        return [slice(0, len(data))]
+    count = 2 * -(-n_rows // (2 * size))
     edges = np.arange(count + 1) * n_rows // count
     if isinstance(data, Sequences):
         edges = np.unique(np.searchsorted(data.bounds, edges))
-    return [slice(start, end) for start, end in zip(edges[:-1].tolist(), edges[1:].tolist(), strict=True)]
+    return [slice(start, end) for start, end in pairwise(edges.tolist())]

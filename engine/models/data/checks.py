@@ -1,5 +1,6 @@
 """Checks of what users pass. Each error names the argument."""
 
+import math
 from collections.abc import Collection
 from typing import Any
 
@@ -31,6 +32,13 @@ def positive(name: str, values: Any, ndim: int | None = None, or_zero: bool = Fa
     if array.size and (array.min() < 0 or (array.min() == 0 and not or_zero)):
         raise Error(f"{name} must {'not be negative' if or_zero else 'be positive'}, but holds {array.min():g}.")
     return array
+
+
+def amount(name: str, value: Any, or_zero: bool = False) -> float:
+    """One positive number."""
+    if isinstance(value, float) and (0 < value < math.inf or (or_zero and value == 0)):
+        return float(value)
+    return float(positive(name, value, 0, or_zero))
 
 
 def probabilities(name: str, values: Any, shape: tuple[int, ...] | None = None, axis: int | None = -1) -> Floats:

@@ -1,6 +1,7 @@
 """Between the cells of a table and floats."""
 
 from collections.abc import Hashable, Iterable, Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -9,17 +10,17 @@ from pandas.api import types
 
 from bayesloom.engine.arrays import Floats
 from bayesloom.engine.errors import Error, suggest
-from bayesloom.engine.models.data.reading import Table
+from bayesloom.engine.models.data.reading import RawTable
 
 # For each column, its labels, or None if it holds numbers.
 Labels = list[list[Any] | None]
 
 
-def _columns(table: Table) -> Iterable[tuple[Hashable, Any]]:
+def _columns(table: RawTable) -> Iterable[tuple[Hashable, Any]]:
     return table.items() if isinstance(table, pd.DataFrame) else enumerate(table.T)
 
 
-def holds_labels(table: Table) -> list[bool]:
+def holds_labels(table: RawTable) -> list[bool]:
     """Which columns hold something other than numbers."""
     if isinstance(table, np.ndarray) and table.dtype.kind in "fiu":
         return [False] * table.shape[1]
@@ -54,7 +55,7 @@ def encode_labels(column: Any, known: list[Any], name: Hashable, unseen: str) ->
     """Positions in `known`. An unseen label is appended ("learn"), is an "error", or is coded one past the end."""
     declared, values = isinstance(column.dtype, pd.CategoricalDtype), getattr(column, "array", column)
     try:
-        codes, found = (values.codes, values.categories) if declared else pd.factorize(column)
+        codes, found = (values.codes, values.categories) if declared else pd.factorize(values)
     except TypeError:
         raise Error(f"Column {name!r} of X holds a value that cannot be a label, such as a list.") from None
     distinct = [plain(label) for label in found.tolist()]
@@ -70,22 +71,31 @@ def encode_labels(column: Any, known: list[Any], name: Hashable, unseen: str) ->
     return np.array([*(positions.get(label, len(known)) for label in distinct), np.nan])[codes]  # type: ignore[no-any-return]
 
 
-def encode(table: Table, labels: Labels, unseen: str) -> Floats:
+def encode(table: RawTable, labels: Labels, unseen: str) -> Floats:
     """An array of numbers comes back as it is, so that a memory map stays on disk."""
-    is_frame = isinstance(table, pd.DataFrame)
-    dtypes = set(table.dtypes) if is_frame else {table.dtype}
-    if all(isinstance(dtype, np.dtype) and dtype.kind in "fiub" for dtype in dtypes) and labels == [None] * len(labels):
-        return table.to_numpy(np.float64) if is_frame else table  # type: ignore[no-any-return]
+    if all(known is None for known in labels) and (numbers := _as_numbers(table)) is not None:
+        return numbers
     columns = np.empty(table.shape[::-1])
     for coded, (name, column), known in zip(columns, _columns(table), labels, strict=True):
         coded[:] = encode_column(column, known, name, unseen)
     return columns.T
 
 
+def _as_numbers(table: RawTable) -> Floats | None:
+    """The cells, if they are plain numbers. A short frame is quicker to convert than to ask for its dtypes."""
+    if isinstance(table, pd.DataFrame):
+        if len(table) > 1000 and not all(
+            isinstance(kind, np.dtype) and kind.kind in "fiub" for kind in set(table.dtypes)
+        ):
+            return None
+        table = table.to_numpy(np.float64 if len(table) > 1000 else None)
+    return table if table.dtype.kind in "fiub" else None
+
+
 def encode_column(column: Any, known: list[Any] | None, name: Hashable, unseen: str) -> Floats:
     if known is not None:
         return encode_labels(column, known, name, unseen)
-    values = pd.Series(column)
+    values = column if isinstance(column, pd.Series) else pd.Series(column)
     if values.dtype.kind not in "fiub":
         parsed = pd.to_numeric(values.astype(object), errors="coerce")
         if len(text := values[parsed.isna() & values.notna()]):
@@ -101,14 +111,27 @@ def label_array(labels: Sequence[Any]) -> Any:
     return np.fromiter(labels, object, len(labels))
 
 
+@lru_cache(maxsize=1024, typed=True)
+def label_index(*labels: Any) -> "pd.Index[Any]":
+    """Labels in the dtype that pandas would infer. That takes long, so each is made once: do not change it."""
+    index: pd.Index[Any] = pd.Index(label_array(labels), tupleize_cols=False).infer_objects()
+    return index
+
+
 def decode(rows: Floats, labels: Labels, names: Sequence[Hashable] | None) -> Any:
     """A DataFrame if the columns have names, and otherwise an array, which is flat if there is one column."""
+    if all(known is None for known in labels):
+        if names is not None:
+            return pd.DataFrame(rows, columns=list(names), copy=False)
+        return rows[:, 0] if len(labels) == 1 else rows
     columns = [
-        values if known is None else label_array(known)[values.astype(np.intp)]
+        values
+        if known is None
+        else (label_index(*known).array if names else label_array(known)).take(values.astype(np.intp))
         for values, known in zip(rows.T, labels, strict=True)
     ]
     if names is not None:
-        return pd.DataFrame(dict(zip(names, columns, strict=True))).infer_objects()
+        return pd.DataFrame(dict(zip(names, columns, strict=True)), copy=False)
     if len(columns) == 1:
         return columns[0]
     return np.stack(columns, axis=1, dtype=None if len({column.dtype for column in columns}) == 1 else object)

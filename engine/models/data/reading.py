@@ -13,7 +13,7 @@ from bayesloom.engine.errors import Error, unknown
 from bayesloom.engine.models.data.batches import bounds_of
 
 # A two-dimensional array or a DataFrame, as the user gave it.
-Table = Any
+RawTable = Any
 
 
 def as_array(values: Any, name: str = "X") -> Any:
@@ -31,7 +31,7 @@ def as_array(values: Any, name: str = "X") -> Any:
     return array if array.dtype.kind in "fiub" else np.array(values, object)
 
 
-def as_table(X: Any, width: int | None) -> Table:
+def as_table(X: Any, width: int | None) -> RawTable:
     """A vector is one column, unless the model has several and it is one row."""
     if isinstance(X, Mapping):
         X = pd.DataFrame(X) if all(np.ndim(value) == 1 for value in X.values()) else [X]
@@ -79,7 +79,7 @@ def is_one_sequence(X: Any, width: int | None, labels: list[Any] | None) -> bool
     return False
 
 
-def as_steps(X: Any, width: int | None, is_one: bool) -> tuple[Table, Ints]:
+def as_steps(X: Any, width: int | None, is_one: bool) -> tuple[RawTable, Ints]:
     """One table of every sequence's steps, and the bounds of each sequence in it."""
     if isinstance(X, np.ndarray) and X.ndim == 3 and X.shape[1]:
         return X.reshape(-1, X.shape[2]), np.arange(len(X) + 1) * X.shape[1]
@@ -96,7 +96,7 @@ def as_steps(X: Any, width: int | None, is_one: bool) -> tuple[Table, Ints]:
     return np.concatenate(tables, dtype=object if is_mixed else None), bounds_of(lengths)
 
 
-def align(table: Table, names: Sequence[Hashable] | None, width: int, partial: bool = False) -> Table:
+def align(table: RawTable, names: Sequence[Hashable] | None, width: int, partial: bool = False) -> RawTable:
     """Put a table's columns in the model's order. If it is `partial`, those that it lacks are blank."""
     if isinstance(table, pd.DataFrame) and (names is not None or (partial and table.columns.dtype.kind == "i")):
         names = list(range(width) if names is None else names)

@@ -79,13 +79,15 @@ class Columnwise(Distribution):
         """Columns with no data keep the parameters that they had."""
         for name, value in values.items():
             old = getattr(self, name)
-            vector = np.where(is_seen, value, value if old is None else old) * np.ones(self.width or 1)
+            vector = np.full(self.width or 1, value if old is None else np.where(is_seen, value, old), np.float64)
             setattr(self, name, float(vector[0]) if self.width == 1 else vector)
 
     def allows(self, rows: Floats) -> Bools:
         return np.ones(rows.shape, bool)
 
     def supports(self, data: Floats) -> Bools:
+        if type(self).allows is Columnwise.allows:
+            return super().supports(data)
         return np.asarray((self.allows(data) | np.isnan(data)).all(1))
 
     def require_support(self, rows: Floats, weights: Floats) -> None:
@@ -104,8 +106,11 @@ class Columnwise(Distribution):
     def draw_cells(self, shape: tuple[int, ...], rng: np.random.Generator) -> Any:
         raise NotImplementedError
 
+    def draw(self, n: int, rng: np.random.Generator) -> Floats:
+        return np.asarray(self.draw_cells((n, self.width or 1), rng), np.float64)
+
     def fill(self, rows: Floats, rng: np.random.Generator) -> Floats:
-        return np.where(np.isnan(rows), self.draw_cells(rows.shape, rng), rows)
+        return np.where(np.isnan(rows), self.draw(len(rows), rng), rows)
 
 
 def require_finite_sums(moments: Moments) -> None:

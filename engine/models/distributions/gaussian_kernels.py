@@ -38,6 +38,27 @@ def add_scores(rows: Floats, panels: Floats, origin: Floats, log_peak: float, sc
 
 
 @kernel
+def add_narrow_scores(rows: Floats, whiteners: Floats, origins: Floats, log_peaks: Floats, scores: Floats) -> None:
+    """The same for all components at once, side by side in lanes, which is quicker for a few columns."""
+    width, stride, last = rows.shape[1], scores.shape[1], len(rows) - 1
+    for first in range(0, len(rows), 4):
+        second, third, fourth = min(first + 1, last), min(first + 2, last), min(first + 3, last)
+        for block in range(0, stride, DOUBLES):
+            sum_a = sum_b = sum_c = sum_d = lanes.splat(0.0)
+            for axis in range(width):
+                a = b = c = d = lanes.load(origins, axis * stride + block)
+                for column in range(axis + 1):
+                    slopes = lanes.load(whiteners, (column * width + axis) * stride + block)
+                    a, b = a + slopes * rows[first, column], b + slopes * rows[second, column]
+                    c, d = c + slopes * rows[third, column], d + slopes * rows[fourth, column]
+                sum_a, sum_b, sum_c, sum_d = sum_a + a * a, sum_b + b * b, sum_c + c * c, sum_d + d * d
+            squares = sum_a, sum_b, sum_c, sum_d
+            for row in range(first, fourth + 1):
+                score = lanes.load(log_peaks, block) - 0.5 * squares[row - first]
+                lanes.store(scores, row * stride + block, lanes.load(scores, row * stride + block) + score)
+
+
+@kernel
 def moments(rows: Floats, shares: Floats, component: int, tile: Floats, mean: Floats, scatter: Floats) -> float:
     """Fill a zeroed mean and the lower triangle of a zeroed scatter, and return the total weight.
 

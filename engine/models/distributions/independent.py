@@ -1,6 +1,7 @@
 """Independent groups of columns, and building a distribution that suits a table."""
 
 from collections.abc import Mapping, Sequence
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -13,9 +14,10 @@ from bayesloom.engine.models.core.summaries import Summary
 from bayesloom.engine.models.data.batches import Batch, as_floats
 from bayesloom.engine.models.data.encoding import Labels
 from bayesloom.engine.models.distributions.base import Distribution, Stacked
+from bayesloom.engine.models.distributions.categorical import Categorical, CategoricalStack, LabelColumns
 from bayesloom.engine.models.distributions.exponential_family import Bernoulli
 from bayesloom.engine.models.distributions.normal import Normal
-from bayesloom.engine.models.distributions.tables import Categorical, Table
+from bayesloom.engine.models.distributions.tables import Table
 from bayesloom.engine.models.model import Model
 
 
@@ -67,47 +69,75 @@ class IndependentComponents(Stacked):
 
     def start(self, batch: Batch, rng: np.random.Generator) -> None:
         for part, group in self._each():
-            part.start(Batch(as_floats(batch.data[:, group]), batch.weights), rng)
+            part.start(Batch(_columns(batch.data, group), batch.weights), rng)
+
+    def _numeric(self) -> list[tuple[Model, list[int]]]:
+        """A plain categorical supports every row, and has no latents."""
+        return [(part, group) for part, group in self._each() if type(part) is not Categorical]
 
     def supports(self, data: Floats) -> Bools:
-        return np.asarray(np.all([part.supports(data[:, group]) for part, group in self._each()], axis=0))
+        each = (part.supports(_columns(data, group)) for part, group in self._numeric())
+        return reduce(np.logical_and, each, super().supports(data))
 
     def has_latents(self, data: Floats) -> bool:
-        return any(part.has_latents(data[:, group]) for part, group in self._each())
+        return any(part.has_latents(_columns(data, group)) for part, group in self._numeric())
+
+    def chunk_size(self, scored: bool) -> int:
+        # Each part adds to Python's overhead.
+        return max(super().chunk_size(scored), 300 * len(self.distributions))
 
     def stack_with(self, members: Sequence[Any]) -> Stack[Any]:
         return _IndependentStack(members) if all(each.groups == self.groups for each in members) else Stack(members)
 
+    def draw(self, n: int, rng: np.random.Generator) -> Floats:
+        return self.draw_given(np.full((1, self.width or 0), np.nan), n, rng)
+
+    def draw_given(self, row: Floats, n: int, rng: np.random.Generator) -> Floats:
+        columns = np.empty((row.shape[1], n))
+        for part, group in self._each():
+            columns[group] = part.draw_given(row[:, group], n, rng).T
+        return columns.T
+
     def fill(self, rows: Floats, rng: np.random.Generator) -> Floats:
         filled = rows.copy()
         for part, group in self._each():
-            if np.isnan(own := as_floats(rows[:, group])).any():
+            if np.isnan(own := _columns(rows, group)).any():
                 filled[:, group] = part.fill(own, rng)
         return filled
 
     def conditional(self, rows: Floats, column: int) -> Floats | Peaks:
         part, group = next((part, group) for part, group in self._each() if column in group)
-        return part.conditional(as_floats(rows[:, group]), group.index(column))
+        return part.conditional(_columns(rows, group), group.index(column))
 
 
 class _IndependentStack(Stack[IndependentComponents]):
+    """Its summaries list the columns of labels first, and then the other groups."""
+
     def __init__(self, members: Sequence[IndependentComponents]) -> None:
         super().__init__(members)
-        self._stacks = [stack(parts) for parts in zip(*(member.distributions for member in members), strict=True)]
+        stacks = [stack(parts) for parts in zip(*(member.distributions for member in members), strict=True)]
+        pairs = list(zip(stacks, members[0].groups, strict=True))
+        labelled = {group[0]: part for part, group in pairs if isinstance(part, CategoricalStack)}
+        self._labels = LabelColumns(labelled) if labelled else None
+        self._others = [(part, group) for part, group in pairs if group[0] not in labelled]
+        self._stacks = [*labelled.values(), *(part for part, _ in self._others)]
 
     def _each(self, rows: Floats) -> list[tuple[Stack[Any], Floats]]:
-        groups = self.members[0].groups
-        return [(part, as_floats(rows.take(group, axis=1))) for part, group in zip(self._stacks, groups, strict=True)]
+        return [(part, _columns(rows, group)) for part, group in self._others]
 
     def add_scores(self, data: Floats, scores: Floats) -> None:
+        if self._labels:
+            self._labels.add_scores(data, scores)
         for part, rows in self._each(data):
             part.add_scores(rows, scores)
 
     def statistics(self, data: Floats, shares: Floats) -> Summary:
-        return [part.statistics(rows, shares) for part, rows in self._each(data)]
+        counts = self._labels.statistics(data, shares) if self._labels else []
+        return counts + [part.statistics(rows, shares) for part, rows in self._each(data)]
 
     def labelled_statistics(self, data: Floats, labels: Ints, weights: Floats) -> Summary:
-        return [part.labelled_statistics(rows, labels, weights) for part, rows in self._each(data)]
+        counts = self._labels.labelled_statistics(data, labels, weights) if self._labels else []
+        return counts + [part.labelled_statistics(rows, labels, weights) for part, rows in self._each(data)]
 
     def update(self, summary: Summary) -> None:
         # A frozen member's parts learn nothing, whatever their own flags say.
@@ -116,6 +146,10 @@ class _IndependentStack(Stack[IndependentComponents]):
             part.update(statistics)
         for inner, state in kept:
             inner.__dict__ = state
+
+
+def _columns(rows: Floats, group: list[int]) -> Floats:
+    return as_floats(rows if group == list(range(rows.shape[1])) else rows.take(group, axis=1))  # type: ignore[no-any-return]
 
 
 def instance(distribution: Any) -> Model:

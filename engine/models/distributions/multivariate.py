@@ -25,22 +25,30 @@ _TYPES = {"full": "full", "diagonal": "diagonal", "diag": "diagonal", "spherical
 
 
 class Factors:
-    """What scoring needs of a full covariance."""
+    """What scoring and drawing need of a full covariance."""
 
     def __init__(self, covariance: Floats) -> None:
-        root, width = np.linalg.cholesky(covariance), len(covariance)
+        self.root = np.linalg.cholesky(covariance)
         # Upper triangular, with (x - mean) @ whitener standard normal.
-        self.whitener = np.linalg.inv(root.T)
+        self.whitener = np.linalg.inv(self.root.T)
+        self.log_peak = float(-np.log(self.root.diagonal()).sum() - len(covariance) * LOG_ROOT_TAU)
+
+    @cached_property
+    def panels(self) -> Floats:
+        """The whitener, a pair of lanes of columns at a time."""
+        width = len(self.whitener)
         padded = np.zeros((round_up(width, PAIR), width))
         padded[:width] = self.whitener.T
-        self.panels = aligned_zeros((len(padded) // PAIR, width, PAIR), np.float64)
-        self.panels[:] = padded.reshape(-1, PAIR, width).transpose(0, 2, 1)
-        self.log_peak = float(-np.log(root.diagonal()).sum() - width * LOG_ROOT_TAU)
+        panels: Floats = aligned_zeros((len(padded) // PAIR, width, PAIR), np.float64)
+        panels[:] = padded.reshape(-1, PAIR, width).transpose(0, 2, 1)
+        return panels
 
     @cached_property
     def precision(self) -> Floats:
         """Padded to whole lanes."""
-        return np.pad(self.whitener @ self.whitener.T, [(0, 0), (0, -len(self.whitener) % DOUBLES)])
+        precision = np.zeros((width := len(self.whitener), round_up(width, DOUBLES)))
+        precision[:, :width] = self.whitener @ self.whitener.T
+        return precision
 
 
 class Completion(NamedTuple):
@@ -69,7 +77,7 @@ class MultivariateNormal(Stacked):
         min_std: Any = 0.0,
         prior_std: float = 0.0,
     ) -> None:
-        self.prior_std = float(checks.positive("prior_std", prior_std, 0, or_zero=True))
+        self.prior_std = checks.amount("prior_std", prior_std, or_zero=True)
         self.min_std = checks.positive("min_std", min_std, or_zero=True)[()]
         if (mean is None) != (covariance is None):
             raise Error("MultivariateNormal needs mean and covariance, or neither if they are to be learned.")
@@ -159,13 +167,16 @@ class MultivariateNormal(Stacked):
         )
         return done
 
+    def draw(self, n: int, rng: np.random.Generator) -> Floats:
+        noise = rng.standard_normal((n, len(self.mean)))
+        drawn: Floats = noise @ self.factors.root.T if self.is_full else noise * self.std
+        drawn += self.mean
+        return drawn
+
     def fill(self, rows: Floats, rng: np.random.Generator) -> Floats:
-        noise = rng.standard_normal(rows.shape)
         if not self.is_full:
-            return np.where(np.isnan(rows), self.mean + self.std * noise, rows)
-        if np.isnan(rows).all():
-            return np.asarray(self.mean + noise @ np.linalg.cholesky(self.covariance).T)
-        return self.complete(rows, noise=noise).rows
+            return np.where(np.isnan(rows), self.draw(len(rows), rng), rows)
+        return self.complete(rows, noise=rng.standard_normal(rows.shape)).rows
 
     def conditional(self, rows: Floats, column: int) -> Peaks:
         ones = np.ones((len(rows), 1))
@@ -192,10 +203,8 @@ def _mirrored(lower: Floats) -> Floats:
 
 def _narrow_moments(rows: Floats, shares: Floats, count: int) -> Moments:
     width = rows.shape[1]
-    sums, gaps = (
-        aligned_zeros((width + 2, width, shares.shape[1]), np.float64),
-        aligned_zeros((width, PAIR), np.float64),
-    )
+    sums = aligned_zeros((width + 2, width, shares.shape[1]), np.float64)
+    gaps = aligned_zeros((width, PAIR), np.float64)
     gaussian_kernels.narrow_moments(as_floats(rows), shares, gaps, sums[0, 0], sums[1], sums[2:])
     by_component = sums[:, :, :count].transpose(2, 0, 1)
     return Moments(by_component[:, 0, :1].repeat(width, 1), by_component[:, 1], _mirrored(by_component[:, 2:]))
@@ -208,7 +217,13 @@ class FullStack(Stack[MultivariateNormal]):
             squares = data.squared_distances([m.mean for m in self.members], [each.whitener for each in every])
             scores[:, : len(every)] += np.array([each.log_peak for each in every]) - squares / 2
             return
-        patterns = _patterns(data)
+        if (
+            not (patterns := _patterns(data))
+            and len(self.members) > 1
+            and data.shape[1] <= min(32, 5 * len(self.members))
+        ):
+            self._add_narrow_scores(data, scores)
+            return
         for position, member in enumerate(self.members):
             rows, factors = data, member.factors
             if patterns:
@@ -217,6 +232,16 @@ class FullStack(Stack[MultivariateNormal]):
             origin = np.zeros(len(factors.panels) * PAIR)
             origin[: data.shape[1]] = -np.einsum("i,ij->j", member.mean, factors.whitener)
             gaussian_kernels.add_scores(as_floats(rows), factors.panels, origin, factors.log_peak, scores, position)
+
+    def _add_narrow_scores(self, rows: Floats, scores: Floats) -> None:
+        width = rows.shape[1]
+        # Each member's whitener, then its origin, then its log peak.
+        table = aligned_zeros((width + 2, width, self.stride), np.float64)
+        own = table[:, :, : len(self.members)].transpose(2, 0, 1)
+        own[:, :width] = [member.factors.whitener for member in self.members]
+        own[:, width] = -np.einsum("ki,kij->kj", [member.mean for member in self.members], own[:, :width])
+        own[:, -1, 0] = [member.factors.log_peak for member in self.members]
+        gaussian_kernels.add_narrow_scores(as_floats(rows), table[:width], table[width], table[-1, 0], scores)
 
     def statistics(self, data: Floats | Resident, shares: Floats) -> Moments:
         if isinstance(data, Resident):
@@ -273,10 +298,8 @@ class _DiagonalStack(NormalStack):
             if member.frozen or (member.is_fitted and not weight.any()):
                 continue
             old_mean, old_variance = (member.mean, member.covariance) if member.is_fitted else (0.0, 1.0)
-            variance, floor = (
-                np.maximum(np.where(weight > 0, variance, old_variance), member.least_variance(weight)),
-                floors,
-            )
+            variance = np.maximum(np.where(weight > 0, variance, old_variance), member.least_variance(weight))
+            floor = floors
             if member.covariance_type == "spherical":
                 variance, floor = np.average(variance, weights=weight + 1e-300), floors.mean()
             member.mean, member.covariance = np.where(weight > 0, mean, old_mean), np.maximum(variance, floor)

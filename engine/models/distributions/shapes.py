@@ -8,7 +8,7 @@ from scipy.special import digamma, gammaln
 from bayesloom.engine.arrays import Floats
 from bayesloom.engine.errors import Error
 from bayesloom.engine.models.core.conditionals import Peaks
-from bayesloom.engine.models.core.stack import Stack, draw_indices, log, moments, normalize
+from bayesloom.engine.models.core.stack import Stack, draw_indices, draw_many, log, moments, normalize
 from bayesloom.engine.models.core.summaries import Extremes, Moments, Points, Summary, ratio
 from bayesloom.engine.models.data import checks
 from bayesloom.engine.models.data.batches import Batch, require_finite
@@ -173,7 +173,7 @@ class KernelDensity(Distribution):
 
     def fill(self, rows: Floats, rng: np.random.Generator) -> Floats:
         if np.isnan(rows).all():
-            chosen = rng.choice(len(self.points), len(rows), p=self._shares)
+            chosen = draw_many(self._shares, rng, len(rows))
         else:
             chosen = np.concatenate([draw_indices(self._posterior(block)[1], rng) for block in self._blocks(rows)])
         if self.kernel == "gaussian":

@@ -1,41 +1,44 @@
-"""Distributions over labels: one column, several jointly, or the last given the others."""
+"""Distributions over labels: several columns jointly, or the last given the others."""
 
+import copy
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from bayesloom.engine.arrays import Floats, Ints
 from bayesloom.engine.errors import Error
 from bayesloom.engine.models.core import kernels
-from bayesloom.engine.models.core.stack import Stack, draw_indices, log
-from bayesloom.engine.models.core.summaries import Summary, add, ratio
+from bayesloom.engine.models.core.stack import draw_indices, log
+from bayesloom.engine.models.core.summaries import add, ratio
 from bayesloom.engine.models.data import checks
 from bayesloom.engine.models.data.batches import as_floats, groups_of
 from bayesloom.engine.models.data.encoding import Labels, plain
-from bayesloom.engine.models.distributions.base import Distribution, Stacked
+from bayesloom.engine.models.distributions.base import Distribution
 
 # The probability of a label that training never met. It is too small to need taking from the others.
 UNSEEN = 1e-12
 MOST_CELLS = 1 << 26
 
 
-def cell_indices(rows: Floats, shape: Sequence[int]) -> Ints:
-    """Each row's flat position in a table, or -1 if it has a blank or an unseen label."""
-    indices, is_known = np.zeros(len(rows)), np.ones(len(rows), bool)
-    for codes, size in zip(rows.T, shape, strict=True):
-        indices, is_known = indices * size + codes, is_known & (codes < size)
-    return np.where(is_known, indices, -1).astype(np.intp)
+def cell_indices(rows: Floats, shape: Sequence[int], columns: Sequence[int] | None = None) -> Ints:
+    """Each row's flat position in a table over some columns, or all; -1 if it has a blank or an unseen label."""
+    axes, cells = (
+        np.array([range(len(shape)) if columns is None else columns, shape], np.intp),
+        np.empty(len(rows), np.intp),
+    )
+    kernels.find_cells(as_floats(rows), axes[0], axes[1], cells)
+    return cells
 
 
-def count_cells(rows: Floats, weights: Floats, shape: Sequence[int]) -> Floats:
+def count_cells(rows: Floats, weights: Floats, shape: Sequence[int], columns: Sequence[int] | None = None) -> Floats:
     """The weight in each cell of a table, from the rows that have no blank."""
-    counts = np.bincount(cell_indices(rows, shape) + 1, weights, math.prod(shape) + 1)
+    counts = np.bincount(cell_indices(rows, shape, columns) + 1, weights, math.prod(shape) + 1)
     return np.asarray(counts[1:].reshape(shape), np.float64)
 
 
-def _estimate(counts: Floats, old: Floats | None, axis: int | None) -> Floats:
+def estimate(counts: Floats, old: Floats | None, axis: int | None) -> Floats:
     """Cells that were impossible stay so unless they are seen. Rows with no data keep what they had."""
     if not counts.size:
         raise Error("A column of X is all blank, so it has no labels to learn.")
@@ -54,7 +57,7 @@ class Table(Distribution):
 
     def __init__(self, probabilities: Any = None, labels: Any = None, pseudocount: float = 0.0) -> None:
         """`probabilities` maps tuples of labels to numbers, or is an array whose axes have these `labels`."""
-        self.pseudocount = float(checks.positive("pseudocount", pseudocount, 0, or_zero=True))
+        self.pseudocount = checks.amount("pseudocount", pseudocount, or_zero=True)
         self.probabilities: Any = None
         if isinstance(probabilities, Mapping):
             probabilities, labels = table_from_mapping(probabilities)
@@ -66,6 +69,12 @@ class Table(Distribution):
             self.probabilities = checks.probabilities("probabilities", probabilities, shape, self.axis)
             self.axes = self.axes or [list(range(size)) for size in self.probabilities.shape]
         self.width = len(self.axes) or None
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        """The lists of labels are replaced and never changed, so copies share them."""
+        twin = copy.copy(self)
+        twin.probabilities = copy.copy(self.probabilities)
+        return twin
 
     @property
     def labels(self) -> Any:
@@ -97,7 +106,7 @@ class Table(Distribution):
         self.axes = axes
 
     def update(self, summary: Floats) -> None:
-        self.probabilities = _estimate(
+        self.probabilities = estimate(
             add(np.zeros(self.shape), summary) + self.pseudocount, self.probabilities, self.axis
         )
 
@@ -109,7 +118,7 @@ class Table(Distribution):
         known = np.flatnonzero(~is_blank)
         shape = [self.shape[axis] for axis in known]
         table = np.moveaxis(self._joint(), known, range(len(known))).reshape(math.prod(shape), -1)
-        indices = cell_indices(rows[:, known], shape)
+        indices = cell_indices(rows, shape, known.tolist())
         return np.where(indices[:, None] < 0, UNSEEN / table.shape[1], table[indices])
 
     def log_density(self, data: Floats) -> Floats:
@@ -184,58 +193,3 @@ class ConditionalCategorical(Table):
 
     def log_density(self, data: Floats) -> Floats:
         return np.asarray(super().log_density(data) - np.isnan(data[:, :-1]) @ np.log(self.shape[:-1]))
-
-
-class Categorical(Stacked, Table):
-    """One column of labels, which may be any hashable values."""
-
-    axis = -1
-
-    def __init__(self, probabilities: Any = None, labels: Any = None, pseudocount: float = 0.0) -> None:
-        """`probabilities` maps labels to numbers, or lists them for these `labels`, by default 0, 1, ..."""
-        if isinstance(probabilities, Mapping):
-            probabilities, labels = list(probabilities.values()), list(probabilities)
-        if probabilities is not None:
-            labels = range(len(checks.numbers("probabilities", probabilities, 1))) if labels is None else labels
-        super().__init__(probabilities, [[] if labels is None else labels], pseudocount)
-
-    @property
-    def labels(self) -> list[Any]:
-        return self.axes[0]
-
-    def update(self, summary: Summary) -> None:
-        Table.update(self, summary[0])
-
-    def stack_with(self, members: Sequence[Any]) -> Stack[Any]:
-        return _CategoricalStack(members)
-
-    def fill(self, rows: Floats, rng: np.random.Generator) -> Floats:
-        return np.where(np.isnan(rows), rng.choice(len(self.labels), rows.shape, p=self.probabilities), rows)
-
-    def conditional(self, rows: Floats, column: int) -> Floats:
-        return np.broadcast_to(self.probabilities, (len(rows), len(self.labels)))
-
-
-class _CategoricalStack(Stack[Categorical]):
-    def add_scores(self, data: Floats, scores: Floats) -> None:
-        table = np.full((len(self.members[0].labels) + 1, self.stride), UNSEEN)
-        table[:-1, : len(self.members)] = np.array([member.probabilities for member in self.members]).T
-        kernels.add_label_scores(as_floats(data[:, 0]), log(table), scores)
-
-    def statistics(self, data: Floats, shares: Floats) -> Floats:
-        counts = np.zeros((len(self.members[0].labels), self.stride))
-        kernels.count_labels(as_floats(data[:, 0]), shares, counts)
-        return counts.T[: len(self.members)]
-
-    def labelled_statistics(self, data: Floats, labels: Ints, weights: Floats) -> Floats:
-        return count_cells(np.column_stack([labels, data]), weights, (len(self.members), len(self.members[0].labels)))
-
-    def update(self, summary: Floats) -> None:
-        counts = add(np.zeros((len(self.members), *self.members[0].shape)), summary)
-        olds, pseudocounts = zip(
-            *((member.probabilities, [member.pseudocount]) for member in self.members), strict=True
-        )
-        old = None if any(each is None for each in olds) else np.array(olds)
-        for member, fitted in zip(self.members, _estimate(counts + pseudocounts, old, -1), strict=True):
-            if not member.frozen:
-                member.probabilities = fitted

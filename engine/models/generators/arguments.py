@@ -52,7 +52,7 @@ def count(name: str, value: Any, variables: Sequence[Variable]) -> int:
 
 
 def amount(name: str, value: Any, variables: Sequence[Variable]) -> float:
-    return float(checks.positive(name, value, 0))
+    return checks.amount(name, value)
 
 
 covariance = one_of("auto", "full", "diagonal", "spherical")

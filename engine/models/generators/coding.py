@@ -8,13 +8,15 @@ which the number column holds in standard units, on a logarithmic scale if it is
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from bayesloom.engine.arrays import Floats
-from bayesloom.engine.models.data.batches import as_floats
+from bayesloom.engine.arrays import Bools, Floats
+from bayesloom.engine.models.data.batches import as_floats, chunks_of
 from bayesloom.engine.models.data.encoding import Labels
+from bayesloom.engine.models.generators.coding_kernels import Scale, encode_labels, encode_numbers
 from bayesloom.engine.variables.variable import BLANK, Support, Variable
 
 # A value is a spike if it has this share of the rows, and several times that of the values on either side.
@@ -23,6 +25,10 @@ _SPIKE_SHARE, _SPIKE_RATIO = 0.05, 4
 _LOG_GAIN = 0.1
 # In standard units.
 _LEAST_STD = 1e-4
+# A coding is chosen from this many values.
+_SAMPLE = 20_000
+# Few enough to stay in cache while each column is written.
+_CELLS_AT_ONCE = 1 << 16
 
 
 @dataclass(frozen=True)
@@ -43,24 +49,24 @@ class Coding:
         blank = [None] * (variable.informative_blanks and not is_place)
         if variable.labels is not None:
             return cls(variable.key, [*range(max(len(variable.labels), 1)), *blank])
-        support, values = variable.support or Support(), values[np.isfinite(values)]
-        spikes = [] if is_place else _spikes(values, support.step)
-        coding, values = cls(variable.key, [*spikes, *blank], True), values[~np.isin(values, spikes)]
-        if not len(values):
+        support, values = variable.support or Support(), _where(values, np.isfinite(values))
+        spikes = [] if is_place else _spikes(_sample(values), support.step)
+        coding, others = cls(variable.key, [*spikes, *blank], True), _where(values, ~np.isin(values, spikes))
+        if not len(values := _sample(others)):
             return replace(coding, centre=spikes[0] if spikes else 0.0, unit=support.step or 1.0)
         if np.isfinite(support.low) and not (support.wraps or is_place) and (spread := values.std()) > 0:
-            excess = values - support.low
-            pole = support.low - max(support.step, 0.0 if excess.min() > 0 else excess[excess > 0].min())
-            logs = np.log(values - pole)
+            # A value at the lower end needs room above the pole.
+            gap = 0.0 if others.min() > support.low else others[others > support.low].min() - support.low
+            logs = np.log(values - (pole := support.low - max(support.step, gap)))
             coding = replace(coding, pole=pole) if np.log(spread / logs.std()) - logs.mean() > _LOG_GAIN else coding
         warped = coding.forward(values)
         unit = warped.std() or support.step or abs(warped[0]) * 1e-3 or 1.0
         coding = replace(coding, centre=float(warped.mean()), unit=float(unit))
         # No peak may be narrower than the rounding of the values, or its density would outweigh their mass.
-        width = support.step * np.exp(coding.log_slope(np.quantile(values, [0.05])))[0]
+        width = support.step / unit / (1.0 if coding.pole is None else np.quantile(values, 0.05) - coding.pole)
         return replace(coding, min_std=max(float(width) / 2, _LEAST_STD))
 
-    @property
+    @cached_property
     def atom_values(self) -> Floats:
         return np.array([BLANK if atom is None else atom for atom in self.atoms], np.float64)
 
@@ -68,28 +74,22 @@ class Coding:
     def n_symbols(self) -> int:
         return len(self.atoms) + self.is_number if self.atoms else 0
 
-    def symbols(self, values: Floats) -> Floats:
-        """Each value's atom; one past the last if it has none, and NaN if it is unknown."""
-        if not self.is_number:
-            n_labels = len(self.atoms) - (self.atoms[-1] is None)
-            return np.where(values >= n_labels, len(self.atoms), np.where(values == BLANK, n_labels, values))
-        symbols = np.where(np.isnan(values), np.nan, len(self.atoms))
-        for symbol, atom in enumerate(self.atom_values):
-            symbols[values == atom] = symbol
-        return symbols
-
-    def _past_pole(self, values: Floats) -> Floats:
-        return np.maximum(values - (self.pole or 0.0), 1e-300)
-
     def forward(self, values: Floats) -> Floats:
-        return ((values if self.pole is None else np.log(self._past_pole(values))) - self.centre) / self.unit
+        return (
+            (values if self.pole is None else np.log(np.maximum(values - self.pole, 1e-300))) - self.centre
+        ) / self.unit
 
     def inverse(self, numbers: Floats) -> Floats:
         warped = numbers * self.unit + self.centre
         return warped if self.pole is None else np.exp(np.minimum(warped, 700)) + self.pole
 
-    def log_slope(self, values: Floats) -> Floats:
-        return -math.log(self.unit) - (np.zeros_like(values) if self.pole is None else np.log(self._past_pole(values)))
+
+def _where(values: Floats, is_kept: Bools) -> Floats:
+    return values if is_kept.all() else values[is_kept]
+
+
+def _sample(values: Floats) -> Floats:
+    return values if len(values) <= _SAMPLE else values[np.random.default_rng(0).integers(len(values), size=_SAMPLE)]
 
 
 def _spikes(values: Floats, step: float) -> list[float]:
@@ -113,12 +113,17 @@ class Codec:
         self.labels: Labels = []
         self.min_stds: list[float] = []
         for coding in codings:
-            columns: list[tuple[dict[int, int], Any]] = [(self.symbol_column, list(range(coding.n_symbols)))]
-            for table, labels in columns * bool(coding.atoms) + [(self.number_column, None)] * coding.is_number:
-                if coding.key in places:
-                    self.codings[places[coding.key]], table[places[coding.key]] = coding, len(self.labels)
-                self.labels.append(labels)
-                self.min_stds.append(coding.min_std)
+            if coding.atoms:
+                self._add_column(coding, places.get(coding.key), self.symbol_column, list(range(coding.n_symbols)))
+            if coding.is_number:
+                self._add_column(coding, places.get(coding.key), self.number_column, None)
+
+    def _add_column(self, coding: Coding, position: int | None, columns: dict[int, int], labels: Any) -> None:
+        """A variable that has since been dropped has no position, and its columns stay blank."""
+        if position is not None:
+            self.codings[position], columns[position] = coding, len(self.labels)
+        self.labels.append(labels)
+        self.min_stds.append(coding.min_std)
 
     def columns(self, position: int) -> list[int]:
         return [table[position] for table in (self.symbol_column, self.number_column) if position in table]
@@ -126,37 +131,38 @@ class Codec:
     def support(self, position: int) -> Support:
         return self.variables[position].support or Support()
 
-    def encode(self, rows: Floats) -> tuple[Floats, Floats]:
-        """The model's rows, and what turns the log-density of each into one per unit of the data."""
+    def encode(self, rows: Floats, without: int | None = None) -> tuple[Floats, Floats]:
+        """The model's rows, and what turns the log-density of each into one per unit of the data.
+
+        The variable at `without` is taken as blank.
+        """
         coded, adjustments = np.full((len(rows), len(self.labels)), np.nan), np.zeros(len(rows))
-        for position in np.flatnonzero(~np.isnan(rows).all(0)).tolist():
-            if (coding := self.codings.get(position)) is None:
-                continue
-            values, support = rows[:, position], self.support(position)
-            if support.wraps:
-                values = np.where(np.isfinite(values), support.snap(np.nan_to_num(values, neginf=0, posinf=0)), values)
-            symbols = coding.symbols(values)
-            is_other = symbols == len(coding.atoms)
-            if not coding.is_number:
-                # A label that is newer than the model is summed out, at a price.
-                symbols[is_other] = np.nan
-                adjustments += is_other * np.log(1e-3 / len(coding.atoms))
-            else:
-                is_past = ((values < support.low) | (values > support.high)) & (not support.inferred)
-                is_impossible = is_other & (is_past | np.isinf(values))
-                numbers = np.where(is_other & ~is_impossible, values, np.nan)
-                coded[:, self.number_column[position]] = np.clip(coding.forward(numbers), -1e9, 1e9)
-                adjustments += np.where(is_impossible, -np.inf, np.where(is_other, coding.log_slope(numbers), 0))
-                adjustments -= (~is_other & np.isfinite(values)) * np.log(support.step or 1.0)
-            if coding.atoms:
-                coded[:, self.symbol_column[position]] = symbols
-        return as_floats(coded), adjustments
+        for part in chunks_of(rows, max(_CELLS_AT_ONCE // max(rows.shape[1], 1), 2048)):
+            for position in (position for position in self.codings if position != without):
+                self._encode(as_floats(rows[part, position]), position, coded[part], adjustments[part])
+        return coded, adjustments
+
+    def _encode(self, values: Floats, position: int, coded: Floats, adjustments: Floats) -> None:
+        coding, support = self.codings[position], self.support(position)
+        if support.wraps:
+            values = as_floats(
+                np.where(np.isfinite(values), support.snap(np.nan_to_num(values, neginf=0, posinf=0)), values)
+            )
+        if not coding.is_number:
+            n_labels = coding.n_symbols - (coding.atoms[-1] is None)
+            encode_labels(values, n_labels, coding.n_symbols, coded, self.symbol_column[position], adjustments)
+            return
+        low, high = (-math.inf, math.inf) if support.inferred else (float(support.low), float(support.high))
+        pole, log_height = math.nan if coding.pole is None else float(coding.pole), -math.log(support.step or 1.0)
+        scale = Scale(coding.atom_values, log_height, low, high, pole, float(coding.centre), float(coding.unit))
+        encode_numbers(values, scale, coded, self.number_column[position], adjustments)
 
     def decode(self, coded: Floats, position: int) -> Floats:
-        coding, others = self.codings[position], np.full(len(coded), np.nan)
+        coding = self.codings[position]
+        others: Floats | float = np.nan
         if coding.is_number:
             others = self.support(position).snap(coding.inverse(coded[:, self.number_column[position]]))
         if not coding.atoms:
-            return others
+            return np.asarray(others)
         symbols = coded[:, self.symbol_column[position]].astype(np.intp)
         return np.where(symbols < len(coding.atoms), np.append(coding.atom_values, np.nan)[symbols], others)

@@ -10,10 +10,10 @@ import pandas as pd
 from bayesloom.engine.arrays import Floats
 from bayesloom.engine.errors import Error
 from bayesloom.engine.models.core.conditionals import Peaks
-from bayesloom.engine.models.data.batches import as_floats
+from bayesloom.engine.models.data.batches import as_floats, chunks_of
+from bayesloom.engine.models.distributions.categorical import Categorical
 from bayesloom.engine.models.distributions.independent import IndependentComponents
 from bayesloom.engine.models.distributions.normal import Normal
-from bayesloom.engine.models.distributions.tables import Categorical
 from bayesloom.engine.models.generators.coding import Codec
 from bayesloom.engine.models.generators.context import Along
 from bayesloom.engine.models.generators.predictive import Predictive
@@ -22,6 +22,7 @@ from bayesloom.engine.models.model import Model
 from bayesloom.engine.models.networks.network import BayesianNetwork
 from bayesloom.engine.pool import draw_members, log_mean
 from bayesloom.engine.protocol import Event
+from bayesloom.engine.threads import in_threads
 from bayesloom.engine.variables.variable import BLANK
 
 # Ranges on several variables are integrated over this many points in all, and at least the fewest for each row.
@@ -60,13 +61,16 @@ class Fitted:
             raise Error(f"The models are older than {self._codec.variables[position].name!r}. Run ANALYZE first.")
 
     def _log_density(self, rows: Floats) -> Floats:
-        coded, adjustments = self._codec.encode(rows)
-        return np.asarray(self._model.evaluate(self._model.log_density, coded) + adjustments)
+        def score(part: slice) -> Floats:
+            coded, adjustments = self._codec.encode(rows[part])
+            return self._model.log_density(as_floats(coded)) + adjustments
+
+        return np.concatenate(list(in_threads(score, chunks_of(rows, self._model.chunk_size(True)))))
 
     def _predictive(self, rows: Floats, target: int) -> Predictive:
         self._require(target)
         codec, coding = self._codec, self._codec.codings[target]
-        coded = codec.encode(np.where(np.arange(rows.shape[1]) == target, np.nan, rows))[0].copy()
+        coded = codec.encode(rows, without=target)[0]
         masses: Any = np.ones((len(rows), 1))
         peaks: Any = Peaks(*np.empty((3, len(rows), 0)))
         if coding.atoms:
@@ -145,17 +149,18 @@ class Fitted:
         codec = self._codec
         targets = range(len(codec.variables)) if targets is None else targets
         given = np.full((1, len(codec.variables)), np.nan) if given is None else given
-        drawn = np.empty((n_rows, len(targets)))
+        drawn = np.empty((len(targets), n_rows)).T
         if not n_rows:
             return drawn
         if np.isneginf(self._log_density(given)).any():
             raise Error("The conditions are impossible: the models give them probability zero.")
         given = self._within(given, n_rows, event, rng) if event else given
-        coded = np.broadcast_to(codec.encode(given)[0], (n_rows, len(codec.labels)))
-        filled = self._model.fill(as_floats(coded), rng)
+        coded = as_floats(codec.encode(given)[0])
+        filled = self._model.draw_rows(coded, n_rows, rng) if len(coded) == 1 else self._model.fill(coded, rng)
         for values, target in zip(drawn.T, targets, strict=True):
             self._require(target)
-            values[:] = np.where(np.isnan(given[:, target]), codec.decode(filled, target), given[:, target])
+            values[:] = codec.decode(filled, target)
+            np.copyto(values, given[:, target], where=~np.isnan(given[:, target]))
         return drawn
 
     def edges(self) -> pd.DataFrame:

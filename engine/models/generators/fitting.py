@@ -10,9 +10,9 @@ import numpy as np
 from bayesloom.engine.arrays import Floats, Ints
 from bayesloom.engine.errors import Error
 from bayesloom.engine.models.data.batches import Batch, Data, Sequences, as_floats, rows_of
+from bayesloom.engine.models.distributions.categorical import Categorical
 from bayesloom.engine.models.distributions.independent import IndependentComponents
 from bayesloom.engine.models.distributions.multivariate import MultivariateNormal
-from bayesloom.engine.models.distributions.tables import Categorical
 from bayesloom.engine.models.generators.arguments import Reader
 from bayesloom.engine.models.generators.coding import Codec
 from bayesloom.engine.models.generators.context import Along, keys_of, sequence_bounds
@@ -164,6 +164,6 @@ class CodedTable:
         """The sequence and the order have one distribution in all states, so they speak only through the neighbours."""
         if context := [column for column in self.all_columns if column not in self.observed]:
             places = self.pattern(context, "diagonal")
-            self.train(places, self.rows[:, context], Options(n_jobs=1), rng)
+            self.train(places, self.rows[:, context], Options(), rng)
             parts = [IndependentComponents([part, places], [self.observed, context]) for part in parts]
         return Along(parts, weights, chain, [self.column("sequence"), self.column("order"), target])

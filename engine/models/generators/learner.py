@@ -8,13 +8,14 @@ import json
 import time
 import zlib
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict
+from dataclasses import fields
 from itertools import groupby
 from typing import Any
 
 import numpy as np
 
 from bayesloom.engine.arrays import Arrays
+from bayesloom.engine.models.data.batches import as_floats
 from bayesloom.engine.models.generators.coding import Codec, Coding
 from bayesloom.engine.models.generators.context import Along
 from bayesloom.engine.models.generators.density import Fitted
@@ -23,7 +24,7 @@ from bayesloom.engine.models.model import Model
 from bayesloom.engine.models.training.loop import Iteration, Options
 from bayesloom.engine.pool import Pool
 from bayesloom.engine.protocol import Dataset, Ensemble, Monitor, Plan
-from bayesloom.engine.threads import PortableLock
+from bayesloom.engine.threads import PortableLock, limited_to
 from bayesloom.engine.variables.variable import Variable
 
 
@@ -39,16 +40,18 @@ def _unpack(arrays: Arrays) -> Model:
 class ModelLearner:
     def __init__(self, family: str, dataset: Dataset, options: Mapping[str, Any], seed: int) -> None:
         self._family, variables = family, dataset.variables
-        table = np.column_stack([dataset.column(position) for position in range(len(variables))])
+        table = np.array([dataset.column(position) for position in range(len(variables))]).T
         is_place = [variable.key in (options.get("sequence"), options.get("order")) for variable in variables]
         table[:, is_place] = np.where(np.isinf(table[:, is_place]), np.nan, table[:, is_place])
         codings = [Coding.of(*each) for each in zip(variables, table.T, is_place, strict=True)]
         codec = Codec(codings, variables)
         rows, adjustments = codec.encode(table)
-        self._adjustment = float(np.nan_to_num(adjustments, neginf=0).mean()) if len(rows) else 0.0
-        header = _text_array(json.dumps([asdict(coding) for coding in codings]))
+        self._adjustment = float(adjustments.sum(where=adjustments > -np.inf)) / max(len(rows), 1)
+        header = _text_array(
+            json.dumps([{field.name: getattr(each, field.name) for field in fields(each)} for each in codings])
+        )
         self._shared = {"header": header, "fingerprint": np.array(zlib.crc32(rows.data, zlib.crc32(header.data)))}
-        self._table = CodedTable(rows, codec, options, seed)
+        self._table = CodedTable(as_floats(rows), codec, options, seed)
         self._lock = PortableLock()
         self._only: Arrays | None = None
 
@@ -80,7 +83,8 @@ class ModelLearner:
 
         monitor.check()
         # The job gives each model a thread of its own.
-        model = recipe_of(self._family).fit(self._table, previous, Options(tol=1e-3, progress=watch, n_jobs=1), rng)
+        with limited_to(1):
+            model = recipe_of(self._family).fit(self._table, previous, Options(tol=1e-3, progress=watch), rng)
         arrays = {**self._shared, "model": _text_array(model.to_json())}
         if isinstance(model, Along):
             arrays["places"] = np.column_stack([model.keys.real, model.keys.imag])

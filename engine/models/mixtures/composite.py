@@ -9,12 +9,13 @@ import pandas as pd
 from bayesloom.engine.arrays import Bools, Floats, Ints
 from bayesloom.engine.errors import Error, unknown
 from bayesloom.engine.models.core.encoded import require_possible
-from bayesloom.engine.models.core.stack import log
+from bayesloom.engine.models.core.stack import log, stack
 from bayesloom.engine.models.core.summaries import NOTHING
 from bayesloom.engine.models.data import checks
 from bayesloom.engine.models.data.batches import Batch, Data, as_floats
 from bayesloom.engine.models.data.encoding import Labels, encode_labels, label_array, plain, union
 from bayesloom.engine.models.data.reading import as_array
+from bayesloom.engine.models.distributions.base import Stacked
 from bayesloom.engine.models.distributions.independent import build, instance
 from bayesloom.engine.models.mixtures import seeding
 from bayesloom.engine.models.mixtures.configurable import Configurable
@@ -156,13 +157,27 @@ class Composite(Configurable):
         is_inside = np.column_stack([part.supports(data) for part in self.distributions])
         require_possible(log(is_inside.any(1)))
         shares = seeding.starting_shares(self.distributions, data, weights, labels, rng) * weights[:, None]
-        for part, own, inside in zip(self.distributions, shares.T, is_inside.T, strict=True):
-            own = own if (own * inside).any() else weights
-            rows = np.flatnonzero(own * inside)
-            if not len(rows):
-                raise Error(f"No row of X lies in the support of the {type(part).__name__} in distributions.")
-            part.start(Batch(as_floats(data[rows]), own[rows]), rng)
-        return np.asarray(shares.sum(0) + 1e-3 * weights.mean())
+        masses: Floats = shares.sum(0) + 1e-3 * weights.mean()
+        shares *= is_inside
+        for position in np.flatnonzero(~shares.any(0)):
+            shares[:, position] = weights * is_inside[:, position]
+            if not shares[:, position].any():
+                kind = type(self.distributions[position]).__name__
+                raise Error(f"No row of X lies in the support of the {kind} in distributions.")
+        if self._can_start_together(data):
+            members = stack(self.distributions)
+            members.update(members.statistics(data, members.padded(shares)))
+        else:
+            for part, own in zip(self.distributions, shares.T, strict=True):
+                rows = np.flatnonzero(own)
+                part.start(Batch(as_floats(data[rows]), own[rows]), rng)
+        return masses
+
+    def _can_start_together(self, data: Data) -> bool:
+        """Whether one update starts every component, and overwrites no parameters that were given."""
+        inner = (model for part in self.distributions for model in part.walk())
+        is_plain = all(isinstance(model, Stacked) and (model.frozen or not model.is_fitted) for model in inner)
+        return is_plain and not any(part.frozen or part.has_latents(data) for part in self.distributions)
 
     def learn(self, source: Source, options: Options, rng: np.random.Generator) -> None:
         """With several sizes to choose from, keep the one of least BIC."""
@@ -195,7 +210,7 @@ class Composite(Configurable):
         return max(4096, count * max(200, 10 * (self.width or 1)))
 
     def chunk_size(self, scored: bool) -> int:
-        return min(super().chunk_size(scored), max((1 << 18) // max(len(self.distributions), 1), 256))
+        return min(self.examples()[0].chunk_size(scored), max((1 << 18) // max(len(self.distributions), 1), 256))
 
     def saved_names(self) -> tuple[str, ...]:
         return ("distributions", *self.parameter_names, "names")

@@ -1,5 +1,6 @@
 """k-means, as the hard-assignment fit of equally weighted spherical normals with one variance."""
 
+import math
 from collections.abc import Sequence
 from typing import Any, ClassVar, Self
 
@@ -8,7 +9,7 @@ import numpy as np
 from bayesloom.engine.arrays import Floats, Ints
 from bayesloom.engine.errors import Error
 from bayesloom.engine.models.core.stack import labelled_moments
-from bayesloom.engine.models.core.summaries import Points, Summary, Tally, ratio
+from bayesloom.engine.models.core.summaries import Points, Summary, Tally
 from bayesloom.engine.models.data import checks
 from bayesloom.engine.models.data.batches import Batch, chunks_of, require_finite
 from bayesloom.engine.models.distributions.normal import LOG_ROOT_TAU, Normal
@@ -43,7 +44,7 @@ class KMeans(Mixture):
             self._init = checks.choice("init", init, _STARTS)
             self.set_components(Normal, n_clusters, names, is_pattern=True)
             return
-        centres, std = checks.numbers("init", init, 2), float(checks.positive("std", std, 0))
+        centres, std = checks.numbers("init", init, 2), checks.amount("std", std)
         if n_clusters not in (None, len(centres)):
             raise Error(f"init has {len(centres)} centres, but n_clusters is {n_clusters!r}.")
         self.set_components([Normal(centre, std) for centre in centres], None, names, is_pattern=False)
@@ -69,9 +70,11 @@ class KMeans(Mixture):
         return float(np.ravel(self.distributions[0].std)[0])
 
     def _place(self, centres: Floats, std: float) -> None:
-        stds = np.full(centres.shape[1], std).squeeze()[()]
-        for part, centre in zip(self.distributions, centres, strict=True):
-            part.mean, part.std = part.mean if part.frozen else centre.squeeze()[()], stds
+        means, stds = (
+            (centres, np.full(centres.shape[1], std)) if centres.shape[1] > 1 else (centres[:, 0].tolist(), std)
+        )
+        for part, mean in zip(self.distributions, means, strict=True):
+            part.mean, part.std = part.mean if part.frozen else mean, stds
 
     def allocate(self, is_label: Sequence[bool]) -> None:
         super().allocate([False] * len(is_label))
@@ -89,9 +92,8 @@ class KMeans(Mixture):
         if self._init == "random":
             centres = seeding.as_centres(rows, rng.choice(len(rows), count, replace=False), weights)
         else:
-            centres = (seeding.plus_plus if self._init == "k-means++" else seeding.in_parallel)(
-                rows, weights, count, rng
-            )
+            choose = seeding.plus_plus if self._init == "k-means++" else seeding.in_parallel
+            centres = choose(rows, weights, count, rng)
         if labels is not None:
             known = labelled_moments(rows, np.maximum(labels, 0), weights * (labels >= 0), count)
             centres = np.where(known.weight > 0, known.mean, centres)
@@ -113,46 +115,52 @@ class KMeans(Mixture):
             clusters = labelled_moments(rows, nearest, weights, len(centres))
             sums, masses = clusters.mean * clusters.weight, clusters.weight
         distances *= weights
-        if not np.isfinite(cost := distances.sum()):
+        if not math.isfinite(cost := distances.sum()):
             require_finite(rows)
-        farthest = [distances.argmax()]
-        summary = sums, masses, cost, Points(rows[farthest], distances[farthest], limit=1)
-        weight = weights.sum()
-        score = -cost / (2 * self.std**2) - masses.sum() * (np.log(self.std) + LOG_ROOT_TAU)
-        return Tally(summary, score - weight * np.log(len(centres)), weight, True)
+        farthest = distances.argmax()
+        summary = sums, masses, cost, Points(rows[farthest, None].copy(), distances[farthest, None].copy(), limit=1)
+        weight, std = weights.sum(), self.std
+        score = -cost / (2 * std**2) - masses.sum() * (math.log(std) + LOG_ROOT_TAU)
+        return Tally(summary, score - weight * math.log(len(centres)), weight, True)
 
     def update(self, summary: Summary) -> None:
         sums, masses, cost, farthest = summary
         old, is_seen = self.centres, masses > 1e-13 * masses.max()
-        centres = np.where(is_seen, ratio(sums, masses), old)
-        variance = ratio(cost - (masses * (centres - old) ** 2).sum(), masses.sum())
-        if len(empty := np.flatnonzero(~is_seen.any(1))) and farthest.weights[0] > 0:
+        centres = np.divide(sums, masses, out=old.copy(), where=is_seen)
+        variance = (cost - (masses * (centres - old) ** 2).sum()) / (masses.sum() or 1)
+        if not is_seen.all() and len(empty := np.flatnonzero(~is_seen.any(1))) and farthest.weights[0] > 0:
             centres[empty[0]] = np.where(np.isnan(farthest.rows[0]), old[empty[0]], farthest.rows[0])
-        floor = 1e-12 * (centres.var(0).mean() or (centres**2).mean() or 1)
-        self._place(centres, float(np.sqrt(np.maximum(variance, floor))))
+        spread = np.square(centres - centres[0]).sum() or np.square(centres).sum() or 1
+        self._place(centres, math.sqrt(max(variance, 1e-12 * spread / centres.size)))
 
     def learn(self, source: Source, options: Options, rng: np.random.Generator) -> None:
         super().learn(source, options, rng)
         if isinstance(source, InMemory) and not options.batch_size:
-            batch = source.batch
-            chunks, centres = chunks_of(batch.data, self.chunk_size(True)), self.centres
-            passes = list(
-                in_threads(
-                    lambda chunk: seeding.assign(batch.data[chunk], batch.weights[chunk], centres),
-                    chunks,
-                    options.n_jobs,
-                )
-            )
-            self.labels_ = self.named(np.concatenate([each.nearest for each in passes]))
-            self.inertia_ = float(
-                np.concatenate([each.distances for each in passes]).dot(np.ascontiguousarray(batch.weights))
-            )
+            rows, weights, _ = source.batch
+            nearest, distances = self._nearest(rows)
+            self.labels_, self.inertia_ = self.named(nearest), float((distances * weights).sum())
 
-    def _assign(self, rows: Floats) -> seeding.Assignment:
-        return seeding.assign(rows, np.zeros(len(rows)), self.centres)
+    def _nearest(self, rows: Floats) -> tuple[Ints, Floats]:
+        """Each row's nearest centre, and squared distance from it."""
+        centres = self.centres
+
+        def assign(chunk: slice) -> tuple[Ints, Floats]:
+            nearest, distances, _, _ = seeding.assign(part := rows[chunk], np.zeros(len(part)), centres)
+            if not distances.max(initial=0) < math.inf:
+                require_finite(part)
+            return nearest, distances
+
+        with self.own_threads():
+            passes = list(in_threads(assign, chunks_of(rows, self.chunk_size(True) // 4)))
+        nearest, distances = map(np.concatenate, zip(*passes, strict=True))
+        return nearest, distances
 
     def most_probable(self, data: Floats) -> Ints:
-        return self._assign(data).nearest
+        return self._nearest(data)[0]
+
+    def predict(self, X: Any) -> Any:
+        """The name of each row's nearest centre."""
+        return self.named(self.most_probable(self.encode(X)))
 
     def transform(self, X: Any) -> Floats:
         """Each row's distance from each centre."""
@@ -163,7 +171,7 @@ class KMeans(Mixture):
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Minus the sum of squared distances from the nearest centres."""
-        distances = self.evaluate(lambda rows: self._assign(rows).distances, self.encode(X))
+        distances = self._nearest(self.encode(X))[1]
         return -float((distances * (1 if sample_weight is None else sample_weight)).sum())
 
     @property

@@ -1,25 +1,39 @@
-"""One pass of Lloyd's algorithm."""
+"""One pass of Lloyd's algorithm.
+
+Centres are ranked in single precision, which doubles the lanes. Wherever rounding could have changed the winner, the
+row is done again in doubles, so the result is that of double precision.
+"""
 
 import math
 from typing import NamedTuple
 
+import numpy as np
+
 from bayesloom.engine import lanes
-from bayesloom.engine.arrays import Floats, Ints
-from bayesloom.engine.compiled import index, inlined, kernel
-from bayesloom.engine.lanes import DOUBLES
-from bayesloom.engine.models.core.pairs import PAIR, add_pair, store_pair
+from bayesloom.engine.arrays import Floats, Ints, Singles
+from bayesloom.engine.compiled import index, inlined, kernel, single
+from bayesloom.engine.lanes import DOUBLES, SINGLES
+from bayesloom.engine.models.core.pairs import add_pair
 
-TILE = 32
+# The rows that lie side by side in lanes, and the centres that are scored together: eight sums in flight.
+TILE, GROUP = 2 * SINGLES, 4
 
 
-class Centres(NamedTuple):
-    """The nearest centre has the greatest x . slope + intercept. Centres are padded to pairs of lanes."""
+class Room(NamedTuple):
+    """Zeroed arrays to work in. Singles are measured from `origin`, and have centres padded to whole groups."""
 
-    # (n_columns, n_centres), (n_centres,), and the same counting down to one.
-    slopes: Floats
-    intercepts: Floats
-    ranks: Floats
-    # The centres themselves, padded to whole lanes of columns; and 1 for each real column, 0 for the padding.
+    # The nearest centre has the greatest x . slope + intercept.
+    slopes: Singles
+    intercepts: Singles
+    # A tile's cells, end to end and then by column, and its scores by centre.
+    flat: Singles
+    tile: Singles
+    scores: Singles
+    # For each row of the tile: its squared length, its best centre, that one's score, and the second best score.
+    ranking: Singles
+    # Repeated for each row of a tile.
+    origin: Floats
+    # The centres with their columns padded to whole lanes, and 1 for each column that is not padding.
     points: Floats
     mask: Floats
 
@@ -33,91 +47,141 @@ class Totals(NamedTuple):
 
 
 @inlined
-def _score_tile(rows: Floats, start: int, end: int, centres: Centres, scores: Floats) -> None:
-    stride, width = scores.shape[1], rows.shape[1]
-    for block in range(0, stride, PAIR):
-        # Four rows by two vectors keep eight sums in flight, which is what the multipliers can take.
-        for first in range(start, end, 4):
-            one, two, three, four = (
-                rows[first],
-                rows[min(first + 1, end - 1)],
-                rows[min(first + 2, end - 1)],
-                rows[min(first + 3, end - 1)],
-            )
-            a = b = c = d = lanes.load(centres.intercepts, block), lanes.load(centres.intercepts, block + DOUBLES)
-            for column in range(width):
-                # Fetching the next tile a little at a time keeps the memory as busy as the multipliers.
-                lanes.prefetch(rows, (first + TILE) * width + 4 * column)
-                at = column * stride + block
-                low, high = lanes.load(centres.slopes, at), lanes.load(centres.slopes, at + DOUBLES)
-                a, b = add_pair(a, low, high, one[column]), add_pair(b, low, high, two[column])
-                c, d = add_pair(c, low, high, three[column]), add_pair(d, low, high, four[column])
-            at = (first - start) * stride + block
-            store_pair(scores, at, a)
-            store_pair(scores, at + stride, b)
-            store_pair(scores, at + 2 * stride, c)
-            store_pair(scores, at + 3 * stride, d)
+def _squared_distance(values: Floats, point: Floats) -> float:
+    """Over the values that are not blank."""
+    total = 0.0
+    for column in range(len(values)):
+        gap = values[column] - point[column]
+        total += 0.0 if math.isnan(gap) else gap * gap
+    return total
 
 
 @inlined
-def _best(scores: Floats, row: int, ranks: Floats) -> int:
-    """The first place of a row's greatest score."""
-    stride = scores.shape[1]
-    best = lanes.maximum(lanes.load(scores, row * stride), lanes.load(scores, row * stride + DOUBLES))
-    for block in range(PAIR, stride, DOUBLES):
-        best = lanes.maximum(lanes.load(scores, row * stride + block), best)
-    top, rank = lanes.largest(best), lanes.splat(0.0)
-    for block in range(0, stride, DOUBLES):
-        rank = lanes.maximum(
-            lanes.copysign(lanes.load(ranks, block), lanes.load(scores, row * stride + block) - top), rank
-        )
-    return index(stride - lanes.largest(rank))
+def _lay_out(centres: Floats, room: Room) -> float:
+    """Fill the room, and return what its singles are multiplied by: the farthest centre is one from the origin."""
+    (count, width), middle, least, most = centres.shape, 0, math.inf, 1e-300
+    for centre in range(count):
+        for column in range(width):
+            room.points[centre, column], room.mask[column] = centres[centre, column], 1.0
+            room.origin[column] += centres[centre, column] / count
+    # Measuring from one of the centres keeps the products precise, however far the data lies from zero.
+    for centre in range(count):
+        distance = _squared_distance(centres[centre], room.origin)
+        middle, least = (centre, distance) if distance < least else (middle, least)
+    for line in range(TILE):
+        for column in range(width):
+            room.origin[line * width + column] = centres[middle, column]
+    for centre in range(count):
+        most = max(most, _squared_distance(centres[centre], room.origin))
+    scale = 1 / math.sqrt(most)
+    for centre in range(count):
+        room.intercepts[centre] = -0.5 * _squared_distance(centres[centre], room.origin) / most
+        for column in range(width):
+            room.slopes[column, centre] = (centres[centre, column] - room.origin[column]) * scale
+    return scale
 
 
 @inlined
-def _assign_slowly(values: Floats, weight: float, centres: Centres, totals: Totals) -> tuple[int, float]:
-    """For a row with blanks, or one that lanes cannot be loaded from."""
+def _score_tile(cells: Floats, start: int, scale: float, room: Room) -> None:
+    width, flat, tile = len(room.tile), room.flat, room.tile
+    own = cells[start * width : (start + TILE) * width]
+    for at in range(len(own)):
+        flat[at] = (own[at] - room.origin[at]) * scale
+    for column in range(width):
+        # Fetching the next tile a little at a time keeps the memory as busy as the processor.
+        for line in range(0, TILE, DOUBLES):
+            lanes.prefetch(cells, (start + TILE) * width + column * TILE + line)
+        for line in range(TILE):
+            tile[column, line] = flat[np.uint64(line * width + column)]
+    for first in range(0, len(room.intercepts), GROUP):
+        a = b = c = d = lanes.splat(single(0)), lanes.splat(single(0))
+        for column in range(width):
+            low, high = lanes.load(tile, column * TILE), lanes.load(tile, column * TILE + SINGLES)
+            slopes = room.slopes[column, first:]
+            a, b = add_pair(a, low, high, slopes[0]), add_pair(b, low, high, slopes[1])
+            c, d = add_pair(c, low, high, slopes[2]), add_pair(d, low, high, slopes[3])
+        sums = a, b, c, d
+        for place in range(GROUP):
+            intercept, at = room.intercepts[first + place], (first + place) * TILE
+            lanes.store(room.scores, at, sums[place][0] + intercept)
+            lanes.store(room.scores, at + SINGLES, sums[place][1] + intercept)
+
+
+@inlined
+def _rank_tile(room: Room) -> None:
+    for half in range(0, TILE, SINGLES):
+        squares = nearest = lanes.splat(single(0))
+        top = second = lanes.splat(single(-math.inf))
+        for column in range(len(room.tile)):
+            cell = lanes.load(room.tile, column * TILE + half)
+            squares += cell * cell
+        for centre in range(len(room.points)):
+            score = lanes.load(room.scores, centre * TILE + half)
+            nearest = lanes.maximum(lanes.copysign(lanes.splat(single(centre)), score - top), nearest)
+            second = lanes.maximum(0.0 - lanes.maximum(0.0 - score, 0.0 - top), second)
+            top = lanes.maximum(score, top)
+        lanes.store(room.ranking, half, squares)
+        lanes.store(room.ranking, TILE + half, nearest)
+        lanes.store(room.ranking, 2 * TILE + half, top)
+        lanes.store(room.ranking, 3 * TILE + half, second)
+
+
+@inlined
+def _doubt(squares: float, width: int) -> float:
+    """How far rounding can move two scores of a row of this squared length; NaN if the singles overflowed."""
+    length = math.sqrt(squares)
+    # A centre that is nearer to the row than the origin is lies within twice the row's length of the origin.
+    reach = min(2 * length, 1.0)
+    return (width + 8) * 2.0**-23 * reach * (length + reach) + 1e-18 + (length - length)
+
+
+@inlined
+def _assign_slowly(
+    values: Floats, weight: float, scores: Singles, floor: float, room: Room, totals: Totals
+) -> tuple[int, float]:
+    """Among the centres whose score is not below `floor`."""
     nearest, least = 0, math.inf
-    for cluster in range(len(centres.points)):
-        distance = 0.0
-        for column in range(len(values)):
-            gap = values[column] - centres.points[cluster, column]
-            distance += 0.0 if math.isnan(gap) else gap * gap
+    for cluster in range(len(room.points)):
+        distance = math.inf if scores[cluster] < floor else _squared_distance(values, room.points[cluster])
         nearest, least = (cluster, distance) if distance < least else (nearest, least)
     for column in range(len(values)):
         if math.isnan(values[column]):
             totals.blanks[nearest, column] += weight
         else:
-            totals.offsets[nearest, column] += weight * (values[column] - centres.points[nearest, column])
+            totals.offsets[nearest, column] += weight * (values[column] - room.points[nearest, column])
     return nearest, least
 
 
 @kernel
 def assign_rows(
-    rows: Floats, weights: Floats, centres: Centres, scores: Floats, totals: Totals, nearest: Ints, distances: Floats
+    cells: Floats, weights: Floats, centres: Floats, room: Room, totals: Totals, nearest: Ints, distances: Floats
 ) -> None:
-    """Find each row's nearest centre and squared distance, and add it to the totals while it is in cache."""
-    width, stride = rows.shape[1], centres.points.shape[1]
-    for start in range(0, len(rows), TILE):
-        end = min(start + TILE, len(rows))
-        _score_tile(rows, start, end, centres, scores)
-        for row in range(start, end):
-            nearest[row] = _best(scores, row - start, centres.ranks)
-        for row in range(start, end):
-            cluster, weight, distance = nearest[row], weights[row], math.nan
-            # The last vector of a row runs into the next ones.
-            if 0 <= cluster < len(centres.points) and row * width + stride <= rows.size:
-                squares = lanes.splat(0.0)
-                for at in range(0, stride, DOUBLES):
-                    gap = lanes.load(rows, row * width + at) - lanes.load(centres.points, cluster * stride + at)
-                    squares += gap * gap * lanes.load(centres.mask, at)
-                distance = lanes.total(squares)
-            if distance < math.inf:
-                for at in range(0, stride, DOUBLES):
-                    own = cluster * stride + at
-                    gap = lanes.load(rows, row * width + at) - lanes.load(centres.points, own)
+    """Find each row's nearest centre and squared distance, and add it to the totals while it is in cache.
+
+    `cells` holds the rows end to end.
+    """
+    width, stride, scale = centres.shape[1], len(room.mask), _lay_out(centres, room)
+    squares, best, top, second = room.ranking[0], room.ranking[1], room.ranking[2], room.ranking[3]
+    for start in range(0, len(nearest), TILE):
+        _score_tile(cells, start, scale, room)
+        _rank_tile(room)
+        for line in range(TILE):
+            top[line] -= _doubt(squares[line], width)
+        for line in range(min(TILE, len(nearest) - start)):
+            row = start + line
+            cluster, weight, at = index(best[line]), weights[row], row * width
+            # A row's last lanes run into the next rows, of which the last has none.
+            if second[line] < top[line] and at + stride <= len(cells):
+                total = lanes.splat(0.0)
+                for block in range(0, stride, DOUBLES):
+                    own = cluster * stride + block
+                    gap = lanes.load(cells, at + block) - lanes.load(room.points, own)
+                    total += lanes.maximum(gap * gap * lanes.load(room.mask, block), 0.0)
                     lanes.store(totals.offsets, own, lanes.load(totals.offsets, own) + gap * weight)
+                distance = lanes.total(total)
             else:
-                cluster, distance = _assign_slowly(rows[row], weight, centres, totals)
+                cluster, distance = _assign_slowly(
+                    cells[at : at + width], weight, room.scores[:, line], top[line], room, totals
+                )
             nearest[row], distances[row] = cluster, distance
             totals.masses[cluster] += weight

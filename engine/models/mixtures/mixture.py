@@ -1,18 +1,20 @@
 """Weighted mixtures of any models."""
 
 from collections.abc import Mapping
+from itertools import pairwise
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from bayesloom.engine.arrays import Floats, Ints
 from bayesloom.engine.errors import Error
+from bayesloom.engine.models.core import kernels
 from bayesloom.engine.models.core.conditionals import Peaks, mix
 from bayesloom.engine.models.core.encoded import log_likelihood, require_possible
 from bayesloom.engine.models.core.stack import draw_indices, log, normalize, stack
 from bayesloom.engine.models.core.summaries import Summary, Tally, add
 from bayesloom.engine.models.data import checks
-from bayesloom.engine.models.data.batches import Batch, Data, as_floats, join
+from bayesloom.engine.models.data.batches import Batch, Data, as_floats, bounds_of, join
 from bayesloom.engine.models.distributions.independent import instance
 from bayesloom.engine.models.distributions.multivariate import MultivariateNormal
 from bayesloom.engine.models.mixtures.composite import Composite
@@ -84,17 +86,28 @@ class Mixture(Composite):
             self.weights = masses / masses.sum()
 
     def draw(self, n: int, rng: np.random.Generator) -> Data:
-        chosen = rng.choice(len(self.names), n, p=self.weights)
-        counts = np.bincount(chosen, minlength=len(self.names))
-        drawn = [part.draw(count, rng) for part, count in zip(self.distributions, counts.tolist(), strict=True)]
-        shaped = [np.reshape(part, (-1, self.width or 1)) if not self.takes_sequences else part for part in drawn]
-        return join([Batch(part, np.ones(len(part))) for part in shaped]).data[rng.permutation(n)]
+        if not self.takes_sequences:
+            return self.draw_given(np.full((1, self.width or 1), np.nan), n, rng)
+        counts = rng.multinomial(n, self.weights).tolist()
+        drawn = (part.draw(count, rng) for part, count in zip(self.distributions, counts, strict=True))
+        return join([Batch(part, np.ones(len(part))) for part in drawn]).data[rng.permutation(n)]
+
+    def draw_given(self, row: Floats, n: int, rng: np.random.Generator) -> Floats:
+        shares = self.weights if np.isnan(row).all() else self.posterior(as_floats(row))[0]
+        counts: list[int] = rng.multinomial(n, shares / shares.sum()).tolist()
+        if n in counts:
+            return self.distributions[counts.index(n)].draw_given(row, n, rng)
+        drawn = np.empty((n, row.shape[1]))
+        for part, (start, end) in zip(self.distributions, pairwise(bounds_of(counts).tolist()), strict=True):
+            if end > start:
+                drawn[start:end] = part.draw_given(row, end - start, rng)
+        return drawn.take(rng.permutation(n), axis=0)
 
     def fill(self, rows: Floats, rng: np.random.Generator) -> Floats:
-        chosen, filled = draw_indices(self.posterior(rows), rng), rows.copy()
-        for component in np.unique(chosen):
+        chosen, filled = draw_indices(self.posterior(rows), rng), np.empty_like(rows)
+        for component in np.flatnonzero(np.bincount(chosen)):
             own = np.flatnonzero(chosen == component)
-            filled[own] = self.distributions[component].fill(as_floats(rows[own]), rng)
+            filled[own] = self.distributions[component].fill(as_floats(rows.take(own, axis=0)), rng)
         return filled
 
     def conditional(self, rows: Floats, column: int) -> Floats | Peaks:
@@ -120,10 +133,10 @@ class Mixture(Composite):
         return np.asarray(self.evaluate(log_posterior, self.encode(X, "error")))
 
     def most_probable(self, data: Data) -> Ints:
-        scores = self.scores(data)
-        best = scores.argmax(1)
-        require_possible(scores[np.arange(len(best)), best])
-        return np.asarray(best)
+        scores, best = self.scores(data), np.empty(len(data), np.intp)
+        if not kernels.find_best(scores, len(self.names), best):
+            require_possible(scores.max(1))
+        return best
 
     def predict(self, X: Any) -> Any:
         """The name of each observation's most probable component."""

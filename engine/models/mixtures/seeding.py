@@ -8,8 +8,7 @@ import numpy as np
 from bayesloom.engine.arrays import Floats, Ints
 from bayesloom.engine.lanes import DOUBLES, aligned_zeros, round_up
 from bayesloom.engine.models.core import kernels
-from bayesloom.engine.models.core.pairs import PAIR
-from bayesloom.engine.models.core.stack import labelled_moments, moments
+from bayesloom.engine.models.core.stack import draw_many, labelled_moments, moments
 from bayesloom.engine.models.core.summaries import ratio
 from bayesloom.engine.models.data.batches import Data, Sequences, as_floats
 from bayesloom.engine.models.data.encoding import Labels
@@ -17,7 +16,7 @@ from bayesloom.engine.models.distributions.independent import IndependentCompone
 from bayesloom.engine.models.distributions.multivariate import MultivariateNormal
 from bayesloom.engine.models.distributions.normal import Normal
 from bayesloom.engine.models.distributions.shapes import KernelDensity, StudentT, Uniform
-from bayesloom.engine.models.mixtures.kmeans_kernels import TILE, Centres, Totals, assign_rows
+from bayesloom.engine.models.mixtures.kmeans_kernels import GROUP, TILE, Room, Totals, assign_rows
 from bayesloom.engine.models.model import Model
 
 # Other distributions start with a little of every row, since a probability that starts at zero stays there.
@@ -34,28 +33,29 @@ class Assignment(NamedTuple):
     weights: Floats
 
 
-def _prepare(centres: Floats) -> Centres:
-    (count, width), stride = centres.shape, round_up(len(centres), PAIR)
-    by_centre = aligned_zeros((width + 2, stride), np.float64)
-    by_column = aligned_zeros((count + 1, round_up(width, DOUBLES)), np.float64)
-    # Measuring from among the centres keeps the products as precise as the data, however far it lies from zero.
-    origin = centres[np.square(centres - centres.mean(0)).sum(1).argmin()]
-    slopes = centres - origin
-    by_centre[:width, :count], by_centre[-2, :count] = slopes.T, -(slopes * (origin + slopes / 2)).sum(1)
-    by_centre[-2, count:], by_centre[-1] = -np.inf, np.arange(stride, 0, -1)
-    by_column[:-1, :width], by_column[-1, :width] = centres, 1
-    return Centres(by_centre[:width], by_centre[-2], by_centre[-1], by_column[:-1], by_column[-1])
-
-
 def assign(rows: Floats, weights: Floats, centres: Floats) -> Assignment:
-    prepared, width = _prepare(centres), centres.shape[1]
-    offsets, blanks = aligned_zeros((2, *prepared.points.shape), np.float64)
-    totals, scores = (
-        Totals(offsets, np.zeros(len(centres)), blanks),
-        aligned_zeros((TILE, len(prepared.ranks)), np.float64),
+    (count, width), cells = centres.shape, as_floats(rows).reshape(-1)
+    padded = round_up(count, GROUP)
+    singles = aligned_zeros((2 * width + 4 + padded, TILE), np.float32)
+    doubles = aligned_zeros((3 * count + 1, round_up(width, DOUBLES)), np.float64)
+    points, offsets, blanks = doubles[:-1].reshape(3, count, -1)
+    room = Room(
+        slopes=np.zeros((width, padded), np.float32),
+        intercepts=np.zeros(padded, np.float32),
+        flat=singles[:width].reshape(-1),
+        tile=singles[width : 2 * width],
+        scores=singles[2 * width : -4],
+        ranking=singles[-4:],
+        origin=np.zeros(TILE * width),
+        points=points,
+        mask=doubles[-1],
     )
-    nearest, distances = np.empty(len(rows), np.intp), np.empty(len(rows))
-    assign_rows(as_floats(rows), as_floats(weights), prepared, scores, totals, nearest, distances)
+    totals, nearest, distances = (
+        Totals(offsets, np.zeros(count), blanks),
+        np.empty(len(rows), np.intp),
+        np.empty(len(rows)),
+    )
+    assign_rows(cells, as_floats(weights), as_floats(centres), room, totals, nearest, distances)
     return Assignment(nearest, distances, offsets[:, :width], totals.masses[:, None] - blanks[:, :width])
 
 
@@ -73,16 +73,11 @@ def as_centres(rows: Floats, chosen: Ints, weights: Floats) -> Floats:
     return np.where(np.isnan(centres), moments(rows, weights).mean, centres) if np.isnan(centres).any() else centres
 
 
-def _draw(masses: Floats, count: int, rng: np.random.Generator) -> Ints:
-    cumulative = masses.cumsum()
-    return np.asarray(np.searchsorted(cumulative[:-1], rng.random(count) * cumulative[-1], side="right"))
-
-
 def plus_plus(rows: Floats, weights: Floats, count: int, rng: np.random.Generator) -> Floats:
     """Greedy k-means++: each centre is the best of eight drawn in proportion to squared distance."""
     centres, distances = [], np.full(len(rows), np.inf)
     for number in range(count):
-        drawn = _draw(weights * distances, DOUBLES, rng) if number else _draw(weights, 1, rng)
+        drawn = draw_many(weights * distances, rng, DOUBLES) if number else draw_many(weights, rng, 1)
         candidates = as_centres(rows, drawn, weights)
         reach = np.minimum(squared_distances(rows, candidates), distances[:, None])
         best = np.einsum("i,ij->j", weights, reach).argmin()
@@ -93,11 +88,11 @@ def plus_plus(rows: Floats, weights: Floats, count: int, rng: np.random.Generato
 
 def in_parallel(rows: Floats, weights: Floats, count: int, rng: np.random.Generator) -> Floats:
     """k-means||: draw twice as many centres as wanted in each of five rounds, then cluster those."""
-    candidates = newest = as_centres(rows, _draw(weights, 1, rng), weights)
+    candidates = newest = as_centres(rows, draw_many(weights, rng, 1), weights)
     distances = np.full(len(rows), np.inf)
     for _ in range(5):
         distances = np.minimum(distances, assign(rows, weights, newest).distances)
-        newest = as_centres(rows, _draw(weights * distances, 2 * count, rng), weights)
+        newest = as_centres(rows, draw_many(weights * distances, rng, 2 * count), weights)
         candidates = np.vstack([candidates, newest])
     masses = np.bincount(assign(rows, weights, candidates).nearest, weights, len(candidates)).astype(np.float64)
     return lloyd(candidates, masses, plus_plus(candidates, masses, count, rng))[0]

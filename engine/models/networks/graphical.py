@@ -1,7 +1,6 @@
 """What Bayesian networks and factor graphs share: named variables, and queries about the blanks of each row."""
 
 from collections.abc import Hashable, Mapping, Sequence
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -10,7 +9,7 @@ import pandas as pd
 from bayesloom.engine.arrays import Floats
 from bayesloom.engine.errors import unknown
 from bayesloom.engine.models.data.batches import as_floats
-from bayesloom.engine.models.data.encoding import Labels, encode_column, label_array, union
+from bayesloom.engine.models.data.encoding import Labels, encode_column, label_array, label_index, union
 from bayesloom.engine.models.distributions.tables import UNSEEN
 from bayesloom.engine.models.model import Model
 
@@ -55,11 +54,14 @@ class Graphical(Model):
             if name not in self.names:
                 raise unknown("column", name, self.names)
             column = self.names.index(name)
-            row[0, column] = encode_column(label_array([value]), labels[column], name, unseen)[0]
+            is_known = isinstance(value, str | int) and value in (known := labels[column] or [])
+            row[0, column] = (
+                known.index(value) if is_known else encode_column(label_array([value]), labels[column], name, unseen)[0]
+            )
         return row
 
     def chunk_size(self, scored: bool) -> int:
-        return 2048 if scored else 16384
+        return 4096 if scored else 16384
 
     @property
     def names(self) -> list[Hashable]:
@@ -68,7 +70,11 @@ class Graphical(Model):
     def predict(self, X: Any) -> Any:
         """X with its blank labels filled by the jointly most probable ones, and blank numbers by their means."""
         filled = self.evaluate(self.most_probable, self.encode(X, "error", partial=True))
-        return self.decode_like(X, filled).iloc[0] if _is_evidence(X) and self.columns else self.decode_like(X, filled)
+        if not (_is_evidence(X) and self.columns):
+            return self.decode_like(X, filled)
+        cells = zip(filled[0].tolist(), self.column_labels(), strict=True)
+        values = [cell if known is None else known[int(cell)] for cell, known in cells]
+        return pd.Series(label_array(values), label_index(*self.columns).view())
 
     def predict_proba(self, X: Any = None) -> dict[Hashable, Any]:
         """For each label column, a DataFrame with a row for each row of X and a column for each label.
@@ -82,7 +88,7 @@ class Graphical(Model):
         index = X.index if isinstance(X, pd.DataFrame) else pd.RangeIndex(len(masses))
         for name, known in zip(self.names, labels, strict=True):
             if known is not None:
-                own, heads = masses[:, start : start + len(known)], _heads(*known).view()
+                own, heads = masses[:, start : start + len(known)], label_index(*known).view()
                 result[name] = pd.Series(own[0], heads, name=name) if is_lone else pd.DataFrame(own, index, heads)
                 start += len(known)
         return result
@@ -100,11 +106,6 @@ class Graphical(Model):
     def log_probability(self, X: Any) -> Any:
         values = super().log_probability(X)
         return float(values[0]) if _is_evidence(X) else values
-
-
-@lru_cache(maxsize=4096, typed=True)
-def _heads(*labels: Any) -> Any:
-    return pd.Index(label_array(labels), tupleize_cols=False)
 
 
 def _is_evidence(X: Any) -> bool:

@@ -10,7 +10,7 @@ from bayesloom.engine.arrays import Bools, Floats, Ints
 from bayesloom.engine.models.core.conditionals import Peaks, mix
 from bayesloom.engine.models.core.encoded import require_possible
 from bayesloom.engine.models.core.stack import draw_indices, log
-from bayesloom.engine.models.core.summaries import Summary
+from bayesloom.engine.models.core.summaries import Summary, add
 from bayesloom.engine.models.data.batches import Batch, groups_of
 from bayesloom.engine.models.distributions.tables import cell_indices, count_cells
 from bayesloom.engine.models.networks import numeric
@@ -59,7 +59,7 @@ class Joint:
         return Query(self.sizes, self.tables, factors), log_scales
 
     def _patterns(self, rows: Floats, target: int | None = None) -> Iterator[Pattern]:
-        is_number = np.isin(np.arange(rows.shape[1]), [node.column for node in self.nodes])
+        is_number = np.array([column not in self.sizes for column in range(rows.shape[1])])
         evidence: dict[int, Floats] = {}
         for is_blank, members in groups_of(np.isnan(rows) & is_number):
             whole, gappy = numeric.split(numeric.relevant(self.nodes, is_blank, target), is_blank)
@@ -69,13 +69,24 @@ class Joint:
             likelihoods += [(group.scope, group.log_likelihoods) for group in groups]
             yield Pattern(members, is_blank, *self._query(rows[members], _merged(likelihoods)), groups)
 
+    def _has_gaps(self, rows: Floats) -> Bools:
+        """Which rows lack a label. The others need only be looked up in the tables."""
+        return np.asarray(np.isnan(rows)[:, list(self.sizes)].any(1))
+
+    def _look_up(self, rows: Floats) -> Floats:
+        totals = np.zeros(len(rows))
+        for scope, table in self.tables:
+            totals += log(table.ravel()[cell_indices(rows, table.shape, scope)])
+        return totals
+
     def log_density(self, rows: Floats) -> Floats:
         rows, totals = set_aside_unseen(rows, self.sizes)
-        is_labelled = not np.isnan(rows[:, list(self.sizes)]).any()
-        for scope, table in self.tables if is_labelled else ():
-            totals += log(table).ravel()[cell_indices(rows[:, scope], table.shape)]
-        for members, _, query, log_scales, _ in self._patterns(rows):
-            totals[members] += log_scales + (0 if is_labelled else query.posterior(rows[members]).log_masses)
+        for (has_gaps,), places in groups_of(self._has_gaps(rows)[:, None]):
+            own = rows[places]
+            logs = np.zeros(len(own)) if has_gaps else self._look_up(own)
+            for members, _, query, log_scales, _ in self._patterns(own):
+                logs[members] += log_scales + (query.posterior(own[members]).log_masses if has_gaps else 0)
+            totals[places] += logs
         return totals
 
     def marginals(self, rows: Floats, columns: Sequence[int]) -> Floats:
@@ -125,13 +136,13 @@ class Joint:
         filled = rows.copy()
         if np.isnan(rows).all():
             for scope, table in self.tables:
-                cases = table.reshape(-1, table.shape[-1])[cell_indices(filled[:, scope[:-1]], table.shape[:-1])]
-                filled[:, scope[-1]] = draw_indices(cases, rng)
+                cases = cell_indices(filled, table.shape[:-1], scope[:-1])
+                filled[:, scope[-1]] = draw_indices(table.reshape(-1, table.shape[-1]), rng, cases)
         else:
             for members, _, query, _, groups in self._patterns(rows):
                 own = query.complete(rows[members], rng)
                 for group in groups:
-                    cells = cell_indices(own[:, group.scope], [self.sizes[column] for column in group.scope])
+                    cells = cell_indices(own, [self.sizes[column] for column in group.scope], group.scope)
                     noise = group.roots[cells] @ rng.standard_normal((len(own), len(group.columns), 1))
                     own[:, group.columns] = group.means[np.arange(len(own)), cells] + noise[:, :, 0]
                 filled[members] = own
@@ -143,23 +154,37 @@ class Joint:
                 filled[members, node.column] = parts[cell].fill(node.values(filled[members]), rng)[:, -1]
         return filled
 
-    def summarize(self, batch: Batch, scored: bool) -> tuple[Summary, Floats | None]:
-        """Expected counts, and the log-likelihoods that they were expected under, if those were needed or asked for.
+    def summarize(self, batch: Batch, scored: bool) -> tuple[Summary, Floats]:
+        """Expected counts, and the log-likelihoods that they were expected under, which are NaN unless `scored`.
 
         A numeric node learns from the rows that have it and its numeric parents.
         """
-        rows, weights = batch.data, batch.weights
-        if not scored and not np.isnan(rows[:, list(self.sizes)]).any():
-            counts: list[Any] = [count_cells(rows[:, scope], weights, table.shape) for scope, table in self.tables]
-            shares = [1.0 * (node.cells(rows)[:, None] == np.arange(len(node.cases.parts))) for node in self.nodes]
-            logs = None
-        else:
-            likelihoods = [(node.label_parents, node.log_likelihoods(rows)) for node in self.nodes]
-            query, log_scales = self._query(rows, _merged(likelihoods))
-            log_masses, counts = query.posterior(rows, [scope for scope, _ in self.tables], weights)
-            counts = [cells.reshape(table.shape) for cells, (_, table) in zip(counts, self.tables, strict=True)]
-            shares = query.posterior(rows, [node.label_parents for node in self.nodes]).marginals if self.nodes else []
-            logs = log_masses + log_scales
+        rows, weights, _ = batch
+        has_gaps, counts, logs = self._has_gaps(rows), None, np.full(len(rows), np.nan)
+        shares = [np.zeros((len(rows), len(node.cases.parts))) for node in self.nodes]
+        likelihoods = [node.log_likelihoods(rows) for node in self.nodes] if scored or has_gaps.any() else []
+        if len(whole := np.flatnonzero(~has_gaps)):
+            own = rows[whole] if has_gaps.any() else rows
+            counts = [count_cells(own, weights[whole], table.shape, scope) for scope, table in self.tables]
+            cases = [(whole, node.cells(own)) for node in self.nodes]
+            for share, case in zip(shares, cases, strict=True):
+                share[case] = 1
+            if scored:
+                logs[whole] = self._look_up(own) + sum(
+                    each[case] for each, case in zip(likelihoods, cases, strict=True)
+                )
+        if len(gappy := np.flatnonzero(has_gaps)):
+            own, scopes = rows[gappy], [node.label_parents for node in self.nodes]
+            query, log_scales = self._query(
+                own, _merged([(s, each[gappy]) for s, each in zip(scopes, likelihoods, strict=True)])
+            )
+            log_masses, expected = query.posterior(own, [scope for scope, _ in self.tables], weights[gappy])
+            counts = add(
+                counts, [cells.reshape(each.table.shape) for cells, each in zip(expected, self.tables, strict=True)]
+            )
+            for share, marginal in zip(shares, query.posterior(own, scopes).marginals if scopes else (), strict=True):
+                share[gappy] = marginal
+            logs[gappy] = log_masses + log_scales
         pairs = zip(self.nodes, shares, strict=True)
         return (counts, [node.statistics(rows, share * weights[:, None]) for node, share in pairs]), logs
 

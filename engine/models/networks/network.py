@@ -64,8 +64,8 @@ class BayesianNetwork(Graphical):
         self._search = structure.SEARCHES[checks.choice("algorithm", algorithm, structure.SEARCHES)]
         self._max_parents = None if max_parents is None else checks.whole("max_parents", max_parents, 0)
         self._include, self._exclude = list(include_edges), list(exclude_edges)
-        self._penalty = None if penalty is None else float(checks.positive("penalty", penalty, 0, or_zero=True))
-        self._pseudocount = float(checks.positive("pseudocount", pseudocount, 0, or_zero=True))
+        self._penalty = None if penalty is None else checks.amount("penalty", penalty, or_zero=True)
+        self._pseudocount = checks.amount("pseudocount", pseudocount, or_zero=True)
         self._min_std = checks.positive("min_std", min_std, or_zero=True)
         self._numerical = None if numerical is None else list(numerical)
         self._given_parents = parents
@@ -75,6 +75,7 @@ class BayesianNetwork(Graphical):
         self.strengths = dict(strengths or {})
         self.distributions: dict[Hashable, Any] = {}
         self._labels: Labels = []
+        self._scopes: list[list[int]] = []
         if distributions is not None:
             if not isinstance(distributions, Mapping) or not distributions:
                 raise Error("distributions must map each node's name to its distribution.")
@@ -133,6 +134,9 @@ class BayesianNetwork(Graphical):
         self.distributions, self.parents = nodes, {name: list(parents.get(name, ())) for name in nodes}
         places = {name: column for column, name in enumerate(nodes)}
         self._families = [[places[parent] for parent in self.parents[name]] for name in nodes]
+        self._scopes = [
+            [each for each in (*own, column) if is_label[each]] for column, own in enumerate(self._families)
+        ]
         for (name, node), family in zip(nodes.items(), self._families, strict=True):
             n_labels = int(is_label[family].sum()) + isinstance(node, Table)
             if isinstance(node, Table):
@@ -173,7 +177,7 @@ class BayesianNetwork(Graphical):
 
     def encode(self, X: Any, unseen: str = "score", partial: bool = False) -> Any:
         if unseen == "learn" and self.width is None and self._numerical is None:
-            table = pd.DataFrame(as_table(X, None))
+            table = pd.DataFrame(as_table(X, None), copy=False)
             numbers = (name for name, is_label in zip(table, holds_labels(table), strict=True) if not is_label)
             self._numerical = [name for name in numbers if not _holds_codes(table[name])]
         return super().encode(X, unseen, partial)
@@ -188,11 +192,7 @@ class BayesianNetwork(Graphical):
             self._labels = [[] if kind else None for kind in is_label]
 
     def scoped(self) -> Sequence[tuple[Model, Sequence[int]]]:
-        nodes = list(self.distributions.values())
-        return [
-            (node, [member for member in (*self._families[column], column) if isinstance(nodes[member], Table)])
-            for column, node in enumerate(nodes)
-        ]
+        return list(zip(self.distributions.values(), self._scopes, strict=True))
 
     def column_labels(self) -> Labels:
         if not self.distributions:
@@ -220,7 +220,7 @@ class BayesianNetwork(Graphical):
             if isinstance(table, Table) and not table.is_fitted:
                 # Only EM needs a good start; without blanks, the first update is the last.
                 rows, weights, _ = batch if has_blanks else batch.take(slice(0))
-                Table.update(table, count_cells(rows[:, columns], weights, table.shape) + 0.5)
+                Table.update(table, count_cells(rows, weights, table.shape, columns) + 0.5)
         for node in self.joint().nodes:
             node.start(batch, rng)
 
@@ -260,10 +260,9 @@ class BayesianNetwork(Graphical):
         return self.is_iterative or bool(np.isnan(data[:, list(self.joint().sizes)]).any())
 
     def tally(self, batch: Batch, scored: bool) -> Tally:
-        joint = self.joint()
-        summary, logs = joint.summarize(batch, scored)
-        score = np.nan if logs is None else log_likelihood(logs, batch)
-        return Tally(summary, score, batch.weights.sum(), self.has_latents(batch.data))
+        is_provisional = self.has_latents(batch.data)
+        summary, logs = self.joint().summarize(batch, scored)
+        return Tally(summary, log_likelihood(logs, batch) if scored else np.nan, batch.weights.sum(), is_provisional)
 
     def statistics(self, data: Floats, weights: Floats) -> Summary:
         return self.joint().summarize(Batch(data, weights), scored=False)[0]
@@ -313,5 +312,5 @@ def _as_node(node: Any) -> Model:
 
 
 def _holds_codes(column: "pd.Series[Any]") -> bool:
-    values = column.dropna().astype(float)
-    return len(values) > 0 and bool((values % 1 == 0).all()) and values.nunique() <= _MOST_CODES
+    values = pd.Series(column.unique()).dropna().astype(float)
+    return 0 < len(values) <= _MOST_CODES and bool((values % 1 == 0).all())

@@ -33,10 +33,10 @@ class LinearGaussian(Distribution):
     is_collapsed = False
 
     def __init__(self, intercept: Any = None, coefficients: Any = None, std: Any = None, min_std: float = 0.0) -> None:
-        self.min_std = float(checks.positive("min_std", min_std, 0, or_zero=True))
+        self.min_std = checks.amount("min_std", min_std, or_zero=True)
         self.intercept: Any = None if intercept is None else float(checks.numbers("intercept", intercept, 0))
         self.coefficients: Any = None if coefficients is None else checks.numbers("coefficients", coefficients).ravel()
-        self.std: Any = None if std is None else float(checks.positive("std", std, 0))
+        self.std: Any = None if std is None else checks.amount("std", std)
         self.width = None if coefficients is None else np.size(coefficients) + 1
 
     def _means(self, rows: Floats) -> Floats:
@@ -132,7 +132,7 @@ class Node(NamedTuple):
         return as_floats(rows[:, [*self.number_parents, self.column]])  # type: ignore[no-any-return]
 
     def cells(self, rows: Floats) -> Any:
-        return cell_indices(rows[:, list(self.label_parents)], [len(axis) for axis in self.cases.axes])
+        return cell_indices(rows, [len(axis) for axis in self.cases.axes], self.label_parents)
 
     def log_likelihoods(self, rows: Floats) -> Floats:
         """Under each case, shaped (n_rows, n_cases)."""
@@ -141,7 +141,7 @@ class Node(NamedTuple):
 
     def statistics(self, rows: Floats, shares: Floats) -> Summary:
         members = stack(self.cases.parts)
-        return members.statistics(self.values(rows), np.pad(shares, [(0, 0), (0, members.stride - shares.shape[1])]))
+        return members.statistics(self.values(rows), members.padded(shares))
 
     def start(self, batch: Batch, rng: np.random.Generator) -> None:
         """Every case starts from all the rows, and keeps that fit if it has too few of its own."""
@@ -207,7 +207,7 @@ def integrate(nodes: Sequence[Node], rows: Floats, is_blank: Bools, sizes: Mappi
     log_peaks = np.full(n_cells, (len(columns) - len(nodes)) * LOG_ROOT_TAU)
     for position, node in enumerate(nodes):
         own = [scope.index(parent) for parent in node.label_parents]
-        cases = cell_indices(codes[:, own], [shape[axis] for axis in own])
+        cases = cell_indices(codes, [shape[axis] for axis in own], own)
         intercepts, coefficients, stds = (field[cases] for field in node.cases.lines())
         slopes = np.column_stack([-coefficients, np.ones(n_cells)]) / stds[:, None]
         residuals[:, position] = slopes @ np.nan_to_num(node.values(rows)).T - (intercepts / stds)[:, None]

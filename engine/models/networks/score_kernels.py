@@ -7,17 +7,6 @@ from bayesloom.engine.compiled import index, inlined, kernel
 
 
 @kernel
-def cell_positions(codes: Ints, columns: Ints, sizes: Ints, cells: Ints) -> None:
-    """Each row's place in the table over some columns, or -1 if one is blank. A blank's code is the column's size."""
-    for row in range(len(codes)):
-        cell = 0
-        for column in columns:
-            code = index(codes[row, column])
-            cell = -1 if (cell < 0) | (code == sizes[column]) else cell * sizes[column] + code
-        cells[row] = cell
-
-
-@kernel
 def count_beside(codes: Ints, cells: Ints, weights: Floats, candidates: Ints, firsts: Ints, counts: Floats) -> None:
     """Add each row's weight to counts[cell, slot]. Each candidate has a slot for each code, from its first."""
     for row in range(len(codes)):

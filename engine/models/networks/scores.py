@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from bayesloom.engine.arrays import Bools, Floats, Ints
+from bayesloom.engine.models.core import kernels
 from bayesloom.engine.models.core.stack import moments
 from bayesloom.engine.models.data.batches import as_floats, bounds_of
 from bayesloom.engine.models.networks import score_kernels
@@ -31,6 +32,7 @@ class Scorer:
         `check` is called often, and may raise to end a long search.
         """
         self.sizes, self._weights, self._penalty, self._check = np.array(sizes), as_floats(weights), penalty, check
+        # A blank's code is the column's size.
         self._codes = np.fmin(rows * (self.sizes > 0), self.sizes).astype(np.min_scalar_type(max(sizes)), order="C")
         self._firsts = bounds_of(self.sizes + 1).astype(np.uint32)
         self._usual = np.array([np.bincount(column).argmax() for column in self._codes[:500].T])
@@ -43,8 +45,8 @@ class Scorer:
         self._known: dict[tuple[int, Parents, int | None], tuple[Floats, Floats]] = {}
 
     def _cells(self, columns: list[int]) -> Any:
-        cells = np.empty(len(self._codes), np.intp)
-        score_kernels.cell_positions(self._codes, np.array(columns, np.intp), self.sizes, cells)
+        cells, axes = np.empty(len(self._codes), np.intp), np.array(columns, np.intp)
+        kernels.find_cells(self._codes, axes, self.sizes[axes], cells)
         return cells
 
     def _costs(self, n_parameters: Floats, n_rows: Any) -> Floats:

@@ -1,7 +1,8 @@
 """Hidden Markov models."""
 
 from collections.abc import Callable, Mapping
-from typing import Any, Self
+from functools import reduce
+from typing import Any, Self, cast
 
 import numpy as np
 import pandas as pd
@@ -10,19 +11,21 @@ from bayesloom.engine.arrays import Bools, Floats, Ints
 from bayesloom.engine.errors import Error, unknown
 from bayesloom.engine.models.core.conditionals import fill_expected, mix
 from bayesloom.engine.models.core.encoded import log_likelihood, require_possible
-from bayesloom.engine.models.core.stack import stack
-from bayesloom.engine.models.core.summaries import Summary, Tally, ratio
+from bayesloom.engine.models.core.resident import Resident
+from bayesloom.engine.models.core.stack import aligned_empty, stack
+from bayesloom.engine.models.core.summaries import Summary, Tally, add, ratio
 from bayesloom.engine.models.data import checks
-from bayesloom.engine.models.data.batches import Batch, Sequences, as_floats, bounds_of, require_finite
-from bayesloom.engine.models.data.encoding import label_array
+from bayesloom.engine.models.data.batches import Batch, Sequences, as_floats, bounds_of, chunks_of
 from bayesloom.engine.models.data.reading import as_steps
 from bayesloom.engine.models.distributions.independent import instance
 from bayesloom.engine.models.distributions.normal import Normal
 from bayesloom.engine.models.distributions.tables import table_from_mapping
 from bayesloom.engine.models.mixtures.composite import Composite
-from bayesloom.engine.models.sequences.trellis import Trellis
+from bayesloom.engine.models.sequences.trellis import Trellis, edge_frame
 from bayesloom.engine.models.training.sources import subsample
+from bayesloom.engine.threads import in_threads
 
+_STEPS_AT_ONCE = 16384
 _ALGORITHMS = ("baum-welch", "viterbi", "labelled", "labeled")
 
 
@@ -38,6 +41,7 @@ class HiddenMarkovModel(Composite):
     size_name = "n_states"
     takes_sequences = True
     is_iterative = True
+    _trellis: tuple[list[bytes], Trellis | None] = ([], None)
 
     def __init__(
         self,
@@ -55,7 +59,7 @@ class HiddenMarkovModel(Composite):
         given = {"transitions": transitions, "starts": starts, "ends": ends, "n_states": n_states, "names": names}
         self.configure(options, distributions=distributions, algorithm=algorithm, pseudocount=pseudocount, **given)
         self.algorithm = checks.choice("algorithm", algorithm, _ALGORITHMS)
-        self.pseudocount = float(checks.positive("pseudocount", pseudocount, 0, or_zero=True))
+        self.pseudocount = checks.amount("pseudocount", pseudocount, or_zero=True)
         is_pattern = n_states is not None or not isinstance(distributions, list | tuple | Mapping)
         if is_pattern and transitions is not None:
             distributions, is_pattern = [instance(distributions).copy() for _ in range(np.shape(transitions)[0])], False
@@ -148,11 +152,18 @@ class HiddenMarkovModel(Composite):
         return np.asarray(np.logical_and.reduceat(super().supports(data.rows), data.bounds[:-1]))
 
     def trellis(self) -> Trellis:
-        return Trellis(self.starts, self.transitions, self.ends)
+        """Kept for as long as the parameters hold the same values, since making it outlasts a short query."""
+        edges = [np.array(each, np.float64) for each in (self.starts, self.transitions, self.ends) if each is not None]
+        known, trellis = self._trellis
+        if (key := [each.tobytes() for each in edges]) != known:
+            self._trellis = key, (trellis := Trellis(*edges))
+        return cast(Trellis, trellis)
 
     def emissions(self, data: Sequences) -> Floats:
         """Each step's log-density in each state, padded as in `Stack`; -inf where a label rules the state out."""
-        logs = stack(self.distributions).scores(data.rows)
+        members = stack(self.distributions)
+        logs = aligned_empty(len(data.rows), members.stride)
+        _in_parts(lambda rows, part: members.scores(rows, out=logs[part]), data.rows)
         if data.states is not None:
             logs[(data.states[:, None] >= 0) & (data.states[:, None] != np.arange(logs.shape[1]))] = -np.inf
         return logs
@@ -175,7 +186,9 @@ class HiddenMarkovModel(Composite):
             passed = trellis.forward(self.emissions(data), data.bounds)
             moves, totals = trellis.smooth(passed, data.bounds, batch.weights), passed.totals
             starts, ends = (passed.filtered[steps, :count].sum(0) for steps in (firsts, lasts))
-            emitted = members.statistics(data.rows, passed.filtered)
+            emitted = reduce(
+                add, _in_parts(lambda rows, part: members.statistics(rows, passed.filtered[part]), data.rows)
+            )
         weight = (batch.weights * data.lengths).sum()
         return Tally((starts, moves, ends, emitted), log_likelihood(totals, batch), weight, True)
 
@@ -265,11 +278,8 @@ class HiddenMarkovModel(Composite):
 
     def viterbi(self, X: Any) -> tuple[Any, Any]:
         """The joint log-probability of the most probable path, and that path."""
-        data = as_floats(self.encode(X, "error"))
-        require_finite(data)
-        path, totals = self.best_path(data)
-        is_lone = self.is_one(X)
-        return float(totals[0]) if is_lone else totals, self._in_kind(X, data.split(self.named(path)))
+        path, totals = self.evaluate(self.best_path, data := self.encode(X, "error"))
+        return float(totals[0]) if self.is_one(X) else totals, self._in_kind(X, data.split(self.named(path)))
 
     def impute(self, X: Any) -> Any:
         """Each blank's mean, or most probable label, given the whole sequence."""
@@ -289,7 +299,7 @@ class HiddenMarkovModel(Composite):
     def _emit(self, paths: list[Ints], rng: np.random.Generator) -> Sequences:
         path = np.concatenate([np.empty(0, np.intp), *paths])
         rows = np.empty((len(path), self.width or 1))
-        for state in np.unique(path):
+        for state in np.flatnonzero(np.bincount(path)):
             steps = np.flatnonzero(path == state)
             rows[steps] = np.reshape(self.distributions[state].draw(len(steps), rng), (len(steps), -1))
         return Sequences(rows, bounds_of([len(each) for each in paths]))
@@ -316,7 +326,7 @@ class HiddenMarkovModel(Composite):
     def state_path(self, X: Any) -> pd.DataFrame:
         """`sequence, step, state, probability` along the most probable paths, and then the observations."""
         data = self.encode(X, "error")
-        path = self.evaluate(lambda part: self.best_path(part)[0], data)
+        path = self.evaluate(self.best_path, data)[0]
         steps = np.arange(len(path))
         states = {
             "sequence": np.repeat(np.arange(len(data)), data.lengths),
@@ -331,7 +341,8 @@ class HiddenMarkovModel(Composite):
         return pd.concat([pd.DataFrame(states), observed], axis=1)
 
 
-def edge_frame(matrix: Floats, sources: list[Any], targets: list[Any]) -> pd.DataFrame:
-    rows, columns = np.nonzero(matrix > 1e-9)
-    ends = {"source": label_array(sources)[rows], "target": label_array(targets)[columns]}
-    return pd.DataFrame({**ends, "probability": matrix[rows, columns]})
+def _in_parts(function: Callable[[Floats, slice], Any], rows: Floats) -> list[Any]:
+    """One thread must follow a long sequence, but all can share the work on its steps."""
+    if isinstance(rows, Resident) or len(rows) <= 2 * _STEPS_AT_ONCE:
+        return [function(rows, slice(None))]
+    return list(in_threads(lambda part: function(rows[part], part), chunks_of(rows, _STEPS_AT_ONCE)))

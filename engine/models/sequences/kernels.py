@@ -1,7 +1,7 @@
 """The recursions of a hidden Markov model, over states that lie side by side in whole lanes.
 
-Each step is kept as logarithms, and only the product with the transitions is done on probabilities.
-Where that product underflows it is redone on logarithms, so no path is ever lost.
+No path is ever lost to underflow. Each step is kept as logarithms, and only the product with the transitions is done
+on probabilities, and redone on logarithms where it underflows. A chain that can make every move needs none of that.
 """
 
 import math
@@ -14,6 +14,8 @@ from bayesloom.engine.lanes import DOUBLES
 
 # Below this, a sum may have lost terms that matter to underflow.
 _TINY = 1e-250
+# If no transition is less likely than this, what underflows at one step is negligible at the next.
+LEAST_SCALED = 1e-101
 
 
 class Blocks(NamedTuple):
@@ -54,6 +56,63 @@ def _log_product(matrix: Blocks, target: int, logs: Floats, step: int) -> float:
     return best + math.log(total)
 
 
+@inlined
+def _take_logs(product: Floats, matrix: Blocks, block: int, logs: Floats, step: int) -> None:
+    """Of one block's product, in place. A lane that may have underflowed is redone on logarithms."""
+    for lane in range(DOUBLES):
+        mass = product[lane]
+        product[lane] = math.log(mass) if mass > _TINY else _log_product(matrix, block * DOUBLES + lane, logs, step)
+
+
+@inlined
+def _add_line(logs: Floats, step: int, line: Floats) -> None:
+    for block in range(0, len(line), DOUBLES):
+        at = step * len(line) + block
+        lanes.store(logs, at, lanes.load(logs, at) + lanes.load(line, block))
+
+
+@inlined
+def _scale(masses: Floats, first: int, end: int, factor: float) -> None:
+    for at in range(first * masses.shape[1], end * masses.shape[1], DOUBLES):
+        lanes.store(masses, at, lanes.load(masses, at) * factor)
+
+
+@kernel
+def forward_scaled(
+    steps: Floats, bounds: Ints, log_starts: Floats, log_ends: Floats, matrix: Blocks, totals: Floats
+) -> None:
+    """Turn log emissions, in place, into a multiple of P(steps so far, state), and write each sequence's total.
+
+    For transitions of at least `LEAST_SCALED`. No step waits on a logarithm or an exponential of the one before.
+    """
+    stride = steps.shape[1]
+    for sequence in range(len(bounds) - 1):
+        first, last, offset, total = bounds[sequence], bounds[sequence + 1] - 1, 0.0, 0.0
+        _add_line(steps, first, log_starts)
+        _add_line(steps, last, log_ends)
+        for step in range(first, last + 1):
+            best = lanes.splat(-1e300)
+            for at in range(step * stride, (step + 1) * stride, DOUBLES):
+                best = lanes.maximum(lanes.load(steps, at), best)
+            shift = lanes.largest(best)
+            for at in range(step * stride, (step + 1) * stride, DOUBLES):
+                lanes.store(steps, at, lanes.exp(lanes.load(steps, at) - shift))
+            offset += shift
+        for step in range(first, last + 1):
+            masses = lanes.splat(0.0)
+            for block in range(stride // DOUBLES):
+                mass = lanes.load(steps, step * stride + block * DOUBLES)
+                if step > first:
+                    mass *= _product(matrix, block, steps, step - 1)
+                lanes.store(steps, step * stride + block * DOUBLES, mass)
+                masses += mass
+            total = lanes.total(masses)
+            if 0 < total < 1e-40:
+                _scale(steps, step, step + 1, 1 / total)
+                offset, total = offset + math.log(total), 1.0
+        totals[sequence] = offset + math.log(total)
+
+
 @kernel
 def forward(
     logs: Floats,
@@ -67,33 +126,25 @@ def forward(
 ) -> None:
     """Turn log emissions, in place, into log P(steps so far, state) less each step's `offsets`.
 
-    The last step includes the end. `filtered` gets their exponentials, and `predicted` the previous
-    step's times the transitions.
+    The last step includes the end. `filtered` gets their exponentials. `predicted` is room for one block.
     """
     stride = logs.shape[1]
     for sequence in range(len(bounds) - 1):
         first, last, offset = bounds[sequence], bounds[sequence + 1] - 1, 0.0
+        _add_line(logs, first, log_starts)
+        _add_line(logs, last, log_ends)
         for step in range(first, last + 1):
             best = lanes.splat(-1e300)
             for block in range(stride // DOUBLES):
                 at = step * stride + block * DOUBLES
                 score = lanes.load(logs, at)
-                if step == last:
-                    score += lanes.load(log_ends, block * DOUBLES)
-                if step == first:
-                    score += lanes.load(log_starts, block * DOUBLES)
-                else:
+                if step > first:
                     mass = _product(matrix, block, filtered, step - 1)
-                    lanes.store(predicted, at, mass)
                     orphans = lanes.load(matrix.orphans, block * DOUBLES)
                     if lanes.count_at_most(mass + orphans, _TINY):
-                        lanes.store(logs, at, score)
-                        for state in range(block * DOUBLES, (block + 1) * DOUBLES):
-                            if predicted[step, state] > _TINY:
-                                logs[step, state] += math.log(predicted[step, state])
-                            else:
-                                logs[step, state] += _log_product(matrix, state, logs, step - 1)
-                        score = lanes.load(logs, at)
+                        lanes.store(predicted, 0, mass)
+                        _take_logs(predicted, matrix, block, logs, step - 1)
+                        score += lanes.load(predicted, 0)
                     else:
                         # The quotient is infinite for an orphan, and otherwise zero.
                         score += lanes.log(mass + orphans) - orphans / (1.0 - orphans)
@@ -108,6 +159,20 @@ def forward(
             offsets[step] = offset
 
 
+@inlined
+def _smooth_in_logs(
+    logs: Floats, step: int, state: int, weight: float, matrix: Blocks, filtered: Floats, counts: Floats
+) -> None:
+    """Share out the posterior of a state whose predicted mass underflowed among the states of the step before."""
+    total, block, lane = _log_product(matrix, state, logs, step - 1), state // DOUBLES, state % DOUBLES
+    for entry in range(matrix.starts[block], matrix.starts[block + 1]):
+        source = matrix.sources[entry]
+        gap = logs[step - 1, source] + matrix.log_weights[entry, lane] - total
+        share = filtered[step, state] * math.exp(gap) if gap > -700 else 0.0
+        filtered[step - 1, source] += share
+        counts[entry, lane] += weight * share
+
+
 @kernel
 def smooth(
     logs: Floats,
@@ -116,55 +181,43 @@ def smooth(
     matrix: Blocks,
     reverse: Blocks,
     filtered: Floats,
-    predicted: Floats,
+    gains: Floats,
     flows: Floats,
     counts: Floats,
 ) -> None:
-    """After `forward`, turn `filtered` into each state's posterior times the sequence's weight.
+    """After a forward pass, turn `filtered` into each state's posterior times the sequence's weight.
 
     The expected transitions are `flows` times the matrix's weights, plus `counts`; both are shaped like those.
+    `gains` is room for one step's ratios of posterior to predicted mass.
     """
     stride = logs.shape[1]
     for sequence in range(len(bounds) - 1):
-        first, last, mass = bounds[sequence], bounds[sequence + 1] - 1, lanes.splat(0.0)
+        first, last, weight = bounds[sequence], bounds[sequence + 1] - 1, weights[sequence]
+        mass = lanes.splat(0.0)
         for at in range(last * stride, (last + 1) * stride, DOUBLES):
             mass += lanes.load(filtered, at)
-        factor = 1 / lanes.total(mass) if lanes.total(mass) > 0 else 0.0
-        for at in range(last * stride, (last + 1) * stride, DOUBLES):
-            lanes.store(filtered, at, lanes.load(filtered, at) * factor)
-        weight = weights[sequence]
+        _scale(filtered, last, last + 1, 1 / lanes.total(mass) if lanes.total(mass) > 0 else 0.0)
         for step in range(last, first, -1):
             has_tiny = False
             for block in range(stride // DOUBLES):
-                at = step * stride + block * DOUBLES
-                mass = lanes.load(predicted, at) + lanes.load(matrix.orphans, block * DOUBLES)
-                gain = lanes.load(filtered, at) / mass
-                lanes.store(predicted, at, gain)
-                if lanes.count_at_most(mass, _TINY):
-                    has_tiny = True
-                    lanes.store(predicted, at, mass)
-                    for state in range(block * DOUBLES, (block + 1) * DOUBLES):
-                        is_tiny = predicted[step, state] <= _TINY
-                        predicted[step, state] = 0.0 if is_tiny else filtered[step, state] / predicted[step, state]
-                    gain = lanes.load(predicted, at)
+                mass = _product(matrix, block, filtered, step - 1) + lanes.load(matrix.orphans, block * DOUBLES)
+                has_tiny |= lanes.count_at_most(mass, _TINY) > 0
+                # Zero where the mass is tiny. The division need not wait for the posterior.
+                inverse = lanes.maximum(lanes.copysign(1.0 / lanes.maximum(mass, _TINY), mass - _TINY), 0.0)
+                gain = lanes.load(filtered, step * stride + block * DOUBLES) * inverse
+                lanes.store(gains, block * DOUBLES, gain)
                 gain *= weight
                 for entry in range(matrix.starts[block], matrix.starts[block + 1]):
                     flow = gain * filtered[step - 1, matrix.sources[entry]]
                     lanes.store(flows, entry * DOUBLES, lanes.load(flows, entry * DOUBLES) + flow)
             for block in range(stride // DOUBLES):
                 at = (step - 1) * stride + block * DOUBLES
-                lanes.store(filtered, at, lanes.load(filtered, at) * _product(reverse, block, predicted, step))
+                lanes.store(filtered, at, lanes.load(filtered, at) * _product(reverse, block, gains, 0))
             for state in range(stride if has_tiny else 0):
-                if predicted[step, state] == 0 and filtered[step, state] > 0:
-                    total, block, lane = _log_product(matrix, state, logs, step - 1), state // DOUBLES, state % DOUBLES
-                    for entry in range(matrix.starts[block], matrix.starts[block + 1]):
-                        source = matrix.sources[entry]
-                        gap = logs[step - 1, source] + matrix.log_weights[entry, lane] - total
-                        share = filtered[step, state] * math.exp(gap) if gap > -700 else 0.0
-                        filtered[step - 1, source] += share
-                        counts[entry, lane] += weight * share
-        for at in range(first * stride, (last + 1) * stride if weight != 1 else 0, DOUBLES):
-            lanes.store(filtered, at, lanes.load(filtered, at) * weight)
+                if gains[0, state] == 0 and filtered[step, state] > _TINY:
+                    _smooth_in_logs(logs, step, state, weight, matrix, filtered, counts)
+        if weight != 1:
+            _scale(filtered, first, last + 1, weight)
 
 
 @kernel

@@ -23,8 +23,7 @@ from bayesloom.engine.models.distributions.tables import (
     count_cells,
 )
 from bayesloom.engine.models.model import Model
-from bayesloom.engine.models.sequences.hmm import edge_frame
-from bayesloom.engine.models.sequences.trellis import Trellis
+from bayesloom.engine.models.sequences.trellis import Trellis, edge_frame
 
 _MOST_HISTORIES = 4096
 

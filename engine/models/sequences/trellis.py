@@ -1,15 +1,17 @@
 """Inference over a chain of hidden states, given each step's log emissions."""
 
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from bayesloom.engine.arrays import Floats, Ints
 from bayesloom.engine.errors import Error
-from bayesloom.engine.lanes import DOUBLES, round_up
+from bayesloom.engine.lanes import DOUBLES, aligned_zeros, round_up
 from bayesloom.engine.models.core.stack import log
 from bayesloom.engine.models.data.batches import as_floats
+from bayesloom.engine.models.data.encoding import label_array
 from bayesloom.engine.models.sequences import kernels
 from bayesloom.engine.models.sequences.kernels import Blocks
 
@@ -17,12 +19,11 @@ _LONGEST_WALK = 10_000_000
 
 
 class Filtered(NamedTuple):
-    """The result of a forward pass; see `kernels.forward`."""
+    """The result of a forward pass."""
 
-    logs: Floats
+    # A multiple of P(steps so far, state) at each step, and its logarithms if the pass needed them.
     filtered: Floats
-    predicted: Floats
-    offsets: Floats
+    logs: Floats
     # Each sequence's log-probability.
     totals: Floats
 
@@ -51,30 +52,43 @@ class Trellis:
         ends = np.ones(self.count) if self.ends is None else self.ends
         return Trellis(ends, self.transitions.T, self.starts)
 
+    @cached_property
+    def _can_scale(self) -> bool:
+        return bool(self.transitions.min() >= kernels.LEAST_SCALED)
+
+    def _forward_in_logs(self, logs: Floats, bounds: Ints, log_ends: Floats) -> tuple[Floats, Floats]:
+        filtered, offsets = np.empty(logs.shape), np.empty(len(logs))
+        kernels.forward(logs, bounds, self._log_starts, log_ends, self._matrix, filtered, np.empty(DOUBLES), offsets)
+        return filtered, offsets
+
     def forward(self, logs: Floats, bounds: Ints) -> Filtered:
-        (filtered, predicted), offsets = np.empty((2, *logs.shape)), np.empty(len(logs))
-        kernels.forward(logs, bounds, self._log_starts, self._log_ends, self._matrix, filtered, predicted, offsets)
-        last = bounds[1:] - 1
-        return Filtered(logs, filtered, predicted, offsets, offsets[last] + log(filtered[last].sum(1)))
+        if self._can_scale:
+            totals = np.empty(len(bounds) - 1)
+            kernels.forward_scaled(logs, bounds, self._log_starts, self._log_ends, self._matrix, totals)
+            return Filtered(logs, logs, totals)
+        (filtered, offsets), last = self._forward_in_logs(logs, bounds, self._log_ends), bounds[1:] - 1
+        return Filtered(filtered, logs, offsets[last] + log(filtered[last].sum(1)))
 
     def smooth(self, passed: Filtered, bounds: Ints, weights: Floats) -> Floats:
         """Turn `passed.filtered` into weighted posteriors, and return the expected transitions."""
-        matrix = self._matrix
-        flows, counts = np.zeros((2, *matrix.weights.shape))
-        kernels.smooth(
-            passed.logs, bounds, as_floats(weights), matrix, self.reversed._matrix, *passed[1:3], flows, counts
+        matrix, reverse = self._matrix, self.reversed._matrix
+        (flows, counts), gains = (
+            aligned_zeros((2, *matrix.weights.shape), np.float64),
+            aligned_zeros((1, self.stride), np.float64),
         )
+        kernels.smooth(passed.logs, bounds, as_floats(weights), matrix, reverse, passed.filtered, gains, flows, counts)
         expected = np.zeros((self.count, self.stride // DOUBLES, DOUBLES))
-        blocks = np.repeat(np.arange(len(matrix.starts) - 1), np.diff(matrix.starts))
-        expected[matrix.sources, blocks] = flows * matrix.weights + counts
+        expected[matrix.sources, self._block_of_entry] = flows * matrix.weights + counts
         return expected.reshape(self.count, -1)[:, : self.count]
+
+    @cached_property
+    def _block_of_entry(self) -> Ints:
+        return np.repeat(np.arange(self.stride // DOUBLES), np.diff(self._matrix.starts))
 
     def log_forward(self, logs: Floats, bounds: Ints) -> Floats:
         """log P(steps up to each, state), without the end."""
-        passed = Trellis(self.starts, self.transitions).forward(logs, bounds)
-        return np.where(passed.offsets[:, None] > -1e290, passed.logs + passed.offsets[:, None], -np.inf)[
-            :, : self.count
-        ]
+        offsets = self._forward_in_logs(logs, bounds, np.zeros(self.stride))[1][:, None]
+        return np.where(offsets > -1e290, logs[:, : self.count] + offsets, -np.inf)
 
     def log_backward(self, logs: Floats, bounds: Ints) -> Floats:
         """log P(later steps and the end | state)."""
@@ -110,3 +124,9 @@ class Trellis:
                     raise Error(f"A sequence ran past {_LONGEST_WALK:,} steps without ending. Give sample a length.")
             paths.append(path)
         return paths
+
+
+def edge_frame(matrix: Floats, sources: list[Any], targets: list[Any]) -> pd.DataFrame:
+    rows, columns = np.nonzero(matrix > 1e-9)
+    ends = {"source": label_array(sources)[rows], "target": label_array(targets)[columns]}
+    return pd.DataFrame({**ends, "probability": matrix[rows, columns]})

@@ -59,12 +59,12 @@ class Options:
         checks.choice("device", self.device, ("cpu", "cuda"))
         count_threads(self.n_jobs)
         if self.tol is not None:
-            checks.positive("tol", self.tol, 0, or_zero=True)
+            checks.amount("tol", self.tol, or_zero=True)
         for name in ("batch_size", "batches_per_epoch"):
             if getattr(self, name) is not None:
                 checks.whole(name, getattr(self, name))
         for name in ("inertia", "lr_decay"):
-            if checks.positive(name, getattr(self, name), 0, or_zero=True) > 1:
+            if checks.amount(name, getattr(self, name), or_zero=True) > 1:
                 raise Error(f"{name} must lie between 0 and 1; it is {getattr(self, name)!r}.")
 
 

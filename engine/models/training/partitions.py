@@ -13,9 +13,10 @@ from bayesloom.engine.models.core.encoded import Encoded
 from bayesloom.engine.models.core.summaries import NOTHING, Tally
 from bayesloom.engine.models.data.batches import Batch
 from bayesloom.engine.models.data.encoding import holds_labels
-from bayesloom.engine.models.data.reading import Table, as_table
+from bayesloom.engine.models.data.reading import RawTable, as_table
 from bayesloom.engine.models.training.loop import Options
 from bayesloom.engine.models.training.sources import subsample, tally_batch
+from bayesloom.engine.threads import limited_to
 
 # How many summaries one task adds.
 _FAN_IN = 8
@@ -34,7 +35,7 @@ def _pieces(collection: Any, like: Any, name: str) -> list[Any]:
     return list(collection.to_delayed())
 
 
-def _survey(model: Encoded, X: Table, weights: Any, labels: Any, size: int, seed: int) -> list[Any]:
+def _survey(model: Encoded, X: RawTable, weights: Any, labels: Any, size: int, seed: int) -> list[Any]:
     """Some of a partition's rows as they are: a random sample, and one row with each label that it has."""
     chosen = [np.random.default_rng(seed).choice(len(X), min(size, len(X)), replace=False)]
     if labels is not None and np.ndim(labels) == 1:
@@ -49,7 +50,7 @@ def _survey(model: Encoded, X: Table, weights: Any, labels: Any, size: int, seed
     return [None if part is None else part.take(rows, axis=0) for part in (X, weights, labels)]
 
 
-def _tally(model: Encoded, X: Table, weights: Any, labels: Any, scored: bool) -> Tally:
+def _tally(model: Encoded, X: RawTable, weights: Any, labels: Any, scored: bool) -> Tally:
     if not len(X):
         return NOTHING
     # Reading may teach a model labels, and tasks in one process share theirs.
@@ -57,7 +58,8 @@ def _tally(model: Encoded, X: Table, weights: Any, labels: Any, scored: bool) ->
     batch = own.read(X, weights, labels)
     if own.column_labels() != model.column_labels():
         raise Error(f"A column of X holds over {_MOST_CODES:,} numbers as labels in one partition. Make it a category.")
-    return tally_batch(own, batch, scored, n_jobs=1)
+    with limited_to(1):
+        return tally_batch(own, batch, scored)
 
 
 def _total(*tallies: Tally) -> Tally:

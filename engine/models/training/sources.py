@@ -16,7 +16,7 @@ from bayesloom.engine.models.training.loop import Options
 from bayesloom.engine.threads import in_threads
 
 
-def tally_batch(model: Encoded, batch: Batch, scored: bool, n_jobs: int | None) -> Tally:
+def tally_batch(model: Encoded, batch: Batch, scored: bool) -> Tally:
     def tally(chunk: slice) -> Tally:
         # What an infinite value does to the sums is reported by the model that they reach.
         with np.errstate(invalid="ignore"):
@@ -24,7 +24,7 @@ def tally_batch(model: Encoded, batch: Batch, scored: bool, n_jobs: int | None) 
 
     if not len(batch.data):
         return NOTHING
-    return reduce(Tally.plus, in_threads(tally, chunks_of(batch.data, model.chunk_size(scored)), n_jobs))
+    return reduce(Tally.plus, in_threads(tally, chunks_of(batch.data, model.chunk_size(scored))))
 
 
 def subsample(batch: Batch, size: int, rng: np.random.Generator) -> Batch:
@@ -62,12 +62,11 @@ class InMemory:
         return subsample(self.batch, size, rng)
 
     def tallies(self, model: Encoded, scored: bool) -> Iterator[Tally]:
-        size, n_jobs = self._options.batch_size, self._options.n_jobs
-        if size is None:
-            yield tally_batch(model, self.batch, scored, n_jobs)
+        if (size := self._options.batch_size) is None:
+            yield tally_batch(model, self.batch, scored)
         else:
             for start in range(0, len(self.batch.data), size):
-                yield tally_batch(model, self.batch.take(slice(start, start + size)), scored, n_jobs)
+                yield tally_batch(model, self.batch.take(slice(start, start + size)), scored)
 
 
 class Stream:
