@@ -53,7 +53,7 @@ class _Pace:
 
 
 def anneal(state: State, affinity: Affinity, deadline: float, may_stretch: bool) -> Iterator[float]:
-    """Take an empty state to one that covers every row, yielding the fraction done after each stage.
+    """Take an empty state to one that covers every row, yielding the fraction done as it goes.
 
     `deadline` is on the monotonic clock, or infinite. If it `may_stretch`, the work grows to use the time.
     """
@@ -70,11 +70,15 @@ def anneal(state: State, affinity: Affinity, deadline: float, may_stretch: bool)
         if stage.proposals:
             _search(state, affinity, stage, pace)
         moves_columns = stage.moves_columns and to_go % (1 + len(state.views) // _VIEWS_PER_WAIT) == 0
+        turn = None
         for turn in pace.turns(stage.sweeps, stage.sweeping):
             _sweep(state, affinity, moves_columns=moves_columns and turn % SWEEPS_WHILE_SMALL == 0)
         for view in (*state.views, state.alone):
             view.settle(0)
-        yield 1 - pace.work_left / total_work if to_go else 1.0
+        # Where there was no time to sweep, there is none to report either.
+        if to_go and turn is not None:
+            yield 1 - pace.work_left / total_work
+    yield 1.0
 
 
 def _search(state: State, affinity: Affinity, stage: Stage, pace: _Pace) -> None:

@@ -86,9 +86,9 @@ def _is_linkable(variable: Variable, coding: Coding) -> bool:
         return False
     # A spike's cell is never linked, so the Gaussian must have next to no mass that rounds to it.
     spikes = coding.atoms[np.isfinite(coding.atoms)]
-    return not support.step or bool(
-        np.all(support.step * np.exp(coding.warp.log_slope(spikes)) < 0.02) or not len(spikes)
-    )
+    if not support.step or not len(spikes):
+        return True
+    return bool(np.all(support.step * np.exp(coding.warp.log_slope(spikes)) < 0.02))
 
 
 def _slots(present: Bools) -> Ints:

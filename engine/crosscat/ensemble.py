@@ -52,6 +52,7 @@ class CrossCatEnsemble:
 
     def log_probability(self, rows: Floats, event: Event | None = None) -> Floats:
         earlier = None
+        # Conditions that all the rows share are weighed once.
         if len(rows) > 1 and not event and (rows[0] == rows[-1]).sum() >= _WIDE:
             is_common = (rows == rows[0]).all(0)
             earlier = self._memory.weigh(np.where(is_common, rows[:1], np.nan))
@@ -60,7 +61,8 @@ class CrossCatEnsemble:
         def score(chunk: Floats) -> Floats:
             return log_mean(weigh(self.components, chunk, event or {}, earlier=earlier).totals, self.weights)
 
-        return in_chunks(score, rows, min(self._rows_at_once, _CHUNK) if self.components.link_of.max() >= 0 else _CHUNK)
+        has_links = self.components.link_of.max() >= 0
+        return in_chunks(score, rows, min(self._rows_at_once, _CHUNK) if has_links else _CHUNK)
 
     def surprisals(self, rows: Floats, targets: Sequence[int]) -> Floats:
         # Each linked target needs an adjustment of its own for every row and component.
@@ -77,11 +79,12 @@ class CrossCatEnsemble:
     def predict_numbers(self, rows: Floats, target: int) -> MixtureMarginals:
         parts, weighed = self.components, self._weigh_for(rows, target)
         emission, links = parts.emission(target), parts.links_of(target)
-        means, deviations = (
-            np.tile(part, (len(rows) if links else 1, 1)) for part in (emission.means, emission.deviations)
-        )
+        # Only a link makes the Gaussians differ from row to row.
+        copies = (len(rows) if links else 1, 1)
+        means, deviations = np.tile(emission.means, copies), np.tile(emission.deviations, copies)
         for owner, number in links:
-            own = slice(start := parts.offsets[target, owner], start + parts.widths[parts.view_of[target, owner]])
+            start = parts.offsets[target, owner]
+            own = slice(start, start + parts.widths[parts.view_of[target, owner]])
             means[:, own], deviations[:, own] = parts.linked(owner, number).predict(weighed.points, len(rows), target)
         return MixtureMarginals(
             emission.coding, emission.shares, weighed.posterior, means, deviations, parts.offsets[target]
@@ -96,6 +99,7 @@ class CrossCatEnsemble:
         views = self.components.view_of[target]
         mates = (self.components.view_of == views).any(1)
         mates[target] = False
+        # A blank target leaves the row as it is, so one weighing serves for each of the row's blanks.
         if mates.sum() >= _WIDE and 0 < len(rows) <= self._memory.capacity // 2 and np.isnan(rows[:, target]).all():
             weighed = self._memory.weigh(rows)
             own = [
@@ -156,10 +160,8 @@ def load(models: Sequence[Arrays], variables: Sequence[Variable]) -> Ensemble:
     last_header = b""
     for arrays in models:
         if (header := arrays["header"].tobytes()) != last_header:
-            codings, last_header = (
-                [Coding.from_json(entry["coding"]) for entry in read_header(arrays)],
-                header,
-            )
+            codings = [Coding.from_json(entry["coding"]) for entry in read_header(arrays)]
+            last_header = header
             groups.append([])
         groups[-1].append(Stored(arrays, codings))
     ensembles = [CrossCatEnsemble(group, variables) for group in groups]

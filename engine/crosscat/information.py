@@ -27,10 +27,8 @@ def pairwise_information(parts: Components, rows: Floats, variables: Sequence[in
 
 
 def _sum_in_view(parts: Components, rows: Floats, members: Ints, view: int) -> Floats:
-    weighed, log_weights = (
-        weigh_singly(parts, rows, members),
-        parts.log_weights[parts.starts[view] :][: parts.widths[view]],
-    )
+    weighed = weigh_singly(parts, rows, members)
+    log_weights = parts.log_weights[parts.starts[view] :][: parts.widths[view]]
     scaled = weighed.posterior.reshape(len(rows), len(members), -1)
     scaled *= np.exp(-0.5 * np.maximum(log_weights, -100))
     ratios = scaled @ scaled.transpose(0, 2, 1)
@@ -38,9 +36,8 @@ def _sum_in_view(parts: Components, rows: Floats, members: Ints, view: int) -> F
         for first, second in itertools.combinations(np.flatnonzero(np.isin(members, linked.variables)), 2):
             pair = {variable: weighed.points[variable] for variable in members[[first, second]].tolist()}
             factors = np.exp(np.minimum(linked.log_ratios(rows, pair, {}), 500))
-            ratios[:, first, second] = ratios[:, second, first] = (scaled[:, first] * scaled[:, second] * factors).sum(
-                1
-            )
+            linked_ratios = (scaled[:, first] * scaled[:, second] * factors).sum(1)
+            ratios[:, first, second] = ratios[:, second, first] = linked_ratios
     sums = np.log(np.maximum(ratios, 1e-300, out=ratios), out=ratios).sum(0)
     np.fill_diagonal(sums, -weighed.totals.sum(0))
     return np.asarray(sums)

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from scipy import special
 
-from bayesloom.engine.arrays import Floats, Ints
+from bayesloom.engine.arrays import Bools, Floats, Ints
 from bayesloom.engine.crosscat.emission import Emission
 from bayesloom.engine.crosscat.link_kernels import Joint, condition
 from bayesloom.engine.crosscat.linking import Link
@@ -17,6 +17,7 @@ from bayesloom.engine.protocol import Event
 _PATHS = 512
 _CANDIDATES = 64
 _PATHS_AT_ONCE = 1 << 17
+# One for each of the two uniforms that each of up to eight linked numbers needs.
 _IRRATIONALS = np.sqrt([2, 3, 5, 7, 11, 13, 17, 19, 23, 29, 31, 37, 41, 43, 47, 53])
 
 
@@ -26,12 +27,10 @@ class Linked:
         self.variables: list[int] = link.variables.tolist()
         self._emissions = emissions
         self._offsets = offsets
+        self._width = width
         d, n_clusters = len(emissions), len(link.covariances)
-        means, deviations, roundings = (
-            np.zeros((d, width + DOUBLES)),
-            np.ones((d, width + DOUBLES)),
-            np.zeros((d, width + DOUBLES)),
-        )
+        padded = (d, width + DOUBLES)
+        means, deviations, roundings = np.zeros(padded), np.ones(padded), np.zeros(padded)
         for member, (emission, offset) in enumerate(zip(emissions, offsets, strict=True)):
             means[member, :width] = emission.means[offset : offset + width]
             deviations[member, :width] = emission.deviations[offset : offset + width]
@@ -39,7 +38,7 @@ class Linked:
         # No number is pinned down more finely than it is rounded, or its masses would not sum to one.
         scales = np.sqrt(np.maximum(1 - roundings[:, :n_clusters] ** 2 / 4, 0) / link.covariances.diagonal(0, 1, 2).T)
         # A new cluster is left uncorrelated, as a home for rows that break the pattern.
-        correlations = np.zeros((d, d, width + DOUBLES))
+        correlations = np.zeros((d, *padded))
         correlations[:, :, :n_clusters] = link.covariances.transpose(1, 2, 0) * scales * scales[:, None]
         correlations[range(d), range(d)] = 1
         self._joint = Joint(means, deviations, correlations, roundings**2 / 12)
@@ -59,34 +58,31 @@ class Linked:
         gathered = self._points(points, len(rows))
         if not ranged:
             return condition(self._joint, gathered, self._members([])).log_ratios
-        n_paths, width = _PATHS if len(ranged) > 1 else 1, self._joint.means.shape[1] - DOUBLES
-        lattice = ((np.arange(n_paths) + 0.5) * _IRRATIONALS[: 2 * len(ranged), None]) % 1
-        lattice[1] = (np.arange(n_paths) + 0.5) / n_paths
-        distinct, inverse = np.unique(
-            np.nan_to_num(np.hstack([gathered, np.isnan(rows[:, ranged])]), nan=np.inf), axis=0, return_inverse=True
-        )
-        parts = []
-        for chunk in np.array_split(distinct, len(distinct) * width * n_paths // _PATHS_AT_ONCE + 1):
-            given, is_open = (
-                np.where(np.isinf(chunk), np.nan, chunk)[:, : len(self.variables)],
-                chunk[:, len(self.variables) :] > 0,
-            )
-            log_ratios, means, covariances = condition(self._joint, given, self._members(ranged))
-            _, log_masses = self._walk(
-                ranged,
-                event,
-                np.arange(width)[:, None],
-                means[..., None],
-                covariances[..., None],
-                is_open.T[..., None, None],
-                lattice,
-            )
-            for variable, member, is_blank in zip(ranged, self._members(ranged), is_open.T, strict=True):
-                unlinked = self._emissions[member].log_mass(event[variable])[self._offsets[member] :][:width]
-                # Past this floor the two logarithms would cancel to rounding error.
-                log_ratios -= np.maximum(unlinked, -1e13) * is_blank[:, None]
-            parts.append(log_ratios + special.logsumexp(log_masses, axis=-1) - np.log(n_paths))
+        # Integrating is slow, so rows that are alike share it. To `np.unique`, no NaN is like another.
+        keys = np.hstack([np.where(np.isnan(gathered), np.inf, gathered), np.isnan(rows[:, ranged])])
+        _, firsts, inverse = np.unique(keys, axis=0, return_index=True, return_inverse=True)
+        lattice = _lattice(len(ranged))
+        n_chunks = len(firsts) * self._width * lattice.shape[1] // _PATHS_AT_ONCE + 1
+        parts = [
+            self._ranged_log_ratios(gathered[chunk], ranged, np.isnan(rows[chunk][:, ranged]).T, event, lattice)
+            for chunk in np.array_split(firsts, n_chunks)
+        ]
         return np.concatenate(parts)[inverse.ravel()]
+
+    def _ranged_log_ratios(
+        self, points: Floats, ranged: list[int], is_open: Bools, event: Event, lattice: Floats
+    ) -> Floats:
+        """`is_open` is (n_ranged, n_rows): whether a row leaves that variable blank, so that its range counts."""
+        members, components = self._members(ranged), np.arange(self._width)[:, None]
+        log_ratios, means, covariances = condition(self._joint, points, members)
+        _, log_masses = self._walk(
+            ranged, event, components, means[..., None], covariances[..., None], is_open[..., None, None], lattice
+        )
+        for variable, member, is_blank in zip(ranged, members, is_open, strict=True):
+            unlinked = self._emissions[member].log_mass(event[variable])[self._offsets[member] :][: self._width]
+            # Past this floor the two logarithms would cancel to rounding error.
+            log_ratios -= np.maximum(unlinked, -1e13) * is_blank[:, None]
+        return np.asarray(log_ratios + special.logsumexp(log_masses, axis=-1) - np.log(lattice.shape[1]))
 
     def predict(self, points: Mapping[int, Floats], n_rows: int, target: int) -> tuple[Floats, Floats]:
         """The target's mean and deviation in each component given each row's points, both (n_rows, width)."""
@@ -120,7 +116,7 @@ class Linked:
         clusters: Ints,
         means: Floats,
         covariances: Floats,
-        is_open: np.ndarray,
+        is_open: Bools,
         uniforms: Floats,
     ) -> tuple[list[Floats], Floats]:
         """Draw the variables in turn, each within its range and given those before (Geweke, Hajivassiliou and Keane).
@@ -144,3 +140,12 @@ class Linked:
             slopes = covariances[0, 1:] / spread * is_open[step]
             means, covariances = means[1:] + slopes * normals, covariances[1:, 1:] - slopes * slopes[:, None]
         return values, log_masses
+
+
+def _lattice(n_ranges: int) -> Floats:
+    """Quasi-random uniforms, two for each range, shaped (2 * n_ranges, n_paths). A single range is exact with one."""
+    n_paths = _PATHS if n_ranges > 1 else 1
+    midpoints = np.arange(n_paths) + 0.5
+    lattice = midpoints * _IRRATIONALS[: 2 * n_ranges, None] % 1
+    lattice[1] = midpoints / n_paths
+    return np.asarray(lattice)

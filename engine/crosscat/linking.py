@@ -73,10 +73,9 @@ def _residuals(view: View, n_rows: int) -> tuple[Ints, Floats, Ints]:
     variables, clusters = view.variables[positions[is_linkable]], view.clusters[:n_rows]
     moments, hypers = view.counts.moments[:, is_linkable], view.hypers[positions[is_linkable]]
     means, deviations = predictive_gaussians(moments, hypers)
-    counts = moments[..., 0]
-    scales = (
-        np.where(counts > 1, (counts + hypers[:, 1]) / np.maximum(counts + hypers[:, 1] - 1, 1), np.nan) / deviations
-    )
+    # A row draws its cluster's mean towards itself; stretching its residual undoes that.
+    counts, weights = moments[..., 0], moments[..., 0] + hypers[:, 1]
+    scales = np.where(counts > 1, weights / np.maximum(weights - 1, 1), np.nan) / deviations
     points = cells.points[view.rows[:n_rows]][:, cells.point_slot[variables]]
     return variables, (points - means[clusters]) * scales[clusters], clusters
 

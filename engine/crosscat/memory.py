@@ -26,14 +26,11 @@ class RowMemory:
         # Another thread may replace the dictionary meanwhile, but never removes from this one.
         known = self._known = self._known if len(self._known) <= self.capacity else {}
         if new := [place for place, key in enumerate(keys) if key not in known]:
-            weighed, points = (
-                weigh(parts, rows[new], {}, np.arange(len(parts.widths))),
-                np.full(rows[new].shape, np.nan),
-            )
+            weighed = weigh(parts, rows[new], {}, np.arange(len(parts.widths)))
+            points = np.full(rows[new].shape, np.nan)
             for variable, column in weighed.points.items():
                 points[:, variable] = column
-            known.update(
-                zip((keys[place] for place in new), np.hstack([weighed.totals, weighed.posterior, points]), strict=True)
-            )
+            entries = np.hstack([weighed.totals, weighed.posterior, points])
+            known.update((keys[place], entry) for place, entry in zip(new, entries, strict=True))
         totals, posterior, points = np.split(np.array([known[key] for key in keys]), self._bounds, axis=1)
         return Weighed(totals, posterior, parts.starts, dict(enumerate(points.T)))

@@ -19,11 +19,14 @@ from bayesloom.engine.crosscat.view import Columns, View
 
 _MOST_HELD_OUT = 3000
 _FEWEST_HELD_OUT = 1000
+_MOST_RETRIES = 5
 # Dependence must prove itself: by this many nats, plus standard errors that are fewer where affinities back it.
 _NATS = 3.0
 _ERRORS_IF_BACKED = 1.0
 _ERRORS_OTHERWISE = 3.0
+# The share of the affinities between two sides that counts in advance towards joining them.
 _CREDIT = 0.25
+# Priors that favour many small clusters.
 _FINE_HYPERS = np.array([0.5, 0.025, 4.0, 0.08])
 _FINE_CONCENTRATION = 30.0
 
@@ -50,11 +53,12 @@ class Search:
             queue.sort(key=lambda item: (item[1], -len(item[0].variables)))
             view, n_failures = queue.pop(0)
             groups = self._connected(view.variables)
-            parts = self._propose(
-                groups if len(groups) > 1 and not n_failures else self._cut(view.variables, n_failures)
-            )
+            if len(groups) == 1 or n_failures:
+                groups = self._cut(view.variables, n_failures)
+            parts = self._propose(groups)
             queue += [(part, 0) for part in parts if len(part.variables) > 1]
-            queue += [(view, n_failures + 1)] if not parts and n_failures < min(len(view.variables) // 3, 5) else []
+            if not parts and n_failures < min(len(view.variables) // 3, _MOST_RETRIES):
+                queue.append((view, n_failures + 1))
             yield len(view.variables)
 
     def merges(self) -> Iterator[int]:
@@ -122,10 +126,12 @@ class Search:
         variables = np.concatenate(groups)
         homes = state.homes()[variables]
         old = [state.views[home] for home in np.unique(homes[homes != ALONE])]
-        old += [state.loners(variables[homes == ALONE])] if ALONE in homes else []
+        if ALONE in homes:
+            old.append(state.loners(variables[homes == ALONE]))
         new = [self._fit(group) for group in groups]
         # The gap between the two demands keeps a close call from flipping back and forth.
-        if not (self._wins(new[0], old, 1.0) if len(new) == 1 else not self._wins(old[0], new, 0.7)):
+        is_better = self._wins(new[0], old, 1.0) if len(new) == 1 else not self._wins(old[0], new, 0.7)
+        if not is_better:
             return []
         self._tried.add(frozenset(view.variables.tobytes() for view in old))
         self._replace(old, new)

@@ -19,17 +19,15 @@ def split_or_merge(view: View) -> bool:
     positions = np.concatenate([anchors, rng.permutation(np.flatnonzero(is_involved))])
     rows = view.rows[positions]
 
-    sides = (
-        np.full(len(rows), -1, np.int32) if first == second else (view.clusters[positions] == second).astype(np.int32)
-    )
+    is_split = first == second
+    sides = np.where(is_split, -1, view.clusters[positions] == second).astype(np.int32)
     sides[:2] = 0, 1
     # The chance of the allocation cancels all but each row's total weight from the acceptance ratio.
-    log_ratio = _allocate(view, rows, sides, SAMPLE if first == second else FOLLOW) - _allocate(
-        view, rows, np.zeros_like(sides), FOLLOW
-    )
-    if np.log(rng.random()) >= (log_ratio if first == second else -log_ratio):
+    apart = _allocate(view, rows, sides, SAMPLE if is_split else FOLLOW)
+    together = _allocate(view, rows, np.zeros_like(sides), FOLLOW)
+    if np.log(rng.random()) >= (apart - together if is_split else together - apart):
         return False
-    view.move(positions[sides == 1], None if first == second else int(first))
+    view.move(positions[sides == 1], None if is_split else int(first))
     return True
 
 

@@ -10,6 +10,7 @@ from bayesloom.engine.crosscat.constraints import Constraints
 from bayesloom.engine.crosscat.view import Chain, Columns, View
 
 ALONE = -1
+# While annealing, the handicap on joining a view with which a variable has no affinity.
 _UNBACKED = np.exp(-6)
 
 
@@ -140,10 +141,4 @@ class State:
         rng, nothing = self.chain.rng, np.empty(0, np.intp)
         concentration = priors.draw_concentration(0, 0, rng)
         clusters = priors.draw_partition(self.n_rows, concentration, rng)
-        return View(
-            self.chain,
-            Columns(self.chain.cells, nothing),
-            self.alone.hypers[nothing],
-            clusters,
-            concentration,
-        )
+        return View(self.chain, Columns(self.chain.cells, nothing), self.alone.hypers[nothing], clusters, concentration)
