@@ -35,7 +35,7 @@ class Feature(NamedTuple):
     method: Callable[[], object] | None
     bql: str
     panel: str | None = None
-    click: Callable[[object], object] = lambda panel: panel.redraw()
+    click: Callable[[object], object] = lambda panel: None
 
 
 def messy_table(n_rows, n_columns, seed):
@@ -80,6 +80,7 @@ def crosscat_features(fitted):
     n_rows, n_columns = frame.shape
     number, amount, _, label = range(4)
     pairs = np.divmod(np.arange(n_columns**2), n_columns)
+    crosscat = ENGINE_FAMILIES["crosscat"]
     positive = {number: np.array([[0, np.inf]])}
 
     def information():
@@ -90,8 +91,23 @@ def crosscat_features(fitted):
             predict(ensemble, variables, select(fitted.cells, np.isnan(rows[:, j])), j) for j in range(1, n_columns, 2)
         ]
 
+    def agree():
+        partitions = [member.clusters(member.view_of[number], rowids) for member in ensemble.models]
+        return consensus.agree(np.array(partitions), ensemble.weights)
+
+    def compare():
+        training, tested = comparison.hold_out(dataset, rowids, rng)
+        refitted = crosscat.load(fit(training), variables)
+        return comparison.score(refitted, select(fitted.cells, np.searchsorted(rowids, tested)))
+
+    def fit(training):
+        return comparison.fit(crosscat, training, {}, N_MODELS, 0, count_threads(None))
+
+    def click_compare(panel):
+        panel.compare()
+        panel.wait()
+
     def suppose(panel):
-        panel.given = {}
         panel.given = {"number0": (0.0, 9.0)}
 
     return [
@@ -99,11 +115,11 @@ def crosscat_features(fitted):
             "Import a CSV file",
             lambda: pd.read_csv(fitted.path),
             None,
-            f"CREATE OR REPLACE TABLE t FROM '{fitted.path}'",
+            f"CREATE TABLE t FROM '{fitted.path}'; DROP TABLE t",
         ),
         Feature(
             "Guess and fit",
-            lambda: comparison.fit(ENGINE_FAMILIES["crosscat"], dataset, {}, N_MODELS, 0, count_threads(None)),
+            lambda: fit(dataset),
             lambda: bl.CrossCat(N_MODELS, random_state=0).fit(frame),
             f"{fitting_script('q', 'frame')}; DROP GENERATOR q_g; DROP POPULATION q",
         ),
@@ -199,11 +215,14 @@ def crosscat_features(fitted):
         ),
         Feature(
             "Consensus clusters",
-            lambda: consensus.consensus_clusters(ensemble, rowids, number),
+            lambda: consensus.agree(
+                np.array([m.clusters(m.view_of[number], rowids) for m in models]), ensemble.weights
+            ),
             lambda: model.clusters("number0"),
             "ESTIMATE CONSENSUS CLUSTER IN THE CONTEXT OF number0 FROM p",
             "Clusters",
         ),
+        Feature("Compare generators", compare, None, "COMPARE GENERATORS FOR p", "Compare", click_compare),
     ]
 
 

@@ -10,6 +10,7 @@ import os
 import subprocess
 import sys
 import tempfile
+import time
 from pathlib import Path
 
 from door_features import FAMILIES, N_MODELS, Fitted, crosscat_features, family_features, fitting_script, messy_table
@@ -20,7 +21,9 @@ from IPython.utils.capture import capture_output
 import bayesloom
 
 SHAPES = {"small": (400, 12), "large": (250_000, 24)}
-HEADER = ["Feature, ms", "Bare work", "Python class", "db.execute", "%bql", "Worst / bare", "Panel", "Its BQL"]
+HEADER = ["Feature, ms", "Bare work", "Python class", "db.execute", "%bql", "Slowest / bare", "Panel", "Its BQL"]
+# Milliseconds below which a ratio says nothing that a user could notice.
+INSTANT = 5
 STARTS = {
     "`import bayesloom`": ("", "import bayesloom"),
     "`%load_ext bayesloom`": (
@@ -49,38 +52,46 @@ def shown(value):
     return "" if value is None else f"{value:,.0f}" if value >= 20 else f"{value:.1f}" if value >= 1 else f"{value:.2f}"
 
 
-def timed_row(feature, shell, db, bench):
+def time_panel(feature, db):
+    """Milliseconds to open the feature's panel in a new workbench, and for the BQL that it then shows, run alone."""
+    seconds = []
+    for _ in range(3):
+        bench, started = bayesloom.explore("p"), time.perf_counter()
+        feature.click(panel := bench[feature.panel])
+        seconds.append(time.perf_counter() - started)
+        error, bql = panel.error, panel.bql
+        bench.close()
+        if error:
+            sys.exit(f"{feature.panel}: {error}")
+    return 1000 * min(seconds), milliseconds(lambda: db.execute(bql))
+
+
+def timed_row(feature, shell, db):
     bare = milliseconds(feature.bare)
     doors = [
         milliseconds(feature.method),
         milliseconds(lambda: db.execute(feature.bql, shell.user_ns)),
         milliseconds(lambda: shell.run_cell_magic("bql", "", feature.bql)),
     ]
-    panel = [None, None]
-    if feature.panel:
-        opened = bench[feature.panel]
-        panel[0] = milliseconds(lambda: feature.click(opened))
-        panel[1] = milliseconds(lambda: db.execute(opened.bql))
-        assert not opened.error, opened.error
-    worst = max(door for door in doors if door is not None)
-    return feature.title, *map(shown, (bare, *doors)), f"{worst / bare:.1f}", *map(shown, panel)
+    slowest = max(door for door in doors if door is not None)
+    gap = f"{slowest / bare:.1f}" if slowest >= INSTANT else ""
+    panel = time_panel(feature, db) if feature.panel else (None, None)
+    return feature.title, *map(shown, (bare, *doors)), gap, *map(shown, panel)
 
 
 def time_features(size, seed):
     frame = messy_table(*SHAPES[size], seed)
     shell = InteractiveShell.instance()
     shell.run_line_magic("load_ext", "bayesloom")
+    shell.run_line_magic("config", "BQLMagics.heatmaps = False")
     shell.run_line_magic("bayesdb", ":memory:")
     shell.user_ns["frame"], db = frame, shell.run_line_magic("get_bdb", "")
     db.execute(fitting_script("p", "frame"), shell.user_ns)
     with tempfile.TemporaryDirectory() as folder:
         frame.to_csv(path := Path(folder) / "table.csv", index=False)
-        bench = bayesloom.explore("p")
-        features = crosscat_features(Fitted(frame, path, db))
-        rows = [timed_row(feature, shell, db, bench) for feature in features]
-        for family in FAMILIES:
-            rows += [timed_row(feature, shell, db, bench) for feature in family_features(family, frame, db)]
-        bench.close()
+        rows = [timed_row(feature, shell, db) for feature in crosscat_features(Fitted(frame, path, db))]
+    for family in FAMILIES:
+        rows += [timed_row(feature, shell, db) for feature in family_features(family, frame, db)]
     print(f"{frame.shape[0]:,} rows by {frame.shape[1]} columns, with {N_MODELS} CrossCat models:\n")
     print_table(HEADER, rows)
 

@@ -71,19 +71,23 @@ def run_lace(task, sweeps, seed=0):
 
 
 def lace():
-    task = tasks().diabetes()
-    theirs = run_lace(task, [6, 141])
-    rows = [
-        (f"Lace, {sweeps} sweeps", f"{seconds:.1f}", f"{score:.2f}", "") for sweeps, (seconds, score) in theirs.items()
-    ]
-    longest = theirs[141][0]
-    for title, limit in (("default", None), *((f"max_seconds = Lace's / {n}", longest / n) for n in (110, 300))):
+    beside_lace("Diabetes", tasks().diabetes(), [6, 141], [110, 300])
+    beside_lace("Planted, 10,000 x 32", tasks().planted(10_000, seed=41), [30, 100, 1000], [110, 300])
+    beside_lace("Planted, 1,000 x 32", tasks().planted(1000, seed=42), [30, 100, 1000], [30, 110])
+
+
+def beside_lace(name, task, sweeps, divisors):
+    """Ours by default, and limited to some fractions of the time of Lace's last sweep."""
+    theirs = run_lace(task, sweeps)
+    rows = [(f"Lace, {n} sweeps", f"{seconds:.1f}", f"{score:.2f}", "") for n, (seconds, score) in theirs.items()]
+    longest = theirs[sweeps[-1]][0]
+    for title, limit in (("default", None), *((f"max_seconds = Lace's / {n}", longest / n) for n in divisors)):
         fits = [fit(task.train, seed=seed, max_seconds=limit) for seed in range(8)]
         seconds = np.mean([seconds for _, seconds in fits])
         scores = [model.log_probability(task.test).mean() for model, _ in fits]
         spread = f"{np.mean(scores):.2f} ({min(scores):.2f} to {max(scores):.2f})"
         rows.append((f"bayesloom, {title}", f"{seconds:.2f}", spread, f"{longest / seconds:.0f}"))
-    print_table(["Diabetes, one model", "CPU seconds", "Held-out nats a row", "Times faster than 141 sweeps"], rows)
+    print_table([name, "CPU seconds a model", "Held-out nats a row", "Times faster than Lace's last"], rows)
 
 
 def planted():
