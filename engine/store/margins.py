@@ -15,7 +15,7 @@ _MOST_MARGIN_ROWS = 12
 
 
 def count_filled(row: Row) -> int:
-    return sum(1 for cell in row if cell.strip())
+    return sum(map(bool, map(str.strip, row)))
 
 
 def find_header(rows: Sequence[Row], line: int | None) -> tuple[int, list[str]]:

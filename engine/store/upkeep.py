@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import replace
+from typing import Any
 
 from bayesloom.engine.errors import Error
 from bayesloom.engine.store.catalog import Catalog, Population
@@ -35,7 +36,7 @@ def follow_table(
             new = None if old.name in retyped else old
             if new and old.name.lower() in changed:
                 new = admit(old, read_series(tables, table, old.name))
-            elif new and new_rows is not None:
+            elif new and new_rows is not None and not _has_labels(old, new_rows.column(position)):
                 new = admit(old, as_series(new_rows.column(position)))
             new = new or redescribe(old, read_series(tables, table, old.name), is_retyped=old.name in retyped)
             if new.stattype != old.stattype:
@@ -47,6 +48,12 @@ def follow_table(
         if after != before:
             catalog.set_variables(population, after)
     return notes
+
+
+def _has_labels(variable: Variable, cells: Any) -> bool:
+    """A short cut for a few cells, since pandas takes long to start on them."""
+    labels = variable.labels
+    return labels is not None and len(cells) < 100 and all(cell in labels for cell in cells.drop_null().to_pylist())
 
 
 def alter_table(catalog: Catalog, table: str, sql: str, changed: Collection[str]) -> list[str]:
@@ -72,6 +79,7 @@ def alter_table(catalog: Catalog, table: str, sql: str, changed: Collection[str]
 
 def retype(catalog: Catalog, table: str, changed: Sequence[str]) -> list[str]:
     """Read text columns again as a file's would be, now that some of their cells have been blanked."""
+    # The readers are imported late, so that loading the extension stays quick.
     from bayesloom.engine.store.cells import type_distinct
 
     tables, retyped = catalog.tables, []

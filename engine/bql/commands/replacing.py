@@ -17,7 +17,7 @@ _DRAFT = "bayesloom:draft"
 
 _MOST_SECONDS_LOST = 60
 # The time that fitting took is not stored, so it is reckoned from the size of the work.
-_CELLS_A_SECOND, _FIXED_CELLS, _SWEEPS_IN_FIRST_FIT = 1e7, 20_000, 5
+_CELLS_A_SECOND, _FIXED_CELLS, _SWEEPS_IN_FIRST_FIT = 2e7, 20_000, 13
 
 
 class Heading(NamedTuple):

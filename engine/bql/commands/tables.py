@@ -100,10 +100,14 @@ class _NewTable:
         tables, name = self._tables, self._heading.name
         with self._draft() as draft:
             tables.create_from(draft, source, self._temporary)
-        if not isinstance(source, pd.DataFrame):
-            shape = f"{tables.count(name):,} rows of {len(tables.columns(name)):,} columns"
-            summary = f"Read {shape}, with {tables.count_blanks(name):,} missing cells."
-            self._workspace.on_note(" ".join([summary, *(source.notes if isinstance(source, Imported) else ())]))
+        if isinstance(source, pd.DataFrame):
+            return
+        if isinstance(source, Scan):
+            n_blanks, notes = tables.count_blanks(name), []
+        else:
+            n_blanks, notes = sum(column.null_count for column in source.table.columns), list(source.notes)
+        shape = f"{tables.count(name):,} rows of {len(tables.columns(name)):,} columns"
+        self._workspace.on_note(" ".join([f"Read {shape}, with {n_blanks:,} missing cells.", *notes]))
 
 
 def _read_source(statement: Statement, cursor: Cursor) -> pd.DataFrame | Imported | Scan:
