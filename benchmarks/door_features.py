@@ -215,9 +215,7 @@ def crosscat_features(fitted):
         ),
         Feature(
             "Consensus clusters",
-            lambda: consensus.agree(
-                np.array([m.clusters(m.view_of[number], rowids) for m in models]), ensemble.weights
-            ),
+            agree,
             lambda: model.clusters("number0"),
             "ESTIMATE CONSENSUS CLUSTER IN THE CONTEXT OF number0 FROM p",
             "Clusters",
