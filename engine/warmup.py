@@ -29,4 +29,5 @@ def _exercise() -> None:
         frame["linked"] = 2 * frame["number"] + frame.index % 3 / 500
         model = CrossCat(n_models=1, random_state=0, n_jobs=1).fit(frame)
         model.sample(2)
-        model.impute(frame.assign(number=frame["number"].shift()))
+        model.predict(frame, "number")
+        model.surprisal(frame)
