@@ -8,8 +8,10 @@ from bayesloom.engine.models.distributions.exponential_family import Beta as Bet
 from bayesloom.engine.models.distributions.exponential_family import Dirichlet as Dirichlet
 from bayesloom.engine.models.distributions.exponential_family import Exponential as Exponential
 from bayesloom.engine.models.distributions.exponential_family import Gamma as Gamma
+from bayesloom.engine.models.distributions.exponential_family import HalfNormal as HalfNormal
 from bayesloom.engine.models.distributions.exponential_family import Poisson as Poisson
 from bayesloom.engine.models.distributions.independent import IndependentComponents as IndependentComponents
+from bayesloom.engine.models.distributions.inflated import ZeroInflated as ZeroInflated
 from bayesloom.engine.models.distributions.multivariate import MultivariateNormal as MultivariateNormal
 from bayesloom.engine.models.distributions.normal import LogNormal as LogNormal
 from bayesloom.engine.models.distributions.normal import Normal as Normal

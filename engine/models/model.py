@@ -1,26 +1,26 @@
 """The vocabulary that every model shares, written against a few methods on encoded data."""
 
+import inspect
 import os
 import warnings
 from collections.abc import Hashable, Mapping, Sequence
-from pathlib import Path
 from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
 
 from bayesloom.engine.arrays import Floats
-from bayesloom.engine.errors import Error
+from bayesloom.engine.errors import Error, unknown
 from bayesloom.engine.models.core import saving
 from bayesloom.engine.models.core.conditionals import fill_expected
 from bayesloom.engine.models.core.encoded import Encoded, require_possible
 from bayesloom.engine.models.core.summaries import add
 from bayesloom.engine.models.data import checks
-from bayesloom.engine.models.data.batches import as_floats, chunks_of, require_finite, rows_of
+from bayesloom.engine.models.data.batches import as_floats, blank_columns, chunks_of, require_finite, rows_of
 from bayesloom.engine.models.data.encoding import decode
-from bayesloom.engine.models.data.reading import read_text
-from bayesloom.engine.models.training.loop import Options, Source, tally_all, train, update
+from bayesloom.engine.models.training.loop import OPTION_NAMES, Options, Source, tally_all, train, update
 from bayesloom.engine.models.training.routing import source_of
+from bayesloom.engine.models.training.sources import InMemory
 from bayesloom.engine.threads import in_threads, limited_to, one_blas_thread
 
 
@@ -71,6 +71,7 @@ class Model(Encoded):
         before = [(model, dict(vars(model))) for model in self.walk()]
         try:
             self.reset()
+            is_new = not self.is_fitted
             with one_blas_thread(), limited_to(settings.n_jobs):
                 source = source_of(self, X, weights, labels, settings)
                 self.learn(source, settings, checks.generator(settings.random_state))
@@ -78,9 +79,22 @@ class Model(Encoded):
             for model, state in before:
                 model.__dict__ = state
             raise
-        for remark in dict.fromkeys(remark for model in self.walk() for remark in model.remarks()):
+        remarks = [remark for model in self.walk() for remark in model.remarks()]
+        if is_new and isinstance(source, InMemory) and (blank := blank_columns(rows_of(source.batch.data))):
+            names = [self.columns[column] for column in blank] if self.columns else blank
+            remarks.append(f"The columns {names} of X are all blank, so what the model says of them means nothing.")
+        for remark in dict.fromkeys(remarks):
             warnings.warn(remark, checks.ModelWarning, stacklevel=3)
         return self
+
+    @classmethod
+    def from_keywords(cls, X: Any, weights: Any, keywords: Mapping[str, Any]) -> Self:
+        """Make a model and fit it, given the constructor's arguments and the training options together."""
+        own = {name: value for name, value in keywords.items() if name not in OPTION_NAMES}
+        declared = inspect.signature(cls).parameters
+        for name in own.keys() - declared.keys():
+            raise unknown("option", name, [*declared, *OPTION_NAMES])
+        return cls(**own).fit_to(X, weights, None, {name: keywords[name] for name in keywords.keys() - own.keys()})
 
     def reset(self) -> None:
         """Forget what a new fit should not build on."""
@@ -169,10 +183,15 @@ class Model(Encoded):
         return fill_expected(rows, lambda blank, column: self.conditional(as_floats(rows[blank]), column))
 
     def decode_like(self, X: Any, rows: Floats) -> Any:
+        """A DataFrame keeps its index, its other columns and, where the filled values allow, its dtypes."""
         if not isinstance(X, pd.DataFrame):
             return self.decode(rows)
         names = self.columns or list(X.columns if X.shape[1] == self.width else range(rows.shape[1]))
-        return decode(rows, self.column_labels(), names).set_axis(X.index)
+        filled = decode(rows, self.column_labels(), names).set_axis(X.index)
+        columns = dict(X.items())
+        for name, column in filled.items():
+            columns[name] = _like(columns[name], column) if name in columns else column
+        return pd.DataFrame(columns)
 
     def freeze(self) -> Self:
         """Keep training from changing this model, and all within it."""
@@ -196,11 +215,11 @@ class Model(Encoded):
         return model
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        Path(path).write_text(self.to_json(), encoding="utf-8")
+        saving.write_text(path, self.to_json())
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
-        return cls.from_json(read_text(path))
+        return cls.from_json(saving.read_text(path))
 
     def __repr__(self) -> str:
         if not self.is_fitted:
@@ -208,3 +227,10 @@ class Model(Encoded):
         with np.printoptions(precision=4, threshold=20, legacy="1.25"):
             shown = ", ".join(f"{name}={value!r}" for name, value in self.arguments().items() if value is not None)
         return f"{type(self).__name__}({shown})"
+
+
+def _like(given: "pd.Series[Any]", filled: "pd.Series[Any]") -> "pd.Series[Any]":
+    if not given.hasnans:
+        return given
+    is_declared = isinstance(given.dtype, pd.CategoricalDtype) and filled.isin(given.dtype.categories).all()
+    return filled.astype(given.dtype) if is_declared else filled

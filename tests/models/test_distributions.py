@@ -13,6 +13,7 @@ CASES = {
     "normal": (bl.Normal(3, 2), stats.norm(3, 2), stats.norm.fit),
     "lognormal": (bl.LogNormal(1, 0.5), stats.lognorm(0.5, scale=np.e), lambda x: stats.norm.fit(np.log(x))),
     "exponential": (bl.Exponential(4), stats.expon(scale=0.25), lambda x: [1 / stats.expon.fit(x, floc=0)[1]]),
+    "halfnormal": (bl.HalfNormal(2), stats.halfnorm(scale=2), lambda x: stats.halfnorm.fit(x, floc=0)[1:]),
     "gamma": (
         bl.Gamma(2.5, 4),
         stats.gamma(2.5, scale=0.25),
@@ -102,6 +103,28 @@ def test_dirichlet_matches_scipy_and_its_marginals_are_betas():
     assert_allclose(fitted.sample(10, random_state=0).sum(1), 1)
 
 
+def test_zero_inflation_of_a_count_and_of_an_amount():
+    truth = bl.ZeroInflated(bl.Poisson(2), 0.3)
+    assert_allclose(truth.probability([0, 3, np.nan]), [0.3 + 0.7 * np.exp(-2), 0.7 * stats.poisson(2).pmf(3), 1])
+    x = truth.sample(5000, random_state=0)
+    fitted = bl.ZeroInflated.from_samples(x, tol=1e-14)
+    # The maximum matches the mean and the share of zeros.
+    assert_allclose([fitted.impute([np.nan])[0], fitted.probability(0)], [x.mean(), (x == 0).mean()], rtol=1e-5)
+    assert_allclose([fitted.p, fitted.distribution.rate], [0.3, 2], rtol=0.07)
+
+    paid = bl.Model.from_json(bl.ZeroInflated(bl.Gamma).fit([0, 0, 0, 1.5, 2.5, np.nan]).to_json())
+    assert paid.probability(0) == pytest.approx(0.6)
+    assert paid.distribution.shape / paid.distribution.rate == pytest.approx(2)
+    classes = np.repeat([0, 1], 5000)
+    both = bl.NaiveBayes.from_samples(bl.ZeroInflated, np.column_stack([np.append(x, 3 * x)] * 2), classes)
+    assert both.predict([[9, 6], [1, 2]]).tolist() == [1, 0]
+
+
+def test_a_blank_column_is_named():
+    with pytest.warns(bl.ModelWarning, match=r"columns \['b'\] of X are all blank"):
+        bl.Normal.from_samples(pd.DataFrame({"a": [1.0, 2.0], "b": np.nan}))
+
+
 def test_kernel_densities():
     x, grid = np.random.default_rng(0).normal(size=200), np.linspace(-6, 6, 6001)
     assert_allclose(bl.KernelDensity.from_samples(x).probability(grid), stats.gaussian_kde(x)(grid), atol=1e-12)
@@ -150,6 +173,8 @@ def test_weights_count():
         (lambda: bl.Normal.from_samples([0, np.inf]), "X holds an infinite"),
         (lambda: bl.Normal(0, 1).fit([0, np.inf]), "X holds an infinite"),
         (lambda: bl.Normal.from_samples(["a"]), "X holds 'a'"),
+        (lambda: bl.Normal.from_samples([1, 2], min_std=[1, 2, 3]), "min_std must be a number, or one for each"),
+        (lambda: bl.Normal(0, 1).save("no/such/folder/model.json"), "Cannot write"),
         (lambda: bl.Normal(0, -1), "std must be positive"),
         (lambda: bl.Normal().log_probability(1), "no parameters yet"),
         (lambda: bl.Normal([0, 0], 1).log_probability(np.zeros((4, 3))), "X has 3 columns"),

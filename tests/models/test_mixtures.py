@@ -302,6 +302,34 @@ def test_a_frozen_model_is_neither_restarted_nor_summarized():
     assert robust.distributions[0].std == pytest.approx(1, abs=0.1)
 
 
+def test_accuracy_leaves_out_unlabelled_rows():
+    model = bl.NaiveBayes().fit(BLOBS, TRUTH)
+    y = pd.Series(model.predict(BLOBS[:5]), dtype="Int64")
+    y[:3] = [pd.NA, -1, 7]
+    assert model.score(BLOBS[:5], y) == pytest.approx(2 / 3)
+    with pytest.raises(bl.Error, match="sample_weight has length 2"):
+        model.score(BLOBS, TRUTH, sample_weight=[1, 2])
+
+
+def test_changing_a_training_option_keeps_the_fit():
+    model = bl.KMeans(3).fit(BLOBS)
+    assert_array_equal(model.centres, model.copy().set_params(n_jobs=1).centres)
+    assert not model.set_params(n_clusters=2).is_fitted
+
+
+def test_impute_changes_only_the_blanks():
+    penguins = load_penguins().astype({"sex": "category"}).set_axis([7] * 344)
+    model = bl.GeneralMixtureModel.from_samples(bl.Normal, 2, penguins[["year", "sex", "body_mass_g"]], random_state=0)
+    filled = model.impute(penguins)
+    assert filled[model.columns].notna().all().all()
+    pd.testing.assert_frame_equal(filled.mask(penguins.isna()), penguins)
+
+
+def test_kmeans_refuses_numbers_too_large_to_square():
+    with pytest.raises(bl.Error, match="too large to square"):
+        bl.KMeans(init=BLOBS[:3] * 1e200).fit(BLOBS * 1e200)
+
+
 def test_a_failed_fit_loses_nothing():
     model = bl.NaiveBayes().fit(IRIS, SPECIES)
     before = model.to_json()

@@ -169,6 +169,19 @@ def test_models_nest():
     assert abs(groups[:20].mean() - groups[20:].mean()) > 0.8
 
 
+def test_a_pattern_takes_its_states_from_the_edges():
+    x = regimes((0, 5, 5)).sample(3, 50, random_state=0)
+    model = bl.HiddenMarkovModel(bl.Normal, {("on", "on"): 0.5, ("on", "off"): 0.5, ("off", "off"): 1}).fit(x)
+    assert model.names == ["on", "off"]
+    assert model.transitions[1].tolist() == [0, 1]
+    assert bl.HiddenMarkovModel(bl.Normal, starts=[1, 0]).fit(x).starts.tolist() == [1, 0]
+
+
+def test_a_series_of_lists_is_several_sequences():
+    grouped = pd.Series([0.0, 1, 5]).groupby([3, 3, 4]).apply(list)
+    assert_array_equal(regimes().log_probability(grouped), regimes().log_probability([[0, 1], [5]]))
+
+
 def test_tied_states_share_one_distribution():
     shared = bl.Normal(0, 1)
     model = bl.HiddenMarkovModel([shared, shared], [[0.5, 0.5], [0.1, 0.9]]).fit([1.0, 2, 6])
@@ -188,6 +201,8 @@ def test_frames_paths_and_imputation():
     [
         (lambda: bl.HiddenMarkovModel([bl.Normal(0, 1)] * 2, STICKY), "transitions must have shape"),
         (lambda: bl.HiddenMarkovModel([bl.Normal(0, 1)] * 3, STICKY * 2), "transitions must sum to 1"),
+        (lambda: bl.HiddenMarkovModel(bl.Normal, STICKY, n_states=2), "n_states is 2, but"),
+        (lambda: bl.HiddenMarkovModel().fit([pd.DataFrame({"a": [1], k: [2]}) for k in "bc"]), "the same columns"),
         (lambda: regimes().sample(), "needs a length"),
         (lambda: regimes().fit([[1, 2], []]), "Sequence 1 of X is empty"),
         (lambda: regimes().fit([[1, 2]], labels=[[0]]), "labels must hold a state for each step"),

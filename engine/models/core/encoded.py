@@ -181,13 +181,8 @@ class Encoded:
         if labels is not None:
             raise Error(f"{type(self).__name__} takes no labels.")
         data = self.encode(X, "learn")
-        if weights is None:
-            return Batch(data, np.broadcast_to(1.0, len(data)))
-        weights = checks.positive("weights", weights, 1, or_zero=True)
-        if len(weights) != len(data):
-            kind = "sequences" if self.takes_sequences else "rows"
-            raise Error(f"weights has length {len(weights)}, but X has {len(data)} {kind}.")
-        return Batch(data, weights)
+        kind = "sequences" if self.takes_sequences else "rows"
+        return Batch(data, checks.weights_for("weights", weights, len(data), kind))
 
     def decode(self, data: Data) -> Any:
         decoded = encoding.decode(rows_of(data), self.column_labels(), self.columns)

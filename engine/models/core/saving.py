@@ -3,7 +3,9 @@
 import datetime
 import decimal
 import json
+import os
 from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -101,3 +103,17 @@ def _class_named(name: str) -> type:
     if name not in CLASSES:
         raise Error(f"The saved model uses the class {name.removeprefix('custom.')}. Define or import it first.")
     return CLASSES[name]
+
+
+def read_text(path: str | os.PathLike[str]) -> str:
+    try:
+        return Path(path).read_text(encoding="utf-8-sig")
+    except (OSError, UnicodeDecodeError) as error:
+        raise Error(f"Cannot read {os.fspath(path)!r}: {error}") from None
+
+
+def write_text(path: str | os.PathLike[str], text: str) -> None:
+    try:
+        Path(path).write_text(text, encoding="utf-8")
+    except OSError as error:
+        raise Error(f"Cannot write {os.fspath(path)!r}: {error}") from None

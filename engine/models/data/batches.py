@@ -124,3 +124,8 @@ def chunks_of(data: Data, size: int) -> list[slice]:
     if isinstance(data, Sequences):
         edges = np.unique(np.searchsorted(data.bounds, edges))
     return [slice(start, end) for start, end in pairwise(edges.tolist())]
+
+
+def blank_columns(rows: Floats) -> list[int]:
+    suspects = np.flatnonzero(np.isnan(rows[:64]).all(0)).tolist()
+    return [column for column in suspects if np.isnan(np.fmin.reduce(rows[:, column]))]

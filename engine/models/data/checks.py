@@ -53,6 +53,20 @@ def probabilities(name: str, values: Any, shape: tuple[int, ...] | None = None, 
     return array if errors.max() < 1e-12 else array / totals
 
 
+def weights_for(name: str, values: Any, count: int, kind: str = "rows") -> Floats:
+    """One weight for each observation; all 1 if none are given."""
+    if values is None:
+        return np.broadcast_to(1.0, count)
+    if len(weights := positive(name, values, 1, or_zero=True)) != count:
+        raise Error(f"{name} has length {len(weights)}, but X has {count} {kind}.")
+    return weights
+
+
+def floors(min_std: Any, width: int) -> None:
+    if np.ndim(min_std) and np.shape(min_std) != (width,):
+        raise Error(f"min_std must be a number, or one for each of the {width} columns.")
+
+
 def whole(name: str, value: Any, least: int = 1) -> int:
     if isinstance(value, bool) or not isinstance(value, int | np.integer) or value < least:
         raise Error(f"{name} must be a whole number, at least {least}; it is {value!r}.")

@@ -1,8 +1,6 @@
 """The many shapes in which users pass a table or sequences, read as one table."""
 
-import os
 from collections.abc import Hashable, Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -55,7 +53,9 @@ def as_table(X: Any, width: int | None) -> RawTable:
 
 def is_one_sequence(X: Any, width: int | None, labels: list[Any] | None) -> bool:
     """`labels` are those that a model of one column knows."""
-    if isinstance(X, str | pd.DataFrame | pd.Series):
+    if isinstance(X, pd.Series):
+        return not (len(X) and isinstance(X.iloc[0], list | np.ndarray))
+    if isinstance(X, str | pd.DataFrame | Mapping):
         return True
     if not hasattr(X, "__len__") or not len(X):
         raise Error("X must be a sequence, or a list of sequences, and not empty.")
@@ -90,7 +90,13 @@ def as_steps(X: Any, width: int | None, is_one: bool) -> tuple[RawTable, Ints]:
         raise Error(f"Sequence {lengths.index(0)} of X is empty.")
     if len({(type(table) is pd.DataFrame, table.shape[1]) for table in tables}) > 1:
         raise Error("The sequences of X must all have the same columns.")
+    if len(tables) == 1:
+        return tables[0], np.array([0, lengths[0]])
     if isinstance(tables[0], pd.DataFrame):
+        if tables[0].shape[1] == 1:
+            tables = [table.set_axis(tables[0].columns, axis=1) for table in tables]
+        if len({frozenset(table.columns) for table in tables}) > 1:
+            raise Error("The sequences of X must all have the same columns.")
         return pd.concat(tables, ignore_index=True), bounds_of(lengths)
     is_mixed = len({table.dtype.kind in "fiub" for table in tables}) > 1
     return np.concatenate(tables, dtype=object if is_mixed else None), bounds_of(lengths)
@@ -101,9 +107,11 @@ def align(table: RawTable, names: Sequence[Hashable] | None, width: int, partial
     if isinstance(table, pd.DataFrame) and (names is not None or (partial and table.columns.dtype.kind == "i")):
         names = list(range(width) if names is None else names)
         if list(table.columns) != names:
-            if partial and (extra := [name for name in table.columns if name not in names]):
+            absent = [name for name in names if name not in table.columns]
+            # A column too many beside one too few is probably misspelt.
+            if partial and absent and (extra := [name for name in table.columns if name not in names]):
                 raise unknown("column", extra[0], names)
-            if not partial and (absent := [name for name in names if name not in table.columns]):
+            if absent and not partial:
                 raise Error(f"X has no column {absent[0]!r}. To leave it unobserved, fill it with NaN.")
             table = table.reindex(columns=names)
     if table.shape[1] != width:
@@ -111,8 +119,11 @@ def align(table: RawTable, names: Sequence[Hashable] | None, width: int, partial
     return table
 
 
-def read_text(path: str | os.PathLike[str]) -> str:
-    try:
-        return Path(path).read_text(encoding="utf-8-sig")
-    except (OSError, UnicodeDecodeError) as error:
-        raise Error(f"Cannot read {os.fspath(path)!r}: {error}") from None
+def label_vector(values: Any, argument: str) -> Any:
+    """A Series or a flat array."""
+    column = values if isinstance(values, pd.Series) else as_array(values, argument)
+    if column.ndim == 2 and column.shape[1] == 1:
+        column = column[:, 0]
+    if column.ndim != 1:
+        raise Error(f"{argument} must be a vector, but its shape is {column.shape}.")
+    return column

@@ -11,6 +11,12 @@ from bayesloom.engine.models.core.conditionals import Peaks
 from bayesloom.engine.models.core.summaries import Moments, Summary
 from bayesloom.engine.models.model import Model
 
+TOO_LARGE = "X holds an infinite value, or one too large to square. Replace it, with NaN if it is unknown."
+COLLAPSED = (
+    "A component has collapsed onto tied values, so its variance was held at a floor. "
+    "Use fewer components, or set min_std to the precision of the data."
+)
+
 
 class Distribution(Model):
     """The base for a distribution of your own: define `log_density`, `statistics`, `update` and `draw`.
@@ -20,12 +26,13 @@ class Distribution(Model):
     """
 
     default_options: ClassVar = {"tol": 1e-10, "max_iter": 1000}
+    # Whether a density is the probability of the very value.
+    is_discrete: ClassVar[bool] = False
 
     @classmethod
     def from_samples(cls, X: Any, weights: Any = None, **keywords: Any) -> Self:
         """The maximum-likelihood fit. Keywords are the constructor's, or training options."""
-        own = {name: keywords.pop(name) for name in inspect.signature(cls).parameters if name in keywords}
-        return cls(**own).fit_to(X, weights, None, keywords)
+        return cls.from_keywords(X, weights, keywords)
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
@@ -115,10 +122,4 @@ class Columnwise(Distribution):
 
 def require_finite_sums(moments: Moments) -> None:
     if not (np.isfinite(moments.mean).all() and np.isfinite(moments.scatter).all()):
-        raise Error("X holds an infinite value, or one too large to square. Replace it, with NaN if it is unknown.")
-
-
-COLLAPSED = (
-    "A component has collapsed onto tied values, so its variance was held at a floor. "
-    "Use fewer components, or set min_std to the precision of the data."
-)
+        raise Error(TOO_LARGE)

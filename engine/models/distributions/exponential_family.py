@@ -114,8 +114,38 @@ class Exponential(_Linear):
         return 1 / self.rate, 1 / self.rate
 
 
+class HalfNormal(_Linear):
+    """The size of a normal number whose mean is zero, and whose std is `scale`."""
+
+    parameter_names = ("scale",)
+    domain: ClassVar = "numbers that are not negative"
+    scale: Any
+
+    def __init__(self, scale: Any = None) -> None:
+        self.set_parameters(scale=_optional("scale", scale))
+
+    def allows(self, rows: Floats) -> Bools:
+        return rows >= 0
+
+    def features(self, rows: Floats) -> list[Floats]:
+        return [rows**2]
+
+    def coefficients(self) -> tuple[list[Any], Any]:
+        return [-0.5 / self.scale**2], np.log(2 / np.pi) / 2 - np.log(self.scale)
+
+    def solve(self, *means: Floats) -> dict[str, Floats]:
+        return {"scale": np.sqrt(np.maximum(means[0], 1e-100))}
+
+    def draw_cells(self, shape: tuple[int, ...], rng: np.random.Generator) -> Any:
+        return self.scale * np.abs(rng.standard_normal(shape))
+
+    def mean_and_std(self) -> tuple[Any, Any]:
+        return self.scale * np.sqrt(2 / np.pi), self.scale * np.sqrt(1 - 2 / np.pi)
+
+
 class Poisson(_Linear):
     parameter_names = ("rate",)
+    is_discrete = True
     domain: ClassVar = "whole numbers that are not negative"
     rate: Any
 
@@ -143,6 +173,7 @@ class Poisson(_Linear):
 
 class Bernoulli(_Linear):
     parameter_names = ("p",)
+    is_discrete = True
     domain: ClassVar = "0 and 1"
     p: Any
 

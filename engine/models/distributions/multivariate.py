@@ -124,6 +124,10 @@ class MultivariateNormal(Stacked):
     def least_variance(self, weight: Any) -> Floats:
         return np.asarray(np.maximum(self.min_std, self.prior_std / np.maximum(weight, 1)) ** 2)
 
+    def allocate(self, is_label: Sequence[bool]) -> None:
+        super().allocate(is_label)
+        checks.floors(self.min_std, len(is_label))
+
     def stack_with(self, members: Sequence[Any]) -> Stack[Any]:
         if any(member.is_full != self.is_full for member in members):
             return Stack(members)

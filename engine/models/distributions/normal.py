@@ -31,6 +31,10 @@ class Normal(Stacked, Columnwise):
             std=None if std is None else checks.positive("std", std),
         )
 
+    def allocate(self, is_label: Sequence[bool]) -> None:
+        super().allocate(is_label)
+        checks.floors(self.min_std, len(is_label))
+
     def stack_with(self, members: Sequence[Any]) -> Stack[Any]:
         return NormalStack(members)
 

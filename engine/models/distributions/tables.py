@@ -41,7 +41,7 @@ def count_cells(rows: Floats, weights: Floats, shape: Sequence[int], columns: Se
 def estimate(counts: Floats, old: Floats | None, axis: int | None) -> Floats:
     """Cells that were impossible stay so unless they are seen. Rows with no data keep what they had."""
     if not counts.size:
-        raise Error("A column of X is all blank, so it has no labels to learn.")
+        raise Error("A column of X is all blank, so it has no labels to learn. Leave it out.")
     totals = counts.sum(axis, keepdims=True)
     old = np.full(counts.shape, totals.size / counts.size) if old is None else old
     fitted = np.maximum(ratio(counts, totals), np.minimum(old, UNSEEN))

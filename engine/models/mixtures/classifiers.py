@@ -7,14 +7,16 @@ import numpy as np
 
 from bayesloom.engine.errors import Error
 from bayesloom.engine.models.core.encoded import Encoded
+from bayesloom.engine.models.data import checks
 from bayesloom.engine.models.data.batches import Batch
-from bayesloom.engine.models.data.encoding import label_array
-from bayesloom.engine.models.data.reading import as_array
+from bayesloom.engine.models.data.encoding import encode_labels, label_array
+from bayesloom.engine.models.data.reading import label_vector
 from bayesloom.engine.models.distributions.base import Columnwise
 from bayesloom.engine.models.distributions.independent import IndependentComponents, build, instance
 from bayesloom.engine.models.distributions.multivariate import MultivariateNormal
 from bayesloom.engine.models.distributions.normal import Normal
-from bayesloom.engine.models.mixtures.mixture import Mixture
+from bayesloom.engine.models.mixtures.composite import UNLABELLED
+from bayesloom.engine.models.mixtures.mixture import Mixture, weighted_mean
 
 
 class BayesClassifier(Mixture):
@@ -85,11 +87,13 @@ class BayesClassifier(Mixture):
         return super().start_size() if self.is_iterative else 500
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
-        """The share of rows whose label is predicted."""
-        predicted, actual = self.predict(X), as_array(y, "y").ravel()
-        if len(actual) != len(predicted):
-            raise Error(f"y has length {len(actual)}, but X has {len(predicted)}.")
-        return float(np.average(predicted == actual, weights=sample_weight))
+        """The share of the labelled rows whose label is predicted."""
+        best, found = self.evaluate(self.most_probable, self.encode(X, "error")), [*self.names, *UNLABELLED]
+        codes = encode_labels(label_vector(y, "y"), found, "y", "score")
+        if len(codes) != len(best):
+            raise Error(f"y has length {len(codes)}, but X has {len(best)}.")
+        is_labelled = (codes < len(self.names)) | (codes == len(found))
+        return weighted_mean(codes == best, is_labelled * checks.weights_for("sample_weight", sample_weight, len(best)))
 
 
 class NaiveBayes(BayesClassifier):

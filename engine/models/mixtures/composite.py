@@ -14,7 +14,7 @@ from bayesloom.engine.models.core.summaries import NOTHING
 from bayesloom.engine.models.data import checks
 from bayesloom.engine.models.data.batches import Batch, Data, as_floats
 from bayesloom.engine.models.data.encoding import Labels, encode_labels, label_array, plain, union
-from bayesloom.engine.models.data.reading import as_array
+from bayesloom.engine.models.data.reading import label_vector
 from bayesloom.engine.models.distributions.base import Stacked
 from bayesloom.engine.models.distributions.independent import build, instance
 from bayesloom.engine.models.mixtures import seeding
@@ -25,6 +25,8 @@ from bayesloom.engine.models.training.loop import Options, Source, tally_all
 # An automatic search ends when this many larger sizes have failed to beat the best.
 _PATIENCE = 2
 _MOST_AUTOMATIC = 30
+# NumPy turns -1 into text when it stands among text.
+UNLABELLED = (-1, "-1")
 
 
 class Composite(Configurable):
@@ -113,17 +115,12 @@ class Composite(Configurable):
 
     def encode_names(self, values: Any, argument: str) -> Ints:
         """Each label's component, or -1 where it is -1 or blank. New labels are learned if there is a pattern."""
-        column = values if isinstance(values, pd.Series) else as_array(values, argument)
-        if column.ndim == 2 and column.shape[1] == 1:
-            column = column[:, 0]
-        if column.ndim != 1:
-            raise Error(f"{argument} must be a vector, but its shape is {column.shape}.")
+        column = label_vector(values, argument)
         if isinstance(column.dtype, pd.CategoricalDtype):
             column = column.cat.remove_unused_categories()
         found: list[Any] = []
         codes = encode_labels(column, found, argument, "learn")
-        # NumPy turns -1 into text when it stands among text.
-        is_unknown = [label in (-1, "-1") for label in found]
+        is_unknown = [label in UNLABELLED for label in found]
         known = [label for label, skip in zip(found, is_unknown, strict=True) if not skip]
         fresh = [label for label in known if label not in self.names]
         if fresh and not self._is_named and len(known) == len(self.distributions) and self._pattern is None:

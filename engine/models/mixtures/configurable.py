@@ -27,10 +27,17 @@ class Configurable(Model):
         return {name: getattr(defaults, name) for name in OPTION_NAMES} | self._given | dict(self.options)
 
     def set_params(self, **params: Any) -> Self:
+        """A change to the training options alone keeps what has been learned."""
         for name in params.keys() - self.get_params().keys():
             raise unknown("parameter", name, self.get_params())
-        self.__dict__ = vars(type(self)(**self._given | dict(self.options) | params))
+        if params.keys() <= set(OPTION_NAMES):
+            self.configure(dict(self.options) | params, **self._given)
+        else:
+            self._remake(params)
         return self
+
+    def _remake(self, changes: Mapping[str, Any]) -> None:
+        self.__dict__ = vars(type(self)(**self._given | dict(self.options) | dict(changes)))
 
     def __sklearn_clone__(self) -> Self:
         return type(self)(**copy.deepcopy(self._given), **self.options)
@@ -40,7 +47,7 @@ class Configurable(Model):
 
     def reset(self) -> None:
         if self.restarts and self.width is not None and not self.frozen:
-            self.set_params()
+            self._remake({})
 
     def positional_weights(self, second: Any) -> Any:
         """The weights that `fit(X, second)` means. Every model takes them there, but scikit-learn puts `y` there."""

@@ -11,7 +11,8 @@ from bayesloom.engine.errors import Error
 from bayesloom.engine.models.core.stack import labelled_moments
 from bayesloom.engine.models.core.summaries import Points, Summary, Tally
 from bayesloom.engine.models.data import checks
-from bayesloom.engine.models.data.batches import Batch, chunks_of, require_finite
+from bayesloom.engine.models.data.batches import Batch, chunks_of
+from bayesloom.engine.models.distributions.base import TOO_LARGE
 from bayesloom.engine.models.distributions.normal import LOG_ROOT_TAU, Normal
 from bayesloom.engine.models.mixtures import seeding
 from bayesloom.engine.models.mixtures.mixture import Mixture
@@ -116,7 +117,7 @@ class KMeans(Mixture):
             sums, masses = clusters.mean * clusters.weight, clusters.weight
         distances *= weights
         if not math.isfinite(cost := distances.sum()):
-            require_finite(rows)
+            raise Error(TOO_LARGE)
         farthest = distances.argmax()
         summary = sums, masses, cost, Points(rows[farthest, None].copy(), distances[farthest, None].copy(), limit=1)
         weight, std = weights.sum(), self.std
@@ -134,6 +135,8 @@ class KMeans(Mixture):
         self._place(centres, math.sqrt(max(variance, 1e-12 * spread / centres.size)))
 
     def learn(self, source: Source, options: Options, rng: np.random.Generator) -> None:
+        for stale in ("labels_", "inertia_"):
+            vars(self).pop(stale, None)
         super().learn(source, options, rng)
         if isinstance(source, InMemory) and not options.batch_size:
             rows, weights, _ = source.batch
@@ -147,7 +150,7 @@ class KMeans(Mixture):
         def assign(chunk: slice) -> tuple[Ints, Floats]:
             nearest, distances, _, _ = seeding.assign(part := rows[chunk], np.zeros(len(part)), centres)
             if not distances.max(initial=0) < math.inf:
-                require_finite(part)
+                raise Error(TOO_LARGE)
             return nearest, distances
 
         with self.own_threads():
@@ -172,7 +175,7 @@ class KMeans(Mixture):
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Minus the sum of squared distances from the nearest centres."""
         distances = self._nearest(self.encode(X))[1]
-        return -float((distances * (1 if sample_weight is None else sample_weight)).sum())
+        return -float((distances * checks.weights_for("sample_weight", sample_weight, len(distances))).sum())
 
     @property
     def n_parameters(self) -> int:

@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from bayesloom.engine.arrays import Floats, Ints
+from bayesloom.engine.arrays import Bools, Floats, Ints
 from bayesloom.engine.errors import Error
 from bayesloom.engine.models.core import kernels
 from bayesloom.engine.models.core.conditionals import Peaks, mix
@@ -147,7 +147,8 @@ class Mixture(Composite):
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """The mean log-density."""
-        return float(np.average(self.log_probability(X), weights=sample_weight))
+        scores = np.atleast_1d(self.log_probability(X))
+        return weighted_mean(scores, checks.weights_for("sample_weight", sample_weight, len(scores)))
 
     def fit(  # type: ignore[override]
         self,
@@ -217,3 +218,9 @@ class GeneralMixtureModel(Mixture):
             model = cls(distributions, n_components="auto" if n_components is None else n_components, **options)
         model.restarts = False
         return model.fit_to(X, weights, labels, {})
+
+
+def weighted_mean(values: Floats | Bools, weights: Floats) -> float:
+    if not (is_counted := weights > 0).any():
+        raise Error("There is nothing to score: no row has both a weight and, for a classifier, a label.")
+    return float(np.average(values[is_counted], weights=weights[is_counted]))

@@ -3,14 +3,15 @@
 import os
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from itertools import product
-from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from pandas.api import types
 
 from bayesloom.engine.arrays import Bools, Floats
 from bayesloom.engine.errors import Error, unknown
+from bayesloom.engine.models.core import saving
 from bayesloom.engine.models.core.conditionals import Peaks
 from bayesloom.engine.models.core.encoded import log_likelihood
 from bayesloom.engine.models.core.stack import moments
@@ -18,7 +19,7 @@ from bayesloom.engine.models.core.summaries import Summary, Tally
 from bayesloom.engine.models.data import checks
 from bayesloom.engine.models.data.batches import Batch, as_floats
 from bayesloom.engine.models.data.encoding import Labels, holds_labels
-from bayesloom.engine.models.data.reading import as_table, read_text
+from bayesloom.engine.models.data.reading import as_table
 from bayesloom.engine.models.distributions.independent import instance
 from bayesloom.engine.models.distributions.tables import ConditionalCategorical, Table, count_cells
 from bayesloom.engine.models.model import Model
@@ -29,7 +30,6 @@ from bayesloom.engine.models.networks.inference import Factor
 from bayesloom.engine.models.networks.joint import Joint
 from bayesloom.engine.models.networks.numeric import Cases, LinearGaussian, Node
 from bayesloom.engine.models.networks.scores import Scorer
-from bayesloom.engine.models.training.loop import OPTION_NAMES
 
 # Whole numbers with no more distinct values than this are labels, unless `numerical` says otherwise.
 _MOST_CODES = 10
@@ -85,17 +85,16 @@ class BayesianNetwork(Graphical):
     @classmethod
     def from_samples(cls, X: Any, weights: Any = None, **keywords: Any) -> Self:
         """Learn the edges by "greedy", "chow-liu" or "exact" search, and then the distributions."""
-        options = {name: keywords.pop(name) for name in OPTION_NAMES if name in keywords}
-        return cls(**keywords).fit_to(X, weights, None, options)
+        return cls.from_keywords(X, weights, keywords)
 
     @classmethod
     def from_bif(cls, path: str | os.PathLike[str]) -> Self:
-        return cls(*bif.parse(read_text(path)))
+        return cls(*bif.parse(saving.read_text(path)))
 
     def to_bif(self, path: str | os.PathLike[str]) -> None:
         if self.joint().nodes:
             raise Error("BIF holds only labels, and this network has numeric nodes. Use save instead.")
-        Path(path).write_text(bif.write(self.distributions, self.parents), encoding="utf-8")
+        saving.write_text(path, bif.write(self.distributions, self.parents))
 
     def to_factor_graph(self) -> FactorGraph:
         if self.joint().nodes:
@@ -119,6 +118,13 @@ class BayesianNetwork(Graphical):
             edges[places[pair[0]], places[pair[1]]] = True
         return edges
 
+    def _edges_of(self, parents: Any) -> Bools:
+        if not isinstance(parents, Mapping) or not all(map(types.is_list_like, parents.values())):
+            raise Error("parents must map each child's name to a list of names.")
+        for name in (name for name in parents if name not in self.names):
+            raise unknown("column for parents", name, self.names)
+        return self._matrix([(parent, child) for child in parents for parent in parents[child]], "parents")
+
     def _checked(self, edges: Bools, is_label: Any, argument: str) -> list[int]:
         if len(wrong := np.argwhere(edges & ~is_label[:, None] & is_label)):
             parent, child = (self.names[column] for column in wrong[0])
@@ -128,7 +134,7 @@ class BayesianNetwork(Graphical):
         return order
 
     def _build(self, nodes: dict[Hashable, Any], parents: Mapping[Hashable, Sequence[Hashable]]) -> None:
-        edges = self._matrix([(parent, child) for child in parents for parent in parents[child]], "parents")
+        edges = self._edges_of(parents)
         is_label = np.array([isinstance(node, Table) for node in nodes.values()])
         self._order = self._checked(edges, is_label, "parents")
         self.distributions, self.parents = nodes, {name: list(parents.get(name, ())) for name in nodes}
@@ -185,6 +191,7 @@ class BayesianNetwork(Graphical):
     def allocate(self, is_label: Sequence[bool]) -> None:
         if self.width is None:
             self.width = len(is_label)
+            checks.floors(self._min_std, self.width)
             if self._numerical is not None:
                 for name in (name for name in self._numerical if name not in self.names):
                     raise unknown("column for numerical", name, self.names)
@@ -231,7 +238,7 @@ class BayesianNetwork(Graphical):
         parents = self._given_parents
         if parents is None:
             parents = self._find_parents(batch, [len(known or ()) for known in self._labels])
-        self._matrix([(parent, child) for child in parents for parent in parents[child]], "parents")
+        self._edges_of(parents)
         # The floor of a case must be in proportion to the whole column, not to the case's own rows.
         floors = np.maximum(self._min_std, np.sqrt(moments(batch.data, batch.weights).variance_floor()))
         nodes: dict[Hashable, Any] = {}

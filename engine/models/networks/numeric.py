@@ -103,7 +103,7 @@ class Cases(Model):
     def adopt(self, labels: Labels) -> None:
         axes = [list(axis or ()) for axis in labels[: len(self.axes)]]
         if absent := [key for key in product(*axes) if key not in self.distributions]:
-            raise Error(f"A numeric node has no distribution for its parents' labels {absent[0]}.")
+            raise Error(f"A numeric node has no distribution for its parents' labels {absent[0]}. Learn a new network.")
         self.axes = axes
 
     def lines(self) -> tuple[Floats, Floats, Floats]:

@@ -16,6 +16,7 @@ from bayesloom.engine.models.core.stack import aligned_empty, stack
 from bayesloom.engine.models.core.summaries import Summary, Tally, add, ratio
 from bayesloom.engine.models.data import checks
 from bayesloom.engine.models.data.batches import Batch, Sequences, as_floats, bounds_of, chunks_of
+from bayesloom.engine.models.data.encoding import union
 from bayesloom.engine.models.data.reading import as_steps
 from bayesloom.engine.models.distributions.independent import instance
 from bayesloom.engine.models.distributions.normal import Normal
@@ -61,8 +62,13 @@ class HiddenMarkovModel(Composite):
         self.algorithm = checks.choice("algorithm", algorithm, _ALGORITHMS)
         self.pseudocount = checks.amount("pseudocount", pseudocount, or_zero=True)
         is_pattern = n_states is not None or not isinstance(distributions, list | tuple | Mapping)
-        if is_pattern and transitions is not None:
-            distributions, is_pattern = [instance(distributions).copy() for _ in range(np.shape(transitions)[0])], False
+        if is_pattern and (edges := starts if transitions is None else transitions) is not None:
+            if names is None and isinstance(edges, Mapping):
+                names = union(table_from_mapping(edges)[1])
+            count = len(names) if isinstance(edges, Mapping) else (*np.shape(edges), 0)[0]
+            if n_states not in (None, count):
+                raise Error(f"n_states is {n_states!r}, but transitions or starts has {count} states.")
+            distributions, is_pattern = [instance(distributions).copy() for _ in range(count)], False
         self.set_components(distributions, n_states, names, is_pattern)
         if any(part.takes_sequences for part in self.distributions):
             raise Error("A state emits one row at a time, so distributions cannot hold a model of sequences.")
