@@ -1,7 +1,7 @@
 """The errors that a user can cause."""
 
 import difflib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Self
 
@@ -56,6 +56,11 @@ def _point_at(source: str, offset: int, reach: int = 70) -> str:
     line_number = source.count("\n", 0, offset) + 1
     margin = f"  line {line_number}: " + ("..." if start > line_start else "")
     return f"{margin}{line}\n{' ' * (len(margin) + offset - start)}^"
+
+
+def either(choices: Sequence[str]) -> str:
+    """As in "a, b or c"."""
+    return " or ".join(filter(None, [", ".join(choices[:-1]), choices[-1]]))
 
 
 def suggest(name: object, known: Iterable[object], are_all: bool = True) -> str:

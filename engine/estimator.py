@@ -22,11 +22,15 @@ from bayesloom.engine.inference.information import DEFAULT_DRAWS, Information
 from bayesloom.engine.inference.prediction import Prediction, predict, tolerance_of
 from bayesloom.engine.inference.schema import Schema, filled
 from bayesloom.engine.limits import MAX_FITTED_ROWS, MAX_MODELS, require_at_most, require_memory
-from bayesloom.engine.protocol import Ensemble
+from bayesloom.engine.protocol import Dataset, Ensemble
+from bayesloom.engine.store.datasets import remembering
 from bayesloom.engine.threads import checked_client, count_threads, limited_to
 
 # Maps a column to a value, to a list of values, or to a range: `slice(low, high)` or a `pd.Interval`.
 Given = Mapping[Any, Any] | None
+
+# Worked out when first needed, and never pickled.
+_DERIVED = ("_ensemble", "_dataset")
 
 Arguments = ParamSpec("Arguments")
 Answer = TypeVar("Answer")
@@ -95,7 +99,8 @@ class CrossCat:
             checked_client(self.client),
         )
 
-        vars(self).pop("_ensemble", None)
+        for name in _DERIVED:
+            vars(self).pop(name, None)
         self._fitted, self._models, self._seed, self._rng = schema, models, seed, np.random.default_rng(seed)
         self.stattypes_ = {label: v.stattype for label, v in zip(schema.labels, schema.variables, strict=True)}
         self.ignored_ = schema.ignored
@@ -112,8 +117,12 @@ class CrossCat:
         variables = self._schema.variables
         return FAMILIES["crosscat"].load(self._models, variables)
 
+    @cached_property
+    def _dataset(self) -> Dataset:
+        return remembering(self._schema.dataset)
+
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_ensemble"} | {"client": None}
+        return {name: value for name, value in vars(self).items() if name not in _DERIVED} | {"client": None}
 
     def __repr__(self) -> str:
         if self._fitted is None:
@@ -172,7 +181,7 @@ class CrossCat:
         return pd.DataFrame(table).set_axis(frame.index)
 
     def _predict(self, cells: Any, target: int, needs_confidence: bool, interval: float | None = None) -> Prediction:
-        tolerance = tolerance_of(self._schema.dataset, target) if needs_confidence else 0.0
+        tolerance = tolerance_of(self._dataset, target) if needs_confidence else 0.0
         return predict(self._ensemble, self._schema.variables, cells, target, tolerance, interval)
 
     @_within_n_jobs
@@ -207,7 +216,7 @@ class CrossCat:
     def correlation(self, columns: Any = None, p_values: bool = False) -> pd.DataFrame:
         """For each pair, from the data alone: r squared, Cramér's V or the ANOVA R squared; or their tests."""
         chosen = self._schema.positions(columns)
-        found = correlate(self._schema.dataset, np.repeat(chosen, len(chosen)), np.tile(chosen, len(chosen)))
+        found = correlate(self._dataset, np.repeat(chosen, len(chosen)), np.tile(chosen, len(chosen)))
         return self._schema.square(found.p_value if p_values else found.strength, chosen)
 
     def _information(self, given: Given, n_samples: int) -> Information:
@@ -254,7 +263,7 @@ class CrossCat:
         """
         schema = self._schema
         other, position = schema.rowids([row])[:1], None if context is None else schema.position(context)
-        shares = similarity.similarity(self._ensemble, schema.dataset, schema.dataset.rowids, other, position)
+        shares = similarity.similarity(self._ensemble, self._dataset, self._dataset.rowids, other, position)
         return pd.Series(shares, schema.index, name="similarity")
 
     def relevance(self, context: Any, rows: Any = None, hypothetical: Sequence[Given] = ()) -> "pd.Series[Any]":
@@ -271,14 +280,14 @@ class CrossCat:
             raise Error("Give some rows, by index label, or some hypothetical rows, as dicts.")
         others, rng = np.reshape(imagined, (-1, n_variables)), np.random.default_rng(self._seed)
         shares = similarity.relevance(
-            self._ensemble, schema.dataset.rowids, existing, others, schema.position(context), rng
+            self._ensemble, self._dataset.rowids, existing, others, schema.position(context), rng
         )
         return pd.Series(shares, schema.index, name="relevance")
 
     def clusters(self, context: Any) -> pd.DataFrame:
         """Each fitted row's `cluster` in the view of a column, as agreed across the models, and its `confidence`."""
         schema = self._schema
-        groups, confidence = consensus_clusters(self._ensemble, schema.dataset.rowids, schema.position(context))
+        groups, confidence = consensus_clusters(self._ensemble, self._dataset.rowids, schema.position(context))
         return pd.DataFrame({"cluster": groups.astype(np.int64), "confidence": confidence}, schema.index)
 
     def views(self) -> pd.DataFrame:

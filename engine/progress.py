@@ -3,14 +3,14 @@
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import wait
 from contextlib import closing, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import TypeVar
 
 from bayesloom.engine.errors import Error
-from bayesloom.engine.threads import in_threads
+from bayesloom.engine.threads import in_threads, pool
 
 Step = TypeVar("Step")
 Result = TypeVar("Result")
@@ -18,6 +18,8 @@ Result = TypeVar("Result")
 _QUIET_SECONDS = 0.3
 _SECONDS_BETWEEN_REPORTS = 0.1
 _SECONDS_BETWEEN_POLLS = 0.05
+# Each open database has at most one, and a thread starts only when no idle one is left.
+_MOST_WAITERS = 256
 
 
 @dataclass(eq=False)
@@ -97,16 +99,15 @@ def wait_for(work: Callable[[], Step], interrupt: Callable[[], None], fraction: 
     # Nobody interrupts a worker's save, and no thread can start once the interpreter has begun to exit.
     if not main.is_alive() or (threading.current_thread() is not main and _watch.get() is None):
         return work()
-    with ThreadPoolExecutor(1, "bayesloom-sql") as executor:
-        future = executor.submit(work)
-        try:
-            while not wait([future], _SECONDS_BETWEEN_POLLS).done:
-                report(fraction())
-        finally:
-            while not future.done():
-                interrupt()
-                wait([future], _SECONDS_BETWEEN_POLLS)
-        return future.result()
+    future = pool(_MOST_WAITERS, "sql").submit(work)
+    try:
+        while not wait([future], _SECONDS_BETWEEN_POLLS).done:
+            report(fraction())
+    finally:
+        while not future.done():
+            interrupt()
+            wait([future], _SECONDS_BETWEEN_POLLS)
+    return future.result()
 
 
 def report(fraction: float) -> None:

@@ -83,15 +83,15 @@ def _blas() -> ThreadpoolController:
     return ThreadpoolController()
 
 
-def pool(n_threads: int) -> ThreadPoolExecutor:
+def pool(n_threads: int, purpose: str = "pool") -> ThreadPoolExecutor:
     """A shared pool. Work in it is allowed one thread, so that it never waits for more work in it."""
-    return _pool_of(os.getpid(), n_threads)
+    return _pool_of(os.getpid(), n_threads, purpose)
 
 
 @cache
-def _pool_of(process: int, n_threads: int) -> ThreadPoolExecutor:
+def _pool_of(process: int, n_threads: int, purpose: str) -> ThreadPoolExecutor:
     """One for each process: a forked child inherits a pool without its threads, and would wait for ever."""
-    return ThreadPoolExecutor(n_threads, "bayesloom-pool", initializer=_allowed.set, initargs=(1,))
+    return ThreadPoolExecutor(n_threads, f"bayesloom-{purpose}", initializer=_allowed.set, initargs=(1,))
 
 
 def in_threads(

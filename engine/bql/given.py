@@ -1,23 +1,23 @@
 """GIVEN clauses and events: values, ranges and sets of a population's variables."""
 
 from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass, field
-from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from lark import Token
 
-from bayesloom.engine.arrays import Floats
+from bayesloom.engine.arrays import Floats, Ints
 from bayesloom.engine.bql.reader import Reader
 from bayesloom.engine.bql.rowids import free_spellings
 from bayesloom.engine.bql.scope import Argument, Batch
 from bayesloom.engine.bql.sql import is_query
 from bayesloom.engine.bql.subject import Subject
 from bayesloom.engine.bql.syntax import Group, Items, is_name, names_in, split
-from bayesloom.engine.errors import Error, located
-from bayesloom.engine.inference.conditions import both, encode_given, region, select
+from bayesloom.engine.errors import Error, Impossible, located
+from bayesloom.engine.inference.conditions import Cells, all_of, encode_given, region, select
 from bayesloom.engine.progress import steps
 from bayesloom.engine.protocol import Event
 from bayesloom.engine.store.frames import as_series
@@ -45,6 +45,15 @@ class Comparison(NamedTuple):
 Formula = list[tuple[int, tuple[Comparison, ...]]]
 # A comparison's intervals for the entries at hand; None if a NULL leaves them open.
 Regions = Callable[[Comparison], Floats | None]
+
+
+class Case(NamedTuple):
+    """Entries whose ranges are the same, so that the models can be asked about them together."""
+
+    places: Ints | slice
+    cells: Cells
+    event: Event
+    regions: Regions
 
 
 @dataclass
@@ -100,6 +109,17 @@ class Given:
     def named(self) -> set[int]:
         return {*self.values, *(self.bare or ()), *(comparison.variable for comparison in self.ranges)}
 
+    @property
+    def reads_rows(self) -> bool:
+        """Whether any condition differs between entries."""
+        operands = [operand for comparison in self.ranges for operand in comparison.operands]
+        arguments = [*self.values.values(), *operands, *filter(None, [self.rowid])]
+        return self.bare != [] or any(argument.items is not None for argument in arguments)
+
+    def excusing(self) -> AbstractContextManager[None]:
+        """Typed conditions that are impossible are a mistake. Those of a row only leave it without an answer."""
+        return suppress(Impossible) if self.reads_rows else nullcontext()
+
     def require_values(self, offset: int | None) -> None:
         if self.bare != []:
             raise Error("Each condition here needs a value, as in GIVEN (a = 1, b > 2).", offset)
@@ -123,16 +143,15 @@ class Given:
         wanted, dataset = batch.values(rowid).infer_objects(), self.subject.dataset
         if not (pd.api.types.is_numeric_dtype(wanted) or wanted.isna().all()):
             raise Error("A rowid must be a number.", rowid.offset)
-        numbers = wanted.to_numpy(np.float64, na_value=np.nan)
-        places = np.searchsorted(dataset.rowids, numbers).clip(max=len(dataset.rowids) - 1)
         if not len(dataset.rowids):
             return {}
+        numbers = wanted.to_numpy(np.float64, na_value=np.nan)
+        places = np.searchsorted(dataset.rowids, np.nan_to_num(numbers).clip(0, 2**62).astype(np.int64))
+        places = places.clip(max=len(dataset.rowids) - 1)
         return {j: np.where(dataset.rowids[places] == numbers, dataset.column(j)[places], np.nan) for j in variables}
 
-    def cases(
-        self, batch: Batch, cells: dict[int, Floats], also: Sequence[Comparison] = ()
-    ) -> Iterator[tuple[Any, dict[int, Floats], Event, Regions]]:
-        """For each set of entries with the same ranges: their places, cells and event, and a way to read `also`."""
+    def cases(self, batch: Batch, cells: Cells, also: Sequence[Comparison] = ()) -> Iterator[Case]:
+        """Split the entries by their ranges, and by those of the comparisons `also`."""
         operands = [operand for comparison in (*self.ranges, *also) for operand in comparison.operands]
         varying = {operand: batch.values(operand) for operand in operands if operand.items is not None}
         groups: list[Any] = [slice(None)]
@@ -148,7 +167,7 @@ class Given:
                     return region(self.subject.variables[comparison.variable], comparison.relation, values, is_typed)
 
             known = [{c.variable: found} for c in self.ranges if (found := regions(c)) is not None]
-            yield places, select(cells, places), reduce(both, known, dict[int, Floats]()), regions
+            yield Case(places, select(cells, places), all_of(known), regions)
 
 
 def _comparison(reader: Reader, variable: int, offset: int | None) -> Comparison:

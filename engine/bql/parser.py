@@ -9,7 +9,7 @@ from lark import Lark, Token, Tree
 from lark.exceptions import UnexpectedToken
 from lark.lexer import Lexer
 
-from bayesloom.engine.errors import Error
+from bayesloom.engine.errors import Error, either
 
 Node = Tree[Token]
 
@@ -105,8 +105,7 @@ def _parse(tokens: Sequence[Token], read_as_keywords: list[int], as_name: int | 
 
 def _describe(expected: Iterable[str]) -> str:
     spellings = {name: spelling for spelling, name in _grammar()[1].items()} | _KINDS
-    choices = sorted({spellings[name] for name in expected if name in spellings})
-    return " or ".join(filter(None, [", ".join(choices[:-1]), choices[-1]]))
+    return either(sorted({spellings[name] for name in expected if name in spellings}))
 
 
 def model_numbers(model_set: Node | None) -> list[int] | None:

@@ -12,6 +12,7 @@ from typing import Any
 import duckdb
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from lark import Token
 
 from bayesloom.engine.arrays import Ints
@@ -42,6 +43,7 @@ from bayesloom.engine.bql.syntax import (
 )
 from bayesloom.engine.bql.tokens import unquote
 from bayesloom.engine.errors import Error
+from bayesloom.engine.inference.densities import rows_at_once
 from bayesloom.engine.limits import require_memory
 from bayesloom.engine.store.database import quote
 from bayesloom.engine.store.frames import as_series
@@ -80,11 +82,10 @@ class Selection:
         keys, conjuncts = self._narrow(conjuncts, rest)
         if not (heading or rest or conjuncts):
             self._require_room(len(keys))
-            if len(keys) == 1 and (shown := self._only_answers()):
-                # DuckDB would take longer to pass a single row through than the models take to answer it.
-                answers = self._ask(keys)
-                row = {name: as_series(answers[column]) for name, column in shown.items()}
-                return ["FROM", Data(pd.DataFrame(row))]
+            if 0 < len(keys) <= rows_at_once(len(scope.subject.variables)) and (shown := self._without_sql()):
+                # DuckDB would take longer to pass a few rows through than the models take to answer them.
+                known = {ROWID: pa.array(keys), **self._ask(keys)}
+                return ["FROM", Data(pd.DataFrame({name: as_series(known[column]) for name, column in shown.items()}))]
         readers = [heading, rest, *conjuncts, *self.replacements.values(), *(column.items for column in self.columns)]
         return self._select(heading, source.answered(keys, self._ask, joined(",", readers)), conjuncts, rest)
 
@@ -106,14 +107,19 @@ class Selection:
         listed += [hide_from_stars(column.aliased, {key: hidden}) for column in self.columns]
         return ["SELECT", *compiler.expression([*heading, *joined(",", listed)]), *body, *compiler.expression(rest)]
 
-    def _only_answers(self) -> dict[str, str]:
-        """If a statement's whole result is model expressions as they stand: the answer that each name shows."""
-        compiler, shown = self.scope.subject.compiler, {}
-        if compiler.is_fetched and not (compiler.is_nested or compiler.shares_tail or self.scope.source.leading):
-            for column in self.columns:
-                match [item for item in column.items if item != ""], column.alias:
-                    case [Token(type="ANSWER") as answer], Token() as alias:
-                        shown[unquote(alias)] = unquote(answer.update(type="QUOTED"))
+    def _without_sql(self) -> dict[str, str]:
+        """If a statement's whole result is answers and rowids as they stand: the one that each name shows."""
+        compiler, source, shown = self.scope.subject.compiler, self.scope.source, {}
+        if not compiler.is_fetched or compiler.is_nested or compiler.shares_tail or source.leading:
+            return {}
+        replacements = {name.lower(): sql for name, sql in self.replacements.items()}
+        for column in self.columns:
+            name = unquote(word).lower() if len(column.items) == 1 and is_name(word := column.items[0]) else ""
+            match replacements.get(name, column.items):
+                case [Token(type="ANSWER") as answer] if column.alias:
+                    shown[unquote(column.alias)] = unquote(answer.update(type="QUOTED"))
+                case _ if name in source.key_names:
+                    shown[unquote(column.alias) if column.alias else name] = ROWID
         return shown if len({*map(str.lower, shown)}) == len(self.columns) else {}
 
     def _require_room(self, n_rows: int) -> None:

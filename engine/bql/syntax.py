@@ -13,7 +13,7 @@ from typing import Any, NamedTuple, TypeGuard
 from lark import Token
 
 from bayesloom.engine.bql.tokens import unquote
-from bayesloom.engine.errors import Error
+from bayesloom.engine.errors import Error, either
 from bayesloom.engine.limits import MAX_NESTING
 
 BRACKETS = {"(": ")", "[": "]", "{": "}"}
@@ -246,8 +246,7 @@ class Cursor:
     def expected(self, *choices: str) -> Error:
         item = self.peek()
         found = "nothing follows" if item is None else f"found {item.open if isinstance(item, Group) else item}"
-        listed = " or ".join(filter(None, [", ".join(choices[:-1]), choices[-1]]))
-        return Error(f"Expected {listed}, but {found}.", self.offset)
+        return Error(f"Expected {either(choices)}, but {found}.", self.offset)
 
     def finish(self, *choices: str) -> None:
         if not self.at_end:

@@ -1,14 +1,15 @@
 """Values and ranges as a user gives them, turned into the cells and events that models take."""
 
 import operator
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from pandas.api import types
 
-from bayesloom.engine.arrays import Floats
+from bayesloom.engine.arrays import Bools, Floats, Ints
 from bayesloom.engine.errors import Error, suggest
 from bayesloom.engine.protocol import Event
 from bayesloom.engine.variables.values import as_numbers, holds_times, is_datetime, is_duration
@@ -21,10 +22,11 @@ _ORDERINGS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": opera
 
 
 def count_rows(cells: Cells) -> int:
+    """One, if every value is for all rows."""
     return next((len(values) for values in cells.values() if len(values) != 1), 1)
 
 
-def select(cells: Cells, rows: Any) -> dict[int, Floats]:
+def select(cells: Cells, rows: Ints | Bools | slice) -> dict[int, Floats]:
     return {variable: values if len(values) == 1 else values[rows] for variable, values in cells.items()}
 
 
@@ -54,34 +56,36 @@ def encode_given(variable: Variable, values: "pd.Series[Any]", must_be_known: bo
     """NaN for each NULL, which conditions on nothing. A label never seen is likelier a slip than a condition."""
     codes = np.where(values.isna().to_numpy(), np.nan, encode(variable, values))
     if must_be_known and variable.labels is not None and (is_unseen := codes == len(variable.labels)).any():
-        label = values[is_unseen].tolist()[0]
-        raise Error(f"{variable.name!r} has no label {label!r}.{suggest(label, variable.labels)}")
+        raise _no_label(variable, values[is_unseen].tolist()[0], variable.labels)
     return codes
 
 
+def _no_label(variable: Variable, label: Any, labels: Iterable[Any]) -> Error:
+    return Error(f"{variable.name!r} has no label {label!r}.{suggest(label, labels)}")
+
+
 def _numbers(variable: Variable, values: "pd.Series[Any]") -> Floats:
+    """NaN for a blank; an error that shows a value which is not of the variable's kind."""
     is_time = variable.stattype == "datetime" or is_datetime(variable.dtype)
     kind = "a date or time" if is_time else "a duration" if is_duration(variable.dtype) else "a number"
-    if types.is_object_dtype(values.dtype):
-        values = values.infer_objects()
-    try:
-        if values.dtype == variable.dtype != np.dtype(object) or (kind == "a number" and values.dtype.kind not in "mM"):
+    values = values.infer_objects() if types.is_object_dtype(values.dtype) else values
+    with suppress(Error, TypeError, ValueError, OverflowError):
+        is_alike = values.dtype == variable.dtype and not types.is_object_dtype(values.dtype)
+        if is_alike or (kind == "a number" and values.dtype.kind not in "mM"):
             return as_numbers(values, variable.name)
-        if kind == "a duration" and not types.is_numeric_dtype(values.dtype):
-            return as_numbers(pd.to_timedelta(values), variable.name)
-        if is_time and not types.is_numeric_dtype(values.dtype):
-            moments = values if holds_times(values) else pd.to_datetime(values, format="ISO8601")
-            zone = getattr(getattr(variable.dtype, "pyarrow_dtype", variable.dtype), "tz", None)
-            # A time that names no zone is in the column's.
-            return as_numbers(
-                moments.dt.tz_localize(zone) if zone and types.is_datetime64_dtype(moments) else moments, variable.name
-            )
-    except (Error, TypeError, ValueError, OverflowError):
-        pass
+        if kind != "a number" and not types.is_numeric_dtype(values.dtype):
+            return as_numbers(_moments(variable, values) if is_time else pd.to_timedelta(values), variable.name)
     if not len(present := values.dropna()):
         return np.full(len(values), np.nan)
     suspects = present[pd.to_numeric(present.astype(str), errors="coerce").isna()] if kind == "a number" else present
     raise Error(f"{variable.name!r} is {kind}, and {[*suspects[:1], *present[:1]][0]!r} is not.")
+
+
+def _moments(variable: Variable, values: "pd.Series[Any]") -> "pd.Series[Any]":
+    """Text is read as ISO 8601. A time that names no zone is in the column's."""
+    moments = values if holds_times(values) else pd.to_datetime(values, format="ISO8601")
+    zone = getattr(getattr(variable.dtype, "pyarrow_dtype", variable.dtype), "tz", None)
+    return moments.dt.tz_localize(zone) if zone and types.is_datetime64_dtype(moments) else moments
 
 
 def region(variable: Variable, relation: str, values: Sequence[Any], must_be_known: bool = True) -> Floats | None:
@@ -107,21 +111,26 @@ def region(variable: Variable, relation: str, values: Sequence[Any], must_be_kno
         return _half_line(variable, relation, values[0])
     points = np.unique(encode_given(variable, series.dropna(), must_be_known))
     if relation == "IN":
-        return np.column_stack([points, points])
+        return _points(points)
     if variable.labels is not None:
-        return np.setdiff1d(np.arange(len(variable.labels) + 1.0), points).repeat(2).reshape(-1, 2)
+        return _points(np.setdiff1d(np.arange(len(variable.labels) + 1), points))
     return np.column_stack([[-np.inf, *np.nextafter(points, np.inf)], [*np.nextafter(points, -np.inf), np.inf]])
 
 
+def _points(values: Floats | Ints) -> Floats:
+    return np.column_stack([values, values]).astype(np.float64)
+
+
 def _half_line(variable: Variable, relation: str, value: Any) -> Floats:
+    """Ordered labels compare by their order. Others, and any with a value that is none of them, compare as values."""
     if variable.labels is not None and (variable.support is None or value not in variable.labels):
+        if variable.support is not None and isinstance(value, str):
+            raise _no_label(variable, value, variable.labels)
         try:
-            if variable.support is not None and isinstance(value, str):
-                encode_given(variable, pd.Series([value]))
             codes = np.flatnonzero([_ORDERINGS[relation](label, value) for label in variable.labels])
         except TypeError:
             raise Error(f"The labels of {variable.name!r} cannot be compared with {value!r}.") from None
-        return codes.astype(np.float64).repeat(2).reshape(-1, 2)
+        return _points(codes)
     [bound] = encode_given(variable, pd.Series([value], dtype=object))
     if "=" not in relation:
         bound = np.nextafter(bound, np.inf if relation == ">" else -np.inf)
@@ -133,6 +142,10 @@ def intersect(left: Floats, right: Floats) -> Floats:
     return np.column_stack([lows[lows <= highs], highs[lows <= highs]])
 
 
-def both(first: Event, second: Event) -> dict[int, Floats]:
-    shared = {variable: intersect(first[variable], second[variable]) for variable in first if variable in second}
-    return {**first, **second, **shared}
+def all_of(events: Iterable[Event]) -> dict[int, Floats]:
+    """The event that they all hold."""
+    regions: dict[int, Floats] = {}
+    for event in events:
+        for variable, intervals in event.items():
+            regions[variable] = intersect(regions[variable], intervals) if variable in regions else intervals
+    return regions

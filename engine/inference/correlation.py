@@ -1,19 +1,22 @@
 """How strongly two columns go together in the data alone, on the rows that have both."""
 
 from collections.abc import Sequence
-from functools import cache
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse, special
+from scipy import special
 
 from bayesloom.engine.arrays import Floats, Ints
-from bayesloom.engine.progress import slices, steps
+from bayesloom.engine.compiled import kernel
+from bayesloom.engine.progress import in_steps, parts_of
 from bayesloom.engine.protocol import Dataset
+from bayesloom.engine.threads import in_threads, limited_to
 
 # A spread this small beside the sum of squares is rounding error: the column is constant.
 _CONSTANT = 1e-12
-_CELLS_AT_ONCE = 1 << 20
+_CELLS_AT_ONCE = 1 << 16
+# Threads cost more than they save on fewer rows.
+_FEWEST_ROWS_SHARED = 20_000
 
 
 class Correlation(NamedTuple):
@@ -25,6 +28,7 @@ class Correlation(NamedTuple):
 
 
 def correlate(dataset: Dataset, left: Ints, right: Ints) -> Correlation:
+    """For each pair of a variable from `left` with the one in the same place in `right`."""
     is_label = np.array([variable.labels is not None for variable in dataset.variables])
     # Put labels first, and otherwise the earlier variable, so that a pair and its mirror image agree exactly.
     is_swapped = np.where(is_label[left] == is_label[right], left > right, is_label[right])
@@ -32,42 +36,64 @@ def correlate(dataset: Dataset, left: Ints, right: Ints) -> Correlation:
     pairs, repeats = np.unique(codes, return_inverse=True)
     first, second = np.divmod(pairs, len(is_label))
 
-    @cache
-    def groups(variable: int) -> Ints:
-        """Labels from 1, and 0 for a blank."""
-        codes = np.fmax(dataset.column(variable) + 1, 0)
-        return np.asarray(codes.astype(np.min_scalar_type(int(codes.max(initial=0)))))
-
+    named = np.union1d(first, second)
+    numbers = named[~is_label[named]].tolist()
+    place = np.searchsorted(numbers, np.arange(len(is_label)))
+    groups = {j: _groups(dataset.column(j)) for j in named[is_label[named]].tolist()}
     result = np.full((2, len(pairs)), np.nan)
-    numbers = [j for j in np.union1d(first, second).tolist() if not is_label[j]]
-    standard, place = _standardised(dataset, numbers), np.searchsorted(numbers, np.arange(len(is_label)))
-    with np.errstate(divide="ignore", invalid="ignore"):
+
+    @np.errstate(divide="ignore", invalid="ignore")
+    def measure(label: int) -> None:
+        if (chosen := (first == label) & ~is_label[second]).any():
+            result[:, chosen] = _anova(groups[label], standard)[:, place[second[chosen]]]
+        for pair in np.flatnonzero((first == label) & is_label[second]).tolist():
+            result[:, pair] = _cramer(groups[label], groups[second[pair]])
+
+    with limited_to(1 if len(dataset.rowids) < _FEWEST_ROWS_SHARED else None):
+        standard = _standardised([dataset.column(j) for j in numbers], len(dataset.rowids))
         if (chosen := ~is_label[first]).any():
             result[:, chosen] = _pearson(standard, place[first[chosen]], place[second[chosen]])
-        for label in steps(np.unique(first[is_label[first]]).tolist()):
-            if (chosen := (first == label) & ~is_label[second]).any():
-                result[:, chosen] = _anova(groups(label), standard)[:, place[second[chosen]]]
-            for pair in steps(np.flatnonzero((first == label) & is_label[second]).tolist()):
-                result[:, pair] = _cramer(groups(label), groups(int(second[pair])))
+        in_steps(measure, np.unique(first[is_label[first]]).tolist())
     return Correlation(*result[:, repeats])
 
 
-class _Standard(NamedTuple):
-    """Numbers centred and scaled, shaped (n_rows, n_variables), with 0 for a blank."""
+class _Groups(NamedTuple):
+    # Labels from 1, and 0 for a blank.
+    codes: Ints
+    size: int
 
-    values: Floats
-    is_present: Floats
+
+def _groups(column: Floats) -> _Groups:
+    codes = np.fmax(column + 1, 0).astype(np.uint32)
+    return _Groups(codes, int(codes.max(initial=0)) + 1)
 
 
-def _standardised(dataset: Dataset, numbers: Sequence[int]) -> _Standard:
-    values, is_present = np.zeros((2, len(numbers), len(dataset.rowids)))
-    for j, centred, flags in zip(numbers, values, is_present, strict=True):
-        is_finite = flags[:] = np.isfinite(column := dataset.column(j))
-        if len(present := column[is_finite]):
-            # A median keeps an outlier in another row from swamping a pair's sums.
-            present = present - np.median(present[:: len(present) // 1000 + 1])
-            centred[is_finite] = present / (np.abs(present).max() or 1)
-    return _Standard(values.T, is_present.T)
+def _standardised(columns: Sequence[Floats], n_rows: int) -> Floats:
+    """Numbers centred and scaled, shaped (n_rows, n_columns), with NaN for a blank or an infinity."""
+    standard = np.empty((n_rows, len(columns)))
+    centres, scales = np.reshape(list(in_threads(_centre_and_scale, columns)), (-1, 2)).T
+
+    def fill(part: slice) -> None:
+        values = np.array([column[part] for column in columns]).T
+        standard[part] = (np.where(np.isinf(values), np.nan, values) - centres) / scales
+
+    if columns:
+        list(in_threads(fill, _parts(standard)))
+    return standard
+
+
+def _centre_and_scale(column: Floats) -> tuple[float, float]:
+    if not len(present := column if (is_finite := np.isfinite(column)).all() else column[is_finite]):
+        return 0.0, 1.0
+    # A median keeps an outlier in another row from swamping a pair's sums.
+    centre = np.median(present[:: len(present) // 1000 + 1])
+    return centre, max(present.max() - centre, centre - present.min()) or 1.0
+
+
+def _parts(standard: Floats) -> list[slice]:
+    """Small enough to stay in the processor's cache, unless that would leave a product of them too few rows."""
+    n_rows, n_columns = standard.shape
+    return parts_of(n_rows, max(_CELLS_AT_ONCE // n_columns, n_columns))
 
 
 def _spread(squares: Floats, sums: Floats, counts: Floats) -> Floats:
@@ -80,49 +106,72 @@ def _f_test(explained: Floats, between: Floats | int, within: Floats) -> Floats:
     return np.array([explained, special.betainc(np.where(within > 0, within, np.nan) / 2, between / 2, 1 - explained)])
 
 
-def _pearson(standard: _Standard, first: Ints, second: Ints) -> Floats:
-    n_rows, n_variables = standard.values.shape
-    counts, sums, squares, products = np.zeros((4, n_variables, n_variables))
-    for part in slices(n_rows, max(_CELLS_AT_ONCE // n_variables, 1)):
-        values, is_present = standard.values[part], standard.is_present[part]
-        counts += is_present.T @ is_present
-        sums += values.T @ is_present
-        squares += (values**2).T @ is_present
-        products += values.T @ values
+@np.errstate(divide="ignore", invalid="ignore")
+def _pearson(standard: Floats, first: Ints, second: Ints) -> Floats:
+    def moments(part: slice) -> Floats:
+        """Entry (i, j) of each sums over the rows that have both columns."""
+        is_blank = np.isnan(standard[part])
+        values, is_present = np.where(is_blank, 0, standard[part]), 1.0 - is_blank
+        return np.array(
+            [is_present.T @ is_present, values.T @ is_present, (values**2).T @ is_present, values.T @ values]
+        )
+
+    counts, sums, squares, products = np.asarray(sum(in_threads(moments, _parts(standard))))
     spread = _spread(squares, sums, counts)
     explained = (products - sums * sums.T / counts) ** 2 / (spread * spread.T)
     np.fill_diagonal(explained, np.sign(spread.diagonal()))
     return _f_test(explained[first, second], 1, counts[first, second] - 2)
 
 
-def _anova(groups: Ints, standard: _Standard) -> Floats:
+@kernel
+def _add_by_group(codes: Ints, standard: Floats, counts: Floats, sums: Floats, squares: Floats) -> None:
+    """`counts` and `sums` are (n_groups, n_columns); `squares` has a row for blank labels and one for all others."""
+    for row in range(len(codes)):
+        group, has_label = codes[row], min(codes[row], 1)
+        for column in range(standard.shape[1]):
+            is_present = standard[row, column] == standard[row, column]
+            value = standard[row, column] if is_present else 0.0
+            counts[group, column] += is_present
+            sums[group, column] += value
+            squares[has_label, column] += value * value
+
+
+def _anova(groups: _Groups, standard: Floats) -> Floats:
     """Against every number."""
-    rows = np.arange(len(groups) + 1)
-    members = sparse.csc_array((np.ones(len(groups)), groups, rows), (int(groups.max(initial=0)) + 1, len(groups)))
-    counts, sums = (np.column_stack([members @ column for column in part.T])[1:] for part in standard[::-1])
-    squares = np.einsum("i,ij,ij->j", (groups > 0).astype(np.float64), standard.values, standard.values)
+    (counts, sums), squares = np.zeros((2, groups.size, standard.shape[1])), np.zeros((2, standard.shape[1]))
+    _add_by_group(groups.codes, standard, counts, sums, squares)
+    counts, sums, squares = counts[1:], sums[1:], squares[1]
     n_rows, n_groups, total = counts.sum(0), (counts > 0).sum(0), sums.sum(0)
     between = (sums**2 / np.maximum(counts, 1)).sum(0) - total**2 / n_rows
     explained = np.where((n_groups > 1) & (n_rows > n_groups), between / _spread(squares, total, n_rows), np.nan)
     return _f_test(explained, n_groups - 1.0, n_rows - n_groups)
 
 
-def _cramer(first: Ints, second: Ints) -> tuple[float, float]:
-    width = int(second.max(initial=0)) + 1
-    n_cells = (int(first.max(initial=0)) + 1) * width
-    places = first.astype(np.min_scalar_type(n_cells) if n_cells < 2**31 else np.int64) * width + second
-    if n_cells <= 4 * len(first):
-        counts = np.bincount(places)
-        cells, counts = np.flatnonzero(counts), counts[counts > 0]
-    else:
-        cells, counts = np.unique(places, return_counts=True)
-    rows, columns = np.divmod(cells, width)
+@kernel
+def _count_pairs(first: Ints, second: Ints, counts: Ints) -> None:
+    for row in range(len(first)):
+        counts[first[row], second[row]] += 1
+
+
+def _cross_tabulate(first: _Groups, second: _Groups) -> tuple[Ints, Ints, Ints]:
+    """The row, column and count of each cell that is not empty."""
+    if first.size * second.size > 4 * len(first.codes):
+        cells, counts = np.unique(first.codes.astype(np.int64) * second.size + second.codes, return_counts=True)
+        return cells // second.size, cells % second.size, counts
+    table = np.zeros((first.size, second.size), np.int64)
+    _count_pairs(first.codes, second.codes, table)
+    rows, columns = np.nonzero(table)
+    return rows, columns, table[rows, columns]
+
+
+def _cramer(first: _Groups, second: _Groups) -> tuple[float, float]:
+    rows, columns, counts = _cross_tabulate(first, second)
     has_both = (rows > 0) & (columns > 0)
-    rows, columns, counts = rows[has_both], columns[has_both], counts[has_both].astype(np.float64)
+    rows, columns, counts = rows[has_both], columns[has_both], counts[has_both]
     row_totals, column_totals = np.bincount(rows, counts), np.bincount(columns, counts)
     freedoms = np.count_nonzero(row_totals) - 1, np.count_nonzero(column_totals) - 1
     if min(freedoms) < 1:
         return np.nan, np.nan
-    phi_squared = max((counts**2 / (row_totals[rows] * column_totals[columns])).sum() - 1, 0)
+    phi_squared = max((counts**2.0 / (row_totals[rows] * column_totals[columns])).sum() - 1, 0)
     strength = min(np.sqrt(phi_squared / min(freedoms)), 1)
     return strength, special.chdtrc(freedoms[0] * freedoms[1], phi_squared * counts.sum())

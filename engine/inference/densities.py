@@ -6,7 +6,7 @@ import numpy as np
 
 from bayesloom.engine.arrays import Floats
 from bayesloom.engine.errors import Impossible
-from bayesloom.engine.inference.conditions import Cells, as_rows, both, count_rows, select
+from bayesloom.engine.inference.conditions import Cells, all_of, as_rows, count_rows, select
 from bayesloom.engine.progress import slices, steps
 from bayesloom.engine.protocol import Density, Ensemble, Event, LeavesCellsOut
 from bayesloom.engine.variables.variable import Variable
@@ -81,7 +81,7 @@ def event_probability(
     evidence = _log_evidence(density, len(variables), given, event)
     total = np.zeros(len(evidence))
     for sign, term in wanted:
-        regions = both(term, event)
+        regions = all_of([term, event])
         # Regions cover only labels that have been seen. As a cell, a new one has its reserved share.
         unseen = {
             j: regions.pop(j)[0, :1]

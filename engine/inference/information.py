@@ -1,10 +1,10 @@
 """Mutual information and entropy, in nats: the mean of each model's own estimate."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
-from typing import cast
+from typing import TypeGuard
 
 import numpy as np
 from scipy import special
@@ -13,6 +13,7 @@ from bayesloom.engine.arrays import Floats, Ints
 from bayesloom.engine.errors import Error
 from bayesloom.engine.inference.conditions import Cells, as_rows
 from bayesloom.engine.inference.densities import log_density, log_joint, simulate
+from bayesloom.engine.inference.dependence import has_views
 from bayesloom.engine.limits import require_memory
 from bayesloom.engine.progress import steps
 from bayesloom.engine.protocol import Density, Ensemble, Event, Partitioned
@@ -68,15 +69,29 @@ class Information:
         return [j for j in left if views[j] in shared], [j for j in right if views[j] in shared]
 
     def _between(self, model: Density, left: Sequence[int], right: Sequence[int]) -> float:
-        targets = list(dict.fromkeys([*left, *right]))
+        if not (targets := list(dict.fromkeys([*left, *right]))):
+            return 0.0
         codes = [_codes(self.variables[j]) for j in targets]
-        if not targets or self.averaged or not 0 < math.prod(map(len, codes)) <= _MOST_COMBINATIONS:
-            return self._sampled(model, [(left, right)])[0]
-        grid = {j: values.ravel() for j, values in zip(targets, np.meshgrid(*codes, indexing="ij"), strict=True)}
+        if not self.averaged and 0 < math.prod(map(len, codes)) <= _MOST_COMBINATIONS:
+            return self._summed(model, dict(zip(targets, codes, strict=True)), len(left))
+        if len(left) == len(right) == 1 and self._has_matrix(model):
+            return float(self._matrix(model, targets)[0, -1])
+        return self._sampled(model, [(left, right)])[0]
+
+    def _summed(self, model: Density, codes: Mapping[int, Floats], n_left: int) -> float:
+        """Over every combination of some labels, between the first `n_left` variables and the rest, if any."""
+        grid = dict(zip(codes, map(np.ravel, np.meshgrid(*codes.values(), indexing="ij")), strict=True))
         joint = special.softmax(log_density(model, len(self.variables), grid, self.given, self.event))
-        joint = joint.reshape(math.prod(map(len, codes[: len(left)])), -1)
+        joint = joint.reshape(math.prod(map(len, list(codes.values())[:n_left])), -1)
         first, second, together = (special.entr(shares).sum() for shares in (joint.sum(1), joint.sum(0), joint))
-        return float(together if len(targets) == len(left) else max(first + second - together, 0))
+        return float(together if len(codes) == n_left else max(first + second - together, 0))
+
+    def _has_matrix(self, model: Density) -> TypeGuard[Partitioned]:
+        return has_views(model) and not (self.given or self.event or self.averaged)
+
+    def _matrix(self, model: Partitioned, members: Sequence[int]) -> Floats:
+        """For every pair of some variables, from one set of draws."""
+        return model.pairwise_information(as_rows(self._draw(model, members), len(self.variables)), members)
 
     def _draw(self, model: Density, targets: Sequence[int]) -> dict[int, Floats]:
         drawn = simulate(model, len(self.variables), self.n_draws, targets, self.given, self.event, self.rng)
@@ -95,12 +110,10 @@ class Information:
             return float(log_joint(model, len(self.variables), cells, self.event).mean())
 
         def estimate(left: Sequence[int], right: Sequence[int]) -> float:
-            apart = mean_log_density(*left) - mean_log_density()
-            return (
-                -apart
-                if set(left) == set(right)
-                else mean_log_density(*left, *right) - mean_log_density(*right) - apart
-            )
+            entropy = mean_log_density() - mean_log_density(*left)
+            if set(left) == set(right):
+                return entropy
+            return entropy - (mean_log_density(*right) - mean_log_density(*left, *right))
 
         return [estimate(left, right) if left else 0.0 for left, right in steps(pairs)]
 
@@ -109,10 +122,9 @@ class Information:
         is_linked = views[first] == views[second]
         first, second = first[is_linked], second[is_linked]
         members = np.union1d(first, second)
-        is_plain = hasattr(model, "pairwise_information") and not (self.given or self.event or self.averaged)
-        if is_plain and 0 < (np.bincount(views[members]) ** 2).sum() <= _ENTRIES_A_PAIR * len(first):
-            rows = as_rows(self._draw(model, members.tolist()), len(self.variables))
-            matrix = cast(Partitioned, model).pairwise_information(rows, members.tolist())
+        n_entries = (np.bincount(views[members]) ** 2).sum()
+        if self._has_matrix(model) and 0 < n_entries <= _ENTRIES_A_PAIR * len(first):
+            matrix = self._matrix(model, members.tolist())
             values[is_linked] = matrix[np.searchsorted(members, first), np.searchsorted(members, second)]
         else:
             pairs = [self._linked(model, [a], [b]) for a, b in zip(first.tolist(), second.tolist(), strict=True)]
@@ -122,7 +134,7 @@ class Information:
 
 def _views(model: Density, n_variables: int) -> Ints:
     """A model that has no views is one view."""
-    return np.asarray(getattr(model, "view_of", np.zeros(n_variables, np.intp)))
+    return model.view_of if has_views(model) else np.zeros(n_variables, np.intp)
 
 
 def _codes(variable: Variable) -> Floats:

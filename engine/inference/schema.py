@@ -11,7 +11,7 @@ from pandas.api import types
 
 from bayesloom.engine.arrays import Floats, Ints
 from bayesloom.engine.errors import Error, unknown
-from bayesloom.engine.inference.conditions import Cells, both, encode, encode_given, region
+from bayesloom.engine.inference.conditions import Cells, all_of, encode, encode_given, region
 from bayesloom.engine.protocol import Dataset, Event
 from bayesloom.engine.variables.schema import describe_columns
 from bayesloom.engine.variables.variable import Variable
@@ -61,14 +61,13 @@ class Schema:
         """Of one column or a list of them; None means all."""
         if labels is None:
             return list(range(len(self.variables)))
-        listed = [labels] if types.is_hashable(labels) or not types.is_list_like(labels) else list(labels)
-        if not listed:
+        if not (listed := _listed(labels)):
             raise Error("Name at least one column.")
         return list(dict.fromkeys(map(self.position, listed)))
 
     def rowids(self, labels: Any) -> Ints:
         """Of the fitted rows that have one index label, or any of a list of them."""
-        listed = [labels] if types.is_hashable(labels) or not types.is_list_like(labels) else list(labels)
+        listed = _listed(labels)
         for label in listed:
             if not types.is_hashable(label) or label not in self.index:
                 raise Error(f"The fitted DataFrame has no row labelled {label!r}.")
@@ -97,7 +96,7 @@ class Schema:
                 continue
             for relation, values in comparisons or [("IN", [value])]:
                 if (found := region(variable, relation, values, must_be_known=not as_event)) is not None:
-                    event = both(event, {position: found})
+                    event = all_of([event, {position: found}])
         return cells, event
 
     def decoded(self, columns: Floats, positions: Sequence[int]) -> pd.DataFrame:
@@ -107,6 +106,12 @@ class Schema:
     def square(self, values: Floats, positions: Sequence[int]) -> pd.DataFrame:
         labels = self.labels[list(positions)]
         return pd.DataFrame(values.reshape(len(labels), len(labels)), labels, labels)
+
+
+def _listed(labels: Any) -> list[Any]:
+    """A tuple is one label, as in a MultiIndex."""
+    is_one = isinstance(labels, tuple) or not types.is_list_like(labels)
+    return [labels] if is_one else list(labels)
 
 
 def _identities(frame: pd.DataFrame) -> list[tuple[Hashable, int]]:
@@ -156,8 +161,5 @@ def filled(column: "pd.Series[Any]", places: Ints, values: "pd.Series[Any]") -> 
     objects = column.to_numpy(object, copy=True)
     objects[places] = values.to_numpy(object)
     result = pd.Series(objects, column.index, object)
-    return (
-        result.astype(column.dtype)
-        if isinstance(column.dtype, pd.SparseDtype) or column.dtype == object
-        else result.infer_objects()
-    )
+    keeps_dtype = isinstance(column.dtype, pd.SparseDtype) or types.is_object_dtype(column.dtype)
+    return result.astype(column.dtype) if keeps_dtype else result.infer_objects()

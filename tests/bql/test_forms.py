@@ -335,3 +335,12 @@ def test_a_blank_row_is_not_found_similar_by_chance(blank_db, staff):
     assert to_blank.tolist() == [1] + [0] * 99
     assert to_full[0] == 0
     assert to_full[1::2].mean() > 0.8
+
+
+@pytest.mark.parametrize(
+    "expression",
+    ["PROBABILITY DENSITY OF pay = 50", "PROBABILITY OF (pay > 50)", "MUTUAL INFORMATION OF pay WITH job"],
+)
+def test_a_row_s_impossible_conditions_give_null(db, staff, expression):
+    answers = db.execute(f"ESTIMATE {expression} GIVEN (hours BETWEEN 32 AND hours) AS x FROM p LIMIT 6").x
+    assert answers.isna().tolist() == (staff.hours[:6] < 32).tolist()

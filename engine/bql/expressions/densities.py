@@ -1,10 +1,8 @@
 """Expressions about values: how probable they are, and which is most probable."""
 
 from functools import reduce
-from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from bayesloom.engine.arrays import Floats
 from bayesloom.engine.bql.given import Given, read_event
@@ -13,16 +11,18 @@ from bayesloom.engine.bql.scope import Argument, Batch, Evaluate, Scope
 from bayesloom.engine.bql.sources.base import Context
 from bayesloom.engine.bql.syntax import Group, spelling
 from bayesloom.engine.errors import Error, located
-from bayesloom.engine.inference.conditions import Cells, both, encode_given, select
+from bayesloom.engine.inference.conditions import Cells, all_of, encode_given, select
 from bayesloom.engine.inference.densities import event_probability, log_density, surprisals
 from bayesloom.engine.inference.prediction import Prediction, predict
 from bayesloom.engine.progress import steps
 
 
 def _log_densities(batch: Batch, targets: Cells, given: Given, cells: Cells) -> Floats:
-    values, ensemble = np.empty(len(batch.keys)), batch.ensemble
+    """Of `targets` for each entry, given both the clause and further `cells` of its row."""
+    values, n_variables = np.full(len(batch.keys), np.nan), len(given.subject.variables)
     for places, conditions, event, _ in given.cases(batch, {**cells, **given.cells(batch, targets)}):
-        values[places] = log_density(ensemble, len(given.subject.variables), select(targets, places), conditions, event)
+        with given.excusing():
+            values[places] = log_density(batch.ensemble, n_variables, select(targets, places), conditions, event)
     return values
 
 
@@ -105,7 +105,7 @@ def predictive_probability(reader: Reader) -> Evaluate:
     targets = listed or [j for j in everything if j not in given.named]
     given.require_apart(targets, reader.start)
     others = [j for j in everything if j not in targets and j not in given.named]
-    conditions = others if takes_rest or given.bare is None else given.bare
+    conditions = given.bare = others if takes_rest or given.bare is None else given.bare
 
     def evaluate(batch: Batch) -> Floats:
         cells = batch.cells(targets)
@@ -147,10 +147,9 @@ def probability(reader: Reader) -> Evaluate:
         for places, cells, event, regions in given.cases(batch, given.cells(batch, targets), comparisons):
             events = {c: {c.variable: found} for c in comparisons if (found := regions(c)) is not None}
             if len(events) == len(comparisons):
-                terms = [
-                    (sign, reduce(both, map(events.__getitem__, term), dict[int, Floats]())) for sign, term in formula
-                ]
-                values[places] = event_probability(ensemble, variables, terms, cells, event)
+                terms = [(sign, all_of(events[comparison] for comparison in term)) for sign, term in formula]
+                with given.excusing():
+                    values[places] = event_probability(ensemble, variables, terms, cells, event)
         return values
 
     return evaluate
@@ -193,13 +192,14 @@ def predicted(
     return batch.shared(("prediction", target, interval, only_blanks, is_rated), compute)
 
 
-def confident_values(batch: Batch, target: int, least: float, only_blanks: bool = False) -> "pd.Series[Any]":
+def confident_values(batch: Batch, target: int, least: float, only_blanks: bool = False) -> Floats:
+    """Encoded predictions; NaN where one is less sure than `least`."""
     if only_blanks and np.isfinite(batch.cells([target])[target]).all():
         # A query needs models even if it has no blank to fill.
         _ = batch.ensemble
-        return batch.source.subject.variables[target].decode(np.full(1, np.nan))
+        return np.full(1, np.nan)
     values, confidence, _, _ = predicted(batch, target, only_blanks=only_blanks, is_rated=least > 0)
-    return batch.source.subject.variables[target].decode(np.where(confidence >= least, values, np.nan))
+    return np.where(confidence >= least, values, np.nan)
 
 
 @expression("PREDICT")
@@ -210,4 +210,4 @@ def prediction(reader: Reader) -> Evaluate:
     least = reader.number(reader.term(), "The confidence") if reader.accept("WITH CONFIDENCE") else 0.0
     # Predictions are exact, so they need no samples.
     reader.samples(0)
-    return lambda batch: confident_values(batch, target, least)
+    return lambda batch: reader.subject.variables[target].decode(confident_values(batch, target, least))

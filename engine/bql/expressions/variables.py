@@ -1,7 +1,8 @@
 """Expressions about variables: how they depend on each other."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -13,7 +14,7 @@ from bayesloom.engine.bql.scope import Batch, Evaluate
 from bayesloom.engine.bql.sources.base import Context
 from bayesloom.engine.bql.sources.listed import Listed
 from bayesloom.engine.errors import Error
-from bayesloom.engine.inference.conditions import count_rows, select
+from bayesloom.engine.inference.conditions import Cells, count_rows, select
 from bayesloom.engine.inference.consensus import consensus_views
 from bayesloom.engine.inference.correlation import correlate
 from bayesloom.engine.inference.dependence import dependence_probability
@@ -90,36 +91,41 @@ def entropy(reader: Reader) -> Evaluate:
 def _information(reader: Reader, operands: Operands) -> Evaluate:
     given, n_draws, subject = Given.read(reader), reader.samples(DEFAULT_DRAWS), reader.subject
     named = [*(operands.left or ()), *(operands.right or ())]
-    if given.bare is None:
+    if (averaged := given.bare) is None:
         raise Error("Name the variables to average over.", reader.start)
-    Given(subject, given.values, [], given.bare).require_apart(named, reader.start)
+    # A range may narrow a variable that is being measured.
+    replace(given, ranges=[]).require_apart(named, reader.start)
 
-    def measure(information: Information, batch: Batch, places: Any) -> Floats | float:
+    def measure(information: Information, batch: Batch, places: Ints) -> Floats | float:
         left, right = operands
         if left is not None and right is not None:
             return information.between(left, right)
-        firsts, seconds = (side[places] for side in operands._replace(right=right and right[:1]).pairs(batch))
         if right is None or len(right) == 1:
-            return information.pairwise(firsts, seconds)
-        return np.array([np.nan if j in right else information.between([j], right) for j in steps(firsts.tolist())])
+            return information.pairwise(*(side[places] for side in operands.pairs(batch)))
+        # Only a query FROM VARIABLES gets here, and its keys are variables.
+        current = batch.keys[places].tolist()
+        return np.array([np.nan if j in right else information.between([j], right) for j in steps(current)])
 
     def evaluate(batch: Batch) -> Floats:
-        values, ensemble, rng = np.empty(len(batch.keys)), batch.ensemble, batch.rng(evaluate)
+        values, rng = np.full(len(batch.keys), np.nan), batch.rng(evaluate)
         for places, cells, event, _ in given.cases(batch, given.cells(batch, named)):
             entries = np.arange(len(values))[places]
-            alike: list[Any] = [np.arange(len(entries))] if len(entries) else []
-            if count_rows(cells) > 1:
-                table = pd.DataFrame({j: np.broadcast_to(column, len(entries)) for j, column in cells.items()})
-                alike = list(table.groupby(list(cells), dropna=False).indices.values())
-            for rows in steps(alike):
+            for rows in steps(_alike(cells, len(entries))):
                 conditions = select(cells, rows[:1])
-                information = Information(
-                    ensemble, subject.variables, rng, n_draws, conditions, event, given.bare or ()
-                )
-                values[entries[rows]] = measure(information, batch, entries[rows])
+                information = Information(batch.ensemble, subject.variables, rng, n_draws, conditions, event, averaged)
+                with given.excusing():
+                    values[entries[rows]] = measure(information, batch, entries[rows])
         return values
 
     return evaluate
+
+
+def _alike(cells: Cells, n_rows: int) -> list[Ints]:
+    """The places of each set of rows that have the same cells."""
+    if count_rows(cells) <= 1:
+        return [np.arange(n_rows)] if n_rows else []
+    table = pd.DataFrame({j: np.broadcast_to(column, n_rows) for j, column in cells.items()})
+    return [np.asarray(places) for places in table.groupby(list(cells), dropna=False).indices.values()]
 
 
 @expression("CONSENSUS VIEW")

@@ -1,11 +1,12 @@
 """INFER: filling blanks, and predicting cells."""
 
-from functools import partial
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from lark import Token
 
+from bayesloom.engine.arrays import Floats
 from bayesloom.engine.bql.expressions.densities import confident_values, predicted
 from bayesloom.engine.bql.forms.estimate import read_rows
 from bayesloom.engine.bql.reader import Reader
@@ -53,12 +54,26 @@ def _fillings(scope: Scope, columns: list[Column], tail: Items, least: float, op
     for name in source.columns:
         target = subject.positions.get(name.lower())
         if target is not None and (name.lower() in mentioned or (is_starred and name not in source.hidden)):
-            filled = scope.ask(
-                opening, partial(confident_values, target=target, least=least, only_blanks=True), f" {name}"
-            )
-            cast = subject.cast(target) if isinstance(source, Rows) and source.is_own else ""
-            fillings[name] = ["coalesce(", Token("QUOTED", quote(name), filled.start_pos), ",", filled, f"{cast})"]
+            fillings[name] = _filling(scope, name, target, least, opening)
     return fillings
+
+
+def _filling(scope: Scope, name: str, target: int, least: float, opening: Items) -> Items:
+    subject, is_own = scope.subject, isinstance(scope.source, Rows) and scope.source.is_own
+    variable = subject.variables[target]
+
+    def with_stored(batch: Batch) -> Floats:
+        stored = batch.cells([target])[target]
+        return np.where(np.isnan(stored), confident_values(batch, target, least, only_blanks=True), stored)
+
+    def decoded(batch: Batch) -> "pd.Series[Any]":
+        return variable.decode(confident_values(batch, target, least, only_blanks=True))
+
+    # Such a column is encoded as itself, so DuckDB need not read it again.
+    if is_own and subject.columns[name] == "DOUBLE" and variable.labels is None and not variable.informative_blanks:
+        return [scope.ask(opening, with_stored, f" {name}")]
+    filled, cast = scope.ask(opening, decoded, f" {name}"), subject.cast(target) if is_own else ""
+    return ["coalesce(", Token("QUOTED", quote(name), filled.start_pos), ",", filled, f"{cast})"]
 
 
 def _explicit(scope: Scope, items: Items) -> list[Column]:
@@ -84,11 +99,11 @@ def _explicit(scope: Scope, items: Items) -> list[Column]:
 
     def column(field: str, alias: str) -> Column:
         def evaluate(batch: Batch) -> "pd.Series[Any]":
-            values = getattr(predicted(batch, target, interval), field)
+            values = getattr(predicted(batch, target, interval, is_rated=confidence is not None), field)
             return pd.Series(values) if field == "confidence" else subject.variables[target].decode(values)
 
-        cast = "" if field == "confidence" else subject.cast(target)
-        return Column([scope.ask(items, evaluate, f" ({field})"), cast], Token("QUOTED", quote(alias), name.start_pos))
+        answer, cast = scope.ask(items, evaluate, f" ({field})"), field != "confidence" and subject.cast(target)
+        return Column([answer, cast] if cast else [answer], Token("QUOTED", quote(alias), name.start_pos))
 
     columns = [column("values", unquote(name))]
     columns += [column("confidence", unquote(confidence))] if confidence else []

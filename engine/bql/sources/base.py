@@ -40,6 +40,8 @@ class Source(ABC):
     hidden: Sequence[str] = ()
     # The columns that come before those that the query lists.
     leading: Sequence[str] = ()
+    # The columns that hold an entry's key.
+    key_names: Sequence[str] = ()
 
     def __init__(self, subject: Subject) -> None:
         self.subject = subject

@@ -47,12 +47,12 @@ class Rows(Source):
         if len(self._lacking) == len(variables):
             raise Error(f"None of these columns is a variable of {self.subject.population.name!r}.")
         self._names = {name.lower(): name for name in (*names, *self._lacking)}
-        self._spellings = free_spellings(self._names)
-        self.hidden = [*self._lacking, ROWID, *self._spellings]
+        self.key_names = free_spellings(self._names)
+        self.hidden = [*self._lacking, ROWID, *self.key_names]
         self.columns = [*names, *self.hidden]
 
     def _spelt(self, *relation: Item) -> Items:
-        return [f"(SELECT *{''.join(f', {ROWID} AS {name}' for name in self._spellings)} FROM", *relation, ")"]
+        return [f"(SELECT *{''.join(f', {ROWID} AS {name}' for name in self.key_names)} FROM", *relation, ")"]
 
     @property
     def rowids(self) -> Ints:
