@@ -186,7 +186,7 @@ class Job:
             self.cancel()
 
     def _fit_on_cluster(self, learner: Learner) -> None:
-        from bayesloom.engine import cluster
+        from bayesloom.engine import cluster  # It needs Dask, which is optional.
 
         self._n_threads = min(cluster.count_threads(self._client), len(self._runs))
         with cluster.ClusterLearner(learner, self._client) as remote:

@@ -56,7 +56,16 @@ class ModelStatus(NamedTuple):
     revision: int | None
 
 
+def _require_own_name(kind: str, saved: Population | Generator, holder: Population | Generator | None) -> None:
+    if not saved.name:
+        raise Error(f"A {kind} needs a name.")
+    if holder and holder.id != saved.id:
+        raise name_taken(kind, holder.name)
+
+
 class Catalog:
+    """Names ignore case. `find_x` gives None for an unknown one, and `x` an error."""
+
     def __init__(self, database: Database, tables: Tables) -> None:
         self.database = database
         self.tables = tables
@@ -97,9 +106,8 @@ class Catalog:
     def create_population(self, name: str, table: str, implicit: bool, variables: Sequence[Variable]) -> None:
         self.set_variables(Population(self._new_id("populations"), name, table, implicit, 0, -1), variables)
 
-    def save_population(self, population: Population, offset: int | None = None) -> None:
-        if (rival := self.find_population(population.name)) and rival.id != population.id:
-            raise name_taken("population", rival.name, offset)
+    def save_population(self, population: Population) -> None:
+        _require_own_name("population", population, self.find_population(population.name))
         with self.database.transaction():
             self._delete("populations", "id", population.id)
             self.database.record(
@@ -113,6 +121,13 @@ class Catalog:
                 self.drop_generator(generator)
             self._delete("variables", "population_id", population.id, (VARIABLES, population.id))
             self._delete("populations", "id", population.id, CATALOG)
+
+    def drop_table(self, table: str) -> None:
+        """Its populations go with it."""
+        with self.database.transaction():
+            for population in self.populations(table):
+                self.drop_population(population)
+            self.tables.drop(table)
 
     def variables(self, population: Population) -> list[Variable]:
         """In table order. The list is shared: do not change it."""
@@ -168,9 +183,8 @@ class Catalog:
         self.save_generator(generator)
         return generator
 
-    def save_generator(self, generator: Generator, offset: int | None = None) -> None:
-        if (rival := self.find_generator(generator.name)) and rival.id != generator.id:
-            raise name_taken("generator", rival.name, offset)
+    def save_generator(self, generator: Generator) -> None:
+        _require_own_name("generator", generator, self.find_generator(generator.name))
         with self.database.transaction():
             self._delete("generators", "id", generator.id)
             self.database.record(

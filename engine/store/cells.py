@@ -23,6 +23,7 @@ _MISSING = ["", "?", "NA", "N/A", "NaN", "NULL", "#N/A"]
 _ALSO_MISSING = pa.array(["na", "n/a", "nan", "null", "<na>", "nat", "#div/0!", "#value!", "#num!", "#ref!", "#null!"])
 
 _UNIT = "[$€£¥₹%]"
+_MEASURES = "mm|cm|m|km|in|ft|mi|m²|mg|g|kg|lb|lbs|oz|ml|l|L|ms|s|min|h|°C|°F|W|kW|kWh|km/h|mph"
 _SPACE = "[ \u00a0\u202f\u2009'\u2019]"
 _SIGN = "[-+\u2212]?"
 _WHOLE = r"^[-+]?(?:0|[1-9]\d*)$"
@@ -81,12 +82,13 @@ def type_columns(
 ) -> tuple[Any, list[str]]:
     """An Arrow table without the empty rows and unnamed empty columns, and what the user should be told."""
     labels = [" ".join(name.split()) if "\n" in name else name.strip() for name in header] or [""] * len(cells)
+    known = [(label or f"column_{place}").lower() for place, label in enumerate(labels, 1)]
     for name in options.text:
-        if name.lower() not in map(str.lower, labels):
-            raise unknown("column", name, labels)
+        if name.lower() not in known:
+            raise unknown("column", name, known)
     as_text = {name.lower() for name in options.text}
     # Arrow lets go of the GIL.
-    read = in_threads(lambda j: _read_column(cells[j], labels[j].lower() in as_text, options), range(len(cells)))
+    read = in_threads(lambda j: _read_column(cells[j], known[j] in as_text, options), range(len(cells)))
     kept = [(label, column) for label, column in zip(labels, read, strict=True) if label or not column.is_empty.all()]
     names, columns = column_names([label for label, _ in kept]), [column for _, column in kept]
     settled = {next(iter(column.reading.values)) for column in columns if len(column.reading.values) == 1}
@@ -182,8 +184,21 @@ def _read(texts: Any, has_other_blanks: bool = True) -> _Reading:
             return _Reading({}, texts, "is text, because its numbers are in different units")
         reading = _numbers_reading({mark: _numbers(cells, mark) for mark in marks}, texts)
         return reading._replace(note=f"was read as numbers, without its {units.pop()}") if units else reading
+    if (reading := _read_respelt(cells, first[0])).values:
+        return reading._replace(texts=texts)
     dates, note = read_dates(cells)
     return _Reading(dates, texts, note or _near_miss(cells))
+
+
+def _read_respelt(cells: Any, first: str) -> _Reading:
+    """What the cells are without a unit of measure that they all end in, or with ordinary digits for wide ones."""
+    unit = first.rpartition(" ")[2]
+    if re.fullmatch(_MEASURES, unit) and pc.all(pc.ends_with(cells, f" {unit}")).as_py():
+        reading = _read(pc.utf8_slice_codeunits(cells, 0, -len(unit) - 1), has_other_blanks=False)
+        return reading._replace(note=f"was read as numbers, without its {unit}")
+    if pc.any(pc.match_substring_regex(cells, "[\uff10-\uff19]")).as_py():
+        return _read(pc.utf8_normalize(cells, "NFKC"), has_other_blanks=False)
+    return _Reading({}, cells)
 
 
 def _numbers_reading(values: dict[str, Any], texts: Any) -> _Reading:

@@ -52,6 +52,8 @@ def read_file(path: str, options: FileOptions) -> Imported | Scan:
             neighbours = [other.name for other in itertools.islice(file.parent.glob(f"*{file.suffix}"), 1000)]
             raise Error(f"There is no file {path!r} (looking from {Path.cwd()}).{suggest(file.name, neighbours)}")
         if file.suffix.lower() in (".parquet", ".pq"):
+            if options != FileOptions():
+                raise Error("A Parquet file keeps its own columns and types, so it takes no options.")
             return _scan_parquet(file)
         cells = (_read_workbook if file.suffix.lower() in _WORKBOOKS else _read_text)(file, options)
         columns, left_out = trim(cells.columns) if options.header is None else (cells.columns, [])

@@ -75,7 +75,10 @@ def _rows(columns: Sequence[Any], start: int) -> list[Row]:
 
 def _holds_units(rows: Sequence[Row]) -> bool:
     """The first row has words over some columns of numbers, and nothing else."""
-    pairs = [(unit.strip(), [cell for cell in cells if cell.strip()]) for unit, *cells in zip(*rows, strict=True)]
+    pairs = [
+        (unit.strip(), [cell for cell in cells if not is_missing(cell.strip())])
+        for unit, *cells in zip(*rows, strict=True)
+    ]
     filled = [(unit, cells) for unit, cells in pairs if unit]
     return len(filled) >= 2 and all(
         not is_number(unit) and not is_missing(unit) and cells and all(map(is_number, cells)) for unit, cells in filled

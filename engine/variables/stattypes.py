@@ -124,7 +124,10 @@ def _datetime(variable: Variable, column: "pd.Series[Any]") -> Variable:
 def _nominal(variable: Variable, column: "pd.Series[Any]") -> Variable:
     """Labels listed after the name come first, whether or not the column holds them yet."""
     listed = pd.Index(variable.arguments, dtype=object).unique()
-    _require_alike(variable, listed, column)
+    for label in variable.arguments:
+        if not _could_hold(column, label):
+            kind = "text" if types.is_string_dtype(column.dropna()) else f"values of type {column.dtype}"
+            raise Error(f"Column {variable.name!r} holds {kind}, and so not {label!r}.")
     return with_labels_of(replace(variable, labels=listed), column)
 
 
@@ -143,11 +146,17 @@ def with_labels_of(variable: Variable, column: "pd.Series[Any]") -> Variable:
     return replace(variable, labels=pd.Index(np.concatenate([variable.labels, new]), dtype=object))
 
 
-def _require_alike(variable: Variable, listed: "pd.Index[Any]", column: "pd.Series[Any]") -> None:
-    is_numeric = types.is_numeric_dtype(column.dtype)
-    for label in listed:
-        if isinstance(label, str) == is_numeric and (is_numeric or types.is_string_dtype(column)):
-            raise Error(f"Column {variable.name!r} holds {'numbers' if is_numeric else 'text'}, and so not {label!r}.")
+def _could_hold(column: "pd.Series[Any]", label: Any) -> bool:
+    """Whether the label is of the same kind as the column's cells, and within the range of their dtype."""
+    cells = column.cat.categories if isinstance(column.dtype, pd.CategoricalDtype) else column
+    if cells.dtype == object:
+        kinds = set(map(type, cells.dropna()))
+        return len(kinds) != 1 or type(label) in kinds or (kinds == {float} and type(label) is int)
+    try:
+        [cast] = pd.Series([label], dtype=object).astype(cells.dtype).tolist()
+    except (TypeError, ValueError, OverflowError):
+        return False
+    return bool(cast == label) and isinstance(cast, bool) == isinstance(label, bool)
 
 
 @_stattype("unbounded_nominal", "unboundedcategorical", takes_arguments=True)

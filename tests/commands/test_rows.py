@@ -3,6 +3,8 @@ import pandas as pd
 import pytest
 from store_support import Session
 
+MERGE = "MERGE INTO s USING (VALUES (20, 'z'), (5, 'd')) AS n(k, v) ON s.k = n.k"
+
 
 @pytest.fixture
 def small(db):
@@ -32,8 +34,11 @@ def small(db):
         ),
         ("TRUNCATE s; INSERT INTO s VALUES (5, 'd')", "4 5 d"),
         (
-            """MERGE INTO s USING (VALUES (20, 'z'), (5, 'd')) AS n(k, v) ON s.k = n.k
-            WHEN MATCHED THEN UPDATE SET v = n.v WHEN NOT MATCHED THEN INSERT VALUES (n.k, n.v)""",
+            f"{MERGE} WHEN MATCHED THEN UPDATE SET v = n.v WHEN NOT MATCHED THEN INSERT VALUES (n.k, n.v)",
+            "1 10 a, 2 20 z, 3 30 c, 4 5 d",
+        ),
+        (
+            f"{MERGE} WHEN MATCHED THEN UPDATE BY NAME WHEN NOT MATCHED THEN INSERT BY NAME",
             "1 10 a, 2 20 z, 3 30 c, 4 5 d",
         ),
     ],
@@ -57,8 +62,18 @@ def test_returning(small):
     assert small("DELETE FROM s WHERE k = 20 RETURNING rowid, v").to_dict("list") == {"rowid": [2], "v": ["b"]}
 
 
-def test_a_rowid_cannot_be_set(small):
-    small.refuses("UPDATE s SET v = 'a', rowid = 9", "cannot be changed")
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("UPDATE s SET v = 'a', rowid = 9", "cannot be changed"),
+        ("UPDATE s SET (v, rowid) = ('a', 9)", "cannot be changed"),
+        (f"{MERGE} WHEN NOT MATCHED THEN INSERT (rowid, k) VALUES (1, n.k)", "cannot be changed"),
+        (f"{MERGE} WHEN NOT MATCHED THEN INSERT", "BY NAME"),
+        (f"{MERGE} WHEN MATCHED THEN UPDATE SET *", "BY NAME"),
+    ],
+)
+def test_a_rowid_cannot_be_set(small, text, message):
+    small.refuses(text, message)
 
 
 def test_rowids_survive_the_compaction_of_a_large_file(tmp_path):

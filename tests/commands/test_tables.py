@@ -18,6 +18,7 @@ def test_a_table_from_column_definitions_keeps_its_constraints(db):
     db.refuses("INSERT INTO u VALUES (-1, '')", "CHECK")
     db("CREATE TABLE w (k INTEGER REFERENCES u (k)); INSERT INTO w VALUES (5)")
     db.refuses("INSERT INTO w VALUES (77)", "foreign key")
+    db("CREATE OR REPLACE TABLE w (k INTEGER REFERENCES u (k)); DROP TABLE w; DROP TABLE u")
 
 
 def test_other_sources(db, tmp_path):

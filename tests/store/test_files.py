@@ -145,6 +145,10 @@ def test_a_value_that_first_appears_in_row_50001(read, first, late, expected):
         (["12345678901234567890123", "1"], ["12345678901234567890123", "1"]),
         (["9007199254740993", "+1"], [9007199254740993, 1]),
         (["5%", "12.5%"], [5, 12.5]),
+        (["39.1 mm", "n/a", "1,200 mm"], [39.1, None, 1200]),
+        (["5 mm", "5 cm"], ["5 mm", "5 cm"]),
+        (["\uff11\uff0e\uff15", "2"], [1.5, 2]),
+        (["Room \uff11", "Room 2"], ["Room \uff11", "Room 2"]),
         (["$5", "€5"], ["$5", "€5"]),
         (["1.2.10", "1.3.11"], ["1.2.10", "1.3.11"]),
         (["30/02/2020", "01/01/2020"], ["30/02/2020", "01/01/2020"]),
@@ -195,7 +199,13 @@ def test_another_column_can_settle_it(read):
     assert (table.a[0].month, table.c[0]) == (4, 1234)
 
 
+def test_units_above_a_column_with_blanks(read):
+    assert read("a,b\ncm,kg\n1,2\nNA,3\n4,5\n").sum().tolist() == [5, 10]
+
+
 def test_other_options(read):
+    assert read("1,2\n", "(HEADER = 0, TEXT = [column_2])").values.tolist() == [[1, "2"]]
+    read(CLEAN.to_parquet(), "(HEADER = 0)", "f.parquet", error="takes no options")
     table = read("a:b:c\nNA:-:1\nx:2:2\n", "WITH (DELIMITER = ':', MISSING = ['-'], TEXT = [c])")
     assert (table.a.tolist(), table.b.sum(), table.c.tolist()) == (["NA", "x"], 2, ["1", "2"])
 

@@ -19,7 +19,7 @@ from bayesloom.engine.edits import (
     MoveRows,
     SetConcentration,
 )
-from bayesloom.engine.errors import Error
+from bayesloom.engine.errors import Error, located
 from bayesloom.engine.families import FAMILIES
 from bayesloom.engine.protocol import Dataset
 from bayesloom.engine.store.catalog import Generator
@@ -37,7 +37,8 @@ def alter_generator(statement: Statement, token: Token, models: Any, *changes: A
         if change.data == "rename":
             renamed = _renamed(statement, generator, change.children[0], has_models=models is not None)
     if not (edits := [change for change in changes if change.data != "rename"]):
-        catalog.save_generator(renamed)
+        with located(token.start_pos):
+            catalog.save_generator(renamed)
         return
     if generator.family != "crosscat":
         raise Error(
@@ -72,15 +73,16 @@ def _renamed(statement: Statement, generator: Generator, token: Token, has_model
     return generator._replace(name=unquote(token))
 
 
+def _read_edit(statement: Statement, dataset: Dataset, change: Any) -> Edit:
+    if change.data == "ensure_variables":
+        return _read_ensure(dataset, *change.children)
+    if change.data == "ensure_rows":
+        return _read_move(statement, dataset, *change.children)
+    return _read_concentration(statement, dataset, *change.children)
+
+
 def _read_edits(statement: Statement, changes: list[Any], dataset: Dataset) -> list[Edit]:
-    return [
-        _read_ensure(dataset, *change.children)
-        if change.data == "ensure_variables"
-        else _read_move(statement, dataset, *change.children)
-        if change.data == "ensure_rows"
-        else _read_concentration(statement, dataset, *change.children)
-        for change in changes
-    ]
+    return [_read_edit(statement, dataset, change) for change in changes]
 
 
 def _read_ensure(dataset: Dataset, listed: Any, how: Any) -> Edit:

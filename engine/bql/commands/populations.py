@@ -33,7 +33,8 @@ _ROWS_LOOKED_AT = 2000
 
 
 def _listed(items: Sequence[object], separator: str) -> str:
-    return separator.join([*map(str, items[:_MOST_LISTED]), *["..."] * (len(items) > _MOST_LISTED)])
+    more = f" and {len(items) - _MOST_LISTED:,} more" if len(items) > _MOST_LISTED else ""
+    return separator.join(map(str, items[:_MOST_LISTED])) + more
 
 
 @command
@@ -58,7 +59,7 @@ def create_population(statement: Statement, or_replace: Node | None, head: Node,
         workspace.on_note(f"Population {heading.name!r} is as it was, so its generators and models are kept.")
     if set_aside:
         reasons = [f"{name} ({reason})" for name, reason in set_aside.items()]
-        workspace.on_note(f"Not modelled: {_listed(reasons, '; ')}{'.' * (len(reasons) <= _MOST_LISTED)}")
+        workspace.on_note(f"Not modelled: {_listed(reasons, '; ')}.")
     _remark_on_blanks(statement, table, variables)
     _remark_on_orders(statement, variables)
 

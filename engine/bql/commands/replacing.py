@@ -110,10 +110,9 @@ def draft_of(catalog: Catalog, name: str) -> Iterator[str]:
         yield name
         return
     yield _DRAFT
-    if (populations := catalog.populations(name)) and tables.are_equal(name, _DRAFT):
-        name = old_name
+    if catalog.populations(name) and tables.are_equal(name, _DRAFT):
+        tables.drop(name)
+        tables.rename(_DRAFT, old_name)
     else:
-        for population in populations:
-            catalog.drop_population(population)
-    tables.drop(name)
-    tables.rename(_DRAFT, name)
+        catalog.drop_table(name)
+        tables.rename(_DRAFT, name)

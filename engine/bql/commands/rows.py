@@ -26,6 +26,8 @@ _OPENINGS = (
 _VERBS = {opening.split()[0] for opening in _OPENINGS}
 # Words that may follow the table's name, and so are no alias.
 _CLAUSES = {"BY", "DEFAULT", "FROM", "RETURNING", "SET", "USING", "WHERE"}
+# What may follow the INSERT or UPDATE of a MERGE that takes the source's columns in order.
+_BY_POSITION = ("*", "SET *", "BY POSITION", "WHEN", "RETURNING")
 _READ_ELSEWHERE = {"DEFAULT", "FROM", "SELECT", "USING", "WITH"}
 _NO_FUNCTIONS = {"AND", "IN", "NOT", "OR", "VALUES", "WHERE"}
 
@@ -58,6 +60,8 @@ def edit_rows(statement: Statement, tokens: Sequence[Token]) -> pd.DataFrame | N
     if verb not in ("INSERT", "COPY"):
         rest = respell_rowids(rest, alias, columns)
         _refuse_setting_rowid(rest)
+    if verb == "MERGE":
+        _refuse_merging_by_position(rest)
 
     with statement.compiled(head, target, *_with_column_lists(verb, rest, columns)) as sql:
         is_upsert = verb == "INSERT" and ("REPLACE" in spellings(head) or "CONFLICT" in spellings(rest))
@@ -84,10 +88,21 @@ def _sees_alias(cursor: Cursor) -> bool:
 
 
 def _refuse_setting_rowid(items: Items) -> None:
+    """It might stand alone or in a list: `SET rowid = 1`, `SET (rowid, a) = ...`, or MERGE's `INSERT (rowid)`."""
     words = spellings(items)
     for before, item, after in zip(words, items[1:], words[2:], strict=False):
-        if before in ("SET", ",") and after == "=" and is_name(item) and item == ROWID:
-            raise Error("A rowid cannot be changed: models know their rows by it.", item.start_pos)
+        if (before in ("SET", ",") and after == "=") or before == "INSERT":
+            for name in item.items if isinstance(item, Group) else [item]:
+                if is_name(name) and name == ROWID:
+                    raise Error("A rowid cannot be changed: models know their rows by it.", name.start_pos)
+
+
+def _refuse_merging_by_position(items: Items) -> None:
+    """The stored table has one column more than the user knows of."""
+    for position, word in enumerate(spellings(items)):
+        rest = Cursor(items[position + 1 :]) if word == "THEN" else Cursor([])
+        if rest.accept("INSERT", "UPDATE") and (rest.at_end or rest.sees(*_BY_POSITION)):
+            raise Error("MERGE cannot match columns by position here. Add BY NAME, or list the values.", rest.offset)
 
 
 def _with_column_lists(verb: str, items: Items, columns: Sequence[str]) -> Sequence[Piece]:

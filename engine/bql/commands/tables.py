@@ -86,8 +86,11 @@ class _NewTable:
         for before, token in itertools.pairwise([columns.open, *(tokens[:-1] if tokens[-1] == "," else tokens)]):
             is_ours = spelling(before) == "REFERENCES" and self._tables.find(unquote(token))
             pieces.append(self._tables.stored(unquote(token)) if is_ours else [token])
-        with self._statement.compiled(*pieces) as sql, self._draft() as draft:
-            self._tables.create(draft, self._temporary, f"({sql.text}, {ROWID} BIGINT)")
+        with self._statement.compiled(*pieces) as sql, minding_losses(self._workspace, heading := self._heading):
+            # No draft is needed, and DuckDB would know a foreign key by the draft's name for ever.
+            if heading.or_replace and self._tables.find(heading.name):
+                self._workspace.catalog.drop_table(heading.name)
+            self._tables.create(heading.name, self._temporary, f"({sql.text}, {ROWID} BIGINT)")
 
     def from_query(self, query: Items, columns: Group | None) -> None:
         names = read_arguments(self._statement, columns.items)[0] if columns else []
@@ -154,13 +157,11 @@ def drop_table(statement: Statement, removal: Any) -> object:
     cursor.finish()
     if name is not None:
         with workspace.database.transaction():
-            for population in workspace.catalog.populations(name):
-                if not cascades:
-                    raise Error(
-                        f"Population {population.name!r} uses table {name!r}. Drop that first, or add CASCADE.", offset
-                    )
-                workspace.catalog.drop_population(population)
-            workspace.tables.drop(name)
+            if (users := workspace.catalog.populations(name)) and not cascades:
+                raise Error(
+                    f"Population {users[0].name!r} uses table {name!r}. Drop that first, or add CASCADE.", offset
+                )
+            workspace.catalog.drop_table(name)
         workspace.stop_orphans()
     return None
 
