@@ -37,6 +37,7 @@ _CYCLES = {
     r"(^|_)(weekday|dow|day_of_week|dayofweek)$": ("days of the week", 0, 7),
     r"(^|_)(azimuth|bearing|heading|direction|wind_dir)(_deg|_degrees)?$": ("compass directions", 0, 360),
 }
+_ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d($|[ T])")
 # Below this many values, all of them being distinct says nothing.
 _FEWEST_FOR_KEY = 10
 # The mean length at which text is prose.
@@ -107,6 +108,8 @@ def _guess_text(labels: "pd.Index[Any]", n_values: int) -> Guess:
     sample = [str(label) for label in labels[:: len(labels) // 1000 + 1]]
     if len(labels) > 0.5 * n_values and np.mean([len(text.split()) for text in sample]) >= _FEWEST_WORDS:
         return Guess(IGNORE, "it is free text")
+    if all(map(_ISO_DATE.match, sample)):
+        return guess._replace(reason=f"{guess.reason}; they look like dates, but are text until cast or parsed")
     if len(labels) >= _FEWEST_FOR_KEY and (is_number := pd.notna(pd.to_numeric(sample, errors="coerce"))).mean() >= 0.8:
         cause = "they are stored as text" if is_number.all() else f"{sample[is_number.argmin()]!r} is not"
         return guess._replace(reason=f"{guess.reason}; most look like numbers, but {cause}")

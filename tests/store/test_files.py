@@ -4,6 +4,7 @@ import csv
 import datetime
 import gzip
 import io
+import zipfile
 
 import openpyxl
 import pandas as pd
@@ -101,6 +102,20 @@ def test_gzip_and_parquet(db, read):
     pd.testing.assert_frame_equal(read(gzip.compress(text().encode()), name="f.csv.GZ"), CLEAN)
     assert db.notes[-1] == "Read 4 rows of 6 columns, with 2 missing cells."
     pd.testing.assert_frame_equal(read(CLEAN.set_axis([9, 4, 7, 1]).to_parquet(), name="f[1]'s.parquet"), CLEAN)
+
+
+def zipped(members):
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, content in members.items():
+            archive.writestr(name, content)
+    return buffer.getvalue()
+
+
+def test_a_zip_archive_of_one_table(read):
+    members = {"data/": "", "data/f.csv": text(), "__MACOSX/data/._f.csv": "", "README.txt": "Hello"}
+    pd.testing.assert_frame_equal(read(zipped(members), name="f.zip"), CLEAN)
+    read(zipped({"a.csv": text(), "b.csv": text()}), name="f.zip", error="holds 'a.csv', 'b.csv'")
 
 
 def test_a_workbook(db, read, tmp_path):
@@ -228,6 +243,6 @@ def test_a_broken_file_is_refused(read, content, message):
     read(content, error=message)
 
 
-@pytest.mark.parametrize("name", ["f.xlsx", "f.parquet", "f.csv.gz"])
+@pytest.mark.parametrize("name", ["f.xlsx", "f.parquet", "f.csv.gz", "f.zip"])
 def test_a_file_that_is_not_what_its_name_says(read, name):
     read("a,b\n1,2\n", name=name, error="Cannot read")

@@ -34,7 +34,7 @@ def test_refusals_hold_under_a_cap_on_memory_and_time(tmp_path):
     (tmp_path / "bomb.csv.gz").write_bytes(gzip.compress(b"1,2\n" * 2**20) * 1000)
     script = """
         import resource, sys, psutil, pytest, bayesloom
-        import bayesloom.engine.store.files
+        import bayesloom.engine.store.files.reading
         db = bayesloom.connect()
         columns = ", ".join(f"(range % 3)::TINYINT AS c{place}" for place in range(20))
         db.execute(f'''CREATE TABLE t AS SELECT {columns} FROM range(3); CREATE POPULATION p FOR t;

@@ -68,6 +68,10 @@ def test_the_reason_names_what_keeps_numbers_as_text():
     assert "'<0.5' is not" in guessed("t", pd.Series(["<0.5", *RNG.gamma(4, 1, 50)], dtype=object)).reason
 
 
+def test_the_reason_says_that_text_looks_like_dates():
+    assert "look like dates" in guessed("t", load_penguins_raw()["Date Egg"].astype(str)).reason
+
+
 def test_a_real_table():
     guesses = {name: guessed(name, column).stattype for name, column in load_penguins_raw().items()}
     expected = {"Region": "ignore", "Species": "nominal", "Flipper Length (mm)": "numerical", "Sex": "nominal"}

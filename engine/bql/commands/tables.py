@@ -130,8 +130,8 @@ def _read_source(statement: Statement, cursor: Cursor) -> pd.DataFrame | Importe
     options = cursor.group() if cursor.accept("WITH") or not cursor.at_end else None
     cursor.finish()
     # The readers are imported late, so that loading the extension stays quick.
-    from bayesloom.engine.store.files import read_file
-    from bayesloom.engine.store.options import FileOptions
+    from bayesloom.engine.store.files.options import FileOptions
+    from bayesloom.engine.store.files.reading import read_file
 
     with located(offset_of(options or token)):
         chosen = FileOptions.read(*read_arguments(statement, options.items if options else []))

@@ -13,9 +13,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from bayesloom.engine.errors import Error, unknown
-from bayesloom.engine.store.dates import read_dates
+from bayesloom.engine.store.files.dates import read_dates
+from bayesloom.engine.store.files.options import FileOptions
 from bayesloom.engine.store.frames import column_names
-from bayesloom.engine.store.options import FileOptions
 from bayesloom.engine.threads import in_threads
 
 _MISSING = ["", "?", "NA", "N/A", "NaN", "NULL", "#N/A"]

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from bayesloom.engine.errors import Error
-from bayesloom.engine.store.cells import is_missing, is_number
+from bayesloom.engine.store.files.cells import is_missing, is_number
 
 Row = Sequence[str]
 
