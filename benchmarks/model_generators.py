@@ -27,11 +27,16 @@ def families(frame, target):
     """What `USING` takes, and the same fit in Python."""
     X, y, numbers = frame.drop(columns=target), frame[target], frame.select_dtypes("number")
     options = {"random_state": 0, "tol": 1e-3}
+
+    def kmeans():
+        clusters = bl.KMeans.from_samples(SIZE, numbers / numbers.std(), **options).labels_
+        return bl.NaiveBayes.from_samples(bl.Normal, frame, clusters)
+
     return {
         f"mixture({SIZE})": lambda: bl.GeneralMixtureModel.from_samples(bl.MultivariateNormal, SIZE, frame, **options),
         f"naive_bayes({target})": lambda: bl.NaiveBayes.from_samples(bl.Normal, X, y, **options),
         f"bayes_classifier({target})": lambda: bl.BayesClassifier.from_samples(bl.MultivariateNormal, X, y, **options),
-        f"kmeans({SIZE})": lambda: bl.KMeans.from_samples(SIZE, numbers / numbers.std(), **options),
+        f"kmeans({SIZE})": kmeans,
         "bayes_net": lambda: bl.BayesianNetwork.from_samples(frame, max_parents=2, pseudocount=0.5, **options),
         f"hmm({SIZE})": lambda: bl.HiddenMarkovModel.from_samples(bl.MultivariateNormal, SIZE, frame, **options),
     }

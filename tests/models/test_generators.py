@@ -170,6 +170,16 @@ def test_an_informative_blank_is_modelled(family):
         assert db.execute("INFER spouse_age FROM p").spouse_age.isna().tolist() == is_single.tolist()
 
 
+def test_the_trace_is_of_the_chosen_size_alone():
+    with connect(table()[["x", "y"]], "GUESS (*)", "mixture") as db:
+        dataset = db.workspace.dataset(db.workspace.catalog.population("p"))
+        learner, monitor = families.FAMILIES["mixture"].learner(dataset, {}, 0), Monitor()
+        learner.fit(None, Plan(), np.random.default_rng(0), monitor)
+    fractions, scores = np.transpose(monitor.trace)
+    assert fractions[-1] == 1
+    assert (np.diff(scores) > -1e-3).all()
+
+
 def test_a_learner_can_be_sent_to_a_cluster(db):
     workspace = db.workspace
     generator, dataset = workspace.catalog.generator("m"), workspace.dataset(workspace.catalog.population("p"))

@@ -44,7 +44,7 @@ def dumps(model: Any) -> str:
         if value is None or isinstance(value, str | int) or (isinstance(value, float) and np.isfinite(value)):
             return value
         if isinstance(value, list):
-            return [pack(item) for item in value]
+            return value if set(map(type, value)) <= {str, int} else [pack(item) for item in value]
         if isinstance(value, tuple):
             return {"tuple": pack(list(value))}
         if isinstance(value, Mapping):

@@ -17,7 +17,7 @@ Labels = list[list[Any] | None]
 
 
 def _columns(table: RawTable) -> Iterable[tuple[Hashable, Any]]:
-    return table.items() if isinstance(table, pd.DataFrame) else enumerate(table.T)
+    return table.items() if isinstance(table, pd.DataFrame) else enumerate(np.ascontiguousarray(table.T))
 
 
 def holds_labels(table: RawTable) -> list[bool]:
@@ -55,7 +55,8 @@ def encode_labels(column: Any, known: list[Any], name: Hashable, unseen: str) ->
     """Positions in `known`. An unseen label is appended ("learn"), is an "error", or is coded one past the end."""
     declared, values = isinstance(column.dtype, pd.CategoricalDtype), getattr(column, "array", column)
     try:
-        codes, found = (values.codes, values.categories) if declared else pd.factorize(values)
+        # Without a hint, pandas makes a hash table as long as the column.
+        codes, found = (values.codes, values.categories) if declared else pd.factorize(values, size_hint=64)
     except TypeError:
         raise Error(f"Column {name!r} of X holds a value that cannot be a label, such as a list.") from None
     distinct = [plain(label) for label in found.tolist()]

@@ -20,6 +20,7 @@ from bayesloom.engine.models.distributions.base import Columnwise, Distribution,
 _NEVER = -1e250
 # Tied values would drive a concentration to infinity.
 _MOST_CONCENTRATION = 1e9
+_LOG_FACTORIALS = gammaln(np.arange(1, 4097))
 
 
 def _log(values: Any) -> Floats:
@@ -59,19 +60,24 @@ class _LinearStack(Stack[_Linear]):
     def add_scores(self, data: Floats, scores: Floats) -> None:
         family, ones = self.members[0], np.ones(data.shape[1])
         is_inside = family.reaches(data)
-        rows = np.where(is_inside, data, np.nan)
+        rows = data if (is_plain := is_inside.all()) else np.where(is_inside, data, np.nan)
         slopes, intercepts = zip(*(member.coefficients() for member in self.members), strict=True)
         for position, feature in enumerate(family.features(rows)):
             slope = self.side_by_side([each[position] * ones for each in slopes])
             intercept = self.side_by_side([each * ones * (position == 0) for each in intercepts])
             kernels.add_linear_scores(as_floats(feature), slope, intercept, scores)
-        scores += np.where((is_inside | np.isnan(data)).all(1), family.log_base(rows), -np.inf)[:, None]
-        scores[np.abs(scores) > 1e200] *= np.inf
+        if np.any(log_base := family.log_base(rows)):
+            scores += log_base[:, None]
+        if not is_plain:
+            scores[~(is_inside | np.isnan(data)).all(1)] = -np.inf
+        np.multiply(scores, np.inf, out=scores, where=np.abs(scores) > 1e200)
 
     def _features(self, rows: Floats, weights: Floats) -> Floats:
         family = self.members[0]
-        family.require_support(rows, weights)
-        return np.hstack(family.features(np.where(family.allows(rows), rows, np.nan)))
+        if not (is_inside := family.allows(rows)).all():
+            family.require_support(rows, weights)
+            rows = np.where(is_inside, rows, np.nan)
+        return np.hstack(family.features(rows))
 
     def statistics(self, data: Floats, shares: Floats) -> Moments:
         return shared_moments(self._features(data, shares), shares, len(self.members))
@@ -159,7 +165,9 @@ class Poisson(_Linear):
         return [_log(self.rate)], -self.rate
 
     def log_base(self, rows: Floats) -> Any:
-        return -np.nansum(gammaln(rows + 1), axis=1)
+        counts = np.fmax(rows, 0)
+        is_small = counts.max(initial=0) < len(_LOG_FACTORIALS)
+        return -np.einsum("ij->i", _LOG_FACTORIALS.take(counts.astype(np.intp)) if is_small else gammaln(counts + 1))
 
     def solve(self, *means: Floats) -> dict[str, Floats]:
         return {"rate": np.maximum(means[0], 1e-12)}

@@ -21,7 +21,7 @@ from bayesloom.engine.models.mixtures.mixture import GeneralMixtureModel
 from bayesloom.engine.models.model import Model
 from bayesloom.engine.models.networks.network import BayesianNetwork
 from bayesloom.engine.pool import draw_members, log_mean
-from bayesloom.engine.protocol import Event
+from bayesloom.engine.protocol import Event, is_within
 from bayesloom.engine.threads import in_threads
 from bayesloom.engine.variables.variable import BLANK
 
@@ -94,7 +94,7 @@ class Fitted:
         rows, log_weights = rows.copy(), np.zeros(len(rows))
         for position, picks in zip(self._in_order(event), uniforms.T, strict=True):
             region, values = event[position], rows[:, position]
-            is_inside = ((values >= region[:, :1]) & (values <= region[:, 1:])).any(0) & (values != BLANK)
+            is_inside = is_within(values, region) & (values != BLANK)
             log_weights[~np.isnan(values) & ~is_inside] = -np.inf
             open_rows = np.flatnonzero(np.isnan(values) & (log_weights > -np.inf))
             for part in (open_rows[start : start + _CHUNK] for start in range(0, len(open_rows), _CHUNK)):

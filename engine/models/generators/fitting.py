@@ -20,7 +20,7 @@ from bayesloom.engine.models.mixtures.classifiers import BayesClassifier
 from bayesloom.engine.models.mixtures.composite import Composite
 from bayesloom.engine.models.mixtures.mixture import GeneralMixtureModel, Mixture
 from bayesloom.engine.models.model import Model
-from bayesloom.engine.models.training.loop import Options
+from bayesloom.engine.models.training.loop import Iteration, Options, report
 from bayesloom.engine.models.training.sources import InMemory, subsample
 from bayesloom.engine.threads import PortableLock
 
@@ -111,18 +111,23 @@ class CodedTable:
         BIC would charge for every rare label in every component, and so choose far too few.
         """
         if isinstance(data, Sequences):
-            data = Sequences(
-                data.rows, np.union1d(data.bounds, np.arange(0, len(data.rows), min(len(data.rows) // 20 + 2, 100)))
-            )
+            # Short pieces, so that there are enough to hold some out.
+            cuts = np.arange(0, len(data.rows), min(len(data.rows) // 20 + 2, 100))
+            data = Sequences(data.rows, np.union1d(data.bounds, cuts))
         rng = np.random.default_rng(self.seed)
         sample = subsample(Batch(data, np.ones(len(data))), SAMPLE_ROWS, rng).data
         is_held = rng.permutation(len(sample)) % 3 == 2
         training, held = sample[np.flatnonzero(~is_held)], as_floats(sample[np.flatnonzero(is_held)])
         best, best_scores = 0, None
+
+        def unscored(iteration: Iteration) -> bool:
+            """Other sizes' scores do not belong in the model's trace."""
+            return report(options.progress, iteration._replace(log_likelihood=np.nan))
+
         for place, size in enumerate(size for size in _SIZES if 2 * size <= len(rows_of(held))):
-            self.train(model := make(size), training, replace(options, max_iter=20), rng)
-            # One wild row should not decide.
+            self.train(model := make(size), training, replace(options, max_iter=20, progress=unscored), rng)
             scores = model.log_density(held)
+            # Clipped, so that one wild row does not decide.
             gains = np.ones(1) if best_scores is None else np.clip(scores - best_scores, -30, 30)
             if gains.mean() > gains.std() / np.sqrt(len(gains)):
                 best, best_scores = place, scores

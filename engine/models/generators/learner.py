@@ -85,6 +85,8 @@ class ModelLearner:
         # The job gives each model a thread of its own.
         with limited_to(1):
             model = recipe_of(self._family).fit(self._table, previous, Options(tol=1e-3, progress=watch), rng)
+        scores = [score for _, score in monitor.trace]
+        monitor.trace[:] = [(number / len(scores), score) for number, score in enumerate(scores, 1)]
         arrays = {**self._shared, "model": _text_array(model.to_json())}
         if isinstance(model, Along):
             arrays["places"] = np.column_stack([model.keys.real, model.keys.imag])
