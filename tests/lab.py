@@ -26,8 +26,8 @@ CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser") or shuti
 
 
 @contextmanager
-def serve(folder: Path):
-    """Yield a Lab whose files are in `folder`."""
+def serve(folder: Path, python=None):
+    """Yield a Lab whose files are in `folder`. Another environment's `python` uses only what is installed there."""
     for name, settings in _SETTINGS.items():
         path = folder / ".settings/@jupyterlab" / f"{name}.jupyterlab-settings"
         path.parent.mkdir(parents=True)
@@ -43,12 +43,13 @@ def serve(folder: Path):
     token = secrets.token_hex()
     environment = os.environ | {name: str(folder / home) for name, home in homes.items()} | {"JUPYTER_TOKEN": token}
     command = [
-        *(sys.executable, "-m", "jupyterlab", "--no-browser", "--allow-root", "--ip=127.0.0.1"),
+        *(python or sys.executable, "-m", "jupyterlab", "--no-browser", "--allow-root", "--ip=127.0.0.1"),
         "--LabApp.expose_app_in_browser=True",
-        f"--LabApp.extra_labextensions_path={Path(__file__).parents[1] / 'nbext/labextensions'}",
         "--LabApp.extension_manager=readonly",
         "--ServerApp.jpserver_extensions=jupysql_plugin=False",
     ]
+    if python is None:
+        command.append(f"--LabApp.extra_labextensions_path={Path(__file__).parents[1] / 'nbext/labextensions'}")
     with ExitStack() as stack:
         log = stack.enter_context((folder / ".server.log").open("w"))
         server = stack.enter_context(subprocess.Popen(command, cwd=folder, env=environment, stdout=log, stderr=log))
@@ -70,7 +71,7 @@ def _url_of(server, folder):
 
 class Lab:
     def __init__(self, browser, folder, url, token):
-        self.folder = folder
+        self.folder, self.url = folder, url
         self.refused = []
         self.context = browser.new_context(viewport={"width": 1400, "height": 1300})
         self.context.set_default_timeout(TIMEOUT)
