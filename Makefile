@@ -7,7 +7,7 @@ OUT := $(CURDIR)/demo_notebooks/out
 # Outside the source tree, numba's cache survives a reinstall of the package.
 export NUMBA_CACHE_DIR ?= $(CURDIR)/.numba_cache
 
-.PHONY: demo lab test check
+.PHONY: demo lab test check release-check
 
 demo: $(UV)
 	$(DEMO) jupyter nbconvert --to notebook --execute --log-level=WARN --output-dir "$(OUT)" demo_notebooks/tour.ipynb
@@ -28,6 +28,10 @@ check: $(UV)
 	$(RUN) ruff format --check .
 	$(RUN) mypy
 	$(RUN) lint-imports
+
+# Builds several environments from the last commit, so it needs a network and is no part of `make test`.
+release-check: $(UV)
+	$(RUN) pytest tests/release.py -v
 
 $(UV):
 	$(PYTHON) -m venv .tools
