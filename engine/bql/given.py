@@ -227,7 +227,12 @@ def read_event(reader: Reader, items: Items) -> Formula:
     if part.sees("(") and len(items) == 1:
         return read_event(reader, part.group().items)
     offset = part.offset
-    return [(1, (_comparison(part, part.variable(), offset),))]
+    comparison = _comparison(part, part.variable(), offset)
+    variable = reader.subject.variables[comparison.variable]
+    if comparison.relation == "NOT IN" and variable.labels is not None and not variable.informative_blanks:
+        # A region holds only labels that have been seen, and a new one is not in the list either.
+        return [(1, ()), (-1, (comparison._replace(relation="IN"),))]
+    return [(1, (comparison,))]
 
 
 def _negated(formula: Formula) -> Formula:

@@ -7,15 +7,17 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from scipy import sparse
 
-from bayesloom.engine.arrays import Floats, Ints
+from bayesloom.engine.arrays import Bools, Floats, Ints, Singles
+from bayesloom.engine.compiled import kernel
 from bayesloom.engine.inference.dependence import partitioned
-from bayesloom.engine.progress import slices, steps
+from bayesloom.engine.progress import in_steps, parts_of, steps
 from bayesloom.engine.protocol import Ensemble
 
 # The groups are settled on this many items, and the others then join them by the same vote.
 _MOST_VOTERS = 20_000
 _MOST_ROUNDS = 10
 _MOST_KEPT = 8
+_ITEMS_AT_ONCE = 8192
 
 
 class Consensus(NamedTuple):
@@ -55,37 +57,67 @@ def agree(partitions: Ints, weights: Floats) -> Consensus:
 
     `partitions` is (n_models, n_items).
     """
-    n_items, starts = partitions.shape[1], np.cumsum([0, *(partitions.max(1) + 1)])
-    # An even spread, and one item of each cluster, so that none is without a vote.
-    is_voter = np.arange(n_items) % (n_items // _MOST_VOTERS + 1) == 0
-    for partition in partitions:
-        examples = np.zeros(partition.max() + 1, np.intp)
-        examples[partition] = np.arange(n_items)
-        is_voter[examples] = True
-    voters = _memberships(partitions[:, is_voter], starts)
-
-    overlaps = voters.T @ voters
-    owners = sparse.csr_array(np.repeat(np.eye(len(weights)), np.diff(starts), axis=0))
-    shared_pairs = (owners.T @ overlaps.multiply(overlaps) @ owners).toarray()
-    groups = partitions[np.argmin(shared_pairs.diagonal() - 2 * shared_pairs @ weights), is_voter]
-    shares = np.repeat(weights, np.diff(starts)) / np.maximum(voters.sum(0), 1)
+    n_clusters = partitions.max(1) + 1
+    # Number the clusters on from one model to the next.
+    clusters = (partitions + (np.cumsum(n_clusters) - n_clusters)[:, None]).astype(np.uint32)
+    owners, is_voter = np.repeat(np.arange(len(weights)), n_clusters), _choose_voters(clusters)
+    voters = np.ascontiguousarray(clusters[:, is_voter])
+    groups = partitions[_most_typical(voters, owners, weights), is_voter]
+    shares = weights[owners] / np.maximum(np.bincount(voters.ravel(), minlength=len(owners)), 1)
     for _ in range(_MOST_ROUNDS):
-        votes = (voters.T @ _memberships(groups[None], np.array([0, groups.max() + 1]))).toarray() * shares[:, None]
-        groups, previous = (voters @ votes).argmax(1), groups
+        width = groups.max() + 1
+        counts = np.bincount((voters.astype(np.intp) * width + groups).ravel(), minlength=len(owners) * width)
+        votes = counts.reshape(len(owners), width) * shares[:, None]
+        groups, previous = _elect(voters, votes), groups
         if np.array_equal(groups, previous):
             break
-
-    chosen, confidence = np.empty(n_items, np.intp), np.empty(n_items)
-    for part in slices(n_items, 8192):
-        tally = _memberships(partitions[:, part], starts) @ votes
-        chosen[part] = best = tally.argmax(1)
-        confidence[part] = tally[np.arange(len(best)), best]
+    chosen = _elect(clusters, votes)
+    confidence = sum(votes[of_model, chosen] for of_model in clusters)
     ranks = np.argsort(np.argsort(-np.bincount(chosen), kind="stable"))
-    return Consensus(ranks[chosen].astype(np.float64), confidence.round(12))
+    return Consensus(ranks[chosen].astype(np.float64), np.round(confidence, 12))
 
 
-def _memberships(partitions: Ints, starts: Ints) -> sparse.csr_array:
-    """A row for each item, with a one in the column of each cluster that it is in."""
-    n_models, n_items = partitions.shape
-    columns = (partitions + starts[:-1, None]).T.ravel()
-    return sparse.csr_array((np.ones(len(columns)), columns, np.arange(n_items + 1) * n_models), (n_items, starts[-1]))
+def _choose_voters(clusters: Ints) -> Bools:
+    """An even spread of the items, and one of each cluster, so that none is without a vote."""
+    items = np.arange(clusters.shape[1])
+    is_voter, examples = items % (len(items) // _MOST_VOTERS + 1) == 0, np.zeros(clusters.max() + 1, np.intp)
+    for of_model in clusters:
+        examples[of_model] = items
+    is_voter[examples] = True
+    return np.asarray(is_voter)
+
+
+def _most_typical(clusters: Ints, owners: Ints, weights: Floats) -> int:
+    """The model that disagrees least with the others about which pairs of items are together."""
+    n_models, n_items = clusters.shape
+    row_starts = np.arange(n_items + 1) * n_models
+    members = sparse.csr_array((np.ones(clusters.size), clusters.T.ravel(), row_starts), (n_items, len(owners)))
+    overlaps, by_model = members.T @ members, sparse.csr_array(np.eye(n_models)[owners])
+    shared_pairs = (by_model.T @ overlaps.multiply(overlaps) @ by_model).toarray()
+    return int(np.argmin(shared_pairs.diagonal() - 2 * shared_pairs @ weights))
+
+
+def _elect(clusters: Ints, votes: Floats) -> Ints:
+    """For each item, the group that its clusters give the most votes. `votes` is (n_clusters, n_groups)."""
+    chosen, rough = np.empty(clusters.shape[1], np.intp), votes.astype(np.float32)
+
+    def elect(part: slice) -> None:
+        _tally(clusters, part.start, rough, np.empty(rough.shape[1], np.float32), chosen[part])
+
+    in_steps(elect, parts_of(len(chosen), _ITEMS_AT_ONCE))
+    return chosen
+
+
+@kernel
+def _tally(clusters: Ints, first: int, votes: Singles, tally: Singles, chosen: Ints) -> None:
+    for item in range(len(chosen)):
+        tally[:] = 0
+        for model in range(len(clusters)):
+            cluster = clusters[model, first + item]
+            for group in range(len(tally)):
+                tally[group] += votes[cluster, group]
+        best, most = 0, tally[0]
+        for group in range(len(tally)):
+            if tally[group] > most:
+                best, most = group, tally[group]
+        chosen[item] = best

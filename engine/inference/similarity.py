@@ -1,11 +1,11 @@
 """Which rows the models put together."""
 
-from collections.abc import Callable
+from collections.abc import Sequence
 from functools import cache
 
 import numpy as np
 
-from bayesloom.engine.arrays import Floats, Ints
+from bayesloom.engine.arrays import Bools, Floats, Ints
 from bayesloom.engine.inference.dependence import partitioned
 from bayesloom.engine.progress import steps
 from bayesloom.engine.protocol import Dataset, Ensemble, Partitioned
@@ -22,33 +22,42 @@ def similarity(ensemble: Ensemble, dataset: Dataset, left: Ints, right: Ints, co
     With no context, each model's views are averaged. A row with no value in a view got its cluster there by
     chance, so it is then counted as being with no other. NaN where no model was fitted to both rows.
     """
-    models = partitioned(ensemble, "Similarity")
-    together, known = np.zeros((2, *np.broadcast_shapes(left.shape, right.shape)))
+    models, shape = partitioned(ensemble, "Similarity"), np.broadcast_shapes(left.shape, right.shape)
     # Pairs name each row many times over, and looking a rowid up costs more than copying its answer.
     sides = [np.unique(side, return_inverse=True) if len(right) > 1 else (side, slice(None)) for side in (left, right)]
-    blanks_of = cache(lambda variable: dataset.rowids[np.isnan(dataset.column(variable))])
+    blanks = [_Blanks(dataset, rowids) for rowids, _ in sides]
+    together, known = np.zeros((2, *shape))
     for model, weight in steps(list(zip(models, ensemble.weights, strict=True))):
         views = range(len(model.n_clusters)) if context is None else [model.view_of[context]]
+        n_shared = np.zeros(shape, np.uint16)
         for view in views:
             first, second = (model.clusters(view, rowids)[repeats] for rowids, repeats in sides)
-            has_both = (first >= 0) & (second >= 0)
-            is_shared = has_both & (first == second)
-            if context is None and len(unplaced := _placed_by_chance(model, view, blanks_of)):
-                is_shared &= (left == right) | ~(np.isin(left, unplaced) | np.isin(right, unplaced))
-            together += weight / len(views) * is_shared
-            known += weight / len(views) * has_both
-    return _share(together, known)
+            is_shared = first == second
+            if context is None and model.n_clusters[view] > 1:
+                members = np.flatnonzero(model.view_of == view).tolist()
+                for side, (_, repeats) in zip(blanks, sides, strict=True):
+                    is_shared &= ~side.in_all(members)[repeats]
+            n_shared += is_shared
+        has_both = (first >= 0) & (second >= 0)
+        together += weight / len(views) * (n_shared * has_both)
+        known += weight * has_both
+    return _share(np.where(left == right, known, together), known)
 
 
-def _placed_by_chance(model: Partitioned, view: int, blanks_of: Callable[[int], Ints]) -> Ints:
-    """The rowids that are blank throughout a view that has several clusters."""
-    if model.n_clusters[view] == 1:
-        return np.empty(0, np.intp)
-    first, *others = np.flatnonzero(model.view_of == view).tolist()
-    rowids = blanks_of(first)
-    while others and len(rowids):
-        rowids = np.intersect1d(rowids, blanks_of(others.pop()), assume_unique=True)
-    return rowids
+class _Blanks:
+    """Which of some rows are blank. A column is read only if it is needed."""
+
+    def __init__(self, dataset: Dataset, rowids: Ints) -> None:
+        places = np.searchsorted(dataset.rowids, rowids).clip(max=len(dataset.rowids) - 1)
+        self._in_column = cache(lambda variable: np.isnan(dataset.column(variable)[places]))
+
+    def in_all(self, variables: Sequence[int]) -> Bools:
+        is_blank: Bools = self._in_column(variables[0])
+        for variable in variables[1:]:
+            if not is_blank.any():
+                break
+            is_blank = is_blank & self._in_column(variable)
+        return is_blank
 
 
 def relevance(

@@ -153,6 +153,8 @@ def test_an_unseen_label_is_unlikely_but_possible(db):
     chances = db.execute("ESTIMATE PROBABILITY DENSITY OF job = 'pilot', PROBABILITY OF (job = 'pilot') BY p").iloc[0]
     assert 0 < chances.iloc[0] == pytest.approx(chances.iloc[1])
     assert chances.iloc[0] < 0.01
+    either = db.execute("ESTIMATE PROBABILITY OF (job = 'chef') + PROBABILITY OF (job <> 'chef') BY p").iloc[0, 0]
+    assert either == pytest.approx(1, abs=1e-12)
 
 
 def test_a_value_is_tried_on_each_variable_that_can_have_it(db):
