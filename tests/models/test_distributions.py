@@ -157,6 +157,7 @@ def test_summaries_accumulate_and_meet_new_labels():
     assert model.probability("a") == pytest.approx(0.25)
     assert bl.Normal(0, 1).fit([8, 12], inertia=0.25).mean == 7.5
     assert bl.Normal(0, 1).freeze().fit([8, 12]).mean == 0
+    assert bl.Normal(0, 1).freeze().thaw().fit([8, 12]).mean == 10
 
 
 def test_weights_count():

@@ -52,7 +52,7 @@ def test_em_follows_scikit_learn_from_the_same_start(kind, unit):
     assert_allclose([part.covariance for part in ours.distributions], theirs.covariances_, atol=1e-10)
     assert_allclose(ours.log_probability(IRIS), theirs.score_samples(IRIS), atol=1e-9)
     assert_allclose(ours.predict_proba(IRIS), theirs.predict_proba(IRIS), atol=1e-9)
-    assert ours.bic(IRIS) == pytest.approx(theirs.bic(IRIS))
+    assert (ours.bic(IRIS), ours.aic(IRIS)) == pytest.approx((theirs.bic(IRIS), theirs.aic(IRIS)))
 
 
 def test_naive_bayes_matches_scikit_learn_with_any_labels():
@@ -128,6 +128,7 @@ def test_scikit_learn_tools():
     assert search.best_params_ == {"n_components": 3}
     pipeline = make_pipeline(bl.KMeans(3, random_state=0), bl.NaiveBayes()).fit(BLOBS, TRUTH)
     assert pipeline.score(BLOBS, TRUTH) > 0.99
+    assert adjusted_rand_score(make_pipeline(bl.KMeans(3, random_state=0)).fit_predict(BLOBS, TRUTH), TRUTH) == 1
     assert not clone(pipeline[0]).is_fitted
     assert_array_equal(pickle.loads(pickle.dumps(pipeline)).predict(BLOBS), pipeline.predict(BLOBS))
     assert pipeline[1].fit(IRIS, SPECIES + 5).names == [5, 6, 7]

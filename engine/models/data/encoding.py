@@ -83,14 +83,14 @@ def encode(table: RawTable, labels: Labels, unseen: str) -> Floats:
 
 
 def _as_numbers(table: RawTable) -> Floats | None:
-    """The cells, if they are plain numbers. A short frame is quicker to convert than to ask for its dtypes."""
+    """The cells, if they are plain numbers."""
     if isinstance(table, pd.DataFrame):
-        if len(table) > 1000 and not all(
-            isinstance(kind, np.dtype) and kind.kind in "fiub" for kind in set(table.dtypes)
-        ):
-            return None
-        table = table.to_numpy(np.float64 if len(table) > 1000 else None)
-    return table if table.dtype.kind in "fiub" else None
+        # A short frame is quicker to convert than to ask for its dtypes.
+        if len(table) <= 1000:
+            table = table.to_numpy()
+        elif all(isinstance(dtype, np.dtype) and dtype.kind in "fiub" for dtype in set(table.dtypes)):
+            table = table.to_numpy(np.float64)
+    return table if isinstance(table, np.ndarray) and table.dtype.kind in "fiub" else None
 
 
 def encode_column(column: Any, known: list[Any] | None, name: Hashable, unseen: str) -> Floats:
@@ -125,12 +125,11 @@ def decode(rows: Floats, labels: Labels, names: Sequence[Hashable] | None) -> An
         if names is not None:
             return pd.DataFrame(rows, columns=list(names), copy=False)
         return rows[:, 0] if len(labels) == 1 else rows
-    columns = [
-        values
-        if known is None
-        else (label_index(*known).array if names else label_array(known)).take(values.astype(np.intp))
-        for values, known in zip(rows.T, labels, strict=True)
-    ]
+    columns = list(rows.T)
+    for position, known in enumerate(labels):
+        if known is not None:
+            choices = label_array(known) if names is None else label_index(*known).array
+            columns[position] = choices.take(columns[position].astype(np.intp))
     if names is not None:
         return pd.DataFrame(dict(zip(names, columns, strict=True)), copy=False)
     if len(columns) == 1:

@@ -1,6 +1,6 @@
 """Independent groups of columns, and building a distribution that suits a table."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import reduce
 from typing import Any
 
@@ -52,7 +52,7 @@ class IndependentComponents(Stacked):
 
     def allocate(self, is_label: Sequence[bool]) -> None:
         if not self.distributions:
-            self.become(_by_kind(Normal(), is_label))
+            self.become(_with_categoricals(Normal(), is_label))
         for part, group in self._each():
             part.allocate([is_label[column] for column in group])
 
@@ -160,13 +160,17 @@ def instance(distribution: Any) -> Model:
     return made
 
 
-def _by_kind(numeric: Model, is_label: Sequence[bool]) -> IndependentComponents:
-    labelled, numbers = np.flatnonzero(is_label), np.flatnonzero(~np.array(is_label))
-    parts: list[Model] = [Categorical(pseudocount=1.0) for _ in labelled]
-    groups = [[column] for column in labelled.tolist()]
-    if len(numbers):
-        parts, groups = [*parts, build(numeric, [False] * len(numbers))], [*groups, numbers.tolist()]
+def by_kind(labelled: Mapping[int, Model], width: int, numeric: Callable[[list[int]], Model]) -> IndependentComponents:
+    """A distribution for each column of labels, and one that `numeric` makes for all the other columns."""
+    parts, groups = list(labelled.values()), [[column] for column in labelled]
+    if numbers := [column for column in range(width) if column not in labelled]:
+        parts, groups = [*parts, numeric(numbers)], [*groups, numbers]
     return IndependentComponents(parts, groups)
+
+
+def _with_categoricals(numeric: Model, is_label: Sequence[bool]) -> IndependentComponents:
+    labelled = {column: Categorical(pseudocount=1.0) for column in np.flatnonzero(is_label).tolist()}
+    return by_kind(labelled, len(is_label), lambda numbers: build(numeric, [False] * len(numbers)))
 
 
 def build(pattern: Any, is_label: Sequence[bool]) -> Model:
@@ -182,7 +186,7 @@ def build(pattern: Any, is_label: Sequence[bool]) -> Model:
     if model.width == 1 and len(is_label) > 1 and not model.takes_sequences:
         model = IndependentComponents([build(model, [kind]) for kind in is_label])
     elif any(is_label) and model.width is None and _takes_only_numbers(model):
-        model = _by_kind(model, is_label)
+        model = _with_categoricals(model, is_label)
     if model.width not in (None, len(is_label)):
         raise Error(
             f"X has {len(is_label)} columns, but the {type(model).__name__} in distributions has {model.width}."

@@ -12,7 +12,7 @@ from bayesloom.engine.errors import Error
 from bayesloom.engine.models.core.conditionals import Peaks
 from bayesloom.engine.models.data.batches import as_floats, chunks_of
 from bayesloom.engine.models.distributions.categorical import Categorical
-from bayesloom.engine.models.distributions.independent import IndependentComponents
+from bayesloom.engine.models.distributions.independent import by_kind
 from bayesloom.engine.models.distributions.normal import Normal
 from bayesloom.engine.models.generators.coding import Codec
 from bayesloom.engine.models.generators.context import Along
@@ -34,11 +34,8 @@ _SURPRISE = 1e-8
 
 
 def _background(codec: Codec) -> Model:
-    parts: list[Model] = [Categorical(np.full(len(labels), 1 / len(labels))) for labels in codec.labels if labels]
-    groups = [[column] for column, labels in enumerate(codec.labels) if labels]
-    if numbers := [column for column, labels in enumerate(codec.labels) if not labels]:
-        parts, groups = [*parts, Normal(np.zeros(len(numbers)), 1)], [*groups, numbers]
-    return IndependentComponents(parts, groups)
+    even = {column: Categorical(np.full(len(own), 1 / len(own))) for column, own in enumerate(codec.labels) if own}
+    return by_kind(even, len(codec.labels), lambda numbers: Normal(np.zeros(len(numbers)), 1))
 
 
 class Fitted:

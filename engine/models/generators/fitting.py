@@ -11,7 +11,7 @@ from bayesloom.engine.arrays import Floats, Ints
 from bayesloom.engine.errors import Error
 from bayesloom.engine.models.data.batches import Batch, Data, Sequences, as_floats, rows_of
 from bayesloom.engine.models.distributions.categorical import Categorical
-from bayesloom.engine.models.distributions.independent import IndependentComponents
+from bayesloom.engine.models.distributions.independent import IndependentComponents, by_kind
 from bayesloom.engine.models.distributions.multivariate import MultivariateNormal
 from bayesloom.engine.models.generators.arguments import Reader
 from bayesloom.engine.models.generators.coding import Codec
@@ -68,16 +68,18 @@ class CodedTable:
 
     def pattern(self, columns: Sequence[int], covariance: str | None = None) -> IndependentComponents:
         """A normal over the numbers among these columns, and a categorical for each of the others."""
+
+        def normal(places: list[int]) -> Model:
+            if (kind := covariance or self.given.get("covariance", "auto")) == "auto":
+                kind = "full" if len(self.rows) >= 5 * len(places) ** 2 else "diagonal"
+            min_std = [self.codec.min_stds[columns[place]] for place in places]
+            return MultivariateNormal(covariance_type=kind, min_std=min_std, prior_std=1.0)
+
         labels = [self.codec.labels[column] for column in columns]
-        parts: list[Model] = [Categorical(labels=own, pseudocount=len(own) ** -0.5 / 2) for own in labels if own]
-        groups = [[place] for place, own in enumerate(labels) if own]
-        if numbers := [place for place, own in enumerate(labels) if not own]:
-            if (covariance := covariance or self.given.get("covariance", "auto")) == "auto":
-                covariance = "full" if len(self.rows) >= 5 * len(numbers) ** 2 else "diagonal"
-            min_std = [self.codec.min_stds[columns[place]] for place in numbers]
-            parts.append(MultivariateNormal(covariance_type=covariance, min_std=min_std, prior_std=1.0))
-            groups.append(numbers)
-        pattern = IndependentComponents(parts, groups)
+        smoothed = {
+            place: Categorical(labels=own, pseudocount=len(own) ** -0.5 / 2) for place, own in enumerate(labels) if own
+        }
+        pattern = by_kind(smoothed, len(columns), normal)
         pattern.allocate([bool(own) for own in labels])
         return pattern
 
@@ -89,6 +91,10 @@ class CodedTable:
     def observed(self) -> list[int]:
         """All columns but the sequence and the order."""
         return [column for column in self.all_columns if column not in (self.column("sequence"), self.column("order"))]
+
+    def take(self, columns: Sequence[int]) -> Floats:
+        """The rows, with only some columns, which are in order."""
+        return self.rows if len(columns) == len(self.all_columns) else self.rows.take(columns, axis=1)
 
     def train(
         self, model: Model, data: Data, options: Options, rng: np.random.Generator, labels: Ints | None = None
@@ -150,7 +156,7 @@ class CodedTable:
         for part, certainty in zip(parts, np.eye(len(parts)), strict=True):
             part.distributions[part.groups.index([columns.index(target)])] = Categorical(certainty).freeze()
         labels = np.nan_to_num(self.rows[:, target], nan=-1).astype(np.intp)
-        return self.classifier(parts, self.rows[:, columns], labels, options, rng)
+        return self.classifier(parts, self.take(columns), labels, options, rng)
 
     def sequences(self, columns: Sequence[int]) -> tuple[Any, Sequences]:
         """The rows that have a sequence and an order, sorted. With no order variable, the table's own order holds."""
@@ -161,7 +167,7 @@ class CodedTable:
         if not len(kept):
             raise Error("No row has both a sequence and an order.")
         kept = kept[np.argsort(keys[kept], kind="stable")]
-        return keys[kept], Sequences(as_floats(self.rows[kept][:, columns]), sequence_bounds(keys[kept]))
+        return keys[kept], Sequences(as_floats(self.take(columns).take(kept, axis=0)), sequence_bounds(keys[kept]))
 
     def along(
         self, parts: list[Model], weights: Floats, chain: Any, target: int | None, rng: np.random.Generator
@@ -169,6 +175,6 @@ class CodedTable:
         """The sequence and the order have one distribution in all states, so they speak only through the neighbours."""
         if context := [column for column in self.all_columns if column not in self.observed]:
             places = self.pattern(context, "diagonal")
-            self.train(places, self.rows[:, context], Options(), rng)
+            self.train(places, self.take(context), Options(), rng)
             parts = [IndependentComponents([part, places], [self.observed, context]) for part in parts]
         return Along(parts, weights, chain, [self.column("sequence"), self.column("order"), target])

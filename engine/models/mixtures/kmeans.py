@@ -143,23 +143,25 @@ class KMeans(Mixture):
             nearest, distances = self._nearest(rows)
             self.labels_, self.inertia_ = self.named(nearest), float((distances * weights).sum())
 
-    def _nearest(self, rows: Floats) -> tuple[Ints, Floats]:
-        """Each row's nearest centre, and squared distance from it."""
+    def _nearest(self, rows: Floats, measured: bool = True) -> tuple[Ints, Floats]:
+        """Each row's nearest centre and, if `measured`, its squared distance from it."""
         centres = self.centres
 
         def assign(chunk: slice) -> tuple[Ints, Floats]:
-            nearest, distances, _, _ = seeding.assign(part := rows[chunk], np.zeros(len(part)), centres)
+            nearest, distances, _, _ = seeding.assign(
+                part := rows[chunk], np.zeros(len(part) if measured else 0), centres
+            )
             if not distances.max(initial=0) < math.inf:
                 raise Error(TOO_LARGE)
             return nearest, distances
 
         with self.own_threads():
             passes = list(in_threads(assign, chunks_of(rows, self.chunk_size(True) // 4)))
-        nearest, distances = map(np.concatenate, zip(*passes, strict=True))
+        nearest, distances = passes[0] if len(passes) == 1 else map(np.concatenate, zip(*passes, strict=True))
         return nearest, distances
 
     def most_probable(self, data: Floats) -> Ints:
-        return self._nearest(data)[0]
+        return self._nearest(data, measured=False)[0]
 
     def predict(self, X: Any) -> Any:
         """The name of each row's nearest centre."""

@@ -158,7 +158,7 @@ def assign_rows(
 ) -> None:
     """Find each row's nearest centre and squared distance, and add it to the totals while it is in cache.
 
-    `cells` holds the rows end to end.
+    `cells` holds the rows end to end. With no weights, only the nearest centres and infinite distances are sure.
     """
     width, stride, scale = centres.shape[1], len(room.mask), _lay_out(centres, room)
     squares, best, top, second = room.ranking[0], room.ranking[1], room.ranking[2], room.ranking[3]
@@ -169,9 +169,12 @@ def assign_rows(
             top[line] -= _doubt(squares[line], width)
         for line in range(min(TILE, len(nearest) - start)):
             row = start + line
-            cluster, weight, at = index(best[line]), weights[row], row * width
+            cluster, weight, at = index(best[line]), weights[row] if len(weights) else 0.0, row * width
+            is_clear = second[line] < top[line]
+            if is_clear and not len(weights):
+                distance = 0.0
             # A row's last lanes run into the next rows, of which the last has none.
-            if second[line] < top[line] and at + stride <= len(cells):
+            elif is_clear and at + stride <= len(cells):
                 total = lanes.splat(0.0)
                 for block in range(0, stride, DOUBLES):
                     own = cluster * stride + block

@@ -54,10 +54,10 @@ class Graphical(Model):
             if name not in self.names:
                 raise unknown("column", name, self.names)
             column = self.names.index(name)
-            is_known = isinstance(value, str | int) and value in (known := labels[column] or [])
-            row[0, column] = (
-                known.index(value) if is_known else encode_column(label_array([value]), labels[column], name, unseen)[0]
-            )
+            if isinstance(value, str | int) and value in (known := labels[column] or []):
+                row[0, column] = known.index(value)
+            else:
+                row[0, column] = encode_column(label_array([value]), labels[column], name, unseen)[0]
         return row
 
     def chunk_size(self, scored: bool) -> int:

@@ -155,38 +155,37 @@ class Joint:
         return filled
 
     def summarize(self, batch: Batch, scored: bool) -> tuple[Summary, Floats]:
-        """Expected counts, and the log-likelihoods that they were expected under, which are NaN unless `scored`.
+        """Expected counts, and the log-likelihoods that they were expected under, which may be NaN unless `scored`.
 
         A numeric node learns from the rows that have it and its numeric parents.
         """
-        rows, weights, _ = batch
-        has_gaps, counts, logs = self._has_gaps(rows), None, np.full(len(rows), np.nan)
-        shares = [np.zeros((len(rows), len(node.cases.parts))) for node in self.nodes]
-        likelihoods = [node.log_likelihoods(rows) for node in self.nodes] if scored or has_gaps.any() else []
-        if len(whole := np.flatnonzero(~has_gaps)):
-            own = rows[whole] if has_gaps.any() else rows
-            counts = [count_cells(own, weights[whole], table.shape, scope) for scope, table in self.tables]
-            cases = [(whole, node.cells(own)) for node in self.nodes]
-            for share, case in zip(shares, cases, strict=True):
-                share[case] = 1
-            if scored:
-                logs[whole] = self._look_up(own) + sum(
-                    each[case] for each, case in zip(likelihoods, cases, strict=True)
-                )
-        if len(gappy := np.flatnonzero(has_gaps)):
-            own, scopes = rows[gappy], [node.label_parents for node in self.nodes]
-            query, log_scales = self._query(
-                own, _merged([(s, each[gappy]) for s, each in zip(scopes, likelihoods, strict=True)])
+        summary, logs = None, np.empty(len(batch.data))
+        for (has_gaps,), places in groups_of(self._has_gaps(batch.data)[:, None]):
+            rows, weights, _ = batch if len(places) == len(logs) else batch.take(places)
+            counts, shares, logs[places] = (
+                self._expect(rows, weights) if has_gaps else self._count(rows, weights, scored)
             )
-            log_masses, expected = query.posterior(own, [scope for scope, _ in self.tables], weights[gappy])
-            counts = add(
-                counts, [cells.reshape(each.table.shape) for cells, each in zip(expected, self.tables, strict=True)]
-            )
-            for share, marginal in zip(shares, query.posterior(own, scopes).marginals if scopes else (), strict=True):
-                share[gappy] = marginal
-            logs[gappy] = log_masses + log_scales
-        pairs = zip(self.nodes, shares, strict=True)
-        return (counts, [node.statistics(rows, share * weights[:, None]) for node, share in pairs]), logs
+            pairs = zip(self.nodes, shares, strict=True)
+            summary = add(summary, (counts, [node.statistics(rows, share * weights[:, None]) for node, share in pairs]))
+        return summary, logs
+
+    def _count(self, rows: Floats, weights: Floats, scored: bool) -> tuple[list[Floats], list[Floats], Floats]:
+        """Each table's counts, each row's shares of each numeric node's cases, and each row's log-likelihood."""
+        counts = [count_cells(rows, weights, table.shape, scope) for scope, table in self.tables]
+        shares = [1.0 * (node.cells(rows)[:, None] == np.arange(len(node.cases.parts))) for node in self.nodes]
+        logs = self._look_up(rows) if scored else np.full(len(rows), np.nan)
+        for node in self.nodes if scored else ():
+            logs += node.log_likelihoods(rows)[np.arange(len(rows)), node.cells(rows)]
+        return counts, shares, logs
+
+    def _expect(self, rows: Floats, weights: Floats) -> tuple[list[Floats], list[Floats], Floats]:
+        """The same, for rows that lack labels."""
+        likelihoods = [(node.label_parents, node.log_likelihoods(rows)) for node in self.nodes]
+        query, log_scales = self._query(rows, _merged(likelihoods))
+        log_masses, flat = query.posterior(rows, [scope for scope, _ in self.tables], weights)
+        counts = [cells.reshape(table.shape) for cells, (_, table) in zip(flat, self.tables, strict=True)]
+        shares = query.posterior(rows, [node.label_parents for node in self.nodes]).marginals if self.nodes else []
+        return counts, shares, log_masses + log_scales
 
 
 def _merged(likelihoods: Sequence[tuple[Scope, Floats]]) -> list[tuple[Scope, Floats]]:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from bayesloom.engine import lanes
 from bayesloom.engine.arrays import Floats, Ints
-from bayesloom.engine.compiled import inlined, kernel
+from bayesloom.engine.compiled import index, inlined, kernel
 from bayesloom.engine.lanes import DOUBLES
 
 # Below this, a sum may have lost terms that matter to underflow.
@@ -32,6 +32,11 @@ class Blocks(NamedTuple):
 
 
 @inlined
+def _entries(matrix: Blocks, block: int) -> range:
+    return range(matrix.starts[block], matrix.starts[block + 1])
+
+
+@inlined
 def _product(matrix: Blocks, block: int, vectors: Floats, step: int) -> Floats:
     even = odd = lanes.splat(0.0)
     entry, end = matrix.starts[block], matrix.starts[block + 1]
@@ -47,9 +52,9 @@ def _product(matrix: Blocks, block: int, vectors: Floats, step: int) -> Floats:
 @inlined
 def _log_product(matrix: Blocks, target: int, logs: Floats, step: int) -> float:
     block, lane, best, total = target // DOUBLES, target % DOUBLES, -math.inf, 0.0
-    for entry in range(matrix.starts[block], matrix.starts[block + 1]):
+    for entry in _entries(matrix, block):
         best = max(best, logs[step, matrix.sources[entry]] + matrix.log_weights[entry, lane])
-    for entry in range(matrix.starts[block], matrix.starts[block + 1]):
+    for entry in _entries(matrix, block):
         gap = logs[step, matrix.sources[entry]] + matrix.log_weights[entry, lane] - best
         if gap > -40:
             total += math.exp(gap)
@@ -165,7 +170,7 @@ def _smooth_in_logs(
 ) -> None:
     """Share out the posterior of a state whose predicted mass underflowed among the states of the step before."""
     total, block, lane = _log_product(matrix, state, logs, step - 1), state // DOUBLES, state % DOUBLES
-    for entry in range(matrix.starts[block], matrix.starts[block + 1]):
+    for entry in _entries(matrix, block):
         source = matrix.sources[entry]
         gap = logs[step - 1, source] + matrix.log_weights[entry, lane] - total
         share = filtered[step, state] * math.exp(gap) if gap > -700 else 0.0
@@ -207,7 +212,7 @@ def smooth(
                 gain = lanes.load(filtered, step * stride + block * DOUBLES) * inverse
                 lanes.store(gains, block * DOUBLES, gain)
                 gain *= weight
-                for entry in range(matrix.starts[block], matrix.starts[block + 1]):
+                for entry in _entries(matrix, block):
                     flow = gain * filtered[step - 1, matrix.sources[entry]]
                     lanes.store(flows, entry * DOUBLES, lanes.load(flows, entry * DOUBLES) + flow)
             for block in range(stride // DOUBLES):
@@ -227,25 +232,25 @@ def viterbi(
     """Write each sequence's most probable path, and its joint log-probability. `logs` is overwritten."""
     stride = logs.shape[1]
     for sequence in range(len(bounds) - 1):
-        first, last = bounds[sequence], bounds[sequence + 1] - 1
-        for step in range(first, last + 1):
+        first, last, state = bounds[sequence], bounds[sequence + 1] - 1, 0
+        _add_line(logs, first, log_starts)
+        _add_line(logs, last, log_ends)
+        for step in range(first + 1, last + 1):
+            before = logs[step - 1]
             for block in range(stride // DOUBLES):
-                best = lanes.load(log_starts, block * DOUBLES) if step == first else lanes.splat(-math.inf)
-                for entry in range(matrix.starts[block], matrix.starts[block + 1] if step > first else 0):
-                    score = lanes.load(matrix.log_weights, entry * DOUBLES) + logs[step - 1, matrix.sources[entry]]
+                best, at = lanes.splat(-math.inf), step * stride + block * DOUBLES
+                for entry in _entries(matrix, block):
+                    score = lanes.load(matrix.log_weights, entry * DOUBLES) + before[matrix.sources[entry]]
                     best = lanes.maximum(score, best)
-                at = step * stride + block * DOUBLES
                 lanes.store(logs, at, lanes.load(logs, at) + best)
-        top, state = -math.inf, 0
-        for candidate in range(stride):
-            if logs[last, candidate] + log_ends[candidate] > top:
-                top, state = logs[last, candidate] + log_ends[candidate], candidate
-        totals[sequence], path[last] = top, state
+        for other in range(stride):
+            state = other if logs[last, other] > logs[last, state] else state
+        totals[sequence], path[last] = logs[last, state], state
         for step in range(last - 1, first - 1, -1):
-            top, block, lane = -math.inf, state // DOUBLES, state % DOUBLES
-            for entry in range(matrix.starts[block], matrix.starts[block + 1]):
-                value = logs[step, matrix.sources[entry]] + matrix.log_weights[entry, lane]
-                state, top = (matrix.sources[entry], value) if value > top else (state, top)
+            top, lane, before = -math.inf, state % DOUBLES, logs[step]
+            for entry in _entries(matrix, state // DOUBLES):
+                value = before[matrix.sources[entry]] + matrix.log_weights[entry, lane]
+                state, top = (index(matrix.sources[entry]), value) if value > top else (state, top)
             path[step] = state
 
 

@@ -19,7 +19,7 @@ def fit(table: CodedTable, previous: Model | None, options: Options, rng: np.ran
         raise Error("kmeans needs a numeric variable. For labels alone, use mixture.")
     if previous is not None:
         return previous
-    numbers = as_floats(table.rows[:, list(table.codec.number_column.values())])
+    numbers = as_floats(table.take(list(table.codec.number_column.values())))
     clusters = table.sized(KMeans, "clusters", numbers, options)
     assert isinstance(clusters, KMeans)
     table.train(clusters, numbers, options, rng)
