@@ -19,13 +19,27 @@ from bayesloom.engine.bql.syntax import Function, Items, tokens_of
 from bayesloom.engine.bql.tokens import unquote
 from bayesloom.engine.errors import Error
 from bayesloom.engine.progress import stoppable_by, wait_for
-from bayesloom.engine.store.frames import Imported, to_arrow
+from bayesloom.engine.store.frames import Imported, as_series, to_arrow
 from bayesloom.engine.workspace import Workspace
 
 T = TypeVar("T")
 
 STREAM_IT = "Narrow it, or stream it: CREATE TABLE u AS ..., or COPY (...) TO 'file.parquet'."
 _MOST_BYTES_SPARED = 10**9
+_MANY_ROWS = 20_000
+# Arrow and DuckDB give these the same dtypes.
+_PLAIN_TYPES = {
+    "BIGINT",
+    "BOOLEAN",
+    "DATE",
+    "DOUBLE",
+    "FLOAT",
+    "INTEGER",
+    "SMALLINT",
+    "TIMESTAMP",
+    "TINYINT",
+    "VARCHAR",
+}
 _ON_ARROW: dict[str, Any] = {"type": "arrow", "null_handling": "special"}
 
 
@@ -112,7 +126,19 @@ class Execution:
             with suppress(duckdb.Error):
                 engine.remove_function(name)
 
-    def collect(self, run: Callable[[duckdb.DuckDBPyConnection], T]) -> T:
+    def arrow_table(self, sql: Sql) -> Any:
+        """The result of a prepared query."""
+        return self._collect(lambda engine: engine.sql(sql.text, params=sql.parameters).to_arrow_table())
+
+    def data_frame(self, sql: Sql) -> pd.DataFrame:
+        """The result of a prepared statement."""
+        tables = self.workspace.tables
+        n_rows = max([0, *map(tables.count, self.tables_read), *map(len, sql.tables.values())])
+        if n_rows >= _MANY_ROWS and sql.verb in ("SELECT", "FROM", "WITH"):
+            return self._collect(lambda engine: _through_arrow(engine.sql(sql.text, params=sql.parameters)))
+        return self._collect(lambda engine: engine.execute(sql.text, sql.parameters).df())
+
+    def _collect(self, run: Callable[[duckdb.DuckDBPyConnection], T]) -> T:
         """Bring a query's result into memory. Its size is not known, so it is stopped before memory ends."""
         engine, spared = self.workspace.database.sql, 0
 
@@ -125,3 +151,14 @@ class Execution:
             return engine.query_progress() / 100
 
         return wait_for(lambda: run(engine), engine.interrupt, fraction_done)
+
+
+def _through_arrow(result: duckdb.DuckDBPyRelation) -> pd.DataFrame:
+    """The same as `result.df()`, which makes a Python object of each text: slower to start, and faster on many rows."""
+    types, has_repeats = set(map(str, result.types)), len({*map(str.lower, result.columns)}) < len(result.columns)
+    if "VARCHAR" not in types or types - _PLAIN_TYPES or has_repeats:
+        return pd.DataFrame(result.df())
+    table = result.to_arrow_table()
+    # DuckDB gives objects for text that is all NULL.
+    columns = (pa.nulls(len(c)) if c.type == pa.string() and c.null_count == len(c) else c for c in table.columns)
+    return pd.DataFrame(dict(zip(result.columns, map(as_series, columns), strict=True)))

@@ -37,6 +37,11 @@ class Sql:
     # For each line, the place in the user's text that it came from.
     origins: list[int | None] = field(default_factory=list)
 
+    @property
+    def verb(self) -> str:
+        """The first word or bracket, in capitals."""
+        return self.text.split(None, 1)[0].upper()
+
     def explain(self, error: Exception, columns: Iterable[str]) -> Exception:
         """DuckDB's complaint about the text, as one about what the user typed; a slip may be for one of `columns`."""
         for function in self.functions.values():

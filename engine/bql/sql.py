@@ -137,7 +137,7 @@ class Compiler:
     def fetch(self, query: Items) -> pa.Table:
         """Run compiled items now, to learn what the models must be asked."""
         with self.execution.prepared(self._in_scope(query)) as sql:
-            return self.execution.collect(lambda engine: engine.sql(sql.text, params=sql.parameters).to_arrow_table())
+            return self.execution.arrow_table(sql)
 
     def _in_scope(self, query: Items) -> Items:
         if self.defined and self.defined & names_in(query):

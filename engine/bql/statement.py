@@ -67,8 +67,8 @@ class Statement(Execution):
             case ["FROM", Data(table=pd.DataFrame() as frame)]:
                 return self._restored(frame)
         with self.prepared(items) as sql:
-            if sql.text.split(None, 1)[0].upper() in _RETURN_TABLES:
-                return self._restored(self.collect(lambda engine: engine.execute(sql.text, sql.parameters).df()))
+            if sql.verb in _RETURN_TABLES:
+                return self._restored(self.data_frame(sql))
             self.workspace.database.write(sql.text, sql.parameters, frames=sql.tables)
         return None
 

@@ -79,6 +79,20 @@ def test_rowids_count_from_one_and_are_no_part_of_a_star(small, query, expected)
     assert small.execute(query, {"frame": FRAME}).to_numpy().tolist() == expected
 
 
+@pytest.mark.parametrize(
+    "query",
+    ["FROM t", "FROM t WHERE i < 0", "FROM t WHERE i = 3", "SELECT word, word, 1.5 FROM t", "SELECT word, 1.5 FROM t"],
+)
+def test_a_large_result_has_the_dtypes_of_a_small_one(blank_db, query):
+    create = """CREATE TABLE t AS SELECT i, nullif(i % 5, 3) AS k, k::TINYINT AS small, k::TEXT AS word, k > 1 AS flag,
+        k / 3 AS third, third::FLOAT AS rough, DATE '2020-01-01' + k::INT AS day, day + INTERVAL 1 HOUR AS moment,
+        NULL::TEXT AS blank FROM range(30000) AS r(i)"""
+    result = blank_db.execute(f"{create}; {query}")
+    with duckdb.connect() as plain:
+        pd.testing.assert_frame_equal(result, plain.execute(f"{create}; {query}").df())
+    result.iloc[:1] = result.iloc[-1:]
+
+
 def test_a_column_called_rowid_wins(blank_db):
     blank_db.import_frame("t", pd.DataFrame({"rowid": [10, 20]}))
     assert blank_db.execute("SELECT *, oid FROM t WHERE rowid = 20").to_numpy().tolist() == [[20, 2]]
