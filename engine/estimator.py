@@ -12,7 +12,7 @@ from bayesloom.engine.arrays import Floats
 from bayesloom.engine.errors import Error
 from bayesloom.engine.families import FAMILIES
 from bayesloom.engine.inference import comparison, densities, regression, similarity
-from bayesloom.engine.inference.conditions import as_rows, select
+from bayesloom.engine.inference.conditions import Cells, as_rows, select
 from bayesloom.engine.inference.consensus import consensus_clusters, consensus_views
 from bayesloom.engine.inference.correlation import correlate
 from bayesloom.engine.inference.dependence import dependence_probability
@@ -143,9 +143,8 @@ class CrossCat:
         """The chance that a new row has these values, or lies in these ranges."""
         schema = self._schema
         wanted = [(1, schema.conditions(event, as_event=True)[1])]
-        return float(
-            densities.event_probability(self._ensemble, schema.variables, wanted, *schema.conditions(given))[0]
-        )
+        [chance] = densities.event_probability(self._ensemble, schema.variables, wanted, *schema.conditions(given))
+        return float(chance)
 
     @_within_n_jobs
     def surprisal(self, frame: pd.DataFrame, columns: Any = None) -> pd.DataFrame:
@@ -180,7 +179,7 @@ class CrossCat:
             table |= {"low": variable.decode(prediction.low), "high": variable.decode(prediction.high)}
         return pd.DataFrame(table).set_axis(frame.index)
 
-    def _predict(self, cells: Any, target: int, needs_confidence: bool, interval: float | None = None) -> Prediction:
+    def _predict(self, cells: Cells, target: int, needs_confidence: bool, interval: float | None = None) -> Prediction:
         tolerance = tolerance_of(self._dataset, target) if needs_confidence else 0.0
         return predict(self._ensemble, self._schema.variables, cells, target, tolerance, interval)
 
@@ -268,20 +267,13 @@ class CrossCat:
 
     def relevance(self, context: Any, rows: Any = None, hypothetical: Sequence[Given] = ()) -> "pd.Series[Any]":
         """For each fitted row, the share of models that cluster it with all of some rows, real or imagined."""
-        schema, n_variables = self._schema, len(self._schema.variables)
-        existing, imagined = schema.rowids([] if rows is None else rows), []
-        for cells, event in map(
-            schema.conditions, [hypothetical] if isinstance(hypothetical, Mapping) else hypothetical
-        ):
-            if event:
-                raise Error("A hypothetical row has one value for a column, and no range or list.")
-            imagined.append(as_rows(cells, n_variables)[0])
-        if not len(existing) and not imagined:
+        schema, rng = self._schema, np.random.default_rng(self._seed)
+        existing = schema.rowids([] if rows is None else rows)
+        imagined = schema.rows([hypothetical] if isinstance(hypothetical, Mapping) else hypothetical)
+        if not len(existing) and not len(imagined):
             raise Error("Give some rows, by index label, or some hypothetical rows, as dicts.")
-        others, rng = np.reshape(imagined, (-1, n_variables)), np.random.default_rng(self._seed)
-        shares = similarity.relevance(
-            self._ensemble, self._dataset.rowids, existing, others, schema.position(context), rng
-        )
+        position = schema.position(context)
+        shares = similarity.relevance(self._ensemble, self._dataset.rowids, existing, imagined, position, rng)
         return pd.Series(shares, schema.index, name="relevance")
 
     def clusters(self, context: Any) -> pd.DataFrame:

@@ -136,7 +136,7 @@ class Execution:
         n_rows = max([0, *map(tables.count, self.tables_read), *map(len, sql.tables.values())])
         if n_rows >= _MANY_ROWS and sql.verb in ("SELECT", "FROM", "WITH"):
             return self._collect(lambda engine: _through_arrow(engine.sql(sql.text, params=sql.parameters)))
-        return self._collect(lambda engine: engine.execute(sql.text, sql.parameters).df())
+        return self._collect(lambda engine: _as_frame(engine.execute(sql.text, sql.parameters)))
 
     def _collect(self, run: Callable[[duckdb.DuckDBPyConnection], T]) -> T:
         """Bring a query's result into memory. Its size is not known, so it is stopped before memory ends."""
@@ -153,11 +153,20 @@ class Execution:
         return wait_for(lambda: run(engine), engine.interrupt, fraction_done)
 
 
+def _as_frame(result: duckdb.DuckDBPyConnection | duckdb.DuckDBPyRelation) -> pd.DataFrame:
+    """A sum of whole numbers has 128 bits, which DuckDB gives as a float. It is made whole again if that is exact."""
+    types, frame = [str(sql_type) for _, sql_type, *_ in result.description], result.df()
+    for place in (place for place, sql_type in enumerate(types) if sql_type == "HUGEINT"):
+        if not ((column := frame.iloc[:, place]).abs() >= 2**53).any():
+            frame.isetitem(place, column.astype("Int64" if column.hasnans else "int64").array)
+    return pd.DataFrame(frame)
+
+
 def _through_arrow(result: duckdb.DuckDBPyRelation) -> pd.DataFrame:
-    """The same as `result.df()`, which makes a Python object of each text: slower to start, and faster on many rows."""
+    """The same frame, without a Python object for each text: slower to start, and faster on many rows."""
     types, has_repeats = set(map(str, result.types)), len({*map(str.lower, result.columns)}) < len(result.columns)
     if "VARCHAR" not in types or types - _PLAIN_TYPES or has_repeats:
-        return pd.DataFrame(result.df())
+        return _as_frame(result)
     table = result.to_arrow_table()
     # DuckDB gives objects for text that is all NULL.
     columns = (pa.nulls(len(c)) if c.type == pa.string() and c.null_count == len(c) else c for c in table.columns)

@@ -15,7 +15,7 @@ from bayesloom.engine.bql.rowids import free_spellings
 from bayesloom.engine.bql.scope import Argument, Batch
 from bayesloom.engine.bql.sql import is_query
 from bayesloom.engine.bql.subject import Subject
-from bayesloom.engine.bql.syntax import Group, Items, is_name, names_in, split
+from bayesloom.engine.bql.syntax import Cursor, Group, Item, Items, is_name, names_in, split
 from bayesloom.engine.errors import Error, Impossible, located
 from bayesloom.engine.inference.conditions import Cells, all_of, encode_given, region, select
 from bayesloom.engine.progress import steps
@@ -88,6 +88,8 @@ class Given:
                 part.take()
                 part.expect("=")
                 self.rowid = part.argument(part.rest())
+            elif turned := _turned_round(part):
+                self.add(part, group.holding(turned))
             else:
                 self._add_condition(part)
             part.finish(",", ")")
@@ -170,6 +172,20 @@ class Given:
             yield Case(places, select(cells, places), all_of(known), regions)
 
 
+def _turned_round(reader: Reader) -> Items:
+    """Read `1 < a` as `a > 1`, and `1 < a <= 2` as `a > 1 AND a <= 2`. Anything else is left unread."""
+    if is_name(reader.peek()):
+        return []
+    ahead, positions = Cursor(reader.items), reader.subject.positions.keys()
+    value, symbols = ahead.until({"<", ">"}), ahead.accept("< =", "> =", "<", ">").split()
+    if not value or not is_name(name := ahead.peek()) or not names_in([ahead.take()]) <= positions:
+        return []
+    symbols[0] = "<" if symbols[0] == ">" else ">"
+    turned: list[Item] = [name, *(Token("SYMBOL", symbol, name.start_pos) for symbol in symbols), *value]
+    reader.rest()
+    return turned if ahead.at_end else [*turned, Token("WORD", "AND", name.start_pos), name, *ahead.rest()]
+
+
 def _comparison(reader: Reader, variable: int, offset: int | None) -> Comparison:
     """Read all that is left, which follows the variable's name."""
     operands: Sequence[Argument]
@@ -226,6 +242,8 @@ def read_event(reader: Reader, items: Items) -> Formula:
         return [(1, ()), *_negated(read_event(reader, part.rest()))]
     if part.sees("(") and len(items) == 1:
         return read_event(reader, part.group().items)
+    if turned := _turned_round(part):
+        return read_event(reader, turned)
     offset = part.offset
     comparison = _comparison(part, part.variable(), offset)
     variable = reader.subject.variables[comparison.variable]

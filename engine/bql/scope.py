@@ -54,6 +54,7 @@ class Batch:
     answers: dict[str, Any] = field(default_factory=dict)
     # The values of arguments that read an outer query's row, as DuckDB passed them.
     outer: Mapping[Argument, Any] = field(default_factory=dict)
+    _cells: dict[int, Floats] = field(default_factory=dict)
     _shared: dict[Hashable, Any] = field(default_factory=dict)
     _streams: dict[Hashable, np.random.Generator] = field(default_factory=dict)
 
@@ -62,10 +63,10 @@ class Batch:
         return self.source.subject.ensemble if self.model is None else self.model
 
     def cells(self, variables: Sequence[int]) -> Cells:
+        """The entries' own, encoded; they must be rows."""
         assert isinstance(self.source, Rows)
-        missing = [j for j in variables if ("cells", j) not in self._shared]
-        self._shared.update({("cells", j): values for j, values in self.source.cells(self.keys, missing).items()})
-        return {j: self._shared["cells", j] for j in variables}
+        self._cells.update(self.source.cells(self.keys, [j for j in variables if j not in self._cells]))
+        return {j: self._cells[j] for j in variables}
 
     def rng(self, expression: Hashable) -> np.random.Generator:
         """Each part of a large table gets the same draws, and models asked one by one get what they would together."""
@@ -93,6 +94,7 @@ class Batch:
         return value
 
     def by_model(self) -> Iterator["Batch"]:
+        """The same entries, for each model alone to answer."""
         for model in steps(self.ensemble.models):
             yield replace(self, model=Alone(model), answers=dict(self.answers), _shared={})
 

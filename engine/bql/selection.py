@@ -264,7 +264,14 @@ def named(scope: Scope, items: Items, default: str | None = None, keeps_spelling
 def matching_rowids(subject: Subject, condition: Group) -> Ints:
     """The rows of the population's table that meet a condition in brackets, in order; an error if none does."""
     scope = Scope(table_rows(subject))
-    query = Selection(scope, [Column([ROWID])], [Token("WORD", "WHERE", offset_of(condition)), condition]).compile()
-    if not len(rowids := subject.compiler.fetch(query)[0].to_numpy()):
+    tail: Items = [Token("WORD", "WHERE", offset_of(condition)), condition]
+    try:
+        rowids = subject.compiler.fetch(Selection(scope, [Column([ROWID])], tail).compile())[0].to_numpy()
+    except Error as error:
+        if subject.compiler.is_nested and is_unbound(error):
+            advice = "This condition cannot read an outer query's row; for many pairs of rows, use FROM PAIRWISE."
+            raise Error(f"{error.message.splitlines()[0]}\n{advice}", error.offset) from None
+        raise
+    if not len(rowids):
         raise Error(f"No row of {scope.source.alias!r} meets this condition.", offset_of(condition))
     return np.sort(rowids)

@@ -11,7 +11,7 @@ from pandas.api import types
 
 from bayesloom.engine.arrays import Floats, Ints
 from bayesloom.engine.errors import Error, unknown
-from bayesloom.engine.inference.conditions import Cells, all_of, encode, encode_given, region
+from bayesloom.engine.inference.conditions import Cells, all_of, as_rows, encode, encode_given, region
 from bayesloom.engine.protocol import Dataset, Event
 from bayesloom.engine.variables.schema import describe_columns
 from bayesloom.engine.variables.variable import Variable
@@ -98,6 +98,17 @@ class Schema:
                 if (found := region(variable, relation, values, must_be_known=not as_event)) is not None:
                     event = all_of([event, {position: found}])
         return cells, event
+
+    def rows(self, described: Sequence[Mapping[Any, Any] | None]) -> Floats:
+        """Hypothetical rows, shaped (n_rows, n_variables), with NaN where one gives no value."""
+        if not types.is_list_like(described):
+            raise Error(f"Hypothetical rows must be a list of dicts; these are a {type(described).__name__}.")
+        rows = [np.empty((0, len(self.variables)))]
+        for cells, event in map(self.conditions, described):
+            if event:
+                raise Error("A hypothetical row has one value for a column, and no range or list.")
+            rows.append(as_rows(cells, len(self.variables)))
+        return np.concatenate(rows)
 
     def decoded(self, columns: Floats, positions: Sequence[int]) -> pd.DataFrame:
         series = {j: self.variables[j].decode(values) for j, values in zip(positions, columns, strict=True)}

@@ -44,6 +44,7 @@ GRAMMAR = {
         "hours BETWEEN 20 AND 30",
         "job IN ('chef', 'cook')",
         "site <> 'north'",
+        "<value> < <variable> <= <value>",
         "grade NOT IN :some",
         "job IN (SELECT job FROM t WHERE <row_test>)",
         "<variable> <= <value>",

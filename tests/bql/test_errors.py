@@ -49,6 +49,7 @@ import bayesloom
         ("INFER * FROM ^(SELECT 1 AS z) BY p", "None of these columns is a variable"),
         ("REGRESS ^job GIVEN (pay) BY p", "Only a number"),
         ("SELECT (ESTIMATE PROBABILITY DENSITY OF pay = ^t.job BY p) FROM t", "'Pay' is a number"),
+        ("SELECT (ESTIMATE SIMILARITY OF (oid = 1) TO (oid = ^o.oid) BY p) FROM t AS o", "use FROM PAIRWISE"),
         ("^CREATE VIEW v AS SIMULATE pay FROM p LIMIT 1", "CREATE TABLE ... AS"),
     ],
 )

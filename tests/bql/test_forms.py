@@ -183,6 +183,7 @@ def test_bql_and_sql_nest_in_each_other(db, scored, query):
 
 
 def test_our_own_columns_never_show(db, staff):
+    assert db.execute("ESTIMATE r1 FROM PAIRWISE p LIMIT 1").value[0].keys() == set(staff.columns)
     assert db.execute(f"ESTIMATE t, {SURPRISE} FROM p LIMIT 1").t[0].keys() == set(staff.columns)
     assert db.execute(f"ESTIMATE COLUMNS(lambda c: true) FROM p ORDER BY {SURPRISE}").columns.equals(staff.columns)
 

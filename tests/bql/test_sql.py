@@ -38,7 +38,7 @@ def small():
         "(SELECT a FROM t) EXCEPT (SELECT 5) UNION ALL BY NAME SELECT 1 AS b ORDER BY 1",
         "SELECT * FROM t AS l ASOF JOIN t r ON l.a > r.a, LATERAL (SELECT l.a + r.a AS s) ORDER BY s",
         "SELECT * FROM (t NATURAL JOIN (VALUES (5, 'five')) AS v(a, word)), unnest([1]) WITH ORDINALITY",
-        "PIVOT t ON g USING sum(a) GROUP BY estimate ORDER BY estimate",
+        "PIVOT t ON g USING max(a) GROUP BY estimate ORDER BY estimate",
         "UNPIVOT t ON a, estimate INTO NAME n VALUE v",
         "VALUES (1, 'a'), (2, 'b')",
         "SELECT a FROM t USING SAMPLE 100 PERCENT ORDER BY a FETCH FIRST 2 ROWS ONLY",
@@ -91,6 +91,12 @@ def test_a_large_result_has_the_dtypes_of_a_small_one(blank_db, query):
     with duckdb.connect() as plain:
         pd.testing.assert_frame_equal(result, plain.execute(f"{create}; {query}").df())
     result.iloc[:1] = result.iloc[-1:]
+
+
+def test_a_sum_of_whole_numbers_is_whole(small):
+    sums = small.execute("SELECT sum(a), sum(a) FILTER (false), sum(a::HUGEINT << 70) FROM t")
+    assert sums.dtypes.tolist() == ["int64", "Int64", "float64"]
+    assert sums.iloc[0, 0] == 26
 
 
 def test_a_column_called_rowid_wins(blank_db):

@@ -4,6 +4,7 @@ import numpy as np
 import pyarrow as pa
 
 from bayesloom.engine.arrays import Ints
+from bayesloom.engine.bql.rowids import whole_row
 from bayesloom.engine.bql.sources.base import BYTES_A_PAIR, Answers, Context, Source
 from bayesloom.engine.bql.sources.rows import Rows
 from bayesloom.engine.bql.subject import Subject
@@ -13,6 +14,8 @@ from bayesloom.engine.limits import require_memory
 from bayesloom.engine.store.tables import ROWID
 
 MAX_PAIRS = 100_000_000
+# So many can be listed without a second thought.
+_FEW_PAIRS = 1_000_000
 
 
 class RowPairs(Source):
@@ -33,12 +36,12 @@ class RowPairs(Source):
     def keys(self, where: Items, limit: int | None) -> Ints:
         n_rows = len(self._rowids)
         if not where:
-            self._require_room(n_pairs := min(n_rows**2, n_rows**2 if limit is None else limit))
+            self._require_room(n_pairs := n_rows**2 if limit is None else min(n_rows**2, limit))
             return self._rowids.take(np.column_stack(np.divmod(np.arange(n_pairs), max(n_rows, 1))))
         if limit is None or not n_rows:
             return self._matching(where, "")
         # Sorting every pair to find the first few would take for ever, so look ever further down the table.
-        reach = max(1_000_000 // n_rows, 1)
+        reach = max(_FEW_PAIRS // n_rows, 1)
         while True:
             last = self._rowids[min(reach, n_rows) - 1]
             keys = self._matching([*where, f"AND rowid0 <= {last}"], f"LIMIT {limit}")
@@ -48,7 +51,7 @@ class RowPairs(Source):
 
     def _matching(self, where: Items, limit: str) -> Ints:
         fetch, pairs = self.subject.compiler.fetch, ["FROM", *self._side(0), ",", *self._side(1), *where]
-        if len(self._rowids) ** 2 > 1_000_000:
+        if len(self._rowids) ** 2 > _FEW_PAIRS:
             counted = ["SELECT count(*) FROM (SELECT 1 FROM (SELECT 1", *pairs, limit, f") LIMIT {MAX_PAIRS + 1})"]
             self._require_room(fetch(counted)[0][0].as_py(), is_exact=False)
         found = fetch(["SELECT rowid0, rowid1", *pairs, "ORDER BY rowid0, rowid1", limit])
@@ -67,14 +70,9 @@ class RowPairs(Source):
         pairs = Data(pa.table({"rowid0": keys[:, 0], "rowid1": keys[:, 1], **answers}))
         if names_in(readers).isdisjoint(("r0", "r1")):
             return [pairs]
-        sides = [
-            item
-            for side in (0, 1)
-            for item in (
-                "JOIN (SELECT",
-                f"{ROWID} AS rowid{side}, whole AS r{side} FROM",
-                *Rows(self.subject).whole(),
-                f"AS whole) USING (rowid{side})",
-            )
-        ]
-        return ["(SELECT * FROM", pairs, *sides, "ORDER BY rowid0, rowid1)"]
+        rows, joins = Rows(self.subject), list[Item]()
+        shown = [name for name in rows.columns if name not in rows.hidden or name in names_in(readers)]
+        for side in (0, 1):
+            struct = f"{ROWID} AS rowid{side}{whole_row(f'r{side}', shown)}"
+            joins += [f"JOIN (SELECT {struct} FROM", *rows.whole(), f") USING (rowid{side})"]
+        return ["(SELECT * FROM", pairs, *joins, "ORDER BY rowid0, rowid1)"]
