@@ -45,6 +45,7 @@ def serve(folder: Path, python=None):
     command = [
         *(python or sys.executable, "-m", "jupyterlab", "--no-browser", "--allow-root", "--ip=127.0.0.1"),
         "--LabApp.expose_app_in_browser=True",
+        "--JupyterNotebookApp.expose_app_in_browser=True",
         "--LabApp.extension_manager=readonly",
         "--ServerApp.jpserver_extensions=jupysql_plugin=False",
     ]

@@ -70,10 +70,9 @@ def test_the_tour_draws_beside_a_users_own_modules(python, front_end, clone, tmp
         # Tall enough for every cell, since those out of sight are not drawn.
         page.set_viewport_size({"width": 1400, "height": 6000})
         page.goto(f"{lab.url}{FRONT_ENDS[front_end]}/tour.ipynb")
-        expect(page.locator(".jp-Notebook-ExecutionIndicator, .jp-NotebookKernelStatus").first).to_be_attached()
+        page.wait_for_function("window.jupyterapp?.shell.currentWidget?.sessionContext?.isReady")
         expect(page.locator(".bql-keyword").first).to_have_text("CREATE")
-        page.get_by_role("menuitem", name="Run", exact=True).click()
-        page.get_by_role("menuitem", name="Run All Cells", exact=True).click()
+        lab.command("notebook:run-all-cells")
 
         cells = page.locator(".jp-CodeCell")
         try:
