@@ -65,11 +65,6 @@ class Workspace:
         """Grows whenever a table, the catalog or a model changes."""
         return self.database.revision
 
-    def subscribe(self, callback: Callable[[], None]) -> Callable[[], None]:
-        """Call back after each change, from whichever thread made it. Returns the way to unsubscribe."""
-        self.database.listeners.append(callback)
-        return lambda: self.database.listeners.remove(callback)
-
     def jobs(self) -> list[Job]:
         return [job for job in list(self._jobs.values()) if not job.done]
 

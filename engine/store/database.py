@@ -74,7 +74,6 @@ class Database:
         self.lock = threading.RLock()
         # Grows with each change.
         self.revision = 0
-        self.listeners: list[Callable[[], None]] = []
         self._cache: dict[Hashable, tuple[Collection[Hashable], Any]] = {}
         self._journal: list[Write] | None = None
         self._in_statement = self._is_atomic = False
@@ -218,9 +217,6 @@ class Database:
                 raise
             finally:
                 self._in_statement = False
-        if self.revision != revision:
-            for listener in list(self.listeners):
-                listener()
 
     @contextmanager
     def transaction(self) -> Iterator[None]:

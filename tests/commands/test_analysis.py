@@ -93,14 +93,13 @@ def test_an_analysis_fits_the_rows_as_they_were_when_it_began(modelled):
 
 
 def test_the_ensemble_is_kept_until_something_changes(fitted):
-    workspace, changes = fitted.workspace, []
-    workspace.subscribe(lambda: changes.append(workspace.revision))
+    workspace, revision = fitted.workspace, fitted.workspace.revision
     population = workspace.catalog.population("p")
     first, rows = workspace.ensemble(population, None, None), workspace.dataset(population)
     fitted("SIMULATE x FROM p LIMIT 1")
-    assert not changes
+    assert workspace.revision == revision
     fitted("UPDATE t SET x = 0.25 WHERE rowid = 1")
-    assert changes
+    assert workspace.revision > revision
     assert workspace.dataset(population).column(0)[0] == 0.25 != rows.column(0)[0]
     fitted("ANALYZE m")
     second = workspace.ensemble(population, None, None)
