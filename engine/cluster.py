@@ -17,6 +17,7 @@ import numpy as np
 from bayesloom.engine.arrays import Arrays, Ints
 from bayesloom.engine.errors import Error
 from bayesloom.engine.protocol import Learner, Monitor, Plan, Stopped
+from bayesloom.engine.threads import limited_to
 
 try:
     import distributed
@@ -111,7 +112,8 @@ def _fit_on_worker(
     fit = holder.fits[key] = _Fit()
     fit.monitor.on_iteration = fit.on_iteration
     try:
-        arrays, is_whole = holder.learner.fit(previous, plan, rng, fit.monitor), True
+        with limited_to(1):
+            arrays, is_whole = holder.learner.fit(previous, plan, rng, fit.monitor), True
     except Stopped:
         arrays, is_whole = fit.pack and fit.pack(), False
     finally:

@@ -17,6 +17,7 @@ import numpy as np
 from bayesloom.engine.arrays import Arrays, Ints
 from bayesloom.engine.errors import Error
 from bayesloom.engine.protocol import Learner, Monitor, Plan, Stopped
+from bayesloom.engine.threads import limited_to
 
 _running: "weakref.WeakSet[Job]" = weakref.WeakSet()
 
@@ -94,6 +95,8 @@ class Job:
         # `wait` has raised the error, so nobody else need pass it on.
         self.is_reported = False
         self._n_threads = min(n_threads, len(tasks))
+        # With fewer models than threads, each fit may use the spare ones.
+        self._threads_each = n_threads // max(self._n_threads, 1)
         self._stop = np.zeros(1, np.uint8)
         self._started = self._fitting_since = time.monotonic()
         self._deadline = self._started + (np.inf if plan.seconds is None else plan.seconds)
@@ -220,7 +223,8 @@ class Job:
             n_waves = sum(not other.has_begun for other in self._runs) / self._n_threads
             started = time.monotonic()
             share = max(self._deadline - started, 0) / max(n_waves, 1)
-            run.take_turn(learner, allowed := max(share - float(np.mean(overruns)), share / 10))
+            with limited_to(self._threads_each):
+                run.take_turn(learner, allowed := max(share - float(np.mean(overruns)), share / 10))
             overruns.append(max(time.monotonic() - started - allowed, 0))
             if not run.is_finished:
                 self._queue.append(run)

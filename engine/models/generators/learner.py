@@ -24,7 +24,7 @@ from bayesloom.engine.models.model import Model
 from bayesloom.engine.models.training.loop import Iteration, Options
 from bayesloom.engine.pool import Pool
 from bayesloom.engine.protocol import Dataset, Ensemble, Monitor, Plan
-from bayesloom.engine.threads import PortableLock, limited_to
+from bayesloom.engine.threads import PortableLock, one_blas_thread
 from bayesloom.engine.variables.variable import Variable
 
 
@@ -82,8 +82,7 @@ class ModelLearner:
             return time.monotonic() >= deadline
 
         monitor.check()
-        # The job gives each model a thread of its own.
-        with limited_to(1):
+        with one_blas_thread():
             model = recipe_of(self._family).fit(self._table, previous, Options(tol=1e-3, progress=watch), rng)
         scores = [score for _, score in monitor.trace]
         monitor.trace[:] = [(number / len(scores), score) for number, score in enumerate(scores, 1)]
