@@ -15,7 +15,7 @@ from bayesloom.engine.errors import Error
 from bayesloom.magics.completion import Completer
 from bayesloom.magics.loading import Loader
 from bayesloom.widgets import painter
-from bayesloom.widgets.session import has_widgets, session_of
+from bayesloom.widgets.session import has_widgets, needs_pictures, session_of
 
 
 @magics_class
@@ -31,7 +31,7 @@ class BQLMagics(Magics):
     def __init__(self, shell: InteractiveShell) -> None:
         super().__init__(shell)
         self.session = session_of(shell)
-        if has_widgets(shell):
+        if has_widgets(shell) and needs_pictures(shell):
             painter.start()
         self.loader = Loader(shell)
 

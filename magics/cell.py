@@ -16,7 +16,7 @@ from bayesloom.engine.jobs import Job
 from bayesloom.magics import plots
 from bayesloom.widgets.charts.base import GREY, Offline
 from bayesloom.widgets.live import LiveOutput
-from bayesloom.widgets.session import Listener, has_widgets, listening
+from bayesloom.widgets.session import Listener, has_widgets, is_rich, listening
 from bayesloom.widgets.text import COMPILING, job_status
 
 _BANNERS = {"Test passed": "#009e73", "Test failed": "#d55e00"}
@@ -27,7 +27,6 @@ class Cell:
         """`magics` holds the settings, the shell and its session."""
         self._magics = magics
         self._connection = magics.session.connection
-        self._is_rich = "text/html" in magics.shell.display_formatter.active_types
         self._status = _NotebookStatus() if has_widgets(magics.shell) else _TerminalStatus()
         self._jobs: list[Job] = []
         self._outputs: list[LiveOutput] = []
@@ -43,7 +42,7 @@ class Cell:
                 if isinstance(outcome, Job) and not self._magics.background:
                     outcome.wait()
                 result = None if isinstance(outcome, Job) else outcome
-        wants_heatmap = isinstance(result, pd.DataFrame) and self._magics.heatmaps and self._is_rich
+        wants_heatmap = isinstance(result, pd.DataFrame) and self._magics.heatmaps and is_rich(self._magics.shell)
         if wants_heatmap and (chart := plots.pairwise_heatmap(result, self._magics.heatmap_size)) is not None:
             display(chart)
         return result

@@ -42,7 +42,7 @@ class Completer:
         if found["python"] and not is_quoted:
             candidates = [(name, "variable") for name in self._shell.user_ns if not name.startswith("_")]
         elif found["dot"] is not None and not is_quoted:
-            from bayesloom.magics.plots import DOT_COMMANDS
+            from bayesloom.engine.bql.dots import DOT_COMMANDS
 
             candidates = [(f".{name}", "command") for name in DOT_COMMANDS]
         else:

@@ -1,29 +1,25 @@
 """The dot commands that draw, and the heatmap beside a pairwise result."""
 
+import inspect
 from collections.abc import Callable, Mapping
 from functools import partial
-from typing import Any
+from typing import Any, get_args, get_type_hints
 
 import pandas as pd
 
-from bayesloom.engine.bql.dots import DOT_COMMANDS as DOT_COMMANDS
 from bayesloom.engine.bql.dots import DotCall, dot_command
 from bayesloom.engine.bql.tokens import unquote
 from bayesloom.engine.connection import Connection
-from bayesloom.engine.errors import Error, unknown
+from bayesloom.engine.errors import Error, located, unknown
 from bayesloom.engine.store.database import quote
 from bayesloom.widgets import charts
-from bayesloom.widgets.charts.base import AnyChart, is_number
+from bayesloom.widgets.charts.axes import LogBase, is_number
+from bayesloom.widgets.charts.base import COMMANDS, AnyChart
 from bayesloom.widgets.charts.heatmap import MOST_NAMES
 from bayesloom.widgets.partitions import Partition
 from bayesloom.widgets.study import Study
 
-# Each option's reader, which raises ValueError on bad text.
-Options = Mapping[str, Callable[[str], Any]]
-
-
-def _flag(text: str) -> bool:
-    return ["false", "0", "no", "off", "true", "1", "yes", "on", ""].index(text.lower()) >= 4
+_FLAGS = dict.fromkeys(["", "true", "1", "yes", "on"], True) | dict.fromkeys(["false", "0", "no", "off"], False)
 
 
 def _number(text: str) -> float:
@@ -38,70 +34,71 @@ def _size(text: str) -> int:
     return int(float(text))
 
 
-def _base(text: str) -> float:
-    return _number(text or "10")
-
-
-_AXES: Options = {
-    **dict.fromkeys(["xmin", "xmax", "ymin", "ymax"], _number),
-    **dict.fromkeys(["xlabel", "ylabel"], str),
-    **dict.fromkeys(["xlog", "ylog"], _base),
+# How an option of each type is read.
+_READERS: dict[Any, Callable[[str], Any]] = {
+    str: str,
+    bool: lambda text: _FLAGS[text.lower()],
+    int: _size,
+    float: _number,
+    LogBase: lambda text: _number(text or "10"),
 }
-_RELABEL: Options = dict.fromkeys(["table", "label0", "label1"], str)
 
 
-def _read(call: DotCall, allowed: Options) -> dict[str, Any]:
-    read = {}
+def _options_of(function: Callable[..., Any]) -> dict[str, Any]:
+    """The type of each parameter that has a default, and of each key of a `**options: Unpack[...]`."""
+    options: dict[str, Any] = {}
+    for name, parameter in inspect.signature(function).parameters.items():
+        if parameter.kind is parameter.VAR_KEYWORD:
+            options |= get_type_hints(get_args(parameter.annotation)[0], include_extras=True)
+        elif parameter.default is not parameter.empty:
+            options[name] = parameter.annotation
+    return options
+
+
+def _read(call: DotCall, allowed: Mapping[str, Any]) -> dict[str, Any]:
+    options = {}
     for name, text in call.options.items():
         if name not in allowed:
             raise unknown("option", name, allowed, call.offset)
         try:
-            read[name] = allowed[name](text)
-        except ValueError:
+            options[name] = _READERS[allowed[name]](text)
+        except (KeyError, ValueError):
             raise Error(f"{text!r} is not a value that --{name} can take.", call.offset) from None
-    return read
+    return options
 
 
-def _plot(
-    name: str,
-    draw: Callable[..., AnyChart],
-    allowed: Options | None = None,
-    needs_call: bool = False,
-    fetch: Callable[[DotCall], pd.DataFrame] = DotCall.query,
-) -> None:
-    @dot_command(name, takes_query=True)
-    def plot(call: DotCall) -> AnyChart:
-        options = _read(call, {"title": str, **(allowed or {})})
-        frame = fetch(call)
-        try:
-            return draw(call, frame, **options) if needs_call else draw(frame, **options)
-        except Error as error:
-            raise Error(error.message, call.offset) from None
+def _relabelled(call: DotCall, table: str = "", label0: str = "", label1: str = "") -> pd.DataFrame:
+    """The query's pairs, with each value of the column `label0` of `table` replaced by that of `label1`."""
+    frame = call.query()
+    if not (table or label0 or label1) or frame.shape[1] < 3:
+        return frame
+    if not (table and label0 and label1):
+        raise Error("To relabel, give all of --table, --label0 and --label1.", call.offset)
+    try:
+        pairs = Connection(call.statement.workspace).execute(
+            f"SELECT {quote(label0)}, {quote(label1)} FROM {quote(table)}"
+        )
+    except Error as error:
+        raise Error(error.message, call.offset) from None
+    assert pairs is not None
+    pairs = pairs.set_axis(["key", "label"], axis=1).dropna().drop_duplicates("key")
+    # Two keys under one label would be merged into one cell.
+    labels = pairs["label"].map(str)
+    labels = labels.mask(labels.duplicated(keep=False), labels + " (" + pairs["key"].map(str) + ")")
+    names = dict(zip(pairs["key"], labels, strict=True))
+    for side in (frame.shape[1] - 3, frame.shape[1] - 2):
+        frame.isetitem(side, frame.iloc[:, side].map(lambda key: names.get(key, key)).to_numpy())
+    return frame
 
 
-def _relabelled_heatmap(call: DotCall, frame: pd.DataFrame, title: str = "", **lookup: str) -> AnyChart:
-    """Replace each value of the column `label0` of `table` by that of `label1`."""
-    if lookup and frame.shape[1] >= 3:
-        if len(lookup) < len(_RELABEL):
-            raise Error("To relabel, give all of --table, --label0 and --label1.")
-        query = f"SELECT {quote(lookup['label0'])}, {quote(lookup['label1'])} FROM {quote(lookup['table'])}"
-        pairs = _asker(call)(query).set_axis(["key", "label"], axis=1).dropna().drop_duplicates("key")
-        # Two keys under one label would be merged into one cell.
-        labels = pairs["label"].map(str)
-        labels = labels.mask(labels.duplicated(keep=False), labels + " (" + pairs["key"].map(str) + ")")
-        names, frame = dict(zip(pairs["key"], labels, strict=True)), frame.copy()
-        for side in (frame.shape[1] - 3, frame.shape[1] - 2):
-            frame.isetitem(side, frame.iloc[:, side].map(lambda key: names.get(key, key)).to_numpy())
-    return charts.heatmap(frame, title)
-
-
-def _pairplot(call: DotCall, frame: pd.DataFrame, title: str = "", population: str | None = None) -> AnyChart:
-    if population is not None:
-        catalog = call.statement.workspace.catalog
-        variables = {variable.name.lower(): variable for variable in catalog.variables(catalog.population(population))}
-        frame = frame[[name for name in frame.columns if name.lower() in variables]]
-        frame = frame.astype({name: object for name in frame.columns if variables[name.lower()].support is None})
-    return charts.pairplot(frame, title)
+def _variables(call: DotCall, population: str = "") -> pd.DataFrame:
+    """The query's columns; with a population, only its variables, and those that are labels as such."""
+    frame, catalog = call.query(), call.statement.workspace.catalog
+    if not population:
+        return frame
+    variables = {variable.name.lower(): variable for variable in catalog.variables(catalog.population(population))}
+    frame = frame[[name for name in frame.columns if name.lower() in variables]]
+    return frame.astype({name: object for name in frame.columns if variables[name.lower()].support is None})
 
 
 def _of_model(part: str, call: DotCall) -> pd.DataFrame:
@@ -120,25 +117,26 @@ def _of_model(part: str, call: DotCall) -> pd.DataFrame:
     return frame
 
 
-def _asker(call: DotCall) -> Callable[[str], Any]:
-    return Connection(call.statement.workspace).execute
+# The charts whose data is more than their query's result.
+_FETCHERS: dict[Callable[..., AnyChart], Callable[..., pd.DataFrame]] = {
+    charts.heatmap: _relabelled,
+    charts.pairplot: _variables,
+    charts.network_chart: partial(_of_model, "edges"),
+    charts.transition_chart: partial(_of_model, "edges"),
+    charts.state_path_chart: partial(_of_model, "state_path"),
+}
 
 
-_plot("scatter", charts.scatter, _AXES)
-_plot("interactive_scatter", lambda frame, **options: charts.scatter(frame, **options).interactive(), _AXES)
-_plot("density", charts.density, {**_AXES, "shade": _flag, "rug": _flag})
-_plot("histogram_numerical", charts.histogram, {**_AXES, "normed": _flag})
-_plot("histogram_nominal", charts.count_chart, {"normed": _flag})
-_plot("bar", charts.bar_chart)
-_plot("interactive_bar", charts.bar_chart)
-_plot("barh", partial(charts.bar_chart, horizontal=True))
-_plot("heatmap", _relabelled_heatmap, _RELABEL, needs_call=True)
-_plot("clustermap", _relabelled_heatmap, _RELABEL, needs_call=True)
-_plot("interactive_heatmap", _relabelled_heatmap, _RELABEL, needs_call=True)
-_plot("interactive_pairplot", _pairplot, {"population": str}, needs_call=True)
-_plot("network", charts.network_chart, fetch=partial(_of_model, "edges"))
-_plot("transitions", charts.transition_chart, fetch=partial(_of_model, "edges"))
-_plot("state_path", charts.state_path_chart, fetch=partial(_of_model, "state_path"))
+def _plot(draw: Callable[..., AnyChart], fixed: dict[str, Any], call: DotCall) -> AnyChart:
+    fetch = _FETCHERS.get(draw, DotCall.query)
+    options = _read(call, _options_of(draw) | _options_of(fetch))
+    with located(call.offset):
+        frame = fetch(call, **{name: options.pop(name) for name in _options_of(fetch) if name in options})
+        return draw(frame, **fixed | options)
+
+
+for _name, (_draw, _fixed) in COMMANDS.items():
+    dot_command(_name, takes_query=True)(partial(_plot, _draw, _fixed))
 
 
 @dot_command("diagnostics")
@@ -154,8 +152,8 @@ def diagnostics(call: DotCall) -> AnyChart:
 
 @dot_command("render_crosscat")
 def render_crosscat(call: DotCall) -> AnyChart:
-    sizes = dict.fromkeys(["subsample", "width", "height", "xticklabelsize", "yticklabelsize"], _size)
-    options = _read(call, {**sizes, "rowlabels": str, "variable": str, "progress": _flag})
+    sizes = dict.fromkeys(["subsample", "width", "height", "xticklabelsize", "yticklabelsize"], int)
+    options = _read(call, {**sizes, "rowlabels": str, "variable": str, "progress": bool})
     words = [word for word in call.words if not word.startswith("--")]
     if len(words) != 2 or not words[1].isdecimal():
         raise Error("Name a generator and one of its models, as in .render_crosscat g 0.", call.offset)

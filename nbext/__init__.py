@@ -11,10 +11,11 @@ if TYPE_CHECKING:
     from bayesloom.engine.errors import Error as Error
     from bayesloom.engine.estimator import CrossCat as CrossCat
     from bayesloom.engine.models.api import *  # noqa: F403
-    from bayesloom.widgets.charts.graphs import network_chart as network_chart
-    from bayesloom.widgets.charts.graphs import state_path_chart as state_path_chart
-    from bayesloom.widgets.charts.graphs import transition_chart as transition_chart
-    from bayesloom.widgets.charts.heatmap import heatmap as heatmap
+    from bayesloom.widgets import charts as charts
+    from bayesloom.widgets.charts import heatmap as heatmap
+    from bayesloom.widgets.charts import network_chart as network_chart
+    from bayesloom.widgets.charts import state_path_chart as state_path_chart
+    from bayesloom.widgets.charts import transition_chart as transition_chart
     from bayesloom.widgets.export import save_chart as save_chart
     from bayesloom.widgets.workbench import explore as explore
 
@@ -25,10 +26,10 @@ _HOMES = {
     "connect": "engine.connection",
     "Error": "engine.errors",
     "CrossCat": "engine.estimator",
-    "network_chart": "widgets.charts.graphs",
-    "state_path_chart": "widgets.charts.graphs",
-    "transition_chart": "widgets.charts.graphs",
-    "heatmap": "widgets.charts.heatmap",
+    "network_chart": "widgets.charts",
+    "state_path_chart": "widgets.charts",
+    "transition_chart": "widgets.charts",
+    "heatmap": "widgets.charts",
     "save_chart": "widgets.export",
     "explore": "widgets.workbench",
 }

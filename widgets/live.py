@@ -95,7 +95,7 @@ def forming_dependence(job: Job) -> pd.DataFrame | None:
     if not views or len(names) > MOST_NAMES:
         return None
     shares = share_of_views(views, np.ones(len(views))).ravel()
-    return pd.DataFrame({"name0": names.repeat(len(names)), "name1": np.tile(names, len(names)), "dependence": shares})
+    return pd.DataFrame({"name0": names.repeat(len(names)), "name1": np.tile(names, len(names)), "probability": shares})
 
 
 def job_chart(job: Job) -> AnyChart | None:
@@ -106,7 +106,7 @@ def job_chart(job: Job) -> AnyChart | None:
         return None
     plots: list[AnyChart] = [trace_chart(traces)]
     if (dependence := forming_dependence(job)) is not None:
-        plots.append(heatmap(dependence, "Which columns depend on each other", size=400))
+        plots.append(heatmap(dependence, "Which columns depend on each other", size=300))
     return ConcatChart(concat=plots, spacing=30).of(traces)
 
 

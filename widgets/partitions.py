@@ -6,11 +6,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayesloom.engine.arrays import Floats, Ints
 from bayesloom.engine.store.database import quote
-from bayesloom.widgets.charts.base import LayerChart, is_continuous, thin
+from bayesloom.widgets.charts.axes import is_continuous
+from bayesloom.widgets.charts.base import LayerChart, thin
 from bayesloom.widgets.charts.clusters import MOST_ROWS, cluster_chart
 from bayesloom.widgets.study import Study
-from bayesloom.widgets.text import cell_text, count
+from bayesloom.widgets.text import cell_text, count, percent
 
 _DESCRIBED_ROWS = 4000
 _MOST_TRAITS = 3
@@ -34,10 +36,11 @@ class Partition:
     def chart(
         self, views: list[int], title: str, n_rows: int = MOST_ROWS, row_labels: str | None = None, **style: Any
     ) -> LayerChart:
-        study = self._study
+        study, n_rows = self._study, min(n_rows, MOST_ROWS)
         clusters = ", ".join(f'{self.cluster_in(view)} AS "view {view}"' for view in views)
-        rows = self._ask(f"ESTIMATE {study.rowid}, {clusters}, * FROM {self.source}{study.sampled(n_rows)}")
-        rows = thin(rows.set_axis(pd.Index(rows.iloc[:, 0], name="rowid")), min(n_rows, MOST_ROWS))[0]
+        # A sample's size is not exact, so more are asked for than are drawn.
+        rows = self._ask(f"ESTIMATE {study.rowid}, {clusters}, * FROM {self.source}{study.sampled(2 * n_rows + 20)}")
+        rows = thin(rows.set_axis(pd.Index(rows.iloc[:, 0], name="rowid")), n_rows)[0]
         assigned = rows.iloc[:, 1 : 1 + len(views)].set_axis(pd.Index(views, name="view"), axis=1)
         table = rows.iloc[:, 1 + len(views) :].set_axis(list(study.columns), axis=1)
         members = pd.DataFrame(
@@ -64,45 +67,38 @@ class Partition:
             f'  WHERE "_cluster" IS NOT NULL GROUP BY 1 ORDER BY 1'
         )
         sample = self._ask(f"ESTIMATE {cluster}, * FROM {self.source}{study.sampled(_DESCRIBED_ROWS)}")
-        clusters = sample.pop("_cluster").fillna(-1).to_numpy(np.int64)
-        sample = study.for_drawing(sample.set_axis(list(study.columns), axis=1))
-        traits: dict[int, list[tuple[float, str]]] = {}
-        for name in names:
-            is_ordered = is_continuous(sample[name])
-            known = sample[name].notna().to_numpy() & (clusters >= 0)
-            # A column that is mostly blank in a cluster says little about it.
-            coverage = pd.Series(known).groupby(clusters).mean()
-            for number, size, text in (_extremes if is_ordered else _favourites)(sample[name][known], clusters[known]):
-                traits.setdefault(number, []).append((size * coverage[number], text))
-        texts = {
-            number: "; ".join(text for _, text in sorted(found, reverse=True)[:_MOST_TRAITS])
-            for number, found in traits.items()
-        }
-        described = sizes.assign(share=sizes["rows"] / sizes["rows"].sum())
-        return described.assign(**{"what sets it apart": described["cluster"].map(texts).fillna("")})
+        clusters = pd.Index(sizes["cluster"]).get_indexer(pd.Index(sample.iloc[:, 0]))
+        sample = study.for_drawing(sample.iloc[:, 1:].set_axis(list(study.columns), axis=1))
+        traits = [_Trait(sample[name], clusters, len(sizes)) for name in names]
+        strongest = np.argsort([-trait.strengths for trait in traits], axis=0, kind="stable")[:_MOST_TRAITS].T
+        texts = [
+            "; ".join(traits[j].words(place) for j in chosen if traits[j].strengths[place] >= _LEAST_DIFFERENCE)
+            for place, chosen in enumerate(strongest)
+        ]
+        return sizes.assign(share=sizes["rows"] / sizes["rows"].sum(), **{"what sets it apart": texts})
 
 
-def _extremes(column: "pd.Series[Any]", clusters: Any) -> list[tuple[int, float, str]]:
-    """(cluster, how far it differs, in words) for the clusters whose values lie high or low."""
-    leanings = 2 * ((column.rank() - 0.5) / len(column)).groupby(clusters).mean() - 1
-    medians = column.groupby(clusters).median()
-    return [
-        (int(number), abs(leaning), f"{'high' if leaning > 0 else 'low'} {column.name} (about {cell_text(median)})")
-        for number, leaning, median in zip(leanings.index, leanings, medians, strict=True)
-        if abs(leaning) >= _LEAST_DIFFERENCE
-    ]
+class _Trait:
+    """How one column differs between clusters: a number by its mean rank, a label by the one most in excess."""
 
+    def __init__(self, column: "pd.Series[Any]", clusters: Ints, n_clusters: int) -> None:
+        """`clusters` numbers each row's from 0, or is -1."""
+        self._name, self._is_number = column.name, is_continuous(column)
+        codes, self._values = pd.factorize(column, sort=self._is_number)
+        is_known, n_values = (codes >= 0) & (clusters >= 0), max(len(self._values), 1)
+        counts = np.bincount((clusters * n_values + codes)[is_known], minlength=n_clusters * n_values)
+        counts = counts.reshape(n_clusters, n_values)
+        overall = counts.sum(0) / max(counts.sum(), 1)
+        self._shares = counts / counts.sum(1, keepdims=True).clip(1)
+        self._excess = self._shares - overall
+        self._leanings = 2 * self._excess @ (overall.cumsum() - overall / 2)
+        # A column that is mostly blank in a cluster says little about it.
+        coverage = counts.sum(1) / np.bincount(clusters[clusters >= 0], minlength=n_clusters).clip(1)
+        self.strengths: Floats = coverage * (np.abs(self._leanings) if self._is_number else self._excess.max(1))
 
-def _favourites(column: "pd.Series[Any]", clusters: Any) -> list[tuple[int, float, str]]:
-    """The same, for the label that each cluster has most in excess."""
-    codes, labels = pd.factorize(column)
-    positions, numbers = pd.factorize(clusters)
-    counts = np.bincount(positions * len(labels) + codes, minlength=len(numbers) * len(labels))
-    counts = counts.reshape(len(numbers), len(labels))
-    shares = counts / counts.sum(1, keepdims=True)
-    excess = shares - counts.sum(0) / max(len(column), 1)
-    return [
-        (int(numbers[row]), excess[row, best], f"{column.name} is {cell_text(labels[best])} ({shares[row, best]:.0%})")
-        for row, best in enumerate(excess.argmax(1) if len(column) else [])
-        if excess[row, best] >= _LEAST_DIFFERENCE
-    ]
+    def words(self, cluster: int) -> str:
+        if self._is_number:
+            median = self._values[int(np.searchsorted(self._shares[cluster].cumsum(), 0.5))]
+            return f"{'high' if self._leanings[cluster] > 0 else 'low'} {self._name} (about {cell_text(median)})"
+        best = self._excess[cluster].argmax()
+        return f"{self._name} is {cell_text(self._values[best])} ({percent(self._shares[cluster, best])})"

@@ -3,8 +3,10 @@
 from typing import Any
 
 import altair as alt
+from IPython.core.getipython import get_ipython
 
 from bayesloom.widgets import painter
+from bayesloom.widgets.session import needs_pictures
 
 # No text colours: those come from the viewer's light or dark theme.
 _LINE = "rgba(128, 138, 150, 0.45)"
@@ -21,7 +23,7 @@ _STYLE: dict[str, dict[str, Any]] = {
         "titleFontWeight": 600,
         "titleLimit": 320,
     },
-    "axisQuantitative": {"tickCount": 5},
+    "axisQuantitative": {"tickCount": 5, "labelFlush": True, "labelSeparation": 6},
     "legend": {"labelFontSize": 11, "titleFontSize": 11, "titleFontWeight": 600, "titleLimit": 180},
 }
 
@@ -39,7 +41,9 @@ def vega_lite(chart: alt.TopLevelMixin) -> dict[str, Any]:
 def mime_bundle(chart: alt.TopLevelMixin) -> tuple[dict[str, Any], dict[str, Any]]:
     """Output and its metadata. JupyterLab draws the Vega-Lite; nbconvert and other viewers show the PNG."""
     spec, mime = vega_lite(chart), "application/vnd.vegalite.v5+json"
-    png = painter.png(spec)
+    bundle: dict[str, Any] = {mime: spec, "text/plain": "<chart>"}
+    if needs_pictures(get_ipython()):
+        bundle["image/png"] = painter.png(spec)
     # The online editor would send the data to another site.
     options = {"actions": {"export": True, "source": False, "compiled": False, "editor": False}}
-    return {mime: spec, "image/png": png, "text/plain": "<chart>"}, {mime: {"embed_options": options}}
+    return bundle, {mime: {"embed_options": options}}

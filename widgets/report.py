@@ -33,11 +33,7 @@ def _table(view: TableView) -> str:
     if view.frame is None:
         return ""
     columns = [column for column in view.table["columns"] if column["kind"] != "spark"]
-    cells = [map(_percent, column["cells"]) if column["kind"] == "meter" else column["cells"] for column in columns]
-    shown = pd.DataFrame(list(zip(*cells, strict=True)), columns=[column["title"] for column in columns])
+    rows = zip(*(column["cells"] for column in columns), strict=True)
+    shown = pd.DataFrame(list(rows), columns=[column["title"] for column in columns])
     caption = html.escape(", ".join(filter(None, [view.table["caption"], view.table["remark"]])))
     return f'<div class="table"><h3>{caption}</h3>{shown.to_html(index=False, border=0)}</div>'
-
-
-def _percent(share: float) -> str:
-    return "<1%" if 0 < share < 0.005 else f"{share:.0%}"

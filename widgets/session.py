@@ -72,6 +72,17 @@ def has_widgets(shell: Any) -> bool:
     return getattr(shell, "kernel", None) is not None
 
 
+def is_rich(shell: Any) -> bool:
+    """Whether the shell shows more than text."""
+    return shell is None or "text/html" in shell.display_formatter.active_types
+
+
+def needs_pictures(shell: Any) -> bool:
+    """Whether a chart must bring its own PNG. JupyterLab and Notebook 7 add one to each chart that they draw."""
+    # Of the front ends, only those two send this field.
+    return is_rich(shell) and not (has_widgets(shell) and "deletedCells" in shell.get_parent().get("metadata", {}))
+
+
 class Listener(NamedTuple):
     """Hears what the statements of one cell, or one click, have to say."""
 

@@ -6,8 +6,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
-import traitlets
 
+from bayesloom.engine.bql.parameters import Parameters
 from bayesloom.engine.connection import Connection
 from bayesloom.engine.errors import Error
 from bayesloom.engine.jobs import Job
@@ -17,6 +17,7 @@ from bayesloom.engine.store.tables import ROWS, TABLES
 from bayesloom.engine.variables.variable import Variable
 
 _MOST_ANSWERS = 24
+_SAMPLE_ROWS = 10_000
 T = TypeVar("T")
 
 
@@ -24,17 +25,14 @@ def listed(names: Iterable[str]) -> str:
     return ", ".join(map(quote, names))
 
 
-class Study(traitlets.HasTraits):
-    # The rows last picked in any panel.
-    selection = traitlets.Any()
-
+class Study:
     def __init__(self, connection: Connection, population: str, setup: Iterable[str] = (), index: Any = None) -> None:
         """`setup` is the BQL that made the population, and `index` that of the DataFrame it was made from."""
-        super().__init__(selection=pd.DataFrame())
         self.connection = connection
         self.catalog = connection.workspace.catalog
         # The statements that made the population, and each that a panel has changed it with since.
         self.history = list(setup)
+        # The rows last picked in any panel.
         self.selected_rowids: list[int] = []
         # None stands for the first CrossCat generator.
         self.generator_name: str | None = None
@@ -116,12 +114,17 @@ class Study(traitlets.HasTraits):
         return "_rowid_" if any(column.lower() == "rowid" for column in self.columns) else "rowid"
 
     @property
+    def sample(self) -> pd.DataFrame:
+        """Enough rows to tell what each column is like. It is shared, and must not be changed."""
+        return self.about_table("sample", lambda: self.query(f"SELECT * FROM {self.table}{self.sampled(_SAMPLE_ROWS)}"))
+
+    @property
     def name_column(self) -> str | None:
         """A column that tells rows apart to a reader: the first of text whose values nearly all differ."""
 
         def find() -> str | None:
             texts = [name for name, kind in self.columns.items() if kind == "VARCHAR"]
-            sample = self.ask(f"SELECT * FROM {self.table}{self.sampled(2000)}")
+            sample = self.sample[:2000]
             return next((name for name in texts if sample[name].nunique() > 0.9 * len(sample)), None)
 
         return self.about_table("names", find)
@@ -136,13 +139,17 @@ class Study(traitlets.HasTraits):
         stride = -(-self.n_rows // n_rows)
         return "" if stride <= 1 else f" WHERE hash({self.rowid}) % {stride} = 0"
 
+    def query(self, bql: str, params: Parameters = None) -> pd.DataFrame:
+        """A query's result under the table's own column names, with no column made its index."""
+        with self.connection.workspace.tables.flat():
+            return self._execute(bql, params)
+
     def ask(self, bql: str) -> pd.DataFrame:
-        """A query's result under the table's own column names, remembered until the database changes."""
+        """The same, remembered until the database changes."""
         if self._answered_at != (revision := self.connection.workspace.revision):
             self._answers, self._answered_at = {}, revision
         if (answer := self._answers.pop(bql, None)) is None:
-            with self.connection.workspace.tables.flat():
-                answer = self._query(bql)
+            answer = self.query(bql)
         self._answers = dict(list(self._answers.items())[-_MOST_ANSWERS:]) | {bql: answer}
         return answer.copy()
 
@@ -156,17 +163,29 @@ class Study(traitlets.HasTraits):
         table = self.population.table.lower()
         return self.connection.workspace.database.cached((key, table), [TABLES, (ROWS, table)], compute)
 
-    def whole_rows(self, bql: str) -> tuple[list[int], pd.DataFrame]:
-        """For a query of a rowid and `*`: the rowids, and the rows as the DataFrame that they came from had them."""
-        rows = self._query(bql)
+    def selection(self, flat: bool = False) -> pd.DataFrame:
+        """The picked rows. They are read only now, since a click on a large cluster should not wait for them."""
+        where, rowids = (
+            f"FROM {self.table} WHERE {self.rowid} IN :rowids ORDER BY {self.rowid}",
+            {"rowids": self.selected_rowids},
+        )
+        return (
+            self.query(f"SELECT * {where}", rowids)
+            if flat
+            else self.as_imported(f"SELECT {self.rowid}, * {where}", rowids)
+        )
+
+    def as_imported(self, bql: str, params: Parameters = None) -> pd.DataFrame:
+        """For a query of a rowid and `*`: the rows as the DataFrame that they came from had them."""
+        rows = self._execute(bql, params)
         rowids, rows = rows.iloc[:, 0].to_numpy(np.int64), rows.iloc[:, 1:]
         # Any index but one of plain numbers is stored with the table, and has come back already.
         if not self.connection.workspace.tables.origin(self.population.table).index:
             is_original = self._index is not None and rowids.max(initial=0) <= len(self._index)
             rows = rows.set_axis(self._index[rowids - 1] if is_original else pd.Index(rowids, name="rowid"))
-        return rowids.tolist(), rows
+        return rows
 
-    def _query(self, bql: str) -> pd.DataFrame:
-        result = self.connection.execute(bql)
+    def _execute(self, bql: str, params: Parameters) -> pd.DataFrame:
+        result = self.connection.execute(bql, params)
         assert result is not None
         return result

@@ -17,9 +17,27 @@ def cell_text(value: Any) -> str:
     if pd.api.types.is_scalar(value) and pd.isna(value):
         return ""
     if isinstance(value, float | np.floating):
-        # No comma below ten thousand, since the number may be a year.
-        return f"{value:,.0f}" if 9999.5 <= abs(float(value)) < 1e15 else f"{value:.4g}"
+        return f"{value:.0f}" if 9999.5 <= abs(float(value)) < 1e15 else f"{value:.4g}"
     return str(value).removesuffix(" 00:00:00") if isinstance(value, pd.Timestamp) else str(value)
+
+
+def column_texts(column: "pd.Series[Any]") -> list[str]:
+    """Floats get one number of decimals, so that they line up: no more than gives a middling one four digits."""
+    if not pd.api.types.is_float_dtype(column):
+        return [cell_text(value) for value in column.tolist()]
+    numbers = column.to_numpy(np.float64, na_value=np.nan)
+    sizes = np.abs(numbers[np.isfinite(numbers) & (numbers != 0)])
+    # A fixed number of decimals would turn the smallest of a wide spread into zeros.
+    if not len(sizes) or sizes.min() < max(np.median(sizes) / 100, 1e-4) or sizes.max() >= 1e15:
+        return [cell_text(value) for value in numbers]
+    most = max(3 - int(np.floor(np.log10(np.median(sizes)))), 0)
+    decimals = next(n for n in range(most + 1) if np.array_equal(sizes.round(n), sizes.round(most)))
+    return ["" if np.isnan(value) else f"{value:.{decimals}f}" for value in numbers]
+
+
+def percent(share: float) -> str:
+    """Only none is 0%, and only all is 100%."""
+    return "<1%" if 0 < share < 0.005 else ">99%" if 0.995 <= share < 1 else f"{share:.0%}"
 
 
 def count(number: int, noun: str) -> str:

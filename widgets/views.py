@@ -12,10 +12,11 @@ import ipywidgets
 import pandas as pd
 import traitlets
 
+from bayesloom.widgets.charts.axes import is_number
 from bayesloom.widgets.charts.base import AnyChart
 from bayesloom.widgets.export import FORMATS, chart_bytes, csv_bytes, vega_script
 from bayesloom.widgets.render import vega_lite
-from bayesloom.widgets.text import cell_text
+from bayesloom.widgets.text import column_texts, percent
 
 
 def static(*names: str) -> str:
@@ -79,6 +80,8 @@ class ChartView(_View):
     _esm = static("view.js", "chart.js")
     # As text, which ipywidgets does not have to walk through.
     spec = traitlets.Unicode().tag(sync=True)
+    # Values for the chart's parameters, which change it without redrawing it.
+    params = traitlets.Dict().tag(sync=True)
     wants_picture = traitlets.Bool(False).tag(sync=True)
 
     def __init__(self, name: str) -> None:
@@ -87,6 +90,7 @@ class ChartView(_View):
 
     def show(self, chart: AnyChart | None) -> None:
         _Vega.send()
+        self.params = {}
         self.chart, self.spec = chart, "" if chart is None else json.dumps(vega_lite(chart), separators=(",", ":"))
 
     def content(self, extension: str) -> bytes:
@@ -99,10 +103,12 @@ class TableView(_View):
 
     _esm = static("view.js", "table.js")
     table = traitlets.Dict().tag(sync=True)
+    picked = traitlets.Int(None, allow_none=True).tag(sync=True)
 
     def __init__(self, name: str) -> None:
         super().__init__(name, formats=["csv"])
         self.frame: pd.DataFrame | None = None
+        self._whole: Callable[[], pd.DataFrame] | None = None
 
     def show(
         self,
@@ -110,27 +116,55 @@ class TableView(_View):
         caption: str = "",
         *,
         most: int = 100,
+        picked: int | None = None,
         meters: Sequence[str] = (),
+        bars: Sequence[str] = (),
         choices: Mapping[str, Sequence[str]] | None = None,
         sparks: tuple[str, Sequence[Sequence[float]]] | None = None,
+        whole: Callable[[], pd.DataFrame] | None = None,
     ) -> None:
-        """`meters` are columns of shares, drawn as bars; `choices` are columns to edit; `sparks` is an added column."""
-        self.frame = frame
+        """Show a frame's first rows, with the one at `picked` marked.
+
+        `meters` are columns of shares and `bars` of amounts; `choices` are columns to edit; `sparks` is an added
+        column. If the frame is only the start of a table, `whole` gives all of it, to be saved.
+        """
+        self.frame, self._whole = frame, whole
         if frame is None:
             self.table = {}
             return
-        columns = []
+        columns: list[dict[str, Any]] = []
         for name, column in frame[:most].items():
-            kind = "meter" if name in meters else "number" if pd.api.types.is_numeric_dtype(column) else "text"
-            cells = column.fillna(0).tolist() if kind == "meter" else [cell_text(value) for value in column]
-            described = {"title": str(name), "kind": kind, "cells": cells}
-            if choices and name in choices:
+            described = {
+                "title": str(name),
+                "kind": "number" if is_number(column) else "text",
+                "cells": column_texts(column),
+            }
+            if name in meters:
+                shares = column.fillna(0).tolist()
+                described |= {"kind": "meter", "cells": [*map(percent, shares)], "shares": shares}
+            elif name in bars:
+                shares = (column.clip(0) / max(column.max(), 1)).fillna(1).tolist()
+                described |= {"kind": "meter", "cells": [f"{amount:z.1f}" for amount in column], "shares": shares}
+            elif choices and name in choices:
                 described |= {"kind": "choice", "options": list(choices[str(name)])}
             columns.append(described)
         if sparks:
             columns.insert(1, {"title": sparks[0], "kind": "spark", "cells": list(sparks[1][:most])})
-        remark = f"first {most:,} of {len(frame):,}" if len(frame) > most else ""
-        self.table = {"caption": caption, "remark": remark, "columns": columns, "pickable": "pick" in self._handlers}
+        remark = (
+            f"first {len(frame[:most]):,}"
+            if whole
+            else f"first {most:,} of {len(frame):,}"
+            if len(frame) > most
+            else ""
+        )
+        with self.hold_sync():
+            self.table = {
+                "caption": caption,
+                "remark": remark,
+                "columns": columns,
+                "pickable": "pick" in self._handlers,
+            }
+            self.picked = picked
 
     def restore(self) -> None:
         """Undo in the browser an edit that was refused."""
@@ -139,7 +173,7 @@ class TableView(_View):
 
     def content(self, extension: str) -> bytes:
         assert self.frame is not None
-        return csv_bytes(self.frame)
+        return csv_bytes(self._whole() if self._whole else self.frame)
 
 
 def box(*children: ipywidgets.Widget, classes: str) -> ipywidgets.Box:

@@ -8,30 +8,15 @@ import pandas as pd
 
 from bayesloom.engine.connection import Connection
 from bayesloom.engine.errors import Error, unknown
-from bayesloom.widgets import panels
 from bayesloom.widgets.app import App
 from bayesloom.widgets.export import write_file
+from bayesloom.widgets.panels import PANELS
 from bayesloom.widgets.panels.base import Panel
 from bayesloom.widgets.report import report_html
 from bayesloom.widgets.session import session_of
 from bayesloom.widgets.sources import Source, open_study, source_names
 from bayesloom.widgets.text import count, paragraph
 from bayesloom.widgets.views import TableView, box, button, close_all
-
-PANELS: dict[str, type[Panel]] = {
-    kind.title: kind
-    for kind in (
-        panels.DataPanel,
-        panels.AnalyzePanel,
-        panels.DependencePanel,
-        panels.ClustersPanel,
-        panels.WhatIfPanel,
-        panels.BlanksPanel,
-        panels.UnusualPanel,
-        panels.SimilarPanel,
-        panels.ComparePanel,
-    )
-}
 
 
 class Workbench(App):

@@ -183,7 +183,7 @@ def test_a_saved_page_keeps_names_as_text(lab):
 def test_charts_survive_reopening_and_nbconvert(lab):
     lab.run("%bql CREATE TABLE t FROM penguins; CREATE POPULATION FOR t (GUESS (*)); CREATE GENERATOR FOR t")
     lab.run("%bql INITIALIZE 2 MODELS FOR t; ANALYZE t WAIT")
-    shown = lab.run("from bayesloom.widgets.panels import DependencePanel\nDependencePanel('t')")
+    shown = lab.run("from bayesloom.widgets.panels.dependence import DependencePanel\nDependencePanel('t')")
     expect(shown.locator(".bl-pictures img")).to_have_count(2)
     expect(shown.locator(".bl-pictures")).to_be_hidden()
     n_cells = lab.cells.count()

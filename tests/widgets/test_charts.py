@@ -105,7 +105,7 @@ def test_a_cluster_chart_groups_rows_and_shows_blanks():
     chart = charts.cluster_chart(table, pd.DataFrame({"name": ["x", "y"], "view": 0}), clusters)
     pixels = np.array(Image.open(io.BytesIO(base64.b64decode(drawn_rows(chart, "url")["url"][0].split(",")[1]))))
     assert chart.frame["rowid"].tolist() == [2, 4, 1, 3]
-    assert (pixels[:, 0, 3] == 255).tolist() == [False, False, True, True]
+    assert (pixels[:, pixels.shape[1] // 2, 3] == 255).tolist() == [False, False, True, True]
     assert (pixels[:, -1, 0] > pixels[:, -1, 2]).tolist() == [False, False, False, True]
 
 

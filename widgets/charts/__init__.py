@@ -1,29 +1,20 @@
 """Functions from a DataFrame to an ordinary Altair chart, which keeps that DataFrame as `frame`."""
 
-from bayesloom.widgets.charts.basic import bar_chart, count_chart, density, histogram, scatter
-from bayesloom.widgets.charts.clusters import cluster_chart
-from bayesloom.widgets.charts.comparisons import interval_chart, pair_chart, pairplot, shift_chart
-from bayesloom.widgets.charts.diagnostics import agreement_chart, diagnostics_chart, structure_chart, trace_chart
-from bayesloom.widgets.charts.graphs import network_chart, state_path_chart, transition_chart
-from bayesloom.widgets.charts.heatmap import heatmap
-
-__all__ = [
-    "agreement_chart",
-    "bar_chart",
-    "cluster_chart",
-    "count_chart",
-    "density",
-    "diagnostics_chart",
-    "heatmap",
-    "histogram",
-    "interval_chart",
-    "network_chart",
-    "pair_chart",
-    "pairplot",
-    "scatter",
-    "shift_chart",
-    "state_path_chart",
-    "structure_chart",
-    "trace_chart",
-    "transition_chart",
-]
+from bayesloom.widgets.charts.basic import bar_chart as bar_chart
+from bayesloom.widgets.charts.basic import count_chart as count_chart
+from bayesloom.widgets.charts.basic import density as density
+from bayesloom.widgets.charts.basic import histogram as histogram
+from bayesloom.widgets.charts.basic import interval_chart as interval_chart
+from bayesloom.widgets.charts.basic import scatter as scatter
+from bayesloom.widgets.charts.clusters import cluster_chart as cluster_chart
+from bayesloom.widgets.charts.diagnostics import agreement_chart as agreement_chart
+from bayesloom.widgets.charts.diagnostics import diagnostics_chart as diagnostics_chart
+from bayesloom.widgets.charts.diagnostics import structure_chart as structure_chart
+from bayesloom.widgets.charts.diagnostics import trace_chart as trace_chart
+from bayesloom.widgets.charts.distributions import shift_chart as shift_chart
+from bayesloom.widgets.charts.heatmap import heatmap as heatmap
+from bayesloom.widgets.charts.network import network_chart as network_chart
+from bayesloom.widgets.charts.pairs import pair_chart as pair_chart
+from bayesloom.widgets.charts.pairs import pairplot as pairplot
+from bayesloom.widgets.charts.sequences import state_path_chart as state_path_chart
+from bayesloom.widgets.charts.sequences import transition_chart as transition_chart

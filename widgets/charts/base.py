@@ -7,25 +7,27 @@ travel as values and titles.
 import base64
 import io
 import re
-from collections.abc import Sequence
-from typing import Any, Self
+from collections.abc import Callable, Sequence
+from typing import Any, Self, TypeVar
 
 import altair as alt
 import numpy as np
 import pandas as pd
+from IPython.core.getipython import get_ipython
 from pandas.api import types
 from PIL import Image
 
 from bayesloom.engine.arrays import Floats
 from bayesloom.engine.errors import Error
 from bayesloom.widgets.render import mime_bundle
+from bayesloom.widgets.session import is_rich
 
 # Beyond this many marks a browser takes seconds to draw.
 MOST_MARKS = 10_000
 
 BLUE, ORANGE, GREY = "#2b7bd0", "#e69f00", "#8a94a0"
-# Text marks do not follow the theme, and this reads on white and on black.
-INK = "#76818e"
+# Text marks do not follow the viewer's theme, but the background does.
+INK = "luminance(background) < 0.2 ? 'white' : 'black'"
 # After Okabe and Ito's palette, which people with any common colour blindness can tell apart.
 PALETTE = [BLUE, ORANGE, "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#c9bd2b", GREY]
 # Low values fade into the page, so one ramp serves light and dark themes. Red, green, blue, opacity.
@@ -48,11 +50,18 @@ class Offline:
         return copied.of(self.frame) if "frame" in vars(self) else copied
 
     def _repr_mimebundle_(self: Any, *args: Any, **kwargs: Any) -> Any:
-        return mime_bundle(self)
+        return mime_bundle(self) if is_rich(get_ipython()) else None
+
+    def __repr__(self) -> str:
+        return f"<A chart, which bayesloom.save_chart writes to a file>\n{vars(self).get('frame', '')}".rstrip()
 
 
 class Chart(Offline, alt.Chart):
-    pass
+    def sized(self, width: float, height: float, **others: Any) -> Self:
+        """Like `properties`, but in place, and without the check against the schema that takes most of its time."""
+        for name, value in {"width": width, "height": height, **others}.items():
+            self[name] = value
+        return self
 
 
 class LayerChart(Offline, alt.LayerChart):
@@ -64,19 +73,36 @@ class ConcatChart(Offline, alt.ConcatChart):
 
 
 AnyChart = Chart | LayerChart | ConcatChart
+Draw = TypeVar("Draw", bound=Callable[..., AnyChart])
+# Each plotting dot command's chart, and the arguments that the command fixes.
+COMMANDS: dict[str, tuple[Callable[..., AnyChart], dict[str, Any]]] = {}
 
 
-def values(frame: pd.DataFrame) -> dict[str, Any]:
-    """A frame as inline data, which Altair's row limit does not apply to."""
-    columns = [_json_ready(column) for _, column in frame.items()]
-    return {"values": [dict(zip(frame.columns, row, strict=True)) for row in zip(*columns, strict=True)]}
+def command(*names: str, **fixed: Any) -> Callable[[Draw], Draw]:
+    """Offer a chart as `.name query`. Its title and other keywords become the command's options."""
+
+    def register(draw: Draw) -> Draw:
+        COMMANDS.update(dict.fromkeys(names, (draw, fixed)))
+        return draw
+
+    return register
+
+
+def marks(data: pd.DataFrame, kind: str, /, **style: Any) -> Chart:
+    """One mark for each row. The data is inline, so Altair's row limit does not apply."""
+    fields, columns = data.columns.tolist(), [_json_ready(column) for _, column in data.items()]
+    # Altair copies a list, and every record in it, at each step of building a chart. It leaves a tuple alone.
+    records = tuple(dict(zip(fields, row, strict=True)) for row in zip(*columns, strict=True))
+    mark: Any = {"type": kind, **style}
+    return Chart({"values": records}, mark=mark)
 
 
 def _json_ready(column: "pd.Series[Any]") -> list[Any]:
-    if is_time(column):
+    if types.is_datetime64_any_dtype(column):
         column = column.dt.strftime("%Y-%m-%dT%H:%M:%S.%f")
     elif types.is_float_dtype(column):
-        column = column.replace([np.inf, -np.inf], np.nan)
+        numbers = column.to_numpy(np.float64, na_value=np.nan)
+        return list(np.where(np.isfinite(numbers), numbers.astype(object), np.array(None)))
     return list(column.astype(object).where(column.notna(), None)) if column.hasnans else column.tolist()
 
 
@@ -104,41 +130,32 @@ def heading(title: str, subtitle: str = "", limit: int = 700) -> dict[str, Any]:
     return {"text": plain(title), "limit": limit} | ({"subtitle": plain(subtitle)} if subtitle else {})
 
 
+def caption(text: object) -> dict[str, Any]:
+    """The title of one of several small plots."""
+    return {"text": plain(text), "fontSize": 12, "limit": 200, "offset": 6, "frame": "group"}
+
+
 def tip(field: str, title: str, format: str | None = None) -> alt.Tooltip:
     # The space stops a column named "image" or "title" from being taken for an instruction.
     return alt.Tooltip(field, title=f"{title} ", format=format or (",.6~r" if field[-2:] == ":Q" else alt.Undefined))
 
 
-def is_time(column: "pd.Series[Any]") -> bool:
-    return bool(types.is_datetime64_any_dtype(column))
-
-
-def is_number(column: "pd.Series[Any]") -> bool:
-    return types.is_numeric_dtype(column) and not types.is_bool_dtype(column)
-
-
-def is_continuous(column: "pd.Series[Any]") -> bool:
-    return is_number(column) or is_time(column)
-
-
-def numbers(column: "pd.Series[Any]", title: str) -> Floats:
-    try:
-        return column.to_numpy(np.float64, na_value=np.nan)
-    except (TypeError, ValueError):
-        raise Error(f"This chart needs numbers in column {title!r}.") from None
+def has_no_order(column: "pd.Series[Any]") -> bool:
+    """Whether a column is plain text, whose labels may as well be listed from the commonest down."""
+    return types.is_string_dtype(column) and not isinstance(column.dtype, pd.CategoricalDtype)
 
 
 def labels(column: "pd.Series[Any]", most: int = len(PALETTE)) -> "pd.Series[Any]":
     """A column as ordered text categories: the commonest in their natural order, and the rest as one."""
     codes, distinct = pd.factorize(column, sort=True)
-    names = np.array([*map(str, distinct), BLANK], object)
+    names = np.array([*map(str, distinct.tolist()), BLANK], object)
     counts = np.bincount(codes % len(names), minlength=len(names))
     is_kept = counts > 0
     if is_kept.sum() > most:
         is_kept[np.argsort(-counts, kind="stable")[most - 1 :]] = False
-    order = pd.Index([*names[is_kept], *([OTHER] if counts[~is_kept].any() else [])]).unique()
-    positions = order.get_indexer(pd.Index(np.where(is_kept, names, OTHER)))
-    return pd.Series(pd.Categorical.from_codes(positions[codes], order), index=column.index)
+    order = list(dict.fromkeys([*names[is_kept], *([OTHER] if counts[~is_kept].any() else [])]))
+    positions = np.array([order.index(name) if name in order else -1 for name in np.where(is_kept, names, OTHER)])
+    return pd.Series(pd.Categorical.from_codes(positions[codes], pd.Index(order, dtype=object)), index=column.index)
 
 
 def color(column: "pd.Series[Any]", title: str | None, palette: Sequence[str] = PALETTE) -> alt.Color:
@@ -161,15 +178,13 @@ def shade(shares: Floats) -> Any:
     return np.nan_to_num(np.stack(channels, -1)).round().astype(np.uint8)
 
 
-def picture(pixels: Any, width: float, height: float) -> alt.Chart:
+def picture(pixels: Any, width: float, height: float) -> Chart:
     """RGBA bytes stretched over the plot, for more cells than could be drawn one by one."""
-    Image.fromarray(pixels).save(png := io.BytesIO(), "PNG")
+    Image.fromarray(pixels).save(png := io.BytesIO(), "PNG", compress_level=3)
     url = "data:image/png;base64," + base64.b64encode(png.getvalue()).decode()
-    mark: Any = {"type": "image", "aspect": False, "smooth": False, "aria": False, "width": width, "height": height}
-    layer: alt.Chart = alt.Chart({"values": [{"url": url}]}, mark=mark | {"align": "left", "baseline": "top"}).encode(
-        x=alt.value(0), y=alt.value(0), url="url:N"
-    )
-    return layer
+    style = {"aspect": False, "smooth": False, "aria": False, "align": "left", "baseline": "top"}
+    image = marks(pd.DataFrame({"url": [url]}), "image", width=width, height=height, **style)
+    return image.encode(alt.XValue(0), alt.YValue(0), alt.Url("url:N"))
 
 
 def thin(data: pd.DataFrame, most: int = MOST_MARKS // 2) -> tuple[pd.DataFrame, str]:

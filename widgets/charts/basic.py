@@ -1,51 +1,71 @@
 """The everyday charts. Each takes its columns by position, and leaves out rows with a blank."""
 
-from typing import Any, TypedDict, Unpack
+import json
+from typing import Any, Unpack
 
 import altair as alt
 import numpy as np
 import pandas as pd
-from pandas.api import types
 from scipy import ndimage
 
 from bayesloom.engine.arrays import Floats
 from bayesloom.engine.errors import Error
 from bayesloom.widgets.charts import base
-from bayesloom.widgets.charts.base import BLUE, Chart, LayerChart, heading, labels, take, tip, values
+from bayesloom.widgets.charts.axes import (
+    TITLE_ON_TOP,
+    Axes,
+    as_floats,
+    as_numbers,
+    bin_edges,
+    from_floats,
+    is_continuous,
+    is_skewed,
+    kind,
+    position,
+)
+from bayesloom.widgets.charts.base import (
+    BLUE,
+    ORANGE,
+    OTHER,
+    Chart,
+    LayerChart,
+    command,
+    heading,
+    labels,
+    marks,
+    take,
+    tip,
+)
 
 _SIZE: dict[str, Any] = {"width": 460, "height": 300}
 _MOST_BARS = 100
 
 
-class Axes(TypedDict, total=False):
-    """`xlog` and `ylog` are the base of a logarithmic axis."""
-
-    xmin: float
-    xmax: float
-    ymin: float
-    ymax: float
-    xlabel: str
-    ylabel: str
-    xlog: float
-    ylog: float
-
-
-def scatter(frame: pd.DataFrame, title: str = "", **axes: Unpack[Axes]) -> Chart:
-    """x, y, and perhaps a label to colour by. A large table is sampled."""
+@command("scatter")
+@command("interactive_scatter", zoom=True)
+def scatter(frame: pd.DataFrame, title: str = "", *, zoom: bool = False, **axes: Unpack[Axes]) -> Chart:
+    """x, y, and perhaps a label to colour by. A large table is sampled. With `zoom`, the mouse pans and zooms."""
     data, titles = take(frame, "x", "y", optional="label")
     data, remark = base.thin(_positive(data, axes))
-    chart = Chart(title=heading(title, remark), **_SIZE).mark_circle(clip=True, **_dots(len(data)))
+    channels: list[Any] = []
     for field, channel in (("x", alt.X), ("y", alt.Y)):
-        if not base.is_continuous(data[field]):
+        if not is_continuous(data[field]):
             data = data.assign(**{field: labels(data[field], 30)})
-        chart = chart.encode(channel(**position(field, data[field], titles[field], axes)))
+        place = position(field, data[field], titles[field], axes)
+        if is_continuous(data[field]):
+            place["scale"] = {"nice": False, "padding": 10} | place["scale"]
+        channels.append(channel(**place))
     if "label" in data:
         data = data.assign(label=labels(data["label"]))
-        chart = chart.encode(base.color(data["label"], titles["label"]))
-    tips = [tip(f"{field}:{kind(data[field])}", titles[field]) for field in titles]
-    return chart.encode(tooltip=tips).properties(data=values(data)).of(frame)
+        channels.append(base.color(data["label"], titles["label"]))
+    size, opacity = (36, 0.75) if len(data) < 500 else (22, 0.6) if len(data) < 2000 else (14, 0.4)
+    chart = marks(data, "circle", clip=True, color=BLUE, size=size, opacity=opacity)
+    chart = chart.encode(*channels, tooltip=[tip(f"{field}:{kind(data[field])}", titles[field]) for field in titles])
+    chart = chart.sized(**_SIZE, title=heading(title, remark)).of(frame)
+    return chart.interactive() if zoom else chart
 
 
+@command("histogram_numerical")
 def histogram(frame: pd.DataFrame, title: str = "", *, normed: bool = False, **axes: Unpack[Axes]) -> Chart:
     """A number or a time, and perhaps a label. With `normed`, each label's bars have an area of one."""
     data, titles = take(frame, "x", optional="label")
@@ -60,19 +80,20 @@ def histogram(frame: pd.DataFrame, title: str = "", *, normed: bool = False, **a
     bars, amount = pd.concat(parts), "density" if normed else "rows"
     floor = float(axes.get("ymin", bars["y"].min() / 2)) if "ylog" in axes else 0
     chart = (
-        Chart(values(bars), title=heading(title), **_SIZE)
-        .mark_rect(clip=True, color=BLUE, opacity=0.6 if "label" in data else 0.9, x2Offset=-0.5)
+        marks(bars, "rect", clip=True, color=BLUE, opacity=0.6 if "label" in data else 0.9, x2Offset=-0.5)
+        .sized(**_SIZE, title=heading(title))
         .encode(
             alt.X(**position("x", bars["x"], titles["x"], axes, grid=False)),
             alt.Y(**position("y", bars["y"], amount, axes)),
             x2=alt.X2(field="end"),
-            y2=alt.datum(floor),
+            y2=alt.Y2Datum(floor),
             tooltip=[tip(f"x:{kind(bars['x'])}", "from"), tip(f"end:{kind(bars['x'])}", "to"), tip("y:Q", amount)],
         )
     )
     return (chart.encode(base.color(data["label"], titles["label"])) if "label" in data else chart).of(frame)
 
 
+@command("density")
 def density(
     frame: pd.DataFrame, title: str = "", *, shade: bool = True, rug: bool = False, **axes: Unpack[Axes]
 ) -> LayerChart:
@@ -88,19 +109,18 @@ def density(
     )
     x = alt.X(**position("x", curves["x"], titles["x"], axes))
     hue = base.color(data["label"], titles["label"]) if "label" in data else alt.ColorValue(BLUE)
-    curve = alt.Chart(values(_positive(curves, axes))).encode(
-        x,
-        alt.Y(**position("y", curves["y"], "density", axes), stack=None),
-        hue,
-        tooltip=[tip(f"x:{kind(curves['x'])}", titles["x"]), tip("y:Q", "density", ".3~g")],
-    )
-    layers = [curve.mark_line(clip=True), *([curve.mark_area(clip=True, opacity=0.2)] if shade else [])]
+    x["scale"]["nice"] = False
+    y = alt.Y(**position("y", curves["y"], "density", axes), stack=None)
+    tips = [tip(f"x:{kind(curves['x'])}", titles["x"]), tip("y:Q", "density", ".3~g")]
+    line = marks(_positive(curves, axes), "line", clip=True).encode(x, y, hue, tooltip=tips)
+    layers = [line, *([line.mark_area(clip=True, opacity=0.2)] if shade else [])]
     if rug:
-        ticks = alt.Chart(values(base.thin(data, 1000)[0])).mark_tick(clip=True, opacity=0.5, size=10, thickness=1)
-        layers.append(ticks.encode(x, hue, y=alt.value(_SIZE["height"] - 5)))
+        ticks = marks(base.thin(data, 1000)[0], "tick", clip=True, opacity=0.5, size=10, thickness=1)
+        layers.append(ticks.encode(x, hue, alt.YValue(_SIZE["height"] - 5)))
     return LayerChart(layer=layers, title=heading(title), **_SIZE).of(frame)
 
 
+@command("histogram_nominal")
 def count_chart(frame: pd.DataFrame, title: str = "", *, normed: bool = False) -> Chart:
     """How often each value occurs, perhaps for each label. With `normed`, as a share of that label's rows."""
     data, titles = take(frame, "name", optional="label")
@@ -111,80 +131,66 @@ def count_chart(frame: pd.DataFrame, title: str = "", *, normed: bool = False) -
         names[members].value_counts(normalize=normed, sort=False).rename("amount").reset_index().assign(label=label)
         for label, members in _groups(data)
     ).set_axis(["name", "amount", "label"], axis=1)
-    if types.is_string_dtype(data["name"]) and not isinstance(data["name"].dtype, pd.CategoricalDtype):
-        bars = bars.sort_values("amount", ascending=False, kind="stable")
-    chart = _bars(bars, titles["name"], amount, horizontal=True).properties(title=heading(title))
+    if base.has_no_order(data["name"]):
+        bars = bars.iloc[np.lexsort((-bars["amount"], bars["name"] == OTHER))]
+    chart = _bars(bars, titles["name"], amount, True, heading(title))
     if "label" in data:
         chart = chart.encode(base.color(data["label"], titles["label"]), yOffset="label:N")
     return chart.of(frame)
 
 
+@command("bar", "interactive_bar")
+@command("barh", horizontal=True)
 def bar_chart(frame: pd.DataFrame, title: str = "", *, horizontal: bool = False) -> Chart:
     """A name and a height, in the frame's order."""
     data, titles = take(frame, "name", "amount")
-    bars = pd.DataFrame({"name": data["name"].map(str), "amount": base.numbers(data["amount"], titles["amount"])})
+    bars = pd.DataFrame({"name": data["name"].map(str), "amount": as_numbers(data["amount"], titles["amount"])})
     remark = f"The first {_MOST_BARS} of {len(bars):,} rows" if len(bars) > _MOST_BARS else ""
-    chart = _bars(bars[:_MOST_BARS], titles["name"], titles["amount"], horizontal)
-    return chart.properties(title=heading(title, remark)).of(frame)
+    return _bars(bars[:_MOST_BARS], titles["name"], titles["amount"], horizontal, heading(title, remark)).of(frame)
 
 
-def _bars(bars: pd.DataFrame, name_title: str, amount_title: str, horizontal: bool) -> Chart:
-    names: dict[str, Any] = {"title": name_title, "scale": {"domain": list(bars["name"].unique())}}
-    length = int(np.clip(len(bars) * (20 if horizontal else 32), 90, max(640, 12 * bars["name"].nunique())))
-    chart = Chart(values(bars)).mark_bar(color=BLUE, cornerRadiusEnd=2)
-    chart = chart.encode(tooltip=[tip("name:N", name_title), tip("amount:Q", amount_title)])
+def interval_chart(frame: pd.DataFrame, title: str = "") -> LayerChart:
+    """A name, an estimate, and the low and high ends of its interval; drawn from the highest estimate down."""
+    data, titles = take(frame, "name", "x", "low", "high")
+    data, remark = base.thin(data, 200)
+    data = data.assign(name=data["name"].map(str)).sort_values("x", ascending=False).assign(place=range(len(data)))
+    is_few = len(data) <= 25
+    # Rows are placed by number, since two may have one name.
+    axis = {"labelExpr": f"{json.dumps(list(data['name']))}[datum.value]", "labelLimit": 130} if is_few else {}
+    y = alt.Y(
+        "place:O",
+        title=titles["name"] if is_few else None,
+        axis=axis | {"labels": is_few, "ticks": False} | TITLE_ON_TOP,
+    )
+    x = position("x", data["x"], titles["x"], {"xlog": 10} if is_skewed(data["low"]) else {})
+    low: Any = x | {"shorthand": f"low:{kind(data['x'])}"}
+    tips = [tip(f"{field}:{kind(data[field])}", titles[field]) for field in titles]
+    layers = [
+        marks(data, "rule", color=BLUE, opacity=0.6, strokeWidth=2 if is_few else 1.5).encode(
+            alt.X(**low), alt.X2(field="high"), y, tooltip=tips
+        ),
+        marks(data, "circle", color=ORANGE, opacity=1, size=60 if is_few else 14).encode(alt.X(**x), y, tooltip=tips),
+    ]
+    height = int(np.clip(26 * len(data), 60, 330))
+    return LayerChart(layer=layers, title=heading(title, remark), width=300, height=height).of(frame)
+
+
+def _bars(bars: pd.DataFrame, name_title: str, amount_title: str, horizontal: bool, title: dict[str, Any]) -> Chart:
+    domain = list(bars["name"].unique())
+    names: dict[str, Any] = {"title": name_title, "scale": {"domain": domain}}
+    length = int(np.clip(len(bars) * (20 if horizontal else 36), 50, max(640, 12 * len(domain))))
+    chart = marks(bars, "bar", color=BLUE, cornerRadiusEnd=2)
+    tips = [tip("name:N", name_title), tip("amount:Q", amount_title)]
     if horizontal:
-        chart = chart.encode(alt.Y("name:N", **names), alt.X("amount:Q", title=amount_title))
-        return chart.properties(width=_SIZE["width"], height=length)
-    chart = chart.encode(alt.X("name:N", axis={"labelAngle": -45}, **names), alt.Y("amount:Q", title=amount_title))
-    return chart.properties(width=length, height=_SIZE["height"])
-
-
-def _dots(n_points: int) -> dict[str, Any]:
-    """Smaller and fainter, the more there are."""
-    return {"color": BLUE, "size": 36 if n_points < 500 else 16, "opacity": 0.7 if n_points < 500 else 0.4}
-
-
-def kind(column: "pd.Series[Any]") -> str:
-    return "T" if base.is_time(column) else "Q" if base.is_number(column) else "N"
-
-
-def position(field: str, column: "pd.Series[Any]", title: str | None, axes: Any, **axis: Any) -> dict[str, Any]:
-    """The arguments of the X or Y channel for the field "x" or "y"."""
-    scale: dict[str, Any] = {"zero": False} if base.is_number(column) else {}
-    if isinstance(column.dtype, pd.CategoricalDtype):
-        scale["domain"] = list(column.cat.categories)
-    if base.is_number(column):
-        # Below ten thousand there is no comma, since the number may be a year.
-        axis["format"] = ["~g", "~f", ",~f", "~s"][np.searchsorted([1e-4, 1e4, 1e6], float(column.abs().max()))]
-    if f"{field}log" in axes:
-        scale |= {"type": "log", "base": axes[f"{field}log"], "nice": False, "padding": 8}
-    for end, name in (("min", "domainMin"), ("max", "domainMax")):
-        if field + end in axes:
-            scale |= {name: axes[field + end], "nice": False}
-    title = base.plain(axes[f"{field}label"]) if f"{field}label" in axes else title
-    return {"shorthand": f"{field}:{kind(column)}", "title": title, "scale": scale, "axis": axis}
-
-
-def bin_edges(numbers: Floats, most: int = 40) -> Floats:
-    """Equal bins; whole numbers get bins of a whole width, so that no bar holds more of them than its neighbour."""
-    low, high = numbers.min(), numbers.max()
-    n_bins = int(np.clip(np.sqrt(len(numbers)) * 1.3, 5, most))
-    if low == high or (np.array_equal(numbers, numbers.round()) and high - low < 1e6):
-        width = max(np.ceil((high - low + 1) / (most if high - low < most else n_bins)), np.spacing(abs(high)) * 4)
-        return np.asarray(low - 0.5 + width * np.arange((high - low) // width + 2))
-    return np.unique(np.linspace(low, high, n_bins + 1))
-
-
-def as_floats(column: "pd.Series[Any]", title: str = "") -> Floats:
-    """Numbers as they are, and times as seconds on their own clock."""
-    if base.is_time(column):
-        column = (column.dt.tz_localize(None) - pd.Timestamp(0)).dt.total_seconds()
-    return base.numbers(column, title)
-
-
-def from_floats(numbers: Floats, like: "pd.Series[Any]") -> Any:
-    return pd.to_datetime((numbers * 1e3).astype(np.int64), unit="ms") if base.is_time(like) else numbers
+        y = alt.Y("name:N", axis=TITLE_ON_TOP, **names)
+        return chart.encode(y, alt.X("amount:Q", title=amount_title), tooltip=tips).sized(
+            _SIZE["width"], length, title=title
+        )
+    labels_fit = 6 * max(map(len, domain)) < length / len(domain)
+    x = alt.X("name:N", axis={"labelAngle": 0 if labels_fit else -45}, **names)
+    return chart.encode(x, alt.Y("amount:Q", title=amount_title), tooltip=tips).sized(
+        length, _SIZE["height"], title=title
+    )
 
 
 def _positive(data: pd.DataFrame, axes: Any) -> pd.DataFrame:
@@ -193,7 +199,7 @@ def _positive(data: pd.DataFrame, axes: Any) -> pd.DataFrame:
         if f"{field}log" in axes and field in data:
             if not axes[f"{field}log"] > 1:
                 raise Error(f"{field}log is the base of the logarithm, such as 10.")
-            if (data := data[base.numbers(data[field], field) > 0]).empty:
+            if (data := data[as_numbers(data[field], field) > 0]).empty:
                 raise Error(f"A logarithmic {field} axis needs positive values.")
     return data
 

@@ -10,14 +10,16 @@ from PIL import ImageColor
 
 from bayesloom.engine.arrays import Floats
 from bayesloom.widgets.charts import base
-from bayesloom.widgets.charts.base import GREY, ORANGE, LayerChart, heading, tip, values
+from bayesloom.widgets.charts.axes import is_continuous
+from bayesloom.widgets.charts.base import GREY, ORANGE, Chart, LayerChart, heading, marks, tip
 from bayesloom.widgets.text import some
 
 MOST_ROWS = 400
 _MOST_LABELLED_ROWS = 80
-_ROW_LABEL_ROOM = 84
+# The room on the left of each view, for the labels of rows or else the numbers of clusters.
+_ROW_LABEL_ROOM, _NUMBER_ROOM = 100, 26
 _BLANK = (*ImageColor.getrgb(ORANGE), 110)
-_OUTLINE = {"domain": [0, 0.04], "range": [0.1, 1.2], "clamp": True}
+_OUTLINE = {"domain": [0, 0.04], "range": [0.1, 1.5], "clamp": True}
 
 
 def cluster_chart(
@@ -43,13 +45,14 @@ def cluster_chart(
     n_rows = int(drawn["position"].max()) + 1
     is_labelled = row_labels is not None and n_rows <= _MOST_LABELLED_ROWS
     height = height or (max(11 * n_rows, 120) if is_labelled else 400)
-    gap = _ROW_LABEL_ROOM if is_labelled else 12
+    gap = _ROW_LABEL_ROOM if is_labelled else _NUMBER_ROOM
     step = int(np.clip((width - gap * views["view"].nunique()) / len(views), 9 if len(views) <= 120 else 3, 44))
 
-    blocks, names, bands, left = [], [], [], gap if is_labelled else 0
+    blocks, names, bands, left = [], [], [], gap
     for view, members in views.groupby("view"):
         rows, right = drawn[drawn["view"] == view], left + step * len(members)
-        shares = np.column_stack([_ranks(table[name])[rows["rowid"]] for name in members["name"]])
+        shares = np.column_stack([_ranks(table[name]) for name in members["name"]])
+        shares = shares[table.index.get_indexer(pd.Index(rows["rowid"]))]
         blocks.append((left, np.where(np.isnan(shares)[..., None], _BLANK, base.shade(shares)).repeat(step, axis=1)))
         names.append(pd.DataFrame({"name": members["name"].map(str), "x": np.arange(left + step / 2, right, step)}))
         band = rows.groupby("cluster")["position"].agg(top="min", size="size").reset_index()
@@ -70,37 +73,39 @@ def cluster_chart(
     if row_labels is not None and is_labelled:
         texts = drawn.merge(outlines[["view", "left"]].drop_duplicates())
         texts = texts.assign(label=row_labels[texts["rowid"]].map(str).to_numpy(), middle=texts["position"] + 0.5)
-        layers.append(
-            alt.Chart(values(texts[["left", "middle", "label"]]))
-            .mark_text(align="right", dx=-3, fontSize=yticklabelsize, limit=gap - 10, color=base.INK)
-            .encode(x="left:Q", y="middle:Q", text="label:N")
-        )
+    else:
+        texts = outlines[outlines["share"] * height >= yticklabelsize]
+        texts = texts.assign(label=texts["cluster"].map(str), middle=(texts["top"] + texts["bottom"]) / 2)
+    style = {"color": {"expr": base.INK}, "align": "right", "dx": -4, "fontSize": yticklabelsize, "limit": gap - 8}
+    layers.append(
+        marks(texts[["left", "middle", "label"]], "text", **style).encode(x="left:Q", y="middle:Q", text="label:N")
+    )
     return LayerChart(layer=layers, title=heading(title, remark), width=width, height=height).of(drawn)
 
 
-def _ranks(column: "pd.Series[Any]") -> "pd.Series[float]":
+def _ranks(column: "pd.Series[Any]") -> Floats:
     """From 0 to 1: numbers and pairs of labels in their own order, other labels from commonest to rarest."""
-    if base.is_continuous(column) and column.nunique() > 2:
-        ranks = column.rank()
+    codes, distinct = pd.factorize(column, sort=True)
+    counts = np.bincount(codes[codes >= 0], minlength=len(distinct))
+    if is_continuous(column) or len(distinct) <= 2:
+        ranks = counts.cumsum() - counts / 2
     else:
-        codes, distinct = pd.factorize(column, sort=True)
-        order: Floats = np.arange(len(distinct), dtype=float)
-        if len(distinct) > 2:
-            order[np.argsort(-np.bincount(codes[codes >= 0]), kind="stable")] = np.log1p(order)
-        ranks = pd.Series(np.append(order, np.nan)[codes], column.index)
-    return (ranks - ranks.min()) / (ranks.max() - ranks.min() or 1)
+        ranks = np.log1p(np.argsort(np.argsort(-counts, kind="stable")))
+    if len(ranks):
+        ranks = (ranks - ranks.min()) / (np.ptp(ranks) or 1)
+    return np.append(ranks, np.nan)[codes]
 
 
-def _legend() -> Any:
+def _legend() -> Chart:
     keys, colors = ["low, or a common label", "high, or a rare label", "blank"], base.ramp(0, 1)["range"]
     scale = {"domain": keys, "range": [colors[0], colors[-1], f"{ORANGE}{_BLANK[-1]:x}"]}
     legend = {"orient": "top", "title": None, "symbolType": "square", "symbolOpacity": 1, "symbolStrokeColor": GREY}
     fill = alt.Fill("key:N", scale=scale, legend=legend | {"symbolStrokeWidth": 0.5, "offset": 8})
-    return alt.Chart({"values": []}).mark_point().encode(fill)
+    return marks(pd.DataFrame(), "point").encode(fill)
 
 
-def _outlines(bands: pd.DataFrame, names: pd.DataFrame | None, width: int, n_rows: int, font_size: float) -> Any:
-    """A box around each cluster, to point at, click or brush."""
+def _outlines(bands: pd.DataFrame, names: pd.DataFrame | None, width: int, n_rows: int, font_size: float) -> Chart:
+    """A box around each cluster, to point at, click or brush. The parameter `picked`, [view, cluster], marks one."""
     axis: Any = None
     if names is not None:
         axis = {
@@ -109,23 +114,24 @@ def _outlines(bands: pd.DataFrame, names: pd.DataFrame | None, width: int, n_row
             "labelAlign": "right",
             "labelBaseline": "middle",
         }
-        axis |= {"labelFontSize": font_size, "labelOverlap": False, "labelFlush": False, "labelLimit": 130}
+        axis |= {"labelFontSize": font_size, "labelOverlap": False, "labelFlush": False, "labelLimit": 160}
         axis |= {"grid": False, "domain": False, "title": None, "tickCount": width}
         axis["labelExpr"] = f"{json.dumps(list(names['name']))}[indexof({names['x'].tolist()}, datum.value)]"
-    picked = alt.selection_point("band", fields=["view", "cluster"], empty=False, toggle=False)
+    is_picked = "datum.view == picked[0] && datum.cluster == picked[1]"
     brush = alt.selection_interval("brush", encodings=["y"], mark={"fill": ORANGE, "fillOpacity": 0.15})
     return (
-        alt.Chart(values(bands))
-        .mark_rect(fill="transparent", cursor="pointer")
+        marks(bands, "rect", fill="transparent", cursor="pointer")
         .encode(
             alt.X("left:Q", scale={"domain": [0, width], "nice": False}, axis=axis),
             alt.Y("top:Q", scale={"domain": [0, n_rows], "nice": False, "reverse": True}, axis=None),
             x2=alt.X2(field="right"),
             y2=alt.Y2(field="bottom"),
-            stroke=alt.condition(picked, alt.value("#d55e00"), alt.value("#4f5863")),
+            stroke=alt.StrokeValue("#6f7a87", condition={"test": is_picked, "value": "#d55e00"}),
             # Thin outlines for small clusters, whose cells would otherwise vanish under them.
-            strokeWidth=alt.condition(picked, alt.value(3), alt.StrokeWidth("share:Q", scale=_OUTLINE, legend=None)),
+            strokeWidth=alt.StrokeWidth(
+                "share:Q", scale=_OUTLINE, legend=None, condition={"test": is_picked, "value": 3}
+            ),
             tooltip=[tip("cluster:N", "cluster"), tip("share:Q", "share of rows", ".0%"), tip("columns:N", "view of")],
         )
-        .add_params(picked, brush)
+        .add_params(alt.param("picked", value=[-1, -1]), brush)
     )

@@ -3,15 +3,15 @@
 from typing import Any
 
 import altair as alt
-import numpy as np
 import pandas as pd
 
 from bayesloom.engine.inference.diagnostics import Diagnostics
 from bayesloom.widgets.charts import base
-from bayesloom.widgets.charts.base import BLUE, Chart, ConcatChart, heading, take, tip, values
+from bayesloom.widgets.charts.base import BLUE, Chart, ConcatChart, heading, marks, take, tip
 from bayesloom.widgets.charts.heatmap import heatmap
 
 _MOST_POINTS = 3000
+_MODEL_AXIS: dict[str, Any] = {"labelAngle": 0, "labelOverlap": True, "labelSeparation": 4, "ticks": False}
 
 
 def trace_chart(frame: pd.DataFrame, title: str = "Score of each model") -> Chart:
@@ -20,49 +20,49 @@ def trace_chart(frame: pd.DataFrame, title: str = "Score of each model") -> Char
     # Counting from each line's end keeps its latest point.
     stride = -(-len(data) // _MOST_POINTS)
     data = data[data.groupby("model").cumcount(ascending=False) % stride == 0]
-    # The first scores, from a handful of rows, would flatten the rest.
-    floor = float(np.quantile(data["score"], 0.05))
+    # The first scores, from a handful of rows, would flatten the rest. Every line's later part stays in view.
+    is_late = data["x"] >= data.groupby("model")["x"].transform("median")
+    floor = float(min(data["score"].quantile(0.05), data["score"][is_late].min()))
     return (
-        Chart(values(data), title=heading(title, "Higher is better; lines that end level have settled"))
-        .mark_line(color=BLUE, strokeWidth=1.5, opacity=max(0.4, data["model"].nunique() ** -0.15), clip=True)
+        marks(data, "line", color=BLUE, strokeWidth=1.5, opacity=max(0.4, data["model"].nunique() ** -0.15), clip=True)
         .encode(
             alt.X("x:Q", title=titles["x"]),
-            alt.Y("score:Q", title="log-density of a row (nats)", scale={"zero": False, "domainMin": floor}),
+            alt.Y(
+                "score:Q", title="log-density of a row (nats)", scale={"zero": False, "domainMin": floor, "padding": 6}
+            ),
             detail="model:N",
             tooltip=[tip("model:N", "model"), tip("score:Q", "score", ".4~g")],
         )
-        .properties(width=270, height=220)
+        .sized(270, 220, title=heading(title, "Higher is better; lines that end level have settled"))
         .of(frame)
     )
 
 
 def structure_chart(frame: pd.DataFrame) -> ConcatChart:
     """Each model's number of views and of clusters, from the columns model, n_views and n_clusters."""
-    data = values(frame[["model", "n_views", "n_clusters"]])
     plots = [
-        alt.Chart(data, width=270, height=80)
-        .mark_bar(color=hue, cornerRadiusEnd=2)
+        marks(frame[["model", f"n_{name}"]], "bar", color=hue, cornerRadiusEnd=2)
         .encode(
             alt.X("model:O", title="model" if name == "clusters" else None, axis=_MODEL_AXIS),
-            alt.Y(f"n_{name}:Q", title=name, axis={"tickMinStep": 1, "tickCount": 3, "format": "d"}),
+            alt.Y(f"n_{name}:Q", title=name, axis={"tickCount": min(3, int(frame[f"n_{name}"].max())), "format": "d"}),
             tooltip=[tip("model:O", "model"), tip(f"n_{name}:Q", name)],
         )
+        .sized(270, 92)
         for name, hue in zip(("views", "clusters"), base.PALETTE, strict=False)
     ]
     title = heading("Views and clusters of each model", "A view is a group of columns; its rows form clusters")
     return ConcatChart(concat=plots, columns=1, title=title).of(frame)
 
 
-_MODEL_AXIS: dict[str, Any] = {"labelAngle": 0, "labelOverlap": True, "labelSeparation": 4, "ticks": False}
-
-
 def agreement_chart(frame: pd.DataFrame) -> base.LayerChart:
     """Two models, and how far they agree on which columns belong together."""
-    chart = heatmap(frame.set_axis(["model", "other model", "agreement"], axis=1), size=220)
+    chart = heatmap(frame.set_axis(["model", "other model", "agreement"], axis=1), size=220, cluster=False)
     return chart.properties(title=heading("Agreement between models", "On which columns belong together")).of(frame)
 
 
 def diagnostics_chart(diagnostics: Diagnostics, *, columns: int = 2) -> ConcatChart:
     """Score traces, views and clusters, and agreement, from `Connection.diagnostics`."""
     plots = [trace_chart(diagnostics.traces), structure_chart(diagnostics.models)]
-    return ConcatChart(concat=[*plots, agreement_chart(diagnostics.agreement)], columns=columns).of(diagnostics.models)
+    return ConcatChart(concat=[*plots, agreement_chart(diagnostics.agreement)], columns=columns, spacing=30).of(
+        diagnostics.models
+    )

@@ -11,7 +11,8 @@ from scipy.spatial import distance
 from bayesloom.engine.arrays import Floats, Ints
 from bayesloom.engine.errors import Error
 from bayesloom.widgets.charts import base
-from bayesloom.widgets.charts.base import LayerChart, heading, tip, values
+from bayesloom.widgets.charts.axes import as_numbers
+from bayesloom.widgets.charts.base import Chart, LayerChart, command, heading, marks, tip
 
 MOST_NAMES = 2_000
 # Optimal leaf ordering takes cubic time.
@@ -20,12 +21,13 @@ _MOST_OPTIMALLY_ORDERED = 150
 LABEL_ROOM = 9
 
 
+@command("heatmap", "clustermap", "interactive_heatmap")
 def heatmap(frame: pd.DataFrame, title: str = "", *, size: int = 640, cluster: bool = True) -> LayerChart:
     """Draw the last three columns as row, column and value, at most `size` pixels a side. NULL is left blank."""
     if frame.shape[1] < 3 or frame.empty:
         raise Error("A heatmap needs rows that end in three columns: row, column and value.")
     titles = [base.plain(name) for name in frame.columns[-3:]]
-    matrix, rows, columns = _pivot(frame.iloc[:, -3], frame.iloc[:, -2], base.numbers(frame.iloc[:, -1], titles[2]))
+    matrix, rows, columns = _pivot(frame.iloc[:, -3], frame.iloc[:, -2], as_numbers(frame.iloc[:, -1], titles[2]))
     if cluster:
         row_order = _order(matrix)
         column_order = row_order if rows.equals(columns) else _order(matrix.T)
@@ -37,7 +39,8 @@ def heatmap(frame: pd.DataFrame, title: str = "", *, size: int = 640, cluster: b
     axis = {"labelFontSize": min(11, step * stride), "domain": False, "ticks": False, "labelPadding": 5}
     # Cutting labels by length, not by measuring them, makes a PNG several times faster.
     axis |= {"labelLimit": 0, "labelExpr": "truncate(datum.label, 28)"}
-    x = alt.X("column:N", title=None, scale={"domain": list(columns)}, axis=axis | {"values": list(columns[::stride])})
+    x_axis = axis | {"values": list(columns[::stride]), "labelAngle": 0 if 6 * columns.str.len().max() < step else -90}
+    x = alt.X("column:N", title=None, scale={"domain": list(columns)}, axis=x_axis)
     y = alt.Y("row:N", title=None, scale={"domain": list(rows)}, axis=axis | {"values": list(rows[::stride])})
     low, high = _extent(matrix)
     legend = {"gradientLength": min(160, max(height, 80)), "gradientThickness": 10, "tickCount": 3}
@@ -65,7 +68,11 @@ def _pivot(rows: "pd.Series[Any]", columns: "pd.Series[Any]", amounts: Floats) -
     cells, n_cells = (i * shape[1] + j)[known], shape[0] * shape[1]
     with np.errstate(invalid="ignore"):
         means = np.bincount(cells, amounts[known], n_cells) / np.bincount(cells, minlength=n_cells)
-    return means.reshape(shape), pd.Index([*map(str, row_names)]), pd.Index([*map(str, column_names)])
+    return (
+        means.reshape(shape),
+        pd.Index([*map(str, row_names)], dtype=object),
+        pd.Index([*map(str, column_names)], dtype=object),
+    )
 
 
 def _extent(matrix: Floats) -> tuple[float, float]:
@@ -89,21 +96,18 @@ def _order(matrix: Floats) -> Ints:
     return order if weights @ np.linspace(1, -1, len(order)) >= 0 else order[::-1]
 
 
-def _cells(matrix: Floats, rows: Any, columns: Any, titles: list[str], *channels: Any, gap: float) -> list[alt.Chart]:
+def _cells(matrix: Floats, rows: Any, columns: Any, titles: list[str], *channels: Any, gap: float) -> list[Chart]:
     i, j = np.nonzero(~np.isnan(matrix))
     cells = pd.DataFrame({"row": rows[i], "column": columns[j], "value": matrix[i, j]})
     picked = alt.selection_point("cell", fields=["row", "column"], empty=False, toggle=False)
     tips = [tip("row:N", titles[0]), tip("column:N", titles[1]), tip("value:Q", titles[2], ".3~g")]
     band = {"band": 1 - gap}
-    return [
-        alt.Chart(values(cells))
-        .mark_rect(aria=False, strokeWidth=2, width=band, height=band)
-        .encode(*channels, tooltip=tips, stroke=alt.condition(picked, alt.value(base.ORANGE), alt.value(None)))
-        .add_params(picked)
-    ]
+    outline = alt.StrokeValue(None, condition={"param": picked.name, "empty": False, "value": base.ORANGE})
+    squares = marks(cells, "rect", aria=False, strokeWidth=2, width=band, height=band)
+    return [squares.encode(*channels, outline, tooltip=tips).add_params(picked)]
 
 
-def _strips(matrix: Floats, rows: Any, columns: Any, titles: list[str], x: Any, y: Any, fill: Any) -> list[alt.Chart]:
+def _strips(matrix: Floats, rows: Any, columns: Any, titles: list[str], x: Any, y: Any, fill: Any) -> list[Chart]:
     """Unseen marks that give a picture its axes, legend and tooltips."""
     others = np.where(np.isnan(matrix) | (rows.to_numpy()[:, None] == columns.to_numpy()), -np.inf, matrix)
     strongest = [
@@ -111,8 +115,8 @@ def _strips(matrix: Floats, rows: Any, columns: Any, titles: list[str], x: Any, 
         for amounts in others
     ]
     return [
-        alt.Chart({"values": [{"column": columns[0], "value": 0}]}).mark_rect(fillOpacity=0).encode(x, fill),
-        alt.Chart(values(pd.DataFrame({"row": rows, "strongest": strongest})))
-        .mark_rect(fill="transparent", aria=False)
-        .encode(y, tooltip=[tip("row:N", titles[0]), tip("strongest:N", "highest with")]),
+        marks(pd.DataFrame({"column": columns[:1], "value": 0}), "rect", fillOpacity=0).encode(x, fill),
+        marks(pd.DataFrame({"row": rows, "strongest": strongest}), "rect", fill="transparent", aria=False).encode(
+            y, tooltip=[tip("row:N", titles[0]), tip("strongest:N", "highest with")]
+        ),
     ]

@@ -1,23 +1,12 @@
-"""The workbench's panels. Each also works alone: `DependencePanel(frame)` in a cell displays it."""
+"""The workbench's panels: every `Panel` in this folder. Each also works alone, as in `DependencePanel(frame)`."""
 
-from bayesloom.widgets.panels.analyze import AnalyzePanel
-from bayesloom.widgets.panels.blanks import BlanksPanel
-from bayesloom.widgets.panels.clusters import ClustersPanel
-from bayesloom.widgets.panels.compare import ComparePanel
-from bayesloom.widgets.panels.data import DataPanel
-from bayesloom.widgets.panels.dependence import DependencePanel
-from bayesloom.widgets.panels.similar import SimilarPanel
-from bayesloom.widgets.panels.unusual import UnusualPanel
-from bayesloom.widgets.panels.what_if import WhatIfPanel
+import importlib
+import pkgutil
 
-__all__ = [
-    "AnalyzePanel",
-    "BlanksPanel",
-    "ClustersPanel",
-    "ComparePanel",
-    "DataPanel",
-    "DependencePanel",
-    "SimilarPanel",
-    "UnusualPanel",
-    "WhatIfPanel",
-]
+from bayesloom.widgets.panels.base import Panel
+
+for _module in pkgutil.iter_modules(__path__):
+    importlib.import_module(f"{__name__}.{_module.name}")
+
+# By title, in the order of their tabs.
+PANELS = {panel.title: panel for panel in sorted(Panel.__subclasses__(), key=lambda panel: panel.place)}

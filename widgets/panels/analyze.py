@@ -20,6 +20,7 @@ _MORE_ITERATIONS = 20
 
 
 class AnalyzePanel(Panel):
+    place = 20
     title = "Analyze"
     blurb = (
         "Each model is one plausible account of the table. More models give steadier answers; more time, sharper ones."
@@ -32,7 +33,8 @@ class AnalyzePanel(Panel):
         self._generator = ipywidgets.Dropdown()
         self._generator.observe(lambda change: setattr(self.study, "generator_name", change.new), "value")
         self._generator_field = self.field("Generator", self._generator)
-        self._start = button("Start", self.start, primary=True, icon="play")
+        self._start = button("Start", self._press_start, primary=True, icon="play")
+        self._is_confirming = False
         self._continue = button("Continue", self.resume, primary=True, icon="forward")
         self._chart = self.view(ChartView("diagnostics"))
         self._n_existing = 0
@@ -57,9 +59,15 @@ class AnalyzePanel(Panel):
         self.action(self.analyze)(self.n_models.value, limit)
         self._show_buttons()
 
+    def wait(self) -> None:
+        """Block until the analysis ends."""
+        if job := self.study.job:
+            job.wait()
+
     def draw(self) -> None:
         study, generator = self.study, self.study.generator
         self.record_history()
+        self._is_confirming = False
         set_options(self._generator, named(known.name for known in study.generators))
         set_visible(self._generator_field, len(study.generators) > 1)
         self._generator.value = generator and generator.name
@@ -90,10 +98,19 @@ class AnalyzePanel(Panel):
         if job := self.study.job:
             self.pace.draw(lambda: self._chart.show(job_chart(job)))
 
+    def _press_start(self) -> None:
+        """Models can be hours of work, so discarding them takes a second click."""
+        self._is_confirming = bool(self.study.fitted_models) and not self._is_confirming
+        if self._is_confirming:
+            self._show_buttons()
+        else:
+            self.start()
+
     def _show_buttons(self) -> None:
         is_fitted = bool(self.study.fitted_models)
         self._start.disabled = self._continue.disabled = self.study.job is not None
-        self._start.description = "Discard and start again" if is_fitted else "Start"
+        again = "Click again to discard the models" if self._is_confirming else "Start afresh"
+        self._start.description = again if is_fitted else "Start"
         (self._start.remove_class if is_fitted else self._start.add_class)("bl-primary")
         set_visible(self._continue, is_fitted)
 

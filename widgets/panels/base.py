@@ -21,10 +21,13 @@ from bayesloom.widgets.text import paragraph
 from bayesloom.widgets.views import ChartView, TableView, box, button, set_visible
 
 DEFAULT_MODELS = 16
+_BQL = '<details class="bl-bql" open><summary>The BQL behind this</summary><pre>%%bql\n{}</pre></details>'
 View = TypeVar("View", bound=ChartView | TableView)
 
 
 class Panel(App):
+    # Tabs stand in this order.
+    place: ClassVar[int]
     title: ClassVar[str]
     blurb: ClassVar[str]
     # How to use the panel, which a report leaves out.
@@ -85,7 +88,7 @@ class Panel(App):
     @property
     def selection(self) -> pd.DataFrame:
         """The rows last picked, here or in another panel of the workbench."""
-        return pd.DataFrame(self.study.selection)
+        return self.study.selection()
 
     @property
     def is_empty(self) -> bool:
@@ -131,15 +134,9 @@ class Panel(App):
     def note(self, text: str) -> None:
         self._notes.append(text)
 
-    def select(self, condition: str, source: str | None = None) -> pd.DataFrame:
-        """Make the rows that meet a condition the selection. `source` is for conditions that ask the models."""
-        study = self.study
-        columns = f"{study.rowid}, *"
-        query = f"ESTIMATE {columns} FROM {source}" if source else f"SELECT {columns} FROM {study.table}"
-        self.record(query := f"{query} WHERE {condition}")
-        with study.connection.workspace.without_waiting():
-            study.selected_rowids, study.selection = study.whole_rows(query)
-        return self.selection
+    def select_row(self, rowid: int) -> None:
+        self.record(f"SELECT * FROM {self.study.table} WHERE {self.study.rowid} = {rowid}")
+        self.study.selected_rowids = [int(rowid)]
 
     def analyze(self, n_models: int | None = None, limit: str = "") -> None:
         """Fit the generator's models, making it and them first if need be."""
@@ -245,9 +242,6 @@ class Panel(App):
                 self._message.value = paragraph(error, "error") + paragraph(notes, "note")
                 self._bql.value = self.bql and _BQL.format(html.escape(self.bql))
                 self.remove_class("bl-busy")
-
-
-_BQL = '<details class="bl-bql" open><summary>The BQL behind this</summary><pre>%%bql\n{}</pre></details>'
 
 
 def set_options(dropdown: ipywidgets.Dropdown, options: Sequence[tuple[str, Any]]) -> Any:

@@ -6,8 +6,7 @@ import ipywidgets
 import pandas as pd
 
 from bayesloom.engine.store.database import quote
-from bayesloom.widgets.charts.basic import count_chart
-from bayesloom.widgets.charts.comparisons import interval_chart
+from bayesloom.widgets.charts import count_chart, interval_chart
 from bayesloom.widgets.export import csv_bytes
 from bayesloom.widgets.panels.base import Panel, set_options
 from bayesloom.widgets.text import count
@@ -17,6 +16,7 @@ _MOST_PREVIEWED = 100
 
 
 class BlanksPanel(Panel):
+    place = 60
     title = "Fill blanks"
     blurb = "Each blank is predicted from the rest of its row. The table itself is never changed."
 
@@ -33,11 +33,8 @@ class BlanksPanel(Panel):
     @property
     def filled(self) -> pd.DataFrame:
         """The whole table, with every blank filled that the models are sure enough of."""
-        study = self.study
-        query = f"INFER {study.rowid}, * WITH CONFIDENCE {self.confidence.value:g} FROM {study.modelled}"
-        self.record(query)
-        with study.lock:
-            return study.whole_rows(query)[1]
+        with self.study.lock:
+            return self.study.as_imported(self._filling(f"{self.study.rowid}, *"))
 
     def draw(self) -> None:
         study, variables, n_blank = self.study, self.study.variables, self.study.n_blank
@@ -53,6 +50,7 @@ class BlanksPanel(Panel):
             f"{' INTERVAL 0.9' if is_number else ''}\n"
             f"  FROM {study.modelled} WHERE {study.table}.{quote(name)} IS NULL LIMIT {_MOST_PREVIEWED}"
         ).rename(columns={"prediction_low": "low", "prediction_high": "high"})
+        predicted["confidence"] = predicted.pop("confidence")
         is_sure = predicted["confidence"] >= self.confidence.value
         among = (
             count(len(predicted), "blank") if len(predicted) == n_blank[name] else f"the first {len(predicted)} blanks"
@@ -67,12 +65,16 @@ class BlanksPanel(Panel):
         if is_number:
             intervals = sure[["name" if study.name_column else "row", f"predicted {name}", "low", "high"]]
             return self._chart.show(interval_chart(intervals, "Predictions, with 90% intervals"))
-        return self._chart.show(count_chart(sure[[f"predicted {name}"]], "Predicted labels").properties(width=260))
+        return self._chart.show(count_chart(sure[[f"predicted {name}"]], "Predicted labels").properties(width=240))
 
     def _on_row(self, row: int) -> None:
         assert self._table.frame is not None
-        self.select(f"{self.study.rowid} = {self._table.frame['row'].iloc[row]}")
+        self.select_row(self._table.frame["row"].iloc[row])
+
+    def _filling(self, columns: str) -> str:
+        return f"INFER {columns} WITH CONFIDENCE {self.confidence.value:g} FROM {self.study.modelled}"
 
     def _save(self) -> None:
+        self.record(query := self._filling("*"))
         with self.study.connection.workspace.without_waiting():
-            self._table.offer(f"{self.study.population.table}_filled.csv", csv_bytes(self.filled))
+            self._table.offer(f"{self.study.population.table}_filled.csv", csv_bytes(self.study.query(query)))

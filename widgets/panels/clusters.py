@@ -1,9 +1,11 @@
 """Groups of rows, within each group of columns."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import ipywidgets
+import numpy as np
 
 from bayesloom.widgets.panels.base import Panel, set_options
 from bayesloom.widgets.partitions import Partition
@@ -11,9 +13,11 @@ from bayesloom.widgets.text import count, some
 from bayesloom.widgets.views import ChartView, TableView, box
 
 _MOST_VIEWS = 12
+_MOST_PREVIEWED = 20
 
 
 class ClustersPanel(Panel):
+    place = 40
     title = "Clusters"
     blurb = "Related columns stand together, with their rows sorted into clusters."
     hint = "Click a cluster, or drag over rows."
@@ -28,7 +32,12 @@ class ClustersPanel(Panel):
         return [box(*controls, classes="bl-controls"), box(self._chart, self._clusters, classes="bl-row"), self._rows]
 
     def select_cluster(self, view: int, cluster: int) -> None:
+        """Make a cluster's rows the selection."""
         self._select(view, f"{self._partition.cluster_in(view)} = {int(cluster)}")
+        assert self._clusters.frame is not None
+        places = np.flatnonzero(self._clusters.frame["cluster"] == cluster)
+        self._clusters.picked = int(places[0]) if len(places) else None
+        self._chart.params = {"picked": [int(view), int(cluster)]}
 
     def draw(self) -> None:
         models = [("The consensus", None), *((f"Model {number}", number) for number in self.study.fitted_models)]
@@ -63,6 +72,8 @@ class ClustersPanel(Panel):
         assert self._chart.chart is not None
         drawn = self._chart.chart.frame
         brushed = drawn[(drawn["view"] == view) & drawn["position"].between(top - 1, bottom)]
+        if brushed.empty:
+            return
         # Rows are drawn in this order, so the ends also take in the rows between them that a sample left out.
         first, last = (f"({row['cluster']}, {row['rowid']})" for row in (brushed.iloc[0], brushed.iloc[-1]))
         self._select(view, f"({self._partition.cluster_in(view)}, {self.study.rowid}) BETWEEN {first} AND {last}")
@@ -70,5 +81,11 @@ class ClustersPanel(Panel):
     def _select(self, view: int, condition: str) -> None:
         if view != self._view:
             self._describe(view)
-        rows = self.select(condition, self._partition.source)
-        self._rows.show(rows, f"{count(len(rows), 'row')} selected, and in Python as .selection", most=30)
+        study, rows = self.study, f"FROM {self._partition.source} WHERE {condition}"
+        study.selected_rowids = self.ask(f"ESTIMATE {study.rowid} {rows}").iloc[:, 0].tolist()
+        first = self.ask(f"ESTIMATE * {rows} LIMIT {_MOST_PREVIEWED}")
+        whole = partial(study.selection, flat=True) if len(first) < len(study.selected_rowids) else None
+        self._rows.show(
+            first, f"{count(len(study.selected_rowids), 'row')} selected, and in Python as .selection", whole=whole
+        )
+        self._clusters.picked, self._chart.params = None, {"picked": [-1, -1]}

@@ -8,7 +8,7 @@ import pandas as pd
 
 from bayesloom.engine.errors import Error
 from bayesloom.engine.store.database import quote
-from bayesloom.widgets.charts.comparisons import interval_chart
+from bayesloom.widgets.charts import interval_chart
 from bayesloom.widgets.panels.base import Panel
 from bayesloom.widgets.session import Listener, listening
 from bayesloom.widgets.text import paragraph
@@ -19,6 +19,7 @@ _FAMILIES = [("Mixture", "mixture"), ("Bayesian network", "bayes_net"), ("CrossC
 
 
 class ComparePanel(Panel):
+    place = 90
     title = "Compare"
     blurb = "Each generator is refitted on four fifths of the rows, and scored on the rest. Higher is better."
     needs_models = False
@@ -80,7 +81,7 @@ class ComparePanel(Panel):
         bars = scores[["generator", "log_density"]].assign(
             low=scores["log_density"] - reach, high=scores["log_density"] + reach
         )
-        return self._chart.show(interval_chart(bars, "Log-density of an unseen row, with two standard errors"))
+        return self._chart.show(interval_chart(bars, "Score on unseen rows, with two standard errors"))
 
     def _statement(self) -> str:
         return f"COMPARE GENERATORS FOR {quote(self.study.population.name)}"

@@ -10,15 +10,18 @@ import pandas as pd
 from bayesloom.engine.store.database import quote
 from bayesloom.engine.variables.guess import IGNORE
 from bayesloom.engine.variables.stattypes import STATTYPES
-from bayesloom.widgets.charts.base import is_continuous
-from bayesloom.widgets.charts.basic import as_floats, bin_edges, count_chart, histogram
+from bayesloom.widgets.charts import count_chart, histogram
+from bayesloom.widgets.charts.axes import as_floats, bin_edges, is_continuous
 from bayesloom.widgets.panels.base import Panel
+from bayesloom.widgets.text import count
 from bayesloom.widgets.views import ChartView, TableView
 
 _SPARK_BARS = 20
+_MOST_COUNTED = 200_000
 
 
 class DataPanel(Panel):
+    place = 10
     title = "Data"
     blurb = "How each column is modelled."
     hint = "Change a type that was guessed wrong, and click a column to see its values."
@@ -35,14 +38,10 @@ class DataPanel(Panel):
         """Model a column as `stattype`, or leave it out with "ignore"."""
 
         def alter() -> None:
-            population = quote(self.study.population.name)
-            self.run(f"ALTER POPULATION {population} SET STATTYPE OF {quote(column)} TO {stattype}")
-            if (
-                self.study.generator
-                and self.study.catalog.models(self.study.generator)
-                and not self.study.fitted_models
-            ):
-                self.run(f"ANALYZE {quote(self.study.generator.name)} FOR 1 ITERATION")
+            study, generator = self.study, self.study.generator
+            self.run(f"ALTER POPULATION {quote(study.population.name)} SET STATTYPE OF {quote(column)} TO {stattype}")
+            if generator and study.catalog.models(generator) and not study.fitted_models:
+                self.run(f"ANALYZE {quote(generator.name)} FOR 1 ITERATION")
 
         self.action(alter)()
         if self.error:
@@ -50,10 +49,14 @@ class DataPanel(Panel):
 
     def show_column(self, column: str) -> None:
         study, self._shown = self.study, column
-        values = self.ask(f"SELECT {quote(column)} FROM {study.table}{study.sampled(200_000)}")
-        is_number = is_continuous(study.for_drawing(values[:1])[column])
-        chart = None if values[column].isna().all() else (histogram if is_number else count_chart)(values, column)
-        self._chart.show(chart and chart.properties(height=170) if is_number else chart)
+        values = self.ask(f"SELECT {quote(column)} FROM {study.table}{study.sampled(_MOST_COUNTED)}")
+        title = f"Values of {column}" + (f", in {len(values):,} random rows" if len(values) < study.n_rows else "")
+        if values[column].isna().all():
+            self._chart.show(None)
+        elif is_continuous(study.for_drawing(values[:1])[column]):
+            self._chart.show(histogram(values, title).sized(560, 170))
+        else:
+            self._chart.show(count_chart(values, title))
 
     def draw(self) -> None:
         study = self.study
@@ -64,6 +67,8 @@ class DataPanel(Panel):
         reasons = profile["reason"].where(profile["stattype"] == stattypes, "chosen in place of " + profile["stattype"])
         self._table.show(
             profile[["column", "blank", "distinct"]].assign(type=stattypes, why=reasons),
+            count(len(profile), "column"),
+            picked=list(study.columns).index(self._shown) if self._shown in study.columns else None,
             most=len(profile),
             meters=["blank"],
             choices={"type": [*STATTYPES, IGNORE]},
@@ -78,11 +83,10 @@ class DataPanel(Panel):
         study = self.study
         guesses = study.ask(f"GUESS SCHEMA FOR {study.table}")
         n_blank = study.n_blank.to_numpy()
-        sample = study.ask(f"SELECT * FROM {study.table}{study.sampled(10_000)}")
         return guesses.assign(
             blank=n_blank / max(study.n_rows, 1),
             distinct=guesses["num_distinct"] - (n_blank > 0),
-            spark=pd.Series([_spark(column.dropna()) for _, column in sample.items()]),
+            spark=pd.Series([_spark(column.dropna()) for _, column in study.sample.items()]),
         )
 
     def _name(self, row: int) -> str:

@@ -7,8 +7,8 @@ import ipywidgets
 import pandas as pd
 
 from bayesloom.engine.errors import Error, suggest
-from bayesloom.widgets.charts.comparisons import pair_chart
 from bayesloom.widgets.charts.heatmap import LABEL_ROOM, heatmap
+from bayesloom.widgets.charts.pairs import pair_chart
 from bayesloom.widgets.live import forming_dependence
 from bayesloom.widgets.panels.base import Panel
 from bayesloom.widgets.study import listed
@@ -21,12 +21,13 @@ _MEASURES = {
     "Correlation": ("CORRELATION", "strength", "Classical correlation, from the data alone"),
 }
 _MOST_FOUND = 30
-_PAIR_ROWS = 1000
-# With more names than this, the pair's two plots lie side by side below the heatmap.
-_MOST_BESIDE_PAIR = 10
+_PAIR_ROWS = 1200
+# A heatmap this large leaves room for the pair beside it, where a click can be seen to answer.
+_SIDE = 470
 
 
 class DependencePanel(Panel):
+    place = 30
     title = "Dependence"
     blurb = "Blue blocks are groups of columns that depend on each other."
     hint = "Click a cell to see that pair."
@@ -82,9 +83,9 @@ class DependencePanel(Panel):
         if text := self.search.value.strip():
             pairs = _around(text, pairs)
         n_names = pairs["name0"].nunique()
-        self._is_wide = n_names > _MOST_BESIDE_PAIR
         # The heatmap grows if every name can then have its label.
-        size = max(520, LABEL_ROOM * n_names) if n_names < 100 else 520
+        size = max(_SIDE, LABEL_ROOM * n_names) if n_names < 100 else _SIDE
+        self._is_wide = size > _SIDE
         self._heatmap.show(heatmap(pairs, _MEASURES[self.measure.value][2], size=size))
         return pairs
 

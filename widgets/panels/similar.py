@@ -8,10 +8,9 @@ import pandas as pd
 
 from bayesloom.engine.errors import Error
 from bayesloom.engine.store.database import quote
-from bayesloom.widgets.charts.base import is_continuous
-from bayesloom.widgets.charts.basic import as_floats
+from bayesloom.widgets.charts.axes import as_floats, is_continuous
 from bayesloom.widgets.panels.base import Panel, named, set_options
-from bayesloom.widgets.text import cell_text, some
+from bayesloom.widgets.text import cell_text, percent, some
 from bayesloom.widgets.views import TableView, box, set_visible
 
 _RANKED = 15
@@ -21,6 +20,7 @@ _NEAR = 0.1
 
 
 class SimilarPanel(Panel):
+    place = 80
     title = "Similar rows"
     blurb = "Rows that the models put in the same clusters as yours."
     hint = "A row picked in another panel is looked up here."
@@ -50,19 +50,22 @@ class SimilarPanel(Panel):
         if anchor.empty:
             raise Error(f"The table has no row {rowid}. Rows are numbered from 1.")
         regard = f" IN THE CONTEXT OF {quote(context)}" if context else ""
+        similarity = f"SIMILARITY TO ({study.rowid} = {rowid}){regard}"
         ranked = self.ask(
-            f"ESTIMATE {study.identity}, SIMILARITY TO ({study.rowid} = {rowid}){regard} AS similarity\n"
+            f"ESTIMATE {study.identity}, {similarity} AS similarity, avg({similarity}) OVER () AS usual\n"
             f"  FROM {study.modelled} ORDER BY {study.rowid} <> {rowid}, similarity DESC, 1 LIMIT {_RANKED + 1}"
         )
+        usual = ranked.pop("usual").fillna(0).iloc[0]
         rowids = ", ".join(map(str, ranked["row"]))
         rows = self.ask(f"SELECT {study.rowid}, * FROM {study.table} WHERE {study.rowid} IN ({rowids})")
         rows = rows.iloc[:, 1:].set_axis(rows.iloc[:, 0]).set_axis(list(study.columns), axis=1)
         self._rows = rows.loc[ranked["row"], list(study.variables)]
         self._gaps = self._measure_gaps()
-        alike = [some(list(gaps.index[gaps <= _NEAR]), 3) for _, gaps in self._gaps.iterrows()]
+        alike = [some(list(gaps.index[gaps <= _NEAR]), 2) for _, gaps in self._gaps.iterrows()]
         self._table.show(
             ranked.assign(**{"alike in": ["(this is your row)", *alike[1:]]}),
-            "Most similar first",
+            f"Most similar first; the average row has {percent(usual)}",
+            picked=min(1, len(ranked) - 1),
             meters=["similarity"],
         )
         self._show_beside(min(1, len(ranked) - 1))
@@ -84,7 +87,7 @@ class SimilarPanel(Panel):
     def _measure_gaps(self) -> pd.DataFrame:
         """How far each cell is from the first row's, from 0 to 1; what is rarest about that row comes first."""
         study, gaps, rarities = self.study, {}, {}
-        sample = study.ask(f"SELECT * FROM {study.table}{study.sampled(2000)}")
+        sample = study.sample.iloc[:: len(study.sample) // 2000 + 1]
         for name, variable in study.variables.items():
             column, known = self._rows[name], sample[name].dropna()
             rarities[name] = 1 - known.isin(column.iloc[:1]).mean()
@@ -100,13 +103,13 @@ class SimilarPanel(Panel):
         gaps, (own, other) = self._gaps.iloc[position].dropna(), self._rows.index[[0, position]]
         cells = {
             "column": gaps.index,
-            "yours": [cell_text(self._rows[name].iloc[0]) for name in gaps.index],
-            "theirs": [cell_text(self._rows[name].iloc[position]) for name in gaps.index],
+            f"row {own}": [cell_text(self._rows[name].iloc[0]) for name in gaps.index],
+            f"row {other}": [cell_text(self._rows[name].iloc[position]) for name in gaps.index],
             "alike": 1 - gaps.to_numpy(),
         }
-        self._cells.show(pd.DataFrame(cells), f"Row {own} beside row {other}", meters=["alike"])
+        self._cells.show(pd.DataFrame(cells), "Side by side", meters=["alike"])
 
     def _on_row(self, row: int) -> None:
         self._show_beside(row)
-        self.select(f"{self.study.rowid} = {self._rows.index[row]}")
+        self.select_row(self._rows.index[row])
         self._followed = self.study.selected_rowids

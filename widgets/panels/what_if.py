@@ -13,7 +13,7 @@ from bayesloom.engine.errors import Error, unknown
 from bayesloom.engine.store.database import literal, quote
 from bayesloom.engine.variables.values import is_datetime
 from bayesloom.engine.variables.variable import Variable
-from bayesloom.widgets.charts.comparisons import shift, shift_chart
+from bayesloom.widgets.charts.distributions import shift, shift_chart
 from bayesloom.widgets.panels.base import Panel, named, set_options
 from bayesloom.widgets.text import cell_text, paragraph
 from bayesloom.widgets.views import ChartView, box, button, close_all
@@ -24,6 +24,7 @@ _MOST_LABELS = 500
 
 
 class WhatIfPanel(Panel):
+    place = 50
     title = "What if"
     blurb = (
         "Suppose values or ranges for some columns, and see what else such a row tends to have. This is not causation."
@@ -62,7 +63,8 @@ class WhatIfPanel(Panel):
         moves = {name: shift(both[name], is_supposed) if self.given else 0 for name in free}
         shown = both[sorted(free, key=lambda name: (name != watched, -moves[name]))[:_MOST_SHOWN]]
         shown.insert(shown.shape[1], "source", np.repeat(list(sources), _DRAWS), allow_duplicates=True)
-        title = f"What moves most, supposing {conditions}" if self.given else "What the models expect"
+        supposed = " and ".join(f"{name} is {_spelled(value)}" for name, value in self.given.items())
+        title = f"What moves most if {supposed}" if self.given else "What the models expect"
         self._chart.show(shift_chart(shown, title, columns=4))
 
     def suppose(self, name: str | None) -> None:
@@ -76,7 +78,9 @@ class WhatIfPanel(Panel):
     def _steps(self, name: str) -> list[Any]:
         """Labels from the commonest down, or numbers at even steps through the sorted data."""
         study = self.study
-        column = study.ask(f"SELECT {quote(name)} FROM {study.table}{study.sampled(50_000)}")[name].dropna()
+        column = study.sample[name].dropna()
+        if column.nunique() < 2:
+            column = study.ask(f"SELECT {quote(name)} FROM {study.table} WHERE {quote(name)} IS NOT NULL")[name]
         if (labels := study.variables[name].labels) is not None:
             return list(dict.fromkeys([*column.value_counts().index, *labels]))[:_MOST_LABELS]
         ordered = column.sort_values()
@@ -133,7 +137,7 @@ class _Condition(ipywidgets.Box):  # type: ignore[misc]
         self._is_showing, steps = True, [step for _, step in self._controls[0].options]
         if self._variable.labels is None:
             ends = value if isinstance(value, tuple) else (value, value)
-            self._controls[1].value = " to ".join(dict.fromkeys(str(end).removesuffix(".0") for end in ends))
+            self._controls[1].value = _spelled(value)
             if not any(isinstance(end, str) for end in ends):
                 self._controls[0].index = sorted(min(sum(step < end for step in steps), len(steps) - 1) for end in ends)
         elif value in steps:
@@ -152,6 +156,14 @@ def _parse(text: str, variable: Variable) -> Any:
     if len(ends) not in (1, 2) or any(map(pd.isna, ends)):
         raise Error(f"{text!r} is no value for {variable.name}. Type one value, or a range such as 3 to 8.")
     return ends if len(ends) == 2 else ends[0]
+
+
+def _spelled(value: Any) -> str:
+    """In full, so that it can be read back."""
+    ends = value if isinstance(value, tuple) else [value]
+    return " to ".join(
+        dict.fromkeys(str(end).removesuffix(".0") if isinstance(end, float) else cell_text(end) for end in ends)
+    )
 
 
 def _condition(name: str, value: Any) -> str:

@@ -6,7 +6,7 @@ async function embed(host, spec) {
     await new Promise((resolve) => addEventListener("bayesloom-vega", resolve, { once: true }));
   }
   const theme = isDark() ? "dark" : undefined;
-  const config = { background: "transparent" };
+  const config = { background: isDark() ? "#111" : "#fff" };
   return bayesloomEmbed(host, spec, { actions: false, renderer: "canvas", theme, tooltip: { theme }, config });
 }
 
@@ -39,13 +39,9 @@ function reportPicks({ view, vgSpec }, model) {
   });
 }
 
-/** The chart on its theme's background, for the saved notebook. */
+/** For the saved notebook. */
 async function sendPicture(view, model) {
   const canvas = await view.toCanvas();
-  Object.assign(canvas.getContext("2d"), {
-    globalCompositeOperation: "destination-over",
-    fillStyle: isDark() ? "#111" : "#fff",
-  }).fillRect(-canvas.width, -canvas.height, 3 * canvas.width, 3 * canvas.height);
   canvas.toBlob(async (png) => png && model.send({ event: "picture" }, undefined, [await png.arrayBuffer()]));
 }
 
@@ -74,8 +70,13 @@ function render({ model, el }) {
     el.hidden = !drawn;
     if (!drawn) return;
     reportPicks(drawn, model);
+    setParams();
     el.dataset.drawn = Number(el.dataset.drawn ?? 0) + 1;
     if (model.get("wants_picture")) pictureTimer = setTimeout(() => sendPicture(drawn.view, model), 700);
+  }
+
+  function setParams() {
+    for (const [name, value] of Object.entries(model.get("params"))) shown?.view.signal(name, value).runAsync();
   }
 
   function redraw() {
@@ -87,6 +88,7 @@ function render({ model, el }) {
   const themes = new MutationObserver(redraw);
   themes.observe(document.body, { attributeFilter: ["data-jp-theme-light", "data-vscode-theme-kind"] });
   model.on("change:spec", redraw);
+  model.on("change:params", setParams);
   redraw();
   return () => {
     themes.disconnect();

@@ -1,11 +1,11 @@
+// Each kind of column draws a cell from its value, its column and its row's position.
 const CELLS = {
-  text: (text) => element("span", { title: text }, text),
+  text: (text) => element("span", { title: text, className: text.length > 18 ? "bl-long" : "" }, text),
   number: (text) => text,
-  meter(share) {
+  meter(text, { shares }, row) {
     const fill = element("i");
-    fill.style.width = `${100 * share}%`;
-    const percent = share > 0 && share < 0.005 ? "<1%" : `${Math.round(100 * share)}%`;
-    return element("div", {}, element("b", {}, fill), percent);
+    fill.style.width = `${100 * shares[row]}%`;
+    return element("div", {}, element("b", {}, fill), text);
   },
   spark(heights) {
     const bars = heights.map((height) => {
@@ -15,25 +15,25 @@ const CELLS = {
     });
     return element("div", {}, ...bars);
   },
-  choice(value, column, onChoice) {
+  choice(value, column, row, model) {
     const options = column.options.map((option) => new Option(option, option, false, option === value));
     const select = element("select", { ariaLabel: column.title }, ...options);
-    select.onchange = () => onChoice(select.value);
+    select.onchange = () => model.send({ event: "edit", row, value: select.value });
     select.onclick = (event) => event.stopPropagation();
     return select;
   },
 };
 
 function tableRow(model, { columns, pickable }, row) {
-  const edit = (value) => model.send({ event: "edit", row, value });
   const cells = columns.map((column) =>
-    element("td", { className: `bl-${column.kind}` }, CELLS[column.kind](column.cells[row], column, edit)),
+    element("td", { className: `bl-${column.kind}` }, CELLS[column.kind](column.cells[row], column, row, model)),
   );
   const line = element("tr", {}, ...cells);
   if (pickable) {
     line.tabIndex = 0;
     line.onclick = () => {
-      for (const other of line.parentNode.children) other.classList.toggle("bl-picked", other === line);
+      model.set("picked", row);
+      model.save_changes();
       model.send({ event: "pick", row });
     };
     line.onkeydown = (event) => event.key === "Enter" && event.target === line && line.click();
@@ -57,9 +57,19 @@ function render({ model, el }) {
     el.classList.toggle("bl-wide", table.columns.length > 8);
     caption.hidden = !caption.textContent;
     frame.replaceChildren(element("table", {}, head, element("tbody", {}, ...rows)));
+    mark();
+  }
+
+  function mark() {
+    const lines = frame.querySelectorAll("tbody tr");
+    lines.forEach((line, row) => line.classList.toggle("bl-picked", row === model.get("picked")));
+    // Only the table scrolls, never the notebook.
+    const top = lines[model.get("picked")]?.offsetTop;
+    if (top < frame.scrollTop || top > frame.scrollTop + frame.clientHeight) frame.scrollTop = top - 60;
   }
 
   model.on("change:table", draw);
+  model.on("change:picked", mark);
   draw();
 }
 

@@ -1,0 +1,108 @@
+"""Several columns' distributions, each for several sources of rows."""
+
+from typing import Any
+
+import altair as alt
+import numpy as np
+import pandas as pd
+
+from bayesloom.engine.arrays import Ints
+from bayesloom.engine.errors import Error
+from bayesloom.widgets.charts import base
+from bayesloom.widgets.charts.axes import as_floats, bin_edges, from_floats, is_continuous, is_skewed, kind, position
+from bayesloom.widgets.charts.base import BLUE, GREY, OTHER, ConcatChart, caption, heading, labels, marks, tip
+
+_SHARE: dict[str, Any] = {"title": None, "axis": {"format": ".0%", "tickCount": 3}, "stack": None}
+
+
+def shift_chart(frame: pd.DataFrame, title: str = "", *, columns: int = 3) -> ConcatChart:
+    """Each column's distribution for each source. The last column names the source; the first met is the baseline."""
+    if frame.shape[1] < 2 or frame.empty:
+        raise Error("This chart needs rows with at least one column to draw, and then their source.")
+    codes, distinct = pd.factorize(frame.iloc[:, -1], use_na_sentinel=False)
+    sources = pd.Categorical.from_codes(codes, pd.Index([*map(str, distinct)], dtype=object))
+    hue = base.color(pd.Series(sources, name="source"), None, [GREY, *base.PALETTE] if len(distinct) > 1 else [BLUE])
+    hue["legend"] = {"orient": "top", "symbolOpacity": 1} if len(distinct) > 1 else None
+    plots = [
+        (_numbers if is_continuous(column) else _labels)(column, sources)
+        .encode(hue)
+        .sized(170, 130, title=caption(name))
+        for name, column in frame.iloc[:, :-1].items()
+        if column.notna().any()
+    ]
+    apart = {"scale": {"yOffset": "independent"}}
+    return ConcatChart(concat=plots, columns=columns, spacing=20, resolve=apart, title=heading(title)).of(frame)
+
+
+def shift(column: "pd.Series[Any]", is_chosen: Any) -> float:
+    """The total variation distance between the chosen rows' values and the others', in eight bins."""
+    if is_continuous(column):
+        numbers = as_floats(column)
+        known = np.sort(numbers[~np.isnan(numbers)])
+        codes = np.searchsorted(known[len(known) * np.arange(1, 8) // 8] if len(known) else known, numbers)
+    else:
+        codes = pd.factorize(column, use_na_sentinel=False)[0]
+        ranks = np.argsort(np.argsort(-np.bincount(codes), kind="stable"))
+        codes = ranks.clip(max=7)[codes]
+    others, chosen = _shares(codes, 8, is_chosen.astype(np.intp), 2)
+    return float(np.abs(chosen - others).sum() / 2)
+
+
+def _shares(bins: Ints, n_bins: int, sources: Ints, n_sources: int) -> Any:
+    """Each source's share of rows in each bin, shaped (n_sources, n_bins). A row whose bin is out of range has none."""
+    is_inside = (bins >= 0) & (bins < n_bins)
+    counts = np.bincount((sources * np.intp(n_bins) + bins)[is_inside], minlength=n_sources * n_bins)
+    return counts.reshape(n_sources, n_bins) / np.bincount(sources, minlength=n_sources).clip(1)[:, None]
+
+
+def _labels(column: "pd.Series[Any]", sources: Any) -> base.Chart:
+    grouped = labels(column, 7).cat
+    names, n_sources = np.array(grouped.categories, object), len(sources.categories)
+    shares = _shares(grouped.codes.to_numpy(), len(names), sources.codes.astype(np.intp), n_sources)
+    bars = {"x": np.tile(names, n_sources), "share": shares.ravel(), "source": sources.categories.repeat(len(names))}
+    order = np.lexsort((-shares[-1], names == OTHER)) if base.has_no_order(column) else np.arange(len(names))
+    axis = {"labelLimit": 105, "ticks": False, "labelPadding": 5}
+    return marks(pd.DataFrame(bars), "bar", cornerRadiusEnd=2).encode(
+        alt.Y("x:N", title=None, scale={"domain": list(names[order])}, axis=axis),
+        alt.X("share:Q", **_SHARE),
+        alt.YOffset("source:N", sort=None),
+        tooltip=[tip("x:N", "value"), tip("share:Q", "share", ".1%")],
+    )
+
+
+def _numbers(column: "pd.Series[Any]", sources: Any) -> base.Chart:
+    """The baseline's bars fill their bins, and the other sources' stand in front of them, side by side."""
+    is_log, n_sources = is_skewed(column), len(sources.categories)
+    numbers = np.log(as_floats(column)) if is_log else as_floats(column)
+    known = numbers[np.isfinite(numbers)]
+    # A few far values would squeeze all the others into one bar.
+    edges = bin_edges(known.clip(*np.quantile(known, [0.005, 0.995], method="nearest")), 16)
+    bins = np.searchsorted(edges[:-1], numbers, side="right") - 1
+    shares = _shares(np.where(numbers <= edges[-1], bins, -1), len(edges) - 1, sources.codes.astype(np.intp), n_sources)
+
+    def across_bins(fractions: Any) -> Any:
+        places = (edges[:-1] + np.outer(fractions, np.diff(edges))).ravel()
+        return np.exp(places) if is_log else from_floats(places, column)
+
+    front = np.linspace(0.25, 0.75, n_sources)
+    bars = pd.DataFrame(
+        {
+            "x": across_bins([0.03, *front[:-1]]),
+            "end": across_bins([0.97, *front[1:]]),
+            "low": across_bins(np.zeros(n_sources)),
+            "high": across_bins(np.ones(n_sources)),
+            "share": shares.ravel(),
+            "source": sources.categories.repeat(len(edges) - 1),
+        }
+    )
+    x = position("x", bars["x"], None, {"xlog": 10} if is_log else {}, grid=False, tickCount=3)
+    x["scale"]["nice"] = False
+    faint = {"condition": {"test": {"field": "source", "equal": sources.categories[0]}, "value": 0.55}}
+    return marks(bars, "rect").encode(
+        alt.X(**x),
+        alt.Y("share:Q", **_SHARE),
+        alt.X2(field="end"),
+        alt.Y2Datum(0),
+        alt.OpacityValue(1, **(faint if n_sources > 1 else {})),
+        tooltip=[tip(f"low:{kind(column)}", "from"), tip(f"high:{kind(column)}", "to"), tip("share:Q", "share", ".1%")],
+    )
