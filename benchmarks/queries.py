@@ -7,9 +7,8 @@ import multiprocessing
 import sys
 import tempfile
 import time
-from pathlib import Path
 
-from harness import best_of, print_table, run_peer, tasks
+from harness import best_of, peak_bytes, print_table, run_peer, tasks
 
 import bayesloom
 
@@ -99,7 +98,7 @@ def run_alone(path, statement):
         started = time.perf_counter()
         db.execute(statement)
         seconds = time.perf_counter() - started
-    return seconds, int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) / 1e6
+    return seconds, peak_bytes() / 1e9
 
 
 def streams(n_copies=100):

@@ -276,6 +276,7 @@ class CrossCat:
         shares = similarity.relevance(self._ensemble, self._dataset.rowids, existing, imagined, position, rng)
         return pd.Series(shares, schema.index, name="relevance")
 
+    @_within_n_jobs
     def clusters(self, context: Any) -> pd.DataFrame:
         """Each fitted row's `cluster` in the view of a column, as agreed across the models, and its `confidence`."""
         schema = self._schema

@@ -126,7 +126,8 @@ def slices(n_rows: int, size: int) -> Iterator[slice]:
     return steps(parts_of(n_rows, size))
 
 
-def in_steps(function: Callable[[Step], Result], work: Sequence[Step]) -> list[Result]:
-    """Do equal pieces of work in parallel, each being a step."""
+def in_steps(function: Callable[[Step], Result], work: Sequence[Step]) -> Iterator[Result]:
+    """The results of equal pieces of work, in order. They are done in parallel, and each is a step."""
     with closing(in_threads(function, work)) as results:
-        return [next(results) for _ in steps(work)]
+        for _ in steps(work):
+            yield next(results)

@@ -99,13 +99,14 @@ def _most_typical(clusters: Ints, owners: Ints, weights: Floats) -> int:
 
 def _elect(clusters: Ints, votes: Floats) -> Ints:
     """For each item, the group that its clusters give the most votes. `votes` is (n_clusters, n_groups)."""
-    chosen, rough = np.empty(clusters.shape[1], np.intp), votes.astype(np.float32)
+    rough = votes.astype(np.float32)
 
-    def elect(part: slice) -> None:
-        _tally(clusters, part.start, rough, np.empty(rough.shape[1], np.float32), chosen[part])
+    def elect(part: slice) -> Ints:
+        chosen = np.empty(len(clusters[0, part]), np.intp)
+        _tally(clusters, part.start, rough, np.empty(rough.shape[1], np.float32), chosen)
+        return chosen
 
-    in_steps(elect, parts_of(len(chosen), _ITEMS_AT_ONCE))
-    return chosen
+    return np.concatenate(list(in_steps(elect, parts_of(clusters.shape[1], _ITEMS_AT_ONCE))))
 
 
 @kernel

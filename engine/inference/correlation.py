@@ -40,20 +40,21 @@ def correlate(dataset: Dataset, left: Ints, right: Ints) -> Correlation:
     numbers = named[~is_label[named]].tolist()
     place = np.searchsorted(numbers, np.arange(len(is_label)))
     groups = {j: _groups(dataset.column(j)) for j in named[is_label[named]].tolist()}
-    result = np.full((2, len(pairs)), np.nan)
 
     @np.errstate(divide="ignore", invalid="ignore")
-    def measure(label: int) -> None:
-        if (chosen := (first == label) & ~is_label[second]).any():
-            result[:, chosen] = _anova(groups[label], standard)[:, place[second[chosen]]]
-        for pair in np.flatnonzero((first == label) & is_label[second]).tolist():
-            result[:, pair] = _cramer(groups[label], groups[second[pair]])
+    def of_label(label: int) -> Floats:
+        """Its pairs, in order."""
+        others = second[first == label].tolist()
+        anovas = np.empty((2, 0)) if is_label[others].all() else _anova(groups[label], standard)
+        return np.array([_cramer(groups[label], groups[j]) if is_label[j] else anovas[:, place[j]] for j in others]).T
 
+    result, has_label = np.empty((2, len(pairs))), is_label[first]
     with limited_to(1 if len(dataset.rowids) < _FEWEST_ROWS_SHARED else None):
         standard = _standardised([dataset.column(j) for j in numbers], len(dataset.rowids))
-        if (chosen := ~is_label[first]).any():
-            result[:, chosen] = _pearson(standard, place[first[chosen]], place[second[chosen]])
-        in_steps(measure, np.unique(first[is_label[first]]).tolist())
+        if has_label.any():
+            result[:, has_label] = np.hstack(list(in_steps(of_label, np.unique(first[has_label]).tolist())))
+        if not has_label.all():
+            result[:, ~has_label] = _pearson(standard, place[first[~has_label]], place[second[~has_label]])
     return Correlation(*result[:, repeats])
 
 
@@ -116,7 +117,7 @@ def _pearson(standard: Floats, first: Ints, second: Ints) -> Floats:
             [is_present.T @ is_present, values.T @ is_present, (values**2).T @ is_present, values.T @ values]
         )
 
-    counts, sums, squares, products = np.asarray(sum(in_threads(moments, _parts(standard))))
+    counts, sums, squares, products = np.asarray(sum(in_steps(moments, _parts(standard))))
     spread = _spread(squares, sums, counts)
     explained = (products - sums * sums.T / counts) ** 2 / (spread * spread.T)
     np.fill_diagonal(explained, np.sign(spread.diagonal()))

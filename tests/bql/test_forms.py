@@ -118,6 +118,18 @@ def test_pairs_of_rows_can_be_chosen_by_their_cells(db, staff):
     ]
 
 
+@pytest.mark.parametrize(
+    "head",
+    [
+        "INFER ROWID, pay, hours AS h WITH CONFIDENCE 0.3",
+        "INFER EXPLICIT oid AS id, PREDICT job, PREDICT hired CONFIDENCE k INTERVAL 0.5, PREDICT grade",
+        "ESTIMATE CONSENSUS CLUSTER IN THE CONTEXT OF pay, SURPRISAL OF pay",
+    ],
+)
+def test_a_result_is_the_same_whether_or_not_sql_has_more_to_do(db, head):
+    pd.testing.assert_frame_equal(db.execute(f"{head} FROM p"), db.execute(f"{head} FROM p ORDER BY rowid"))
+
+
 def test_infer_changes_only_blanks(db, staff):
     filled = db.execute("INFER * FROM p")
     pd.testing.assert_frame_equal(filled.mask(staff.isna()), staff)

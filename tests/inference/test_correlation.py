@@ -58,6 +58,13 @@ def test_a_label_and_a_number_give_the_anova(frame, measured, label, number):
     assert measured(label, number) == measured(number, label) == pytest.approx(expected)
 
 
+def test_many_rows_are_measured_in_parts_with_the_same_result(frame):
+    few = frame[["x", "y", "far", "g", "h"]]
+    model = bayesloom.CrossCat(n_models=1, max_seconds=0.2)
+    expected = model.fit(few).correlation()
+    pd.testing.assert_frame_equal(model.fit(pd.concat([few] * 200)).correlation(), expected)
+
+
 @pytest.mark.parametrize(("a", "b"), [("x", "flat"), ("x", "none"), ("g", "none"), ("each", "x")])
 def test_an_undefined_correlation_is_null(measured, a, b):
     assert np.isnan(measured(a, b)).all()
