@@ -10,6 +10,8 @@ import pytest
 from lab import CHROMIUM, serve
 from playwright.sync_api import expect
 
+from bayesloom.widgets.panels import PANELS
+
 pytestmark = [
     pytest.mark.xdist_group("browser"),
     pytest.mark.skipif(not CHROMIUM and not os.environ.get("CI"), reason="Needs Chromium; never skipped in CI."),
@@ -178,6 +180,33 @@ def test_a_saved_page_keeps_names_as_text(lab):
         page.locator(".chart .role-mark path").hover()
         expect(page.locator("#vg-tooltip-element")).to_contain_text(name)
         assert page.evaluate("[window.hit, document.images.length]") == [None, 0]
+
+
+def test_every_panel_keeps_names_as_text(lab):
+    name = "<img src=x onerror='window.hit=1'> $a$ \"b\".c[0]</script>"
+    setup = f"""name = {name!r}
+odd = penguins.rename(columns=lambda column: name + column).replace("Adelie", name).replace("male", "=" + name)
+bench = bayesloom.explore(odd.set_axis([f"{{name}} {{row}}" for row in odd.index]))
+bench["Analyze"].n_models.value = 2
+bench["Analyze"].start()
+bench["Analyze"].wait()
+bench["What if"].suppose(name + "species")
+bench["Clusters"].select_cluster(0, 0)
+bench"""
+    app = lab.run(setup).locator(".bl-app")
+    for title in ["Data", "Dependence", "Clusters", "What if", "Fill blanks", "Unusual rows", "Similar rows"]:
+        app.locator(".bl-tabs").get_by_role("button", name=title).click()
+        expect(app.locator(".bl-blurb").first).to_contain_text(PANELS[title].blurb)
+        expect(app).to_contain_text("<img src=x")
+        if title in ("Dependence", "Clusters", "What if", "Fill blanks"):
+            expect_chart(app)
+        expect(app.locator("img, mjx-container, .bl-error")).to_have_count(0)
+    (report := lab.folder / "odd.html").write_bytes(download(lab, app.get_by_role("button", name="Save report")))
+    with lab.context.new_page() as page:
+        page.goto(report.as_uri())
+        expect(page.locator(".chart :is(canvas, svg.marks)")).to_have_count(page.locator(".chart").count())
+        assert page.evaluate("[window.hit, document.images.length]") == [None, 0]
+    assert lab.page.evaluate("window.hit") is None
 
 
 def test_charts_survive_reopening_and_nbconvert(lab):

@@ -1,5 +1,6 @@
 import base64
 import io
+import itertools
 import json
 import xml.etree.ElementTree as ElementTree
 
@@ -20,8 +21,9 @@ RNG = np.random.default_rng(0)
 
 
 def drawn_rows(chart, field):
-    [rows] = [rows for rows in vega_lite(chart)["datasets"].values() if rows and field in rows[0]]
-    return pd.DataFrame(rows)
+    """The largest of the chart's tables that have this field."""
+    tables = [rows for rows in vega_lite(chart)["datasets"].values() if rows and field in rows[0]]
+    return pd.DataFrame(max(tables, key=len))
 
 
 def texts(chart):
@@ -119,6 +121,10 @@ def test_odd_names_stay_text(name):
         charts.bar_chart(frame[[name, "n"]]),
         charts.pair_chart(frame),
         charts.shift_chart(frame),
+        charts.interval_chart(frame[[name, "n", "n", "n"]]),
+        charts.network_chart(frame[[name, "source"]]),
+        charts.transition_chart(frame[[name, name, "n"]]),
+        charts.state_path_chart(frame[["n", name, "n"]]),
         charts.cluster_chart(frame, views, clusters),
     ):
         assert any(text.startswith(name[:4]) for text in texts(chart))
@@ -185,3 +191,31 @@ def test_formulas_stay_text_in_csv_and_numbers_stay_numbers():
         read = pd.read_csv(io.BytesIO(csv_bytes(frame.astype({"=name": kind}))))
         assert read["'=name"].fillna("").tolist() == ["'=1+1", "'\t@SUM(A1)", "'-x", "fine", ""]
         assert read["n"].tolist() == [-1, 2, 3, 4, 5]
+
+
+def test_no_edge_of_a_network_runs_through_another_node():
+    chart = charts.network_chart(pd.DataFrame(itertools.combinations("abcdef", 2)))
+    points, boxes = drawn_rows(chart, "parent"), drawn_rows(chart, "name")
+    assert len(points.groupby(["parent", "child"])) == 15
+    for ends, line in points.groupby(["parent", "child"]):
+        for box in boxes[boxes["y"].between(line["y"].min(), line["y"].max())].itertuples():
+            assert abs(np.interp(box.y, line["y"], line["x"]) - box.x) > box.width / 2, (ends, box.name)
+
+
+def test_a_long_state_path_says_where_it_stops():
+    chart = charts.state_path_chart(pd.DataFrame({"step": range(10_010), "state": list("ab") * 5005}))
+    assert drawn_rows(chart, "end")["end"].max() == 10_000
+    assert chart.title["text"] == "The first 10,000 of 10,010 steps"
+
+
+def test_the_worst_models_trace_stays_in_view():
+    traces = pd.DataFrame([(model, step, -50.0 * (model == 0)) for model in range(30) for step in range(10)])
+    assert vega_lite(charts.trace_chart(traces))["encoding"]["y"]["scale"]["domainMin"] <= -50
+
+
+def test_a_shift_chart_gives_each_sources_shares():
+    frame = pd.DataFrame({"n": [1, 1, 2, 2, 2, 3], "label": list("aabbba"), "source": list("ssttts")})
+    for name, field in (("n", "end"), ("label", "x")):
+        bars = drawn_rows(charts.shift_chart(frame[[name, "source"]]), field)
+        shares = bars[bars["share"] > 0].groupby("source")["share"].agg(sorted)
+        assert shares.to_dict() == {"s": [1 / 3, 2 / 3] if name == "n" else [1], "t": [1]}

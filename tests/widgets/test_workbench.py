@@ -1,6 +1,7 @@
 """Panels, driven from Python through the same messages that the browser sends."""
 
 import gc
+import io
 import threading
 import time
 import weakref
@@ -124,6 +125,8 @@ def test_clusters_are_described_and_selected(bench, penguins):
     send(panel.views[1], "pick", row=1)
     assert len(bench.selection) == sizes["rows"][1]
     pd.testing.assert_frame_equal(bench.selection, penguins.loc[bench.selection.index])
+    saved = pd.read_csv(io.BytesIO(panel.views[2].content("csv")), index_col=0)
+    assert saved.index.tolist() == bench.selection.index.tolist()
 
     panel.model.value = 2
     drawn = panel.frame[panel.frame["view"] == 0]
@@ -159,6 +162,31 @@ def test_a_planted_mistake_is_the_most_unusual_row(bench):
     send(panel.views[0], "pick", row=0)
     assert bench.selection.index.tolist() == [f"bird {ODD_ROW - 1}"]
     assert bench["Similar rows"].rowid.value == ODD_ROW
+
+
+def test_a_value_off_a_spike_is_not_unusual_for_its_unit_alone():
+    rng = np.random.default_rng(0)
+    size = rng.normal(100, 10, 400)
+    cents = np.where(rng.random(400) < 0.1, rng.integers(1, 10**8, 400), 0)
+    frame = pd.DataFrame({"size": size, "price": 3 * size + rng.normal(0, 3, 400), "extras": cents})
+    frame.loc[ODD_ROW - 1, ["price", "extras"]] = 3 * size[ODD_ROW - 1] + 25, 0
+    with bayesloom.connect() as db:
+        bench = fit(explore(frame, db), 2)
+        assert bench["Unusual rows"].frame["row"][0] == ODD_ROW
+        bench.close()
+
+
+def test_discarding_models_takes_two_clicks(bench):
+    def n_models():
+        bench["Analyze"].wait()
+        return len(bench.study.fitted_models)
+
+    bench["Analyze"].n_models.value = 2
+    [discard] = [button for button in bench["Analyze"].children[4].children[0].children if "afresh" in repr(button)]
+    discard.click()
+    assert n_models() == 3
+    discard.click()
+    assert n_models() == 2
 
 
 def test_similar_rows_are_of_the_same_species(bench, penguins):
