@@ -60,12 +60,11 @@ class Workbench(App):
         # Shown before it is drawn, so that a slow panel can be seen to be working.
         self._stage.children = [panel := self._panel(self._tabs.value)]
         panel.update()
-        # If the population is gone, the panel has said so.
-        with contextlib.suppress(Error):
-            self._heading.value = paragraph(self.study.population.name, "title") + paragraph(self._summary(), "summary")
+        self._show_heading()
 
     def show_progress(self) -> None:
         self._panels[self._tabs.value].show_progress()
+        self._show_heading()
 
     def close(self) -> None:
         super().close()
@@ -77,6 +76,11 @@ class Workbench(App):
         if title not in self._panels:
             self._panels[title] = PANELS[title](self)
         return self._panels[title]
+
+    def _show_heading(self) -> None:
+        # If the population is gone, the panel has said so.
+        with contextlib.suppress(Error):
+            self._heading.value = paragraph(self.study.population.name, "title") + paragraph(self._summary(), "summary")
 
     def _summary(self) -> str:
         study = self.study

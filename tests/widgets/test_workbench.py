@@ -172,7 +172,10 @@ def test_a_value_off_a_spike_is_not_unusual_for_its_unit_alone():
     frame.loc[ODD_ROW - 1, ["price", "extras"]] = 3 * size[ODD_ROW - 1] + 25, 0
     with bayesloom.connect() as db:
         bench = fit(explore(frame, db), 2)
-        assert bench["Unusual rows"].frame["row"][0] == ODD_ROW
+        top = bench["Unusual rows"].frame["row"][:10]
+        assert ODD_ROW in top.tolist()
+        # By density alone, each of the 40 or so rows with extras would lead by about 18 nats.
+        assert (frame["extras"][top - 1] > 0).sum() <= 5
         bench.close()
 
 

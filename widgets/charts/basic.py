@@ -178,7 +178,8 @@ def interval_chart(frame: pd.DataFrame, title: str = "") -> LayerChart:
 def _bars(bars: pd.DataFrame, name_title: str, amount_title: str, horizontal: bool, title: dict[str, Any]) -> Chart:
     domain = list(bars["name"].unique())
     names: dict[str, Any] = {"title": name_title, "scale": {"domain": domain}}
-    length = int(np.clip(len(bars) * (20 if horizontal else 36), 50, max(640, 12 * len(domain))))
+    wanted = max(20 * len(bars), 50) if horizontal else 150 + 30 * len(bars)
+    length = min(wanted, max(640, 12 * len(domain)))
     chart = marks(bars, "bar", color=BLUE, cornerRadiusEnd=2)
     tips = [tip("name:N", name_title), tip("amount:Q", amount_title)]
     if horizontal:
