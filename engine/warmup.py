@@ -31,3 +31,5 @@ def _exercise() -> None:
         model.sample(2)
         model.predict(frame, "number")
         model.surprisal(frame)
+        model.clusters("number")
+        model.correlation()

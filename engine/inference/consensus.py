@@ -7,8 +7,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from scipy import sparse
 
-from bayesloom.engine.arrays import Bools, Floats, Ints, Singles
-from bayesloom.engine.compiled import kernel
+from bayesloom.engine.arrays import Bools, Floats, Ints
 from bayesloom.engine.inference.dependence import partitioned
 from bayesloom.engine.progress import in_steps, parts_of, steps
 from bayesloom.engine.protocol import Ensemble
@@ -99,26 +98,13 @@ def _most_typical(clusters: Ints, owners: Ints, weights: Floats) -> int:
 
 def _elect(clusters: Ints, votes: Floats) -> Ints:
     """For each item, the group that its clusters give the most votes. `votes` is (n_clusters, n_groups)."""
+    from bayesloom.engine.inference.kernels import elect_groups
+
     rough = votes.astype(np.float32)
 
     def elect(part: slice) -> Ints:
         chosen = np.empty(len(clusters[0, part]), np.intp)
-        _tally(clusters, part.start, rough, np.empty(rough.shape[1], np.float32), chosen)
+        elect_groups(clusters, part.start, rough, np.empty(rough.shape[1], np.float32), chosen)
         return chosen
 
     return np.concatenate(list(in_steps(elect, parts_of(clusters.shape[1], _ITEMS_AT_ONCE))))
-
-
-@kernel
-def _tally(clusters: Ints, first: int, votes: Singles, tally: Singles, chosen: Ints) -> None:
-    for item in range(len(chosen)):
-        tally[:] = 0
-        for model in range(len(clusters)):
-            cluster = clusters[model, first + item]
-            for group in range(len(tally)):
-                tally[group] += votes[cluster, group]
-        best, most = 0, tally[0]
-        for group in range(len(tally)):
-            if tally[group] > most:
-                best, most = group, tally[group]
-        chosen[item] = best

@@ -7,7 +7,6 @@ import numpy as np
 from scipy import special
 
 from bayesloom.engine.arrays import Floats, Ints
-from bayesloom.engine.compiled import kernel
 from bayesloom.engine.progress import in_steps, parts_of
 from bayesloom.engine.protocol import Dataset
 from bayesloom.engine.threads import in_threads, limited_to
@@ -124,23 +123,12 @@ def _pearson(standard: Floats, first: Ints, second: Ints) -> Floats:
     return _f_test(explained[first, second], 1, counts[first, second] - 2)
 
 
-@kernel
-def _add_by_group(codes: Ints, standard: Floats, counts: Floats, sums: Floats, squares: Floats) -> None:
-    """`counts` and `sums` are (n_groups, n_columns); `squares` has a row for blank labels and one for all others."""
-    for row in range(len(codes)):
-        group, has_label = codes[row], min(codes[row], 1)
-        for column in range(standard.shape[1]):
-            is_present = standard[row, column] == standard[row, column]
-            value = standard[row, column] if is_present else 0.0
-            counts[group, column] += is_present
-            sums[group, column] += value
-            squares[has_label, column] += value * value
-
-
 def _anova(groups: _Groups, standard: Floats) -> Floats:
     """Against every number."""
+    from bayesloom.engine.inference.kernels import add_by_group
+
     (counts, sums), squares = np.zeros((2, groups.size, standard.shape[1])), np.zeros((2, standard.shape[1]))
-    _add_by_group(groups.codes, standard, counts, sums, squares)
+    add_by_group(groups.codes, standard, counts, sums, squares)
     counts, sums, squares = counts[1:], sums[1:], squares[1]
     n_rows, n_groups, total = counts.sum(0), (counts > 0).sum(0), sums.sum(0)
     between = (sums**2 / np.maximum(counts, 1)).sum(0) - total**2 / n_rows
@@ -148,19 +136,15 @@ def _anova(groups: _Groups, standard: Floats) -> Floats:
     return _f_test(explained, n_groups - 1.0, n_rows - n_groups)
 
 
-@kernel
-def _count_pairs(first: Ints, second: Ints, counts: Ints) -> None:
-    for row in range(len(first)):
-        counts[first[row], second[row]] += 1
-
-
 def _cross_tabulate(first: _Groups, second: _Groups) -> tuple[Ints, Ints, Ints]:
     """The row, column and count of each cell that is not empty."""
+    from bayesloom.engine.inference.kernels import count_pairs
+
     if first.size * second.size > 4 * len(first.codes):
         cells, counts = np.unique(first.codes.astype(np.int64) * second.size + second.codes, return_counts=True)
         return cells // second.size, cells % second.size, counts
     table = np.zeros((first.size, second.size), np.int64)
-    _count_pairs(first.codes, second.codes, table)
+    count_pairs(first.codes, second.codes, table)
     rows, columns = np.nonzero(table)
     return rows, columns, table[rows, columns]
 
