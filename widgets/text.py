@@ -2,6 +2,7 @@
 
 import html
 from collections.abc import Sequence
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -16,19 +17,24 @@ COMPILING = "Compiling the engine, which is slow only the first time after insta
 def cell_text(value: Any) -> str:
     if pd.api.types.is_scalar(value) and pd.isna(value):
         return ""
+    # Commas begin at a million, since a smaller number may be a year or a code.
+    if isinstance(value, Real) and 1e6 <= abs(float(value)) < 1e15:
+        return f"{value:,.0f}"
     if isinstance(value, float | np.floating):
-        return f"{value:.0f}" if 9999.5 <= abs(float(value)) < 1e15 else f"{value:.4g}"
+        return f"{value:.0f}" if 9999.5 <= abs(float(value)) < 1e6 else f"{value:.4g}"
     return str(value).removesuffix(" 00:00:00") if isinstance(value, pd.Timestamp) else str(value)
 
 
 def column_texts(column: "pd.Series[Any]") -> list[str]:
     """Floats get one number of decimals, so that they line up: no more than gives a middling one four digits."""
+    if pd.api.types.is_integer_dtype(column):
+        return ["" if value is pd.NA else str(value) for value in column.tolist()]
     if not pd.api.types.is_float_dtype(column):
         return [cell_text(value) for value in column.tolist()]
     numbers = column.to_numpy(np.float64, na_value=np.nan)
     sizes = np.abs(numbers[np.isfinite(numbers) & (numbers != 0)])
     # A fixed number of decimals would turn the smallest of a wide spread into zeros.
-    if not len(sizes) or sizes.min() < max(np.median(sizes) / 100, 1e-4) or sizes.max() >= 1e15:
+    if not len(sizes) or sizes.min() < max(np.median(sizes) / 100, 1e-4) or sizes.max() >= 1e6:
         return [cell_text(value) for value in numbers]
     most = max(3 - int(np.floor(np.log10(np.median(sizes)))), 0)
     decimals = next(n for n in range(most + 1) if np.array_equal(sizes.round(n), sizes.round(most)))

@@ -18,7 +18,7 @@ MOST_ROWS = 400
 _MOST_LABELLED_ROWS = 80
 # The room on the left of each view, for the labels of rows or else the numbers of clusters.
 _ROW_LABEL_ROOM, _NUMBER_ROOM = 100, 26
-_BLANK = (*ImageColor.getrgb(ORANGE), 110)
+_BLANK = (*ImageColor.getrgb(ORANGE), 80)
 _OUTLINE = {"domain": [0, 0.04], "range": [0.1, 1.5], "clamp": True}
 
 

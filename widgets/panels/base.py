@@ -142,13 +142,15 @@ class Panel(App):
         """Fit the generator's models, making it and them first if need be."""
         study, generator = self.study, self.study.generator
         name = quote(generator.name if generator else f"{study.population.name}_crosscat")
-        n_models = n_models or (len(study.catalog.models(generator)) if generator else 0) or DEFAULT_MODELS
-        if study.job is None:
-            self.run(
-                *([] if generator else [f"CREATE GENERATOR IF NOT EXISTS {name} FOR {quote(study.population.name)}"]),
-                f"INITIALIZE {n_models} MODELS IF NOT EXISTS FOR {name}",
-                f"ANALYZE {name}{limit}",
-            )
+        n_existing = len(study.catalog.models(generator)) if generator else 0
+        n_models = n_models or n_existing or DEFAULT_MODELS
+        if study.job is not None:
+            return
+        if generator is None:
+            self.run(f"CREATE GENERATOR IF NOT EXISTS {name} FOR {quote(study.population.name)}")
+        if n_models > n_existing:
+            self.run(f"INITIALIZE {n_models} MODELS IF NOT EXISTS FOR {name}")
+        self.run(f"ANALYZE {name}{limit}")
 
     def action(self, act: Callable[..., object]) -> Callable[..., None]:
         """`act` as a response to a click: its BQL and errors are shown, and its changes drawn."""

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
+from numbers import Real
 from typing import Any
 
 import ipywidgets
@@ -84,7 +85,9 @@ class WhatIfPanel(Panel):
         if (labels := study.variables[name].labels) is not None:
             return list(dict.fromkeys([*column.value_counts().index, *labels]))[:_MOST_LABELS]
         ordered = column.sort_values()
-        return list(ordered.iloc[np.linspace(0, len(ordered) - 1, 41).astype(int)].drop_duplicates())
+        steps = list(ordered.iloc[np.linspace(0, len(ordered) - 1, 41).astype(int)].drop_duplicates())
+        rounded = [float(f"{step:.4g}") if isinstance(step, float) else step for step in steps]
+        return rounded if len(set(rounded)) == len(steps) else steps
 
     def _show_conditions(self) -> None:
         variables = self.study.variables
@@ -161,9 +164,8 @@ def _parse(text: str, variable: Variable) -> Any:
 def _spelled(value: Any) -> str:
     """In full, so that it can be read back."""
     ends = value if isinstance(value, tuple) else [value]
-    return " to ".join(
-        dict.fromkeys(str(end).removesuffix(".0") if isinstance(end, float) else cell_text(end) for end in ends)
-    )
+    texts = (str(end).removesuffix(".0") if isinstance(end, Real) else cell_text(end) for end in ends)
+    return " to ".join(dict.fromkeys(texts))
 
 
 def _condition(name: str, value: Any) -> str:
