@@ -113,7 +113,10 @@ def take(frame: pd.DataFrame, *fields: str, optional: str | None = None) -> tupl
     if frame.shape[1] != len(fields):
         wanted = ", ".join(fields) + (f" and perhaps {optional}" if optional and optional not in fields else "")
         raise Error(f"This chart takes the columns {wanted}, but was given {frame.shape[1]}.")
-    data = frame.set_axis(list(fields), axis=1).replace([np.inf, -np.inf], np.nan).dropna()
+    data = frame.set_axis(list(fields), axis=1).dropna()
+    for field in fields:
+        if types.is_float_dtype(data[field]):
+            data = data[np.isfinite(data[field].to_numpy(np.float64))]
     if data.empty:
         raise Error("There is nothing to draw: no row has all of its values.")
     return data.reset_index(drop=True), dict(zip(fields, map(plain, frame.columns), strict=True))

@@ -31,7 +31,9 @@ def shift_chart(frame: pd.DataFrame, title: str = "", *, columns: int = 3) -> Co
         if column.notna().any()
     ]
     apart = {"scale": {"yOffset": "independent"}}
-    return ConcatChart(concat=plots, columns=columns, spacing=20, resolve=apart, title=heading(title, "", 240 * columns)).of(frame)
+    return ConcatChart(
+        concat=plots, columns=columns, spacing=20, resolve=apart, title=heading(title, "", 240 * columns)
+    ).of(frame)
 
 
 def shift(column: "pd.Series[Any]", is_chosen: Any) -> float:
