@@ -352,6 +352,15 @@ def _thinned(trace: Trace) -> Trace:
     return list({int(point[0] * scale): point for point in trace}.values())
 
 
+def checked_client(client: Any) -> Any:
+    """A Dask client, or None. Dask is imported only if one is given."""
+    if client is not None:
+        from bayesloom.engine.cluster import require_client
+
+        require_client(client)
+    return client
+
+
 def stop_all(jobs: Sequence[Job], timeout: float | None = None) -> None:
     """Cancel jobs, and give them `timeout` seconds in all to save."""
     for job in jobs:

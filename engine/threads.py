@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from functools import cache
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 from threadpoolctl import ThreadpoolController
@@ -47,15 +47,6 @@ def limited_to(n_jobs: int | None) -> Iterator[None]:
             yield
     finally:
         _allowed.reset(token)
-
-
-def checked_client(client: Any) -> Any:
-    """A Dask client, or None. Dask is imported only if one is given."""
-    if client is not None:
-        from bayesloom.engine.cluster import require_client
-
-        require_client(client)
-    return client
 
 
 @contextmanager
