@@ -56,7 +56,7 @@ def encode_labels(column: Any, known: list[Any], name: Hashable, unseen: str) ->
     declared, values = isinstance(column.dtype, pd.CategoricalDtype), getattr(column, "array", column)
     try:
         # Without a hint, pandas makes a hash table as long as the column.
-        codes, found = (values.codes, values.categories) if declared else pd.factorize(values, size_hint=64)
+        codes, found = (values.codes, values.categories) if declared else pd.factorize(column, size_hint=64)
     except TypeError:
         raise Error(f"Column {name!r} of X holds a value that cannot be a label, such as a list.") from None
     distinct = [plain(label) for label in found.tolist()]
