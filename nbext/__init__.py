@@ -42,7 +42,9 @@ def _home(module: str) -> Any:
 
 def __getattr__(name: str) -> Any:
     if name == "__all__":
-        return [*_HOMES, *(name for name in dir(_home(_MODELS)) if name[0].isupper())]
+        return ["charts", *_HOMES, *(name for name in dir(_home(_MODELS)) if name[0].isupper())]
+    if name == "charts":
+        return _home("widgets.charts")
     if name in _HOMES or (name[:1].isupper() and hasattr(_home(_MODELS), name)):
         globals()[name] = value = getattr(_home(_HOMES.get(name, _MODELS)), name)
         return value
