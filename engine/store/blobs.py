@@ -21,7 +21,8 @@ _FLAGS = ("open_ended", "informative_blanks", "guessed")
 def arrays_to_bytes(arrays: Arrays) -> bytes:
     """A zstd-compressed .npz."""
     archive, sink = io.BytesIO(), pa.BufferOutputStream()
-    np.savez(archive, allow_pickle=False, **arrays)
+    # Before NumPy 2.2, savez would store an allow_pickle keyword as one more array.
+    np.savez(archive, **arrays)  # type: ignore[arg-type]
     with pa.CompressedOutputStream(sink, "zstd") as stream:
         stream.write(archive.getbuffer())
     return bytes(sink.getvalue())
