@@ -1,9 +1,6 @@
 """Fitting models on background threads, one model a thread."""
 
 import atexit
-import contextlib
-import os
-import sys
 import threading
 import time
 import weakref
@@ -24,7 +21,8 @@ _running: "weakref.WeakSet[Job]" = weakref.WeakSet()
 # Each turn starts by laying the model over the table, so it should not be brief.
 _SHORTEST_ITERATIONS, _SHORTEST_SECONDS = 16, 2.0
 _TRACE_POINTS = 400
-_LOW_PRIORITY = 10
+# Long enough for a click to be answered and drawn.
+_PAUSE_SECONDS = 0.4
 
 Trace = list[tuple[float, float]]
 
@@ -97,12 +95,13 @@ class Job:
         self._n_threads = min(n_threads, len(tasks))
         # With fewer models than threads, each fit may use the spare ones.
         self._threads_each = n_threads // max(self._n_threads, 1)
-        self._stop = np.zeros(1, np.uint8)
+        self._stop, self._resume_at = np.zeros(1, np.uint8), np.zeros(1)
         self._started = self._fitting_since = time.monotonic()
         self._deadline = self._started + (np.inf if plan.seconds is None else plan.seconds)
-        self._runs = [_Run(task, plan, save, checkpoint or Checkpoint(), self._stop) for task in tasks]
+        self._runs = [
+            _Run(task, plan, save, checkpoint or Checkpoint(), Monitor(self._stop, self._resume_at)) for task in tasks
+        ]
         self._queue = deque(self._runs)
-        self._workers: list[threading.Thread] = []
         self._status = "preparing"
         self._ended_at: float | None = None
         self._ended = threading.Event()
@@ -137,11 +136,8 @@ class Job:
         self._stop[0] = 1
 
     def give_way(self) -> None:
-        """From now on, let other work go before the fitting. Linux alone allows that by thread."""
-        for worker in self._workers if sys.platform == "linux" else ():
-            if worker.is_alive() and worker.native_id:
-                with contextlib.suppress(OSError):
-                    os.setpriority(os.PRIO_PROCESS, worker.native_id, _LOW_PRIORITY)
+        """Pause the fitting for a moment. A lower priority would not do: it does not count against a browser's."""
+        self._resume_at[0] = time.monotonic() + _PAUSE_SECONDS
 
     def join(self, timeout: float | None = None) -> bool:
         """Block until the job ends, and say whether it has. An interrupt stops the job."""
@@ -201,15 +197,15 @@ class Job:
         n_waves = -(-len(self._runs) // max(self._n_threads, 1))
         for run in self._runs:
             run.seconds = max(self._deadline - self._fitting_since, 0) / n_waves
-        self._workers = [
+        workers = [
             threading.Thread(
                 target=self._attempt, args=(lambda: self._work(learner),), name="bayesloom-fit", daemon=True
             )
             for _ in range(self._n_threads)
         ]
-        for worker in self._workers:
+        for worker in workers:
             worker.start()
-        for worker in self._workers:
+        for worker in workers:
             worker.join()
 
     def _work(self, learner: Learner) -> None:
@@ -234,10 +230,10 @@ class _Run:
     """One model's way through a job."""
 
     def __init__(
-        self, task: Task, plan: Plan, save: Callable[[int, Arrays, int], None], checkpoint: Checkpoint, stop: Ints
+        self, task: Task, plan: Plan, save: Callable[[int, Arrays, int], None], checkpoint: Checkpoint, monitor: Monitor
     ) -> None:
         self.task = task
-        self.monitor = Monitor(stop)
+        self.monitor = monitor
         self.has_begun = self.is_finished = False
         # Its share of the job's time.
         self.seconds = np.inf
@@ -281,7 +277,7 @@ class _Run:
         expected = 0 if self.arrays is None else seconds
         end = self._fraction_after(self._iterations_done + iterations, self._seconds_done + expected)
         earlier, start = self.trace, self.fraction
-        self.monitor = Monitor(self.monitor.stop, view_of=self.monitor.view_of, on_iteration=self._on_iteration)
+        self.monitor = replace(self.monitor, fraction=0.0, trace=[], on_iteration=self._on_iteration)
         self._earlier, self._span = earlier, (start, max(start, end))
         plan = replace(
             self._plan,

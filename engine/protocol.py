@@ -5,6 +5,7 @@ data's own units, a label's position in `Variable.labels`, or NaN for a blank. A
 labels that a model was fitted on is a label that it has never seen.
 """
 
+import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol, runtime_checkable
@@ -141,6 +142,8 @@ class Monitor:
 
     # A one-element array, so that compiled kernels can poll it too.
     stop: Ints = field(default_factory=lambda: np.zeros(1, np.uint8))
+    # The fit pauses until `time.monotonic()` reaches this one element.
+    resume_at: Floats = field(default_factory=lambda: np.zeros(1))
     fraction: float = 0.0
     # (fraction done, mean log-density of a row), in order.
     trace: list[tuple[float, float]] = field(default_factory=list)
@@ -150,6 +153,8 @@ class Monitor:
     on_iteration: Callable[[Callable[[], Arrays]], None] = lambda pack: None
 
     def check(self) -> None:
+        while time.monotonic() < self.resume_at[0] and not self.stop[0]:
+            time.sleep(0.02)
         if self.stop[0]:
             raise Stopped
 

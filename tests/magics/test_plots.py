@@ -53,7 +53,7 @@ def test_a_generator_of_another_family_is_drawn_by_name(fitted):
 
 def test_a_cell_displays_its_earlier_charts_and_returns_the_last(nb):
     [first] = nb.attempt("%%sql last <<\n.bar SELECT 'a', 1;\n.barh SELECT 'b', 2;").bundles
-    assert list(first[VEGA_LITE]["datasets"].values()) == [({"name": "a", "amount": 1},)]
+    assert list(first[VEGA_LITE]["datasets"].values()) == [[{"name": "a", "amount": 1}]]
     assert nb.variables["last"].frame.iloc[0, 0] == "b"
 
 

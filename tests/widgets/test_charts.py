@@ -12,7 +12,7 @@ from PIL import Image
 from scipy import stats
 
 import bayesloom
-from bayesloom.widgets import charts
+from bayesloom import charts
 from bayesloom.widgets.export import chart_bytes, csv_bytes
 from bayesloom.widgets.render import vega_lite
 
@@ -162,6 +162,7 @@ def test_charts_can_be_restyled_and_combined_and_change_no_global():
     before, frame = settings(), pd.DataFrame({"name": ["a"], "n": [1]})
     chart = charts.bar_chart(frame).properties(title="Mine").configure_axis(labelColor="#123456")
     assert chart.frame is frame
+    assert alt.Chart.from_dict(chart.to_dict()).to_dict()["title"] == "Mine"
     assert "#123456" in chart_bytes(chart, "svg").decode()
     assert chart._repr_mimebundle_()[0]["image/png"].startswith(b"\x89PNG")
     assert len((charts.bar_chart(frame) | charts.heatmap(blocks(4, 2))).to_dict()["hconcat"]) == 2

@@ -49,6 +49,13 @@ class Offline:
         copied: Self = super().copy(*args, **kwargs)  # type: ignore[misc]
         return copied.of(self.frame) if "frame" in vars(self) else copied
 
+    def to_dict(self, *args: Any, **kwargs: Any) -> dict[str, Any]:
+        spec: dict[str, Any] = super().to_dict(*args, **kwargs)  # type: ignore[misc]
+        # `marks` keeps its records in a tuple, which the schema does not take for an array.
+        for name, records in spec.get("datasets", {}).items():
+            spec["datasets"][name] = list(records) if isinstance(records, tuple) else records
+        return spec
+
     def _repr_mimebundle_(self: Any, *args: Any, **kwargs: Any) -> Any:
         return mime_bundle(self) if is_rich(get_ipython()) else None
 
