@@ -59,10 +59,14 @@ class UnusualPanel(Panel):
         self._discounts = self._spike_discounts()
         sample = self._surprisals(self._rough, study.sampled(_TYPICAL_ROWS))
         typical = sample.median().fillna(0)
-        score = f"{self._surprisal(column)} {-typical[column]:+.3f}" if column else self._row_surprise(sample)
+        excesses = {
+            name: f"{self._surprisal(name)} {-usual:+.3f}" for name, usual in zip(study.variables, typical, strict=True)
+        }
+        score = excesses[column] if column else f"list_sum([{', '.join(excesses.values())}])"
+        where = self._shortlist(score if column else self._joint_surprise(sample)) if self._is_large else ""
         ranked = self.ask(
             f"ESTIMATE {study.identity}, {score} AS surprise\n"
-            f"  FROM {study.modelled}{self._shortlist(score)} ORDER BY surprise DESC LIMIT {_RANKED}"
+            f"  FROM {study.modelled}{where} ORDER BY surprise DESC LIMIT {_RANKED}"
         ).dropna(subset="surprise")
         self._excess = (self._surprisals(study.modelled, self._among(ranked["row"])) - typical).loc[ranked["row"]]
         blamed = pd.DataFrame(
@@ -72,17 +76,18 @@ class UnusualPanel(Panel):
         self._explain(0)
 
     @property
+    def _is_large(self) -> bool:
+        return self.study.n_rows > _MOST_UNSIFTED
+
+    @property
     def _rough(self) -> str:
         """The models that say what is typical, and sift the rows: of a large table's, one is enough."""
         study = self.study
-        return study.modelled + (f" USING MODEL {study.fitted_models[0]}" if study.n_rows > _MOST_UNSIFTED else "")
+        return study.modelled + (f" USING MODEL {study.fitted_models[0]}" if self._is_large else "")
 
     def _shortlist(self, score: str) -> str:
-        """A row that surprises the models together must surprise each of them, so one can sift a large table."""
-        study = self.study
-        if study.n_rows <= _MOST_UNSIFTED:
-            return ""
-        sifted = f"ESTIMATE {study.rowid} FROM {self._rough}"
+        """A WHERE clause for the rows that one model finds the most surprising."""
+        sifted = f"ESTIMATE {self.study.rowid} FROM {self._rough}"
         return self._among(self.ask(f"{sifted} ORDER BY {score} DESC LIMIT {_SHORTLISTED}").iloc[:, 0])
 
     def _among(self, rowids: Iterable[int]) -> str:
@@ -122,16 +127,15 @@ class UnusualPanel(Panel):
         )
         return pd.DataFrame(cells.iloc[:, 1:].to_numpy(float), cells.iloc[:, 0], names)
 
-    def _row_surprise(self, sample: pd.DataFrame) -> str:
-        """Beyond a typical row's. A blank counts as a typical cell, or the fullest rows would seem the strangest."""
+    def _joint_surprise(self, sample: pd.DataFrame) -> str:
+        """Quicker than cell by cell. A blank counts as a typical cell, or the fullest rows would seem the strangest."""
         study, surprise = self.study, _WHOLE_ROW + _sum("-", self._discounts.values())
         wholes = self.ask(f"ESTIMATE {surprise} FROM {self._rough}{study.sampled(_TYPICAL_ROWS)}").iloc[:, 0]
         # Dependent cells' surprisals do not add up to their row's; the difference is shared out among them.
         shared = ((wholes.to_numpy(float) - sample.sum(axis=1)) / sample.count(axis=1)).median()
         typical, n_blank = (sample.median() + shared).fillna(0), study.n_blank
-        usual = np.nanmedian(wholes.to_numpy(float) + sample.isna() @ typical)
         blanks = (f"({quote(name)} IS NULL)::INT * {typical[name]:.3f}" for name in typical.index if n_blank[name])
-        return f"{surprise}{_sum('+', blanks)} {-usual:+.3f}"
+        return surprise + _sum("+", blanks)
 
     def _culprits(self, column: str | None) -> list[_Cell]:
         """Each ranked row's cell in `column`; or else its most surprising one that is not as expected."""
