@@ -98,6 +98,24 @@ def test_the_same_table_as_the_clean_file(read, name):
     pd.testing.assert_frame_equal(read(SAVED[name]), CLEAN)
 
 
+def test_margins_have_no_say_in_a_column_whose_cells_repeat(read):
+    body = "2020,1.5,NA,\n2021,2.25,US,\n" * 10
+    clean = read(f"year,mass,land,\n{body}")
+    assert (clean.year.sum(), clean.mass.sum(), clean.land[0]) == (40410, 37.5, "NA")
+    for content in (f"(AD),kg,,\n{body}", f"{body}Total,37.5,,\n", f"{body},,,\n,,Source: us,\n,,,and them\n"):
+        pd.testing.assert_frame_equal(read(f"year,mass,land,\n{content}"), clean)
+
+
+def test_a_guess_of_cp1252_is_told(db, read):
+    for content, options, is_told in [
+        ("cp1252", "", True),
+        ("cp1252", "(ENCODING = 'cp1252')", False),
+        ("clean", "", False),
+    ]:
+        read(SAVED[content], options)
+        assert ("read as cp1252" in db.notes[-1]) == is_told
+
+
 def test_gzip_and_parquet(db, read):
     pd.testing.assert_frame_equal(read(gzip.compress(text().encode()), name="f.csv.GZ"), CLEAN)
     assert db.notes[-1] == "Read 4 rows of 6 columns, with 2 missing cells."

@@ -64,6 +64,9 @@ def trim(columns: list[Any]) -> tuple[list[Any], list[str]]:
     bottom = _rows(columns, max(len(columns[0]) - _MOST_MARGIN_ROWS, start))
     end = _end_of_data(bottom)
     left_out = [row for row in (*top[:start], *bottom[end:]) if count_filled(row)]
+    if left_out:
+        # A column of repeats has a dictionary of its cells, which would keep those of the margins.
+        columns = [column.cast("string") for column in columns]
     quoted = "; ".join(repr(" ".join(cell.strip() for cell in row if cell.strip())[:50]) for row in left_out)
     notes = [f"Left out as units, totals or notes: {quoted}. HEADER = n keeps every row below line n."]
     return [column[start : len(column) - len(bottom) + end] for column in columns], notes if left_out else []

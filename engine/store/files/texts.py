@@ -53,7 +53,8 @@ def _unpack(file: Path) -> bytes:
     return b"".join(blocks)
 
 
-def _decode(file: Path, options: FileOptions) -> str:
+def _decode(file: Path, options: FileOptions) -> tuple[str, list[str]]:
+    """The text, and what the user should be told."""
     encodings = [options.encoding] if options.encoding else ["utf_8", "utf_16", "cp1252"]
     # Any candidate that decodes will do, however odd the text looks. Nearly all bytes are cp1252, so it comes last.
     matches = charset_normalizer.from_bytes(_unpack(file), cp_isolation=encodings, threshold=100)
@@ -63,12 +64,14 @@ def _decode(file: Path, options: FileOptions) -> str:
             f"{file.name!r} is not text in {options.encoding or 'UTF-8, UTF-16 or cp1252'}. If it is text, name its "
             "encoding, as in (ENCODING = 'cp1250'); if not, give it the ending of its kind, such as .xlsx or .gz."
         )
+    is_guess = match.encoding == "cp1252" and not options.encoding
+    note = "It is not valid UTF-8, so it was read as cp1252. If its accents look wrong, mend it or name its ENCODING."
     # Fixed-width exports pad cells with NULs.
-    return tidied(text.replace("\0", ""))
+    return tidied(text.replace("\0", "")), [note] if is_guess else []
 
 
 def read_text(file: Path, options: FileOptions) -> Grid:
-    text = _decode(file, options)
+    text, encoding_notes = _decode(file, options)
     # One cell may be as long as the file.
     csv.field_size_limit(max(csv.field_size_limit(), min(len(text), 2**31 - 1)))
     n_rows = SAMPLE_ROWS + min(options.header or 0, len(text))
@@ -80,7 +83,7 @@ def read_text(file: Path, options: FileOptions) -> Grid:
     require_at_most(width, MAX_COLUMNS, f"{file.name!r} has {{}} columns", "Leave some out.")
     columns = _split_quickly(text, body_start, delimiter, width, rows)
     columns = columns or _split(text, body_start, delimiter, width, file)
-    return Grid(rows[start] if start >= 0 else [], columns, notes, delimiter)
+    return Grid(rows[start] if start >= 0 else [], columns, encoding_notes + notes, delimiter)
 
 
 def _rows(text: str, delimiter: str) -> Iterator[tuple[Row, int]]:
