@@ -68,3 +68,9 @@ def test_a_population_of_a_dataframe_keeps_its_models_until_the_frame_changes(db
 def test_a_notebook_run_again_from_the_top_gives_the_same_answer(db):
     cells = f"{TABLE}; {POPULATION}; {GENERATOR}; INITIALIZE 2 MODELS FOR m; ANALYZE m; {DENSITY}"
     assert db.value(cells, {"frame": two_groups()}) == db.value(cells, {"frame": two_groups()})
+
+
+@pytest.mark.parametrize("definition", ["AS SELECT 1", "AS FROM t", "(a INTEGER)", "FROM frame"])
+def test_a_temporary_table_never_replaces_a_stored_one(db, definition):
+    db.refuses(f"CREATE OR REPLACE TEMP TABLE T {definition}", "stored table", {"frame": two_groups()})
+    db(f"CREATE TEMP TABLE u AS SELECT 1; CREATE OR REPLACE TEMP TABLE u {definition}", {"frame": two_groups()})

@@ -60,6 +60,7 @@ def test_parameters_frames_and_files(small, tmp_path):
 def test_returning(small):
     assert small("INSERT INTO s VALUES (5, 'd') RETURNING *").to_dict("list") == {"k": [5], "v": ["d"]}
     assert small("DELETE FROM s WHERE k = 20 RETURNING rowid, v").to_dict("list") == {"rowid": [2], "v": ["b"]}
+    assert list(small("UPDATE s SET v = 'e' RETURNING rowid, *")) == ["rowid", "k", "v"]
 
 
 @pytest.mark.parametrize(

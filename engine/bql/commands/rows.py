@@ -79,7 +79,9 @@ def edit_rows(statement: Statement, tokens: Sequence[Token]) -> pd.DataFrame | N
     if "RETURNING" not in spellings(rest):
         return None
     is_asked_for = ROWID in names_in(rest[spellings(rest).index("RETURNING") :])
-    result = result.rename(columns={ROWID: "rowid"}) if is_asked_for else result.drop(columns=ROWID, errors="ignore")
+    # A star brings our column too, and DuckDB numbers the repeat.
+    result = result.drop(columns=f"{ROWID}_1" if is_asked_for else ROWID, errors="ignore")
+    result = result.rename(columns={ROWID: "rowid"})
     return workspace.tables.restore(result, [table])
 
 

@@ -42,6 +42,11 @@ def create_table(statement: Statement, creation: Any) -> object:
     heading = Heading("table", *named(token), bool(or_replace), bool(if_not_exists))
     if heading.gives_way_to(workspace.tables.find(heading.name)):
         return None
+    if temporary and workspace.tables.find(heading.name) and not workspace.tables.is_temporary(heading.name):
+        raise Error(
+            f"{heading.name!r} is a stored table, so a TEMP table cannot replace it. Choose another name, or drop it.",
+            heading.offset,
+        )
     refuse_our_column(cursor.items)
     new = _NewTable(statement, heading, bool(temporary))
     columns = cursor.group() if cursor.sees("(") else None
