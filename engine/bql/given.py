@@ -130,14 +130,17 @@ class Given:
         for variable in self.named & set(targets):
             raise Error(f"{self.subject.variables[variable].name!r} cannot be both a target and a condition.", offset)
 
-    def cells(self, batch: Batch, targets: Collection[int]) -> dict[int, Floats]:
-        """The conditions that have values. The targets are not among those taken from a row."""
+    def cells(self, batch: Batch, targets: Collection[int], drawn: Collection[int] = ()) -> dict[int, Floats]:
+        """The conditions that have values. The targets are not among those taken from a row.
+
+        A label that was never seen is an error if it was typed, or if it would have to be `drawn`.
+        """
         others = [j for j in range(len(self.subject.variables)) if j not in targets and j not in self.named]
         cells = {} if self.rowid is None else self._row(batch, self.rowid, others)
         for variable, argument in self.values.items():
             with located(argument.offset):
-                described, is_typed = self.subject.variables[variable], argument.items is None
-                cells[variable] = encode_given(described, batch.values(argument), must_be_known=is_typed)
+                described, must_be_known = self.subject.variables[variable], argument.items is None or variable in drawn
+                cells[variable] = encode_given(described, batch.values(argument), must_be_known)
         return cells
 
     def _row(self, batch: Batch, rowid: Argument, variables: Sequence[int]) -> dict[int, Floats]:

@@ -221,6 +221,13 @@ def test_an_outer_row_conditions_a_simulation_as_a_typed_value_would(db):
     np.testing.assert_allclose(shares.iloc[:, 0], shares.iloc[:, 1], atol=0.01)
 
 
+def test_an_outer_row_may_hold_a_new_label_unless_it_is_to_be_drawn(db):
+    query = "FROM (VALUES ('north'), ('west')) AS v(place), LATERAL (SIMULATE {} FROM p GIVEN site = v.place LIMIT 1)"
+    assert db.execute(query.format("pay")).pay.count() == 2
+    with pytest.raises(bayesloom.Error, match="no label 'west'"):
+        db.execute(query.format("pay, site"))
+
+
 def test_keywords_serve_as_names(blank_db):
     names = ["estimate", "similarity", "correlation", "predict", "given", "value", "entropy"]
     blank_db.import_frame("infer", pd.DataFrame({name: [0.5, 1.25, 3.0, None] for name in names}))

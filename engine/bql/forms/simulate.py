@@ -119,7 +119,7 @@ class _Draws:
             n_bytes = n_entries * self.n_rows * (len(self.drawn) + (n_entries > 1) * n_variables) * _BYTES_A_CELL
             require_memory(n_bytes, f"Simulating {n_entries * self.n_rows:,} rows", "Lower the LIMIT.")
             values = np.empty((len(self.drawn), n_entries, self.n_rows))
-            for places, cells, event, _ in given.cases(batch, given.cells(batch, self.targets)):
+            for places, cells, event, _ in given.cases(batch, given.cells(batch, self.targets, self.drawn)):
                 n_alike = len(batch.keys[places])
                 each = select(cells, np.arange(n_alike).repeat(self.n_rows)) if n_alike > 1 else cells
                 made = draw(batch.ensemble, n_variables, n_alike * self.n_rows, self.drawn, each, event, self.rng)
