@@ -27,7 +27,7 @@ class Schema:
         for label in (*stattypes, *informative_blanks):
             if (label, 0) not in identities:
                 raise unknown("column", label, frame.columns)
-        columns = [_finite(column) for _, column in frame.items()]
+        columns = [column for _, column in frame.items()]
         self.variables, set_aside = describe_columns(
             [str(label) for label in frame.columns],
             columns.__getitem__,
@@ -136,14 +136,6 @@ def _identities(frame: pd.DataFrame) -> list[tuple[Hashable, int]]:
         identities.append((label, seen[label]))
         seen[label] += 1
     return identities
-
-
-def _finite(column: "pd.Series[Any]") -> "pd.Series[Any]":
-    """An infinite number has no density, so it counts as a blank."""
-    if not types.is_float_dtype(column.dtype):
-        return column
-    is_infinite = np.isinf(column.to_numpy(np.float64, na_value=np.nan))
-    return column.mask(is_infinite) if is_infinite.any() else column
 
 
 def _comparisons(variable: Variable, value: Any) -> list[tuple[str, list[Any]]]:

@@ -251,7 +251,10 @@ def as_series(array: Any) -> "pd.Series[Any]":
         # Arrow's own cast gives 0.30000000000000004 for 0.3.
         array = array.cast(pa.string()).cast(pa.float64())
     elif pa.types.is_date(kind):
-        array = array.cast(pa.timestamp("us"))
+        try:
+            array = array.cast(pa.timestamp("us"))
+        except pa.ArrowInvalid:
+            raise Error("A column holds a date that pandas cannot, such as 'infinity'. Blank that value.") from None
     elif pa.types.is_interval(kind):
         spans = [
             cell and (cell.months * 30 + cell.days) * 86_400_000_000 + cell.nanoseconds // 1000

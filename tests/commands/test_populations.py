@@ -143,3 +143,8 @@ def test_dropping_and_replacing(modelled):
 def test_mistakes_point_at_their_cause(modelled, text, message, culprit):
     modelled("CREATE TABLE empty (a INTEGER); ALTER TABLE t ADD blank DOUBLE")
     assert text[modelled.refuses(text, message).offset :].startswith(culprit)
+
+
+def test_an_infinite_date_is_refused(db):
+    db("CREATE TABLE u AS SELECT x, if(rowid = 1, 'infinity', '2020-01-01')::DATE AS until FROM t")
+    db.refuses("CREATE POPULATION FOR u", "date.*'infinity'")

@@ -90,8 +90,13 @@ def test_any_column_labels_and_index_come_back(columns):
 
 def test_odd_tables_are_fitted():
     assert fit(base()[:1]).sample(3).shape == (3, 3)
+
+
+def test_an_infinity_is_refused_by_name_unless_its_column_is_ignored():
     infinite = base().assign(x=lambda frame: frame.x.mask(np.arange(N) == 3, np.inf))
-    assert np.isfinite(fit(infinite).sample(50).x).all()
+    with pytest.raises(bayesloom.Error, match=r"'x'.*not finite"):
+        fit(infinite)
+    assert list(fit(infinite, stattypes={"x": "ignore"}).stattypes_) == ["y", "g"]
 
 
 def test_a_column_that_is_set_aside_is_named(model):
