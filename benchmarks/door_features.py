@@ -16,7 +16,7 @@ from bayesloom.engine.inference.explanation import explain
 from bayesloom.engine.inference.information import DEFAULT_DRAWS, Information
 from bayesloom.engine.inference.prediction import predict
 from bayesloom.engine.inference.regression import regress
-from bayesloom.engine.threads import count_threads
+from bayesloom.engine.running.threads import count_threads
 
 N_MODELS = 4
 # Each family's BQL, and the same model as a class.

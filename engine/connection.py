@@ -17,9 +17,9 @@ from bayesloom.engine.bql.script import split_script
 from bayesloom.engine.bql.statement import Statement
 from bayesloom.engine.errors import Error
 from bayesloom.engine.inference.diagnostics import Diagnostics, diagnose
-from bayesloom.engine.jobs import Job
-from bayesloom.engine.progress import Watch, watched
-from bayesloom.engine.threads import limited_to
+from bayesloom.engine.running.jobs import Job
+from bayesloom.engine.running.progress import Watch, watched
+from bayesloom.engine.running.threads import limited_to
 from bayesloom.engine.workspace import Workspace
 
 

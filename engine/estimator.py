@@ -21,11 +21,11 @@ from bayesloom.engine.inference.explanation import explain
 from bayesloom.engine.inference.information import DEFAULT_DRAWS, Information
 from bayesloom.engine.inference.prediction import Prediction, predict, tolerance_of
 from bayesloom.engine.inference.schema import Schema, filled
-from bayesloom.engine.jobs import checked_client
 from bayesloom.engine.limits import MAX_FITTED_ROWS, MAX_MODELS, require_at_most, require_memory
 from bayesloom.engine.protocol import Dataset, Ensemble
+from bayesloom.engine.running.jobs import checked_client
+from bayesloom.engine.running.threads import count_threads, limited_to
 from bayesloom.engine.store.datasets import remembering
-from bayesloom.engine.threads import count_threads, limited_to
 
 # Maps a column to a value, to a list of values, or to a range: `slice(low, high)` or a `pd.Interval`.
 Given = Mapping[Any, Any] | None

@@ -14,14 +14,14 @@ import numpy as np
 
 from bayesloom.engine.errors import Error
 from bayesloom.engine.families import FAMILIES
-from bayesloom.engine.jobs import Checkpoint, Job, Task, checked_client, stop_all
 from bayesloom.engine.pool import Pool
 from bayesloom.engine.protocol import Dataset, Ensemble, Learner, Plan
+from bayesloom.engine.running.jobs import Checkpoint, Job, Task, checked_client, stop_all
+from bayesloom.engine.running.threads import count_threads
 from bayesloom.engine.store import datasets
 from bayesloom.engine.store.catalog import CATALOG, MODELS, Catalog, Generator, Population
 from bayesloom.engine.store.database import Database
 from bayesloom.engine.store.tables import ROWS, TABLES, Tables
-from bayesloom.engine.threads import count_threads
 
 # Models that differ this many times over in their iterations are worth a remark.
 _UNEVEN = 20

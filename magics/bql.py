@@ -89,7 +89,7 @@ class BQLMagics(Magics):
         with self._plain_errors():
             client = None
             if arguments.scheduler:
-                from bayesloom.engine.cluster import connect_to
+                from bayesloom.engine.running.cluster import connect_to
 
                 client = connect_to(_unquoted(arguments.scheduler))
             elif not arguments.path:
@@ -102,7 +102,7 @@ class BQLMagics(Magics):
     def multiprocess(self, line: str) -> None:
         """`on` fits models on every core; `off` on one. The results are the same."""
         with self._plain_errors():
-            from bayesloom.engine.threads import count_threads
+            from bayesloom.engine.running.threads import count_threads
 
             if (switch := line.strip().lower()) not in ("on", "off"):
                 raise Error("Write %multiprocess on, or %multiprocess off.")

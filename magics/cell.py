@@ -12,7 +12,7 @@ import pandas as pd
 from IPython.display import DisplayHandle, display
 
 from bayesloom.engine import warmup
-from bayesloom.engine.jobs import Job
+from bayesloom.engine.running.jobs import Job
 from bayesloom.magics import plots
 from bayesloom.widgets.charts.base import GREY, Offline
 from bayesloom.widgets.live import LiveOutput

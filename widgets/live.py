@@ -15,7 +15,7 @@ from IPython.display import display
 from bayesloom.engine.errors import Error
 from bayesloom.engine.inference.dependence import share_of_views
 from bayesloom.engine.inference.diagnostics import advise
-from bayesloom.engine.jobs import Job
+from bayesloom.engine.running.jobs import Job
 from bayesloom.widgets.charts.base import AnyChart, ConcatChart, heading
 from bayesloom.widgets.charts.diagnostics import trace_chart
 from bayesloom.widgets.charts.heatmap import MOST_NAMES, heatmap

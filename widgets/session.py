@@ -15,7 +15,7 @@ from IPython.core.getipython import get_ipython
 
 if TYPE_CHECKING:
     from bayesloom.engine.connection import Connection
-    from bayesloom.engine.jobs import Job
+    from bayesloom.engine.running.jobs import Job
 
 
 class Session:

@@ -10,7 +10,7 @@ import pandas as pd
 from bayesloom.engine.bql.parameters import Parameters
 from bayesloom.engine.connection import Connection
 from bayesloom.engine.errors import Error
-from bayesloom.engine.jobs import Job
+from bayesloom.engine.running.jobs import Job
 from bayesloom.engine.store.catalog import Generator, Population
 from bayesloom.engine.store.database import quote
 from bayesloom.engine.store.tables import ROWS, TABLES

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from bayesloom.engine import warmup
-from bayesloom.engine.jobs import Job
+from bayesloom.engine.running.jobs import Job
 
 COMPILING = "Compiling the engine, which is slow only the first time after installing"
 

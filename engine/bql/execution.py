@@ -18,7 +18,7 @@ from bayesloom.engine.bql.rendering import Sql, render
 from bayesloom.engine.bql.syntax import Function, Items, tokens_of
 from bayesloom.engine.bql.tokens import unquote
 from bayesloom.engine.errors import Error
-from bayesloom.engine.progress import stoppable_by, wait_for
+from bayesloom.engine.running.progress import stoppable_by, wait_for
 from bayesloom.engine.store.frames import Imported, as_series, to_arrow
 from bayesloom.engine.workspace import Workspace
 

@@ -18,8 +18,8 @@ from bayesloom.engine.bql.tokens import unquote
 from bayesloom.engine.errors import Error, located
 from bayesloom.engine.inference.conditions import Cells
 from bayesloom.engine.pool import Alone
-from bayesloom.engine.progress import steps
 from bayesloom.engine.protocol import Ensemble
+from bayesloom.engine.running.progress import steps
 from bayesloom.engine.store.database import quote
 from bayesloom.engine.store.frames import as_series
 from bayesloom.engine.store.tables import ROWID

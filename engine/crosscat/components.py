@@ -11,7 +11,7 @@ from bayesloom.engine.crosscat.linked import Linked
 from bayesloom.engine.crosscat.priors import predictive_gaussians
 from bayesloom.engine.crosscat.query_kernels import NEVER
 from bayesloom.engine.crosscat.stored import Stored
-from bayesloom.engine.lanes import DOUBLES
+from bayesloom.engine.numerics.lanes import DOUBLES
 
 
 class Components:

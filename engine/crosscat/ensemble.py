@@ -16,7 +16,7 @@ from bayesloom.engine.crosscat.stored import Stored, read_header
 from bayesloom.engine.crosscat.weighing import Weighed, mean_surprisals, weigh
 from bayesloom.engine.pool import Pool, log_mean
 from bayesloom.engine.protocol import Ensemble, Event
-from bayesloom.engine.threads import in_chunks
+from bayesloom.engine.running.threads import in_chunks
 from bayesloom.engine.variables.variable import Variable
 
 # Posterior probabilities held at once, where each row needs its own.

@@ -3,10 +3,10 @@
 import math
 from typing import Any
 
-from bayesloom.engine import lanes
 from bayesloom.engine.arrays import Floats, Ints, Singles
-from bayesloom.engine.compiled import inlined, kernel
-from bayesloom.engine.lanes import DOUBLES
+from bayesloom.engine.numerics import lanes
+from bayesloom.engine.numerics.compiled import inlined, kernel
+from bayesloom.engine.numerics.lanes import DOUBLES
 
 _LOG_PI = math.log(math.pi)
 # Up to this count, a rising factorial is cheaper multiplied out.

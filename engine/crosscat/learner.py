@@ -21,7 +21,7 @@ from bayesloom.engine.crosscat.sweeps import SUBPROBLEMS, sweep
 from bayesloom.engine.crosscat.view import Chain
 from bayesloom.engine.edits import Edit
 from bayesloom.engine.protocol import Dataset, Monitor, Plan
-from bayesloom.engine.threads import PortableLock, one_blas_thread
+from bayesloom.engine.running.threads import PortableLock, one_blas_thread
 
 # The share of a time limit that annealing may use; the rest is for packing the model.
 _ANNEALING_TIME = 0.95

@@ -9,7 +9,7 @@ from bayesloom.engine.arrays import Bools, Floats, Ints
 from bayesloom.engine.crosscat.emission import Emission
 from bayesloom.engine.crosscat.link_kernels import Joint, condition
 from bayesloom.engine.crosscat.linking import Link
-from bayesloom.engine.lanes import DOUBLES
+from bayesloom.engine.numerics.lanes import DOUBLES
 from bayesloom.engine.protocol import Event
 
 # Two or more ranges on linked numbers have no closed form. Their mass is integrated over this many

@@ -14,7 +14,7 @@ from bayesloom.engine.crosscat.link_kernels import Joint, condition
 from bayesloom.engine.crosscat.priors import predictive_gaussians
 from bayesloom.engine.crosscat.state import State
 from bayesloom.engine.crosscat.view import View
-from bayesloom.engine.lanes import DOUBLES
+from bayesloom.engine.numerics.lanes import DOUBLES
 
 # Conditioning costs the cube of this.
 _MOST_LINKED = 8

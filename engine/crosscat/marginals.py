@@ -4,7 +4,7 @@ import numpy as np
 
 from bayesloom.engine.arrays import Floats, Ints
 from bayesloom.engine.crosscat.coding import Coding
-from bayesloom.engine.normal_mixtures import NormalMixtures, pass_atoms
+from bayesloom.engine.numerics.normal_mixtures import NormalMixtures, pass_atoms
 from bayesloom.engine.variables.variable import BLANK
 
 

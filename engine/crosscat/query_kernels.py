@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayesloom.engine import lanes
 from bayesloom.engine.arrays import Floats, Ints
-from bayesloom.engine.compiled import inlined, kernel
-from bayesloom.engine.lanes import DOUBLES
+from bayesloom.engine.numerics import lanes
+from bayesloom.engine.numerics.compiled import inlined, kernel
+from bayesloom.engine.numerics.lanes import DOUBLES
 
 # A logarithm of zero that can still be added and subtracted.
 NEVER = -1e250

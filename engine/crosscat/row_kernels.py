@@ -11,10 +11,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import gammaln
 
-from bayesloom.engine import lanes
 from bayesloom.engine.arrays import Floats, Ints, Singles
-from bayesloom.engine.compiled import index, inlined, kernel, single
-from bayesloom.engine.lanes import SINGLES
+from bayesloom.engine.numerics import lanes
+from bayesloom.engine.numerics.compiled import index, inlined, kernel, single
+from bayesloom.engine.numerics.lanes import SINGLES
 
 # What `visit_rows` does with a row once it is weighed.
 SAMPLE, LEAVE_OUT, FOLLOW, SCORE = range(4)

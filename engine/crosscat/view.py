@@ -19,7 +19,7 @@ from bayesloom.engine.crosscat.row_kernels import (
     count_rows,
     visit_rows,
 )
-from bayesloom.engine.lanes import SINGLES, aligned_zeros, round_up
+from bayesloom.engine.numerics.lanes import SINGLES, aligned_zeros, round_up
 
 # Cells visited between two looks at the stop flag: some tens of milliseconds.
 _CELLS_PER_CALL = 1 << 21

@@ -9,7 +9,7 @@ from bayesloom.engine.arrays import Floats, Ints
 from bayesloom.engine.crosscat.components import Components
 from bayesloom.engine.crosscat.emission import Evidence
 from bayesloom.engine.crosscat.query_kernels import NEVER, LeftOut, Rows, Terms, leave_cells_out, weigh_rows
-from bayesloom.engine.lanes import aligned_zeros
+from bayesloom.engine.numerics.lanes import aligned_zeros
 from bayesloom.engine.protocol import Event, is_within
 
 _TILE = 32

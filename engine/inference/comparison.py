@@ -9,9 +9,9 @@ from bayesloom.engine.arrays import Arrays, Ints
 from bayesloom.engine.errors import Error
 from bayesloom.engine.inference.conditions import Cells
 from bayesloom.engine.inference.densities import log_density
-from bayesloom.engine.jobs import Job, Task
-from bayesloom.engine.progress import report
 from bayesloom.engine.protocol import Dataset, Density, Family, Plan
+from bayesloom.engine.running.jobs import Job, Task
+from bayesloom.engine.running.progress import report
 
 _PARTS = 5
 

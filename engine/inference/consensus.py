@@ -9,8 +9,8 @@ from scipy import sparse
 
 from bayesloom.engine.arrays import Bools, Floats, Ints
 from bayesloom.engine.inference.dependence import partitioned
-from bayesloom.engine.progress import in_steps, parts_of, steps
 from bayesloom.engine.protocol import Ensemble
+from bayesloom.engine.running.progress import in_steps, parts_of, steps
 
 # The groups are settled on this many items, and the others then join them by the same vote.
 _MOST_VOTERS = 20_000

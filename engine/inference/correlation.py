@@ -7,9 +7,9 @@ import numpy as np
 from scipy import special
 
 from bayesloom.engine.arrays import Floats, Ints
-from bayesloom.engine.progress import in_steps, parts_of
 from bayesloom.engine.protocol import Dataset
-from bayesloom.engine.threads import in_threads, limited_to
+from bayesloom.engine.running.progress import in_steps, parts_of
+from bayesloom.engine.running.threads import in_threads, limited_to
 
 # A spread this small beside the sum of squares is rounding error: the column is constant.
 _CONSTANT = 1e-12

@@ -7,8 +7,8 @@ import numpy as np
 from bayesloom.engine.arrays import Floats
 from bayesloom.engine.errors import Impossible
 from bayesloom.engine.inference.conditions import Cells, all_of, as_rows, count_rows, select
-from bayesloom.engine.progress import slices, steps
 from bayesloom.engine.protocol import Density, Ensemble, Event, LeavesCellsOut
+from bayesloom.engine.running.progress import slices, steps
 from bayesloom.engine.variables.variable import Variable
 
 _CELLS_AT_ONCE = 1 << 21

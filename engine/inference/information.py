@@ -15,8 +15,8 @@ from bayesloom.engine.inference.conditions import Cells, as_rows
 from bayesloom.engine.inference.densities import log_density, log_joint, simulate
 from bayesloom.engine.inference.dependence import has_views
 from bayesloom.engine.limits import require_memory
-from bayesloom.engine.progress import steps
 from bayesloom.engine.protocol import Density, Ensemble, Event, Partitioned
+from bayesloom.engine.running.progress import steps
 from bayesloom.engine.variables.variable import BLANK, Variable
 
 DEFAULT_DRAWS = 1000

@@ -1,7 +1,7 @@
 """The inner loops of correlation and consensus. Import this where it is used: numba is slow to load."""
 
 from bayesloom.engine.arrays import Floats, Ints, Singles
-from bayesloom.engine.compiled import kernel
+from bayesloom.engine.numerics.compiled import kernel
 
 
 @kernel

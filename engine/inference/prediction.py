@@ -10,8 +10,8 @@ from bayesloom.engine.arrays import Floats
 from bayesloom.engine.errors import Error
 from bayesloom.engine.inference.conditions import Cells, as_rows, count_rows, select
 from bayesloom.engine.inference.densities import rows_at_once
-from bayesloom.engine.progress import in_steps, parts_of
 from bayesloom.engine.protocol import Dataset, Ensemble, Marginals
+from bayesloom.engine.running.progress import in_steps, parts_of
 from bayesloom.engine.variables.variable import BLANK, Support, Variable
 
 _MOST_ROWS_AT_ONCE = 2048

@@ -7,8 +7,8 @@ import numpy as np
 
 from bayesloom.engine.arrays import Bools, Floats, Ints
 from bayesloom.engine.inference.dependence import partitioned
-from bayesloom.engine.progress import steps
 from bayesloom.engine.protocol import Dataset, Ensemble, Partitioned
+from bayesloom.engine.running.progress import steps
 
 
 def _share(held: Floats, weight: Floats) -> Floats:

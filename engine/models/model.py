@@ -21,7 +21,7 @@ from bayesloom.engine.models.data.encoding import decode
 from bayesloom.engine.models.training.loop import OPTION_NAMES, Options, Source, tally_all, train, update
 from bayesloom.engine.models.training.routing import source_of
 from bayesloom.engine.models.training.sources import InMemory
-from bayesloom.engine.threads import in_threads, limited_to, one_blas_thread
+from bayesloom.engine.running.threads import in_threads, limited_to, one_blas_thread
 
 
 class Model(Encoded):

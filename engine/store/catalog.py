@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 
 from bayesloom.engine.arrays import Arrays
 from bayesloom.engine.errors import Error, unknown
+from bayesloom.engine.running.threads import in_threads
 from bayesloom.engine.store import blobs
 from bayesloom.engine.store.database import Database
 from bayesloom.engine.store.tables import Tables, name_taken
-from bayesloom.engine.threads import in_threads
 from bayesloom.engine.variables.variable import Variable
 
 # The cache's topic for populations and generators. (VARIABLES, id) and (MODELS, id) are those for what is in one.

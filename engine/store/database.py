@@ -15,7 +15,7 @@ import pandas as pd
 
 from bayesloom.engine.errors import Error
 from bayesloom.engine.limits import free_memory
-from bayesloom.engine.progress import wait_for
+from bayesloom.engine.running.progress import wait_for
 from bayesloom.engine.store.opening import open_database
 
 Parameters = Sequence[Any] | Mapping[str, Any]

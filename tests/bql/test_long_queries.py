@@ -10,9 +10,10 @@ import psutil
 import pytest
 
 import bayesloom
-from bayesloom.engine import limits, progress, threads
+from bayesloom.engine import limits
 from bayesloom.engine.bql import subject
 from bayesloom.engine.bql.sources import rows as row_sources
+from bayesloom.engine.running import progress, threads
 
 N_ROWS = 200_000
 ENDLESS = "SELECT sum(hash(i)) FROM range(1000000000000) AS r(i)"

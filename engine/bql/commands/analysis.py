@@ -12,8 +12,8 @@ from bayesloom.engine.bql.commands.reading import amount, command, named, positi
 from bayesloom.engine.bql.parser import Node, model_numbers
 from bayesloom.engine.bql.statement import Statement
 from bayesloom.engine.errors import Error, located
-from bayesloom.engine.jobs import Checkpoint, Job
 from bayesloom.engine.protocol import Dataset, Plan
+from bayesloom.engine.running.jobs import Checkpoint, Job
 
 _SECONDS = {"SECOND": 1, "MINUTE": 60, "HOUR": 3600}
 

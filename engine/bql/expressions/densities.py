@@ -14,7 +14,7 @@ from bayesloom.engine.errors import Error, located
 from bayesloom.engine.inference.conditions import Cells, all_of, encode_given, select
 from bayesloom.engine.inference.densities import event_probability, log_density, surprisals
 from bayesloom.engine.inference.prediction import Prediction, predict
-from bayesloom.engine.progress import steps
+from bayesloom.engine.running.progress import steps
 
 
 def _log_densities(batch: Batch, targets: Cells, given: Given, cells: Cells) -> Floats:

@@ -20,7 +20,7 @@ from bayesloom.engine.inference.correlation import correlate
 from bayesloom.engine.inference.dependence import dependence_probability
 from bayesloom.engine.inference.diagnostics import advise
 from bayesloom.engine.inference.information import DEFAULT_DRAWS, Information
-from bayesloom.engine.progress import steps
+from bayesloom.engine.running.progress import steps
 
 _FORMS = {Context.VARIABLE: "WITH a", Context.VARIABLE_PAIR: "without OF or WITH"}
 

@@ -20,7 +20,7 @@ from bayesloom.engine.families import FAMILIES
 from bayesloom.engine.inference import comparison, regression
 from bayesloom.engine.inference.conditions import as_rows
 from bayesloom.engine.inference.explanation import explain
-from bayesloom.engine.progress import steps
+from bayesloom.engine.running.progress import steps
 
 
 def _read_request(compiler: Compiler, cursor: Cursor) -> Reader:

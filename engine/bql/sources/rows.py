@@ -16,7 +16,7 @@ from bayesloom.engine.bql.subject import Subject
 from bayesloom.engine.bql.syntax import Data, Item, Items, names_in, spellings, tokens_of
 from bayesloom.engine.errors import Error
 from bayesloom.engine.inference.conditions import Cells, encode
-from bayesloom.engine.progress import slices
+from bayesloom.engine.running.progress import slices
 from bayesloom.engine.store.database import literal, quote
 from bayesloom.engine.store.frames import as_series
 from bayesloom.engine.store.tables import ROWID

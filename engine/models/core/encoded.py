@@ -17,7 +17,7 @@ from bayesloom.engine.models.core.summaries import Summary, Tally
 from bayesloom.engine.models.data import checks, encoding, reading
 from bayesloom.engine.models.data.batches import Batch, Data, Sequences, as_floats, chunks_of, require_finite, rows_of
 from bayesloom.engine.models.data.encoding import Labels
-from bayesloom.engine.threads import in_threads, limited_to
+from bayesloom.engine.running.threads import in_threads, limited_to
 
 
 class Encoded:

@@ -6,10 +6,10 @@ whole lanes. Parameters are laid out [column, component] to match. NaN cells are
 
 import math
 
-from bayesloom.engine import lanes
 from bayesloom.engine.arrays import Floats, Ints
-from bayesloom.engine.compiled import index, inlined, kernel
-from bayesloom.engine.lanes import DOUBLES
+from bayesloom.engine.numerics import lanes
+from bayesloom.engine.numerics.compiled import index, inlined, kernel
+from bayesloom.engine.numerics.lanes import DOUBLES
 
 
 @kernel

@@ -3,10 +3,10 @@
 numba's cache does not notice edits to this file: clear it after one.
 """
 
-from bayesloom.engine import lanes
 from bayesloom.engine.arrays import Floats
-from bayesloom.engine.compiled import inlined
-from bayesloom.engine.lanes import DOUBLES
+from bayesloom.engine.numerics import lanes
+from bayesloom.engine.numerics.compiled import inlined
+from bayesloom.engine.numerics.lanes import DOUBLES
 
 PAIR = 2 * DOUBLES
 

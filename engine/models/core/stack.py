@@ -6,10 +6,10 @@ from typing import Any, Generic, Protocol, TypeVar
 import numpy as np
 
 from bayesloom.engine.arrays import Floats, Ints
-from bayesloom.engine.lanes import DOUBLES, aligned_zeros, round_up
 from bayesloom.engine.models.core import kernels
 from bayesloom.engine.models.core.summaries import Moments, Summary, add, ratio
 from bayesloom.engine.models.data.batches import Data, as_floats
+from bayesloom.engine.numerics.lanes import DOUBLES, aligned_zeros, round_up
 
 
 class Stackable(Protocol):

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from bayesloom.engine.arrays import Floats, Ints
-from bayesloom.engine.lanes import aligned_zeros
 from bayesloom.engine.models.core import kernels
 from bayesloom.engine.models.core.stack import Stack, draw_many, log
 from bayesloom.engine.models.core.summaries import Summary, add
@@ -15,6 +14,7 @@ from bayesloom.engine.models.data import checks
 from bayesloom.engine.models.data.batches import as_floats, bounds_of
 from bayesloom.engine.models.distributions.base import Stacked
 from bayesloom.engine.models.distributions.tables import UNSEEN, Table, estimate
+from bayesloom.engine.numerics.lanes import aligned_zeros
 
 
 class Categorical(Stacked, Table):

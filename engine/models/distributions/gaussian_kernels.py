@@ -2,11 +2,11 @@
 
 import math
 
-from bayesloom.engine import lanes
 from bayesloom.engine.arrays import Floats, Ints
-from bayesloom.engine.compiled import inlined, kernel
-from bayesloom.engine.lanes import DOUBLES
 from bayesloom.engine.models.core.pairs import PAIR, add_pair, load_pair, store_pair
+from bayesloom.engine.numerics import lanes
+from bayesloom.engine.numerics.compiled import inlined, kernel
+from bayesloom.engine.numerics.lanes import DOUBLES
 
 TILE = 64
 

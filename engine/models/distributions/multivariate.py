@@ -8,7 +8,6 @@ import numpy as np
 
 from bayesloom.engine.arrays import Floats, Ints
 from bayesloom.engine.errors import Error
-from bayesloom.engine.lanes import DOUBLES, aligned_zeros, round_up
 from bayesloom.engine.models.core.conditionals import Peaks
 from bayesloom.engine.models.core.pairs import PAIR
 from bayesloom.engine.models.core.resident import Resident
@@ -20,6 +19,7 @@ from bayesloom.engine.models.distributions import gaussian_kernels
 from bayesloom.engine.models.distributions.base import COLLAPSED, Stacked, require_finite_sums
 from bayesloom.engine.models.distributions.gaussian_kernels import TILE
 from bayesloom.engine.models.distributions.normal import LOG_ROOT_TAU, NormalStack
+from bayesloom.engine.numerics.lanes import DOUBLES, aligned_zeros, round_up
 
 _TYPES = {"full": "full", "diagonal": "diagonal", "diag": "diagonal", "spherical": "spherical"}
 

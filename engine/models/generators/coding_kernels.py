@@ -4,7 +4,7 @@ import math
 from typing import NamedTuple
 
 from bayesloom.engine.arrays import Floats
-from bayesloom.engine.compiled import kernel
+from bayesloom.engine.numerics.compiled import kernel
 from bayesloom.engine.variables.variable import BLANK
 
 

@@ -22,7 +22,7 @@ from bayesloom.engine.models.model import Model
 from bayesloom.engine.models.networks.network import BayesianNetwork
 from bayesloom.engine.pool import draw_members, log_mean
 from bayesloom.engine.protocol import Event, is_within
-from bayesloom.engine.threads import in_threads
+from bayesloom.engine.running.threads import in_threads
 from bayesloom.engine.variables.variable import BLANK
 
 # Ranges on several variables are integrated over this many points in all, and at least the fewest for each row.

@@ -22,7 +22,7 @@ from bayesloom.engine.models.mixtures.mixture import GeneralMixtureModel, Mixtur
 from bayesloom.engine.models.model import Model
 from bayesloom.engine.models.training.loop import Iteration, Options, report
 from bayesloom.engine.models.training.sources import InMemory, subsample
-from bayesloom.engine.threads import PortableLock
+from bayesloom.engine.running.threads import PortableLock
 
 # A size that is left open is chosen once for all of a generator's models, on this many rows.
 SAMPLE_ROWS = 12_000

@@ -24,7 +24,7 @@ from bayesloom.engine.models.model import Model
 from bayesloom.engine.models.training.loop import Iteration, Options
 from bayesloom.engine.pool import Pool
 from bayesloom.engine.protocol import Dataset, Ensemble, Monitor, Plan
-from bayesloom.engine.threads import PortableLock, one_blas_thread
+from bayesloom.engine.running.threads import PortableLock, one_blas_thread
 from bayesloom.engine.variables.variable import Variable
 
 

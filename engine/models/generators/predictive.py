@@ -10,7 +10,7 @@ from bayesloom.engine.models.core.conditionals import Peaks
 from bayesloom.engine.models.core.stack import log
 from bayesloom.engine.models.core.summaries import ratio
 from bayesloom.engine.models.generators.coding import Coding
-from bayesloom.engine.normal_mixtures import NormalMixtures, pass_atoms
+from bayesloom.engine.numerics.normal_mixtures import NormalMixtures, pass_atoms
 from bayesloom.engine.protocol import is_within
 from bayesloom.engine.variables.variable import BLANK, Support
 

@@ -18,7 +18,7 @@ from bayesloom.engine.models.mixtures import seeding
 from bayesloom.engine.models.mixtures.mixture import Mixture
 from bayesloom.engine.models.training.loop import Options, Source
 from bayesloom.engine.models.training.sources import InMemory
-from bayesloom.engine.threads import in_threads
+from bayesloom.engine.running.threads import in_threads
 
 _STARTS = ("k-means++", "k-means||", "random")
 

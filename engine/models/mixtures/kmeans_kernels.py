@@ -9,11 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayesloom.engine import lanes
 from bayesloom.engine.arrays import Floats, Ints, Singles
-from bayesloom.engine.compiled import index, inlined, kernel, single
-from bayesloom.engine.lanes import DOUBLES, SINGLES
 from bayesloom.engine.models.core.pairs import add_pair
+from bayesloom.engine.numerics import lanes
+from bayesloom.engine.numerics.compiled import index, inlined, kernel, single
+from bayesloom.engine.numerics.lanes import DOUBLES, SINGLES
 
 # The rows that lie side by side in lanes, and the centres that are scored together: eight sums in flight.
 TILE, GROUP = 2 * SINGLES, 4

@@ -6,7 +6,6 @@ from typing import NamedTuple
 import numpy as np
 
 from bayesloom.engine.arrays import Floats, Ints
-from bayesloom.engine.lanes import DOUBLES, aligned_zeros, round_up
 from bayesloom.engine.models.core import kernels
 from bayesloom.engine.models.core.stack import draw_many, labelled_moments, moments
 from bayesloom.engine.models.core.summaries import ratio
@@ -18,6 +17,7 @@ from bayesloom.engine.models.distributions.normal import Normal
 from bayesloom.engine.models.distributions.shapes import KernelDensity, StudentT, Uniform
 from bayesloom.engine.models.mixtures.kmeans_kernels import GROUP, TILE, Room, Totals, assign_rows
 from bayesloom.engine.models.model import Model
+from bayesloom.engine.numerics.lanes import DOUBLES, aligned_zeros, round_up
 
 # Other distributions start with a little of every row, since a probability that starts at zero stays there.
 _TAKE_HARD_CLUSTERS = (Normal, MultivariateNormal, StudentT, Uniform, KernelDensity, IndependentComponents)

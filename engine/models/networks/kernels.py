@@ -4,7 +4,7 @@ import math
 from typing import NamedTuple
 
 from bayesloom.engine.arrays import Floats, Ints
-from bayesloom.engine.compiled import index, inlined, kernel
+from bayesloom.engine.numerics.compiled import index, inlined, kernel
 
 
 class Buckets(NamedTuple):

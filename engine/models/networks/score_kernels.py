@@ -3,7 +3,7 @@
 import math
 
 from bayesloom.engine.arrays import Bools, Floats, Ints
-from bayesloom.engine.compiled import index, inlined, kernel
+from bayesloom.engine.numerics.compiled import index, inlined, kernel
 
 
 @kernel

@@ -24,7 +24,7 @@ from bayesloom.engine.models.distributions.tables import table_from_mapping
 from bayesloom.engine.models.mixtures.composite import Composite
 from bayesloom.engine.models.sequences.trellis import Trellis, edge_frame
 from bayesloom.engine.models.training.sources import subsample
-from bayesloom.engine.threads import in_threads
+from bayesloom.engine.running.threads import in_threads
 
 _STEPS_AT_ONCE = 16384
 _ALGORITHMS = ("baum-welch", "viterbi", "labelled", "labeled")

@@ -7,10 +7,10 @@ on probabilities, and redone on logarithms where it underflows. A chain that can
 import math
 from typing import NamedTuple
 
-from bayesloom.engine import lanes
 from bayesloom.engine.arrays import Floats, Ints
-from bayesloom.engine.compiled import index, inlined, kernel
-from bayesloom.engine.lanes import DOUBLES
+from bayesloom.engine.numerics import lanes
+from bayesloom.engine.numerics.compiled import index, inlined, kernel
+from bayesloom.engine.numerics.lanes import DOUBLES
 
 # Below this, a sum may have lost terms that matter to underflow.
 _TINY = 1e-250

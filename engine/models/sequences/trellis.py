@@ -8,12 +8,12 @@ import pandas as pd
 
 from bayesloom.engine.arrays import Floats, Ints
 from bayesloom.engine.errors import Error
-from bayesloom.engine.lanes import DOUBLES, aligned_zeros, round_up
 from bayesloom.engine.models.core.stack import log
 from bayesloom.engine.models.data.batches import as_floats
 from bayesloom.engine.models.data.encoding import label_array
 from bayesloom.engine.models.sequences import kernels
 from bayesloom.engine.models.sequences.kernels import Blocks
+from bayesloom.engine.numerics.lanes import DOUBLES, aligned_zeros, round_up
 
 _LONGEST_WALK = 10_000_000
 

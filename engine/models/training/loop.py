@@ -12,7 +12,7 @@ from bayesloom.engine.models.core.encoded import Encoded
 from bayesloom.engine.models.core.summaries import NOTHING, Summary, Tally, add, scale
 from bayesloom.engine.models.data import checks
 from bayesloom.engine.models.data.batches import Batch
-from bayesloom.engine.threads import count_threads
+from bayesloom.engine.running.threads import count_threads
 
 
 class Iteration(NamedTuple):

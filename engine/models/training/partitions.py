@@ -16,7 +16,7 @@ from bayesloom.engine.models.data.encoding import holds_labels
 from bayesloom.engine.models.data.reading import RawTable, as_table
 from bayesloom.engine.models.training.loop import Options
 from bayesloom.engine.models.training.sources import subsample, tally_batch
-from bayesloom.engine.threads import limited_to
+from bayesloom.engine.running.threads import limited_to
 
 # How many summaries one task adds.
 _FAN_IN = 8

@@ -13,7 +13,7 @@ from bayesloom.engine.models.core.encoded import Encoded
 from bayesloom.engine.models.core.summaries import NOTHING, Tally
 from bayesloom.engine.models.data.batches import Batch, Sequences, chunks_of, join, rows_of
 from bayesloom.engine.models.training.loop import Options
-from bayesloom.engine.threads import in_threads
+from bayesloom.engine.running.threads import in_threads
 
 
 def tally_batch(model: Encoded, batch: Batch, scored: bool) -> Tally:

@@ -13,10 +13,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from bayesloom.engine.errors import Error, unknown
+from bayesloom.engine.running.threads import in_threads
 from bayesloom.engine.store.files.dates import read_dates
 from bayesloom.engine.store.files.options import FileOptions
 from bayesloom.engine.store.frames import column_names
-from bayesloom.engine.threads import in_threads
 
 _MISSING = ["", "?", "NA", "N/A", "NaN", "NULL", "#N/A"]
 # These might be labels, so they are missing only among numbers, dates or truth values.

@@ -17,7 +17,7 @@ import numpy as np
 from bayesloom.engine.arrays import Arrays, Ints
 from bayesloom.engine.errors import Error
 from bayesloom.engine.protocol import Learner, Monitor, Plan, Stopped
-from bayesloom.engine.threads import limited_to
+from bayesloom.engine.running.threads import limited_to
 
 try:
     import distributed

@@ -14,7 +14,7 @@ import numpy as np
 from bayesloom.engine.arrays import Arrays, Ints
 from bayesloom.engine.errors import Error
 from bayesloom.engine.protocol import Learner, Monitor, Plan, Stopped
-from bayesloom.engine.threads import limited_to
+from bayesloom.engine.running.threads import limited_to
 
 _running: "weakref.WeakSet[Job]" = weakref.WeakSet()
 
@@ -185,7 +185,7 @@ class Job:
             self.cancel()
 
     def _fit_on_cluster(self, learner: Learner) -> None:
-        from bayesloom.engine import cluster  # It needs Dask, which is optional.
+        from bayesloom.engine.running import cluster  # It needs Dask, which is optional.
 
         self._n_threads = min(cluster.count_threads(self._client), len(self._runs))
         with cluster.ClusterLearner(learner, self._client) as remote:
@@ -351,7 +351,7 @@ def _thinned(trace: Trace) -> Trace:
 def checked_client(client: Any) -> Any:
     """A Dask client, or None. Dask is imported only if one is given."""
     if client is not None:
-        from bayesloom.engine.cluster import require_client
+        from bayesloom.engine.running.cluster import require_client
 
         require_client(client)
     return client

@@ -5,10 +5,10 @@ from collections.abc import Callable
 
 import numpy as np
 
-from bayesloom.engine import lanes
 from bayesloom.engine.arrays import Floats
-from bayesloom.engine.compiled import inlined, kernel
-from bayesloom.engine.lanes import DOUBLES
+from bayesloom.engine.numerics import lanes
+from bayesloom.engine.numerics.compiled import inlined, kernel
+from bayesloom.engine.numerics.lanes import DOUBLES
 
 # Far past any component, and still safe to square.
 _FARTHEST = 1e100

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from bayesloom.engine.normal_mixtures import NormalMixtures
+from bayesloom.engine.numerics.normal_mixtures import NormalMixtures
 
 
 @pytest.mark.parametrize("n_components", [1, 5, 24])

@@ -2,7 +2,7 @@ import numba
 import numpy as np
 import pytest
 
-from bayesloom.engine import lanes
+from bayesloom.engine.numerics import lanes
 
 
 def apply(function, values):

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from typing import TypeVar
 
 from bayesloom.engine.errors import Error
-from bayesloom.engine.threads import in_threads, pool
+from bayesloom.engine.running.threads import in_threads, pool
 
 Step = TypeVar("Step")
 Result = TypeVar("Result")

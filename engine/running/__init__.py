@@ -1,0 +1,1 @@
+"""Running work: on threads or a Dask cluster, in the background, with progress and a way to stop."""
