@@ -16,7 +16,7 @@ from bayesloom.engine.errors import Error
 from bayesloom.engine.families import FAMILIES
 from bayesloom.engine.pool import Pool
 from bayesloom.engine.protocol import Dataset, Ensemble, Learner, Plan
-from bayesloom.engine.running.jobs import Checkpoint, Job, Task, checked_client, stop_all
+from bayesloom.engine.running.jobs import Checkpoint, Job, Task, checked_client, stop_all, useful_threads
 from bayesloom.engine.running.threads import count_threads
 from bayesloom.engine.store import datasets
 from bayesloom.engine.store.catalog import CATALOG, MODELS, Catalog, Generator, Population
@@ -168,7 +168,7 @@ class Workspace:
                 [Task(number, partial(read, number), self.model_seed(generator, number)) for number in chosen],
                 plan if isinstance(plan, Plan) else plan(dataset),
                 partial(self.catalog.write_model, generator, self.catalog.population_of(generator).revision),
-                self.n_threads,
+                useful_threads(dataset, self.n_threads),
                 checkpoint=checkpoint,
                 title=generator.name,
                 names=[variable.name for variable in dataset.variables],

@@ -10,7 +10,7 @@ from bayesloom.engine.errors import Error
 from bayesloom.engine.inference.conditions import Cells
 from bayesloom.engine.inference.densities import log_density
 from bayesloom.engine.protocol import Dataset, Density, Family, Plan
-from bayesloom.engine.running.jobs import Job, Task
+from bayesloom.engine.running.jobs import Job, Task, useful_threads
 from bayesloom.engine.running.progress import report
 
 _PARTS = 5
@@ -39,7 +39,7 @@ def fit(
         [Task(number, lambda: None, (seed, number)) for number in range(n_models)],
         Plan(iterations=1, seconds=seconds),
         lambda number, arrays, iterations: models.update({number: arrays}),
-        n_threads,
+        useful_threads(dataset, n_threads),
         client=client,
     )
     try:

@@ -13,7 +13,7 @@ import numpy as np
 
 from bayesloom.engine.arrays import Arrays, Ints
 from bayesloom.engine.errors import Error
-from bayesloom.engine.protocol import Learner, Monitor, Plan, Stopped
+from bayesloom.engine.protocol import Dataset, Learner, Monitor, Plan, Stopped
 from bayesloom.engine.running.threads import limited_to
 
 _running: "weakref.WeakSet[Job]" = weakref.WeakSet()
@@ -23,6 +23,7 @@ _SHORTEST_ITERATIONS, _SHORTEST_SECONDS = 16, 2.0
 _TRACE_POINTS = 400
 # Long enough for a click to be answered and drawn.
 _PAUSE_SECONDS = 0.4
+_CELLS_A_THREAD = 10_000
 
 Trace = list[tuple[float, float]]
 
@@ -346,6 +347,11 @@ def _thinned(trace: Trace) -> Trace:
         return trace
     scale = (_TRACE_POINTS - 1) / (trace[-1][0] or 1)
     return list({int(point[0] * scale): point for point in trace}.values())
+
+
+def useful_threads(dataset: Dataset, n_threads: int) -> int:
+    """A small table's fit is mostly Python, where more threads only fight over the GIL."""
+    return min(n_threads, 2 + len(dataset.rowids) * len(dataset.variables) // _CELLS_A_THREAD)
 
 
 def checked_client(client: Any) -> Any:
