@@ -21,11 +21,17 @@ from bayesloom.engine.running.threads import count_threads
 N_MODELS = 4
 # Each family's BQL, and the same model as a class.
 FAMILIES = {
-    "mixture": ("mixture(5, full)", lambda X, y: bl.GeneralMixtureModel.from_samples(bl.MultivariateNormal, 5, X)),
-    "kmeans": ("kmeans(5)", lambda X, y: bl.KMeans.from_samples(5, X)),
+    "mixture": (
+        "mixture(5, full)",
+        lambda X, y: bl.GeneralMixtureModel.from_samples(bl.MultivariateNormal, 5, X, random_state=0),
+    ),
+    "kmeans": ("kmeans(5)", lambda X, y: bl.KMeans.from_samples(5, X, random_state=0)),
     "naive_bayes": ("naive_bayes(label0)", lambda X, y: bl.NaiveBayes.from_samples(bl.Normal, X, y)),
     "bayes_net": ("bayes_net", lambda X, y: bl.BayesianNetwork.from_samples(X)),
-    "hmm": ("hmm(3, covariance = diagonal)", lambda X, y: bl.HiddenMarkovModel.from_samples(bl.Normal, 3, [X])),
+    "hmm": (
+        "hmm(3, covariance = diagonal)",
+        lambda X, y: bl.HiddenMarkovModel.from_samples(bl.Normal, 3, [X], random_state=0),
+    ),
 }
 
 
@@ -225,21 +231,21 @@ def crosscat_features(fitted):
 
 
 def family_features(family, frame, db):
-    """On the columns without blanks. The bare work is the class's, on an array."""
+    """On the columns without blanks. The bare work is the class's, on arrays of numbers."""
     using, make = FAMILIES[family]
     numbers, y = frame.filter(like="number"), frame["label0"].fillna("none")
-    X, table = numbers.to_numpy(), f"{family}_rows"
+    X, codes, table = numbers.to_numpy(), y.factorize()[0], f"{family}_rows"
     db.import_frame(table, numbers.assign(label0=y) if family == "naive_bayes" else numbers)
     db.execute(
         f"CREATE POPULATION {family} FOR {table} (GUESS (*)); CREATE GENERATOR {family} FOR {family} USING {using}"
     )
     db.execute(f"INITIALIZE 1 MODEL FOR {family}; ANALYZE {family}")
-    on_array, on_frame = make(X, y.to_numpy()), make(numbers, y)
+    on_array, on_frame = make(X, codes), make(numbers, y)
     n_draws = (1, len(X)) if family == "hmm" else (len(X),)
     return [
         Feature(
             f"{family}: fit",
-            lambda: make(X, y.to_numpy()),
+            lambda: make(X, codes),
             lambda: make(numbers, y),
             f"DROP MODELS FROM {family}; INITIALIZE 1 MODEL FOR {family}; ANALYZE {family} WAIT",
         ),

@@ -24,17 +24,21 @@ SHAPES = {"small": (400, 12), "large": (250_000, 24)}
 HEADER = ["Feature, ms", "Bare work", "Python class", "db.execute", "%bql", "Slowest / bare", "Panel", "Its BQL"]
 # Milliseconds below which a ratio says nothing that a user could notice.
 INSTANT = 5
+SHELL = "from IPython.core.interactiveshell import InteractiveShell; shell = InteractiveShell.instance()"
+LOAD = "shell.run_cell('%load_ext bayesloom')"
+OPEN = "import bayesloom; db = bayesloom.connect('diabetes.bdb')"
+# What is run before the clock starts, and after.
 STARTS = {
     "`import bayesloom`": ("", "import bayesloom"),
-    "`%load_ext bayesloom`": (
-        "from IPython.core.interactiveshell import InteractiveShell; shell = InteractiveShell.instance()",
-        "shell.run_line_magic('load_ext', 'bayesloom')",
+    "`%load_ext bayesloom`": (SHELL, LOAD),
+    "The same, and an empty cell straight after, which waits for the imports": (
+        SHELL,
+        f"{LOAD}; shell.run_cell('pass')",
     ),
-    "Import, and open a file of 64 diabetes models": ("", "import bayesloom; bayesloom.connect('diabetes.bdb')"),
+    "Import, and open a file of 64 diabetes models": ("", OPEN),
     "The same, and all dependences": (
         "",
-        "import bayesloom; bayesloom.connect('diabetes.bdb')"
-        ".execute('ESTIMATE DEPENDENCE PROBABILITY FROM PAIRWISE VARIABLES OF p')",
+        f"{OPEN}; db.execute('ESTIMATE DEPENDENCE PROBABILITY FROM PAIRWISE VARIABLES OF p')",
     ),
 }
 
@@ -82,7 +86,7 @@ def timed_row(feature, shell, db):
 def time_features(size, seed):
     frame = messy_table(*SHAPES[size], seed)
     shell = InteractiveShell.instance()
-    shell.run_line_magic("load_ext", "bayesloom")
+    shell.extension_manager.load_extension("bayesloom")
     shell.run_line_magic("config", "BQLMagics.heatmaps = False")
     shell.run_line_magic("bayesdb", ":memory:")
     shell.user_ns["frame"], db = frame, shell.run_line_magic("get_bdb", "")

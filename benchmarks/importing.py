@@ -1,11 +1,9 @@
-"""Importing files and DataFrames, beside pandas.read_csv; the commands that follow an import; and opening a file.
+"""Importing files and DataFrames, beside pandas.read_csv, and the commands that follow an import.
 
-python benchmarks/importing.py [a database of fitted models, with a population p]
+python benchmarks/importing.py
 """
 
 import gzip
-import subprocess
-import sys
 import tempfile
 import warnings
 from functools import partial
@@ -28,16 +26,6 @@ COMMANDS = [
     "UPDATE t SET changed = 2 WHERE rowid = 7",
     "DELETE FROM t WHERE rowid = 8",
 ]
-OPENING = """
-import sys, time
-times = [time.perf_counter()]
-from bayesloom import connect
-times.append(time.perf_counter())
-db = connect(sys.argv[1])
-times.append(time.perf_counter())
-db.execute("ESTIMATE DEPENDENCE PROBABILITY FROM PAIRWISE VARIABLES OF p")
-print(*(later - earlier for earlier, later in zip(times, [*times[1:], time.perf_counter()])))
-"""
 
 
 def import_seconds(path, database):
@@ -79,18 +67,10 @@ def time_commands(frame):
         return [f"{best_of(partial(db.execute, text, parameters), 3) * 1000:.0f} ms" for text in COMMANDS]
 
 
-def time_opening(path):
-    runs = [subprocess.check_output([sys.executable, "-c", OPENING, path]).split() for _ in range(3)]
-    row = [f"{seconds:.2f} s" for seconds in np.array(runs, float).min(axis=0)]
-    print_table(["Loading the engine", "connect", "First DEPENDENCE PROBABILITY"], [row])
-
-
 if __name__ == "__main__":
     warnings.simplefilter("ignore", pd.errors.DtypeWarning)
     with tempfile.TemporaryDirectory() as name:
         time_files(Path(name))
     columns = map(time_commands, [load_penguins(), pd.read_csv(SHARED / "data/diabetes.csv.gz", low_memory=False)])
     print_table(["Statement", "Penguins", "Diabetes"], list(zip(map("`{}`".format, COMMANDS), *columns, strict=True)))
-    print(f"Opening and closing a database in memory: {best_of(lambda: bayesloom.connect().close()) * 1000:.0f} ms\n")
-    if sys.argv[1:]:
-        time_opening(sys.argv[1])
+    print(f"Opening and closing a database in memory: {best_of(lambda: bayesloom.connect().close()) * 1000:.0f} ms")
