@@ -91,6 +91,6 @@ def _keywords(lower: bool) -> list[tuple[str, str]]:
 
 
 def _spelled(name: str, is_quoted: bool) -> str:
-    from bayesloom.engine.store.database import quote
+    from bayesloom.engine.store.quoting import quote
 
     return name if name.isidentifier() and not is_quoted else quote(name)

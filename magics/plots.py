@@ -11,7 +11,7 @@ from bayesloom.engine.bql.dots import DotCall, dot_command
 from bayesloom.engine.bql.tokens import unquote
 from bayesloom.engine.connection import Connection
 from bayesloom.engine.errors import Error, located, unknown
-from bayesloom.engine.store.database import quote
+from bayesloom.engine.store.quoting import quote
 from bayesloom.widgets import charts
 from bayesloom.widgets.charts.axes import LogBase, is_number
 from bayesloom.widgets.charts.base import COMMANDS, AnyChart

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from bayesloom.engine.arrays import Floats, Ints
-from bayesloom.engine.store.database import quote
+from bayesloom.engine.store.quoting import quote
 from bayesloom.widgets.charts.axes import is_continuous
 from bayesloom.widgets.charts.base import LayerChart, thin
 from bayesloom.widgets.charts.clusters import MOST_ROWS, cluster_chart

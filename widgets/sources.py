@@ -11,7 +11,7 @@ from IPython.core.getipython import get_ipython
 
 from bayesloom.engine.connection import Connection
 from bayesloom.engine.errors import Error, unknown
-from bayesloom.engine.store.database import literal, quote
+from bayesloom.engine.store.quoting import literal, quote
 from bayesloom.widgets.session import session_of
 from bayesloom.widgets.study import Study
 

@@ -12,7 +12,7 @@ from bayesloom.engine.connection import Connection
 from bayesloom.engine.errors import Error
 from bayesloom.engine.running.jobs import Job
 from bayesloom.engine.store.catalog import Generator, Population
-from bayesloom.engine.store.database import quote
+from bayesloom.engine.store.quoting import quote
 from bayesloom.engine.store.tables import ROWS, TABLES
 from bayesloom.engine.variables.variable import Variable
 

@@ -9,7 +9,7 @@ from bayesloom.engine.bql.reader import opening
 from bayesloom.engine.bql.syntax import Cursor
 from bayesloom.engine.bql.tokens import place_of
 from bayesloom.engine.errors import Error
-from bayesloom.engine.store.database import quote
+from bayesloom.engine.store.quoting import quote
 
 # No expression's opening has more words.
 _REACH = 3

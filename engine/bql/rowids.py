@@ -8,7 +8,7 @@ from lark import Token
 
 from bayesloom.engine.bql.syntax import Group, Item, Items, is_name, spelling, spellings, tokens_of
 from bayesloom.engine.bql.tokens import unquote
-from bayesloom.engine.store.database import literal, quote
+from bayesloom.engine.store.quoting import literal, quote
 from bayesloom.engine.store.tables import ROWID
 
 SPELLINGS = ("rowid", "oid", "_rowid_")

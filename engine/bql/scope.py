@@ -20,8 +20,8 @@ from bayesloom.engine.inference.conditions import Cells
 from bayesloom.engine.pool import Alone
 from bayesloom.engine.protocol import Ensemble
 from bayesloom.engine.running.progress import steps
-from bayesloom.engine.store.database import quote
 from bayesloom.engine.store.frames import as_series
+from bayesloom.engine.store.quoting import quote
 from bayesloom.engine.store.tables import ROWID
 
 T = TypeVar("T")

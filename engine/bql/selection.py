@@ -45,8 +45,8 @@ from bayesloom.engine.bql.tokens import unquote
 from bayesloom.engine.errors import Error
 from bayesloom.engine.inference.densities import rows_at_once
 from bayesloom.engine.limits import require_memory
-from bayesloom.engine.store.database import quote
 from bayesloom.engine.store.frames import as_series
+from bayesloom.engine.store.quoting import quote
 from bayesloom.engine.store.tables import ROWID
 
 _ALWAYS_FITS = 10_000

@@ -30,7 +30,7 @@ from bayesloom.engine.bql.syntax import (
 )
 from bayesloom.engine.bql.tokens import unquote
 from bayesloom.engine.errors import Error, located
-from bayesloom.engine.store.database import quote
+from bayesloom.engine.store.quoting import quote
 from bayesloom.engine.store.tables import ROWID, TABLES
 
 # BQL's query forms, by their opening words. Each reads its items and returns a plain SELECT.

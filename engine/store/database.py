@@ -10,13 +10,13 @@ from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 import duckdb
-import numpy as np
 import pandas as pd
 
 from bayesloom.engine.errors import Error
 from bayesloom.engine.limits import free_memory
 from bayesloom.engine.running.progress import wait_for
 from bayesloom.engine.store.opening import open_database
+from bayesloom.engine.store.quoting import literal
 
 Parameters = Sequence[Any] | Mapping[str, Any]
 T = TypeVar("T")
@@ -25,23 +25,6 @@ _LARGE = 50_000_000
 _LEAST_MEMORY = 2**30
 
 _open_files: "weakref.WeakValueDictionary[Path, Database]" = weakref.WeakValueDictionary()
-
-
-def quote(name: str) -> str:
-    """A name as a SQL identifier."""
-    return '"' + name.replace('"', '""') + '"'
-
-
-def literal(value: Any) -> str:
-    """A truth value, number, duration or moment as SQL, for the places that take no parameter. All else is text."""
-    if isinstance(value, bool | np.bool_):
-        return str(value).upper()
-    if isinstance(value, int | float | np.number):
-        return str(value)
-    if isinstance(value, pd.Timedelta):
-        return f"to_microseconds({value // pd.Timedelta(microseconds=1)})"
-    kind = ("TIMESTAMPTZ " if value.tz else "TIMESTAMP ") if isinstance(value, pd.Timestamp) else ""
-    return kind + "'" + str(value).replace("'", "''") + "'"
 
 
 class Write(NamedTuple):

@@ -13,7 +13,7 @@ from pandas.api import types
 
 from bayesloom.engine.errors import Error
 from bayesloom.engine.limits import MAX_COLUMNS, require_at_most
-from bayesloom.engine.store.database import literal
+from bayesloom.engine.store.quoting import literal
 from bayesloom.engine.variables.dtypes import dtype_from_json, dtype_to_json, label_from_json, label_to_json, plain
 
 # DuckDB hands these back unchanged.

@@ -7,6 +7,7 @@ from typing import Any
 import duckdb
 
 from bayesloom.engine.errors import Error
+from bayesloom.engine.store.mending import mend_torn_blocks
 
 FORMAT_VERSION = 1
 
@@ -67,6 +68,10 @@ def _connect(path: Path | str, read_only: bool = False) -> duckdb.DuckDBPyConnec
     return connection
 
 
+def _log_of(path: Path) -> Path:
+    return path.with_name(f"{path.name}.wal")
+
+
 def _create(path: Path) -> None:
     """Build the file beside its place and then move it in, so that a kill never leaves half of one."""
     if not path.parent.is_dir():
@@ -76,11 +81,11 @@ def _create(path: Path) -> None:
         with _connect(draft) as connection:
             connection.execute(f"BEGIN; {_LAYOUT} COMMIT; CHECKPOINT")
         # The log of a deleted file must not be replayed on this one.
-        path.with_name(f"{path.name}.wal").unlink(missing_ok=True)
+        _log_of(path).unlink(missing_ok=True)
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
-        draft.with_name(f"{draft.name}.wal").unlink(missing_ok=True)
+        _log_of(draft).unlink(missing_ok=True)
 
 
 def _check(path: Path) -> None:
@@ -91,6 +96,9 @@ def _check(path: Path) -> None:
     with path.open("rb") as file:
         if file.read(12)[8:] != b"DUCK":
             raise foreign
+    # Only a process that did not close the file leaves its log behind.
+    if _log_of(path).exists():
+        mend_torn_blocks(path, lambda: _connect(path, read_only=True))
     with _connect(path, read_only=True) as connection:
         # Only true tables are read: a view or a macro in their place would run the file's own SQL.
         listed = connection.execute("SELECT schema_name, table_name FROM system.main.duckdb_tables()").fetchall()

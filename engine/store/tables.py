@@ -17,8 +17,9 @@ import pyarrow as pa
 
 from bayesloom.engine.errors import Error, unknown
 from bayesloom.engine.limits import MAX_COLUMNS, require_at_most, require_memory
-from bayesloom.engine.store.database import Database, Parameters, Write, quote
+from bayesloom.engine.store.database import Database, Parameters, Write
 from bayesloom.engine.store.frames import Imported, Origin, to_arrow
+from bayesloom.engine.store.quoting import quote
 
 ROWID = "_bayesloom_rowid"
 # The cache's topic for which tables there are and their columns; (ROWS, name) is that for one table's cells.

@@ -7,8 +7,8 @@ from typing import Any
 from bayesloom.engine.errors import Error
 from bayesloom.engine.store.catalog import Catalog, Population
 from bayesloom.engine.store.columns import read_columns, read_series
-from bayesloom.engine.store.database import quote
 from bayesloom.engine.store.frames import as_series
+from bayesloom.engine.store.quoting import quote
 from bayesloom.engine.store.tables import ROWID
 from bayesloom.engine.variables.schema import admit, redescribe
 from bayesloom.engine.variables.variable import Variable

@@ -91,6 +91,51 @@ def test_a_kill_at_any_moment_leaves_all_that_was_saved(path):
     assert most_iterations > 1
 
 
+PAGE = 4096
+FIRST_BLOCK, BLOCK = 3 * PAGE, 64 * PAGE
+
+
+@pytest.fixture
+def around_a_checkpoint(path):
+    """The file and its log with an edit that is only in the log, and then the file after a checkpoint."""
+    with Session(path) as db:
+        db("CREATE TABLE u AS SELECT 1 AS n; DELETE FROM t WHERE rowid > 7")
+        before, log = path.read_bytes(), path.with_suffix(".bdb.wal").read_bytes()
+        db("CHECKPOINT")
+        blocks = db("SELECT block_id FROM pragma_metadata_info()")["block_id"]
+        return before, log, path.read_bytes(), [FIRST_BLOCK + BLOCK * block for block in blocks]
+
+
+@posix_only
+@pytest.mark.parametrize("cut", [1, -1])
+def test_a_kill_in_the_middle_of_a_write_loses_nothing(path, around_a_checkpoint, cut):
+    before, log, after, starts = around_a_checkpoint
+    torn = bytearray(before)
+    for start in starts:
+        pages = [slice(page, page + PAGE) for page in range(start, start + BLOCK, PAGE)]
+        for page in [page for page in pages if before[page] != after[page]][:cut]:
+            torn[page] = after[page]
+    path.write_bytes(torn)
+    path.with_suffix(".bdb.wal").write_bytes(log)
+    with pytest.raises(duckdb.Error, match="checksum"):
+        duckdb.connect(path, read_only=True)
+    with Session(path) as db:
+        assert db.value("SELECT count(*) FROM t") == 7
+        assert db.value("SELECT n FROM u") == 1
+        assert db.iterations() == [1, 1]
+
+
+@posix_only
+def test_damage_to_a_closed_file_is_reported_and_left_alone(path, around_a_checkpoint):
+    damaged = bytearray(path.read_bytes())
+    for start in around_a_checkpoint[3]:
+        damaged[start + 100] ^= 1
+    path.write_bytes(damaged)
+    with pytest.raises(bayesloom.Error, match="Corrupt"):
+        bayesloom.connect(path)
+    assert path.read_bytes() == damaged
+
+
 @posix_only
 @pytest.mark.parametrize("n_rows", [30_000, 1_000_000])
 def test_a_full_disk_gives_an_error_and_the_earlier_state(path, n_rows):

@@ -11,7 +11,7 @@ import pandas as pd
 import pytest
 from store_support import Session
 
-from bayesloom.engine.store.database import literal
+from bayesloom.engine.store.quoting import literal
 
 CLEAN = pd.DataFrame(
     {

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import ipywidgets
 
-from bayesloom.engine.store.database import quote
+from bayesloom.engine.store.quoting import quote
 from bayesloom.widgets.charts.diagnostics import diagnostics_chart
 from bayesloom.widgets.live import job_chart
 from bayesloom.widgets.panels.base import DEFAULT_MODELS, Panel, named, set_options

@@ -11,7 +11,7 @@ import traitlets
 
 from bayesloom.engine.connection import Connection
 from bayesloom.engine.errors import Error
-from bayesloom.engine.store.database import quote
+from bayesloom.engine.store.quoting import quote
 from bayesloom.widgets.app import App
 from bayesloom.widgets.charts.base import AnyChart
 from bayesloom.widgets.live import Pace, ProgressBar

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import ipywidgets
 import pandas as pd
 
-from bayesloom.engine.store.database import quote
+from bayesloom.engine.store.quoting import quote
 from bayesloom.widgets.charts import count_chart, interval_chart
 from bayesloom.widgets.export import csv_bytes
 from bayesloom.widgets.panels.base import Panel, set_options

@@ -7,7 +7,7 @@ import ipywidgets
 import pandas as pd
 
 from bayesloom.engine.errors import Error
-from bayesloom.engine.store.database import quote
+from bayesloom.engine.store.quoting import quote
 from bayesloom.widgets.charts import interval_chart
 from bayesloom.widgets.panels.base import Panel
 from bayesloom.widgets.session import Listener, listening

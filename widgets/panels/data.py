@@ -7,7 +7,7 @@ import ipywidgets
 import numpy as np
 import pandas as pd
 
-from bayesloom.engine.store.database import quote
+from bayesloom.engine.store.quoting import quote
 from bayesloom.engine.variables.guess import IGNORE
 from bayesloom.engine.variables.stattypes import STATTYPES
 from bayesloom.widgets.charts import count_chart, histogram

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from bayesloom.engine.errors import Error
-from bayesloom.engine.store.database import quote
+from bayesloom.engine.store.quoting import quote
 from bayesloom.widgets.charts.axes import as_floats, is_continuous
 from bayesloom.widgets.panels.base import Panel, named, set_options
 from bayesloom.widgets.text import cell_text, percent, some

@@ -8,7 +8,7 @@ import ipywidgets
 import numpy as np
 import pandas as pd
 
-from bayesloom.engine.store.database import literal, quote
+from bayesloom.engine.store.quoting import literal, quote
 from bayesloom.widgets.charts.axes import is_number
 from bayesloom.widgets.panels.base import Panel, named, set_options
 from bayesloom.widgets.text import cell_text

@@ -11,7 +11,7 @@ import pandas as pd
 import traitlets
 
 from bayesloom.engine.errors import Error, unknown
-from bayesloom.engine.store.database import literal, quote
+from bayesloom.engine.store.quoting import literal, quote
 from bayesloom.engine.variables.values import is_datetime
 from bayesloom.engine.variables.variable import Variable
 from bayesloom.widgets.charts.distributions import shift, shift_chart

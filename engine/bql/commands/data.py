@@ -10,7 +10,7 @@ from bayesloom.engine.bql.commands.reading import Words
 from bayesloom.engine.bql.dots import DOT_COMMANDS, DotCall, dot_command
 from bayesloom.engine.errors import Error, located
 from bayesloom.engine.store import upkeep
-from bayesloom.engine.store.database import literal, quote
+from bayesloom.engine.store.quoting import literal, quote
 from bayesloom.engine.store.tables import ROWID
 
 _EXACT_NUMBER = re.compile(r"U?(TINY|SMALL|BIG|HUGE)?INT(EGER)?|DECIMAL\(.*\)")

@@ -11,8 +11,8 @@ from bayesloom.engine.bql.dots import DotCall, dot_command
 from bayesloom.engine.bql.statement import Statement
 from bayesloom.engine.bql.tokens import unquote
 from bayesloom.engine.store.columns import series_reader
-from bayesloom.engine.store.database import quote
 from bayesloom.engine.store.frames import Origin
+from bayesloom.engine.store.quoting import quote
 from bayesloom.engine.store.tables import Tables
 from bayesloom.engine.variables.guess import IGNORE, Evidence, Guess, guess_stattype
 

@@ -19,8 +19,8 @@ from bayesloom.engine.errors import Error, located
 from bayesloom.engine.store import upkeep
 from bayesloom.engine.store.catalog import Catalog, Population
 from bayesloom.engine.store.columns import read_columns, read_series, series_reader
-from bayesloom.engine.store.database import literal, quote
 from bayesloom.engine.store.frames import to_arrow
+from bayesloom.engine.store.quoting import literal, quote
 from bayesloom.engine.store.tables import ROWID
 from bayesloom.engine.variables.blanks import explain_blanks
 from bayesloom.engine.variables.guess import IGNORE, Evidence

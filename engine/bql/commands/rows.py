@@ -16,7 +16,7 @@ from bayesloom.engine.bql.syntax import Cursor, Group, Items, is_name, names_in,
 from bayesloom.engine.bql.tokens import unquote
 from bayesloom.engine.errors import Error
 from bayesloom.engine.store import upkeep
-from bayesloom.engine.store.database import quote
+from bayesloom.engine.store.quoting import quote
 from bayesloom.engine.store.tables import ROWID
 
 _OPENINGS = (

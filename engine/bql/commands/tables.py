@@ -18,8 +18,8 @@ from bayesloom.engine.bql.syntax import Cursor, Group, Items, is_name, nest, off
 from bayesloom.engine.bql.tokens import unquote
 from bayesloom.engine.errors import Error, located
 from bayesloom.engine.store import upkeep
-from bayesloom.engine.store.database import quote
 from bayesloom.engine.store.frames import Imported
+from bayesloom.engine.store.quoting import quote
 from bayesloom.engine.store.tables import ROWID, Scan
 
 

@@ -17,7 +17,7 @@ from bayesloom.engine.bql.sql import TAIL_WORDS, Compiler, form
 from bayesloom.engine.bql.syntax import Column, Cursor, Items, is_name, names_in
 from bayesloom.engine.bql.tokens import unquote
 from bayesloom.engine.errors import Error
-from bayesloom.engine.store.database import quote
+from bayesloom.engine.store.quoting import quote
 
 _OPTIONS = ("AS", "CONFIDENCE", "INTERVAL", "USING")
 

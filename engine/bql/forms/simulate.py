@@ -35,8 +35,8 @@ from bayesloom.engine.errors import Error, located
 from bayesloom.engine.inference.conditions import select
 from bayesloom.engine.inference.densities import simulate as draw
 from bayesloom.engine.limits import require_memory
-from bayesloom.engine.store.database import quote
 from bayesloom.engine.store.frames import to_arrow
+from bayesloom.engine.store.quoting import quote
 from bayesloom.engine.store.tables import ROWID
 
 _BYTES_A_CELL = 32

@@ -12,7 +12,7 @@ import pyarrow as pa
 from bayesloom.engine.arrays import Floats, Ints
 from bayesloom.engine.bql.subject import Subject
 from bayesloom.engine.bql.syntax import Items
-from bayesloom.engine.store.database import quote
+from bayesloom.engine.store.quoting import quote
 from bayesloom.engine.store.tables import ROWID
 
 BYTES_A_PAIR = 120

@@ -17,8 +17,8 @@ from bayesloom.engine.bql.syntax import Data, Item, Items, names_in, spellings, 
 from bayesloom.engine.errors import Error
 from bayesloom.engine.inference.conditions import Cells, encode
 from bayesloom.engine.running.progress import slices
-from bayesloom.engine.store.database import literal, quote
 from bayesloom.engine.store.frames import as_series
+from bayesloom.engine.store.quoting import literal, quote
 from bayesloom.engine.store.tables import ROWID
 from bayesloom.engine.variables.variable import Variable
 

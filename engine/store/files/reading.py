@@ -12,13 +12,13 @@ import pyarrow.parquet
 from python_calamine import CalamineError
 
 from bayesloom.engine.errors import Error, suggest
-from bayesloom.engine.store.database import literal, quote
 from bayesloom.engine.store.files.cells import type_columns
 from bayesloom.engine.store.files.margins import trim
 from bayesloom.engine.store.files.options import FileOptions
 from bayesloom.engine.store.files.texts import read_text
 from bayesloom.engine.store.files.workbooks import read_workbook
 from bayesloom.engine.store.frames import Imported, column_names
+from bayesloom.engine.store.quoting import literal, quote
 from bayesloom.engine.store.tables import ROWID, Scan
 
 _WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
