@@ -1,6 +1,7 @@
 """Plain IPython, on a real pseudo-terminal, shows results and progress as text."""
 
 import os
+import signal
 import sys
 
 import pexpect
@@ -9,13 +10,24 @@ import pexpect
 TIMEOUT = 150
 
 
+def heed_interrupts():
+    """A shell's background job inherits an ignored Ctrl-C."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+
 def test_results_and_progress_are_text(tmp_path):
     environment = os.environ | {"IPYTHONDIR": str(tmp_path), "TERM": "xterm", "PROMPT_TOOLKIT_NO_CPR": "1"}
     command = ["-m", "IPython", "--no-banner", "--colors=nocolor", "--ext=bayesloom"]
     (tmp_path / "t.csv").write_text("pet,legs\n" + "cat,4\nhen,2\n" * 30)
 
     with pexpect.spawn(
-        sys.executable, command, cwd=tmp_path, env=environment, encoding="utf-8", timeout=TIMEOUT
+        sys.executable,
+        command,
+        cwd=tmp_path,
+        env=environment,
+        encoding="utf-8",
+        timeout=TIMEOUT,
+        preexec_fn=heed_interrupts,
     ) as shell:
 
         def enter(number, line, expected):
