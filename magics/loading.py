@@ -47,7 +47,8 @@ def load() -> None:
         _import_jsonschema()
         importlib.import_module("bayesloom.magics.cell")
         # The warm-up goes on beside cells, so what it needs is imported here.
-        importlib.import_module("bayesloom.engine.estimator")
+        for module in ("estimator", "crosscat.learner", "crosscat.ensemble"):
+            importlib.import_module(f"bayesloom.engine.{module}")
         warmup.start()
     if was_collecting:
         gc.enable()
