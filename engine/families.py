@@ -27,7 +27,7 @@ class _CrossCat:
         return CrossCatLearner(dataset, options, seed)
 
     def load(self, models: Sequence[Arrays], variables: Sequence[Variable]) -> Ensemble:
-        from bayesloom.engine.crosscat.ensemble import load
+        from bayesloom.engine.crosscat.query.ensemble import load
 
         return load(models, variables)
 

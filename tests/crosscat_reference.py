@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 from scipy import special, stats
 
-from bayesloom.engine.crosscat import priors
+from bayesloom.engine.crosscat.sampler import priors
 
 CONCENTRATION_PRIOR = special.softmax(priors.LOG_CONCENTRATION_PRIOR)
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from bayesloom.engine.crosscat.ensemble import load
 from bayesloom.engine.crosscat.learner import CrossCatLearner
+from bayesloom.engine.crosscat.query.ensemble import load
 from bayesloom.engine.protocol import Dataset, Monitor, Plan
 from bayesloom.engine.variables.stattypes import describe
 

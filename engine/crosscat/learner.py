@@ -8,17 +8,18 @@ from typing import Any
 import numpy as np
 
 from bayesloom.engine.arrays import Arrays
-from bayesloom.engine.crosscat import editing, stored
-from bayesloom.engine.crosscat.affinity import Affinity
-from bayesloom.engine.crosscat.annealing import anneal
-from bayesloom.engine.crosscat.cells import Cells
-from bayesloom.engine.crosscat.constraints import Constraints
-from bayesloom.engine.crosscat.linking import attachments
+from bayesloom.engine.crosscat import stored
 from bayesloom.engine.crosscat.resuming import is_outgrown, resume
-from bayesloom.engine.crosscat.search import Search
-from bayesloom.engine.crosscat.state import State
-from bayesloom.engine.crosscat.sweeps import SUBPROBLEMS, sweep
-from bayesloom.engine.crosscat.view import Chain
+from bayesloom.engine.crosscat.sampler import editing
+from bayesloom.engine.crosscat.sampler.cells import Cells
+from bayesloom.engine.crosscat.sampler.constraints import Constraints
+from bayesloom.engine.crosscat.sampler.state import State
+from bayesloom.engine.crosscat.sampler.sweeps import SUBPROBLEMS, sweep
+from bayesloom.engine.crosscat.sampler.view import Chain
+from bayesloom.engine.crosscat.search.affinity import Affinity
+from bayesloom.engine.crosscat.search.annealing import anneal
+from bayesloom.engine.crosscat.search.linking import attachments
+from bayesloom.engine.crosscat.search.proposals import Search
 from bayesloom.engine.edits import Edit
 from bayesloom.engine.protocol import Dataset, Monitor, Plan
 from bayesloom.engine.running.threads import PortableLock, one_blas_thread

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from bayesloom.engine.arrays import Arrays, Bools, Ints
-from bayesloom.engine.crosscat.constraints import Constraints
-from bayesloom.engine.crosscat.state import State
+from bayesloom.engine.crosscat.sampler.constraints import Constraints
+from bayesloom.engine.crosscat.sampler.state import State
+from bayesloom.engine.crosscat.sampler.view import Chain, Columns, View
 from bayesloom.engine.crosscat.stored import Stored, kind_of, read_header
-from bayesloom.engine.crosscat.view import Chain, Columns, View
 from bayesloom.engine.variables.variable import Variable
 
 # Sweeps cannot find the views that a much larger table shows; annealing can.

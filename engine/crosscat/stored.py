@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from bayesloom.engine.arrays import Arrays, Floats, Ints
-from bayesloom.engine.crosscat.coding import Coding
-from bayesloom.engine.crosscat.linking import Link, find_links
-from bayesloom.engine.crosscat.state import State
+from bayesloom.engine.crosscat.sampler.state import State
+from bayesloom.engine.crosscat.search.linking import Link, find_links
+from bayesloom.engine.encoding.coding import Coding
 from bayesloom.engine.protocol import Dataset
 from bayesloom.engine.variables.variable import Variable
 

@@ -10,11 +10,11 @@ import pytest
 from crosscat_support import Table
 from scipy import stats
 
-from bayesloom.engine.crosscat import priors, split_merge, view
-from bayesloom.engine.crosscat.constraints import Constraints
-from bayesloom.engine.crosscat.state import ALONE, State
-from bayesloom.engine.crosscat.sweeps import sweep
-from bayesloom.engine.crosscat.view import Chain, Columns, View
+from bayesloom.engine.crosscat.sampler import priors, split_merge, view
+from bayesloom.engine.crosscat.sampler.constraints import Constraints
+from bayesloom.engine.crosscat.sampler.state import ALONE, State
+from bayesloom.engine.crosscat.sampler.sweeps import sweep
+from bayesloom.engine.crosscat.sampler.view import Chain, Columns, View
 
 COLUMNS = {
     "numerical": [-2.31415, -2.1, 3.3, np.nan],

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from crosscat_support import Table
 
-from bayesloom.engine.crosscat import cells
+from bayesloom.engine.crosscat.sampler import cells
 from bayesloom.engine.inference.dependence import dependence_probability
 from bayesloom.engine.inference.diagnostics import advise, diagnose
 

@@ -6,10 +6,10 @@ from functools import cached_property
 import numpy as np
 
 from bayesloom.engine.arrays import Floats, Ints
-from bayesloom.engine.crosscat.emission import Emission
-from bayesloom.engine.crosscat.linked import Linked
-from bayesloom.engine.crosscat.priors import predictive_gaussians
-from bayesloom.engine.crosscat.query_kernels import NEVER
+from bayesloom.engine.crosscat.query.emission import Emission
+from bayesloom.engine.crosscat.query.kernels import NEVER
+from bayesloom.engine.crosscat.query.linked import Linked
+from bayesloom.engine.crosscat.sampler.priors import predictive_gaussians
 from bayesloom.engine.crosscat.stored import Stored
 from bayesloom.engine.numerics.lanes import DOUBLES
 

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from bayesloom.engine.arrays import Floats, Ints
-from bayesloom.engine.crosscat.components import Components
-from bayesloom.engine.crosscat.weighing import weigh_singly
+from bayesloom.engine.crosscat.query.components import Components
+from bayesloom.engine.crosscat.query.weighing import weigh_singly
 
 _RATIOS_AT_ONCE = 1 << 22
 

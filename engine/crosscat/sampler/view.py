@@ -7,10 +7,10 @@ from typing import Self
 import numpy as np
 
 from bayesloom.engine.arrays import Bools, Floats, Ints
-from bayesloom.engine.crosscat import priors
-from bayesloom.engine.crosscat.cells import Cells
-from bayesloom.engine.crosscat.evidence import point_evidence, symbol_evidence
-from bayesloom.engine.crosscat.row_kernels import (
+from bayesloom.engine.crosscat.sampler import priors
+from bayesloom.engine.crosscat.sampler.cells import Cells
+from bayesloom.engine.crosscat.sampler.evidence import point_evidence, symbol_evidence
+from bayesloom.engine.crosscat.sampler.row_kernels import (
     LEAVE_OUT,
     SAMPLE,
     SCORE,

@@ -3,8 +3,8 @@
 import numpy as np
 
 from bayesloom.engine.arrays import Bools
-from bayesloom.engine.crosscat.split_merge import split_or_merge
-from bayesloom.engine.crosscat.state import State
+from bayesloom.engine.crosscat.sampler.split_merge import split_or_merge
+from bayesloom.engine.crosscat.sampler.state import State
 
 SUBPROBLEMS = frozenset(
     {

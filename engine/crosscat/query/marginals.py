@@ -3,7 +3,7 @@
 import numpy as np
 
 from bayesloom.engine.arrays import Floats, Ints
-from bayesloom.engine.crosscat.coding import Coding
+from bayesloom.engine.encoding.coding import Coding
 from bayesloom.engine.numerics.normal_mixtures import NormalMixtures, pass_atoms
 from bayesloom.engine.variables.variable import BLANK
 

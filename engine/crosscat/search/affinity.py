@@ -8,7 +8,7 @@ import numpy as np
 from scipy import special
 
 from bayesloom.engine.arrays import Floats, Ints, Singles
-from bayesloom.engine.crosscat.cells import Cells
+from bayesloom.engine.crosscat.sampler.cells import Cells
 
 _MOST_BINS = 6
 # Multiply-adds allowed for the pairs, and again for the triples.

@@ -6,14 +6,14 @@ from functools import cached_property
 import numpy as np
 
 from bayesloom.engine.arrays import Arrays, Floats, Ints
-from bayesloom.engine.crosscat.coding import Coding
-from bayesloom.engine.crosscat.components import Components
-from bayesloom.engine.crosscat.information import pairwise_information
-from bayesloom.engine.crosscat.marginals import MixtureMarginals
-from bayesloom.engine.crosscat.memory import RowMemory
-from bayesloom.engine.crosscat.sampling import sample_rows
+from bayesloom.engine.crosscat.query.components import Components
+from bayesloom.engine.crosscat.query.information import pairwise_information
+from bayesloom.engine.crosscat.query.marginals import MixtureMarginals
+from bayesloom.engine.crosscat.query.memory import RowMemory
+from bayesloom.engine.crosscat.query.sampling import sample_rows
+from bayesloom.engine.crosscat.query.weighing import Weighed, mean_surprisals, weigh
 from bayesloom.engine.crosscat.stored import Stored, read_header
-from bayesloom.engine.crosscat.weighing import Weighed, mean_surprisals, weigh
+from bayesloom.engine.encoding.coding import Coding
 from bayesloom.engine.pool import Pool, log_mean
 from bayesloom.engine.protocol import Ensemble, Event
 from bayesloom.engine.running.threads import in_chunks

@@ -6,9 +6,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from bayesloom.engine.crosscat.affinity import Affinity
-from bayesloom.engine.crosscat.linking import attachments
-from bayesloom.engine.crosscat.schedule import (
+from bayesloom.engine.crosscat.sampler.split_merge import split_or_merge
+from bayesloom.engine.crosscat.sampler.state import Hints, State
+from bayesloom.engine.crosscat.search.affinity import Affinity
+from bayesloom.engine.crosscat.search.linking import attachments
+from bayesloom.engine.crosscat.search.proposals import Search
+from bayesloom.engine.crosscat.search.schedule import (
     MOST_VISITS,
     OVERHEAD,
     SEARCH_GROWTH,
@@ -17,9 +20,6 @@ from bayesloom.engine.crosscat.schedule import (
     Stage,
     schedule,
 )
-from bayesloom.engine.crosscat.search import Search
-from bayesloom.engine.crosscat.split_merge import split_or_merge
-from bayesloom.engine.crosscat.state import Hints, State
 
 # However long the time limit, annealing does at most this many times its usual work.
 _MOST_STRETCH = 10

@@ -5,8 +5,8 @@ import itertools
 import numpy as np
 
 from bayesloom.engine.arrays import Ints
-from bayesloom.engine.crosscat.state import ALONE, State
-from bayesloom.engine.crosscat.view import View
+from bayesloom.engine.crosscat.sampler.state import ALONE, State
+from bayesloom.engine.crosscat.sampler.view import View
 from bayesloom.engine.edits import (
     Edit,
     EnsureDependent,

@@ -6,9 +6,9 @@ import numpy as np
 from scipy import special
 
 from bayesloom.engine.arrays import Bools, Floats, Ints
-from bayesloom.engine.crosscat.emission import Emission
-from bayesloom.engine.crosscat.link_kernels import Joint, condition
-from bayesloom.engine.crosscat.linking import Link
+from bayesloom.engine.crosscat.query.emission import Emission
+from bayesloom.engine.crosscat.search.link_kernels import Joint, condition
+from bayesloom.engine.crosscat.search.linking import Link
 from bayesloom.engine.numerics.lanes import DOUBLES
 from bayesloom.engine.protocol import Event
 

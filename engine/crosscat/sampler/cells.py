@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from bayesloom.engine.arrays import Bools, Ints, Singles
-from bayesloom.engine.crosscat.coding import Coding
+from bayesloom.engine.encoding.coding import Coding
 from bayesloom.engine.errors import Error
 from bayesloom.engine.protocol import Dataset
 from bayesloom.engine.variables.variable import Variable

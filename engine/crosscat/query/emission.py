@@ -8,8 +8,8 @@ import pandas as pd
 from scipy import special
 
 from bayesloom.engine.arrays import Floats, Ints
-from bayesloom.engine.crosscat.coding import Coding
-from bayesloom.engine.crosscat.query_kernels import NEVER, draw_from_segments
+from bayesloom.engine.crosscat.query.kernels import NEVER, draw_from_segments
+from bayesloom.engine.encoding.coding import Coding
 from bayesloom.engine.protocol import is_within
 from bayesloom.engine.variables.variable import BLANK
 

@@ -3,8 +3,8 @@
 import numpy as np
 
 from bayesloom.engine.arrays import Ints
-from bayesloom.engine.crosscat.row_kernels import FOLLOW, SAMPLE, SCORE, count_rows
-from bayesloom.engine.crosscat.view import View
+from bayesloom.engine.crosscat.sampler.row_kernels import FOLLOW, SAMPLE, SCORE, count_rows
+from bayesloom.engine.crosscat.sampler.view import View
 
 
 def split_or_merge(view: View) -> bool:

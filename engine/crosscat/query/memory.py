@@ -7,8 +7,8 @@ every blank of a wide table, or asking many questions under the same conditions,
 import numpy as np
 
 from bayesloom.engine.arrays import Floats
-from bayesloom.engine.crosscat.components import Components
-from bayesloom.engine.crosscat.weighing import Weighed, weigh
+from bayesloom.engine.crosscat.query.components import Components
+from bayesloom.engine.crosscat.query.weighing import Weighed, weigh
 
 _MOST_FLOATS = 1 << 22
 

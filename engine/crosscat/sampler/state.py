@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from bayesloom.engine.arrays import Bools, Floats, Ints
-from bayesloom.engine.crosscat import priors
-from bayesloom.engine.crosscat.constraints import Constraints
-from bayesloom.engine.crosscat.view import Chain, Columns, View
+from bayesloom.engine.crosscat.sampler import priors
+from bayesloom.engine.crosscat.sampler.constraints import Constraints
+from bayesloom.engine.crosscat.sampler.view import Chain, Columns, View
 
 ALONE = -1
 # While annealing, the handicap on joining a view with which a variable has no affinity.

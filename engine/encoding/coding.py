@@ -10,7 +10,7 @@ from typing import Any, Self
 import numpy as np
 
 from bayesloom.engine.arrays import Floats, Ints
-from bayesloom.engine.crosscat.warps import Warp, choose_warp
+from bayesloom.engine.encoding.warps import Warp, choose_warp
 from bayesloom.engine.variables.variable import BLANK, Support, Variable
 
 # A value is a spike, which no Gaussian fits, if it is this common and either towers over its

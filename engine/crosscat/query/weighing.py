@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from bayesloom.engine.arrays import Floats, Ints
-from bayesloom.engine.crosscat.components import Components
-from bayesloom.engine.crosscat.emission import Evidence
-from bayesloom.engine.crosscat.query_kernels import NEVER, LeftOut, Rows, Terms, leave_cells_out, weigh_rows
+from bayesloom.engine.crosscat.query.components import Components
+from bayesloom.engine.crosscat.query.emission import Evidence
+from bayesloom.engine.crosscat.query.kernels import NEVER, LeftOut, Rows, Terms, leave_cells_out, weigh_rows
 from bayesloom.engine.numerics.lanes import aligned_zeros
 from bayesloom.engine.protocol import Event, is_within
 

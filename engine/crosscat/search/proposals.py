@@ -11,11 +11,11 @@ import numpy as np
 from scipy.sparse.csgraph import connected_components
 
 from bayesloom.engine.arrays import Floats, Ints
-from bayesloom.engine.crosscat.affinity import Affinity
-from bayesloom.engine.crosscat.linking import link_gain
-from bayesloom.engine.crosscat.priors import STARTING_HYPERS
-from bayesloom.engine.crosscat.state import ALONE, State
-from bayesloom.engine.crosscat.view import Columns, View
+from bayesloom.engine.crosscat.sampler.priors import STARTING_HYPERS
+from bayesloom.engine.crosscat.sampler.state import ALONE, State
+from bayesloom.engine.crosscat.sampler.view import Columns, View
+from bayesloom.engine.crosscat.search.affinity import Affinity
+from bayesloom.engine.crosscat.search.linking import link_gain
 
 _MOST_HELD_OUT = 3000
 _FEWEST_HELD_OUT = 1000

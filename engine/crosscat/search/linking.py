@@ -10,10 +10,10 @@ from typing import NamedTuple
 import numpy as np
 
 from bayesloom.engine.arrays import Floats, Ints
-from bayesloom.engine.crosscat.link_kernels import Joint, condition
-from bayesloom.engine.crosscat.priors import predictive_gaussians
-from bayesloom.engine.crosscat.state import State
-from bayesloom.engine.crosscat.view import View
+from bayesloom.engine.crosscat.sampler.priors import predictive_gaussians
+from bayesloom.engine.crosscat.sampler.state import State
+from bayesloom.engine.crosscat.sampler.view import View
+from bayesloom.engine.crosscat.search.link_kernels import Joint, condition
 from bayesloom.engine.numerics.lanes import DOUBLES
 
 # Conditioning costs the cube of this.

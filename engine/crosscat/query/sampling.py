@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from bayesloom.engine.arrays import Floats, Ints
-from bayesloom.engine.crosscat.components import Components
-from bayesloom.engine.crosscat.query_kernels import draw_from_segments
-from bayesloom.engine.crosscat.weighing import Weighed, weigh
+from bayesloom.engine.crosscat.query.components import Components
+from bayesloom.engine.crosscat.query.kernels import draw_from_segments
+from bayesloom.engine.crosscat.query.weighing import Weighed, weigh
 from bayesloom.engine.pool import draw_members
 from bayesloom.engine.protocol import Event
 

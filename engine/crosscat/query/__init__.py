@@ -1,0 +1,1 @@
+"""Densities, draws and predictions from stored models."""

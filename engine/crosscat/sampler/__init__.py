@@ -1,0 +1,1 @@
+"""The state of one model, and the exact Markov kernels that move it."""

@@ -1,0 +1,1 @@
+"""How values become the symbols and points that every family models, and back."""
