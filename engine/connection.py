@@ -65,9 +65,14 @@ class Connection:
             statement = Statement(self.workspace, text, [step.tokens for step in steps], params, plain_sql, self._draws)
         for step in steps:
             self._watches.append(watch := Watch(self.on_progress))
+            was_open = self.workspace.database.state == "open"
             try:
                 with _explained(text), watched(watch), limited_to(self.workspace.n_threads):
                     result = step.run(statement)
+            except Error as error:
+                if was_open and self.workspace.database.state == "aborted":
+                    error.message += "\nThis has aborted the transaction, and undone all of it. Run ROLLBACK to go on."
+                raise
             finally:
                 self._watches.remove(watch)
             yield result
@@ -78,6 +83,11 @@ class Connection:
         found = workspace.catalog.generator(str(generator))
         numbers = workspace.ready(found, None)
         return diagnose(workspace.ensemble(workspace.catalog.population_of(found), found, numbers), numbers)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Copy the whole database to a new file, once running analyses have ended. This connection stays as it is."""
+        with _explained(""):
+            self.workspace.save(path)
 
     def interrupt(self) -> None:
         """Stop the running query, from another thread. An analysis goes on; its job has `cancel`."""

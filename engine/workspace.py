@@ -14,13 +14,15 @@ import numpy as np
 
 from bayesloom.engine.errors import Error
 from bayesloom.engine.families import FAMILIES
+from bayesloom.engine.notes import Caution, pass_on
 from bayesloom.engine.pool import Pool
 from bayesloom.engine.protocol import Dataset, Ensemble, Learner, Plan
 from bayesloom.engine.running.jobs import Checkpoint, Job, Task, checked_client, stop_all, useful_threads
 from bayesloom.engine.running.threads import count_threads
 from bayesloom.engine.store import datasets
 from bayesloom.engine.store.catalog import CATALOG, MODELS, Catalog, Generator, Population
-from bayesloom.engine.store.database import Database
+from bayesloom.engine.store.database import Aborted, Database
+from bayesloom.engine.store.opening import as_path
 from bayesloom.engine.store.tables import ROWS, TABLES, Tables
 
 # Models that differ this many times over in their iterations are worth a remark.
@@ -43,7 +45,7 @@ class Workspace:
         self.catalog = Catalog(self.database, self.tables)
         # A front end replaces these, to show each job as it starts and to pass on remarks.
         self.on_job: Callable[[Job], None] = lambda job: None
-        self.on_note: Callable[[str], None] = lambda note: None
+        self.on_note: Callable[[str], None] = pass_on
         # Each generator's latest job, by its id.
         self._jobs: dict[int, Job] = {}
         # While a job runs, the ensembles that hurried queries keep to, by generator id.
@@ -101,6 +103,13 @@ class Workspace:
                 stop_all(running)
             for job in running:
                 job.join()
+
+    @contextmanager
+    def undoing(self) -> Iterator[None]:
+        """Hold the database in order to undo the user's transaction. Any analysis that is running began inside it."""
+        with self.idle(stop=True):
+            self._jobs = {id_: job for id_, job in self._jobs.items() if not isinstance(job.error, Aborted)}
+            yield
 
     @contextmanager
     def without_waiting(self) -> Iterator[None]:
@@ -271,12 +280,20 @@ class Workspace:
         statuses = self.catalog.models(generator)
         iterations = [status.iterations for status in statuses.values()] or [0]
         if len(numbers) < len(statuses):
-            self.on_note(f"{len(numbers)} of {len(statuses)} models answer; ANALYZE {generator.name} fits the others.")
+            note = f"{len(numbers)} of {len(statuses)} models answer; ANALYZE {generator.name} fits the others."
+            self.on_note(Caution(note))
         elif generator.family == "crosscat" and max(iterations) > _UNEVEN * max(min(iterations), 1):
             self.on_note(
                 f"The models of {generator.name!r} are unevenly trained, with {min(iterations):,} to "
                 f"{max(iterations):,} iterations. ANALYZE the newer ones to even them out."
             )
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Copy everything to a new file, once the running analyses have ended."""
+        with self.idle():
+            if self.database.in_transaction:
+                raise Error("A transaction is open. COMMIT or ROLLBACK it before saving.")
+            self.tables.save(as_path(path))
 
     def close(self) -> None:
         """A worker that has not stopped within a few seconds is left behind, and can save nothing more."""

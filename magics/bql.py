@@ -2,9 +2,10 @@
 
 import contextlib
 import json
+import re
 from collections import ChainMap
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from IPython.core.interactiveshell import InteractiveShell
 from IPython.core.magic import Magics, line_cell_magic, line_magic, magics_class, needs_local_scope, no_var_expand
@@ -16,6 +17,12 @@ from bayesloom.magics.completion import Completer
 from bayesloom.magics.loading import Loader
 from bayesloom.widgets import painter
 from bayesloom.widgets.session import has_widgets, needs_pictures, session_of
+
+if TYPE_CHECKING:
+    from bayesloom.engine.workspace import Workspace
+
+# All that comes before a comment. A # inside quotes or inside a word is part of a name.
+_CODE = re.compile(r"""(?:"[^"]*"|'[^']*'|(?<=\S)#|[^#])*""")
 
 
 @magics_class
@@ -75,28 +82,46 @@ class BQLMagics(Magics):
 
     @line_magic
     def bayesdb(self, line: str) -> None:
-        """Open or create a database file, for all cells and panels: %bayesdb PATH [-s SEED] [-j] [--scheduler ADDRESS]
+        """Open or create a database file, for all cells and panels.
 
+        ::
+
+            %bayesdb PATH [--save] [-s SEED] [-j] [--scheduler ADDRESS]
+
+        --save puts the work done in memory into a new file. The path :memory: starts afresh with no file.
         The seed, 0 by default, decides every random draw. -j asks for every core, as is the default.
-        The path :memory: starts afresh with no file. With --scheduler, ANALYZE runs on that Dask cluster.
+        With --scheduler, ANALYZE runs on that Dask cluster.
         """
         parser = MagicArgumentParser("%bayesdb")
         parser.add_argument("path", nargs="*")
-        parser.add_argument("-s", "--seed", type=int, default=0)
+        parser.add_argument("-s", "--seed", type=int)
+        parser.add_argument("--save", action="store_true")
         parser.add_argument("-j", action="store_true")
         parser.add_argument("--scheduler")
-        arguments = parser.parse_argstring(line)
+        arguments = parser.parse_argstring(_uncommented(line))
         with self._plain_errors():
             client = None
+            if not arguments.path and (arguments.save or not arguments.scheduler):
+                raise Error("Name a database file, as in %bayesdb analysis.bdb.")
             if arguments.scheduler:
                 from bayesloom.engine.running.cluster import connect_to
 
                 client = connect_to(_unquoted(arguments.scheduler))
-            elif not arguments.path:
-                raise Error("Name a database file, as in %bayesdb analysis.bdb.")
             if arguments.path:
-                self.session.open(_unquoted(" ".join(arguments.path)), arguments.seed)
+                self._switch_to(_unquoted(" ".join(arguments.path)), arguments.seed, arguments.save)
             self.session.connection.workspace.client = client
+
+    def _switch_to(self, path: str, seed: int | None, saves: bool) -> None:
+        unsaved = self.session.unsaved
+        workspace = (self.session.save(path, seed) if saves else self.session.open(path, seed or 0)).workspace
+        if self.notes and workspace.path is None:
+            print("Created an empty database in memory.")
+        elif self.notes:
+            verb = "Saved" if saves else "Created" if workspace.database.is_new else "Opened"
+            print(f"{verb} {workspace.path}" + (f", with {held}." if (held := _contents(workspace)) else "."))
+        if (left := self.session.unsaved) and left is not unsaved and (held := _contents(left.workspace)):
+            place = path if workspace.database.is_new else "another.bdb"
+            print(f'The work in memory ({held}) is not in it. To keep that, run: %bayesdb "{place}" --save')
 
     @line_magic
     def multiprocess(self, line: str) -> None:
@@ -104,7 +129,7 @@ class BQLMagics(Magics):
         with self._plain_errors():
             from bayesloom.engine.running.threads import count_threads
 
-            if (switch := line.strip().lower()) not in ("on", "off"):
+            if (switch := _uncommented(line).lower()) not in ("on", "off"):
                 raise Error("Write %multiprocess on, or %multiprocess off.")
             self.session.connection.workspace.n_threads = count_threads(None if switch == "on" else 1)
 
@@ -121,7 +146,7 @@ class BQLMagics(Magics):
             from bayesloom.engine.bql.commands.dump import dump_models
             from bayesloom.widgets.export import write_file
 
-            if not (population := _unquoted(line.strip())):
+            if not (population := _unquoted(_uncommented(line))):
                 raise Error("Name a population, as in %dump_models p.")
             dumped = dump_models(self.session.connection.workspace, population)
             write_file(path := f"{population}_models.json", json.dumps(dumped).encode())
@@ -133,7 +158,7 @@ class BQLMagics(Magics):
         with self._plain_errors():
             from bayesloom.widgets.workbench import explore
 
-            return explore(_unquoted(line.strip()) or None)
+            return explore(_unquoted(_uncommented(line)) or None)
 
     def _run(self, line: str, cell: str | None, local_ns: Mapping[str, Any] | None, plain_sql: bool) -> Any:
         with self._plain_errors():
@@ -158,6 +183,20 @@ class BQLMagics(Magics):
             message = f"\x1b[31mError:\x1b[0m {error}" if isinstance(error, Error) else "Interrupted."
             vars(error)["_render_traceback_"] = lambda: [message]
             raise
+
+
+def _contents(workspace: "Workspace") -> str:
+    catalog = workspace.catalog
+    counts = {
+        "table": len(workspace.tables.names()),
+        "population": len(catalog.populations()),
+        "generator": len(catalog.generators()),
+    }
+    return ", ".join(f"{count:,} {kind}{'s' * (count > 1)}" for kind, count in counts.items() if count)
+
+
+def _uncommented(line: str) -> str:
+    return next(_CODE.finditer(line))[0].strip()
 
 
 def _unquoted(text: str) -> str:

@@ -11,6 +11,8 @@ if TYPE_CHECKING:
     from bayesloom.engine.errors import Error as Error
     from bayesloom.engine.estimator import CrossCat as CrossCat
     from bayesloom.engine.models.api import *  # noqa: F403
+    from bayesloom.engine.notes import BayesloomWarning as BayesloomWarning
+    from bayesloom.engine.store.recovery import recover as recover
     from bayesloom.widgets import charts as charts
     from bayesloom.widgets.charts import heatmap as heatmap
     from bayesloom.widgets.charts import network_chart as network_chart
@@ -24,7 +26,9 @@ if TYPE_CHECKING:
 _HOMES = {
     "Connection": "engine.connection",
     "connect": "engine.connection",
+    "recover": "engine.store.recovery",
     "Error": "engine.errors",
+    "BayesloomWarning": "engine.notes",
     "CrossCat": "engine.estimator",
     "network_chart": "widgets.charts",
     "state_path_chart": "widgets.charts",

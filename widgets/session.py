@@ -13,6 +13,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from IPython.core.getipython import get_ipython
 
+from bayesloom.engine.errors import Error
+from bayesloom.engine.notes import pass_on
+
 if TYPE_CHECKING:
     from bayesloom.engine.connection import Connection
     from bayesloom.engine.running.jobs import Job
@@ -22,6 +25,8 @@ class Session:
     def __init__(self, shell: Any) -> None:
         self._connection: Connection | None = None
         self._path: Path | None = None
+        # The database in memory that was last in use, if it holds work that is in no file.
+        self.unsaved: Connection | None = None
         self._cleanups: defaultdict[str | None, list[Callable[[], None]]] = defaultdict(list)
         self._cell = shell.get_parent().get("metadata", {}).get("cellId") if has_widgets(shell) else None
         if shell is not None:
@@ -41,10 +46,31 @@ class Session:
         if old and new_path and new_path == old_path:
             old.close()
         self._connection, self._path = connect(new_path, seed), new_path
-        # A database in memory is left to the panels and variables that still refer to it.
         if old and old_path and new_path != old_path:
             old.close()
+        # A database in memory stays open, for `save` and for the panels and variables that still refer to it.
+        if new_path is None:
+            self.unsaved = None
+        elif old and not old_path and old.workspace.revision:
+            self.unsaved = old
         return self._connection
+
+    def save(self, path: str, seed: int | None = None) -> "Connection":
+        """Put the work that was done in memory into a new file, and switch to that."""
+        if (source := self.unsaved if self._path else self.connection) is None:
+            raise Error(
+                f"There is no work in memory to save: all is in {str(self._path)!r}. `.save 'file'` copies that."
+            )
+        workspace = self.connection.workspace
+        # The file that was made a moment ago, and has not been used, is the likeliest place to want the work.
+        if Path(path).expanduser().resolve() == self._path and workspace.database.is_new and not workspace.revision:
+            self.connection.close()
+            self._path.unlink()
+            self._connection, self._path = source, None
+        source.save(path)
+        self.open(path, source.workspace.seed if seed is None else seed)
+        self.unsaved = None
+        return self.connection
 
     def until_rerun(self, cleanup: Callable[[], None]) -> None:
         """Call `cleanup` when the running cell is run again. ipywidgets would keep every widget for ever."""
@@ -97,7 +123,7 @@ _listener: ContextVar[Listener | None] = ContextVar("listener", default=None)
 @contextmanager
 def listening(connection: "Connection", listener: Listener) -> Iterator[None]:
     """A click can be handled while a cell runs, so each thread has its own listener."""
-    connection.workspace.on_note = lambda note: (_listener.get() or Listener()).on_note(note)
+    connection.workspace.on_note = lambda note: (_listener.get() or Listener(pass_on)).on_note(note)
     connection.workspace.on_job = lambda job: (_listener.get() or Listener()).on_job(job)
     connection.on_progress = lambda fraction: (_listener.get() or Listener()).on_progress(fraction)
     token = _listener.set(listener)

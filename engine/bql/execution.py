@@ -15,7 +15,7 @@ from lark import Token
 from bayesloom.engine import limits
 from bayesloom.engine.bql.parameters import Parameters, bind
 from bayesloom.engine.bql.rendering import Sql, render
-from bayesloom.engine.bql.syntax import Function, Items, tokens_of
+from bayesloom.engine.bql.syntax import Function, Items, leaves, tokens_of
 from bayesloom.engine.bql.tokens import unquote
 from bayesloom.engine.errors import Error
 from bayesloom.engine.running.progress import stoppable_by, wait_for
@@ -25,6 +25,8 @@ from bayesloom.engine.workspace import Workspace
 T = TypeVar("T")
 
 STREAM_IT = "Narrow it, or stream it: CREATE TABLE u AS ..., or COPY (...) TO 'file.parquet'."
+# Statements that make, name or drop things. They run as typed, on the user's own search path.
+DEFINING_VERBS = {"ALTER", "COMMENT", "CREATE", "DROP", "IMPORT", "RESET", "SET", "USE"}
 _MOST_BYTES_SPARED = 10**9
 _MANY_ROWS = 20_000
 # Arrow and DuckDB give these the same dtypes.
@@ -99,7 +101,10 @@ class Execution:
     @contextmanager
     def prepared(self, items: Items) -> Iterator[Sql]:
         """Hold the database, with the tables and functions that compiled items need, and explain DuckDB's errors."""
-        sql, database = render(items, self.bindings), self.workspace.database
+        database = self.workspace.database
+        with database.guard():
+            is_defining = str(next(iter(leaves(items)))).upper() in DEFINING_VERBS
+            sql = render(items, self.bindings, {} if is_defining else database.macros.prefixes)
         sql.tables = {
             name: to_arrow(table).table if isinstance(table, pd.DataFrame) else table
             for name, table in sql.tables.items()
@@ -110,8 +115,8 @@ class Execution:
                     functions.enter_context(self._registered(name, function))
                 yield sql
         except duckdb.Error as error:
-            tables = self.workspace.tables
-            columns = (name for table in self.tables_read for name in tables.columns(table))
+            tables, known = self.workspace.tables, [] if database.state == "aborted" else self.tables_read
+            columns = (name for table in known for name in tables.columns(table))
             raise sql.explain(error, columns) from error
 
     @contextmanager

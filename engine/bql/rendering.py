@@ -14,7 +14,8 @@ import duckdb
 from lark import Token
 
 from bayesloom.engine.bql.parameters import Binding
-from bayesloom.engine.bql.syntax import Data, Function, Items, Leaf, leaves, offset_of
+from bayesloom.engine.bql.syntax import Data, Function, Items, Leaf, is_name, leaves, offset_of
+from bayesloom.engine.bql.tokens import unquote
 from bayesloom.engine.errors import Error, suggest
 from bayesloom.engine.store.tables import ROWID
 
@@ -75,10 +76,11 @@ def is_unbound(error: Error) -> bool:
     return isinstance(error.__cause__, duckdb.BinderException)
 
 
-def render(items: Items, bindings: Mapping[int | None, Binding]) -> Sql:
+def render(items: Items, bindings: Mapping[int | None, Binding], macro_prefixes: Mapping[str, str]) -> Sql:
+    """A name in `macro_prefixes` is a macro's where the user calls it, and a built-in's where we do."""
     sql, pieces, origin = Sql(), list[str](), offset_of(*items)
     previous: Leaf = ""
-    for leaf in leaves(items):
+    for leaf, following in itertools.pairwise([*leaves(items), ""]):
         if isinstance(leaf, Data):
             sql.tables[text := f"bayesloom_data_{next(_numbers)}"] = leaf.table
         elif isinstance(leaf, Function):
@@ -88,6 +90,8 @@ def render(items: Items, bindings: Mapping[int | None, Binding]) -> Sql:
             if leaf.type == "PARAMETER":
                 name, sql.parameters[name] = bindings[origin]
                 text = f"${name}"
+            elif macro_prefixes and is_name(leaf) and following == "(" and previous != ".":
+                text = macro_prefixes.get(unquote(leaf).lower(), "") + text
         else:
             text = leaf
         gap = _gap(previous, leaf) if pieces else ""

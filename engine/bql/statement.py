@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 import pandas as pd
 from lark import Token, Tree
 
-from bayesloom.engine.bql.execution import Execution
+from bayesloom.engine.bql.execution import DEFINING_VERBS, Execution
 from bayesloom.engine.bql.hints import with_hint
 from bayesloom.engine.bql.parameters import Parameters
 from bayesloom.engine.bql.parser import Node, is_command, parse
@@ -56,7 +56,10 @@ class Statement(Execution):
                 return COMMANDS["edit"](self, tokens)
             return self.run_query(tokens)
         except Error as error:
-            raise with_hint(error, self) from None
+            # Hints read the catalog, which an aborted transaction or a damaged file would refuse.
+            with suppress(Error):
+                error = with_hint(error, self)
+            raise error from None
 
     def run_query(self, *pieces: Piece) -> pd.DataFrame | None:
         """Run a query, or any statement of DuckDB's own."""
@@ -69,7 +72,11 @@ class Statement(Execution):
         with self.prepared(items) as sql:
             if sql.verb in _RETURN_TABLES:
                 return self._restored(self.data_frame(sql))
-            self.workspace.database.write(sql.text, sql.parameters, frames=sql.tables)
+            database = self.workspace.database
+            database.macros.foresee(sql.text)
+            if sql.verb in DEFINING_VERBS:
+                database.macros.take_down()
+            database.write(sql.text, sql.parameters)
         return None
 
     def _restored(self, result: pd.DataFrame) -> pd.DataFrame:

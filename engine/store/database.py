@@ -5,9 +5,9 @@ import os
 import threading
 import weakref
 from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, Literal, TypeVar
 
 import duckdb
 import pandas as pd
@@ -15,7 +15,9 @@ import pandas as pd
 from bayesloom.engine.errors import Error
 from bayesloom.engine.limits import free_memory
 from bayesloom.engine.running.progress import wait_for
-from bayesloom.engine.store.opening import open_database
+from bayesloom.engine.store import damage, locking
+from bayesloom.engine.store.macros import MacroShield
+from bayesloom.engine.store.opening import IN_MEMORY, as_path, is_vacant, name_of, open_database
 from bayesloom.engine.store.quoting import literal
 
 Parameters = Sequence[Any] | Mapping[str, Any]
@@ -27,46 +29,55 @@ _LEAST_MEMORY = 2**30
 _open_files: "weakref.WeakValueDictionary[Path, Database]" = weakref.WeakValueDictionary()
 
 
-class Write(NamedTuple):
-    """A change, with all that it takes to make it again."""
+class Aborted(Error):
+    """Work was asked of a transaction that an error has undone."""
 
-    sql: str
-    parameters: Parameters = ()
-    frames: Mapping[str, Any] = {}
+    def __init__(self) -> None:
+        super().__init__("The transaction was aborted by an error, which undid all of it. Run ROLLBACK to go on.")
 
 
 class Database:
-    """One connection, which statements and workers take turns on.
-
-    DuckDB has no savepoints, and any error ends its transaction. So between BEGIN and COMMIT each
-    change is also noted in a journal, from which the transaction is rebuilt when a statement fails.
-    """
+    """One connection, which statements and workers take turns on."""
 
     def __init__(self, path: str | os.PathLike[str] | None, n_threads: int) -> None:
-        if not isinstance(path, str | os.PathLike | None):
-            raise Error(f"A database's path must be text; this is a {type(path).__name__}.")
-        self.path = None if path in (None, "", ":memory:") else Path(path or "").expanduser().resolve()
+        self.path = None if path in IN_MEMORY else as_path(path)
         if self.path in _open_files:
             gc.collect()
         if self.path in _open_files:
             raise Error(f"{str(self.path)!r} is already open in this program. Call close() on that connection first.")
         self._n_threads = n_threads
-        self._connection: duckdb.DuckDBPyConnection | None = self._open()
-        if self.path:
-            _open_files[self.path] = self
+        self.is_new = self.path is None or is_vacant(self.path)
+        self._connection: duckdb.DuckDBPyConnection | None = None
+        self._closing = ExitStack()
+        # Not at exit, when running analyses must get to save first.
+        weakref.finalize(self, self._closing.close).atexit = False
         self.lock = threading.RLock()
         # Grows with each change.
         self.revision = 0
         self._cache: dict[Hashable, tuple[Collection[Hashable], Any]] = {}
-        self._journal: list[Write] | None = None
+        # The user's transaction. One whose COMMIT failed is over, but a ROLLBACK may still follow it.
+        self.state: Literal["none", "open", "aborted", "not committed"] = "none"
         self._in_statement = self._is_atomic = False
+        self._open(may_have_macros=not self.is_new)
 
-    def _open(self) -> duckdb.DuckDBPyConnection:
-        connection = open_database(self.path).execute(f"SET threads = {self._n_threads}")
-        # Left alone, DuckDB caches a file's pages in up to 80% of all memory, whatever the models need.
+    def _open(self, may_have_macros: bool) -> None:
+        connection = open_database(self.path)
+        # Closing writes to the file, so the lock is let go after that.
         if self.path:
+            self._closing.enter_context(locking.hold(self.path))
+        self._closing.callback(connection.close)
+        connection.execute(f"SET threads = {self._n_threads}")
+        if self.path:
+            _open_files[self.path] = self
+            # Left alone, DuckDB caches a file's pages in up to 80% of all memory, whatever the models need.
             connection.execute(f"SET memory_limit = '{max(free_memory() // 4, _LEAST_MEMORY)}B'")
-        return connection
+        self._connection, self.name = connection, name_of(connection)
+        self.macros = MacroShield(connection, may_have_macros)
+        self._shield()
+
+    def _shield(self) -> None:
+        if self.macros.is_due:
+            self.macros.put_up(in_transaction=self.state == "open")
 
     @property
     def n_threads(self) -> int:
@@ -133,7 +144,7 @@ class Database:
                 return
             # The setting is global, and a cursor of its own keeps a refusal out of any open transaction.
             with self.sql.cursor() as cursor:
-                [(usual,)] = cursor.execute("SELECT current_setting('memory_limit')").fetchall()
+                [(usual,)] = cursor.execute("SELECT system.main.current_setting('memory_limit')").fetchall()
                 # Each thread needs room for a row group.
                 with suppress(duckdb.OutOfMemoryException):
                     cursor.execute(f"SET memory_limit = '{(200 + 4 * width) * (self.n_threads + 1)}MB'")
@@ -144,24 +155,12 @@ class Database:
                         cursor.execute(f"SET memory_limit = {literal(usual)}")
 
     def write(
-        self,
-        sql: str,
-        parameters: Parameters = (),
-        *,
-        about: Collection[Hashable] | None = None,
-        frames: Mapping[str, Any] | None = None,
-        redo: Callable[[], Sequence[Write]] | None = None,
+        self, sql: str, parameters: Parameters = (), *, about: Collection[Hashable] | None = None
     ) -> pd.DataFrame:
-        """Make a change to the topics in `about`, by default to anything.
-
-        Where running `sql` again might have another effect, `redo` gives changes that have the same.
-        """
-        change = Write(sql, parameters, frames or {})
+        """Make a change to the topics in `about`, by default to anything."""
         with self.guard():
-            result = self._apply(change)
+            result = self.frame(sql, parameters)
             self._forget(about)
-            if self._journal is not None:
-                self._journal += redo() if redo else [change]
         return result
 
     def record(self, sql: str, parameters: Parameters = (), *, about: Collection[Hashable] = ()) -> None:
@@ -169,12 +168,6 @@ class Database:
         with self.guard():
             self.sql.execute(sql, parameters).fetchall()
             self._forget(about)
-            if self._journal is not None:
-                self._journal.append(Write(sql, parameters))
-
-    def _apply(self, change: Write) -> pd.DataFrame:
-        with self.registered(**change.frames):
-            return self.frame(change.sql, change.parameters)
 
     def _forget(self, topics: Collection[Hashable] | None = None) -> None:
         self.revision += 1
@@ -186,17 +179,19 @@ class Database:
 
     @contextmanager
     def guard(self) -> Iterator[None]:
-        """Hold the connection for one statement. If that fails, an open transaction is as it was before."""
+        """Hold the connection for one statement, and clear up if it fails."""
         with self.lock:
             if self._in_statement:
                 yield
                 return
-            revision, n_changes = self.revision, len(self._journal or ())
-            self._in_statement = True
+            if self.state == "aborted":
+                raise Aborted
+            revision, self._in_statement = self.revision, True
             try:
+                self._shield()
                 yield
-            except BaseException:
-                self._recover(n_changes, has_written=self.revision != revision)
+            except BaseException as error:
+                self._recover(error, has_written=self.revision != revision)
                 raise
             finally:
                 self._in_statement = False
@@ -205,7 +200,7 @@ class Database:
     def transaction(self) -> Iterator[None]:
         """Everything inside happens, or nothing does."""
         with self.guard():
-            if self._journal is not None or self._is_atomic:
+            if self.in_transaction or self._is_atomic:
                 yield
                 return
             self.sql.begin()
@@ -231,65 +226,67 @@ class Database:
             self.sql.rollback()
         self._forget()
 
-    def _recover(self, n_changes: int, has_written: bool) -> None:
+    def _recover(self, error: BaseException, has_written: bool) -> None:
+        """DuckDB has no savepoints, so undoing part of a statement takes the user's whole transaction with it."""
         if self._connection is None:
             return
+        if self.path and damage.is_damage(cause := error.__cause__ or error) and damage.wrong_checksums(self.path):
+            with suppress(duckdb.Error):
+                self._roll_back()
+                self.sql.execute("PRAGMA disable_checkpoint_on_shutdown")
+            self.close()
+            raise damage.damaged(self.path, cause) from None
+        is_fatal = False
         try:
             self.sql.execute("SELECT 1").fetchall()
             if not has_written:
                 return
-        except duckdb.FatalException:
-            # After a failed write DuckDB refuses all work, until the file is opened again.
-            self.sql.close()
-            self._connection = None
-            self._connection = self._open()
-        except duckdb.Error:
-            pass
+        except duckdb.Error as refusal:
+            is_fatal = isinstance(refusal, duckdb.FatalException)
         self._roll_back()
-        if self._journal is not None:
-            self._replay(self._journal[:n_changes])
-
-    def _replay(self, journal: list[Write]) -> None:
-        """Half a transaction must never be left open, for a COMMIT to save."""
-        self._journal = None
-        try:
-            self.sql.begin()
-            for change in journal:
-                self._apply(change)
-            self._journal = journal
-        except duckdb.Error as error:
-            raise Error(f"The statement failed, and the whole transaction had to be rolled back: {error}") from None
-        finally:
-            if self._journal is None:
-                self._roll_back()
+        if self.in_transaction:
+            self.state = "aborted"
+        if is_fatal:
+            # After a failed write DuckDB refuses all work, until the file is opened again.
+            self.close()
+            self._open(may_have_macros=True)
 
     @property
     def in_transaction(self) -> bool:
-        """Whether the user's BEGIN is open."""
-        return self._journal is not None
+        """Whether the user's BEGIN has yet to be ended."""
+        return self.state in ("open", "aborted")
 
     def begin(self) -> None:
         with self.guard():
             self.sql.begin()
-            self._journal = []
+            self.state = "open"
 
     def commit(self) -> None:
-        """If this fails the transaction stays open, so that it can be tried again."""
-        with self.guard():
-            self._commit()
-            self._journal = None
+        with self.lock:
+            try:
+                if self.state == "aborted":
+                    raise Error("Nothing was saved: an error had aborted the transaction. It has now been rolled back.")
+                with self.guard():
+                    self.macros.take_down()
+                    self._commit()
+            except Error:
+                self.rollback()
+                self.state = "not committed"
+                raise
+            self.state = "none"
 
     def rollback(self) -> None:
-        with self.guard():
-            self._journal = None
+        with self.lock:
+            self.state = "none"
             self._roll_back()
+            self.macros.take_down()
 
     def flush(self) -> None:
         """Move what is committed from the log into the file, so that a copy of the file alone holds it."""
         # If this cannot be done now, the log still has it all.
-        with suppress(duckdb.Error), self.guard():
+        with self.lock, suppress(duckdb.Error):
             if self.path and self._connection and not self.in_transaction and not self._is_atomic:
-                self.sql.execute("CHECKPOINT").fetchall()
+                self.rows("CHECKPOINT")
 
     def close(self) -> None:
         """An open transaction is rolled back."""
@@ -297,7 +294,7 @@ class Database:
             self._connection.interrupt()
         with self.lock:
             if self._connection is not None:
-                connection, self._connection, self._cache = self._connection, None, {}
+                self._connection, self._cache = None, {}
                 if self.path:
                     del _open_files[self.path]
-                connection.close()
+                self._closing.close()

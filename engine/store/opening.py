@@ -1,13 +1,16 @@
 """The layout of a bayesloom file, and the checks that come before opening one. docs/limits.md describes it."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import duckdb
 
 from bayesloom.engine.errors import Error
-from bayesloom.engine.store.mending import mend_torn_blocks
+from bayesloom.engine.store import damage
+from bayesloom.engine.store.quoting import literal, quote
 
 FORMAT_VERSION = 1
 
@@ -38,71 +41,135 @@ _SETTINGS: dict[str, Any] = {
     "autoinstall_known_extensions": False,
     "python_enable_replacements": False,
     "storage_compatibility_version": "v1.4.0",
+    # A query is compiled by trying parts of it, and a name that does not bind there must not end a transaction.
+    "default_transaction_invalidation_policy": "SYNTACTIC_ERRORS_DO_NOT_INVALIDATE",
 }
+IN_MEMORY = (None, "", ":memory:")
+_SCHEMAS = ("bayesloom_rows", "bayesloom_catalog", "information_schema", "pg_catalog")
+
+
+def as_path(path: object) -> Path:
+    if not isinstance(path, str | os.PathLike):
+        raise Error(f"A database's path must be text; this is a {type(path).__name__}.")
+    if path in IN_MEMORY:
+        raise Error("Name a file, such as 'work.bdb'.")
+    return Path(path).expanduser().resolve()
+
+
+def log_of(path: Path) -> Path:
+    return path.with_name(f"{path.name}.wal")
+
+
+def is_vacant(path: Path) -> bool:
+    """Whether nothing would be lost by putting a file there."""
+    return not path.exists() or (path.is_file() and not path.stat().st_size)
 
 
 def open_database(path: Path | None) -> duckdb.DuckDBPyConnection:
-    """Connect to a file of ours, making it if need be. Any other file is refused, and left as it was."""
-    try:
-        if path is None:
-            return _connect(":memory:").execute(_LAYOUT)
-        if path.exists() and (path.is_dir() or path.stat().st_size):
-            _check(path)
+    """Connect to a file of ours, making it if need be. Any other file, or a damaged one, is left as it was."""
+    if path is None:
+        return connect(":memory:").execute(_LAYOUT)
+    with explaining("open", path):
+        if is_vacant(path):
+            with new_file(path) as draft, connect(draft) as connection:
+                connection.execute(f"BEGIN; {_LAYOUT} COMMIT; CHECKPOINT")
         else:
-            _create(path)
-        return _connect(path)
+            _check(path)
+        return connect(path)
+
+
+@contextmanager
+def explaining(verb: str, path: Path) -> Iterator[None]:
+    try:
+        yield
     except OSError as error:
-        raise Error(f"Cannot open {str(path)!r}: {error.strerror}.") from None
+        raise Error(f"Cannot {verb} {str(path)!r}: {error.strerror}.") from None
     except duckdb.Error as error:
         if "lock" in str(error).lower().split() or "another process" in str(error):
             raise Error(
                 f"{str(path)!r} is open in another notebook or program. Close it there, or work on a copy."
             ) from None
-        raise Error(f"Cannot open {str(path)!r}: {error}") from None
+        if verb == "open" and damage.is_damage(error):
+            raise damage.damaged(path, error) from None
+        raise Error(f"Cannot {verb} {str(path)!r}: {error}") from None
 
 
-def _connect(path: Path | str, read_only: bool = False) -> duckdb.DuckDBPyConnection:
+def name_of(connection: duckdb.DuckDBPyConnection) -> str:
+    """What SQL calls the database."""
+    return str(connection.execute("SELECT system.main.current_database()").fetchall()[0][0])
+
+
+def connect(path: Path | str, read_only: bool = False) -> duckdb.DuckDBPyConnection:
     connection = duckdb.connect(path, read_only, _SETTINGS)
     # A file gives the same answers wherever it is opened, and DuckDB's own bar would print from workers.
     connection.execute("SET TimeZone = 'UTC'; SET enable_progress_bar_print = false; SET enable_progress_bar = true")
+    # DuckDB names a database after its file, and cannot tell that from a schema of the same name.
+    if (name := name_of(connection)).lower() in _SCHEMAS:
+        connection.execute(f"ALTER DATABASE {name} SET ALIAS TO {name}_db; USE {name}_db")
     return connection
 
 
-def _log_of(path: Path) -> Path:
-    return path.with_name(f"{path.name}.wal")
+@contextmanager
+def new_file(path: Path) -> Iterator[Path]:
+    """Give a path to build a file at. It is then moved into its place, so that a kill never leaves half of one."""
 
+    def require_room() -> None:
+        if not path.parent.is_dir():
+            raise Error(f"Cannot create {str(path)!r}: there is no folder {str(path.parent)!r}.")
+        if not is_vacant(path):
+            raise Error(f"Cannot create {str(path)!r}: it exists, and is never overwritten. Choose another name.")
 
-def _create(path: Path) -> None:
-    """Build the file beside its place and then move it in, so that a kill never leaves half of one."""
-    if not path.parent.is_dir():
-        raise Error(f"Cannot create {str(path)!r}: there is no folder {str(path.parent)!r}.")
+    require_room()
     draft = path.with_name(f".{path.name}.{os.getpid()}.new")
     try:
-        with _connect(draft) as connection:
-            connection.execute(f"BEGIN; {_LAYOUT} COMMIT; CHECKPOINT")
+        yield draft
+        require_room()
         # The log of a deleted file must not be replayed on this one.
-        _log_of(path).unlink(missing_ok=True)
+        log_of(path).unlink(missing_ok=True)
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
-        _log_of(draft).unlink(missing_ok=True)
+        log_of(draft).unlink(missing_ok=True)
 
 
-def _check(path: Path) -> None:
-    foreign = Error(
+def copy_database(connection: duckdb.DuckDBPyConnection, path: Path, then: str = "") -> None:
+    """Write all of the connection's database to a new file. The SQL of `then` knows that as bayesloom_copy."""
+    source = quote(name_of(connection))
+    connection.execute(f"ATTACH {literal(str(path))} AS bayesloom_copy (TYPE duckdb)")
+    try:
+        connection.execute(f"COPY FROM DATABASE {source} TO bayesloom_copy; {then}; CHECKPOINT bayesloom_copy")
+    finally:
+        connection.execute("DETACH bayesloom_copy")
+
+
+def _foreign(path: Path) -> Error:
+    return Error(
         f"{str(path)!r} is not a bayesloom database, and was left as it is. To read data from a file, "
         "open a new database and run CREATE TABLE t FROM 'file'."
     )
+
+
+def require_duckdb(path: Path) -> None:
     with path.open("rb") as file:
         if file.read(12)[8:] != b"DUCK":
-            raise foreign
-    # Only a process that did not close the file leaves its log behind.
-    if _log_of(path).exists():
-        mend_torn_blocks(path, lambda: _connect(path, read_only=True))
-    with _connect(path, read_only=True) as connection:
+            raise _foreign(path)
+
+
+def _check(path: Path) -> None:
+    require_duckdb(path)
+    wrong = damage.wrong_checksums(path)
+    with connect(path, read_only=True) as connection:
         # Only true tables are read: a view or a macro in their place would run the file's own SQL.
-        listed = connection.execute("SELECT schema_name, table_name FROM system.main.duckdb_tables()").fetchall()
-        tables = {name for schema, name in listed if schema == "bayesloom_catalog"}
+        tables = {name for schema, name in damage.list_tables(connection) if schema == "bayesloom_catalog"}
+        suspects = {*wrong, *damage.missing_blocks(path, damage.whole_size(connection))}
+        if (
+            tables
+            and suspects
+            and (damage.holds_metadata(connection, suspects) or damage.columns_at(connection, suspects))
+        ):
+            raise damage.damaged(
+                path, "Corrupt database file: a block that is in use is missing, or fails its checksum."
+            )
         found = "format" in tables and connection.execute("FROM bayesloom_catalog.format").fetchone()
     if found and isinstance(found[0], int) and found[0] > FORMAT_VERSION:
         raise Error(
@@ -110,4 +177,4 @@ def _check(path: Path) -> None:
             f"{FORMAT_VERSION}). Upgrade bayesloom to open it."
         )
     if not found or found[0] != FORMAT_VERSION or not tables >= _CATALOG.keys():
-        raise foreign
+        raise _foreign(path)

@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import replace
 from functools import reduce
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -17,8 +18,9 @@ import pyarrow as pa
 
 from bayesloom.engine.errors import Error, unknown
 from bayesloom.engine.limits import MAX_COLUMNS, require_at_most, require_memory
-from bayesloom.engine.store.database import Database, Parameters, Write
+from bayesloom.engine.store.database import Database, Parameters
 from bayesloom.engine.store.frames import Imported, Origin, to_arrow
+from bayesloom.engine.store.opening import copy_database, explaining, new_file
 from bayesloom.engine.store.quoting import quote
 
 ROWID = "_bayesloom_rowid"
@@ -200,7 +202,7 @@ class Tables:
         with self.database.transaction():
             self.require_free(name)
             sql = f"{table.create} TABLE {table.stored} {definition}"
-            self.database.write(sql, parameters, about=[TABLES], redo=lambda: self._copy(table))
+            self.database.write(sql, parameters, about=[TABLES])
             require_at_most(len(self.columns(name)), MAX_COLUMNS, "The table has {} columns", "Leave some out.")
             self._show(table)
             self._note(name, self.count(name), origin or Origin())
@@ -241,8 +243,9 @@ class Tables:
             self.create(name, temporary, f"AS SELECT {', '.join(columns)}, {ROWID} FROM {source}", origin=origin)
 
     def _show(self, table: _Table) -> None:
+        view = ("" if table.temporary else f"{quote(self.database.name)}.main.") + quote(table.name)
         self.database.record(
-            f"{table.create} VIEW {quote(table.name)} AS SELECT * EXCLUDE ({ROWID}) FROM {table.stored}", about=[TABLES]
+            f"{table.create} VIEW {view} AS SELECT * EXCLUDE ({ROWID}) FROM {table.stored}", about=[TABLES]
         )
 
     def _hide(self, table: _Table) -> None:
@@ -263,39 +266,11 @@ class Tables:
         query = "SELECT last_rowid FROM bayesloom_catalog.tables WHERE name = ?"
         return int(self.database.rows(query, [name.lower()])[0][0])
 
-    def _copy(self, table: _Table) -> list[Write]:
-        """Changes that give the table its present rows."""
-        columns = self.columns(table.name)
-        # Arrow has no exact kin of a few types, which all read back exactly from text.
-        as_text = [
-            f"{quote(column)}::VARCHAR AS {quote(column)}"
-            for column, sql_type in columns.items()
-            if sql_type in ("HUGEINT", "UHUGEINT", "BIT", "BIGNUM", "TIME WITH TIME ZONE")
-        ]
-        require_memory(
-            self.count(table.name) * len(columns) * CELL_BYTES, "This change, inside BEGIN,", "COMMIT first."
-        )
-        [(definition,)] = self.database.rows(
-            """SELECT sql FROM system.main.duckdb_tables()
-            WHERE table_name = ? AND temporary = ? AND (temporary OR schema_name = 'bayesloom_rows')""",
-            [table.hidden_name, table.temporary],
-        )
-        replacements = f"REPLACE ({', '.join(as_text)})" if as_text else ""
-        rows = self.database.arrow(f"SELECT * {replacements} FROM {table.stored}")
-        return [
-            Write(definition.replace("TABLE", "TABLE IF NOT EXISTS", 1)),
-            Write(f"DELETE FROM {table.stored}"),
-            Write(f"INSERT INTO {table.stored} FROM bayesloom_copy", frames={"bayesloom_copy": rows}),
-        ]
-
-    def edit(
-        self, name: str, sql: str, parameters: Parameters = (), *, repeatable: bool = True, updates: bool = True
-    ) -> pd.DataFrame:
+    def edit(self, name: str, sql: str, parameters: Parameters = (), *, updates: bool = True) -> pd.DataFrame:
         """Run an INSERT, UPDATE or DELETE on the stored table. One that `updates` may change cells of the old rows."""
         table = self._table(name)
         with self.database.transaction():
-            redo = None if repeatable else lambda: self._copy(table)
-            result = self.database.write(sql, parameters, about=[(ROWS, name.lower())], redo=redo)
+            result = self.database.write(sql, parameters, about=[(ROWS, name.lower())])
             self._number_new_rows(table)
             if (origin := self.origin(name)).is_mirror:
                 self._note(name, self.last_rowid(name), replace(origin, is_mirror=False))
@@ -359,3 +334,16 @@ class Tables:
         with self.database.transaction():
             self._hide(table)
             self.database.record(f"DROP TABLE {table.stored}", about=[TABLES])
+
+    def save(self, path: Path) -> None:
+        """Copy the whole database to a new file. TEMP tables, which may have models, become stored ones there."""
+        with self.database.guard(), explaining("save to", path), new_file(path) as draft:
+            statements = []
+            for table in (table for table in self._all().values() if table.temporary):
+                stored = table._replace(temporary=False).stored
+                statements += [
+                    f"CREATE TABLE bayesloom_copy.{stored} AS FROM {table.stored}",
+                    f"CREATE VIEW bayesloom_copy.main.{quote(table.name)} AS SELECT * EXCLUDE ({ROWID}) FROM {stored}",
+                ]
+            self.database.macros.take_down()
+            copy_database(self.database.sql, draft, then=";".join(statements))

@@ -93,7 +93,7 @@ def retype(catalog: Catalog, table: str, changed: Sequence[str]) -> list[str]:
         with catalog.database.registered(bayesloom_values=values):
             [(_, sql_type, *_)] = catalog.database.rows("DESCRIBE SELECT value FROM bayesloom_values")
             spell = f"SET {column} = new.value::VARCHAR FROM bayesloom_values AS new WHERE old.{column} = new.text"
-            tables.edit(table, f"UPDATE {stored} AS old {spell}", repeatable=False)
+            tables.edit(table, f"UPDATE {stored} AS old {spell}")
         tables.alter(table, f"ALTER TABLE {stored} ALTER {column} TYPE {sql_type}")
         retyped.append(name)
     tables.forget_origin(table, retyped)

@@ -3,6 +3,8 @@
 import pytest
 from store_support import two_groups
 
+import bayesloom
+
 TABLE = "CREATE OR REPLACE TABLE t FROM frame"
 POPULATION = "CREATE OR REPLACE POPULATION p FOR t (x, y NUMERICAL; g NOMINAL; n COUNTS; IGNORE spare)"
 GENERATOR = "CREATE OR REPLACE GENERATOR m FOR p"
@@ -55,6 +57,17 @@ def test_a_long_analysis_goes_only_when_it_is_dropped_by_name(fitted, text):
     fitted(f"{TABLE}; {POPULATION}", {"frame": two_groups()})
     assert fitted.iterations() == [1_000_001, 1]
     fitted(f"DROP GENERATOR m; {text}", changed)
+
+
+@pytest.mark.parametrize("text", [TABLE, POPULATION.replace("COUNTS", "NOMINAL"), GENERATOR])
+def test_a_first_fit_is_not_discarded_while_it_runs(db, text):
+    db(f"{TABLE}; {POPULATION}; {GENERATOR}; INITIALIZE 100 MODELS FOR m", {"frame": two_groups(50_000)})
+    job = db.connection.start("ANALYZE m")
+    with pytest.raises(bayesloom.Error, match=r"running analysis.*DROP GENERATOR m"):
+        db(text, {"frame": two_groups()})
+    assert not job.done
+    assert len(db.iterations()) == 100
+    db(f"DROP GENERATOR m; {text}", {"frame": two_groups()})
 
 
 def test_a_population_of_a_dataframe_keeps_its_models_until_the_frame_changes(db):

@@ -1,6 +1,8 @@
 import pandas as pd
 import pytest
 
+import bayesloom
+
 WORK = """
 CREATE TABLE u AS SELECT random() AS r, now() AS at, 2::HUGEINT ** 3 AS h, uuid() AS id FROM range(5);
 CREATE TEMP TABLE v FROM frame;
@@ -28,23 +30,60 @@ def test_rollback_undoes_tables_populations_and_models(fitted):
 @pytest.mark.parametrize(
     "mistake",
     [
-        "SELECT g::INTEGER FROM t",
         "SELECT nothing FROM t",
         "SELEC 1",
-        "INSERT INTO t (n) VALUES (-1)",
-        "CREATE OR REPLACE TABLE t AS SELECT error('no')",
+        "INSERT INTO t (nothing) VALUES (1)",
         "ALTER POPULATION p DROP VARIABLE x, ADD VARIABLE nothing",
-        "ESTIMATE g::INTEGER, PREDICTIVE PROBABILITY OF x FROM p",
         "BEGIN",
     ],
 )
-def test_a_failed_statement_leaves_the_transaction_as_it_was(fitted, mistake):
+def test_a_statement_that_never_ran_leaves_the_transaction_as_it_was(fitted, mistake):
     fitted(f"BEGIN TRANSACTION; {WORK}", FRAME)
     inside = fitted.everything()
     fitted.refuses(mistake, ".")
     fitted.refuses(mistake, ".")
     fitted("COMMIT")
     assert fitted.everything() == inside
+
+
+@pytest.mark.parametrize(
+    "mistake",
+    [
+        "SELECT g::INTEGER FROM t",
+        "INSERT INTO t (n) VALUES (-1)",
+        "CREATE OR REPLACE TABLE t AS SELECT error('no')",
+        "ESTIMATE g::INTEGER, PREDICTIVE PROBABILITY OF x FROM p",
+    ],
+)
+def test_a_statement_that_fails_as_it_runs_aborts_the_transaction(fitted, mistake):
+    before = fitted.everything()
+    fitted(f"BEGIN; {WORK}", FRAME)
+    for text in (mistake, "SELECT 1", "DELETE FROM t", "SIMULATE x FROM p LIMIT 1"):
+        with pytest.raises(bayesloom.Error, match=r"aborted.*ROLLBACK"):
+            fitted(text)
+    fitted("ROLLBACK")
+    assert fitted.everything() == before
+
+
+@pytest.mark.parametrize("then", ["SELECT 1", "ROLLBACK", "BEGIN; COMMIT"])
+def test_values_that_were_seen_are_never_swapped_for_others(db, then):
+    db("CREATE TABLE u (n INTEGER, id UUID DEFAULT uuid(), r DOUBLE DEFAULT random(), made TIMESTAMP DEFAULT now())")
+    db("BEGIN; INSERT INTO u (n) VALUES (1)")
+    with pytest.raises(bayesloom.Error, match="convert"):
+        db("SELECT g::INTEGER FROM t")
+    with pytest.raises(bayesloom.Error, match="Nothing was saved"):
+        db("COMMIT")
+    db(then)
+    assert db("FROM u").empty
+
+
+def test_an_analysis_saves_nothing_once_its_transaction_is_aborted(fitted):
+    job = fitted.connection.start("BEGIN; ANALYZE m FOR 1 HOUR CHECKPOINT 1 ITERATION")
+    with pytest.raises(bayesloom.Error, match="aborted"):
+        fitted("SELECT g::INTEGER FROM t")
+    job.join()
+    assert len(fitted("ROLLBACK; SIMULATE x FROM p LIMIT 1")) == 1
+    assert fitted.iterations() == [1, 1]
 
 
 def test_a_stray_end_is_an_error(db):

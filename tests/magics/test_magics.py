@@ -136,6 +136,33 @@ def test_a_file_keeps_its_tables_and_survives_a_failed_switch(nb):
         assert len(db.execute("SELECT * FROM birds")) == 344
 
 
+def test_opening_a_file_says_whether_it_was_there(nb, tmp_path):
+    assert nb.attempt("%bayesdb a#1.bdb  # my work, don't delete").text == f"Created {tmp_path / 'a#1.bdb'}.\n"
+    nb.run("%bql CREATE TABLE birds FROM penguins\n%multiprocess on # all of them")
+    assert nb.attempt("%bayesdb 'a#1.bdb' -s 2 # again").text == f"Opened {tmp_path / 'a#1.bdb'}, with 1 table.\n"
+    assert nb.attempt("%bayesdb 'a # b.bdb'").text == f"Created {tmp_path / 'a # b.bdb'}.\n"
+
+
+@pytest.mark.parametrize("is_forgotten", [False, True])
+def test_work_done_in_memory_can_be_saved(fitted, is_forgotten):
+    query = "ESTIMATE PREDICTIVE PROBABILITY OF sex FROM p"
+    before, line = fitted.run(f"%bql {query}"), "%bayesdb work.bdb --save"
+    if is_forgotten:
+        warning, line = fitted.attempt("%bayesdb work.bdb").text.split("run: ")
+        assert "(1 table, 1 population, 1 generator) is not in it" in warning
+    assert fitted.attempt(line).text.startswith("Saved")
+    fitted.run("%bql CREATE TABLE later AS SELECT 1\n%bayesdb :memory:")
+    assert "never overwritten" in str(fitted.attempt(line).error)
+    with bayesloom.connect("work.bdb") as db:
+        assert db.execute(query).equals(before)
+        assert len(db.execute("FROM later")) == 1
+
+
+def test_the_notebook_s_connection_warns_when_python_calls_it(fitted):
+    with pytest.warns(bayesloom.BayesloomWarning, match="dropped generator 'g'"):
+        fitted.run("%get_bdb").execute("CREATE OR REPLACE GENERATOR g FOR p")
+
+
 def test_multiprocess_sets_the_threads(nb):
     workspace = nb.run("%get_bdb").workspace
     every_core = workspace.n_threads

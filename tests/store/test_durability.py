@@ -3,6 +3,7 @@
 import io
 import os
 import random
+import re
 import shutil
 import subprocess
 import sys
@@ -70,6 +71,15 @@ VICTIMS = """
 """
 
 
+def after_a_kill(path):
+    """Now and then a kill cuts short a write of metadata. That file is refused, and its copy must hold everything."""
+    try:
+        return Session(path)
+    except bayesloom.Error:
+        with pytest.warns(bayesloom.BayesloomWarning, match="describes every table"):
+            return Session(bayesloom.recover(path))
+
+
 @posix_only
 def test_a_kill_at_any_moment_leaves_all_that_was_saved(path):
     two_groups(5000).to_csv(path.parent / "big.csv", index=False)
@@ -78,7 +88,7 @@ def test_a_kill_at_any_moment_leaves_all_that_was_saved(path):
     most_iterations = 0
     for number in range(32):
         n_tables, n_iterations = map(int, (path.parent / f"{number}.log").read_text().splitlines()[-1].split())
-        with Session(path.parent / f"{number}.bdb") as db:
+        with after_a_kill(path.parent / f"{number}.bdb") as db:
             names = [name for name in db.workspace.tables.names() if name != "t"]
             assert len(names) in (n_tables, n_tables + 1)
             assert [db.value(f"SELECT count(*) FROM {name}") for name in names] == [5000] * len(names)
@@ -89,51 +99,6 @@ def test_a_kill_at_any_moment_leaves_all_that_was_saved(path):
                 assert db.iterations() == [count + 1 for count in before]
                 most_iterations = max(most_iterations, *before)
     assert most_iterations > 1
-
-
-PAGE = 4096
-FIRST_BLOCK, BLOCK = 3 * PAGE, 64 * PAGE
-
-
-@pytest.fixture
-def around_a_checkpoint(path):
-    """The file and its log with an edit that is only in the log, and then the file after a checkpoint."""
-    with Session(path) as db:
-        db("CREATE TABLE u AS SELECT 1 AS n; DELETE FROM t WHERE rowid > 7")
-        before, log = path.read_bytes(), path.with_suffix(".bdb.wal").read_bytes()
-        db("CHECKPOINT")
-        blocks = db("SELECT block_id FROM pragma_metadata_info()")["block_id"]
-        return before, log, path.read_bytes(), [FIRST_BLOCK + BLOCK * block for block in blocks]
-
-
-@posix_only
-@pytest.mark.parametrize("cut", [1, -1])
-def test_a_kill_in_the_middle_of_a_write_loses_nothing(path, around_a_checkpoint, cut):
-    before, log, after, starts = around_a_checkpoint
-    torn = bytearray(before)
-    for start in starts:
-        pages = [slice(page, page + PAGE) for page in range(start, start + BLOCK, PAGE)]
-        for page in [page for page in pages if before[page] != after[page]][:cut]:
-            torn[page] = after[page]
-    path.write_bytes(torn)
-    path.with_suffix(".bdb.wal").write_bytes(log)
-    with pytest.raises(duckdb.Error, match="checksum"):
-        duckdb.connect(path, read_only=True)
-    with Session(path) as db:
-        assert db.value("SELECT count(*) FROM t") == 7
-        assert db.value("SELECT n FROM u") == 1
-        assert db.iterations() == [1, 1]
-
-
-@posix_only
-def test_damage_to_a_closed_file_is_reported_and_left_alone(path, around_a_checkpoint):
-    damaged = bytearray(path.read_bytes())
-    for start in around_a_checkpoint[3]:
-        damaged[start + 100] ^= 1
-    path.write_bytes(damaged)
-    with pytest.raises(bayesloom.Error, match="Corrupt"):
-        bayesloom.connect(path)
-    assert path.read_bytes() == damaged
 
 
 @posix_only
@@ -181,6 +146,36 @@ def test_a_second_notebook_is_told_so(path):
         )
     bayesloom.connect(path)
     bayesloom.connect(path).close()
+
+
+@posix_only
+@pytest.mark.parametrize("opener", ["bayesloom", "duckdb"])
+def test_copying_an_open_file_does_not_let_another_process_in(path, opener):
+    script = f"import sys, {opener}; {opener}.connect(sys.argv[1]).execute('CREATE TABLE u AS SELECT 1')"
+    with Session(path):
+        shutil.copy(path, path.with_name("backup.bdb"))
+        assert re.search("open in another notebook|Could not set lock", python(script, path).stderr)
+    assert python(script, path).returncode == 0
+
+
+@posix_only
+def test_a_second_name_for_an_open_file_does_not_open_it_twice(path):
+    os.link(path, alias := path.with_name("alias.bdb"))
+    with Session(path), pytest.raises(bayesloom.Error, match="open in another"):
+        bayesloom.connect(alias)
+
+
+@posix_only
+def test_a_forked_worker_does_not_keep_a_closed_file_locked(path):
+    script = """
+        import bayesloom, multiprocessing, sys
+        db = bayesloom.connect(sys.argv[1])
+        with multiprocessing.get_context("fork").Pool(1) as pool:
+            pool.apply(int)
+            db.close()
+            bayesloom.connect(sys.argv[1]).close()
+    """
+    assert python(script, path).returncode == 0
 
 
 def edit(path, sql, *parameters):

@@ -10,6 +10,7 @@ from bayesloom.engine.bql.commands.reading import Words, command, named
 from bayesloom.engine.bql.dots import DotCall, dot_command
 from bayesloom.engine.bql.statement import Statement
 from bayesloom.engine.bql.tokens import unquote
+from bayesloom.engine.notes import Printout
 from bayesloom.engine.store.columns import series_reader
 from bayesloom.engine.store.frames import Origin
 from bayesloom.engine.store.quoting import quote
@@ -66,4 +67,4 @@ def print_schema(call: DotCall) -> None:
         lines += [f"    {name},{remark}" for name, remark in columns[:-1]]
         name, remark = columns[-1]
         lines += [f"    {name};{remark}"] if stattype == IGNORE else [f"    {name}{remark}", f"TO {stattype.upper()};"]
-    call.statement.workspace.on_note("\n".join(lines))
+    call.statement.workspace.on_note(Printout("\n".join(lines)))

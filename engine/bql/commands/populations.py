@@ -16,6 +16,7 @@ from bayesloom.engine.bql.statement import Statement
 from bayesloom.engine.bql.syntax import nest
 from bayesloom.engine.bql.tokens import unquote
 from bayesloom.engine.errors import Error, located
+from bayesloom.engine.notes import Caution
 from bayesloom.engine.store import upkeep
 from bayesloom.engine.store.catalog import Catalog, Population
 from bayesloom.engine.store.columns import read_columns, read_series, series_reader
@@ -75,7 +76,8 @@ def _find_or_import(statement: Statement, token: Token, heading: Heading) -> str
     tables, frame = workspace.tables, statement.frame(name)
     if frame is not None and (not tables.find(name) or tables.origin(name).is_mirror):
         if _others(workspace.catalog, name, heading):
-            workspace.on_note(f"Table {name!r} is the copy made earlier; later changes to the DataFrame are not in it.")
+            note = f"Table {name!r} is the copy made earlier; later changes to the DataFrame are not in it."
+            workspace.on_note(Caution(note))
         else:
             with located(token.start_pos), draft_of(workspace.catalog, name) as draft:
                 imported = to_arrow(frame)

@@ -8,6 +8,7 @@ from lark import Token
 
 from bayesloom.engine.bql.commands.reading import named
 from bayesloom.engine.errors import Error
+from bayesloom.engine.notes import Caution
 from bayesloom.engine.store.catalog import Catalog, Generator, Population
 from bayesloom.engine.store.tables import name_taken
 from bayesloom.engine.workspace import Workspace
@@ -16,6 +17,8 @@ from bayesloom.engine.workspace import Workspace
 _DRAFT = "bayesloom:draft"
 
 _MOST_SECONDS_LOST = 60
+# A first fit this brief counts as finished, so that Run All does not race it.
+_MOMENT_SECONDS = 1
 # The time that fitting took is not stored, so it is reckoned from the size of the work.
 _CELLS_A_SECOND, _FIXED_CELLS, _SWEEPS_IN_FIRST_FIT = 2e7, 20_000, 13
 
@@ -63,15 +66,23 @@ class _Work(NamedTuple):
     generator: Generator
     n_models: int
     seconds: float
+    # Models are in the middle of their first fit, of which nothing is saved until it ends.
+    is_running: bool
 
     @classmethod
-    def of(cls, catalog: Catalog, generator: Generator) -> Self:
-        population = catalog.population_of(generator)
+    def of(cls, workspace: Workspace, generator: Generator) -> Self:
+        catalog = workspace.catalog
+        population, statuses = catalog.population_of(generator), catalog.models(generator).values()
         n_rows = catalog.tables.count(population.table)
         n_cells = min(n_rows, generator.settings.subsample or n_rows) * len(catalog.variables(population))
-        iterations = [status.iterations for status in catalog.models(generator).values() if status.revision is not None]
+        sweep_seconds = (n_cells + _FIXED_CELLS) / _CELLS_A_SECOND
+        iterations = [status.iterations for status in statuses if status.revision is not None]
         n_sweeps = sum(iterations) + (_SWEEPS_IN_FIRST_FIT - 1) * len(iterations)
-        return cls(generator, len(iterations), n_sweeps * (n_cells + _FIXED_CELLS) / _CELLS_A_SECOND)
+        if (job := workspace.job_of(generator)) is None:
+            return cls(generator, len(iterations), n_sweeps * sweep_seconds, False)
+        first_fit_seconds = (len(statuses) - len(iterations)) * _SWEEPS_IN_FIRST_FIT * sweep_seconds
+        seconds = max(n_sweeps * sweep_seconds, job.progress.elapsed)
+        return cls(generator, len(iterations), seconds, first_fit_seconds > _MOMENT_SECONDS)
 
     def __str__(self) -> str:
         models = f" with {self.n_models} fitted model{'s' * (self.n_models > 1)}" if self.n_models else ""
@@ -80,18 +91,20 @@ class _Work(NamedTuple):
 
 @contextmanager
 def minding_losses(workspace: Workspace, heading: Heading) -> Iterator[None]:
-    """A transaction that reports what it has dropped, and is undone if that includes a long analysis."""
+    """A transaction that reports what it has dropped, and is undone if that includes a long or running analysis."""
     catalog = workspace.catalog
     with workspace.database.transaction():
-        populations, works = catalog.populations(), [_Work.of(catalog, known) for known in catalog.generators()]
+        populations, works = catalog.populations(), [_Work.of(workspace, known) for known in catalog.generators()]
         yield
         living = {generator.id for generator in catalog.generators()}
         lost = [work for work in works if work.generator.id not in living]
-        if sum(work.seconds for work in lost) > _MOST_SECONDS_LOST:
-            longest = max(lost, key=lambda work: work.seconds)
+        running = [work for work in lost if work.is_running]
+        if running or sum(work.seconds for work in lost) > _MOST_SECONDS_LOST:
+            longest = max(running or lost, key=lambda work: work.seconds)
             raise Error(
-                f"Replacing {heading.kind} {heading.name!r} would discard a long analysis: {longest}. To keep it, say "
-                f"IF NOT EXISTS in place of OR REPLACE. To discard it, first DROP GENERATOR {longest.generator.name}.",
+                f"Replacing {heading.kind} {heading.name!r} would discard a {'running' if running else 'long'} "
+                f"analysis: {longest}. To keep it, say IF NOT EXISTS in place of OR REPLACE. To discard it, first "
+                f"DROP GENERATOR {longest.generator.name}.",
                 heading.offset,
             )
         dropped = [f"population {old.name!r}" for old in populations if not catalog.find_population(old.name)]
@@ -99,7 +112,7 @@ def minding_losses(workspace: Workspace, heading: Heading) -> Iterator[None]:
     if lost:
         workspace.stop_orphans()
     if dropped:
-        workspace.on_note(f"Replacing {heading.kind} {heading.name!r} dropped {', '.join(dropped)}.")
+        workspace.on_note(Caution(f"Replacing {heading.kind} {heading.name!r} dropped {', '.join(dropped)}."))
 
 
 @contextmanager

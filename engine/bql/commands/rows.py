@@ -15,6 +15,7 @@ from bayesloom.engine.bql.statement import Piece, Statement
 from bayesloom.engine.bql.syntax import Cursor, Group, Items, is_name, names_in, nest, spellings, tokens_of
 from bayesloom.engine.bql.tokens import unquote
 from bayesloom.engine.errors import Error
+from bayesloom.engine.notes import Caution
 from bayesloom.engine.store import upkeep
 from bayesloom.engine.store.quoting import quote
 from bayesloom.engine.store.tables import ROWID
@@ -28,8 +29,6 @@ _VERBS = {opening.split()[0] for opening in _OPENINGS}
 _CLAUSES = {"BY", "DEFAULT", "FROM", "RETURNING", "SET", "USING", "WHERE"}
 # What may follow the INSERT or UPDATE of a MERGE that takes the source's columns in order.
 _BY_POSITION = ("*", "SET *", "BY POSITION", "WHEN", "RETURNING")
-_READ_ELSEWHERE = {"DEFAULT", "FROM", "SELECT", "USING", "WITH"}
-_NO_FUNCTIONS = {"AND", "IN", "NOT", "OR", "VALUES", "WHERE"}
 
 
 @command
@@ -69,13 +68,10 @@ def edit_rows(statement: Statement, tokens: Sequence[Token]) -> pd.DataFrame | N
         changed = columns if is_upsert or verb == "MERGE" else names_in(rest) if verb == "UPDATE" else []
         with workspace.database.transaction():
             last_rowid = workspace.tables.last_rowid(table)
-            is_repeatable = head[0].upper() != "WITH" and not sql.tables and _is_repeatable(rest)
-            result = workspace.tables.edit(
-                table, sql.text, sql.parameters, repeatable=is_repeatable, updates=bool(changed)
-            )
+            result = workspace.tables.edit(table, sql.text, sql.parameters, updates=bool(changed))
             notes = upkeep.follow_table(workspace.catalog, table, changed, rows_after=last_rowid)
     for note in notes:
-        workspace.on_note(note)
+        workspace.on_note(Caution(note))
     if "RETURNING" not in spellings(rest):
         return None
     is_asked_for = ROWID in names_in(rest[spellings(rest).index("RETURNING") :])
@@ -119,14 +115,3 @@ def _with_column_lists(verb: str, items: Items, columns: Sequence[str]) -> Seque
         places = [] if has_list or is_needless else [0]
     runs = [tokens_of(items[start:end]) for start, end in itertools.pairwise([0, *places, len(items)])]
     return [piece for run in runs for piece in (listed, run)][1:]
-
-
-def _is_repeatable(items: Items) -> bool:
-    """Whether it surely has the same effect if run again: it reads no other data, and calls no function."""
-    words = spellings(tokens_of(items))
-    return not any(
-        word in _READ_ELSEWHERE
-        or word.startswith(("CURRENT_", "LOCALTIME"))
-        or (after == "(" and word[:1].isalpha() and word not in _NO_FUNCTIONS)
-        for word, after in itertools.pairwise([*words, ""])
-    )

@@ -17,6 +17,7 @@ from bayesloom.engine.bql.statement import Piece, Statement
 from bayesloom.engine.bql.syntax import Cursor, Group, Items, is_name, nest, offset_of, spelling, tokens_of
 from bayesloom.engine.bql.tokens import unquote
 from bayesloom.engine.errors import Error, located
+from bayesloom.engine.notes import Caution, with_cautions
 from bayesloom.engine.store import upkeep
 from bayesloom.engine.store.frames import Imported
 from bayesloom.engine.store.quoting import quote
@@ -115,7 +116,7 @@ class _NewTable:
         else:
             n_blanks, notes = sum(column.null_count for column in source.table.columns), list(source.notes)
         shape = f"{tables.count(name):,} rows of {len(tables.columns(name)):,} columns"
-        self._workspace.on_note(" ".join([f"Read {shape}, with {n_blanks:,} missing cells.", *notes]))
+        self._workspace.on_note(with_cautions(f"Read {shape}, with {n_blanks:,} missing cells.", notes))
 
 
 def _read_source(statement: Statement, cursor: Cursor) -> pd.DataFrame | Imported | Scan:
@@ -200,7 +201,7 @@ def alter_table(statement: Statement, change: Node) -> object:
             changed = [unquote(item) for item in action[:3] if is_name(item)]
             notes = upkeep.alter_table(workspace.catalog, name, sql.text, changed)
         for note in notes:
-            workspace.on_note(note)
+            workspace.on_note(Caution(note))
     return None
 
 

@@ -18,17 +18,19 @@ def begin(statement: Statement) -> None:
 
 @command
 def commit(statement: Statement) -> None:
-    with statement.workspace.database.lock:
-        _require_open(statement.workspace, True)
-        statement.workspace.database.commit()
+    workspace = statement.workspace
+    _require_open(workspace, True)
+    with workspace.undoing() if workspace.database.state == "aborted" else workspace.database.lock:
+        _require_open(workspace, True)
+        workspace.database.commit()
 
 
 @command
 def rollback(statement: Statement) -> None:
     workspace = statement.workspace
-    _require_open(workspace, True)
-    # Any analysis that is running began inside the transaction.
-    with workspace.idle(stop=True):
+    if workspace.database.state != "not committed":
+        _require_open(workspace, True)
+    with workspace.undoing() if workspace.database.in_transaction else workspace.database.lock:
         workspace.database.rollback()
 
 

@@ -20,6 +20,7 @@ from bayesloom.engine.families import FAMILIES
 from bayesloom.engine.inference import comparison, regression
 from bayesloom.engine.inference.conditions import as_rows
 from bayesloom.engine.inference.explanation import explain
+from bayesloom.engine.notes import Caution
 from bayesloom.engine.running.progress import steps
 
 
@@ -98,7 +99,7 @@ def compare_generators(compiler: Compiler, cursor: Cursor) -> Items:
         try:
             scores.append(comparison.score(fitted, cells))
         except Error as error:
-            workspace.on_note(f"Generator {generator.name!r} has no score. {error.message}")
+            workspace.on_note(Caution(f"Generator {generator.name!r} has no score. {error.message}"))
             scores.append(comparison.Score(np.nan, np.nan, 0))
     table = pd.DataFrame(scores)
     table.insert(0, "generator", [generator.name for generator in generators])

@@ -1,0 +1,119 @@
+"""Copying what can be read of a damaged file into a new one."""
+
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections.abc import Collection, Iterable
+from pathlib import Path
+
+import duckdb
+
+from bayesloom.engine.errors import Error
+from bayesloom.engine.notes import warn
+from bayesloom.engine.store import damage
+from bayesloom.engine.store.damage import Table
+from bayesloom.engine.store.frames import Origin
+from bayesloom.engine.store.opening import as_path, connect, copy_database, explaining, log_of, new_file, require_duckdb
+from bayesloom.engine.store.tables import ROWID
+
+_TRIAL = "import duckdb, sys; duckdb.connect(sys.argv[1], True).execute(sys.argv[2]).fetchall()"
+# Each of these tables of the catalog means nothing without those before it.
+_MODELLING = ("populations", "variables", "generators", "models")
+
+
+def recover(path: str | os.PathLike[str], to: str | os.PathLike[str] | None = None) -> Path:
+    """Copy what can be read of a damaged database into a new file, and return its path. The original is only read.
+
+    By default work.bdb is copied to work.recovered.bdb. A warning names all that is lost, or may be wrong.
+    """
+    source = as_path(path)
+    target = source.with_name(f"{source.stem}.recovered{source.suffix}") if to is None else as_path(to)
+    with explaining("recover", source), new_file(target) as draft:
+        require_duckdb(source)
+        with tempfile.TemporaryDirectory(prefix=".bayesloom-", dir=target.parent) as folder:
+            findings = _salvage(source, Path(folder, source.name), draft)
+    warn(" ".join([f"Recovered {str(source)!r} into {str(target)!r}.", *(findings or ["No damage was found."])]))
+    return target
+
+
+def _salvage(source: Path, scratch: Path, draft: Path) -> list[str]:
+    """Make DuckDB accept a scratch copy, and fill the draft from that. Returns what the user must be told."""
+    shutil.copyfile(source, scratch)
+    offsets = _overrule_checksums(scratch)
+    if not _survives(scratch, "SELECT 1"):
+        raise Error(f"Nothing can be recovered from {str(source)!r}: its list of tables cannot be read.")
+    with connect(scratch, read_only=True) as connection:
+        size = damage.whole_size(connection)
+    os.truncate(scratch, max(size, scratch.stat().st_size))
+    offsets |= _overrule_checksums(scratch)
+
+    findings = []
+    if log_of(source).exists():
+        shutil.copyfile(log_of(source), log_of(scratch))
+        if not _survives(scratch, "SELECT 1"):
+            log_of(scratch).unlink()
+            findings.append(f"Lost: the latest changes, since {log_of(source).name!r} cannot be read.")
+
+    with connect(scratch, read_only=True) as connection:
+        tables, is_all_in_doubt = damage.list_tables(connection), damage.holds_metadata(connection, offsets)
+        doubtful = {} if is_all_in_doubt else damage.columns_at(connection, offsets)
+    read_all = "SELECT system.main.max(system.main.hash(COLUMNS(*))) FROM "
+    lost = [
+        table for table in (tables if is_all_in_doubt else doubtful) if not _survives(scratch, read_all + table.sql)
+    ]
+    with connect(scratch) as connection:
+        connection.execute("PRAGMA disable_checkpoint_on_shutdown")
+        lost = _empty(connection, lost)
+        copy_database(connection, draft)
+
+    if lost:
+        findings.append(f"Lost: {'; '.join(map(_describe, lost))}.")
+    if is_all_in_doubt:
+        names = ", ".join(_describe(table) for table in tables if table.schema != "bayesloom_catalog")
+        findings.append(
+            "The damage is in the part that describes every table, so the copy cannot vouch for the models, nor for "
+            f"{names or 'any table'}. A kill during a save leaves such damage with all values intact."
+        )
+    if kept := [_describe(table, columns) for table, columns in doubtful.items() if table not in lost]:
+        findings.append(f"Values may be wrong, so the copy cannot vouch for: {'; '.join(kept)}.")
+    return findings
+
+
+def _overrule_checksums(scratch: Path) -> set[int]:
+    wrong = damage.wrong_checksums(scratch)
+    with scratch.open("r+b") as file:
+        for offset, checksum in wrong.items():
+            file.seek(offset)
+            file.write(checksum.to_bytes(8, "little"))
+    return set(wrong)
+
+
+def _survives(scratch: Path, query: str) -> bool:
+    """Whether the query runs. It gets a process of its own, since bytes that no checksum guards can crash DuckDB."""
+    return not subprocess.run([sys.executable, "-c", _TRIAL, scratch, query], capture_output=True).returncode
+
+
+def _empty(connection: duckdb.DuckDBPyConnection, lost: Collection[Table]) -> list[Table]:
+    """Leave these tables with no rows, and the catalog sound. Returns all that were emptied."""
+    modelling = [Table("bayesloom_catalog", name) for name in _MODELLING]
+    first = next((place for place, table in enumerate(modelling) if table in lost), len(modelling))
+    emptied = list(dict.fromkeys([*lost, *modelling[first:]]))
+    for table in emptied:
+        connection.execute(f"CREATE OR REPLACE TABLE {table.sql} AS FROM {table.sql} WHERE false")
+    if Table("bayesloom_catalog", "tables") in lost:
+        for table in (table for table in damage.list_tables(connection) if table.schema == "bayesloom_rows"):
+            entry = f"SELECT ?, coalesce(system.main.max({ROWID}), 0), ? FROM {table.sql}"
+            connection.execute(
+                f"INSERT INTO bayesloom_catalog.tables {entry}", [table.name.lower(), Origin().to_json()]
+            )
+    return emptied
+
+
+def _describe(table: Table, columns: Iterable[str] = ()) -> str:
+    if table.schema == "bayesloom_catalog":
+        return "the tables' pandas dtypes" if table.name == "tables" else f"the {table.name}"
+    name = table.name if table.schema == "bayesloom_rows" else ".".join(table)
+    listed = ", ".join(sorted("rowid" if column == ROWID else column for column in columns))
+    return f"table {name!r}" + (f" ({listed})" if listed else "")
