@@ -16,6 +16,7 @@ import vl_convert
 from pandas.api import types
 
 from bayesloom.engine.errors import Error, suggest
+from bayesloom.engine.store.frames import to_arrow
 from bayesloom.widgets.painter import VEGA_LITE
 from bayesloom.widgets.render import vega_lite
 
@@ -43,6 +44,16 @@ def csv_bytes(frame: pd.DataFrame) -> bytes:
     columns = [column if types.is_numeric_dtype(column) else column.map(_defuse) for _, column in frame.items()]
     defused = pd.concat(columns, axis=1).set_axis([_defuse(name) for name in frame.columns], axis=1)
     return defused.to_csv(index=False, lineterminator="\r\n").encode("utf-8-sig")
+
+
+def xlsx_bytes(frame: pd.DataFrame) -> bytes:
+    """A workbook, in which text stays text."""
+    # The writer is imported late, so that loading the extension stays quick.
+    from bayesloom.engine.store.files.writing import workbook_bytes
+
+    # A result's names may clash, as a table's cannot.
+    numbered = frame.reset_index(drop=True).set_axis(range(frame.shape[1]), axis=1)
+    return workbook_bytes(to_arrow(numbered).table.rename_columns([str(name) for name in frame.columns]))
 
 
 def _defuse(value: Any) -> Any:

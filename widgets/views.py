@@ -14,7 +14,7 @@ import traitlets
 
 from bayesloom.widgets.charts.axes import is_number
 from bayesloom.widgets.charts.base import AnyChart
-from bayesloom.widgets.export import FORMATS, chart_bytes, csv_bytes, vega_script
+from bayesloom.widgets.export import FORMATS, chart_bytes, csv_bytes, vega_script, xlsx_bytes
 from bayesloom.widgets.render import vega_lite
 from bayesloom.widgets.text import column_texts, percent
 
@@ -106,7 +106,7 @@ class TableView(_View):
     picked = traitlets.Int(None, allow_none=True).tag(sync=True)
 
     def __init__(self, name: str) -> None:
-        super().__init__(name, formats=["csv"])
+        super().__init__(name, formats=["csv", "xlsx"])
         self.frame: pd.DataFrame | None = None
         self._whole: Callable[[], pd.DataFrame] | None = None
 
@@ -173,7 +173,7 @@ class TableView(_View):
 
     def content(self, extension: str) -> bytes:
         assert self.frame is not None
-        return csv_bytes(self._whole() if self._whole else self.frame)
+        return (xlsx_bytes if extension == "xlsx" else csv_bytes)(self._whole() if self._whole else self.frame)
 
 
 def box(*children: ipywidgets.Widget, classes: str) -> ipywidgets.Box:

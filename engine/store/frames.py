@@ -139,16 +139,23 @@ def to_arrow(frame: pd.DataFrame) -> Imported:
                 name += "_"
             index[name] = (label, pd.Series(frame.index.get_level_values(level)))
 
-    arrays, notes, sql_types = {}, {}, {}
+    arrays, notes = {}, {}
     for name, (label, column) in (index | columns).items():
         arrays[name], noted = _to_array(column)
         if label != name and _is_json(label := plain(label)):
             noted["label"] = label
         if noted or name in index:
             notes[name] = noted
-        if pa.types.is_dictionary(arrays[name].type):
-            sql_types[name] = f"ENUM({', '.join(map(literal, arrays[name].dictionary.to_pylist()))})"
-    return Imported(pa.table(arrays), Origin(notes, list(index)), sql_types)
+    return Imported(pa.table(arrays), Origin(notes, list(index)), enum_types(arrays))
+
+
+def enum_types(arrays: Mapping[str, Any]) -> dict[str, str]:
+    """The SQL type of each dictionary among these columns, which keeps the order of its labels."""
+    return {
+        name: f"ENUM({', '.join(map(literal, array.dictionary.to_pylist()))})"
+        for name, array in arrays.items()
+        if pa.types.is_dictionary(array.type)
+    }
 
 
 def column_names(labels: Sequence[Any]) -> list[str]:
@@ -215,6 +222,11 @@ def _typed(column: "pd.Series[Any]") -> Any:
         array = pa.array(column, from_pandas=True)
     except _CONVERSION_ERRORS:
         return None
+    return storable(array)
+
+
+def storable(array: Any) -> Any:
+    """An Arrow column in a type that DuckDB holds and hands back; None if there is no such type."""
     kind = array.type
     if pa.types.is_dictionary(kind):
         return array.cast(kind.value_type)

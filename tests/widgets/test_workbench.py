@@ -127,6 +127,7 @@ def test_clusters_are_described_and_selected(bench, penguins):
     assert len(bench.selection) == sizes["rows"][1]
     pd.testing.assert_frame_equal(bench.selection, penguins.loc[bench.selection.index])
     saved = pd.read_csv(io.BytesIO(panel.views[2].content("csv")), index_col=0)
+    pd.testing.assert_frame_equal(pd.read_excel(io.BytesIO(panel.views[2].content("xlsx")), index_col=0), saved)
     assert saved.index.tolist() == bench.selection.index.tolist()
 
     panel.model.value = 2

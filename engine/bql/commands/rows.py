@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import pandas as pd
 from lark import Token
 
+from bayesloom.engine.bql.commands.copying import copy_to
 from bayesloom.engine.bql.commands.reading import command, named
 from bayesloom.engine.bql.commands.tables import read_table_name, refuse_our_column
 from bayesloom.engine.bql.parser import Node
@@ -44,7 +45,7 @@ def edit_rows(statement: Statement, tokens: Sequence[Token]) -> pd.DataFrame | N
     head = tokens_of(cursor.items[: cursor.position])
     token = None if verb == "COPY" and cursor.sees("(") else read_table_name(cursor)
     if token is None or (verb == "COPY" and "FROM" not in cursor.words[cursor.position :][:2]):
-        return statement.run_query(tokens)
+        return copy_to(statement, tokens) if verb == "COPY" else statement.run_query(tokens)
     if not workspace.tables.find(unquote(token)) and statement.frame(unquote(token)) is not None:
         raise Error(f"{token} is a DataFrame. Copy it first, with CREATE TABLE t FROM {token}.", token.start_pos)
     table = workspace.tables.require(*named(token))

@@ -1,1 +1,5 @@
-"""Reading files as people save them: `reading` picks a reader, which gives a grid of text, and `cells` types it."""
+"""Files as people save them. `reading` picks a reader, and `writing` makes workbooks.
+
+Delimited text and workbooks are grids, in which `headers` and `footers` find the table. `cells` types their columns,
+and those of JSON. The other formats state their own names and types.
+"""

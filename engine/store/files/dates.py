@@ -35,17 +35,21 @@ _ORDERS = {
     "DMY": [*_CERTAIN, *(form.format("d", "m") for form in _EITHER)],
     "MDY": [*_CERTAIN, *(form.format("m", "d") for form in _EITHER)],
 }
+_ANY_FORM = [re.compile(_WEEKDAY + form + _TIME) for form in _ORDERS["DMY"]]
 _PARTS = ("y", "m", "d", "H", "M", "S", "f", "half", "zone")
 # The year from which two digits stand for the 1900s, as in POSIX.
 _PIVOT = "69"
 
 
+def is_date(cell: str) -> bool:
+    """Whether it has the form of one."""
+    return any(form.match(cell.lower()) for form in _ANY_FORM)
+
+
 def read_dates(cells: Any) -> tuple[dict[str, Any], str]:
     """The cells as dates under each order of day and month that they allow ("" if it makes no odds), and a note."""
     present = cells.drop_null()
-    if not len(present) or not any(
-        re.match(_WEEKDAY + form + _TIME, present[0].as_py().lower()) for form in _ORDERS["DMY"]
-    ):
+    if not len(present) or not is_date(present[0].as_py()):
         return {}, ""
     # Arrow reads ISO 8601 by itself, and far faster.
     if (moments := _cast(cells)) is not None:
@@ -53,6 +57,8 @@ def read_dates(cells: Any) -> tuple[dict[str, Any], str]:
     readings, note = {}, "is text, because not all of it can be read as dates"
     for order, forms in _ORDERS.items():
         if (parts := _split(cells, forms)) is not None and (moments := _cast(_spell(parts))) is not None:
+            if _merges_nanoseconds(moments, parts["f"]):
+                return {}, "is text, because some of its times differ by less than a microsecond"
             readings[order] = moments
             has_short_years = pc.any(pc.equal(pc.utf8_length(parts["y"]), 2)).as_py()
             note = "has two-digit years, which were taken to lie from 1969 to 2068" if has_short_years else ""
@@ -60,6 +66,13 @@ def read_dates(cells: Any) -> tuple[dict[str, Any], str]:
                 break
     is_unanimous = len(readings) == 2 and readings["DMY"].equals(readings["MDY"])
     return {"": readings["DMY"]} if is_unanimous else readings, note
+
+
+def _merges_nanoseconds(moments: Any, fractions: Any) -> bool:
+    """Whether two cells differ only in the digits that a timestamp drops."""
+    dropped = pc.utf8_rtrim(pc.utf8_slice_codeunits(fractions, 6), "0")
+    exact = _join(moments.cast(pa.string()), dropped.cast(pa.string()))
+    return bool(pc.count_distinct(exact).as_py() > pc.count_distinct(moments).as_py())
 
 
 def _split(cells: Any, forms: list[str]) -> dict[str, Any] | None:

@@ -1,53 +1,194 @@
 """Reading a sheet of an Excel or OpenDocument workbook."""
 
 import datetime
-import warnings
+import io
+import re
+import zipfile
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
+from xml.etree import ElementTree
 
-from python_calamine import CalamineWorkbook, SheetVisibleEnum
+import pyarrow as pa
+from python_calamine import CalamineSheet, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
 from bayesloom.engine.errors import Error, unknown
-from bayesloom.engine.store.files.grids import SAMPLE_ROWS, Grid, as_columns, header_of, require_room, tidied
+from bayesloom.engine.store.files.cells import Dialect, type_columns
+from bayesloom.engine.store.files.decoding import require_room
+from bayesloom.engine.store.files.footers import find_footer, footer_size
+from bayesloom.engine.store.files.headers import find_header, name_columns, sample_size
+from bayesloom.engine.store.files.objects import as_column, as_text
 from bayesloom.engine.store.files.options import FileOptions
+from bayesloom.engine.store.files.rows import Row, figure_columns
+from bayesloom.engine.store.frames import Imported
+
+_DIALECT = Dialect(stores=("numbers", "dates", "truth values"))
+_OPEN_DOCUMENT = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"
+# A sheet of names with values that is shorter than this describes the data beside it.
+_MOST_NOTES = 20
+
+Cells = list[list[Any]]
 
 
-def read_workbook(file: Path, options: FileOptions) -> Grid:
+class _Merged(NamedTuple):
+    """A merged cell's first and last row and column."""
+
+    top: int
+    left: int
+    bottom: int
+    right: int
+
+
+def read_workbook(file: Path, options: FileOptions) -> Imported:
     # A workbook is zipped, and its cells become Python objects.
     require_room(file.stat().st_size * 60, file)
-    book = CalamineWorkbook.from_path(file)
-    names, wanted = book.sheet_names, options.sheet
-    if isinstance(wanted, int) and 1 <= wanted <= len(names):
-        wanted = names[wanted - 1]
-    if wanted is not None and wanted not in names:
-        raise unknown("sheet", wanted, names)
-    visible = [sheet.name for sheet in book.sheets_metadata if sheet.visible == SheetVisibleEnum.Visible]
-    sheet = None
-    for name in visible if wanted is None else [str(wanted)]:
-        # Newer versions of the reader warn of an option that older ones lack.
-        with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
-            candidate = book.get_sheet_by_name(name)
-        sheet = candidate if sheet is None or not sheet.height else sheet
-        # A sheet of notes may come before the data.
-        if candidate.height > 1 and candidate.width > 1:
-            sheet = candidate
-            break
-    if sheet is None or not sheet.height:
+    with CalamineWorkbook.from_path(file) as book:
+        sheet, notes = _choose_sheet(book, file, options.sheet)
+        cells = _cells(sheet, file)
+        merged = _merged_cells(sheet, file)
+    while cells and _is_empty(cells[-1]):
+        cells.pop()
+    if not any(map(any, first_rows := _as_rows(cells[: sample_size(options)]))):
+        raise Error(f"Sheet {sheet.name!r} is empty, or its table starts far down; HEADER = n gives the line.")
+
+    merged = [span for span in merged if _has_value(span, cells) and not _is_banner(span, cells, sheet)]
+    header = find_header(first_rows, options, {span.top for span in merged if span.right > span.left})
+    body = cells[header.end :]
+    # Before merged cells are filled in, so that each counts once towards a total.
+    n_left_out, footer_notes = find_footer(
+        _as_rows(body[-footer_size(options) :]), lambda place: pa.array([as_text(row[place]) for row in body]), options
+    )
+    for span in merged:
+        # One name over several columns could not tell them apart, and a name is no value for the rows below it.
+        if span.top >= header.end or len(header.positions) > 1:
+            _fill(cells if span.top >= header.end else cells[: header.end], span)
+
+    labels = name_columns(_as_rows([cells[position] for position in header.positions]), len(cells[0]))
+    rows = [row for row in body[: len(body) - n_left_out] if not _is_empty(row)]
+    columns = [
+        as_column(label or f"column_{place + 1}", [row[place] for row in rows], options)
+        for place, label in enumerate(labels)
+    ]
+    imported = type_columns(labels, columns, _DIALECT, options)
+    return imported._replace(notes=[*notes, *header.notes, *footer_notes, *imported.notes])
+
+
+def _cells(sheet: CalamineSheet, file: Path, n_rows: int | None = None) -> Cells:
+    require_room((sheet.total_height + 1) * (sheet.total_width + 1) * 150, file)
+    cells: Cells = sheet.to_python(skip_empty_area=n_rows is not None, nrows=n_rows, empty_as_none=True)
+    return [list(map(_with_duration, row)) for row in cells] if _is_open_document(file) else cells
+
+
+def _with_duration(cell: Any) -> Any:
+    """Calamine leaves an OpenDocument's durations of a day or more in their ISO 8601 form."""
+    if not (isinstance(cell, str) and (parts := re.fullmatch(r"(-?)PT(\d{1,9})H(\d\d)M(\d\d(?:\.\d+)?)S", cell))):
+        return cell
+    span = datetime.timedelta(hours=int(parts[2]), minutes=int(parts[3]), seconds=float(parts[4]))
+    return -span if parts[1] else span
+
+
+def _as_rows(cells: Cells) -> list[Row]:
+    return [[as_text(cell) for cell in row] for row in cells]
+
+
+def _is_empty(row: Sequence[Any]) -> bool:
+    return all(cell is None or (isinstance(cell, str) and not cell.strip()) for cell in row)
+
+
+def _choose_sheet(book: CalamineWorkbook, file: Path, wanted: str | int | None) -> tuple[CalamineSheet, list[str]]:
+    def load(name: str) -> CalamineSheet:
+        return book.get_sheet_by_name(name, load_merged_cells=not _is_open_document(file))
+
+    names = book.sheet_names
+    if wanted is not None:
+        name = names[wanted - 1] if isinstance(wanted, int) and 1 <= wanted <= len(names) else wanted
+        if name not in names:
+            raise unknown("sheet", name, names)
+        return load(str(name)), []
+    visible = [
+        sheet.name
+        for sheet in book.sheets_metadata
+        if sheet.visible == SheetVisibleEnum.Visible and sheet.typ == SheetTypeEnum.WorkSheet
+    ]
+    sheet = _sheet_of_data(map(load, visible), file)
+    note = f"Of its {len(visible)} sheets, {sheet.name!r} was read; SHEET = 'name' picks another."
+    return sheet, [note] if len(visible) > 1 else []
+
+
+def _sheet_of_data(sheets: Iterator[CalamineSheet], file: Path) -> CalamineSheet:
+    """Notes and code books may come first. They are words, or names with values, and smaller than the data."""
+    seen: list[CalamineSheet] = []
+    with_figures: list[CalamineSheet] = []
+    for sheet in filter(lambda sheet: sheet.height, sheets):
+        seen.append(sheet)
+        if sheet.width > 1 and figure_columns(_as_rows(_cells(sheet, file, 100)[1:][-30:])):
+            with_figures.append(sheet)
+            if sheet.width > 2:
+                break
+    if not seen:
         raise Error(f"{file.name!r} is empty.")
-    require_room(sheet.total_height * sheet.total_width * 150, file)
-    rows = [[_as_text(cell, options) for cell in row] for row in sheet.to_python(skip_empty_area=False)]
-    start, notes = header_of(rows[: SAMPLE_ROWS + (options.header or 0)], options, file)
-    if wanted is None and len(visible) > 1:
-        notes.append(f"Of its {len(visible)} sheets, {sheet.name!r} was read; SHEET = 'name' picks another.")
-    return Grid(rows[start] if start >= 0 else [], as_columns(rows[start + 1 :], len(rows[0])), notes)
+    tables = [sheet for sheet in seen if sheet.width > 1] or seen
+    first, largest = (with_figures or tables)[0], max(tables, key=_size)
+    is_wider = largest.width > first.width and largest.height >= first.height
+    if not is_wider and (_size(largest) < 2 * _size(first) or largest in with_figures):
+        return first
+    if not with_figures or (largest in with_figures and first.height < min(largest.height, _MOST_NOTES)):
+        return largest
+    listed = " or ".join(f"{sheet.name!r} ({sheet.height:,} by {sheet.width:,})" for sheet in (first, largest))
+    raise Error(f"The data may be in sheet {listed}. After the file's name, add (SHEET = 'name').")
 
 
-def _as_text(cell: Any, options: FileOptions) -> str:
-    """A workbook's cells go through the same typing as a text file's, since people type numbers as text too."""
-    if isinstance(cell, float):
-        return (
-            str(int(cell))
-            if cell.is_integer() and abs(cell) < 1e15
-            else repr(cell).replace(".", options.decimal or ".")
-        )
-    return cell.isoformat() if isinstance(cell, datetime.date | datetime.time) else tidied(str(cell))
+def _size(sheet: CalamineSheet) -> int:
+    return sheet.height * sheet.width
+
+
+def _is_open_document(file: Path) -> bool:
+    return file.suffix.lower() == ".ods"
+
+
+def _merged_cells(sheet: CalamineSheet, file: Path) -> list[_Merged]:
+    if _is_open_document(file):
+        return list(_merged_in_open_document(file, sheet.name))
+    return [_Merged(*first, *last) for first, last in sheet.merged_cell_ranges]
+
+
+def _merged_in_open_document(file: Path, sheet_name: str) -> Iterator[_Merged]:
+    """Calamine reads these from Excel's formats only."""
+
+    def count(element: ElementTree.Element, what: str) -> int:
+        return int(element.get(f"{_OPEN_DOCUMENT}number-{what}", 1))
+
+    with zipfile.ZipFile(file) as archive:
+        content = archive.read("content.xml")
+    if b"-spanned=" not in content:
+        return
+    name, top = None, 0
+    for event, element in ElementTree.iterparse(io.BytesIO(content), ("start", "end")):
+        if event == "start" and element.tag == f"{_OPEN_DOCUMENT}table":
+            name, top = element.get(f"{_OPEN_DOCUMENT}name"), 0
+        elif event == "end" and element.tag == f"{_OPEN_DOCUMENT}table-row":
+            left = 0
+            for cell in element if name == sheet_name else ():
+                height, width = count(cell, "rows-spanned"), count(cell, "columns-spanned")
+                if height * width > 1:
+                    yield _Merged(top, left, top + height - 1, left + width - 1)
+                left += count(cell, "columns-repeated")
+            top += count(element, "rows-repeated")
+            element.clear()
+
+
+def _has_value(span: _Merged, cells: Cells) -> bool:
+    return span.top < len(cells) and not _is_empty(cells[span.top][span.left : span.left + 1])
+
+
+def _is_banner(span: _Merged, cells: Cells, sheet: CalamineSheet) -> bool:
+    """A title, a heading or a note that is stretched across from the first column. It is no value for the others."""
+    is_alone = _is_empty(cells[span.top][span.left + 1 :])
+    return span.right > span.left and is_alone and span.left <= (sheet.start or (0, 0))[1]
+
+
+def _fill(cells: Cells, span: _Merged) -> None:
+    """Give a merged cell's value to every cell that it covers."""
+    for row in cells[span.top : span.bottom + 1]:
+        for place in range(span.left, min(span.right + 1, len(row))):
+            row[place] = cells[span.top][span.left]

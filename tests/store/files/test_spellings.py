@@ -9,9 +9,6 @@ import zipfile
 import openpyxl
 import pandas as pd
 import pytest
-from store_support import Session
-
-from bayesloom.engine.store.quoting import literal
 
 CLEAN = pd.DataFrame(
     {
@@ -74,23 +71,6 @@ SAVED = {
         for form in ("%d/%m/%Y", "%m/%d/%y", "%d.%m.%Y", "%Y/%m/%d", "%d-%b-%Y", "%A, %B %d, %Y", "%Y-%m-%d %I:%M %p")
     },
 }
-
-
-@pytest.fixture(scope="module")
-def db():
-    with Session() as session:
-        yield session
-
-
-@pytest.fixture
-def read(db, tmp_path):
-    def read(content, options="", name="f.csv", error=None):
-        if content is not None:
-            (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
-        statement = f"CREATE OR REPLACE TABLE t FROM {literal(str(tmp_path / name))} {options}"
-        return db.refuses(statement, error) if error else db(f"{statement}; FROM t")
-
-    return read
 
 
 @pytest.mark.parametrize("name", SAVED)

@@ -1,0 +1,68 @@
+"""COPY ... TO. DuckDB writes every format but workbooks, for which it would have to download an extension."""
+
+import os
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+import pandas as pd
+from lark import Token
+
+from bayesloom.engine.bql.statement import Piece, Statement
+from bayesloom.engine.bql.syntax import Cursor, Group, Items, nest, offset_of, split, tokens_of
+from bayesloom.engine.bql.tokens import unquote
+from bayesloom.engine.errors import Error, located
+
+
+def copy_to(statement: Statement, tokens: Sequence[Token]) -> pd.DataFrame | None:
+    cursor = Cursor(nest(tokens)[1:])
+    source = cursor.until({"TO"})
+    target = cursor.take() if cursor.accept("TO") and not cursor.at_end else None
+    if not source or not isinstance(target, Token) or target.type == "SYMBOL":
+        return statement.run_query(tokens)
+    path = statement.value(target)
+    if not isinstance(path, str | os.PathLike) or Path(path).suffix.lower() != ".xlsx":
+        return statement.run_query(tokens)
+    cursor.accept("WITH")
+    sheet_name = "Sheet1" if cursor.at_end else _read_sheet_name(statement, cursor.group())
+    cursor.finish()
+    # The writer is imported late, so that loading the extension stays quick.
+    from bayesloom.engine.store.files.writing import workbook_bytes
+
+    with statement.compiled(*_as_query(source)) as sql:
+        table = statement.arrow_table(sql)
+    with located(target.start_pos):
+        _replace(Path(path).expanduser(), workbook_bytes(table, sheet_name))
+    return None
+
+
+def _as_query(source: Items) -> list[Piece]:
+    """It is `(query)`, `t` or `t (a, b)`."""
+    *table, last = source
+    if not isinstance(last, Group):
+        return ["SELECT", "*", "FROM", tokens_of(source)]
+    return ["SELECT", tokens_of(last.items), "FROM", tokens_of(table)] if table else [tokens_of(last.items)]
+
+
+def _read_sheet_name(statement: Statement, options: Group) -> str:
+    """DuckDB's spellings of what is done anyway are taken too."""
+    name = "Sheet1"
+    for option in split(options.items, ","):
+        match tokens_of(option):
+            case [key, value] | [key, "=", value] if key.upper() == "SHEET":
+                name = str(statement.value(value))
+            case words if " ".join(map(unquote, words)).upper() not in ("FORMAT XLSX", "HEADER", "HEADER TRUE"):
+                raise Error("A workbook's one option is SHEET 'name'.", offset_of(*option, options.close))
+    return name
+
+
+def _replace(path: Path, content: bytes) -> None:
+    """If this fails, the file that was there is still whole."""
+    draft = path.with_name(f".{path.name}.{os.getpid()}")
+    try:
+        draft.write_bytes(content)
+        draft.replace(path)
+    except OSError as error:
+        with suppress(OSError):
+            draft.unlink()
+        raise Error(f"Cannot write {str(path)!r}: {error.strerror}.") from None
