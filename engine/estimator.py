@@ -19,9 +19,10 @@ from bayesloom.engine.inference.dependence import dependence_probability
 from bayesloom.engine.inference.diagnostics import Diagnostics, diagnose
 from bayesloom.engine.inference.explanation import explain
 from bayesloom.engine.inference.information import DEFAULT_DRAWS, Information
-from bayesloom.engine.inference.prediction import Prediction, predict, tolerance_of
+from bayesloom.engine.inference.prediction import Prediction, checked_confidence, predict, tolerance_of
 from bayesloom.engine.inference.schema import Schema, filled
 from bayesloom.engine.limits import MAX_FITTED_ROWS, MAX_MODELS, require_at_most, require_memory
+from bayesloom.engine.notes import warn
 from bayesloom.engine.protocol import Dataset, Ensemble
 from bayesloom.engine.running.jobs import checked_client
 from bayesloom.engine.running.threads import count_threads, limited_to
@@ -165,7 +166,7 @@ class CrossCat:
         require_memory(24 * int(n) * len(targets), f"Drawing {n:,} rows", "Ask for fewer.")
         rng = self._rng if random_state is None else _generator(random_state)
         drawn = densities.simulate(self._ensemble, len(schema.variables), n, targets, *schema.conditions(given), rng)
-        return schema.decoded(drawn, targets)
+        return schema.decoded(drawn, targets, given)
 
     @_within_n_jobs
     def predict(self, frame: pd.DataFrame, column: Any, interval: float | None = None) -> pd.DataFrame:
@@ -187,15 +188,16 @@ class CrossCat:
     @_within_n_jobs
     def impute(self, frame: pd.DataFrame, confidence: float = 0.0) -> pd.DataFrame:
         """A copy of the frame with a label's mode, or a number's median, in each blank where it is confident enough."""
-        if not isinstance(confidence, Real) or np.isnan(confidence):
-            raise Error(f"confidence must be a number; it is {confidence!r}.")
+        confidence = checked_confidence(confidence)
         schema, cells, result = self._schema, self._schema.cells(frame), frame.copy()
         for target, place in schema.places(frame).items():
             if len(blanks := np.flatnonzero((column := frame.iloc[:, place]).isna())):
                 prediction = self._predict(select(cells, blanks), target, confidence > 0)
                 is_kept = (prediction.confidence >= confidence) & ~np.isnan(prediction.values)
                 values = schema.variables[target].decode(prediction.values[is_kept])
-                result.isetitem(place, filled(column, blanks[is_kept], values))
+                result.isetitem(place, filled(column, blanks[is_kept], values))  # type: ignore[arg-type]
+        if left := schema.left_blank(result):
+            warn(f"impute left blanks in {left}.")
         return result
 
     @_within_n_jobs

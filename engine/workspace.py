@@ -19,7 +19,7 @@ from bayesloom.engine.pool import Pool
 from bayesloom.engine.protocol import Dataset, Ensemble, Learner, Plan
 from bayesloom.engine.running.jobs import Checkpoint, Job, Task, checked_client, stop_all, useful_threads
 from bayesloom.engine.running.threads import count_threads
-from bayesloom.engine.store import datasets
+from bayesloom.engine.store import datasets, upkeep
 from bayesloom.engine.store.catalog import CATALOG, MODELS, Catalog, Generator, Population
 from bayesloom.engine.store.database import Aborted, Database
 from bayesloom.engine.store.opening import as_path
@@ -27,6 +27,7 @@ from bayesloom.engine.store.tables import ROWS, TABLES, Tables
 
 # Models that differ this many times over in their iterations are worth a remark.
 _UNEVEN = 20
+_MOST_CATCH_UPS = 5
 
 _open: "weakref.WeakSet[Workspace]" = weakref.WeakSet()
 
@@ -113,7 +114,7 @@ class Workspace:
 
     @contextmanager
     def without_waiting(self) -> Iterator[None]:
-        """In this thread, let queries go before any job, and never wait for or start one.
+        """In this thread, let queries go before any job, and never wait for one or start a first fit.
 
         They answer from the models saved so far. Once all have been fitted, they keep to the same ones until the
         job ends, so that a click on a cluster means the cluster that was drawn.
@@ -140,7 +141,7 @@ class Workspace:
     def training_data(self, generator: Generator) -> Dataset:
         """The rows and variables that the generator is fitted to, as they are now."""
         with self.database.lock:
-            population = self.catalog.population_of(generator)
+            upkeep.narrow_variables(self.catalog, population := self.catalog.population_of(generator))
             variables = datasets.variables_of(generator, self.catalog.variables(population))
             return datasets.read_for_fitting(self.tables, population.table, variables, generator, self.n_threads)
 
@@ -223,19 +224,26 @@ class Workspace:
         return self.database.cached(("pool", *map(id, members)), topics, lambda: Pool(members))
 
     def ready(self, generator: Generator, named: Sequence[int] | None) -> list[int]:
-        """Bring models up to date with the population's variables, and give the numbers of those that are."""
-        if not self._is_hurried.get():
-            self.settle(generator)
+        """Bring models up to date with the population's table, and give the numbers of those that are."""
+        is_hurried = self._is_hurried.get()
+        # Another thread may edit the table meanwhile.
+        for _ in range(0 if is_hurried and self.job_of(generator) else _MOST_CATCH_UPS):
+            if not is_hurried:
+                self.settle(generator)
             statuses, wanted = self.catalog.models(generator), self._wanted(generator, named)
             revision = self.catalog.population_of(generator).revision
-            unfitted = [number for number in wanted if statuses[number].revision is None]
+            unfitted = [number for number in wanted if statuses[number].revision is None and not is_hurried]
             outdated = [number for number in wanted if statuses[number].revision not in (None, revision)]
             for numbers, plan in ((unfitted, Plan()), (outdated, Plan(iterations=0))):
                 if numbers:
                     self.analyze(generator, numbers, plan, quiet=numbers is outdated).wait()
-        if not (numbers := self._current(generator, named)):
-            raise Error(f"No model of {generator.name!r} has been fitted yet. Run ANALYZE {generator.name}.")
-        return numbers
+            if revision == self.catalog.population_of(generator).revision:
+                break
+        if numbers := self._current(generator, named):
+            return numbers
+        if any(status.revision is not None for status in self.catalog.models(generator).values()) and named is None:
+            raise Error(f"The table has changed since the models of {generator.name!r} were fitted. Run it again.")
+        raise Error(f"No model of {generator.name!r} has been fitted yet. Run ANALYZE {generator.name}.")
 
     def _wanted(self, generator: Generator, named: Sequence[int] | None) -> list[int]:
         """A model whose first fit was stopped is left out, unless it is named or there is no other."""

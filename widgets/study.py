@@ -67,8 +67,11 @@ class Study:
 
     @property
     def fitted_models(self) -> list[int]:
+        """Those that can answer. A query brings outdated ones up to date, unless an analysis is running."""
         statuses = self.catalog.models(generator) if (generator := self.generator) else {}
-        return [number for number, status in statuses.items() if status.revision == self.population.revision]
+        revisions = {number: status.revision for number, status in statuses.items() if status.revision is not None}
+        is_idle = self.job is None
+        return [number for number, revision in revisions.items() if is_idle or revision == self.population.revision]
 
     @property
     def job(self) -> Job | None:

@@ -9,7 +9,7 @@ import numpy as np
 
 from bayesloom.engine.arrays import Arrays
 from bayesloom.engine.crosscat import stored
-from bayesloom.engine.crosscat.resuming import is_outgrown, resume
+from bayesloom.engine.crosscat.resuming import resume
 from bayesloom.engine.crosscat.sampler import editing
 from bayesloom.engine.crosscat.sampler.cells import Cells
 from bayesloom.engine.crosscat.sampler.constraints import Constraints
@@ -19,7 +19,6 @@ from bayesloom.engine.crosscat.sampler.view import Chain
 from bayesloom.engine.crosscat.search.affinity import Affinity
 from bayesloom.engine.crosscat.search.annealing import anneal
 from bayesloom.engine.crosscat.search.linking import attachments
-from bayesloom.engine.crosscat.search.proposals import Search
 from bayesloom.engine.edits import Edit
 from bayesloom.engine.protocol import Dataset, Monitor, Plan
 from bayesloom.engine.running.threads import PortableLock, one_blas_thread
@@ -54,9 +53,9 @@ class CrossCatLearner:
         started, seconds = time.monotonic(), np.inf if plan.seconds is None else max(plan.seconds, 1e-9)
         n_sweeps = plan.iterations if plan.iterations is not None else 1 if plan.seconds is None else np.inf
         is_free = plan.variables is None and plan.rowids is None and plan.subproblems is None
-        if previous is not None and n_sweeps and is_free and is_outgrown(previous, self._rowids):
-            previous = None
-        chain, head_start = Chain(self.cells, rng, monitor.check), _ANNEALING_SWEEPS * (previous is None)
+        chain = Chain(self.cells, rng, monitor.check)
+        resumed = None if previous is None else self._resume(previous, chain, not n_sweeps, may_give_up=is_free)
+        head_start = _ANNEALING_SWEEPS * (resumed is None)
 
         def report(iteration: float, sweeps_done: float) -> None:
             by_time = (time.monotonic() - started) / seconds
@@ -68,18 +67,19 @@ class CrossCatLearner:
                 if len(trace) > _TRACE_POINTS:
                     del trace[1:-1:2]
 
-        if previous is None:
+        if resumed is None:
             state, affinity = State(chain, Constraints.none(self.cells.n_variables)), self.affinity
             n_sweeps = max(n_sweeps - 1, 0)
             # With sweeps counted out too, whichever limit comes first ends the run, so time only caps annealing.
             may_stretch = n_sweeps in (0, np.inf)
             for fraction in anneal(state, affinity, started + _ANNEALING_TIME * seconds, may_stretch):
                 report(fraction, fraction * head_start)
-            monitor.on_iteration(lambda: stored.pack(state, self.header))
+            if previous is None or plan.iterations != 0:
+                monitor.on_iteration(lambda: stored.pack(state, self.header))
         else:
-            state = self._resume(previous, chain)
+            state = resumed
 
-        if n_sweeps and (previous is not None or time.monotonic() < started + seconds):
+        if n_sweeps and (resumed is not None or time.monotonic() < started + seconds):
             for done in self._sweeps(state, plan):
                 report(state.trace[-1][0] + 1, head_start + done)
                 monitor.on_iteration(lambda: stored.pack(state, self.header))
@@ -87,15 +87,8 @@ class CrossCatLearner:
                     break
         return stored.pack(state, self.header)
 
-    def _resume(self, previous: Arrays, chain: Chain) -> State:
-        """The model on today's table, with a place found for each variable that it has not seen."""
-        state, is_new = resume(previous, chain, self._variables, self._rowids)
-        if is_new.any():
-            state.sweep_columns(is_new)
-            for view in state.views:
-                view.draw_hypers(is_new)
-            Search(state, self.affinity).introduce(np.flatnonzero(is_new))
-        return state
+    def _resume(self, previous: Arrays, chain: Chain, is_outdated: bool, may_give_up: bool) -> State | None:
+        return resume(previous, chain, self._variables, self._rowids, lambda: self.affinity, is_outdated, may_give_up)
 
     def _sweeps(self, state: State, plan: Plan) -> Iterator[int]:
         """Sweep once for each item taken, counting from 1."""
@@ -111,7 +104,8 @@ class CrossCatLearner:
             yield done
 
     def edit(self, previous: Arrays, edits: Sequence[Edit], rng: np.random.Generator) -> Arrays:
-        state = self._resume(previous, Chain(self.cells, rng))
+        state = self._resume(previous, Chain(self.cells, rng), is_outdated=False, may_give_up=False)
+        assert state is not None
         for edit in edits:
             editing.apply(state, edit, self._rowids)
         return stored.pack(state, self.header)

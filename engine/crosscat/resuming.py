@@ -1,6 +1,6 @@
 """Laying a stored model over a table that may have changed since, so that it can be fitted further."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -8,23 +8,86 @@ from bayesloom.engine.arrays import Arrays, Bools, Ints
 from bayesloom.engine.crosscat.sampler.constraints import Constraints
 from bayesloom.engine.crosscat.sampler.state import State
 from bayesloom.engine.crosscat.sampler.view import Chain, Columns, View
+from bayesloom.engine.crosscat.search.affinity import Affinity
+from bayesloom.engine.crosscat.search.proposals import Search
 from bayesloom.engine.crosscat.stored import Stored, kind_of, read_header
+from bayesloom.engine.encoding.fingerprint import Changes
 from bayesloom.engine.variables.variable import Variable
 
 # Sweeps cannot find the views that a much larger table shows; annealing can.
 _FEWEST_KNOWN = 0.25
+# An edited variable seeks partners anew once its fit has moved by this many nats a cell, or its affinities by this
+# factor and margin. Another sample of the same table moves them less, but for some nats over all its rows.
+_FIT_SHIFT, _AFFINITY_FACTOR, _AFFINITY_MARGIN, _CHANCE_NATS = 0.1, 2, 0.005, 20
+# An edit to a smaller share of the rows is not worth measuring affinities for.
+_FEW_ROWS = 0.01
 
 
-def is_outgrown(arrays: Arrays, rowids: Ints) -> bool:
-    """Whether the model knows too few of today's rows to be worth keeping. One with constraints is always kept."""
-    is_constrained = len(arrays["apart"]) or len(np.unique(arrays["unit_of"])) < len(arrays["unit_of"])
-    return not is_constrained and bool(np.mean(Stored(arrays, []).clusters(0, rowids) >= 0) < _FEWEST_KNOWN)
+def _is_constrained(arrays: Arrays) -> bool:
+    return bool(len(arrays["apart"])) or len(np.unique(arrays["unit_of"])) < len(arrays["unit_of"])
 
 
-def resume(arrays: Arrays, chain: Chain, variables: Sequence[Variable], rowids: Ints) -> tuple[State, Bools]:
-    """The model's state, with clusters for the new rows; and which variables are new or retyped.
+def resume(
+    arrays: Arrays,
+    chain: Chain,
+    variables: Sequence[Variable],
+    rowids: Ints,
+    affinity: Callable[[], Affinity],
+    is_outdated: bool = False,
+    may_give_up: bool = False,
+) -> State | None:
+    """The model on today's table, having done only the work that the edits since call for.
 
-    A new variable is on its own. A retyped one keeps its view and what was ensured of it.
+    Edited rows are moved to the clusters that now suit them. A variable that is new, retyped or much changed seeks
+    partners anew. If that is most of them, or most rows are new, and it `may_give_up`, the answer is None: a fresh fit
+    would do better. A model too old to hold a fingerprint is taken to be edited only if it `is_outdated`.
+    """
+    may_give_up = may_give_up and not _is_constrained(arrays)
+    if may_give_up and np.mean(Stored(arrays, []).clusters(0, rowids) >= 0) < _FEWEST_KNOWN:
+        return None
+    state, before, is_new = _lay_over(arrays, chain, variables, rowids)
+    unknown = Changes(np.full(len(variables), is_outdated), np.full(len(rowids), is_outdated))
+    changes = chain.cells.fingerprint.changes_since(arrays) or unknown
+    is_edited = changes.variables | is_new
+    if not is_edited.any():
+        return state
+
+    is_shifted = _has_new_fit(state, arrays, before)
+    if changes.rows.mean() > _FEW_ROWS or abs(len(rowids) - len(arrays["rowid_steps"])) > _FEW_ROWS * len(rowids):
+        is_shifted |= _has_new_affinities(state, affinity())
+    is_unsettled = is_new | (is_edited & is_shifted)
+    if may_give_up and np.mean(is_unsettled & ~is_new) > 0.5:
+        return None
+    for view in (*state.views, state.alone):
+        if (is_edited & ~is_unsettled)[view.variables].any() and view.concentration:
+            view.sweep(changes.rows[chain.order])
+        view.draw_hypers(is_edited)
+    if is_unsettled.any():
+        Search(state, affinity()).introduce(np.flatnonzero(is_unsettled))
+    return state
+
+
+def _has_new_fit(state: State, arrays: Arrays, before: Ints) -> Bools:
+    """For each variable, whether its clusters suit it much better or worse than they did."""
+    fits, n_cells = state.fits(), np.maximum(state.chain.cells.filled * state.n_rows, 1)
+    earlier = arrays["fits"][before] if "fits" in arrays else fits
+    return np.asarray(np.abs(fits - earlier) > _FIT_SHIFT + _CHANCE_NATS / n_cells)
+
+
+def _has_new_affinities(state: State, affinity: Affinity) -> Bools:
+    """For each variable, whether it has gained or lost partners. With no record: whether its closest is elsewhere."""
+    links, margin = affinity.links, _AFFINITY_MARGIN + _CHANCE_NATS / affinity.n_rows
+    if np.isnan(state.affinities).any():
+        state.affinities, view_of = links.sum(1), state.view_of()
+        return np.asarray((links.max(1) > margin) & (view_of[links.argmax(1)] != view_of))
+    weaker, stronger = np.sort([state.affinities, links.sum(1)], axis=0)
+    return np.asarray(stronger > _AFFINITY_FACTOR * weaker + margin)
+
+
+def _lay_over(arrays: Arrays, chain: Chain, variables: Sequence[Variable], rowids: Ints) -> tuple[State, Ints, Bools]:
+    """The model's state, with clusters for the new rows; each variable's old position, or -1; and which are new.
+
+    A retyped variable counts as new, but is still in its view, and keeps what was ensured of it.
     """
     stored, header = Stored(arrays, []), read_header(arrays)
     position_of = {entry["key"]: position for position, entry in enumerate(header)}
@@ -39,13 +102,15 @@ def resume(arrays: Arrays, chain: Chain, variables: Sequence[Variable], rowids: 
     state = State(chain, _renumbered_constraints(arrays, before), len(known))
     state.view_concentration = float(arrays["view_concentration"])
     state.trace = [(iteration, score) for iteration, score in arrays["trace"].tolist()]
+    if "affinities" in arrays:
+        state.affinities = np.where(before >= 0, arrays["affinities"][before], 0)
     state.alone.hypers[is_same] = stored.hypers[before[is_same]]
     for view in np.flatnonzero(stored.concentrations).tolist():
         if len(members := np.flatnonzero((before >= 0) & (stored.view_of[before] == view))):
             columns, hypers = Columns(chain.cells, members), state.alone.hypers[members]
             state.views.append(View(chain, columns, hypers, stored.clusters(view, known), stored.concentrations[view]))
     state.grow(chain.cells.n_rows)
-    return state, ~is_same
+    return state, before, ~is_same
 
 
 def _renumbered_constraints(arrays: Arrays, before: Ints) -> Constraints:

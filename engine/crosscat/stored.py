@@ -60,6 +60,9 @@ def pack(state: State, header: Arrays) -> Arrays:
         link_of[link.variables] = number
     return {
         **header,
+        **state.chain.cells.fingerprint.to_arrays(),
+        "fits": state.fits(),
+        "affinities": state.affinities,
         "link_of": link_of,
         "covariances": np.concatenate([[], *(link.covariances.ravel() for link in links)]),
         "view_of": view_of,

@@ -60,6 +60,30 @@ def encode_given(variable: Variable, values: "pd.Series[Any]", must_be_known: bo
     return codes
 
 
+def as_given(variable: Variable, drawn: "pd.Series[Any]", given: "pd.Series[Any]") -> "pd.Series[Any]":
+    """Put conditions back into drawn values: one for all of them, or one for each equal run. NULL is no condition.
+
+    A float cannot hold every whole number or moment, nor a column of whole numbers 2.5.
+    """
+    if variable.labels is not None or drawn.empty or given.isna().all():
+        return drawn
+    places, is_given = np.arange(len(given)).repeat(len(drawn) // len(given)), given.notna().to_numpy()
+    numbers = _numbers(variable, given)
+    is_kept = np.array_equal(_numbers(variable, drawn[:: len(drawn) // len(given)])[is_given], numbers[is_given])
+    is_exact = drawn.dtype.kind not in "Mm" and np.abs(numbers[is_given]).max() < 2**53
+    if (is_kept and is_exact) or (types.is_float_dtype(drawn.dtype) and not variable.unobserved):
+        return drawn
+    if is_datetime(variable.dtype) or variable.stattype == "datetime":
+        exact = _moments(variable, given.infer_objects())
+    else:
+        exact = pd.to_timedelta(given) if is_duration(variable.dtype) else pd.to_numeric(given.convert_dtypes())
+    with suppress(Error, TypeError, ValueError, OverflowError):
+        if np.array_equal(_numbers(variable, typed := exact.astype(drawn.dtype)), numbers, equal_nan=True):
+            exact = typed
+    exact = pd.Series(exact.array.take(places), drawn.index, name=drawn.name)
+    return exact if is_given.all() else exact.astype(object).where(is_given[places], drawn).convert_dtypes()
+
+
 def _no_label(variable: Variable, label: Any, labels: Iterable[Any]) -> Error:
     return Error(f"{variable.name!r} has no label {label!r}.{suggest(label, labels)}")
 

@@ -51,6 +51,13 @@ def predict(
     return Prediction(*np.hstack([np.empty((len(Prediction._fields), 0)), *parts]))
 
 
+def checked_confidence(least: object) -> float:
+    """The least confidence at which a blank is to be filled."""
+    if not isinstance(least, Real) or isinstance(least, bool) or not 0 <= float(least) <= 1:
+        raise Error(f"A confidence must be a number from 0 to 1, such as 0.8 for 80%; this is {least!r}.")
+    return float(least)
+
+
 def tolerance_of(dataset: Dataset, target: int) -> float:
     """How near to a predicted number counts as right: a quarter of its column's standard deviation."""
     if dataset.variables[target].labels is not None:
@@ -66,7 +73,9 @@ def _predict(
 ) -> Floats:
     result = np.full((4, len(rows)), np.nan)
     values, confidence, low, high = result
-    if variable.labels is None:
+    if variable.unobserved:
+        confidence[:] = 0
+    elif variable.labels is None:
         marginals = ensemble.predict_numbers(rows, target)
         median = marginals.quantile(0.5)
         values[:] = variable.support.snap(median) if variable.support else median

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Collection, Hashable, Mapping, Sequence
 from contextlib import suppress
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -11,7 +11,7 @@ from pandas.api import types
 
 from bayesloom.engine.arrays import Floats, Ints
 from bayesloom.engine.errors import Error, unknown
-from bayesloom.engine.inference.conditions import Cells, all_of, as_rows, encode, encode_given, region
+from bayesloom.engine.inference.conditions import Cells, all_of, as_given, as_rows, encode, encode_given, region
 from bayesloom.engine.protocol import Dataset, Event
 from bayesloom.engine.variables.schema import describe_columns
 from bayesloom.engine.variables.variable import Variable
@@ -110,9 +110,27 @@ class Schema:
             rows.append(as_rows(cells, len(self.variables)))
         return np.concatenate(rows)
 
-    def decoded(self, columns: Floats, positions: Sequence[int]) -> pd.DataFrame:
+    def decoded(self, columns: Floats, positions: Sequence[int], given: Mapping[Any, Any] | None) -> pd.DataFrame:
+        """Rows that were drawn under these conditions."""
         series = {j: self.variables[j].decode(values) for j, values in zip(positions, columns, strict=True)}
+        for label, value in () if given is None else given.items():
+            if (j := self.position(label)) in series and not _comparisons(self.variables[j], value):
+                series[j] = as_given(self.variables[j], series[j], pd.Series([value], dtype=object))
         return pd.DataFrame(series, copy=False).set_axis(self.labels[list(positions)], axis=1)
+
+    def left_blank(self, imputed: pd.DataFrame) -> str:
+        """The columns that imputing has left blanks in, each with their number and the reason. Empty if none."""
+        variables = {place: self.variables[position] for position, place in self.places(imputed).items()}
+        entries = []
+        for place, (label, n_blanks) in enumerate(imputed.isna().sum().items()):
+            if (variable := variables.get(place)) is None:
+                reason = f"not modelled: {self.ignored.get(cast(Any, label), 'it was not in the fitted frame')}"
+            elif variable.informative_blanks:
+                reason = "its blanks are informative"
+            else:
+                reason = "it was blank in every fitted row" if variable.unobserved else "too unsure"
+            entries += [f"{label!r} ({n_blanks:,}; {reason})"] if n_blanks else []
+        return ", ".join(entries)
 
     def square(self, values: Floats, positions: Sequence[int]) -> pd.DataFrame:
         labels = self.labels[list(positions)]

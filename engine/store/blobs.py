@@ -3,7 +3,7 @@
 import io
 import json
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 import numpy as np
@@ -15,7 +15,7 @@ from bayesloom.engine.errors import Error
 from bayesloom.engine.variables.dtypes import dtype_from_json, dtype_to_json
 from bayesloom.engine.variables.variable import Support, Variable
 
-_FLAGS = ("open_ended", "informative_blanks", "guessed")
+_FLAGS = ("open_ended", "informative_blanks", "guessed", "unobserved")
 
 
 def arrays_to_bytes(arrays: Arrays) -> bytes:
@@ -56,11 +56,14 @@ def variable_to_bytes(variable: Variable) -> bytes:
     return bytes(sink.getvalue())
 
 
-def variable_from_bytes(name: str, stattype: str, key: int, blob: bytes) -> Variable:
+def variable_from_bytes(name: str, stattype: str, key: int, blob: bytes, is_blank: Callable[[], bool]) -> Variable:
+    """`is_blank` says whether its column is so throughout, which format 1 did not record."""
     with _reading("variable"):
         table = pa.ipc.open_stream(blob).read_all()
         table.validate(full=True)
         details = json.loads(table.schema.metadata[b"details"])
+        if "unobserved" not in details:
+            details["unobserved"] = is_blank()
         return Variable(
             name,
             stattype,

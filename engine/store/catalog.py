@@ -2,6 +2,8 @@
 
 import json
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 from bayesloom.engine.arrays import Arrays
@@ -23,7 +25,7 @@ class Population(NamedTuple):
     table: str
     # It was given no name, and so goes by its table's.
     implicit: bool
-    # Grows whenever its variables change so much that models must be laid over them again.
+    # Grows whenever its variables or their cells change, so that models must be laid over the table again.
     revision: int
     # Keys are never used twice, since stored models know variables by them.
     last_key: int
@@ -114,6 +116,11 @@ class Catalog:
                 "INSERT INTO bayesloom_catalog.populations VALUES (?, ?, ?, ?, ?, ?)", [*population], about=[CATALOG]
             )
 
+    def outdate(self, population: Population) -> None:
+        """Its cells have changed."""
+        sql = "UPDATE bayesloom_catalog.populations SET revision = revision + 1 WHERE id = ?"
+        self.database.record(sql, [population.id], about=[CATALOG])
+
     def drop_population(self, population: Population) -> None:
         """Its generators go with it."""
         with self.database.transaction():
@@ -135,7 +142,12 @@ class Catalog:
         def read() -> list[Variable]:
             query = """SELECT name, stattype, key, description FROM bayesloom_catalog.variables
                 WHERE population_id = ? ORDER BY colno"""
-            return [blobs.variable_from_bytes(*row) for row in self.database.rows(query, [population.id])]
+            return [
+                blobs.variable_from_bytes(
+                    name, stattype, key, blob, partial(self.tables.is_blank, population.table, name)
+                )
+                for name, stattype, key, blob in self.database.rows(query, [population.id])
+            ]
 
         return self.database.cached((VARIABLES, population.id), [(VARIABLES, population.id)], read)
 
@@ -144,7 +156,8 @@ class Catalog:
         colnos = {name: colno for colno, name in enumerate(self.tables.columns(population.table))}
         before = {variable.key: variable for variable in self.variables(population)}
         is_match = len(before) == len(variables) and all(
-            variable.key in before and variable.extends(before[variable.key]) for variable in variables
+            variable.key in before and variable.matches(replace(before[variable.key], name=variable.name))
+            for variable in variables
         )
         described = [
             (variable.key, colnos[variable.name], variable.name, variable.stattype, blobs.variable_to_bytes(variable))

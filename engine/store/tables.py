@@ -168,6 +168,9 @@ class Tables:
         finally:
             self._is_flat.reset(token)
 
+    def is_blank(self, name: str, column: str) -> bool:
+        return not self.database.rows(f"SELECT 1 FROM {self.stored(name)} WHERE {quote(column)} IS NOT NULL LIMIT 1")
+
     def count_blanks(self, name: str) -> int:
         counts = ", ".join(f"count({quote(column)})" for column in self.columns(name))
         return sum(self.count(name) - n for n in self.database.rows(f"SELECT {counts} FROM {self.stored(name)}")[0])

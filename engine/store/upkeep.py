@@ -6,11 +6,11 @@ from typing import Any
 
 from bayesloom.engine.errors import Error
 from bayesloom.engine.store.catalog import Catalog, Population
-from bayesloom.engine.store.columns import read_columns, read_series
+from bayesloom.engine.store.columns import read_columns, read_series, series_reader
 from bayesloom.engine.store.frames import as_series
 from bayesloom.engine.store.quoting import quote
 from bayesloom.engine.store.tables import ROWID
-from bayesloom.engine.variables.schema import admit, redescribe
+from bayesloom.engine.variables.schema import admit, narrowed, redescribe
 from bayesloom.engine.variables.variable import Variable
 
 
@@ -20,10 +20,11 @@ def follow_table(
     changed: Collection[str] = (),
     retyped: Collection[str] = (),
     rows_after: int | None = None,
+    has_deleted: bool = False,
 ) -> list[str]:
     """Fit the variables to columns whose cells or types have changed, and to the rows added after a rowid.
 
-    A value that a chosen stattype forbids is an error, so the caller's transaction is undone.
+    That outdates their models. A value that a chosen stattype forbids is an error, which undoes the caller's edit.
     """
     tables, notes, changed = catalog.tables, [], {name.lower() for name in changed}
     for population in catalog.populations(table):
@@ -41,13 +42,27 @@ def follow_table(
             new = new or redescribe(old, read_series(tables, table, old.name), is_retyped=old.name in retyped)
             if new.stattype != old.stattype:
                 notes.append(f"{old.name} is now {new.stattype} in {population.name}, to suit its values.")
-            elif not new.extends(old):
-                # Its codes have moved, so models must take it for another variable.
-                new = replace(new, key=population.last_key + 1 + position)
             after.append(new)
         if after != before:
             catalog.set_variables(population, after)
+        if has_deleted or new_rows is not None or any(v.name.lower() in changed or v.name in retyped for v in before):
+            catalog.outdate(population)
     return notes
+
+
+def narrow_variables(catalog: Catalog, population: Population) -> None:
+    """Forget the labels and ranges that edits have taken out of the table.
+
+    That needs all of it read, so it waits until a model is to be fitted. The first since an edit does it for all.
+    """
+    generators, tables = catalog.generators(population), catalog.tables
+    revisions = {status.revision for generator in generators for status in catalog.models(generator).values()}
+    if population.revision in {0, *revisions} or not tables.count(population.table):
+        return
+    read, names = series_reader(tables, population.table), list(tables.columns(population.table))
+    before = catalog.variables(population)
+    if (after := [narrowed(variable, read(names.index(variable.name))) for variable in before]) != before:
+        catalog.set_variables(population, after)
 
 
 def _has_labels(variable: Variable, cells: Any) -> bool:
@@ -98,7 +113,7 @@ def retype(catalog: Catalog, table: str, changed: Sequence[str]) -> list[str]:
         retyped.append(name)
     tables.forget_origin(table, retyped)
     notes = [f"Now {tables.columns(table)[name]}: {name}." for name in retyped]
-    return notes + follow_table(catalog, table, retyped=retyped)
+    return notes + follow_table(catalog, table, changed, retyped)
 
 
 def rename_column(catalog: Catalog, table: str, old: str, new: str) -> None:

@@ -83,3 +83,17 @@ def redescribe(variable: Variable, column: "pd.Series[Any]", is_retyped: bool = 
         if not variable.guessed:
             raise
     return described(Stattype(plainest_stattype(column)))
+
+
+def narrowed(variable: Variable, column: "pd.Series[Any]") -> Variable:
+    """The variable without the labels, and the range, that only cells which have since gone gave it."""
+    fresh = redescribe(variable, column)
+    if fresh.stattype != variable.stattype:
+        return fresh
+    # The other labels keep their order, and a cycle its period.
+    labels = fresh.labels
+    if variable.labels is not None and labels is not None and labels.isin(variable.labels).all():
+        labels = variable.labels[variable.labels.isin(labels)]
+    support = variable.support if variable.support and variable.support.wraps else fresh.support
+    result = replace(variable, labels=labels, support=support, unobserved=fresh.unobserved)
+    return variable if result.matches(variable) else result

@@ -219,7 +219,7 @@ def describe(
     if arguments and not STATTYPES[kind].takes_arguments:
         raise Error(f"The stattype {kind} takes nothing in brackets.")
     variable = Variable(name, kind, column.dtype, key=key, informative_blanks=informative_blanks, arguments=arguments)
-    return STATTYPES[kind].describe(variable, column)
+    return replace(STATTYPES[kind].describe(variable, column), unobserved=bool(column.isna().all()))
 
 
 def _interval(variable: Variable, example: str) -> tuple[float, float]:

@@ -74,6 +74,8 @@ class Variable:
     arguments: tuple[Any, ...] = field(default=(), kw_only=True)
     # Nobody chose the stattype, so new data that does not fit it may change it.
     guessed: bool = field(default=False, kw_only=True)
+    # Every cell is blank, so whatever a model gives for it is only the prior.
+    unobserved: bool = field(default=False, kw_only=True)
 
     def extends(self, earlier: "Variable") -> bool:
         """Whether a model of the earlier variable still holds for this one, which may have more labels."""
@@ -84,7 +86,8 @@ class Variable:
 
     def matches(self, other: "Variable") -> bool:
         """Whether the two name the same column, and encode it alike."""
-        return (self.key, self.name) == (other.key, other.name) and self.extends(other) and other.extends(self)
+        outlines = [(v.key, v.name, v.support, v.unobserved) for v in (self, other)]
+        return outlines[0] == outlines[1] and self.extends(other) and other.extends(self)
 
     def encode(self, values: "pd.Series[Any]") -> Floats:
         """Map values to floats: NaN for a blank, and `len(labels)` for a label not seen before."""
@@ -98,8 +101,8 @@ class Variable:
 
     def decode(self, encoded: Floats) -> "pd.Series[Any]":
         """Map floats back to values of the column's dtype, or of its nullable kin if there are blanks."""
-        if self.informative_blanks:
-            encoded = np.where(encoded == BLANK, np.nan, encoded)
+        if self.informative_blanks or self.unobserved:
+            encoded = np.where((encoded == BLANK) | self.unobserved, np.nan, encoded)
         if self.labels is not None:
             codes = np.where(np.isnan(encoded), -1, encoded).astype(np.intp)
             labels = self._typed_labels[bool((codes < 0).any())]

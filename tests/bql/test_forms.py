@@ -256,14 +256,14 @@ def test_simulated_values_keep_their_columns_types(blank_db):
     assert blank_db.execute("FROM drawn").flag.all()
 
 
-def test_rows_added_later_are_predicted_but_have_no_cluster(blank_db, staff):
+def test_rows_added_later_are_predicted_and_have_a_cluster(blank_db, staff):
     blank_db.import_frame("t", staff[["Pay", "hours"]])
     blank_db.execute("""CREATE POPULATION p FOR t (GUESS (*)); CREATE GENERATOR FOR p; INITIALIZE 2 MODELS FOR p;
         ANALYZE p; WITH new AS (SELECT 41) INSERT INTO t (hours) FROM new""")
     row = blank_db.execute("""INFER EXPLICIT PREDICT pay, SIMILARITY TO (rowid = 1),
         CONSENSUS CLUSTER IN THE CONTEXT OF pay FROM p WHERE rowid = 301""").iloc[0]
     assert row.iloc[0] == pytest.approx(70, abs=4)
-    assert row.iloc[1:].isna().all()
+    assert row.iloc[1:].notna().all()
 
 
 def test_generators_are_compared_on_rows_that_they_have_not_seen(blank_db, staff):

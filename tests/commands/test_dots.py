@@ -11,6 +11,14 @@ def test_nullify_counts_and_turns_text_into_numbers(db):
     assert db("SELECT sum(a), count(b), sum(c), min(d) FROM u").values.tolist() == [[21.5, 2, 2, "07"]]
 
 
+@pytest.mark.parametrize(
+    ("texts", "values"), [(["1", "20"], [1, 20]), (["-3", "0"], [-3, 0]), (["1.5", "2"], [1.5, 2])]
+)
+def test_nullify_leaves_numbers_of_any_kind(db, texts, values):
+    db("CREATE TABLE u AS SELECT unnest(?) AS a;\n.nullify u '-'", [[*texts, "-"]])
+    assert db.column("FROM u WHERE a IS NOT NULL") == values
+
+
 def test_nullify_lets_a_guessed_variable_become_numerical(db):
     db("CREATE TABLE u AS SELECT if(rowid = 1, 'unknown', (n + 0.5)::TEXT) AS a FROM t; CREATE POPULATION p FOR u")
     db("CREATE GENERATOR FOR p; INITIALIZE 1 MODEL FOR p; ANALYZE p;\n.nullify u unknown")

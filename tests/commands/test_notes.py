@@ -14,7 +14,7 @@ pytestmark = pytest.mark.filterwarnings("error::bayesloom.BayesloomWarning")
 @pytest.fixture
 def script():
     with bayesloom.connect() as connection:
-        connection.import_frame("t", two_groups().assign(spare=["1.5", "-"] * 30))
+        connection.import_frame("t", two_groups().assign(spare=["1", "-"] * 30))
         connection.execute(f"{MODELLED}; ANALYZE m; CREATE POPULATION guessed FOR t")
         yield connection
 
@@ -24,7 +24,7 @@ def script():
     [
         ("CREATE OR REPLACE TABLE t AS SELECT 1", "dropped .*2 fitted models"),
         ("UPDATE t SET g = 'c' WHERE rowid = 1; ALTER TABLE t ALTER n TYPE TEXT", "n is now"),
-        (".nullify t '-'", "Now DOUBLE: spare"),
+        (".nullify t '-'", "Now BIGINT: spare"),
         (".assert SELECT 1 = 2", "Test failed"),
     ],
 )

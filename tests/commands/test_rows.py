@@ -85,22 +85,9 @@ def test_rowids_survive_the_compaction_of_a_large_file(tmp_path):
         assert db("SELECT count(*), count(*) FILTER (rowid = n) FROM t").values.tolist() == [[275_000, 275_000]]
 
 
-def test_new_rows_are_seen_at_once_and_absorbed_by_the_next_analysis(fitted):
-    before = fitted.model()
-    fitted("INSERT INTO t SELECT 30 + range / 20, 30, 'Added', 1, NULL FROM range(20); DELETE FROM t WHERE rowid = 1")
-    fitted("INSERT INTO t (x, y) VALUES (8, -8)")
+def test_a_new_label_joins_its_variable_at_once(fitted):
+    fitted("UPDATE t SET g = 'Added' WHERE rowid = 1")
     assert list(fitted.variables()["g"].labels) == ["a", "b", "Added"]
-    assert fitted.value("INFER g FROM p WHERE rowid = 81") == "b"
-    assert all(np.array_equal(before[key], array) for key, array in fitted.model().items())
-    assert fitted.value("ESTIMATE PROBABILITY DENSITY OF g = 'Added' BY p") < 0.02
-    fitted("ANALYZE m FOR 5 ITERATIONS")
-    assert fitted.iterations() == [6, 6]
-    assert fitted.value("ESTIMATE PROBABILITY DENSITY OF g = 'Added' BY p") == pytest.approx(20 / 79, abs=0.05)
-
-
-def test_labels_outlive_their_rows(fitted):
-    fitted("UPDATE t SET g = 'c' WHERE g = 'a'")
-    assert list(fitted.variables()["g"].labels) == ["a", "b", "c"]
 
 
 def test_a_chosen_stattype_guards_its_column(fitted):

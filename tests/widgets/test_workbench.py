@@ -60,6 +60,15 @@ def bench(fresh):
     return fit(fresh)
 
 
+def test_panels_answer_for_the_edited_table(nb, bench):
+    bench["Fill blanks"].column.value = "sex"
+    nb.run("%bql UPDATE penguins SET sex = upper(sex)")
+    panel = bench["Fill blanks"]
+    panel.update()
+    assert not panel.error
+    assert {"FEMALE", "MALE"} <= set(panel.frame.to_numpy().ravel())
+
+
 def test_the_data_panel_describes_and_retypes_columns(nb, fresh, penguins):
     data = fresh["Data"]
     assert np.allclose(data.frame["blank"], penguins.reset_index().isna().mean())

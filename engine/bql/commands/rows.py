@@ -13,7 +13,7 @@ from bayesloom.engine.bql.parser import Node
 from bayesloom.engine.bql.rowids import respell_rowids
 from bayesloom.engine.bql.sql import is_query
 from bayesloom.engine.bql.statement import Piece, Statement
-from bayesloom.engine.bql.syntax import Cursor, Group, Items, is_name, names_in, nest, spellings, tokens_of
+from bayesloom.engine.bql.syntax import Cursor, Group, Items, is_name, names_in, nest, spellings, split, tokens_of
 from bayesloom.engine.bql.tokens import unquote
 from bayesloom.engine.errors import Error
 from bayesloom.engine.notes import Caution
@@ -65,12 +65,17 @@ def edit_rows(statement: Statement, tokens: Sequence[Token]) -> pd.DataFrame | N
 
     with statement.compiled(head, target, *_with_column_lists(verb, rest, columns)) as sql:
         is_upsert = verb == "INSERT" and ("REPLACE" in spellings(head) or "CONFLICT" in spellings(rest))
-        # An UPDATE changes only columns that it names, and an INSERT no old row.
-        changed = columns if is_upsert or verb == "MERGE" else names_in(rest) if verb == "UPDATE" else []
+        # An UPDATE changes only columns that it sets, and an INSERT no old row.
+        changed = columns if is_upsert or verb == "MERGE" else _assigned(rest) if verb == "UPDATE" else []
         with workspace.database.transaction():
             last_rowid = workspace.tables.last_rowid(table)
             result = workspace.tables.edit(table, sql.text, sql.parameters, updates=bool(changed))
-            notes = upkeep.follow_table(workspace.catalog, table, changed, rows_after=last_rowid)
+            # DuckDB gives the rows that it changed, or else how many they are.
+            n_rows = len(result) if "RETURNING" in spellings(rest) else result.iat[0, 0]
+            has_deleted = verb in ("DELETE", "TRUNCATE")
+            notes = (
+                upkeep.follow_table(workspace.catalog, table, changed, (), last_rowid, has_deleted) if n_rows else []
+            )
     for note in notes:
         workspace.on_note(Caution(note))
     if "RETURNING" not in spellings(rest):
@@ -84,6 +89,12 @@ def edit_rows(statement: Statement, tokens: Sequence[Token]) -> pd.DataFrame | N
 
 def _sees_alias(cursor: Cursor) -> bool:
     return is_name(cursor.peek()) and not cursor.sees(*_CLAUSES)
+
+
+def _assigned(items: Items) -> set[str]:
+    """The names on the left of an UPDATE's assignments, in small letters."""
+    assignments = split(items[spellings(items).index("SET") + 1 :], ",") if "SET" in spellings(items) else []
+    return names_in([item for assignment in assignments for item in Cursor(assignment).until({"="})])
 
 
 def _refuse_setting_rowid(items: Items) -> None:

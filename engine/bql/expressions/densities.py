@@ -13,7 +13,7 @@ from bayesloom.engine.bql.syntax import Group, spelling
 from bayesloom.engine.errors import Error, located
 from bayesloom.engine.inference.conditions import Cells, all_of, encode_given, select
 from bayesloom.engine.inference.densities import event_probability, log_density, surprisals
-from bayesloom.engine.inference.prediction import Prediction, predict
+from bayesloom.engine.inference.prediction import Prediction, checked_confidence, predict
 from bayesloom.engine.running.progress import steps
 
 
@@ -202,12 +202,20 @@ def confident_values(batch: Batch, target: int, least: float, only_blanks: bool 
     return np.where(confidence >= least, values, np.nan)
 
 
+def read_confidence(reader: Reader) -> float:
+    """Read `[WITH CONFIDENCE p]`."""
+    if not reader.accept("WITH CONFIDENCE"):
+        return 0.0
+    with located((term := reader.term()).offset):
+        return checked_confidence(reader.number(term, "The confidence"))
+
+
 @expression("PREDICT")
 def prediction(reader: Reader) -> Evaluate:
     if not reader.scope.is_inferring:
         raise Error("PREDICT belongs in a query that starts INFER EXPLICIT.", reader.start)
     target = reader.variable()
-    least = reader.number(reader.term(), "The confidence") if reader.accept("WITH CONFIDENCE") else 0.0
+    least = read_confidence(reader)
     # Predictions are exact, so they need no samples.
     reader.samples(0)
     return lambda batch: reader.subject.variables[target].decode(confident_values(batch, target, least))

@@ -7,7 +7,7 @@ import pandas as pd
 from lark import Token
 
 from bayesloom.engine.arrays import Floats
-from bayesloom.engine.bql.expressions.densities import confident_values, predicted
+from bayesloom.engine.bql.expressions.densities import confident_values, predicted, read_confidence
 from bayesloom.engine.bql.forms.estimate import read_rows
 from bayesloom.engine.bql.reader import Reader
 from bayesloom.engine.bql.scope import Batch, Scope
@@ -37,7 +37,7 @@ def infer(compiler: Compiler, cursor: Cursor) -> Items:
         ).compile()
 
     reader = Reader(scope, options)
-    least = reader.number(reader.term(), "The confidence") if reader.accept("WITH CONFIDENCE") else 0.0
+    least = read_confidence(reader)
     reader.samples(0)
     reader.finish("WITH CONFIDENCE", "USING", "FROM")
     shown = [named(scope, items, keeps_spelling=True) for items in columns]

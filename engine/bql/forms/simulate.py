@@ -32,7 +32,7 @@ from bayesloom.engine.bql.syntax import (
 )
 from bayesloom.engine.bql.tokens import unquote
 from bayesloom.engine.errors import Error, located
-from bayesloom.engine.inference.conditions import select
+from bayesloom.engine.inference.conditions import as_given, select
 from bayesloom.engine.inference.densities import simulate as draw
 from bayesloom.engine.limits import require_memory
 from bayesloom.engine.store.frames import to_arrow
@@ -67,7 +67,7 @@ def simulate(compiler: Compiler, cursor: Cursor) -> Items:
     if outset.outer:
         return _for_outer_rows(outset, draws, heading, columns)
 
-    frame = draws.decoded(draws.make(outset.answer(Batch(outset.source, np.zeros(1, np.intp)))))
+    frame = draws.make(outset.answer(Batch(outset.source, np.zeros(1, np.intp))))
     if not heading and not compiler.shares_tail and not any(map(subject.cast, targets)):
         # Most simulations only list variables, and have no need of DuckDB.
         if len({*map(str.lower, names)}) == len(shown):
@@ -112,8 +112,8 @@ class _Draws:
         reader.finish()
         return cls(given, n_rows, targets, drawn, rng, start)
 
-    def make(self, batch: Batch) -> Floats:
-        """Shaped (n_drawn, n_entries * n_rows), with each entry's rows together."""
+    def make(self, batch: Batch) -> pd.DataFrame:
+        """Each entry's rows come together."""
         given, n_entries, n_variables = self.given, len(batch.keys), len(self.given.subject.variables)
         with located(self.offset):
             n_bytes = n_entries * self.n_rows * (len(self.drawn) + (n_entries > 1) * n_variables) * _BYTES_A_CELL
@@ -124,7 +124,11 @@ class _Draws:
                 each = select(cells, np.arange(n_alike).repeat(self.n_rows)) if n_alike > 1 else cells
                 made = draw(batch.ensemble, n_variables, n_alike * self.n_rows, self.drawn, each, event, self.rng)
                 values[:, places] = made.reshape(len(self.drawn), n_alike, self.n_rows)
-        return values.reshape(len(self.drawn), -1)
+        frame = self.decoded(values.reshape(len(self.drawn), -1))
+        for j in given.values.keys() & self.drawn:
+            variable = given.subject.variables[j]
+            frame[variable.name] = as_given(variable, frame[variable.name], batch.values(given.values[j]))
+        return frame
 
     def decoded(self, values: Floats) -> pd.DataFrame:
         variables = [self.given.subject.variables[j] for j in self.drawn]
@@ -138,15 +142,17 @@ def _for_outer_rows(outset: Scope, draws: _Draws, heading: Items, listed: list[I
     if len(outset.columns) > n_questions:
         raise Error("A SIMULATE that reads an outer row cannot list model expressions.", offset_of(*listed[0]))
 
-    def as_structs(values: Floats) -> Any:
-        frame = draws.decoded(values)
+    def as_structs(frame: pd.DataFrame) -> Any:
         return pa.StructArray.from_arrays([as_arrow(column) for _, column in frame.items()], list(frame.columns))
 
-    row = as_structs(np.zeros((len(draws.drawn), 1))).type
+    row = as_structs(draws.decoded(np.zeros((len(draws.drawn), 1)))).type
 
     def lists(batch: Batch) -> Any:
         starts = np.arange(len(batch.keys) + 1) * draws.n_rows
-        return pa.LargeListArray.from_arrays(starts, as_structs(draws.make(batch)).cast(row))
+        try:
+            return pa.LargeListArray.from_arrays(starts, as_structs(draws.make(batch)).cast(row))
+        except pa.ArrowInvalid as error:
+            raise Error(f"A given value does not fit its column's type: {error}", draws.offset) from None
 
     call = outset.for_outer_rows(lists, pa.large_list(row), is_random=True)
     typed = ", ".join(

@@ -121,13 +121,8 @@ class StoredRows(Rows):
         types = subject.workspace.tables.columns(table)
         for variable in subject.variables:
             name, sql_type = self._names[variable.name.lower()], subject.columns[variable.name]
-            if name in self._lacking or (types[name] != sql_type and self._is_blank(name)):
+            if name in self._lacking or (types[name] != sql_type and subject.workspace.tables.is_blank(table, name)):
                 self._blank_types[name] = sql_type
-
-    def _is_blank(self, column: str) -> bool:
-        workspace = self.subject.workspace
-        stored = workspace.tables.stored(self._table_name)
-        return not workspace.database.rows(f"SELECT 1 FROM {stored} WHERE {quote(column)} IS NOT NULL LIMIT 1")
 
     def _selected(self, column: str) -> str:
         return (f"NULL::{self._blank_types[column]} AS " if column in self._blank_types else "") + quote(column)

@@ -7,8 +7,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from bayesloom.engine.arrays import Bools, Ints, Singles
+from bayesloom.engine.arrays import Bools, Floats, Ints, Singles
 from bayesloom.engine.encoding.coding import Coding
+from bayesloom.engine.encoding.fingerprint import Fingerprint
 from bayesloom.engine.errors import Error
 from bayesloom.engine.protocol import Dataset
 from bayesloom.engine.variables.variable import Variable
@@ -33,16 +34,21 @@ class Cells:
     has_blanks: Bools
     # Whether it may share a joint Gaussian with other numbers.
     is_linkable: Bools
-    # Added to a row's log-density over points, this gives it in the data's units, on average.
-    log_slope: float
+    # Added to the log-density of a variable's point, this gives it in the data's units, on average over all rows.
+    log_slopes: Floats
+    # The share of each variable's cells that are not blank.
+    filled: Floats
+    fingerprint: Fingerprint
 
     @classmethod
     def pack(cls, dataset: Dataset, rng: np.random.Generator) -> Self:
-        codings, symbols, points, log_slope = [], {}, {}, 0.0
+        codings, symbols, points = [], {}, {}
+        (log_slopes, filled), fingerprint = np.zeros((2, len(dataset.variables))), Fingerprint(dataset.rowids)
         is_large = len(dataset.rowids) * len(dataset.variables) > _MOST_CELLS_IN_MEMORY
         empty = _mapped if is_large else np.empty
         for position, variable in enumerate(dataset.variables):
-            values = dataset.column(position)
+            fingerprint.add(variable.key, values := dataset.column(position))
+            filled[position] = 1 - np.isnan(values).mean()
             codings.append(coding := Coding.learn(variable, values, rng))
             if coding.has_symbols:
                 # Narrow symbols need kernels of their own, which only a large table repays compiling.
@@ -52,7 +58,7 @@ class Cells:
             if coding.warp is not None:
                 values = coding.spread_out(values, rng)
                 sample = values[:: 1 + len(values) // 4096]
-                log_slope += float(np.where(np.isnan(sample), 0, coding.warp.log_slope(sample)).mean())
+                log_slopes[position] = np.where(np.isnan(sample), 0, coding.warp.log_slope(sample)).mean()
                 warped = coding.warp.forward(values)
                 points[position] = empty(len(values), np.float32)
                 points[position][:] = np.clip(warped, -_FARTHEST_POINT, _FARTHEST_POINT)
@@ -68,7 +74,9 @@ class Cells:
             point_slot,
             has_blanks,
             np.array([_is_linkable(*pair) for pair in zip(dataset.variables, codings, strict=True)]),
-            log_slope,
+            log_slopes,
+            filled,
+            fingerprint,
         )
 
     @property

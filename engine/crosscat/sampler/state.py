@@ -33,6 +33,8 @@ class State:
         self.view_concentration = 1.0
         # (iteration, score); the annealed fit runs from 0 to 1.
         self.trace: list[tuple[float, float]] = []
+        # Each variable's total affinity when partners were last sought for it; NaN if that is not known.
+        self.affinities = np.full(chain.cells.n_variables, np.nan)
         everything = Columns(chain.cells, np.arange(chain.cells.n_variables))
         hypers = np.tile(priors.STARTING_HYPERS, (chain.cells.n_variables, 1))
         # Every variable as it would be on its own.
@@ -73,7 +75,14 @@ class State:
         """The mean log-density of a sample of fitted rows, each taken out first, in the data's units."""
         sample = min(n_rows, self.n_rows)
         views = [*self.views, self.loners()] if ALONE in self.homes() else self.views
-        return float(sum(view.score_left_out(sample).mean() for view in views)) + self.chain.cells.log_slope
+        return float(sum(view.score_left_out(sample).mean() for view in views) + self.chain.cells.log_slopes.sum())
+
+    def fits(self) -> Floats:
+        """Each variable's log marginal likelihood under its view's partition: for one cell, and in the data's units."""
+        cells, evidence = self.chain.cells, self.alone.evidence()
+        for view in self.views:
+            evidence[view.variables] = view.evidence()
+        return np.asarray((evidence / self.n_rows + cells.log_slopes) / np.maximum(cells.filled, 1 / self.n_rows))
 
     def draw_view_concentration(self) -> None:
         n_joined = sum(len(view.variables) for view in self.views)

@@ -25,6 +25,8 @@ class Affinity:
     pairs: Floats
     # (n, 3): columns that interact three ways, as in an exclusive or; the strongest first.
     triples: Ints
+    # How many rows they were measured on.
+    n_rows: int
 
     @cached_property
     def links(self) -> Floats:
@@ -44,7 +46,7 @@ class Affinity:
         numbers = np.ix_(*[np.flatnonzero(cells.point_slot >= 0)] * 2)
         pairs[numbers] = np.maximum(pairs[numbers], _rank_information(cells.points[rows], level / 10))
         np.fill_diagonal(pairs, 0)
-        return cls(pairs, _interacting_triples(bins, pairs))
+        return cls(pairs, _interacting_triples(bins, pairs), len(rows))
 
 
 def _binned(cells: Cells, variable: int, rows: Ints) -> Ints:

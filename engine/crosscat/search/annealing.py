@@ -61,6 +61,7 @@ def anneal(state: State, affinity: Affinity, deadline: float, may_stretch: bool)
     stages = schedule(n_rows)
     pace = _Pace(total_work := sum(stage.searching + stage.sweeping for stage in stages), deadline, may_stretch)
     state.grow(stages[0].n_rows)
+    state.affinities = affinity.links.sum(1)
     Search(state, affinity).start()
     for to_go, stage in zip(reversed(range(len(stages))), stages, strict=True):
         started, n_new = time.monotonic(), stage.n_rows - state.n_rows

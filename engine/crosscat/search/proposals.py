@@ -2,7 +2,7 @@
 
 One column at a time cannot leave a view that it has helped to shape, nor found a new one. These
 moves can. They are a search and not a Markov kernel, so they run only while annealing, and
-for variables that are new to a model.
+for variables that are new to a model or have been edited.
 """
 
 from collections.abc import Iterator
@@ -29,6 +29,10 @@ _CREDIT = 0.25
 # Priors that favour many small clusters.
 _FINE_HYPERS = np.array([0.5, 0.025, 4.0, 0.08])
 _FINE_CONCENTRATION = 30.0
+# For a variable that is introduced to a fitted model.
+_MOST_PARTNERS, _SETTLING_SWEEPS = 3, 2
+# A view of this many variables is annealed again for a newcomer only if they have this affinity.
+_LARGE_VIEW, _CLOSE_NATS = 12, 0.1
 
 
 class Search:
@@ -78,13 +82,65 @@ class Search:
             yield len(view.variables)
 
     def introduce(self, variables: Ints) -> None:
-        """Try to merge each of these variables' views with that of its closest partner."""
+        """Take these variables out of their views, and seek partners for them as a fresh fit would."""
+        state = self._state
+        is_free = np.bincount(state.constraints.unit_of)[state.constraints.unit_of] == 1
+        homes, before = state.homes(), list(state.views)
+        homes[variables[is_free[variables]]] = ALONE
+        state.rehouse(homes, before)
+        for view in state.views:
+            if view not in before or np.isin(view.variables, variables).any():
+                view.settle(_SETTLING_SWEEPS)
+        for variable in variables[is_free[variables]]:
+            self._replace([], [self._fit(np.array([variable]))])
         for variable in variables:
-            links, view_of = self._affinity.links[variable], self._state.view_of()
-            views = view_of[[variable, links.argmax()]]
-            union = np.flatnonzero(np.isin(view_of, views))
-            if links.any() and views[0] != views[1] and not np.isin(self._state.constraints.rivals(union), union).any():
-                self._propose([union])
+            for partners in self._partners(variable):
+                self._join(variable, partners)
+        state.affinities[variables] = self._affinity.links[variables].sum(1)
+
+    def _partners(self, variable: int) -> list[Ints]:
+        """Variables that stand for the views with which it has most affinity, and the triples that it is in."""
+        view_of, triples = self._state.view_of(), self._affinity.triples
+        pulls = np.bincount(view_of, self._affinity.pairs[variable])
+        closest = [view for view in np.argsort(-pulls)[:_MOST_PARTNERS] if pulls[view]]
+        return [*(np.flatnonzero(view_of == view)[:1] for view in closest), *triples[(triples == variable).any(1)][:2]]
+
+    def _join(self, variable: int, partners: Ints) -> None:
+        """Try one view for a variable's and its partners'."""
+        state, view_of = self._state, self._state.view_of()
+        union = np.flatnonzero(np.isin(view_of, view_of[[variable, *partners]]))
+        if len(set(view_of[union])) == 1 or np.isin(state.constraints.rivals(union), union).any():
+            return
+        old = self._views_of(union)
+        largest = max(old, key=lambda view: len(view.variables) * (view.concentration > 0))
+        if len(largest.variables) < _LARGE_VIEW or not largest.concentration:
+            best = max((self._anneal(union, from_fine) for from_fine in (False, True)), key=self._total_score)
+        else:
+            best = self._widened(largest, union)
+            is_close = self._affinity.pairs[variable, view_of == view_of[partners[0]]].max() > _CLOSE_NATS
+            if is_close and not self._wins(best, old, 1.0):
+                best = self._anneal(union)
+        if self._wins(best, old, 1.0):
+            self._replace(old, [best])
+
+    def _widened(self, view: View, variables: Ints) -> View:
+        """A view's clusters, adjusted to more variables. For a large view that costs far less than annealing."""
+        # Sweeps alone would make it predict better, which is no credit to the newcomers.
+        view.settle(_SETTLING_SWEEPS)
+        self._scores.pop(view, None)
+        wider = view.over(variables, self._state.hypers()[variables])
+        wider.draw_hypers()
+        wider.settle(_SETTLING_SWEEPS)
+        return wider
+
+    def _total_score(self, view: View) -> float:
+        return float(self._score(view).sum())
+
+    def _views_of(self, variables: Ints) -> list[View]:
+        """Those that are on their own count as one."""
+        homes = self._state.homes()[variables]
+        views = [self._state.views[home] for home in np.unique(homes[homes != ALONE])]
+        return [*views, self._state.loners(variables[homes == ALONE])] if ALONE in homes else views
 
     def _connected(self, variables: Ints) -> list[Ints]:
         n_groups, group_of = connected_components(self._affinity.links[np.ix_(variables, variables)], directed=False)
@@ -119,15 +175,11 @@ class Search:
 
     def _propose(self, groups: list[Ints]) -> list[View]:
         """Replace these variables' views with one for each group, if that is better. Returns the new views."""
-        state, key = self._state, frozenset(group.tobytes() for group in groups)
+        key = frozenset(group.tobytes() for group in groups)
         if key in self._tried:
             return []
         self._tried.add(key)
-        variables = np.concatenate(groups)
-        homes = state.homes()[variables]
-        old = [state.views[home] for home in np.unique(homes[homes != ALONE])]
-        if ALONE in homes:
-            old.append(state.loners(variables[homes == ALONE]))
+        old = self._views_of(np.concatenate(groups))
         new = [self._fit(group) for group in groups]
         # The gap between the two demands keeps a close call from flipping back and forth.
         is_better = self._wins(new[0], old, 1.0) if len(new) == 1 else not self._wins(old[0], new, 0.7)
