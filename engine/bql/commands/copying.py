@@ -32,7 +32,7 @@ def copy_to(statement: Statement, tokens: Sequence[Token]) -> pd.DataFrame | Non
     with statement.compiled(*_as_query(source)) as sql:
         table = statement.arrow_table(sql)
     with located(target.start_pos):
-        _replace(Path(path).expanduser(), workbook_bytes(table, sheet_name))
+        _replace(Path(path).expanduser().resolve(), workbook_bytes(table, sheet_name))
     return None
 
 
@@ -57,9 +57,10 @@ def _read_sheet_name(statement: Statement, options: Group) -> str:
 
 
 def _replace(path: Path, content: bytes) -> None:
-    """If this fails, the file that was there is still whole."""
+    """If this fails, the file that was there is still whole. If it was private, so is the new one."""
     draft = path.with_name(f".{path.name}.{os.getpid()}")
     try:
+        draft.touch(path.stat().st_mode if path.exists() else 0o666)
         draft.write_bytes(content)
         draft.replace(path)
     except OSError as error:

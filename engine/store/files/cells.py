@@ -76,7 +76,9 @@ class _Column(NamedTuple):
 
 def is_missing(cell: str, missing: Sequence[str] | None = None) -> bool:
     """Whether this text is missing in a column of figures. `missing` stands in for the usual markers."""
-    return cell in _MISSING or cell.lower() in _ALSO_MISSING if missing is None else not cell or cell in missing
+    if missing is not None:
+        return not cell or cell in missing
+    return cell in _MISSING or cell.lower() in _ALSO_MISSING
 
 
 def tidied(text: str) -> str:
@@ -85,7 +87,7 @@ def tidied(text: str) -> str:
 
 
 def type_columns(labels: Sequence[str], cells: Sequence[Any], dialect: Dialect, options: FileOptions) -> Imported:
-    """A table without the unnamed empty columns, and without the rows that are empty text throughout.
+    """A table without the unnamed empty columns; and, from a file that stores only text, without its empty rows.
 
     Each of `cells` is a chunked array: of text with no nulls, or of a type that the file gave it.
     """

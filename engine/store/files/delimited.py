@@ -5,6 +5,7 @@ import itertools
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -54,6 +55,9 @@ class _Ragged(NamedTuple):
 def read_delimited(content: bytes, file: Path, options: FileOptions) -> Imported:
     # One cell may be as long as the file.
     csv.field_size_limit(max(csv.field_size_limit(), min(len(content), 2**31 - 1)))
+    # Excel's way to state the delimiter. An empty line in its place keeps the lines' numbers.
+    if hint := re.match(rb'"?sep=([!-~\t])"?(?=[\r\n])', content):
+        content, options = content[hint.end() :], replace(options, delimiter=options.delimiter or hint[1].decode())
     layout = _find_layout(content, file, options)
     delimiter, header, width = layout.delimiter, layout.header, layout.width
     start = layout.starts[header.end]

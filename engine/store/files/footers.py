@@ -34,7 +34,8 @@ def find_footer(rows: Sequence[Row], column: Callable[[int], Any], options: File
     """
     if options.footer is not None:
         return min(options.footer, len(rows)), []
-    if not any(len(filled(row)) > 1 for row in rows):
+    # In a lone column of words, anything may be data.
+    if not any(len(filled(row)) > 1 for row in rows) and not figure_columns(rows):
         return 0, []
     end = len(rows)
     if options.header is None:

@@ -92,7 +92,8 @@ def _judge(rows: Sequence[Row], position: int) -> Literal["header", "data", "eit
     row, above, below = rows[position], [*filter(any, rows[:position])], [*filter(any, rows[position + 1 :])]
     # The lines above that could be a header or data themselves.
     rivals = [line for line in above if not _is_remark(line)]
-    is_set_apart, is_padded = not any(rows[position - 1]), all(len(line) == len(row) for line in above)
+    is_set_apart = not any(rows[position - 1]) or all(line[0].startswith("# ") for line in above)
+    is_padded = all(len(line) == len(row) for line in above)
 
     # Cells typed beside one row do not widen the table.
     reach = max((len(filled(line)) for line in rivals), default=1)

@@ -18,6 +18,7 @@ _EXACT = 2**53
 
 
 def as_text(cell: Any, decimal: str | None = None) -> str:
+    """The cell as a text file with this decimal mark would spell it."""
     if isinstance(cell, str):
         return cell.strip()
     if isinstance(cell, float):

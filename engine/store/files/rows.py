@@ -21,12 +21,12 @@ def cell_at(row: Row, place: int) -> str:
 
 
 def is_figure(cell: str) -> bool:
-    """A number or a date, as opposed to words."""
-    return is_number(cell) or is_date(cell)
+    """A number, a date or a truth value, as opposed to words."""
+    return is_number(cell) or is_date(cell) or cell.lower() in ("true", "false")
 
 
 def figure_columns(rows: Sequence[Row]) -> list[int]:
-    """The places of the columns that hold mostly numbers or dates in the first of these rows."""
+    """The places of the columns that hold mostly figures in the first of these rows."""
     rows, places = rows[:_ROWS_JUDGED], []
     for place in range(max(map(len, rows), default=0)):
         cells = [cell for row in rows if not is_missing(cell := cell_at(row, place))]

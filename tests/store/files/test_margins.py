@@ -30,6 +30,9 @@ def test_a_title_above_words_over_figures(columns, told, title):
     [
         ("People\n\nname,town\nAnn,Leeds\nBob,York\n", ["name", "town"]),
         ("People,,\nname,town,job\nAnn,Leeds,vet\nBob,York,cook\n", ["name", "town", "job"]),
+        ("sep=:\nname:town\nAnn:Leeds\nBob:York\n", ["name", "town"]),
+        ("# People\nname,town\nAnn,Leeds\nBob,York\n", ["name", "town"]),
+        ("People\nname,paid\nAnn,true\nBob,false\n", ["name", "paid"]),
         ("Source:,ONS\nDate:,2024\n\nname,value\nAnn,1\nBob,2\n", ["name", "value"]),
         ("Sales\nland,2020,2021\nUK,5,6\nFR,7,8\n", ["land", "2020", "2021"]),
         ("Sales\n\n,value\n0,5\n1,6\n", ["column_1", "value"]),
@@ -159,6 +162,11 @@ def test_a_total_with_decimal_commas_and_a_sentence_under_years(columns):
 def test_last_rows_that_may_be_data_are_kept(columns, told, rows, names):
     assert columns(BODY + rows)["name"] == TABLE["name"] + names
     assert "Kept as data" in told()
+
+
+def test_a_note_under_a_lone_column(columns):
+    assert columns("x\n1\n2\n\nSource: ONS\n") == {"x": [1, 2]}
+    assert columns("x\ngood\nbad\n\nNote: late\n") == {"x": ["good", "bad", "Note: late"]}
 
 
 def test_a_header_on_an_empty_line(read):

@@ -204,6 +204,13 @@ def test_a_table_is_written_with_its_index_and_read_back(db, written, read):
     assert [cell.value for cell in written("kept (x, n)")[1]] == ["x", "n"]
 
 
+def test_a_private_file_stays_private(written, tmp_path):
+    (tmp_path / "out.xlsx").touch(0o600)
+    mode = (tmp_path / "out.xlsx").stat().st_mode
+    assert written("(SELECT 7)")["A2"].value == 7
+    assert (tmp_path / "out.xlsx").stat().st_mode == mode
+
+
 @pytest.mark.parametrize(
     ("source", "options", "message"),
     [
