@@ -5,7 +5,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 
 import duckdb
@@ -16,6 +16,7 @@ from bayesloom.engine.store import damage
 from bayesloom.engine.store.damage import Table
 from bayesloom.engine.store.frames import Origin
 from bayesloom.engine.store.opening import as_path, connect, copy_database, explaining, log_of, new_file, require_duckdb
+from bayesloom.engine.store.quoting import quote
 from bayesloom.engine.store.tables import ROWID
 
 _TRIAL = "import duckdb, sys; duckdb.connect(sys.argv[1], True).execute(sys.argv[2]).fetchall()"
@@ -34,7 +35,7 @@ def recover(path: str | os.PathLike[str], to: str | os.PathLike[str] | None = No
         require_duckdb(source)
         with tempfile.TemporaryDirectory(prefix=".bayesloom-", dir=target.parent) as folder:
             findings = _salvage(source, Path(folder, source.name), draft)
-    warn(" ".join([f"Recovered {str(source)!r} into {str(target)!r}.", *(findings or ["No damage was found."])]))
+    warn(" ".join([f"Recovered {str(source)!r} into {str(target)!r}.", *(findings or ["No table is damaged."])]))
     return target
 
 
@@ -59,17 +60,21 @@ def _salvage(source: Path, scratch: Path, draft: Path) -> list[str]:
     with connect(scratch, read_only=True) as connection:
         tables, is_all_in_doubt = damage.list_tables(connection), damage.holds_metadata(connection, offsets)
         doubtful = {} if is_all_in_doubt else damage.columns_at(connection, offsets)
-    read_all = "SELECT system.main.max(system.main.hash(COLUMNS(*))) FROM "
-    lost = [
-        table for table in (tables if is_all_in_doubt else doubtful) if not _survives(scratch, read_all + table.sql)
-    ]
+        damaged = [table for table in (tables if is_all_in_doubt else doubtful) if not _can_copy(scratch, table, "*")]
+        rescues = {table: _rescue(connection, scratch, table, doubtful.get(table)) for table in damaged}
     with connect(scratch) as connection:
         connection.execute("PRAGMA disable_checkpoint_on_shutdown")
-        lost = _empty(connection, lost)
+        lost = _empty(connection, [table for table in damaged if not rescues[table]])
+        for table in (table for table in damaged if table not in lost):
+            connection.execute(
+                f"CREATE OR REPLACE TABLE {table.sql} AS SELECT {_all_with(rescues[table])} FROM {table.sql}"
+            )
         copy_database(connection, draft)
 
     if lost:
         findings.append(f"Lost: {'; '.join(map(_describe, lost))}.")
+    if blanked := [_describe(table, columns) for table, columns in rescues.items() if columns]:
+        findings.append(f"Blank wherever they could not be read: {'; '.join(blanked)}.")
     if is_all_in_doubt:
         names = ", ".join(_describe(table) for table in tables if table.schema != "bayesloom_catalog")
         findings.append(
@@ -93,6 +98,29 @@ def _overrule_checksums(scratch: Path) -> set[int]:
 def _survives(scratch: Path, query: str) -> bool:
     """Whether the query runs. It gets a process of its own, since bytes that no checksum guards can crash DuckDB."""
     return not subprocess.run([sys.executable, "-c", _TRIAL, scratch, query], capture_output=True).returncode
+
+
+def _can_copy(scratch: Path, table: Table, columns: str) -> bool:
+    return _survives(scratch, f"CREATE TEMP TABLE trial AS SELECT {columns} FROM {table.sql}")
+
+
+def _rescue(
+    connection: duckdb.DuckDBPyConnection, scratch: Path, table: Table, suspects: Collection[str] | None
+) -> dict[str, str]:
+    """For each column that keeps a table from being read, the SQL for what is left of it. Empty if that is no help."""
+    if not suspects or table.schema == "bayesloom_catalog":
+        return {}
+    rescues = {}
+    for column, sql_type, *_ in connection.execute(f"DESCRIBE {table.sql}").fetchall():
+        if column in suspects and not _can_copy(scratch, table, quote(column)):
+            sound_texts = f"try(system.main.decode(system.main.encode({quote(column)})))"
+            keeps_some = sql_type == "VARCHAR" and _can_copy(scratch, table, sound_texts)
+            rescues[column] = sound_texts if keeps_some else f"NULL::{sql_type}"
+    return rescues if rescues and ROWID not in rescues and _can_copy(scratch, table, _all_with(rescues)) else {}
+
+
+def _all_with(replacements: Mapping[str, str]) -> str:
+    return f"* REPLACE ({', '.join(f'{sql} AS {quote(column)}' for column, sql in replacements.items())})"
 
 
 def _empty(connection: duckdb.DuckDBPyConnection, lost: Collection[Table]) -> list[Table]:

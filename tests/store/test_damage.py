@@ -84,11 +84,21 @@ def test_a_flipped_bit_among_the_values_puts_only_their_column_in_doubt(path, wa
         assert db.iterations() == [1, 1]
 
 
-def test_a_table_that_cannot_be_read_does_not_cost_the_others(path):
+def test_a_column_that_cannot_be_read_does_not_cost_the_others(path):
     overwrite(path, block_of(path, "word"), b"\xff" * BLOCK)
-    with recovered(path, "Lost: table 'big'") as db:
-        assert db("FROM big").shape == (0, 2)
+    with recovered(path, r"could not be read: table 'big' \(word\)") as db:
+        assert db("SELECT count(word), count(*) FILTER (h = hash(rowid - 1)) FROM big").values.tolist() == [
+            [0, 100_000]
+        ]
         assert len(db("SIMULATE x FROM p LIMIT 2")) == 2
+
+
+def test_a_text_that_is_no_longer_text_is_blanked_alone(path):
+    with Session(path) as db:
+        db("SET force_compression = 'uncompressed'; CREATE TABLE u AS SELECT 'name ' || range AS name FROM range(50)")
+    path.write_bytes(path.read_bytes().replace(b"name 33", b"\xeeame 33"))
+    with recovered(path, r"could not be read: table 'u' \(name\)") as db:
+        assert db.column("SELECT rowid - 1 FROM u WHERE name IS DISTINCT FROM 'name ' || (rowid - 1)") == [33]
 
 
 def test_a_file_that_was_cut_short(path):
@@ -151,7 +161,7 @@ def test_damage_that_comes_while_a_file_is_open_ends_all_writing(path):
 def test_recovery_overwrites_nothing_and_knows_its_limits(path):
     with pytest.raises(bayesloom.Error, match="never overwritten"):
         bayesloom.recover(path, path)
-    with pytest.warns(bayesloom.BayesloomWarning, match="No damage"):
+    with pytest.warns(bayesloom.BayesloomWarning, match="No table is damaged"):
         bayesloom.recover(path, path.with_name("b.bdb"))
     overwrite(path, PAGE, bytes(path.stat().st_size - PAGE))
     with pytest.raises(bayesloom.Error, match="Nothing can be recovered"):
