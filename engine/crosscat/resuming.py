@@ -98,7 +98,7 @@ def _lay_over(arrays: Arrays, chain: Chain, variables: Sequence[Variable], rowid
 
     is_known = stored.clusters(0, rowids)[chain.order] >= 0
     chain.order = np.concatenate([chain.order[is_known], chain.order[~is_known]])
-    known = rowids[chain.order[: is_known.sum()]]
+    known = chain.order[: is_known.sum()]
     state = State(chain, _renumbered_constraints(arrays, before), len(known))
     state.view_concentration = float(arrays["view_concentration"])
     state.trace = [(iteration, score) for iteration, score in arrays["trace"].tolist()]
@@ -108,7 +108,8 @@ def _lay_over(arrays: Arrays, chain: Chain, variables: Sequence[Variable], rowid
     for view in np.flatnonzero(stored.concentrations).tolist():
         if len(members := np.flatnonzero((before >= 0) & (stored.view_of[before] == view))):
             columns, hypers = Columns(chain.cells, members), state.alone.hypers[members]
-            state.views.append(View(chain, columns, hypers, stored.clusters(view, known), stored.concentrations[view]))
+            clusters = stored.clusters(view, rowids)[known]
+            state.views.append(View(chain, columns, hypers, clusters, stored.concentrations[view]))
     state.grow(chain.cells.n_rows)
     return state, before, ~is_same
 

@@ -41,6 +41,7 @@ def variable_to_bytes(variable: Variable) -> bytes:
         "has_labels": variable.labels is not None,
         "support": variable.support,
         "arguments": variable.arguments,
+        "unused": variable.unused,
         **{flag: getattr(variable, flag) for flag in _FLAGS},
     }
     labels = [] if variable.labels is None else variable.labels.tolist()
@@ -56,7 +57,9 @@ def variable_to_bytes(variable: Variable) -> bytes:
     return bytes(sink.getvalue())
 
 
-def variable_from_bytes(name: str, stattype: str, key: int, blob: bytes, is_blank: Callable[[], bool]) -> Variable:
+def variable_from_bytes(
+    name: str, stattype: str, key: int, blob: bytes, is_blank: Callable[[], bool] = lambda: False
+) -> Variable:
     """`is_blank` says whether its column is so throughout, which format 1 did not record."""
     with _reading("variable"):
         table = pa.ipc.open_stream(blob).read_all()
@@ -72,6 +75,7 @@ def variable_from_bytes(name: str, stattype: str, key: int, blob: bytes, is_blan
             details["support"] and Support(*details["support"]),
             key=key,
             arguments=tuple(details["arguments"]),
+            unused=tuple(details.get("unused", ())),
             **{flag: details[flag] for flag in _FLAGS},
         )
 

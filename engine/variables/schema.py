@@ -11,7 +11,7 @@ from pandas.api import types
 from bayesloom.engine.errors import Error
 from bayesloom.engine.variables.guess import IGNORE, Evidence, Guess, guess_stattype, plainest_stattype
 from bayesloom.engine.variables.stattypes import Stattype, describe, with_labels_of
-from bayesloom.engine.variables.values import as_numbers
+from bayesloom.engine.variables.values import as_numbers, distinct_labels
 from bayesloom.engine.variables.variable import Variable
 
 
@@ -87,13 +87,19 @@ def redescribe(variable: Variable, column: "pd.Series[Any]", is_retyped: bool = 
 
 def narrowed(variable: Variable, column: "pd.Series[Any]") -> Variable:
     """The variable without the labels, and the range, that only cells which have since gone gave it."""
-    fresh = redescribe(variable, column)
-    if fresh.stattype != variable.stattype:
-        return fresh
-    # The other labels keep their order, and a cycle its period.
-    labels = fresh.labels
-    if variable.labels is not None and labels is not None and labels.isin(variable.labels).all():
-        labels = variable.labels[variable.labels.isin(labels)]
-    support = variable.support if variable.support and variable.support.wraps else fresh.support
-    result = replace(variable, labels=labels, support=support, unobserved=fresh.unobserved)
-    return variable if result.matches(variable) else result
+    if variable.labels is None:
+        fresh = redescribe(variable, column)
+        # A cycle keeps its period.
+        is_cycle = variable.support is not None and variable.support.wraps
+        result = replace(variable, support=variable.support if is_cycle else fresh.support, unobserved=fresh.unobserved)
+    else:
+        is_used = variable.labels.isin(distinct_labels(column, variable.name))
+        is_kept = is_used | variable.labels.isin(variable.arguments) | np.isin(range(len(is_used)), variable.unused)
+        result = replace(
+            variable,
+            labels=variable.labels[is_kept],
+            support=variable.support and variable.support._replace(high=max(int(is_kept.sum()) - 1, 0)),
+            unobserved=not is_used.any(),
+            unused=tuple(np.flatnonzero(~is_used[is_kept]).tolist()),
+        )
+    return variable if result.matches(variable) and result.unused == variable.unused else result

@@ -219,7 +219,12 @@ def describe(
     if arguments and not STATTYPES[kind].takes_arguments:
         raise Error(f"The stattype {kind} takes nothing in brackets.")
     variable = Variable(name, kind, column.dtype, key=key, informative_blanks=informative_blanks, arguments=arguments)
-    return replace(STATTYPES[kind].describe(variable, column), unobserved=bool(column.isna().all()))
+    variable = replace(STATTYPES[kind].describe(variable, column), unobserved=bool(column.isna().all()))
+    if variable.labels is None or (kind.endswith("nominal") and not arguments):
+        return variable
+    return replace(
+        variable, unused=tuple(np.flatnonzero(~variable.labels.isin(distinct_labels(column, name))).tolist())
+    )
 
 
 def _interval(variable: Variable, example: str) -> tuple[float, float]:

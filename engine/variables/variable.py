@@ -76,6 +76,8 @@ class Variable:
     guessed: bool = field(default=False, kw_only=True)
     # Every cell is blank, so whatever a model gives for it is only the prior.
     unobserved: bool = field(default=False, kw_only=True)
+    # The codes of labels that the stattype or the dtype names, and that no row has had.
+    unused: tuple[int, ...] = field(default=(), kw_only=True)
 
     def extends(self, earlier: "Variable") -> bool:
         """Whether a model of the earlier variable still holds for this one, which may have more labels."""

@@ -90,6 +90,20 @@ def test_a_label_that_has_gone_is_never_drawn(using, stattype, edit):
         assert (rows.g == rows.guess).mean() > 0.85
 
 
+def test_a_label_of_the_dtype_goes_with_its_last_row_but_one_that_never_had_any_stays():
+    frame = planted()
+    frame["g"], frame["h"] = pd.Categorical(frame.g, ["x", "y", "z", "top"], ordered=True), frame.h == "p"
+    with fit(frame) as db:
+        for edit in ("DELETE FROM t WHERE g = 'y' OR NOT h", "UPDATE t SET a = 9 WHERE rowid < 9"):
+            drawn = db(f"{edit}; SIMULATE g, h FROM p LIMIT 20000")
+            assert drawn.h.all()
+            assert "y" not in set(drawn.g)
+            assert db.value("ESTIMATE PROBABILITY OF (g < 'top') BY p") > 0.95
+        drawn = db("UPDATE t SET g = 'y', h = false WHERE g = 'x'; SIMULATE g, h FROM p LIMIT 2000")
+        assert (drawn.g == "y").mean() == pytest.approx(0.5, abs=0.1)
+        assert (drawn.h == (drawn.g == "z")).mean() > 0.95
+
+
 def test_the_first_query_after_an_edit_already_knows_what_has_gone(tmp_path):
     with fit(planted(), path=tmp_path / "a.bdb") as db:
         db("DELETE FROM t WHERE g = 'x'")
