@@ -154,6 +154,15 @@ def test_numbers_that_were_read_as_text_find_their_partner():
         assert (rows.v - rows.guess).std() < 0.3
 
 
+def test_a_retyped_total_finds_all_of_its_parts():
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(rng.normal(size=(3000, 4)), columns=["a", "b", "c", "noise"])
+    frame["total"] = frame.a + frame.b + frame.c + 0.2 * rng.normal(size=3000)
+    with fit(frame.round(2), "total NOMINAL; GUESS (*)") as db:
+        db("ALTER POPULATION p SET STATTYPE OF total TO NUMERICAL")
+        assert partners(db, "total") == {"a", "b", "c"}
+
+
 def test_a_small_edit_moves_only_the_rows_near_it():
     with fit(planted(3000)) as db:
         before = db.model()
