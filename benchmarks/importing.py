@@ -5,6 +5,7 @@ python benchmarks/importing.py
 
 import csv
 import gzip
+import os
 import tempfile
 import time
 import warnings
@@ -30,11 +31,16 @@ COMMANDS = [
 ]
 
 
+def clocks():
+    """Wall time, and the processor time of all threads and child processes."""
+    times = os.times()
+    return np.array([time.perf_counter(), time.process_time() + times.children_user + times.children_system])
+
+
 def seconds(function):
-    """Wall time, and the processor time of all threads."""
-    wall, processor = time.perf_counter(), time.process_time()
+    started = clocks()
     function()
-    return time.perf_counter() - wall, time.process_time() - processor
+    return clocks() - started
 
 
 def import_seconds(path, database):
