@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from typing import Any, Self
 
 import duckdb
+import numpy as np
 import pandas as pd
 
 from bayesloom.engine.bql import commands, forms  # noqa: F401 - importing them registers their statements.
@@ -78,11 +79,12 @@ class Connection:
             yield result
 
     def diagnostics(self, generator: str) -> Diagnostics:
-        """A generator's `traces`, a summary of its `models`, their `agreement`, and `advice` if more would help."""
+        """A generator's `traces`, a summary of its `models`, their `agreement`, and `advice` if it falls short."""
         workspace = self.workspace
         found = workspace.catalog.generator(str(generator))
         numbers = workspace.ready(found, None)
-        return diagnose(workspace.ensemble(workspace.catalog.population_of(found), found, numbers), numbers)
+        ensemble = workspace.ensemble(workspace.catalog.population_of(found), found, numbers)
+        return diagnose(ensemble, workspace.training_data(found), np.random.default_rng(workspace.seed), numbers)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Copy the whole database to a new file, once running analyses have ended. This connection stays as it is."""

@@ -1,6 +1,7 @@
 """CrossCat on DataFrames, with no database."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property, wraps
 from numbers import Integral, Real
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
@@ -10,18 +11,20 @@ import pandas as pd
 
 from bayesloom.engine.arrays import Floats
 from bayesloom.engine.errors import Error
-from bayesloom.engine.families import FAMILIES
+from bayesloom.engine.families import DEFAULT_FAMILY, FAMILIES
 from bayesloom.engine.inference import comparison, densities, regression, similarity
+from bayesloom.engine.inference.checking import check
 from bayesloom.engine.inference.conditions import Cells, as_rows, select
 from bayesloom.engine.inference.consensus import consensus_clusters, consensus_views
 from bayesloom.engine.inference.correlation import correlate
-from bayesloom.engine.inference.dependence import dependence_probability
+from bayesloom.engine.inference.dependence import dependence_probability, shared_view_probability
 from bayesloom.engine.inference.diagnostics import Diagnostics, diagnose
 from bayesloom.engine.inference.explanation import explain
 from bayesloom.engine.inference.information import DEFAULT_DRAWS, Information
 from bayesloom.engine.inference.prediction import Prediction, checked_confidence, predict, tolerance_of
 from bayesloom.engine.inference.schema import Schema, filled
 from bayesloom.engine.limits import MAX_FITTED_ROWS, MAX_MODELS, require_at_most, require_memory
+from bayesloom.engine.network.recipe import is_trainable
 from bayesloom.engine.notes import warn
 from bayesloom.engine.protocol import Dataset, Ensemble
 from bayesloom.engine.running.jobs import checked_client
@@ -54,10 +57,11 @@ class CrossCat:
 
     `stattypes` maps columns to stattypes, or to "ignore"; the others are guessed. `max_seconds` sizes
     the whole fit. In the columns of `informative_blanks`, being blank is itself modelled. With a
-    Dask `client`, the models are fitted on its cluster.
+    Dask `client`, the models are fitted on its cluster. Unless `refine` is False, networks are then trained to answer
+    about values, where held-out rows show that they do so as well or better.
 
     After `fit`, `stattypes_` has each modelled column's stattype, and `ignored_` the reason why each
-    other column was set aside. A frame given to a later method may lack columns, which count as blank.
+    other column was set aside. `refined_` says whether networks answer. A frame given to a later method may lack columns, which count as blank.
     """
 
     def __init__(
@@ -69,7 +73,9 @@ class CrossCat:
         n_jobs: int | None = None,
         informative_blanks: Collection[Any] = (),
         client: Any = None,
+        refine: bool = True,
     ) -> None:
+        self.refine = refine
         self.client = client
         self.n_models = n_models
         self.stattypes = stattypes
@@ -79,7 +85,10 @@ class CrossCat:
         self.informative_blanks = informative_blanks
         self._fitted: Schema | None = None
 
-    def fit(self, frame: pd.DataFrame) -> Self:
+    def fit(self, frame: pd.DataFrame, *, sample_weight: Any = None) -> Self:
+        """With a `sample_weight` for each row, answers about values describe the weighted population."""
+        if not isinstance(self.refine, bool | np.bool_):
+            raise Error(f"refine must be True or False; it is {self.refine!r}.")
         _check_whole("n_models", self.n_models, 1, MAX_MODELS)
         if not (self.max_seconds is None or (isinstance(self.max_seconds, Real) and 0 < self.max_seconds < np.inf)):
             raise Error(f"max_seconds must be a positive number, or None; it is {self.max_seconds!r}.")
@@ -90,10 +99,15 @@ class CrossCat:
         seed, n_threads = int(_generator(self.random_state).integers(2**63)), count_threads(self.n_jobs)
         schema = Schema(frame, self.stattypes or {}, list(self.informative_blanks))
         require_at_most(len(frame), MAX_FITTED_ROWS, "The DataFrame has {} rows", "Fit a sample of it.")
-        models = comparison.fit(
-            FAMILIES["crosscat"],
-            schema.dataset,
-            {},
+        dataset = replace(schema.dataset, weights=_checked_weights(sample_weight, frame))
+        if dataset.weights is not None and not (self.refine and is_trainable(dataset)):
+            raise Error(
+                "Only the refined model follows sample_weight. It needs refine=True, and at most 1,000 columns."
+            )
+        fit = comparison.fit(
+            FAMILIES[DEFAULT_FAMILY],
+            dataset,
+            {"refine": bool(self.refine)},
             self.n_models,
             seed,
             n_threads,
@@ -103,9 +117,10 @@ class CrossCat:
 
         for name in _DERIVED:
             vars(self).pop(name, None)
-        self._fitted, self._models, self._seed, self._rng = schema, models, seed, np.random.default_rng(seed)
+        self._fitted, self._fit, self._seed, self._rng = schema, fit, seed, np.random.default_rng(seed)
         self.stattypes_ = {label: v.stattype for label, v in zip(schema.labels, schema.variables, strict=True)}
-        self.ignored_ = schema.ignored
+        self.ignored_, self._weights = schema.ignored, dataset.weights
+        self.refined_ = fit.refinement is not None and bool(fit.refinement.get("keeps_networks", False))
         return self
 
     @property
@@ -116,12 +131,12 @@ class CrossCat:
 
     @cached_property
     def _ensemble(self) -> Ensemble:
-        variables = self._schema.variables
-        return FAMILIES["crosscat"].load(self._models, variables)
+        _ = self._schema
+        return FAMILIES[DEFAULT_FAMILY].load(*self._fit)
 
     @cached_property
     def _dataset(self) -> Dataset:
-        return remembering(self._schema.dataset)
+        return remembering(replace(self._schema.dataset, weights=self._weights))
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name not in _DERIVED} | {"client": None}
@@ -131,7 +146,7 @@ class CrossCat:
             return f"CrossCat(n_models={self.n_models!r}), not fitted"
         shape = f"{len(self._fitted.index):,} rows and {len(self._fitted.labels):,} columns"
         notes = "".join(f"\n  {label!r} is set aside: {reason}" for label, reason in self.ignored_.items())
-        return f"CrossCat(n_models={len(self._models)}), fitted to {shape}{notes}"
+        return f"CrossCat(n_models={len(self._fit.models)}), fitted to {shape}{notes}"
 
     @_within_n_jobs
     def log_probability(self, frame: pd.DataFrame, columns: Any = None) -> Floats:
@@ -211,8 +226,12 @@ class CrossCat:
         return table.drop(columns="name").set_axis(schema.labels.delete(target)[table.index])
 
     def dependence(self) -> pd.DataFrame:
-        """For each pair of columns, the share of models in which they depend on each other."""
+        """For each pair of columns, the probability that they are related."""
         return self._schema.square(dependence_probability(self._ensemble), self._schema.positions(None))
+
+    def shared_views(self) -> pd.DataFrame:
+        """For each pair of columns, the share of models that put both in one view."""
+        return self._schema.square(shared_view_probability(self._ensemble), self._schema.positions(None))
 
     @_within_n_jobs
     def correlation(self, columns: Any = None, p_values: bool = False) -> pd.DataFrame:
@@ -292,15 +311,34 @@ class CrossCat:
         return pd.DataFrame({"view": groups.astype(np.int64), "confidence": confidence}, self._schema.labels)
 
     @_within_n_jobs
+    def check(self) -> pd.DataFrame:
+        """Where the models and the fitted data differ by more than chance, the clearest first. Empty if nowhere."""
+        return check(self._ensemble, self._dataset, np.random.default_rng(self._seed))
+
+    @_within_n_jobs
     def diagnostics(self) -> Diagnostics:
-        """The models' `traces`, a summary of the `models`, their `agreement`, and `advice` if more would help."""
-        return diagnose(self._ensemble)
+        """The models' `traces`, a summary of the `models`, their `agreement`, and `advice` if they fall short."""
+        return diagnose(self._ensemble, self._dataset, np.random.default_rng(self._seed))
 
 
 def _check_whole(name: str, value: Any, least: int, most: int) -> None:
     if not isinstance(value, Integral) or isinstance(value, bool) or not least <= int(value) <= most:
         limit = f"from {least} to {most:,}" if most < 2**62 else f"of {least} or more"
         raise Error(f"{name} must be a whole number {limit}; it is {value!r}.")
+
+
+def _checked_weights(weights: Any, frame: pd.DataFrame) -> Floats | None:
+    """None if all rows count alike. A Series is matched to the rows by its index."""
+    if weights is None:
+        return None
+    try:
+        is_shuffled = isinstance(weights, pd.Series) and not weights.index.equals(frame.index)
+        values = np.asarray(weights.reindex(frame.index) if is_shuffled else weights, np.float64)
+    except (TypeError, ValueError):
+        values = np.empty(0)
+    if values.shape != (len(frame),) or not (np.isfinite(values).all() and values.min() >= 0 and values.any()):
+        raise Error(f"sample_weight must hold {len(frame):,} numbers, one for each row: none negative, and not all 0.")
+    return values / values.max() if np.ptp(values) else None
 
 
 def _generator(random_state: Any) -> np.random.Generator:

@@ -9,6 +9,8 @@ from bayesloom.engine.arrays import Floats, Ints
 from bayesloom.engine.errors import Impossible
 from bayesloom.engine.protocol import Density, Ensemble, Event, Marginals
 
+_BISECTIONS = 28
+
 
 def log_mean(log_values: Floats, weights: Floats) -> Floats:
     """The logarithm of a weighted mean along the last axis, without underflow."""
@@ -29,7 +31,7 @@ def draw_members(log_likelihoods: Floats, weights: Floats, n_draws: int, rng: np
     return np.asarray((cumulative[:, :-1] <= thresholds[:, None]).sum(1))
 
 
-class Pool:
+class Pool(Ensemble):
     def __init__(self, members: Sequence[Ensemble], weights: Sequence[float] | None = None) -> None:
         self._members = members
         self._shares = np.ones(len(members)) if weights is None else np.array(weights, np.float64)
@@ -45,11 +47,28 @@ class Pool:
             [share * member.weights for share, member in zip(self._shares, self._members, strict=True)]
         )
 
+    @property
+    def distinct(self) -> Sequence[tuple[float, Density]]:
+        parts = zip(self._shares.tolist(), self._members, strict=True)
+        return [(share * weight, model) for share, member in parts for weight, model in member.distinct]
+
     def _log_probabilities(self, rows: Floats, event: Event | None) -> Floats:
         return np.column_stack([member.log_probability(rows, event) for member in self._members])
 
     def log_probability(self, rows: Floats, event: Event | None = None) -> Floats:
         return log_mean(self._log_probabilities(rows, event), self._shares)
+
+    def log_conditional(self, rows: Floats, event: Event, given: Floats, condition: Event) -> Floats:
+        logs = np.column_stack([member.log_conditional(rows, event, given, condition) for member in self._members])
+        if len(self._members) == 1:
+            return logs[:, 0]
+        evidence = self._log_probabilities(given, condition)
+        with np.errstate(invalid="ignore"):
+            joint = log_mean(np.where(evidence > -np.inf, logs + evidence, -np.inf), self._shares)
+            return joint - log_mean(evidence, self._shares)
+
+    def surprisals(self, rows: Floats, targets: Sequence[int]) -> Floats:
+        return np.tensordot(self._shares, [member.surprisals(rows, targets) for member in self._members], 1)
 
     def sample(
         self,
@@ -74,7 +93,7 @@ class Pool:
         return np.tensordot(self._shares, [member.predict_labels(rows, target) for member in self._members], 1)
 
     def predict_numbers(self, rows: Floats, target: int) -> Marginals:
-        return _PooledMarginals([member.predict_numbers(rows, target) for member in self._members], self._shares)
+        return PooledMarginals([member.predict_numbers(rows, target) for member in self._members], self._shares)
 
 
 class Alone(Pool):
@@ -91,28 +110,28 @@ class Alone(Pool):
     def weights(self) -> Floats:
         return self._shares
 
+    @property
+    def distinct(self) -> Sequence[tuple[float, Density]]:
+        return [(1.0, self._members[0])]
 
-class _PooledMarginals:
+
+class PooledMarginals:
     def __init__(self, pooled: Sequence[Marginals], shares: Floats) -> None:
         self._pooled = pooled
         self._shares = shares
-
-    @property
-    def members(self) -> Sequence[tuple[float, Marginals]]:
-        parts = zip(self._shares, self._pooled, strict=True)
-        return [(share * weight, member) for share, pooled in parts for weight, member in pooled.members]
 
     def cdf(self, values: Floats) -> Floats:
         return np.asarray(self._shares @ [pooled.cdf(values) for pooled in self._pooled])
 
     def quantile(self, level: float) -> Floats:
-        """Bisect between the members' quantiles, until the ends are neighbouring floats."""
+        """Bisect between the members' quantiles."""
         quantiles = np.array([pooled.quantile(level) for pooled in self._pooled])
         if len(quantiles) == 1:
             return np.asarray(quantiles[0])
         low, high = np.nextafter(quantiles.min(0), -np.inf), quantiles.max(0)
-        for _ in range(64):
+        for _ in range(_BISECTIONS):
             middle = low + (high - low) / 2
             is_reached = self.cdf(middle) >= level
             low, high = np.where(is_reached, low, middle), np.where(is_reached, middle, high)
-        return np.asarray(high)
+        # Where the answer is a member's own, such as a spike, it is given exactly.
+        return np.asarray(np.where((quantiles >= low) & (quantiles <= high), quantiles, high).min(0))

@@ -5,15 +5,17 @@ data's own units, a label's position in `Variable.labels`, or NaN for a blank. A
 labels that a model was fitted on is a label that it has never seen.
 """
 
+import itertools
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Protocol, runtime_checkable
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
+import pandas as pd
 
 from bayesloom.engine.arrays import Arrays, Bools, Floats, Ints
-from bayesloom.engine.variables.variable import Variable
+from bayesloom.engine.variables.variable import BLANK, Variable
 
 # Maps a variable's position to disjoint closed intervals, shaped (n_intervals, 2), that its value
 # lies in. A label is the interval [code, code]; `np.nextafter` opens an end.
@@ -21,8 +23,23 @@ Event = Mapping[int, Floats]
 
 
 def is_within(values: Floats, region: Floats) -> Bools:
-    """Whether each value lies in one variable's intervals."""
-    return np.asarray(((values >= region[:, :1]) & (values <= region[:, 1:])).any(0))
+    """Whether each value lies in one variable's intervals. An informative blank lies only in one that ends at it."""
+    is_inside = (values >= region[:, :1]) & (values <= region[:, 1:])
+    return np.asarray((is_inside & ((values != BLANK) | (region[:, 1:] == BLANK))).any(0))
+
+
+def intersect(left: Floats, right: Floats) -> Floats:
+    lows, highs = np.maximum.outer(left[:, 0], right[:, 0]), np.minimum.outer(left[:, 1], right[:, 1])
+    return np.column_stack([lows[lows <= highs], highs[lows <= highs]])
+
+
+def all_of(events: Iterable[Event]) -> dict[int, Floats]:
+    """The event that they all hold."""
+    regions: dict[int, Floats] = {}
+    for event in events:
+        for variable, intervals in event.items():
+            regions[variable] = intersect(regions[variable], intervals) if variable in regions else intervals
+    return regions
 
 
 class Marginals(Protocol):
@@ -34,16 +51,23 @@ class Marginals(Protocol):
     def quantile(self, level: float) -> Floats:
         """The least value of each row whose cdf reaches `level`, shaped (n,)."""
 
-    @property
-    def members(self) -> Sequence[tuple[float, "Marginals"]]:
-        """The weight and the marginals of each model whose interval is to be averaged; or just (1, self)."""
-
 
 class Density(Protocol):
-    """A joint distribution over a table's variables."""
+    """A joint distribution over a table's variables. One that derives from this gets the methods that have a body."""
 
     def log_probability(self, rows: Floats, event: Event | None = None) -> Floats:
         """Map (n, n_variables) to (n,): the joint of each row's cells and `event`; blanks are summed out."""
+
+    def log_conditional(self, rows: Floats, event: Event, given: Floats, condition: Event) -> Floats:
+        """log p(a row's cells, event | its given cells, condition); NaN where those are impossible.
+
+        `rows` and `given` each have one row for all, or one for each. Where both have a cell, it is that of `rows`.
+        """
+        if not condition and np.isnan(given).all():
+            return self.log_probability(rows, event)
+        evidence = self.log_probability(given, condition)
+        joint = self.log_probability(np.where(np.isnan(rows), given, rows), all_of([event, condition]))
+        return joint - np.where(evidence == -np.inf, np.nan, evidence)
 
     def sample(
         self,
@@ -65,9 +89,43 @@ class Density(Protocol):
     def predict_numbers(self, rows: Floats, target: int) -> Marginals:
         """The distribution of a numeric variable given each row's other cells."""
 
+    def surprisals(self, rows: Floats, targets: Sequence[int]) -> Floats:
+        """-log p(cell | the rest of its row), shaped (n, n_targets); NaN for a blank. An ensemble's is its models' mean."""
+        positions = np.arange(rows.shape[1])
+        rests = [self.log_probability(np.where(positions == target, np.nan, rows)) for target in targets]
+        with np.errstate(invalid="ignore"):
+            return np.where(np.isnan(rows[:, targets]), np.nan, (rests - self.log_probability(rows)).T)
 
-class Partitioned(Density, Protocol):
-    """One model that splits variables into independent views, and each view's rows into clusters."""
+    def pairwise_information(self, rows: Floats, variables: Sequence[int]) -> Floats:
+        """For each pair of these variables, the mean over rows of log p(a, b) / (p(a) p(b)); -log p(a) on the diagonal.
+
+        Over rows drawn from the model, that estimates mutual information and entropy.
+        """
+
+        def entropy(*kept: int) -> float:
+            return -float(self.log_probability(np.where(np.isin(range(rows.shape[1]), kept), rows, np.nan)).mean())
+
+        matrix = np.diag([entropy(variable) for variable in variables])
+        for a, b in itertools.combinations(range(len(variables)), 2):
+            matrix[a, b] = matrix[b, a] = matrix[a, a] + matrix[b, b] - entropy(variables[a], variables[b])
+        return matrix
+
+    def independent_groups(self, n_variables: int) -> Ints:
+        """A number for each variable. Variables with different numbers are independent."""
+        return np.zeros(n_variables, np.intp)
+
+    @property
+    def partition(self) -> "Partition | None":
+        """One model's views and clusters, if its family has them."""
+        return None
+
+
+class Partition(Protocol):
+    """How one model splits variables into views, and each view's rows into clusters."""
+
+    @property
+    def direct_dependence(self) -> Floats:
+        """For each pair of variables, the probability that they are related, from their own two columns."""
 
     @property
     def view_of(self) -> Ints:
@@ -84,12 +142,6 @@ class Partitioned(Density, Protocol):
     def clusters(self, view: int, rowids: Ints) -> Ints:
         """Each row's cluster in a view, or -1 for a row that the model was not fitted on."""
 
-    def pairwise_information(self, rows: Floats, variables: Sequence[int]) -> Floats:
-        """For each pair of these variables, the mean over rows of log p(a, b) / (p(a) p(b)); -log p(a) on the diagonal.
-
-        Over rows drawn from the model, that estimates mutual information and entropy.
-        """
-
     def sample_clusters(self, view: int, rows: Floats, rng: np.random.Generator) -> Ints:
         """Draw a cluster for each hypothetical row; one that no fitted row has stands for a new cluster."""
 
@@ -105,13 +157,17 @@ class Ensemble(Density, Protocol):
     def weights(self) -> Floats:
         """One weight per model; they sum to one."""
 
+    @property
+    def distinct(self) -> Sequence[tuple[float, Density]]:
+        """Each weight and model, with models that answer alike about values taken as one."""
+        return list(zip(self.weights.tolist(), self.models, strict=True))
 
-@runtime_checkable
-class LeavesCellsOut(Protocol):
-    """A model or ensemble with a faster way to surprisals than scoring each row once for each cell."""
 
-    def surprisals(self, rows: Floats, targets: Sequence[int]) -> Floats:
-        """The mean over models of -log p(cell | the rest of its row), shaped (n, n_targets); NaN for a blank."""
+class Listable(Protocol):
+    """A model whose family has `listings`."""
+
+    def listing(self, name: str) -> pd.DataFrame:
+        """Its `edges` or its `states`."""
 
 
 @dataclass(frozen=True)
@@ -122,6 +178,12 @@ class Dataset:
     # One column on demand, so that a family which packs its own copy never needs two.
     column: Callable[[int], Floats]
     rowids: Ints
+    # How many of the population each row stands for, if not the same number.
+    weights: Floats | None = None
+
+    def take(self, rows: Ints | Bools) -> "Dataset":
+        weights = None if self.weights is None else self.weights[rows]
+        return Dataset(self.variables, lambda j: self.column(j)[rows], self.rowids[rows], weights)
 
 
 @dataclass(frozen=True)
@@ -148,6 +210,7 @@ class Monitor:
     # (fraction done, mean log-density of a row), in order.
     trace: list[tuple[float, float]] = field(default_factory=list)
     view_of: Ints | None = None
+    direct_dependence: Floats | None = None
     # Called after each whole iteration, with a function that packs the model. If `check` later
     # raises, that function is called, and must still give a sound model.
     on_iteration: Callable[[Callable[[], Arrays]], None] = lambda pack: None
@@ -170,8 +233,27 @@ class Learner(Protocol):
         """Fit a new model, or carry on from one whose rows and variables may have changed since."""
 
 
+class Refiner(NamedTuple):
+    """Fits, after a generator's models, the one richer model that answers for them about values."""
+
+    # Roughly how long that takes if nothing limits it.
+    seconds: float
+    # From some fitted models, how many there are in all, and the last refinement. Its fit takes no `previous`.
+    learner: Callable[[Sequence[Arrays], int, Arrays | None], Learner]
+
+
 class Family(Protocol):
     """A kind of generator."""
+
+    # Its models have a `partition`, and its learner is an `Editor`.
+    has_views: bool
+    # Otherwise, brackets after its name that hold no `name = value` hold a generator's clauses.
+    takes_arguments_in_order: bool
+
+    @property
+    def listings(self) -> frozenset[str]:
+        """What its models can list; see `Listable`."""
+        return frozenset()
 
     def configure(
         self, arguments: Sequence[Any], keywords: Mapping[str, Any], variables: Sequence[Variable]
@@ -181,5 +263,14 @@ class Family(Protocol):
     def learner(self, dataset: Dataset, options: Mapping[str, Any], seed: int) -> Learner:
         """Prepare what all of a generator's models share."""
 
-    def load(self, models: Sequence[Arrays], variables: Sequence[Variable]) -> Ensemble:
-        """Turn stored models into an equally weighted ensemble."""
+    def refines(self, options: Mapping[str, Any]) -> bool:
+        """Whether a generator with these options has a refinement."""
+        return False
+
+    def refiner(self, dataset: Dataset, seed: int) -> Refiner:
+        raise NotImplementedError
+
+    def load(
+        self, models: Mapping[int, Arrays], variables: Sequence[Variable], refinement: Arrays | None = None
+    ) -> Ensemble:
+        """Turn stored models, by number, into an equally weighted ensemble."""

@@ -13,11 +13,12 @@ from typing import Any
 import numpy as np
 
 from bayesloom.engine.errors import Error
-from bayesloom.engine.families import FAMILIES
+from bayesloom.engine.families import family_of, has_views
 from bayesloom.engine.notes import Caution, pass_on
 from bayesloom.engine.pool import Pool
-from bayesloom.engine.protocol import Dataset, Ensemble, Learner, Plan
-from bayesloom.engine.running.jobs import Checkpoint, Job, Task, checked_client, stop_all, useful_threads
+from bayesloom.engine.protocol import Dataset, Ensemble, Learner, Plan, Stopped
+from bayesloom.engine.running.jobs import Job, Refinement, checked_client, stop_all, useful_threads
+from bayesloom.engine.running.runs import Checkpoint, Task
 from bayesloom.engine.running.threads import count_threads
 from bayesloom.engine.store import datasets, upkeep
 from bayesloom.engine.store.catalog import CATALOG, MODELS, Catalog, Generator, Population
@@ -28,6 +29,8 @@ from bayesloom.engine.store.tables import ROWS, TABLES, Tables
 # Models that differ this many times over in their iterations are worth a remark.
 _UNEVEN = 20
 _MOST_CATCH_UPS = 5
+# A refinement is compared with no more models than these.
+_MOST_COMPARED = 16
 
 _open: "weakref.WeakSet[Workspace]" = weakref.WeakSet()
 
@@ -86,10 +89,10 @@ class Workspace:
             orphans = [job for id_, job in self._jobs.items() if id_ not in living]
         stop_all(orphans, timeout=1)
 
-    def settle(self, generator: Generator) -> None:
+    def settle(self, generator: Generator, models_only: bool = False) -> None:
         """Wait for the generator's analysis. If it failed and nobody has been told, its error is raised."""
         if (job := self._jobs.get(generator.id)) is not None and not (job.done and job.is_reported):
-            job.wait()
+            job.wait(models_only=models_only)
 
     @contextmanager
     def idle(self, generator: Generator | None = None, stop: bool = False) -> Iterator[None]:
@@ -146,8 +149,10 @@ class Workspace:
             return datasets.read_for_fitting(self.tables, population.table, variables, generator, self.n_threads)
 
     def model_seed(self, generator: Generator, number: int) -> tuple[int, ...]:
-        iterations = self.catalog.models(generator)[number].iterations
-        return self.seed, zlib.crc32(generator.name.lower().encode()), number, iterations
+        return *self._seed_of(generator), number, self.catalog.models(generator)[number].iterations
+
+    def _seed_of(self, generator: Generator) -> tuple[int, int]:
+        return self.seed, zlib.crc32(generator.name.lower().encode())
 
     def analyze(
         self,
@@ -156,14 +161,18 @@ class Workspace:
         plan: Plan | Callable[[Dataset], Plan],
         checkpoint: Checkpoint | None = None,
         quiet: bool = False,
+        refines: bool = True,
     ) -> Job:
-        """Start fitting some of a generator's models, by default all, once its earlier job has ended."""
+        """Start fitting some of a generator's models, by default all, once its earlier job has ended.
+
+        If it `refines`, the job then brings the generator's refinement up to date.
+        """
         self.settle(generator)
         with self.idle(generator):
             chosen, dataset = self.existing(generator, numbers), self.training_data(generator)
 
             def prepare() -> Learner:
-                return FAMILIES[generator.family].learner(dataset, generator.settings.options, self.seed)
+                return family_of(generator).learner(dataset, generator.settings.options, self.seed)
 
             def on_end(job: Job) -> None:
                 self._held.pop(generator.id, None)
@@ -184,10 +193,33 @@ class Workspace:
                 names=[variable.name for variable in dataset.variables],
                 on_end=on_end,
                 client=self.client,
+                refinement=self._refinement(generator, dataset) if refines else None,
             )
         if not quiet:
             self.on_job(job)
         return job
+
+    def _refinement(self, generator: Generator, dataset: Dataset) -> Refinement | None:
+        """None if the generator has none, or if it is up to date and fully trained."""
+        family, catalog = family_of(generator), self.catalog
+        revision = catalog.population_of(generator).revision
+        if not family.refines(generator.settings.options) or catalog.refinement(generator) == (revision, 1):
+            return None
+        refiner = family.refiner(dataset, int(np.random.default_rng(self._seed_of(generator)).integers(2**63)))
+
+        def prepare() -> Learner:
+            with self.database.lock:
+                statuses = catalog.models(generator)
+                numbers = [number for number, status in statuses.items() if status.revision == revision]
+                models, previous = (
+                    catalog.read_models(generator, numbers[:_MOST_COMPARED]),
+                    catalog.read_refinement(generator),
+                )
+            if not models:
+                raise Stopped
+            return refiner.learner(list(models.values()), len(statuses), previous)
+
+        return Refinement(refiner.seconds, prepare, partial(catalog.write_refinement, generator, revision))
 
     def existing(self, generator: Generator, numbers: Sequence[int] | None, offset: int | None = None) -> list[int]:
         """The models' numbers, by default all; an error if one is not there."""
@@ -209,15 +241,20 @@ class Workspace:
             return [generator]
         if not (generators := self.catalog.generators(population)):
             raise Error(f"Population {population.name!r} has no generator. Run CREATE GENERATOR FOR {population.name}.")
-        crosscats = [known for known in generators if known.family == "crosscat"]
+        crosscats = [known for known in generators if has_views(known)]
         if not crosscats and len(generators) > 1:
             choices = " or ".join(f"MODELED BY {known.name}" for known in generators)
             raise Error(f"Population {population.name!r} has several generators. Say {choices}.")
         return [known for known in crosscats if self.catalog.models(known)] or crosscats or generators
 
-    def ensemble(self, population: Population, generator: Generator | None, numbers: Sequence[int] | None) -> Ensemble:
-        """The models that answer a query, fitted first if they never were. Generators count equally."""
-        members = tuple(self._ensemble(member, numbers) for member in self.answering(population, generator))
+    def ensemble(
+        self, population: Population, generator: Generator | None, numbers: Sequence[int] | None, plain: bool = False
+    ) -> Ensemble:
+        """The models that answer a query, fitted first if they never were. Generators count equally.
+
+        A question about views or clusters asks for the `plain` models, and so need not wait for their refinement.
+        """
+        members = tuple(self._ensemble(member, numbers, plain) for member in self.answering(population, generator))
         if len(members) == 1:
             return members[0]
         topics = [CATALOG, *((MODELS, member.id) for member in self.catalog.generators(population))]
@@ -229,14 +266,17 @@ class Workspace:
         # Another thread may edit the table meanwhile.
         for _ in range(0 if is_hurried and self.job_of(generator) else _MOST_CATCH_UPS):
             if not is_hurried:
-                self.settle(generator)
+                self.settle(generator, models_only=True)
             statuses, wanted = self.catalog.models(generator), self._wanted(generator, named)
             revision = self.catalog.population_of(generator).revision
             unfitted = [number for number in wanted if statuses[number].revision is None and not is_hurried]
             outdated = [number for number in wanted if statuses[number].revision not in (None, revision)]
             for numbers, plan in ((unfitted, Plan()), (outdated, Plan(iterations=0))):
                 if numbers:
-                    self.analyze(generator, numbers, plan, quiet=numbers is outdated).wait()
+                    is_first = numbers is unfitted
+                    self.analyze(generator, numbers, plan, quiet=not is_first, refines=is_first).wait(
+                        models_only=is_first
+                    )
             if revision == self.catalog.population_of(generator).revision:
                 break
         if numbers := self._current(generator, named):
@@ -257,32 +297,57 @@ class Workspace:
             statuses, revision = self.catalog.models(generator), self.catalog.population_of(generator).revision
             return [number for number in self.existing(generator, named) if statuses[number].revision == revision]
 
-    def _ensemble(self, generator: Generator, named: Sequence[int] | None) -> Ensemble:
+    def _is_refinement_outdated(self, generator: Generator) -> bool:
+        """One that was never finished is left for the next ANALYZE."""
+        with self.database.lock:
+            status, revision = self.catalog.refinement(generator), self.catalog.population_of(generator).revision
+            return status is not None and status.effort > 0 and status.revision != revision
+
+    def _catch_up_refinement(self, generator: Generator) -> None:
+        """A hurried query only starts the work, and the plain models answer meanwhile."""
+        if not self._is_hurried.get():
+            self.settle(generator)
+        if self._is_refinement_outdated(generator) and not self.job_of(generator):
+            job = self.analyze(generator, [], Plan(iterations=0), quiet=True)
+            if not self._is_hurried.get():
+                job.wait()
+
+    def _ensemble(self, generator: Generator, named: Sequence[int] | None, plain: bool) -> Ensemble:
         is_hurried = self._is_hurried.get()
         while True:
             numbers = self.ready(generator, named)
+            if not plain:
+                self._catch_up_refinement(generator)
             with self.database.lock:
                 # Another thread may have changed the population since.
                 if numbers == self._current(generator, named):
-                    loaded, key = self._loaded(generator), (self.catalog.population_of(generator).revision, *numbers)
+                    status, revision = (
+                        self.catalog.refinement(generator),
+                        self.catalog.population_of(generator).revision,
+                    )
+                    is_refined = not plain and status is not None and status.revision == revision and status.effort > 0
+                    loaded, key = self._loaded(generator), (revision, is_refined, *numbers)
                     if is_hurried and self.job_of(generator) and numbers == self.existing(generator, named):
                         loaded = self._held.get(generator.id, loaded)
                     if key not in loaded:
-                        loaded[key] = self._load(generator, numbers)
+                        loaded[key] = self._load(generator, numbers, is_refined)
                     break
         if not is_hurried and named is None:
             self._remark_on(generator, numbers)
+        if not (is_hurried or plain or is_refined) and family_of(generator).refines(generator.settings.options):
+            self.on_note(
+                f"Plain CrossCat answers, and can miss clear effects. ANALYZE {generator.name} refines the models."
+            )
         return loaded[key]
 
     def _loaded(self, generator: Generator) -> dict[Hashable, Ensemble]:
         """The ensembles that have been read since the generator's models last changed."""
         return self.database.cached(("ensembles", generator.id), [CATALOG, (MODELS, generator.id)], dict)
 
-    def _load(self, generator: Generator, numbers: Sequence[int]) -> Ensemble:
-        if generator.family not in FAMILIES:
-            raise Error(f"Generator {generator.name!r} is a {generator.family}, which this version does not know.")
+    def _load(self, generator: Generator, numbers: Sequence[int], is_refined: bool) -> Ensemble:
         variables = datasets.variables_of(generator, self.catalog.variables(self.catalog.population_of(generator)))
-        return FAMILIES[generator.family].load(self.catalog.read_models(generator, numbers), variables)
+        refinement = self.catalog.read_refinement(generator) if is_refined else None
+        return family_of(generator).load(self.catalog.read_models(generator, numbers), variables, refinement)
 
     def _remark_on(self, generator: Generator, numbers: Sequence[int]) -> None:
         statuses = self.catalog.models(generator)
@@ -290,7 +355,7 @@ class Workspace:
         if len(numbers) < len(statuses):
             note = f"{len(numbers)} of {len(statuses)} models answer; ANALYZE {generator.name} fits the others."
             self.on_note(Caution(note))
-        elif generator.family == "crosscat" and max(iterations) > _UNEVEN * max(min(iterations), 1):
+        elif has_views(generator) and max(iterations) > _UNEVEN * max(min(iterations), 1):
             self.on_note(
                 f"The models of {generator.name!r} are unevenly trained, with {min(iterations):,} to "
                 f"{max(iterations):,} iterations. ANALYZE the newer ones to even them out."

@@ -11,6 +11,7 @@ from bayesloom.engine.bql.dots import DotCall, dot_command
 from bayesloom.engine.bql.tokens import unquote
 from bayesloom.engine.connection import Connection
 from bayesloom.engine.errors import Error, located, unknown
+from bayesloom.engine.families import listing
 from bayesloom.engine.store.quoting import quote
 from bayesloom.widgets import charts
 from bayesloom.widgets.charts.axes import LogBase, is_number
@@ -107,23 +108,35 @@ def _of_model(part: str, call: DotCall) -> pd.DataFrame:
         return call.query()
     workspace = call.statement.workspace
     generator = workspace.catalog.generator(unquote(call.tokens[0]), call.tokens[0].start_pos)
-    model = workspace.ensemble(workspace.catalog.population_of(generator), generator, None).models[0]
-    if not hasattr(model, part):
-        families = "hmm" if part == "state_path" else "bayes_net, hmm or markov_chain"
-        raise Error(f"A {generator.family} generator has no {part.replace('_', ' ')}; use {families}.", call.offset)
-    frame: pd.DataFrame = getattr(model, part)()
-    if part == "state_path":
+    with located(call.offset):
+        frame = listing(
+            generator, part, lambda: workspace.ensemble(workspace.catalog.population_of(generator), generator, None)
+        )
+    if part == "states":
         frame = frame.loc[frame["sequence"] == frame["sequence"].iloc[0], ["step", "state"]]
     return frame
 
 
+def _checked(call: DotCall) -> pd.DataFrame:
+    """The query's result or, given only a population's or a generator's name, its check."""
+    if len(call.tokens) != 1:
+        return call.query()
+    try:
+        found = Connection(call.statement.workspace).execute(f"CHECK MODELS OF {quote(unquote(call.tokens[0]))}")
+    except Error as error:
+        raise Error(error.message, call.offset) from None
+    assert found is not None
+    return found
+
+
 # The charts whose data is more than their query's result.
 _FETCHERS: dict[Callable[..., AnyChart], Callable[..., pd.DataFrame]] = {
+    charts.check_chart: _checked,
     charts.heatmap: _relabelled,
     charts.pairplot: _variables,
     charts.network_chart: partial(_of_model, "edges"),
     charts.transition_chart: partial(_of_model, "edges"),
-    charts.state_path_chart: partial(_of_model, "state_path"),
+    charts.state_path_chart: partial(_of_model, "states"),
 }
 
 

@@ -12,8 +12,9 @@ import numpy as np
 import pandas as pd
 from IPython.display import display
 
+from bayesloom.engine.arrays import Floats
 from bayesloom.engine.errors import Error
-from bayesloom.engine.inference.dependence import share_of_views
+from bayesloom.engine.inference.dependence import mean_dependence
 from bayesloom.engine.inference.diagnostics import advise
 from bayesloom.engine.running.jobs import Job
 from bayesloom.widgets.charts.base import AnyChart, ConcatChart, heading
@@ -89,12 +90,22 @@ class Pace:
             self._next = time.monotonic() + max(1, (time.thread_time() - started) / _DRAWING_SHARE)
 
 
+def _dependence(job: Job) -> Floats | None:
+    progress = job.progress
+    views, direct = list(progress.views.values()), progress.direct_dependence
+    return (
+        mean_dependence(views, [np.zeros(1) if direct is None else direct] * len(views), np.ones(len(views)))
+        if views
+        else None
+    )
+
+
 def forming_dependence(job: Job) -> pd.DataFrame | None:
     """Dependence probability among the job's models as they stand."""
-    views, names = list(job.progress.views.values()), np.array(job.names, object)
-    if not views or len(names) > MOST_NAMES:
+    names = np.array(job.names, object)
+    if len(names) > MOST_NAMES or (matrix := _dependence(job)) is None:
         return None
-    shares = share_of_views(views, np.ones(len(views))).ravel()
+    shares = matrix.ravel()
     return pd.DataFrame({"name0": names.repeat(len(names)), "name1": np.tile(names, len(names)), "probability": shares})
 
 
@@ -143,5 +154,5 @@ class LiveOutput:
         close_all(self._widget)
 
     def _advice(self) -> str:
-        views = list(self.job.progress.views.values())
-        return (advise(share_of_views(views, np.ones(len(views))), len(views)) if views else None) or ""
+        matrix = _dependence(self.job)
+        return (None if matrix is None else advise(matrix, len(self.job.progress.views))) or ""

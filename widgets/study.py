@@ -10,6 +10,7 @@ import pandas as pd
 from bayesloom.engine.bql.parameters import Parameters
 from bayesloom.engine.connection import Connection
 from bayesloom.engine.errors import Error
+from bayesloom.engine.families import has_views
 from bayesloom.engine.running.jobs import Job
 from bayesloom.engine.store.catalog import Generator, Population
 from bayesloom.engine.store.quoting import quote
@@ -60,9 +61,7 @@ class Study:
 
     @property
     def generator(self) -> Generator | None:
-        ranked = sorted(
-            self.generators, key=lambda known: (known.name != self.generator_name, known.family != "crosscat")
-        )
+        ranked = sorted(self.generators, key=lambda known: (known.name != self.generator_name, not has_views(known)))
         return ranked[0] if ranked else None
 
     @property

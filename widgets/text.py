@@ -72,6 +72,8 @@ def job_status(job: Job) -> str:
     if warmup.is_compiling() and not progress.n_finished:
         return COMPILING
     left = f", about {duration(progress.seconds_left)} left" if progress.seconds_left else ""
+    if progress.status == "refining":
+        return f"Refining the models of {job.title}: {progress.fraction:.0%}{left}. Dependence and clusters are ready"
     return f"Analyzing {job.title}: {progress.fraction:.0%}, {models} finished{left}"
 
 

@@ -62,6 +62,10 @@ class Batch:
     def ensemble(self) -> Ensemble:
         return self.source.subject.ensemble if self.model is None else self.model
 
+    @property
+    def plain(self) -> Ensemble:
+        return self.source.subject.plain if self.model is None else self.model
+
     def cells(self, variables: Sequence[int]) -> Cells:
         """The entries' own, encoded; they must be rows."""
         assert isinstance(self.source, Rows)

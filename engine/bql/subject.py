@@ -81,6 +81,12 @@ class Subject:
             return self._matching(lambda: self.workspace.ensemble(self.population, self.generator, self.numbers))
 
     @cached_property
+    def plain(self) -> Ensemble:
+        """The models without their refinement, for questions about views and clusters."""
+        with located(self.offset):
+            return self._matching(lambda: self.workspace.ensemble(self.population, self.generator, self.numbers, True))
+
+    @cached_property
     def dataset(self) -> Dataset:
         """A large table's columns are read one at a time, and not kept."""
         if not self.is_large:
@@ -94,7 +100,7 @@ class Subject:
         def refuse(variable: int) -> Floats:
             raise Error("This table is too large to be read by a subquery that depends on an outer row.", self.offset)
 
-        _ = self.ensemble, self.columns
+        _ = self.ensemble, self.plain, self.columns
         self.dataset = replace(self.dataset, column=refuse) if self.is_large else self.dataset
 
     def _matching(self, read: Callable[[], T]) -> T:

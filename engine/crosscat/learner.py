@@ -19,6 +19,7 @@ from bayesloom.engine.crosscat.sampler.view import Chain
 from bayesloom.engine.crosscat.search.affinity import Affinity
 from bayesloom.engine.crosscat.search.annealing import anneal
 from bayesloom.engine.crosscat.search.linking import attachments
+from bayesloom.engine.crosscat.search.relations import as_matrix, direct_dependence
 from bayesloom.engine.edits import Edit
 from bayesloom.engine.protocol import Dataset, Monitor, Plan
 from bayesloom.engine.running.threads import PortableLock, one_blas_thread
@@ -37,7 +38,9 @@ class CrossCatLearner:
         self._variables, self._rowids = dataset.variables, dataset.rowids
         self._rng = np.random.default_rng(seed)
         self.cells = Cells.pack(dataset, self._rng)
-        self.header = stored.pack_header(dataset, list(self.cells.codings))
+        direct = direct_dependence(self.cells)
+        self.header = {**stored.pack_header(dataset, self.cells.codings), "direct_dependence": direct}
+        self._direct_dependence = as_matrix(direct, len(self._variables)) if len(direct) else None
         self._affinity: Affinity | None = None
         self._lock = PortableLock()
 
@@ -53,7 +56,7 @@ class CrossCatLearner:
         started, seconds = time.monotonic(), np.inf if plan.seconds is None else max(plan.seconds, 1e-9)
         n_sweeps = plan.iterations if plan.iterations is not None else 1 if plan.seconds is None else np.inf
         is_free = plan.variables is None and plan.rowids is None and plan.subproblems is None
-        chain = Chain(self.cells, rng, monitor.check)
+        chain, monitor.direct_dependence = Chain(self.cells, rng, monitor.check), self._direct_dependence
         resumed = None if previous is None else self._resume(previous, chain, not n_sweeps, may_give_up=is_free)
         head_start = _ANNEALING_SWEEPS * (resumed is None)
 

@@ -5,13 +5,16 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from bayesloom.engine.arrays import Arrays, Bools, Ints
+from bayesloom.engine.crosscat.sampler.cells import Cells
 from bayesloom.engine.crosscat.sampler.constraints import Constraints
 from bayesloom.engine.crosscat.sampler.state import State
 from bayesloom.engine.crosscat.sampler.view import Chain, Columns, View
 from bayesloom.engine.crosscat.search.affinity import Affinity
 from bayesloom.engine.crosscat.search.proposals import Search
-from bayesloom.engine.crosscat.stored import Stored, kind_of, read_header
+from bayesloom.engine.crosscat.stored import Stored, kind_of, pack, pack_header, read_header
+from bayesloom.engine.encoding.coding import Coding
 from bayesloom.engine.encoding.fingerprint import Changes
+from bayesloom.engine.protocol import Dataset
 from bayesloom.engine.variables.variable import Variable
 
 # Sweeps cannot find the views that a much larger table shows; annealing can.
@@ -65,6 +68,14 @@ def resume(
     if is_unsettled.any():
         Search(state, affinity()).introduce(np.flatnonzero(is_unsettled))
     return state
+
+
+def keep_rows(
+    models: Sequence[Arrays], dataset: Dataset, codings: Sequence[Coding], rng: np.random.Generator
+) -> list[Arrays]:
+    """The models with their partitions as they are, but with the statistics of only these of their rows."""
+    cells, header = Cells.pack(dataset, rng, codings), pack_header(dataset, codings)
+    return [pack(_lay_over(model, Chain(cells, rng), dataset.variables, dataset.rowids)[0], header) for model in models]
 
 
 def _has_new_fit(state: State, arrays: Arrays, before: Ints) -> Bools:

@@ -1,6 +1,7 @@
 """A fitted model as plain arrays."""
 
 import json
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
@@ -9,12 +10,13 @@ import numpy as np
 from bayesloom.engine.arrays import Arrays, Floats, Ints
 from bayesloom.engine.crosscat.sampler.state import State
 from bayesloom.engine.crosscat.search.linking import Link, find_links
+from bayesloom.engine.crosscat.search.relations import as_matrix
 from bayesloom.engine.encoding.coding import Coding
 from bayesloom.engine.protocol import Dataset
 from bayesloom.engine.variables.variable import Variable
 
 
-def pack_header(dataset: Dataset, codings: list[Coding]) -> Arrays:
+def pack_header(dataset: Dataset, codings: Sequence[Coding]) -> Arrays:
     """The arrays that all models of one dataset share."""
     header = [
         {"key": variable.key, "kind": kind_of(variable), "coding": coding.to_json()}
@@ -86,6 +88,10 @@ def read_header(arrays: Arrays) -> list[dict[str, Any]]:
     return list(json.loads(arrays["header"].tobytes()))
 
 
+def read_codings(arrays: Arrays) -> list[Coding]:
+    return [Coding.from_json(entry["coding"]) for entry in read_header(arrays)]
+
+
 class Stored:
     """Reads what `pack` wrote, each part when it is first needed."""
 
@@ -99,6 +105,16 @@ class Stored:
     @cached_property
     def hypers(self) -> Floats:
         return self.arrays["hypers"]
+
+    @property
+    def direct_dependence(self) -> Floats:
+        """0 for pairs that must stay apart, and for all in a model of format 1."""
+        matrix, unit_of = as_matrix(self.arrays.get("direct_dependence"), len(self.view_of)), self.arrays["unit_of"]
+        if len(rivals := unit_of[self.arrays["apart"]]):
+            is_apart = np.zeros((unit_of.max() + 1,) * 2, bool)
+            is_apart[rivals, rivals[:, ::-1]] = True
+            matrix[is_apart[np.ix_(unit_of, unit_of)]] = 0
+        return matrix
 
     @cached_property
     def rowids(self) -> Ints:

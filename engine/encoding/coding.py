@@ -1,4 +1,4 @@
-"""How one variable's values become what the sampler knows: a symbol, a point on a line, or both.
+"""How one variable's values become what a model knows: a symbol, a point on a line, or both.
 
 Labels and a number's most frequent values are *atoms*, each with a symbol. One more symbol, the
 *rest*, stands for everything else: an unseen label, or a number that then has a point too.
@@ -9,8 +9,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from bayesloom.engine.arrays import Floats, Ints
-from bayesloom.engine.encoding.warps import Warp, choose_warp
+from bayesloom.engine.arrays import Bools, Floats, Ints
+from bayesloom.engine.encoding.warps import Warp, choose_line_or_logarithm, choose_warp
 from bayesloom.engine.variables.variable import BLANK, Support, Variable
 
 # A value is a spike, which no Gaussian fits, if it is this common and either towers over its
@@ -20,6 +20,11 @@ _ATOM_COUNT = 5
 _ATOM_HEIGHT = 3
 _FEW_VALUES = 6
 _SAMPLE_SIZE = 4096
+# A heap has this many rows, and stands this high above the grid's values around it.
+_HEAP_COUNT, _HEAP_HEIGHT = 8, 1.2
+_MOST_HEAPS = 96
+# The density of a value past bounds that were only inferred. It is never simulated.
+_LOG_ASTONISHING = np.log(1e-9)
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,7 +39,8 @@ class Coding:
     reach: float = 0.0
 
     @classmethod
-    def learn(cls, variable: Variable, values: Floats, rng: np.random.Generator) -> Self:
+    def learn(cls, variable: Variable, values: Floats, rng: np.random.Generator, keeps_lines: bool = False) -> Self:
+        """A model that has few Gaussians to bend with asks for a warp that `keeps_lines` straight."""
         values = values[~np.isnan(values)]
         blank = [BLANK] if variable.informative_blanks else []
         # An ordinal with no labels has no line to put a point on.
@@ -55,7 +61,8 @@ class Coding:
         sample = sample if variable.support.step else sample[~np.isin(sample, atoms)]
         low, high = _ends(variable.support, sample)
         unwarped = cls(atoms, shares, variable.support, Warp("bounded", low, high - low))
-        warp = choose_warp(unwarped.spread_out(sample, rng), low, high)
+        choose = choose_line_or_logarithm if keeps_lines and not variable.support.wraps else choose_warp
+        warp = choose(unwarped.spread_out(sample, rng), low, high)
         inside = values[(values > low) & (values < high)]
         extremes = warp.forward(np.array([inside.min(), inside.max()]) if len(inside) else inside)
         return cls(atoms, shares, variable.support, warp, float(np.abs(extremes).max(initial=0)))
@@ -65,16 +72,40 @@ class Coding:
         return len(self.atoms)
 
     @property
+    def has_blank(self) -> bool:
+        """Whether being blank is modelled. It is then the first atom."""
+        return bool(self.rest and self.atoms[0] == BLANK)
+
+    @property
     def has_symbols(self) -> bool:
         return self.rest > 0 or self.warp is None
 
     def symbols(self, values: Floats) -> Ints:
         """Each value's symbol, or -1 for NaN."""
-        if self.support is None and not (self.rest and self.atoms[0] == BLANK):
+        if self.support is None and not self.has_blank:
             return np.where(np.isnan(values), -1, np.minimum(values, self.rest)).astype(np.int32)
         nearest = np.searchsorted(self.atoms, values)
         symbols = np.where(np.append(self.atoms, np.nan)[nearest] == values, nearest, self.rest)
         return np.where(np.isnan(values), -1, symbols).astype(np.int32)
+
+    def is_outside(self, values: Floats) -> Bools:
+        """Whether each value is one that the number cannot take."""
+        assert self.support is not None
+        is_outside = np.isinf(values)
+        if not self.support.wraps:
+            is_outside |= (values < self.support.low) | (values > self.support.high)
+        return is_outside & (values != BLANK) if self.has_blank else is_outside
+
+    @property
+    def log_outside(self) -> float:
+        return _LOG_ASTONISHING if self.support and self.support.inferred else -np.inf
+
+    def snap(self, values: Floats) -> Floats:
+        """Round the finite values onto the number's grid, and into its turn."""
+        if self.support is None or not (self.support.step or self.support.wraps):
+            return values
+        is_finite = np.isfinite(values)
+        return np.where(is_finite, self.support.snap(np.where(is_finite, values, 0)), values)
 
     def unroll(self, values: Floats) -> Floats:
         """Move cyclic values by whole turns into the one turn that the warp covers."""
@@ -82,8 +113,44 @@ class Coding:
         assert self.warp is not None
         if not self.support.wraps:
             return values
+        start = self.warp.origin if self.warp.shape == "bounded" else self.support.low
         with np.errstate(invalid="ignore"):
-            return self.warp.origin + (values - self.warp.origin) % self.warp.unit
+            return start + (values - start) % (self.support.high - self.support.low)
+
+    def points(self, values: Floats) -> Floats:
+        assert self.warp is not None
+        return self.warp.forward(self.unroll(values))
+
+    def values(self, points: Floats) -> Floats:
+        """The reverse of `points`, rounded. Where a warp runs past an end of the support, the end takes all beyond."""
+        assert self.support is not None
+        assert self.warp is not None
+        return self.support.snap(self.warp.inverse(points))
+
+    def values_within(self, points: Floats, region: Floats) -> Floats:
+        """For points between a region's `edges`, which rounding error must not carry out of it."""
+        assert self.support is not None
+        values = self.values(points)
+        is_exact = self.support.step or self.support.wraps or not len(region)
+        return values if is_exact else np.clip(values, region.min(), region.max())
+
+    def upper_points(self, edges: Floats) -> Floats:
+        """The point below which `values` gives at most each edge. A cyclic number's edges must be unrolled."""
+        assert self.support is not None
+        assert self.warp is not None
+        points, (low, high) = self.warp.forward(edges), self.support[:2]
+        return points if self.support.wraps else np.where(edges < low, -np.inf, np.where(edges >= high, np.inf, points))
+
+    def edges(self, region: Floats) -> Floats:
+        """A region's intervals on the warped line, shaped (n, 2)."""
+        if self.support is None or self.warp is None:
+            return np.empty((0, 2))
+        edges = self.support.edges(region)
+        if self.support.wraps:
+            # The warp's turn starts at the cut, which can lie half a turn past the support's end.
+            period = self.support.high - self.support.low
+            return self.warp.forward(np.concatenate([edges + turns * period for turns in range(-1, 3)]))
+        return np.where(edges <= self.support.low, -np.inf, self.upper_points(edges))
 
     def spread_out(self, values: Floats, rng: np.random.Generator) -> Floats:
         """Undo rounding: a value on a grid becomes a uniform draw from the interval that rounds to it."""
@@ -123,6 +190,22 @@ def _spikes(sample: Floats, values: Floats, support: Support) -> Floats:
     # A continuous density has nothing at its very ends, so one value there already makes a spike.
     ends = [end for end in (support.low, support.high) if not support.step and (values == end).any()]
     return np.asarray(np.union1d(spikes, ends), np.float64)
+
+
+def find_heaps(values: Floats, coding: Coding) -> Floats:
+    """The values, short of spikes, that recur more than their neighbours: round prices, say, or codes."""
+    assert coding.support is not None
+    distinct, counts = np.unique(coding.snap(values), return_counts=True)
+    reach, totals = 2.5 * coding.support.step, np.append(0, counts.cumsum())
+    around = (
+        totals[np.searchsorted(distinct, distinct + reach, "right")]
+        - totals[np.searchsorted(distinct, distinct - reach)]
+    )
+    usual = np.maximum(around - counts, 0) / 4
+    excess = counts - _HEAP_HEIGHT * usual - 3 * np.sqrt(usual)
+    is_heap = (excess > 0) & (counts >= _HEAP_COUNT) & ~np.isin(distinct, coding.atoms)
+    is_heap &= np.isfinite(coding.points(distinct))
+    return np.sort(distinct[is_heap][np.argsort(-excess[is_heap], kind="stable")[:_MOST_HEAPS]])
 
 
 def _ends(support: Support, sample: Floats) -> tuple[float, float]:

@@ -1,4 +1,4 @@
-"""Monotone maps from a number's support onto the real line, where clusters are Gaussian."""
+"""Monotone maps from a number's support onto the real line, where models put their Gaussians."""
 
 from typing import NamedTuple
 
@@ -10,6 +10,8 @@ from bayesloom.engine.arrays import Floats
 _LOG_ROOT_TWO_PI = 0.5 * np.log(2 * np.pi)
 # A mixture of a few Gaussians stays within this many robust deviations; heavy tails do not.
 _HEAVY_TAIL = 8.0
+# The nats a row that a logarithm must gain to be worth bending straight relations for.
+_LOGARITHM_GAIN = 0.1
 
 
 class Warp(NamedTuple):
@@ -20,7 +22,7 @@ class Warp(NamedTuple):
     unit: float
     centre: float = 0.0
     spread: float = 1.0
-    # A tailed warp runs on straight past this many units, so that no draw is absurdly far from the data.
+    # A tailed or logarithmic warp runs on straight past this many units, so that no draw is absurdly far from the data.
     limit: float = 0.0
 
     def _scaled(self, values: Floats) -> Floats:
@@ -38,6 +40,8 @@ class Warp(NamedTuple):
                 scaled = np.arcsinh(within) + (scaled - within) / np.hypot(1, self.limit)
             elif self.shape == "positive":  # A logarithm below one unit, and a straight line above.
                 scaled = scaled + np.log(-np.expm1(-np.maximum(scaled, 0)))
+            elif self.shape == "logarithm":
+                scaled = np.log(np.clip(scaled, 0, self.limit)) + np.maximum(scaled / self.limit - 1, 0)
             elif self.shape == "bounded":
                 scaled = special.ndtri(np.clip(scaled, 0, 1))
         return (scaled - self.centre) / self.spread
@@ -49,6 +53,9 @@ class Warp(NamedTuple):
             scaled = np.sinh(within) + (scaled - within) * np.hypot(1, self.limit)
         elif self.shape == "positive":
             scaled = np.logaddexp(0, scaled)
+        elif self.shape == "logarithm":
+            within = np.minimum(scaled, np.log(self.limit))
+            scaled = np.exp(within) + (scaled - within) * self.limit
         elif self.shape == "bounded":
             scaled = special.ndtr(scaled)
         return self.origin + self.unit * scaled
@@ -64,6 +71,8 @@ class Warp(NamedTuple):
                 return constant - np.log(np.hypot(1, np.minimum(np.abs(scaled), self.limit)))
             if self.shape == "positive":
                 return constant - np.log(-np.expm1(-scaled))
+            if self.shape == "logarithm":
+                return constant - np.log(np.minimum(scaled, self.limit))
             return np.asarray(constant + _LOG_ROOT_TWO_PI + 0.5 * special.ndtri(scaled) ** 2)
 
 
@@ -74,6 +83,47 @@ def choose_warp(values: Floats, low: float, high: float) -> Warp:
     candidates = [_standardised(warp, values) for warp in _candidates(values, low, high)]
     # With the variance fixed, the Gaussian likelihood of a warp is its mean log-slope.
     return max(candidates, key=lambda warp: np.mean(warp.log_slope(values)))
+
+
+def choose_line_or_logarithm(values: Floats, low: float, high: float) -> Warp:
+    """Like `choose_warp`, but a line unless the values are very skewed. Neither heeds an upper end."""
+    if not len(values) or not np.ptp(values):
+        return choose_warp(values, -np.inf, np.inf)
+    line = _line(values)
+    if not np.isfinite(low):
+        return line
+    logarithm = _standardised(Warp("logarithm", low, float(values.max() - low), limit=1e100), values)
+    return logarithm if np.mean(logarithm.log_slope(values)) - line.log_slope(values) > _LOGARITHM_GAIN else line
+
+
+def _line(values: Floats) -> Warp:
+    median = float(np.median(values))
+    return _standardised(Warp("linear", median, float(np.abs(values - median).max()) or 1.0), values)
+
+
+def straight_and_curved(values: Floats) -> tuple[Warp, Warp]:
+    """Two standardised scales that are defined everywhere. Sums are linear on the first, and products on the second."""
+    if not len(values) or not np.ptp(values):
+        return Warp("linear", 0.0, 1.0), Warp("linear", 0.0, 1.0)
+    straight = _line(values)
+    if values.min() < 0:
+        usual = choose_warp(values, -np.inf, np.inf)
+        return straight, usual if usual.shape == "tailed" else straight
+    # An inverse hyperbolic sine is a logarithm that has room for zero.
+    positive = values[values > 0]
+    unit = float(positive.min() / 8 if len(positive) > 0.99 * len(values) else np.quantile(positive, 0.1))
+    unit = max(unit, float(values.max()) * 1e-100)
+    return straight, _standardised(Warp("tailed", 0.0, unit, limit=float(values.max()) / unit), values)
+
+
+def alternatives(warp: Warp, values: Floats) -> list[Warp]:
+    """Other warps of the same support: one that is straight over all of `values`, and one that is a logarithm."""
+    if warp.shape == "positive":
+        heights = values - warp.origin
+        straight = Warp("positive", warp.origin, max(float(np.quantile(heights, 0.002)) / 4, heights.max() * 1e-100))
+        logarithm = Warp("logarithm", warp.origin, float(heights.max()), limit=1.0)
+        return [_standardised(straight, values), _standardised(logarithm, values)]
+    return [_line(values)] if warp.shape == "tailed" else []
 
 
 def _candidates(values: Floats, low: float, high: float) -> list[Warp]:

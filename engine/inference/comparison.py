@@ -1,6 +1,7 @@
 """Fitting an ensemble outside the database, and scoring one on rows that it has not seen."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,8 +11,10 @@ from bayesloom.engine.errors import Error
 from bayesloom.engine.inference.conditions import Cells
 from bayesloom.engine.inference.densities import log_density
 from bayesloom.engine.protocol import Dataset, Density, Family, Plan
-from bayesloom.engine.running.jobs import Job, Task, useful_threads
+from bayesloom.engine.running.jobs import Job, Refinement, useful_threads
 from bayesloom.engine.running.progress import report
+from bayesloom.engine.running.runs import Task
+from bayesloom.engine.variables.variable import Variable
 
 _PARTS = 5
 
@@ -23,6 +26,14 @@ class Score(NamedTuple):
     n_rows: int
 
 
+class Fit(NamedTuple):
+    """What `Family.load` takes."""
+
+    models: Mapping[int, Arrays]
+    variables: Sequence[Variable]
+    refinement: Arrays | None
+
+
 def fit(
     family: Family,
     dataset: Dataset,
@@ -32,8 +43,16 @@ def fit(
     n_threads: int,
     seconds: float | None = None,
     client: Any = None,
-) -> list[Arrays]:
-    models: dict[int, Arrays] = {}
+) -> Fit:
+    models: dict[int, Arrays] = {number: {} for number in range(n_models)}
+    refinement, saved = None, list[Arrays | None]([None])
+    if family.refines(options):
+        refiner = family.refiner(dataset, seed)
+        # Only the refinement follows weights, so no time limit may leave it out.
+        usual = refiner.seconds if dataset.weights is None else min(refiner.seconds, seconds or np.inf)
+        refinement = Refinement(
+            usual, lambda: refiner.learner([*models.values()], n_models, None), partial(saved.__setitem__, 0)
+        )
     job = Job(
         lambda: family.learner(dataset, options, seed),
         [Task(number, lambda: None, (seed, number)) for number in range(n_models)],
@@ -41,13 +60,14 @@ def fit(
         lambda number, arrays, iterations: models.update({number: arrays}),
         useful_threads(dataset, n_threads),
         client=client,
+        refinement=refinement,
     )
     try:
         while not job.wait(0.1):
             report(job.progress.fraction)
     finally:
         job.cancel()
-    return [models[number] for number in sorted(models)]
+    return Fit(models, dataset.variables, saved[0])
 
 
 def hold_out(training: Dataset, rowids: Ints, rng: np.random.Generator) -> tuple[Dataset, Ints]:
@@ -56,7 +76,7 @@ def hold_out(training: Dataset, rowids: Ints, rng: np.random.Generator) -> tuple
     is_kept = ~np.isin(training.rowids, tested)
     if not len(tested) or not is_kept.any():
         raise Error(f"The table has too few rows to hold a fifth of them out; it needs at least {_PARTS}.")
-    return Dataset(training.variables, lambda j: training.column(j)[is_kept], training.rowids[is_kept]), tested
+    return training.take(is_kept), tested
 
 
 def score(density: Density, cells: Cells) -> Score:

@@ -11,7 +11,7 @@ from pandas.api import types
 
 from bayesloom.engine.arrays import Bools, Floats, Ints
 from bayesloom.engine.errors import Error, suggest
-from bayesloom.engine.protocol import Event
+from bayesloom.engine.protocol import intersect
 from bayesloom.engine.variables.values import as_numbers, holds_times, is_datetime, is_duration
 from bayesloom.engine.variables.variable import BLANK, Variable
 
@@ -159,17 +159,3 @@ def _half_line(variable: Variable, relation: str, value: Any) -> Floats:
     if "=" not in relation:
         bound = np.nextafter(bound, np.inf if relation == ">" else -np.inf)
     return np.array([[bound, np.inf] if ">" in relation else [-np.inf, bound]])
-
-
-def intersect(left: Floats, right: Floats) -> Floats:
-    lows, highs = np.maximum.outer(left[:, 0], right[:, 0]), np.minimum.outer(left[:, 1], right[:, 1])
-    return np.column_stack([lows[lows <= highs], highs[lows <= highs]])
-
-
-def all_of(events: Iterable[Event]) -> dict[int, Floats]:
-    """The event that they all hold."""
-    regions: dict[int, Floats] = {}
-    for event in events:
-        for variable, intervals in event.items():
-            regions[variable] = intersect(regions[variable], intervals) if variable in regions else intervals
-    return regions

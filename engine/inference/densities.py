@@ -6,9 +6,9 @@ import numpy as np
 
 from bayesloom.engine.arrays import Floats
 from bayesloom.engine.errors import Impossible
-from bayesloom.engine.inference.conditions import Cells, all_of, as_rows, count_rows, select
-from bayesloom.engine.protocol import Density, Ensemble, Event, LeavesCellsOut
-from bayesloom.engine.running.progress import slices, steps
+from bayesloom.engine.inference.conditions import Cells, as_rows, count_rows, select
+from bayesloom.engine.protocol import Density, Ensemble, Event, all_of
+from bayesloom.engine.running.progress import slices
 from bayesloom.engine.variables.variable import Variable
 
 _CELLS_AT_ONCE = 1 << 21
@@ -21,32 +21,31 @@ def rows_at_once(n_variables: int) -> int:
     return max(_CELLS_AT_ONCE // n_variables, 256)
 
 
-def log_joint(density: Density, n_variables: int, cells: Cells, event: Event) -> Floats:
-    """log p(cells, event) for each row."""
-    if any(not len(region) for region in event.values()):
-        return np.full(count_rows(cells), -np.inf)
-    if not count_rows(cells) or not (cells or event):
-        return np.zeros(count_rows(cells))
-    return np.concatenate(
-        [
-            density.log_probability(as_rows(select(cells, part), n_variables), event)
-            for part in slices(count_rows(cells), rows_at_once(n_variables))
-        ]
-    )
+def log_density(density: Density, n_variables: int, targets: Cells, given: Cells, condition: Event) -> Floats:
+    """log p(targets | given, condition) for each row. NaN cells are summed out."""
+    return _log_conditional(density, n_variables, targets, {}, given, condition)
 
 
-def _log_evidence(density: Density, n_variables: int, given: Cells, event: Event) -> Floats:
+def _log_conditional(
+    density: Density, n_variables: int, targets: Cells, event: Event, given: Cells, condition: Event
+) -> Floats:
     """NaN for a row whose conditions are impossible; an error if they are those of all rows."""
-    evidence = log_joint(density, n_variables, given, event)
-    if len(evidence) == 1 and evidence[0] == -np.inf:
+    n_rows = count_rows(given) if count_rows(targets) == 1 else count_rows(targets)
+    if any(not len(region) for region in condition.values()):
+        logs = np.full(n_rows, np.nan)
+    elif any(not len(region) for region in all_of([event, condition]).values()):
+        logs = _log_conditional(density, n_variables, {}, {}, given, condition) + np.full(n_rows, -np.inf)
+    elif not n_rows or not (targets or event or given or condition):
+        logs = np.zeros(n_rows)
+    else:
+        parts = []
+        for part in slices(n_rows, rows_at_once(n_variables)):
+            rows, known = (as_rows(select(cells, part), n_variables) for cells in (targets, given))
+            parts.append(density.log_conditional(rows, event, known, condition))
+        logs = np.concatenate(parts)
+    if count_rows(given) == 1 and np.isnan(logs[:1]).any():
         raise Impossible
-    return np.where(evidence == -np.inf, np.nan, evidence)
-
-
-def log_density(density: Density, n_variables: int, targets: Cells, given: Cells, event: Event) -> Floats:
-    """log p(targets | given, event) for each row. NaN cells are summed out."""
-    joint = log_joint(density, n_variables, {**given, **targets}, event)
-    return joint - _log_evidence(density, n_variables, given, event)
+    return logs
 
 
 def surprisals(ensemble: Ensemble, n_variables: int, cells: Cells, targets: Sequence[int]) -> Floats:
@@ -56,40 +55,26 @@ def surprisals(ensemble: Ensemble, n_variables: int, cells: Cells, targets: Sequ
     """
     result = np.empty((count_rows(cells), len(targets)))
     for part in slices(len(result), rows_at_once(n_variables)) if result.size else ():
-        rows = as_rows(select(cells, part), n_variables)
-        if isinstance(ensemble, LeavesCellsOut):
-            result[part] = ensemble.surprisals(rows, targets)
-        else:
-            by_model = [_own_surprisals(model, rows, targets) for model in ensemble.models]
-            result[part] = np.tensordot(ensemble.weights, by_model, 1)
+        result[part] = ensemble.surprisals(as_rows(select(cells, part), n_variables), targets)
     return result
-
-
-def _own_surprisals(model: Density, rows: Floats, targets: Sequence[int]) -> Floats:
-    if isinstance(model, LeavesCellsOut):
-        return model.surprisals(rows, targets)
-    positions = np.arange(rows.shape[1])
-    rests = [model.log_probability(np.where(positions == target, np.nan, rows)) for target in steps(targets)]
-    with np.errstate(invalid="ignore"):
-        return np.where(np.isnan(rows[:, targets]), np.nan, (rests - model.log_probability(rows)).T)
 
 
 def event_probability(
     density: Density, variables: Sequence[Variable], wanted: SignedEvents, given: Cells, event: Event
 ) -> Floats:
     """P(wanted | given, event) for each row of `given`."""
-    evidence = _log_evidence(density, len(variables), given, event)
-    total = np.zeros(len(evidence))
-    for sign, term in wanted:
+    total = np.zeros(count_rows(given))
+    for sign, term in wanted or [(0, {})]:
         regions = all_of([term, event])
         # Regions cover only labels that have been seen. As a cell, a new one has its reserved share.
         unseen = {
-            j: regions.pop(j)[0, :1]
+            j: regions[j][0, :1]
             for j in term
             if (labels := variables[j].labels) is not None and regions[j].tolist() == [[len(labels)] * 2]
             if j not in given
         }
-        total += sign * np.exp(log_joint(density, len(variables), {**given, **unseen}, regions) - evidence)
+        seen = {j: region for j, region in term.items() if j not in unseen}
+        total += sign * np.exp(_log_conditional(density, len(variables), unseen, seen, given, event))
     return np.clip(total, 0, 1)
 
 
@@ -104,7 +89,7 @@ def simulate(
 ) -> Floats:
     """Independent draws, shaped (n_targets, n_rows). `given` has one row of conditions for all, or one for each."""
     if count_rows(given) == 1:
-        _log_evidence(density, n_variables, given, event)
+        log_density(density, n_variables, {}, given, event)
     drawn = np.empty((len(targets), n_rows))
     width = max(len(targets), 8) if count_rows(given) == 1 else n_variables
     for part in slices(n_rows, rows_at_once(width)) if drawn.size else ():

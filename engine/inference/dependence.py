@@ -1,25 +1,20 @@
 """Which variables depend on which."""
 
 from collections.abc import Sequence
-from typing import TypeGuard
 
 import numpy as np
 
 from bayesloom.engine.arrays import Floats, Ints
 from bayesloom.engine.errors import Error
-from bayesloom.engine.protocol import Density, Ensemble, Partitioned
+from bayesloom.engine.protocol import Ensemble, Partition
 
 
-def has_views(model: Density) -> TypeGuard[Partitioned]:
-    return hasattr(model, "view_of")
-
-
-def partitioned(ensemble: Ensemble, question: str) -> list[Partitioned]:
-    """The ensemble's models, if they are of a kind that has views and clusters."""
-    models = [model for model in ensemble.models if has_views(model)]
-    if len(models) < len(ensemble.models):
+def partitioned(ensemble: Ensemble, question: str) -> list[Partition]:
+    """The views and clusters of the ensemble's models, if they are of a kind that has them."""
+    partitions = [partition for model in ensemble.models if (partition := model.partition) is not None]
+    if len(partitions) < len(ensemble.models):
         raise Error(f"{question} needs models with views and clusters; a crosscat generator can answer it.")
-    return models
+    return partitions
 
 
 def share_of_views(views: Sequence[Ints], weights: Floats) -> Floats:
@@ -29,7 +24,24 @@ def share_of_views(views: Sequence[Ints], weights: Floats) -> Floats:
     return np.asarray(together / weights.sum()).round(12)
 
 
-def dependence_probability(ensemble: Ensemble) -> Floats:
+def shared_view_probability(ensemble: Ensemble) -> Floats:
     """The share of models that put each pair of variables in one view, shaped (n_variables, n_variables)."""
-    models = partitioned(ensemble, "Dependence probability")
+    models = partitioned(ensemble, "Shared view probability")
     return share_of_views([model.view_of for model in models], ensemble.weights)
+
+
+def mean_dependence(views: Sequence[Ints], direct: Sequence[Floats], weights: Floats) -> Floats:
+    """The mean over models of 1 for a pair in one view, and otherwise of its direct dependence."""
+    each = (np.where(view_of[:, None] == view_of, 1.0, own) for view_of, own in zip(views, direct, strict=True))
+    return np.asarray(sum(weight * matrix for weight, matrix in zip(weights, each, strict=True)) / weights.sum()).round(
+        12
+    )
+
+
+def dependence_probability(ensemble: Ensemble) -> Floats:
+    """The chance that each pair of variables is related, shaped (n_variables, n_variables).
+
+    Views alone would miss many pairs: a model can put a variable in only one, so it cuts the weaker relations.
+    """
+    models = partitioned(ensemble, "Dependence probability")
+    return mean_dependence([m.view_of for m in models], [m.direct_dependence for m in models], ensemble.weights)

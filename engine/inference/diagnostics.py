@@ -1,4 +1,4 @@
-"""Whether an ensemble has settled: what its models look like, and how far they agree."""
+"""Whether an ensemble has settled: what its models look like, how far they agree, and whether they fit the data."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -8,8 +8,9 @@ import pandas as pd
 from scipy import special
 
 from bayesloom.engine.arrays import Floats
+from bayesloom.engine.inference.checking import MOST_CHECKED_COLUMNS, check, summarize
 from bayesloom.engine.inference.dependence import dependence_probability, partitioned
-from bayesloom.engine.protocol import Ensemble
+from bayesloom.engine.protocol import Dataset, Ensemble
 
 # Advice is given when more than this share of the dependent pairs is expected to be miscalled.
 _MOST_DOUBT = 0.1
@@ -25,7 +26,9 @@ class Diagnostics(NamedTuple):
     advice: str | None
 
 
-def diagnose(ensemble: Ensemble, numbers: Sequence[int] | None = None) -> Diagnostics:
+def diagnose(
+    ensemble: Ensemble, dataset: Dataset, rng: np.random.Generator, numbers: Sequence[int] | None = None
+) -> Diagnostics:
     """`numbers` names the models; the default counts from 0. A score is a row's mean log-density, in nats."""
     models = partitioned(ensemble, "A diagnosis")
     numbers = list(range(len(models)) if numbers is None else numbers)
@@ -51,7 +54,9 @@ def diagnose(ensemble: Ensemble, numbers: Sequence[int] | None = None) -> Diagno
             "value": np.where(either > 0, both / np.maximum(either, 1), 1.0).ravel(),
         }
     )
-    return Diagnostics(traces, summary, agreement, advise(dependence_probability(ensemble), len(models)))
+    misfit = summarize(check(ensemble, dataset, rng)) if len(dataset.variables) <= MOST_CHECKED_COLUMNS else None
+    remarks = filter(None, [misfit, advise(dependence_probability(ensemble), len(models))])
+    return Diagnostics(traces, summary, agreement, " ".join(remarks) or None)
 
 
 def advise(dependence: Floats, n_models: int) -> str | None:

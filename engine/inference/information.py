@@ -4,7 +4,6 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
-from typing import TypeGuard
 
 import numpy as np
 from scipy import special
@@ -12,10 +11,9 @@ from scipy import special
 from bayesloom.engine.arrays import Floats, Ints
 from bayesloom.engine.errors import Error
 from bayesloom.engine.inference.conditions import Cells, as_rows
-from bayesloom.engine.inference.densities import log_density, log_joint, simulate
-from bayesloom.engine.inference.dependence import has_views
+from bayesloom.engine.inference.densities import log_density, simulate
 from bayesloom.engine.limits import require_memory
-from bayesloom.engine.protocol import Density, Ensemble, Event, Partitioned
+from bayesloom.engine.protocol import Density, Ensemble, Event
 from bayesloom.engine.running.progress import steps
 from bayesloom.engine.variables.variable import BLANK, Variable
 
@@ -49,22 +47,22 @@ class Information:
         """For two sets of variables that are disjoint, or identical, which gives their entropy."""
         if set(left) != set(right) and set(left) & set(right):
             raise Error("The two sides of a mutual information must have no variable in common, or be the same.")
-        estimates = [self._between(model, *self._linked(model, left, right)) for model in steps(self.ensemble.models)]
-        return float(self.ensemble.weights @ estimates)
+        models = steps(self.ensemble.distinct)
+        return float(sum(weight * self._between(model, *self._linked(model, left, right)) for weight, model in models))
 
     def pairwise(self, left: Ints, right: Ints) -> Floats:
         """For many pairs of single variables, from shared draws. A pair and its mirror image get the same value."""
         n_variables = len(self.variables)
         pairs, repeats = np.unique(np.minimum(left, right) * n_variables + np.maximum(left, right), return_inverse=True)
         first, second = np.divmod(pairs, n_variables)
-        estimates = [self._pairwise(model, first, second) for model in steps(self.ensemble.models)]
-        return np.asarray(self.ensemble.weights @ estimates)[repeats]
+        models = steps(self.ensemble.distinct)
+        return np.asarray(sum(weight * self._pairwise(model, first, second) for weight, model in models))[repeats]
 
     def _linked(self, model: Density, left: Sequence[int], right: Sequence[int]) -> Sides:
         """Leave out variables that are given, and those whose view has none from the other side."""
         fixed = {*self.averaged, *(j for j, value in self.given.items() if not np.isnan(value[0]))}
         left, right = ([j for j in side if j not in fixed] for side in (left, right))
-        views = _views(model, len(self.variables))
+        views = model.independent_groups(len(self.variables))
         shared = set(views[left]) & set(views[right])
         return [j for j in left if views[j] in shared], [j for j in right if views[j] in shared]
 
@@ -74,7 +72,7 @@ class Information:
         codes = [_codes(self.variables[j]) for j in targets]
         if not self.averaged and 0 < math.prod(map(len, codes)) <= _MOST_COMBINATIONS:
             return self._summed(model, dict(zip(targets, codes, strict=True)), len(left))
-        if len(left) == len(right) == 1 and self._has_matrix(model):
+        if len(left) == len(right) == 1 and self._is_unconditional:
             return float(self._matrix(model, targets)[0, -1])
         return self._sampled(model, [(left, right)])[0]
 
@@ -86,10 +84,11 @@ class Information:
         first, second, together = (special.entr(shares).sum() for shares in (joint.sum(1), joint.sum(0), joint))
         return float(together if len(codes) == n_left else max(first + second - together, 0))
 
-    def _has_matrix(self, model: Density) -> TypeGuard[Partitioned]:
-        return has_views(model) and not (self.given or self.event or self.averaged)
+    @property
+    def _is_unconditional(self) -> bool:
+        return not (self.given or self.event or self.averaged)
 
-    def _matrix(self, model: Partitioned, members: Sequence[int]) -> Floats:
+    def _matrix(self, model: Density, members: Sequence[int]) -> Floats:
         """For every pair of some variables, from one set of draws."""
         return model.pairwise_information(as_rows(self._draw(model, members), len(self.variables)), members)
 
@@ -100,17 +99,21 @@ class Information:
     def _sampled(self, model: Density, pairs: Sequence[Sides]) -> list[float]:
         if not (targets := {j for left, right in pairs for j in (*left, *right)}):
             return [0.0] * len(pairs)
-        drawn, views = self._draw(model, sorted({*targets, *self.averaged})), _views(model, len(self.variables))
+        drawn, views = (
+            self._draw(model, sorted({*targets, *self.averaged})),
+            model.independent_groups(len(self.variables)),
+        )
         # Conditions in other views would only add the same number to every term.
         given = {j: value for j, value in self.given.items() if views[j] in views[list(targets)]}
+        given |= {j: drawn[j] for j in self.averaged}
 
         @cache
         def mean_log_density(*variables: int) -> float:
-            cells = {**given, **{j: drawn[j] for j in (*variables, *self.averaged)}}
-            return float(log_joint(model, len(self.variables), cells, self.event).mean())
+            cells = {j: drawn[j] for j in variables}
+            return float(log_density(model, len(self.variables), cells, given, self.event).mean())
 
         def estimate(left: Sequence[int], right: Sequence[int]) -> float:
-            entropy = mean_log_density() - mean_log_density(*left)
+            entropy = -mean_log_density(*left)
             if set(left) == set(right):
                 return entropy
             return entropy - (mean_log_density(*right) - mean_log_density(*left, *right))
@@ -118,23 +121,18 @@ class Information:
         return [estimate(left, right) if left else 0.0 for left, right in steps(pairs)]
 
     def _pairwise(self, model: Density, first: Ints, second: Ints) -> Floats:
-        values, views = np.zeros(len(first)), _views(model, len(self.variables))
+        values, views = np.zeros(len(first)), model.independent_groups(len(self.variables))
         is_linked = views[first] == views[second]
         first, second = first[is_linked], second[is_linked]
         members = np.union1d(first, second)
         n_entries = (np.bincount(views[members]) ** 2).sum()
-        if self._has_matrix(model) and 0 < n_entries <= _ENTRIES_A_PAIR * len(first):
+        if self._is_unconditional and 0 < n_entries <= _ENTRIES_A_PAIR * len(first):
             matrix = self._matrix(model, members.tolist())
             values[is_linked] = matrix[np.searchsorted(members, first), np.searchsorted(members, second)]
         else:
             pairs = [self._linked(model, [a], [b]) for a, b in zip(first.tolist(), second.tolist(), strict=True)]
             values[is_linked] = self._sampled(model, pairs)
         return values
-
-
-def _views(model: Density, n_variables: int) -> Ints:
-    """A model that has no views is one view."""
-    return model.view_of if has_views(model) else np.zeros(n_variables, np.intp)
 
 
 def _codes(variable: Variable) -> Floats:

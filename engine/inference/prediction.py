@@ -85,7 +85,7 @@ def _predict(
         else:
             confidence[:] = 1.0
         if interval is not None:
-            low[:], high[:] = _interval(marginals, (1 - interval) / 2, values, variable.support)
+            low[:], high[:] = _central(marginals, (1 - interval) / 2, values, variable.support)
     elif len(variable.labels):
         probabilities = ensemble.predict_labels(rows, target)
         values[:], confidence[:] = probabilities.argmax(1), probabilities.max(1)
@@ -100,15 +100,6 @@ def _predict(
         result[:, blank > 0.5] = np.nan
         confidence[blank > 0.5] = blank[blank > 0.5]
     return result
-
-
-def _interval(marginals: Marginals, tail: float, median: Floats, support: Support | None) -> Floats:
-    """The mean of each model's interval. Where each is right, the mixture's own quantiles would be too wide."""
-    if support is None or support.wraps:
-        return np.array(_central(marginals, tail, median, support))
-    weighted = [weight * np.array(_central(member, tail, median, support)) for weight, member in marginals.members]
-    low, high = support.snap(np.sum(weighted, axis=0))
-    return np.array([np.minimum(low, median), np.maximum(high, median)])
 
 
 def _central(marginals: Marginals, tail: float, median: Floats, support: Support | None) -> tuple[Floats, Floats]:

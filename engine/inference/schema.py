@@ -11,8 +11,8 @@ from pandas.api import types
 
 from bayesloom.engine.arrays import Floats, Ints
 from bayesloom.engine.errors import Error, unknown
-from bayesloom.engine.inference.conditions import Cells, all_of, as_given, as_rows, encode, encode_given, region
-from bayesloom.engine.protocol import Dataset, Event
+from bayesloom.engine.inference.conditions import Cells, as_given, as_rows, encode, encode_given, region
+from bayesloom.engine.protocol import Dataset, Event, all_of
 from bayesloom.engine.variables.schema import describe_columns
 from bayesloom.engine.variables.variable import Variable
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from bayesloom.engine.arrays import Bools, Floats, Ints
 from bayesloom.engine.inference.dependence import partitioned
-from bayesloom.engine.protocol import Dataset, Ensemble, Partitioned
+from bayesloom.engine.protocol import Dataset, Ensemble, Partition
 from bayesloom.engine.running.progress import steps
 
 
@@ -76,7 +76,7 @@ def relevance(
     return _share(together, known)
 
 
-def _clusters_of(model: Partitioned, view: int, existing: Ints, hypothetical: Floats, rng: np.random.Generator) -> Ints:
+def _clusters_of(model: Partition, view: int, existing: Ints, hypothetical: Floats, rng: np.random.Generator) -> Ints:
     """A hypothetical row with no value in the view says nothing about it, and is left out."""
     telling = hypothetical[~np.isnan(hypothetical[:, model.view_of == view]).all(1)]
     drawn = [model.sample_clusters(view, telling, rng)] if len(telling) else []

@@ -66,3 +66,8 @@ def kernel(function: Function) -> Function:
 def inlined(function: Function) -> Function:
     """Compile a function that only kernels call."""
     return cast(Function, numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function))
+
+
+def subroutine(function: Function) -> Function:
+    """Like `inlined`, for a long function that several kernels call: it is compiled once, and not in each."""
+    return cast(Function, numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function))

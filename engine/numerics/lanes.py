@@ -179,6 +179,12 @@ def _count_at_most(emitter: _Emitter, x: Any, limit: Any) -> Any:
     return builder.ctpop(builder.zext(mask, ir.IntType(64)))
 
 
+def _where_positive(emitter: _Emitter, x: Any, test: Any) -> Any:
+    """x where `test` is positive, and 0 elsewhere."""
+    zero = emitter.number(0.0)
+    return emitter.builder.select(emitter.builder.fcmp_ordered(">", test, zero), x, zero)
+
+
 def _reduction(combine: Callable[[_Emitter, Any, Any], Any]) -> Any:
     def emit(emitter: _Emitter, x: Any) -> Any:
         count = emitter.vector.count
@@ -197,6 +203,9 @@ exp = _emitted(_exp)
 # (m, e) with x = m * 2**e: keeps a long product in range without a logarithm for each factor.
 split = _emitted(_Emitter.split, lambda lanes: types.UniTuple(lanes, 2))
 maximum = _emitted(_Emitter.maximum)
+minimum = _emitted(lambda emitter, x, y: emitter.builder.select(emitter.builder.fcmp_ordered("<", x, y), x, y))
+sqrt = _emitted(lambda emitter, x: emitter.call("sqrt", emitter.vector, x))
+where_positive = _emitted(_where_positive)
 copysign = _emitted(lambda emitter, x, sign: emitter.call("copysign", emitter.vector, x, sign))
 running_sum = _emitted(_running_sum)
 count_at_most = _emitted(_count_at_most, lambda lanes: types.int64)

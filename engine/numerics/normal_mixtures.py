@@ -1,11 +1,10 @@
 """The cdf and quantiles of one mixture of normals for each of many rows."""
 
 import math
-from collections.abc import Callable
 
 import numpy as np
 
-from bayesloom.engine.arrays import Floats
+from bayesloom.engine.arrays import Floats, Ints
 from bayesloom.engine.numerics import lanes
 from bayesloom.engine.numerics.compiled import inlined, kernel
 from bayesloom.engine.numerics.lanes import DOUBLES
@@ -23,9 +22,15 @@ class NormalMixtures:
 
     def cdf(self, points: Floats) -> Floats:
         """Each row's mass below its own point."""
-        masses = np.empty(len(points))
-        _cdf(*self._arrays, np.clip(points, -_FARTHEST, _FARTHEST), masses)
-        return masses
+        return self._evaluate(points)[0]
+
+    def density(self, points: Floats) -> Floats:
+        return self._evaluate(points)[1]
+
+    def _evaluate(self, points: Floats) -> tuple[Floats, Floats]:
+        masses, densities = np.empty((2, len(points)))
+        _evaluate(*self._arrays, np.clip(points, -_FARTHEST, _FARTHEST), masses, densities)
+        return masses, densities
 
     def quantile(self, masses: Floats) -> Floats:
         """The point below which each row has its own mass."""
@@ -34,19 +39,22 @@ class NormalMixtures:
         return points
 
 
-def pass_atoms(
-    level: float, atoms: Floats, masses: Floats, smooth_cdf: Callable[[Floats], Floats]
-) -> tuple[Floats, Floats]:
-    """Begin a quantile where sorted `atoms` have (n_rows, n_atoms) `masses`, and the rest has `smooth_cdf`.
+def pass_atoms(level: float, atoms: Floats, masses: Floats, smooth: NormalMixtures) -> tuple[Ints, Floats]:
+    """Begin a quantile where the sorted points `atoms` have (n_rows, n_atoms) `masses`, beside a `smooth` mixture.
 
-    Returns the atom at which each row reaches the level, or NaN; and the mass that the rest must then make up.
+    Returns the atom at which each row reaches the level, or -1; and the mass that the mixture must then make up.
     """
-    wanted, reached = np.full(len(masses), level), np.full(len(masses), np.nan)
-    for atom, mass in zip(atoms, masses.T, strict=True):
-        shortfall = wanted - smooth_cdf(np.full(len(masses), atom))
-        reached[np.isnan(reached) & (shortfall > 0) & (shortfall <= mass)] = atom
-        wanted -= np.where(shortfall > mass, mass, 0)
-    return reached, wanted
+    rows, atoms = np.arange(len(masses)), np.append(atoms, np.inf)
+    totals = np.column_stack([np.zeros(len(rows)), masses, np.zeros(len(rows))]).cumsum(1)
+    # Bisect for the first atom whose cdf reaches the level.
+    low, high = np.zeros(len(rows), np.intp), np.full(len(rows), len(atoms) - 1)
+    for _ in range((len(atoms) - 1).bit_length()):
+        middle = (low + high) // 2
+        is_reached = (smooth.cdf(atoms[middle]) + totals[rows, middle + 1] >= level) | (low == high)
+        low, high = np.where(is_reached, low, middle + 1), np.where(is_reached, middle, high)
+    wanted = level - totals[rows, low]
+    is_at_atom = (low < len(atoms) - 1) & (smooth.cdf(atoms[low]) < wanted) if len(atoms) > 1 else False
+    return np.where(is_at_atom, low, -1), wanted
 
 
 def _in_lanes(array: Floats, padding: float) -> Floats:
@@ -89,9 +97,11 @@ def _moments(weights: Floats, means: Floats, precisions: Floats, row: int) -> tu
 
 
 @kernel
-def _cdf(weights: Floats, means: Floats, precisions: Floats, points: Floats, masses: Floats) -> None:
+def _evaluate(
+    weights: Floats, means: Floats, precisions: Floats, points: Floats, masses: Floats, densities: Floats
+) -> None:
     for row in range(len(weights)):
-        masses[row] = _cdf_and_density(weights, means, precisions, row, points[row])[0]
+        masses[row], densities[row] = _cdf_and_density(weights, means, precisions, row, points[row])
 
 
 @kernel

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bayesloom.engine.arrays import Arrays, Ints
+from bayesloom.engine.arrays import Arrays, Floats, Ints
 from bayesloom.engine.errors import Error
 from bayesloom.engine.protocol import Learner, Monitor, Plan, Stopped
 from bayesloom.engine.running.threads import limited_to
@@ -72,6 +72,7 @@ class _Report(NamedTuple):
     fraction: float
     trace: list[tuple[float, float]]
     view_of: Ints | None
+    direct_dependence: Floats | None
     # None if there is none since the last report.
     snapshot: _Snapshot | None
 
@@ -93,7 +94,8 @@ class _Fit:
 
     def report(self) -> _Report:
         snapshot = self.snapshots.pop() if self.snapshots else None
-        return _Report(self.monitor.fraction, list(self.monitor.trace), self.monitor.view_of, snapshot)
+        monitor = self.monitor
+        return _Report(monitor.fraction, list(monitor.trace), monitor.view_of, monitor.direct_dependence, snapshot)
 
 
 class _Holder(distributed.WorkerPlugin):  # type: ignore[misc]
@@ -196,7 +198,7 @@ class _Mirror:
 
     def show(self, report: _Report) -> None:
         monitor = self._monitor
-        monitor.fraction, monitor.trace[:], monitor.view_of = report[:3]
+        monitor.fraction, monitor.trace[:], monitor.view_of, monitor.direct_dependence = report[:4]
         if (snapshot := report.snapshot) is not None:
             # A task that is run again counts from nothing, and its repeats must not count twice.
             while self._n_iterations < snapshot.n_iterations:

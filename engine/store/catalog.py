@@ -1,6 +1,7 @@
 """Populations, generators and their models. Reads come from memory until a write changes them."""
 
 import json
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -58,6 +59,13 @@ class ModelStatus(NamedTuple):
     revision: int | None
 
 
+class RefinementStatus(NamedTuple):
+    # That of the population when it was saved; None once the models have changed in a way that it must follow.
+    revision: int | None
+    # The share of its training that a time limit left room for; 0 for a checkpoint, which cannot answer.
+    effort: float
+
+
 def _require_own_name(kind: str, saved: Population | Generator, holder: Population | Generator | None) -> None:
     if not saved.name:
         raise Error(f"A {kind} needs a name.")
@@ -72,8 +80,8 @@ class Catalog:
         self.database = database
         self.tables = tables
         self._last_ids = {"populations": 0, "generators": 0}
-        # Bytes of models written since the last sweep.
-        self._unswept = 0
+        # The bytes written to each table since it was last rebuilt.
+        self._garbage: Counter[str] = Counter()
 
     def _new_id(self, kind: str) -> int:
         """A dropped generator's id is not used again, since its analysis may still be saving."""
@@ -208,6 +216,7 @@ class Catalog:
 
     def drop_generator(self, generator: Generator) -> None:
         with self.database.transaction():
+            self.drop_refinement(generator)
             self._delete("models", "generator_id", generator.id, (MODELS, generator.id))
             self._delete("generators", "id", generator.id, CATALOG)
 
@@ -230,7 +239,9 @@ class Catalog:
     def copy_models(self, source: Generator, target: Generator) -> None:
         sql = """INSERT INTO bayesloom_catalog.models
             SELECT ?, * EXCLUDE (generator_id) FROM bayesloom_catalog.models WHERE generator_id = ?"""
-        self._change_models(target, sql, source.id)
+        with self.database.transaction():
+            self._change_models(target, sql, source.id)
+            self._change_models(target, sql.replace(".models", ".refinements"), source.id)
 
     def drop_models(self, generator: Generator, numbers: Sequence[int]) -> None:
         sql = "DELETE FROM bayesloom_catalog.models WHERE generator_id = ? AND number IN ?::INTEGER[]"
@@ -241,16 +252,17 @@ class Catalog:
             WHERE generator_id = ? AND number IN ?::INTEGER[] AND revision IS NULL"""
         self._change_models(generator, sql, list(numbers))
 
-    def read_models(self, generator: Generator, numbers: Sequence[int]) -> list[Arrays]:
-        """Those that have been fitted, in the order of their numbers."""
+    def read_models(self, generator: Generator, numbers: Sequence[int]) -> dict[int, Arrays]:
+        """Those that have been fitted, by number and in that order."""
         query = """SELECT number, arrays FROM bayesloom_catalog.models
             WHERE generator_id = ? AND number IN ?::INTEGER[] AND revision IS NOT NULL"""
         found = sorted(self.database.rows(query, [generator.id, list(numbers)]))
-        return list(in_threads(blobs.arrays_from_bytes, [blob for _, blob in found]))
+        models = in_threads(blobs.arrays_from_bytes, [blob for _, blob in found])
+        return dict(zip((number for number, _ in found), models, strict=True))
 
     def read_model(self, generator: Generator, number: int) -> Arrays | None:
         """None for a model that has not been fitted."""
-        return next(iter(self.read_models(generator, [number])), None)
+        return self.read_models(generator, [number]).get(number)
 
     def write_model(
         self, generator: Generator, revision: int, number: int, arrays: Arrays, new_iterations: int
@@ -263,12 +275,40 @@ class Catalog:
                 self.drop_models(generator, [number])
                 sql = "INSERT INTO bayesloom_catalog.models VALUES (?, ?, ?, false, ?, ?)"
                 self._change_models(generator, sql, number, status.iterations + new_iterations, revision, blob)
-                self._unswept += len(blob)
-                n_living = len(blob) * len(self.models(generator))
-                if self.database.path is None and self._unswept > max(_BYTES_BETWEEN_SWEEPS, n_living):
-                    self._sweep()
+                self._count_garbage("models", len(blob), len(blob) * len(self.models(generator)))
 
-    def _sweep(self) -> None:
+    def refinement(self, generator: Generator) -> RefinementStatus | None:
+        def read() -> list[RefinementStatus]:
+            query = "SELECT revision, effort FROM bayesloom_catalog.refinements WHERE generator_id = ?"
+            return [RefinementStatus(*row) for row in self.database.rows(query, [generator.id])]
+
+        return next(iter(self.database.cached(("refinement", generator.id), [(MODELS, generator.id)], read)), None)
+
+    def read_refinement(self, generator: Generator) -> Arrays | None:
+        query = "SELECT arrays FROM bayesloom_catalog.refinements WHERE generator_id = ?"
+        return next((blobs.arrays_from_bytes(blob) for (blob,) in self.database.rows(query, [generator.id])), None)
+
+    def write_refinement(self, generator: Generator, revision: int, arrays: Arrays) -> None:
+        """Nothing is written for a generator whose models have been dropped."""
+        blob = blobs.arrays_to_bytes(arrays)
+        with self.database.transaction():
+            if self.models(generator):
+                self.drop_refinement(generator)
+                sql = "INSERT INTO bayesloom_catalog.refinements VALUES (?, ?, ?, ?)"
+                self._change_models(generator, sql, revision, float(arrays["effort"]), blob)
+                self._count_garbage("refinements", len(blob), len(blob))
+
+    def outdate_refinement(self, generator: Generator) -> None:
+        self._change_models(
+            generator, "UPDATE bayesloom_catalog.refinements SET revision = NULL WHERE generator_id = ?"
+        )
+
+    def drop_refinement(self, generator: Generator) -> None:
+        self._change_models(generator, "DELETE FROM bayesloom_catalog.refinements WHERE generator_id = ?")
+
+    def _count_garbage(self, table: str, n_written: int, n_living: int) -> None:
         """In memory DuckDB never frees a deleted row, so a long run's checkpoints would pile up."""
-        self.database.record("CREATE OR REPLACE TABLE bayesloom_catalog.models AS FROM bayesloom_catalog.models")
-        self._unswept = 0
+        self._garbage[table] += n_written
+        if self.database.path is None and self._garbage[table] > max(_BYTES_BETWEEN_SWEEPS, n_living):
+            self.database.record(f"CREATE OR REPLACE TABLE bayesloom_catalog.{table} AS FROM bayesloom_catalog.{table}")
+            self._garbage[table] = 0

@@ -12,7 +12,7 @@ from bayesloom.engine.errors import Error
 from bayesloom.engine.store import damage
 from bayesloom.engine.store.quoting import literal, quote
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 _CATALOG = {
     "format": "version INTEGER",
@@ -22,6 +22,7 @@ _CATALOG = {
     "generators": "id INTEGER, population_id INTEGER, name TEXT, family TEXT, implicit BOOLEAN, settings TEXT",
     "models": """generator_id INTEGER, number INTEGER, iterations BIGINT, stopped BOOLEAN, revision INTEGER,
         arrays BLOB""",
+    "refinements": "generator_id INTEGER, revision INTEGER, effort DOUBLE, arrays BLOB",
 }
 _LAYOUT = f"""
 CREATE SCHEMA bayesloom_rows;
@@ -37,6 +38,8 @@ CREATE VIEW bayesdb_generator AS
 CREATE VIEW bayesdb_generator_model AS
     SELECT generator_id, number AS modelno, iterations FROM bayesloom_catalog.models ORDER BY generator_id, number;
 """
+# What brings a file of each earlier format to the next. Stored models are read as they are.
+_MIGRATIONS = {1: f"CREATE TABLE bayesloom_catalog.refinements ({_CATALOG['refinements']})"}
 _SETTINGS: dict[str, Any] = {
     "autoinstall_known_extensions": False,
     "python_enable_replacements": False,
@@ -73,9 +76,13 @@ def open_database(path: Path | None) -> duckdb.DuckDBPyConnection:
         if is_vacant(path):
             with new_file(path) as draft, connect(draft) as connection:
                 connection.execute(f"BEGIN; {_LAYOUT} COMMIT; CHECKPOINT")
-        else:
-            _check(path)
-        return connect(path)
+            return connect(path)
+        version, connection = _check(path), connect(path)
+        for earlier in range(version, FORMAT_VERSION):
+            connection.execute(
+                f"BEGIN; {_MIGRATIONS[earlier]}; UPDATE bayesloom_catalog.format SET version = {earlier + 1}; COMMIT"
+            )
+        return connection
 
 
 @contextmanager
@@ -155,7 +162,8 @@ def require_duckdb(path: Path) -> None:
             raise _foreign(path)
 
 
-def _check(path: Path) -> None:
+def _check(path: Path) -> int:
+    """Returns the version of its format."""
     require_duckdb(path)
     wrong = damage.wrong_checksums(path)
     with connect(path, read_only=True) as connection:
@@ -176,5 +184,8 @@ def _check(path: Path) -> None:
             f"{str(path)!r} was written by a newer bayesloom (format {found[0]}; this one reads up to "
             f"{FORMAT_VERSION}). Upgrade bayesloom to open it."
         )
-    if not found or found[0] != FORMAT_VERSION or not tables >= _CATALOG.keys():
+    if not found or found[0] not in (*_MIGRATIONS, FORMAT_VERSION):
         raise _foreign(path)
+    if not tables >= _CATALOG.keys() - ({"refinements"} if found[0] == 1 else set()):
+        raise _foreign(path)
+    return int(found[0])

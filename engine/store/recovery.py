@@ -21,7 +21,7 @@ from bayesloom.engine.store.tables import ROWID
 
 _TRIAL = "import duckdb, sys; duckdb.connect(sys.argv[1], True).execute(sys.argv[2]).fetchall()"
 # Each of these tables of the catalog means nothing without those before it.
-_MODELLING = ("populations", "variables", "generators", "models")
+_MODELLING = ("populations", "variables", "generators", "models", "refinements")
 
 
 def recover(path: str | os.PathLike[str], to: str | os.PathLike[str] | None = None) -> Path:
@@ -125,7 +125,8 @@ def _all_with(replacements: Mapping[str, str]) -> str:
 
 def _empty(connection: duckdb.DuckDBPyConnection, lost: Collection[Table]) -> list[Table]:
     """Leave these tables with no rows, and the catalog sound. Returns all that were emptied."""
-    modelling = [Table("bayesloom_catalog", name) for name in _MODELLING]
+    listed = set(damage.list_tables(connection))
+    modelling = [table for name in _MODELLING if (table := Table("bayesloom_catalog", name)) in listed]
     first = next((place for place, table in enumerate(modelling) if table in lost), len(modelling))
     emptied = list(dict.fromkeys([*lost, *modelling[first:]]))
     for table in emptied:

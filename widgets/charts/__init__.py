@@ -6,6 +6,7 @@ from bayesloom.widgets.charts.basic import density as density
 from bayesloom.widgets.charts.basic import histogram as histogram
 from bayesloom.widgets.charts.basic import interval_chart as interval_chart
 from bayesloom.widgets.charts.basic import scatter as scatter
+from bayesloom.widgets.charts.checks import check_chart as check_chart
 from bayesloom.widgets.charts.clusters import cluster_chart as cluster_chart
 from bayesloom.widgets.charts.diagnostics import agreement_chart as agreement_chart
 from bayesloom.widgets.charts.diagnostics import diagnostics_chart as diagnostics_chart

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import ipywidgets
 
+from bayesloom.engine.families import has_views
 from bayesloom.engine.store.quoting import quote
 from bayesloom.widgets.charts.diagnostics import diagnostics_chart
 from bayesloom.widgets.live import job_chart
@@ -77,7 +78,7 @@ class AnalyzePanel(Panel):
         self._show_buttons()
         if job := study.job:
             self._chart.show(job_chart(job))
-        elif generator and generator.family == "crosscat" and study.fitted_models:
+        elif generator and has_views(generator) and study.fitted_models:
             self.record(f".diagnostics {quote(generator.name)}")
             with study.connection.workspace.without_waiting():
                 diagnostics = study.connection.diagnostics(generator.name)

@@ -13,7 +13,8 @@ from bayesloom.engine.bql.parser import Node, model_numbers
 from bayesloom.engine.bql.statement import Statement
 from bayesloom.engine.errors import Error, located
 from bayesloom.engine.protocol import Dataset, Plan
-from bayesloom.engine.running.jobs import Checkpoint, Job
+from bayesloom.engine.running.jobs import Job
+from bayesloom.engine.running.runs import Checkpoint
 
 _SECONDS = {"SECOND": 1, "MINUTE": 60, "HOUR": 3600}
 

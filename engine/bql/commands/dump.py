@@ -3,6 +3,7 @@
 from typing import Any
 
 from bayesloom.engine.arrays import Arrays
+from bayesloom.engine.families import has_views
 from bayesloom.engine.variables.dtypes import label_to_json
 from bayesloom.engine.variables.variable import Variable
 from bayesloom.engine.workspace import Workspace
@@ -17,7 +18,7 @@ def dump_models(workspace: Workspace, name: str) -> dict[str, Any]:
             arrays = catalog.read_model(generator, number) or {}
             described = (
                 _crosscat(arrays, catalog.variables(population))
-                if generator.family == "crosscat"
+                if has_views(generator)
                 else {"arrays": {key: array.tolist() for key, array in arrays.items() if array.dtype.kind in "biufU"}}
             )
             iterations = catalog.models(generator)[number].iterations

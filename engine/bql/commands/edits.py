@@ -20,7 +20,7 @@ from bayesloom.engine.edits import (
     SetConcentration,
 )
 from bayesloom.engine.errors import Error, located
-from bayesloom.engine.families import FAMILIES
+from bayesloom.engine.families import family_of, has_views
 from bayesloom.engine.protocol import Dataset
 from bayesloom.engine.store.catalog import Generator
 from bayesloom.engine.store.tables import name_taken
@@ -40,7 +40,7 @@ def alter_generator(statement: Statement, token: Token, models: Any, *changes: A
         with located(token.start_pos):
             catalog.save_generator(renamed)
         return
-    if generator.family != "crosscat":
+    if not has_views(generator):
         raise Error(
             f"Only CrossCat models have views, and {generator.name!r} is a {generator.family}.", token.start_pos
         )
@@ -51,7 +51,7 @@ def alter_generator(statement: Statement, token: Token, models: Any, *changes: A
     with workspace.idle(generator), workspace.database.transaction():
         dataset, revision = workspace.training_data(generator), catalog.population_of(generator).revision
         read = _read_edits(statement, edits, dataset)
-        editor = cast(Editor, FAMILIES[generator.family].learner(dataset, generator.settings.options, workspace.seed))
+        editor = cast(Editor, family_of(generator).learner(dataset, generator.settings.options, workspace.seed))
         for number in numbers:
             if (previous := catalog.read_model(generator, number)) is None:
                 raise Error(
@@ -59,6 +59,7 @@ def alter_generator(statement: Statement, token: Token, models: Any, *changes: A
                 )
             rng = np.random.default_rng(workspace.model_seed(generator, number))
             catalog.write_model(generator, revision, number, editor.edit(previous, read, rng), 0)
+        catalog.outdate_refinement(generator)
         if renamed is not generator:
             catalog.save_generator(renamed)
 

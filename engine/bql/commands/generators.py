@@ -18,7 +18,7 @@ from bayesloom.engine.bql.statement import Statement
 from bayesloom.engine.bql.syntax import Cursor, Group, Items, nest, spellings, split
 from bayesloom.engine.bql.tokens import unquote
 from bayesloom.engine.errors import Error, located, unknown
-from bayesloom.engine.families import FAMILIES, SYNONYMS
+from bayesloom.engine.families import DEFAULT_FAMILY, FAMILIES, SYNONYMS
 from bayesloom.engine.limits import MAX_MODELS
 from bayesloom.engine.store.catalog import Settings
 from bayesloom.engine.variables.categories import CATEGORY_MODELS, with_category_model
@@ -54,7 +54,7 @@ def _read_family(token: Token) -> str:
 
 def _read_definition(statement: Statement, cursor: Cursor, variables: Sequence[Variable]) -> tuple[str, Settings]:
     """Read `[WITH BASELINE crosscat] [USING family[(arguments)]] [(clauses)]`."""
-    family, offset, arguments = "crosscat", cursor.offset, list[Any]()
+    family, offset, arguments = DEFAULT_FAMILY, cursor.offset, list[Any]()
     if cursor.accept("WITH BASELINE"):
         cursor.expect("CROSSCAT")
         if isinstance(group := cursor.peek(), Group) and not group.items:
@@ -78,7 +78,9 @@ def _holds_clauses(group: Group, family: str) -> bool:
     words = spellings(group.items)
     is_keyword = words[1:2] == ["="]
     return not is_keyword and (
-        family == "crosscat" or ";" in words or bool(Cursor(group.items).sees(*_CLAUSES, *_PLUG_INS))
+        not FAMILIES[family].takes_arguments_in_order
+        or ";" in words
+        or bool(Cursor(group.items).sees(*_CLAUSES, *_PLUG_INS))
     )
 
 
@@ -150,7 +152,9 @@ def initialize(statement: Statement, count: Token, if_not_exists: Node | None, t
                 f"to keep them, or first DROP MODELS FROM {generator.name} to start again.",
                 token.start_pos,
             )
-        catalog.create_models(generator, [number for number in wanted if number not in existing])
+        if new := [number for number in wanted if number not in existing]:
+            catalog.create_models(generator, new)
+            catalog.outdate_refinement(generator)
 
 
 @command
@@ -160,5 +164,7 @@ def drop_models(statement: Statement, models: Node | None, token: Token) -> None
     if models is not None:
         workspace.existing(generator, numbers, models.meta.start_pos)
     # An analysis is worth waiting for only if some of its models are to stay.
-    with workspace.idle(generator, stop=numbers is None):
-        workspace.catalog.drop_models(generator, numbers or list(workspace.catalog.models(generator)))
+    with workspace.idle(generator, stop=numbers is None), workspace.database.transaction():
+        catalog = workspace.catalog
+        catalog.drop_models(generator, numbers or list(catalog.models(generator)))
+        (catalog.outdate_refinement if catalog.models(generator) else catalog.drop_refinement)(generator)

@@ -11,9 +11,10 @@ from bayesloom.engine.bql.scope import Argument, Batch, Evaluate, Scope
 from bayesloom.engine.bql.sources.base import Context
 from bayesloom.engine.bql.syntax import Group, spelling
 from bayesloom.engine.errors import Error, located
-from bayesloom.engine.inference.conditions import Cells, all_of, encode_given, select
+from bayesloom.engine.inference.conditions import Cells, encode_given, select
 from bayesloom.engine.inference.densities import event_probability, log_density, surprisals
 from bayesloom.engine.inference.prediction import Prediction, checked_confidence, predict
+from bayesloom.engine.protocol import all_of
 from bayesloom.engine.running.progress import steps
 
 

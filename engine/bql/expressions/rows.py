@@ -53,7 +53,7 @@ def similarity(reader: Reader) -> Evaluate:
 
     def evaluate(batch: Batch) -> Floats:
         left, right = batch.keys.T if second is None else (batch.keys if first is None else first, second)
-        return inference.similarity(batch.ensemble, reader.subject.dataset, left, right, context)
+        return inference.similarity(batch.plain, reader.subject.dataset, left, right, context)
 
     return evaluate
 
@@ -85,7 +85,7 @@ def predictive_relevance(reader: Reader) -> Evaluate:
         imagined = np.array([as_rows(given.cells(batch, ()), n_variables)[0] for given in hypothetical])
         rowids = batch.keys if row is None else row
         return inference.relevance(
-            batch.ensemble, rowids, existing, imagined.reshape(-1, n_variables), context, batch.rng(evaluate)
+            batch.plain, rowids, existing, imagined.reshape(-1, n_variables), context, batch.rng(evaluate)
         )
 
     return evaluate
@@ -100,7 +100,7 @@ def consensus(reader: Reader) -> Evaluate:
     def evaluate(batch: Batch) -> "Floats | pd.Series[Any]":
         # The groups are those of the whole table, whichever rows are shown.
         rowids = subject.dataset.rowids
-        agreed, places = consensus_clusters(batch.ensemble, rowids, context), np.searchsorted(rowids, batch.keys)
+        agreed, places = consensus_clusters(batch.plain, rowids, context), np.searchsorted(rowids, batch.keys)
         return pd.Series(agreed.groups[places], dtype="Int64") if is_cluster else agreed.confidence[places]
 
     return evaluate

@@ -17,7 +17,7 @@ from bayesloom.engine.errors import Error
 from bayesloom.engine.inference.conditions import Cells, count_rows, select
 from bayesloom.engine.inference.consensus import consensus_views
 from bayesloom.engine.inference.correlation import correlate
-from bayesloom.engine.inference.dependence import dependence_probability
+from bayesloom.engine.inference.dependence import dependence_probability, shared_view_probability
 from bayesloom.engine.inference.diagnostics import advise
 from bayesloom.engine.inference.information import DEFAULT_DRAWS, Information
 from bayesloom.engine.running.progress import steps
@@ -54,17 +54,18 @@ def _side(reader: Reader, takes_lists: bool) -> list[int]:
     return variables
 
 
-@expression("DEPENDENCE PROBABILITY", "COLUMN DEPENDENCY")
+@expression("DEPENDENCE PROBABILITY", "COLUMN DEPENDENCY", "SHARED VIEW PROBABILITY")
 def dependence(reader: Reader) -> Evaluate:
     operands, workspace = Operands.read(reader), reader.subject.workspace
+    probability = shared_view_probability if reader.phrase.startswith("SHARED") else dependence_probability
 
     def measure(batch: Batch) -> Floats:
-        shares = dependence_probability(batch.ensemble)
-        if advice := advise(shares, len(batch.ensemble.models)):
+        shares = probability(batch.plain)
+        if advice := advise(shares, len(batch.plain.models)):
             workspace.on_note(advice)
         return shares
 
-    return lambda batch: batch.shared("dependence", lambda: measure(batch))[operands.pairs(batch)]
+    return lambda batch: batch.shared(probability, lambda: measure(batch))[operands.pairs(batch)]
 
 
 @expression("CORRELATION", "CORRELATION PVALUE")
@@ -131,4 +132,4 @@ def _alike(cells: Cells, n_rows: int) -> list[Ints]:
 @expression("CONSENSUS VIEW")
 def consensus_view(reader: Reader) -> Evaluate:
     reader.require(Context.VARIABLE)
-    return lambda batch: pd.Series(consensus_views(batch.ensemble).groups[batch.keys], dtype="Int64")
+    return lambda batch: pd.Series(consensus_views(batch.plain).groups[batch.keys], dtype="Int64")

@@ -1,4 +1,4 @@
-"""Queries whose result has a shape of its own: REGRESS, EXPLAIN PREDICTION, COMPARE GENERATORS and LIST."""
+"""Queries whose result has a shape of its own: REGRESS, EXPLAIN PREDICTION, COMPARE GENERATORS, CHECK and LIST."""
 
 import numpy as np
 import pandas as pd
@@ -16,8 +16,9 @@ from bayesloom.engine.bql.subject import Subject
 from bayesloom.engine.bql.syntax import Column, Cursor, Items
 from bayesloom.engine.bql.tokens import unquote
 from bayesloom.engine.errors import Error, located
-from bayesloom.engine.families import FAMILIES
+from bayesloom.engine.families import family_of, listing
 from bayesloom.engine.inference import comparison, regression
+from bayesloom.engine.inference.checking import check
 from bayesloom.engine.inference.conditions import as_rows
 from bayesloom.engine.inference.explanation import explain
 from bayesloom.engine.notes import Caution
@@ -89,9 +90,10 @@ def compare_generators(compiler: Compiler, cursor: Cursor) -> Items:
                 n_models = len(workspace.catalog.models(generator)) or 1
                 data, options = workspace.training_data(generator), generator.settings.options
                 training, tested = comparison.hold_out(data, subject.dataset.rowids, subject.steady_rng())
-                family = FAMILIES[generator.family]
-                models = comparison.fit(family, training, options, n_models, workspace.seed, workspace.n_threads)
-                fitted = family.load(models, training.variables)
+                family = family_of(generator)
+                fitted = family.load(
+                    *comparison.fit(family, training, options, n_models, workspace.seed, workspace.n_threads)
+                )
                 cells = table_rows(subject).cells(tested, range(len(subject.variables)))
             else:
                 fitted = workspace.ensemble(subject.population, generator, None)
@@ -107,6 +109,15 @@ def compare_generators(compiler: Compiler, cursor: Cursor) -> Items:
     return _report(subject, table.sort_values("log_density", ascending=False, kind="stable"), cursor.rest())
 
 
+@form("CHECK MODELS")
+def check_models(compiler: Compiler, cursor: Cursor) -> Items:
+    cursor.expect("OF")
+    subject = Subject.read(compiler, cursor).read_models(cursor)
+    with located(subject.offset):
+        table = check(subject.ensemble, subject.dataset, subject.steady_rng())
+    return _report(subject, table, cursor.rest())
+
+
 @form("LIST EDGES")
 def list_edges(compiler: Compiler, cursor: Cursor) -> Items:
     return _list(compiler, cursor, "edges")
@@ -114,15 +125,14 @@ def list_edges(compiler: Compiler, cursor: Cursor) -> Items:
 
 @form("LIST STATES")
 def list_states(compiler: Compiler, cursor: Cursor) -> Items:
-    return _list(compiler, cursor, "state_path")
+    return _list(compiler, cursor, "states")
 
 
-def _list(compiler: Compiler, cursor: Cursor, method: str) -> Items:
-    """From the first of the chosen models, since the states of different models do not correspond."""
+def _list(compiler: Compiler, cursor: Cursor, name: str) -> Items:
     cursor.expect("OF")
     subject = Subject.read(compiler, cursor).read_models(cursor)
     with located(subject.offset):
-        if (describe := getattr(subject.ensemble.models[0], method, None)) is None:
-            raise Error("CrossCat has no edges or states; a bayes_net, markov_chain or hmm generator has.")
-        table = describe()
+        table = listing(
+            subject.workspace.answering(subject.population, subject.generator)[0], name, lambda: subject.plain
+        )
     return _report(subject, table, cursor.rest())

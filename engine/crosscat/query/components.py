@@ -7,10 +7,10 @@ import numpy as np
 
 from bayesloom.engine.arrays import Floats, Ints
 from bayesloom.engine.crosscat.query.emission import Emission
-from bayesloom.engine.crosscat.query.kernels import NEVER
 from bayesloom.engine.crosscat.query.linked import Linked
 from bayesloom.engine.crosscat.sampler.priors import predictive_gaussians
 from bayesloom.engine.crosscat.stored import Stored
+from bayesloom.engine.encoding.ranges import NEVER
 from bayesloom.engine.numerics.lanes import DOUBLES
 
 

@@ -8,13 +8,12 @@ import pandas as pd
 from scipy import special
 
 from bayesloom.engine.arrays import Floats, Ints
-from bayesloom.engine.crosscat.query.kernels import NEVER, draw_from_segments
+from bayesloom.engine.crosscat.query.kernels import draw_from_segments
 from bayesloom.engine.encoding.coding import Coding
+from bayesloom.engine.encoding.ranges import NEVER, draw_within, log_normal_mass
 from bayesloom.engine.protocol import is_within
 from bayesloom.engine.variables.variable import BLANK
 
-# The density of a value past bounds that were only inferred. It is never simulated.
-_LOG_ASTONISHING = np.log(1e-9)
 # Past the data by this many deviations, Gaussian tails give way to a power law.
 _TAIL = 8.0
 # A rounding interval this narrow, in the sharpest component's deviations, is as good as a point.
@@ -57,13 +56,7 @@ class Emission:
         coding, support, warp = self.coding, self.coding.support, self.coding.warp
         if support is None or warp is None:
             return self._label_evidence(coding.symbols(values))
-        is_outside = np.isinf(values)
-        if not support.wraps:
-            is_outside |= (values < support.low) | (values > support.high)
-        if coding.rest and coding.atoms[0] == BLANK:
-            is_outside &= values != BLANK
-        if support.step or support.wraps:
-            values = np.where(np.isfinite(values), support.snap(np.where(np.isfinite(values), values, 0)), values)
+        is_outside, values = coding.is_outside(values), coding.snap(values)
         symbols = coding.symbols(values) if coding.rest else -1 * np.isnan(values)
         unrolled = coding.unroll(values)
         points, shared = warp.forward(unrolled), warp.log_slope(unrolled)
@@ -85,7 +78,7 @@ class Emission:
             has_point &= ~is_rounded
             points = np.where(has_point, points, np.nan)
         shared = np.where(has_point, shared, 0.0)
-        shared[is_outside] = _LOG_ASTONISHING if support.inferred else -np.inf
+        shared[is_outside] = coding.log_outside
         return Evidence((symbols + 2) * (symbols >= 0), points, table, shared, linked_points)
 
     def _label_evidence(self, symbols: Ints) -> Evidence:
@@ -133,30 +126,17 @@ class Emission:
         centres = support.snap(warp.inverse(self.means)) if support.step else warp.inverse(np.zeros(1))
         return np.asarray(support.step * np.exp(warp.log_slope(centres)) / self.deviations)
 
-    def _pieces(self, region: Floats) -> tuple[Ints, Floats]:
-        """The symbols of a region's atoms, and its intervals on the warped line."""
-        coding, support = self.coding, self.coding.support
-        is_inside = is_within(coding.atoms, region)
-        is_inside &= (coding.atoms != BLANK) | (region[:, 1] == BLANK).any()
-        if support is None or coding.warp is None:
-            return np.flatnonzero(is_inside), np.empty((0, 2))
-        edges = support.edges(region)
-        if support.wraps:
-            # The warp's turn starts at the cut, which can lie half a turn past the support's end.
-            edges = np.concatenate([edges + turns * coding.warp.unit for turns in range(3)])
-        return np.flatnonzero(is_inside), coding.warp.forward(edges)
-
     @np.errstate(over="ignore")
     def log_mass(self, region: Floats) -> Floats:
         """Each component's log-probability that the value lies in `region`."""
-        symbols, edges = self._pieces(region)
+        symbols, edges = np.flatnonzero(is_within(self.coding.atoms, region)), self.coding.edges(region)
         log_masses = np.vstack([self._table[2 + symbols], self._log_between(edges)])
         return np.asarray(np.logaddexp.reduce(log_masses, axis=0, initial=NEVER))
 
     def _log_between(self, edges: Floats) -> Floats:
         """The log-probability that the symbol is the rest and the point lies in each of (n, 2) intervals."""
         low, high = (edges.T[:, :, None] - self.means) / self.deviations
-        return np.asarray(_log_normal_mass(low, high) + np.log(self.shares[-1]))
+        return np.asarray(log_normal_mass(low, high) + np.log(self.shares[-1]))
 
     def event_evidence(self, region: Floats, n_rows: int) -> Evidence:
         """The same factor for every row: that the value lies in `region`."""
@@ -174,7 +154,7 @@ class Emission:
         if self.coding.warp is None:
             cumulative = self._cumulative_shares
             if region is not None:
-                is_inside = np.isin(np.arange(self.coding.rest), self._pieces(region)[0])
+                is_inside = is_within(self.coding.atoms, region)
                 cumulative = np.ascontiguousarray(np.cumsum(self.shares[:-1].T * is_inside, axis=1))
             return np.append(self.coding.atoms, np.nan)[_draw_symbols(cumulative, components, rng.random(n_draws))]
         means, deviations = self.means[components], self.deviations[components]
@@ -195,25 +175,13 @@ class Emission:
             chosen = (self._cumulative_shares[components, :-1] <= uniforms[0][..., None]).sum(-1)
             normals = special.ndtri(uniforms[1])
             return self._values(chosen, means + deviations * normals), normals, np.zeros(1)
-        symbols, edges = self._pieces(region)
-        log_shares = np.log(self.shares[:, components])
-        # An atom says nothing of the point, so its interval is the whole line.
-        pieces = [(symbol, -np.inf, np.inf) for symbol in symbols] + [(self.coding.rest, *ends) for ends in edges]
-        chosen, lows, highs = np.array(pieces or [(self.coding.rest, 0, 0)], np.float64).T
-        lows, highs = ((ends - means[..., None]) / deviations[..., None] for ends in (lows, highs))
-        log_masses = _log_normal_mass(lows, highs) + np.moveaxis(log_shares[chosen.astype(np.intp)], 0, -1)
-        log_total = np.logaddexp.reduce(log_masses, axis=-1)
-        cumulative = np.exp(log_masses - log_total[..., None]).cumsum(-1)
-        picks = (cumulative[..., :-1] <= uniforms[0][..., None]).sum(-1, keepdims=True)
-        low, high = (np.take_along_axis(ends, picks, -1)[..., 0] for ends in (lows, highs))
-        normals = _truncated_normals(low, high, uniforms[1])
-        return self._values(chosen.astype(np.intp)[picks[..., 0]], means + deviations * normals), normals, log_total
+        log_shares = np.moveaxis(np.log(self.shares[:, components]), 0, -1)
+        peak = log_shares[..., -1:], *np.broadcast_arrays(means[..., None], deviations[..., None])
+        return draw_within(self.coding, region, self.coding.atoms, log_shares[..., :-1], *peak, *uniforms)
 
     def _values(self, symbols: Ints, points: Floats) -> Floats:
         coding = self.coding
-        assert coding.support is not None
-        assert coding.warp is not None
-        values = coding.support.snap(coding.warp.inverse(points))
+        values = coding.values(points)
         return (
             np.where(symbols < coding.rest, coding.atoms.take(symbols, mode="clip"), values) if coding.rest else values
         )
@@ -224,22 +192,3 @@ def _draw_symbols(cumulative: Floats, components: Ints, uniforms: Floats) -> Int
     if width > 1:
         draw_from_segments(cumulative.ravel(), components * width, np.full(len(components), width), uniforms, symbols)
     return symbols
-
-
-def _mirrored(low: Floats, high: Floats) -> tuple[Floats, Floats, Floats]:
-    """Reflect intervals into the lower tail, where the normal cdf keeps its digits."""
-    is_upper = low > 0
-    return np.where(is_upper, -high, low), np.where(is_upper, -low, high), np.where(is_upper, -1.0, 1.0)
-
-
-def _log_normal_mass(low: Floats, high: Floats) -> Floats:
-    low, high, _ = _mirrored(low, high)
-    log_high = special.log_ndtr(high)
-    with np.errstate(divide="ignore", invalid="ignore"):
-        return np.asarray(np.fmax(log_high + np.log(-np.expm1(special.log_ndtr(low) - log_high)), NEVER))
-
-
-def _truncated_normals(low: Floats, high: Floats, uniforms: Floats) -> Floats:
-    low, high, sign = _mirrored(low, high)
-    log_cdf = np.logaddexp(special.log_ndtr(low) + np.log1p(-uniforms), special.log_ndtr(high) + np.log(uniforms))
-    return np.asarray(sign * np.clip(special.ndtri_exp(log_cdf), np.maximum(low, -1e9), np.maximum(high, -1e9)))

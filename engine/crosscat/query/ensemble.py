@@ -8,14 +8,13 @@ import numpy as np
 from bayesloom.engine.arrays import Arrays, Floats, Ints
 from bayesloom.engine.crosscat.query.components import Components
 from bayesloom.engine.crosscat.query.information import pairwise_information
-from bayesloom.engine.crosscat.query.marginals import MixtureMarginals
 from bayesloom.engine.crosscat.query.memory import RowMemory
 from bayesloom.engine.crosscat.query.sampling import sample_rows
 from bayesloom.engine.crosscat.query.weighing import Weighed, mean_surprisals, weigh
-from bayesloom.engine.crosscat.stored import Stored, read_header
-from bayesloom.engine.encoding.coding import Coding
+from bayesloom.engine.crosscat.stored import Stored, read_codings
+from bayesloom.engine.encoding.predictive import Peaks, Predictive
 from bayesloom.engine.pool import Pool, log_mean
-from bayesloom.engine.protocol import Ensemble, Event
+from bayesloom.engine.protocol import Ensemble, Event, Partition
 from bayesloom.engine.running.threads import in_chunks
 from bayesloom.engine.variables.variable import Variable
 
@@ -26,13 +25,16 @@ _CHUNK = 8192
 _WIDE = 40
 
 
-class CrossCatEnsemble:
+class CrossCatEnsemble(Ensemble):
     """Equally weighted models that were fitted to the same table."""
 
     def __init__(self, models: Sequence[Stored], variables: Sequence[Variable]) -> None:
         self._stored = models
         self._variables = variables
-        self.weights = np.full(len(models), 1 / len(models))
+
+    @cached_property
+    def weights(self) -> Floats:
+        return np.full(len(self._stored), 1 / len(self._stored))
 
     @cached_property
     def models(self) -> Sequence["CrossCatModel"]:
@@ -76,7 +78,7 @@ class CrossCatEnsemble:
         table = self.components.emission(target).label_probabilities(len(labels))
         return np.asarray(self._weigh_for(rows, target).posterior @ table.T / len(self._stored))
 
-    def predict_numbers(self, rows: Floats, target: int) -> MixtureMarginals:
+    def predict_numbers(self, rows: Floats, target: int) -> Predictive:
         parts, weighed = self.components, self._weigh_for(rows, target)
         emission, links = parts.emission(target), parts.links_of(target)
         # Only a link makes the Gaussians differ from row to row.
@@ -86,9 +88,8 @@ class CrossCatEnsemble:
             start = parts.offsets[target, owner]
             own = slice(start, start + parts.widths[parts.view_of[target, owner]])
             means[:, own], deviations[:, own] = parts.linked(owner, number).predict(weighed.points, len(rows), target)
-        return MixtureMarginals(
-            emission.coding, emission.shares, weighed.posterior, means, deviations, parts.offsets[target]
-        )
+        peaks = Peaks(weighed.posterior * emission.shares[-1], means, deviations)
+        return Predictive(emission.coding, weighed.posterior @ emission.shares[:-1].T, peaks).given_a_value()
 
     def _weigh_for(self, rows: Floats, target: int) -> Weighed:
         """Weigh the components of the target's view in each model, given each row's other cells.
@@ -132,6 +133,17 @@ class CrossCatModel(CrossCatEnsemble):
     """A single model, whose partitions can be read."""
 
     @property
+    def partition(self) -> Partition:
+        return self
+
+    def independent_groups(self, n_variables: int) -> Ints:
+        return self.view_of
+
+    @property
+    def direct_dependence(self) -> Floats:
+        return self._stored[0].direct_dependence
+
+    @property
     def view_of(self) -> Ints:
         return self._stored[0].view_of
 
@@ -160,7 +172,7 @@ def load(models: Sequence[Arrays], variables: Sequence[Variable]) -> Ensemble:
     last_header = b""
     for arrays in models:
         if (header := arrays["header"].tobytes()) != last_header:
-            codings = [Coding.from_json(entry["coding"]) for entry in read_header(arrays)]
+            codings = read_codings(arrays)
             last_header = header
             groups.append([])
         groups[-1].append(Stored(arrays, codings))

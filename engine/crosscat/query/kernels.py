@@ -10,9 +10,6 @@ from bayesloom.engine.numerics import lanes
 from bayesloom.engine.numerics.compiled import inlined, kernel
 from bayesloom.engine.numerics.lanes import DOUBLES
 
-# A logarithm of zero that can still be added and subtracted.
-NEVER = -1e250
-
 
 class Terms(NamedTuple):
     """The factors of some views' mixtures: one for each view and each variable of it that a query mentions."""

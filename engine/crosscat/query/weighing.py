@@ -8,7 +8,8 @@ import numpy as np
 from bayesloom.engine.arrays import Floats, Ints
 from bayesloom.engine.crosscat.query.components import Components
 from bayesloom.engine.crosscat.query.emission import Evidence
-from bayesloom.engine.crosscat.query.kernels import NEVER, LeftOut, Rows, Terms, leave_cells_out, weigh_rows
+from bayesloom.engine.crosscat.query.kernels import LeftOut, Rows, Terms, leave_cells_out, weigh_rows
+from bayesloom.engine.encoding.ranges import NEVER
 from bayesloom.engine.numerics.lanes import aligned_zeros
 from bayesloom.engine.protocol import Event, is_within
 

@@ -41,7 +41,8 @@ class Cells:
     fingerprint: Fingerprint
 
     @classmethod
-    def pack(cls, dataset: Dataset, rng: np.random.Generator) -> Self:
+    def pack(cls, dataset: Dataset, rng: np.random.Generator, known: Sequence[Coding] | None = None) -> Self:
+        """Codings are learnt from the dataset, unless they are `known`."""
         codings, symbols, points = [], {}, {}
         (log_slopes, filled), fingerprint = np.zeros((2, len(dataset.variables))), Fingerprint(dataset.rowids)
         is_large = len(dataset.rowids) * len(dataset.variables) > _MOST_CELLS_IN_MEMORY
@@ -49,7 +50,7 @@ class Cells:
         for position, variable in enumerate(dataset.variables):
             fingerprint.add(variable.key, values := dataset.column(position))
             filled[position] = 1 - np.isnan(values).mean()
-            codings.append(coding := Coding.learn(variable, values, rng))
+            codings.append(coding := Coding.learn(variable, values, rng) if known is None else known[position])
             if coding.has_symbols:
                 # Narrow symbols need kernels of their own, which only a large table repays compiling.
                 symbols[position] = empty(len(values), np.min_scalar_type(-1 - coding.rest) if is_large else np.int32)

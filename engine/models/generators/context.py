@@ -12,7 +12,7 @@ from bayesloom.engine.models.core.stack import log, stack
 from bayesloom.engine.models.core.summaries import ratio
 from bayesloom.engine.models.data.batches import Data, as_floats
 from bayesloom.engine.models.data.encoding import label_array
-from bayesloom.engine.models.generators.coding import Codec
+from bayesloom.engine.models.generators.codec import Codec
 from bayesloom.engine.models.mixtures.mixture import GeneralMixtureModel
 from bayesloom.engine.models.sequences.hmm import HiddenMarkovModel
 from bayesloom.engine.models.sequences.markov_chain import MarkovChain

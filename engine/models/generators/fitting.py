@@ -14,7 +14,7 @@ from bayesloom.engine.models.distributions.categorical import Categorical
 from bayesloom.engine.models.distributions.independent import IndependentComponents, by_kind
 from bayesloom.engine.models.distributions.multivariate import MultivariateNormal
 from bayesloom.engine.models.generators.arguments import Reader
-from bayesloom.engine.models.generators.coding import Codec
+from bayesloom.engine.models.generators.codec import Codec
 from bayesloom.engine.models.generators.context import Along, keys_of, sequence_bounds
 from bayesloom.engine.models.mixtures.classifiers import BayesClassifier
 from bayesloom.engine.models.mixtures.composite import Composite
@@ -34,6 +34,8 @@ class Recipe(Protocol):
 
     # How to read each argument, in the order of their positions.
     ARGUMENTS: Mapping[str, Reader]
+    # What `LIST` can show of its models.
+    LISTINGS: frozenset[str]
     # Whether every seed gives the same model, so that one fit serves for all of a generator's.
     IS_SEEDLESS: bool
 

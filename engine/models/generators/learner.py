@@ -8,7 +8,6 @@ import json
 import time
 import zlib
 from collections.abc import Mapping, Sequence
-from dataclasses import fields
 from itertools import groupby
 from typing import Any
 
@@ -16,7 +15,7 @@ import numpy as np
 
 from bayesloom.engine.arrays import Arrays
 from bayesloom.engine.models.data.batches import as_floats
-from bayesloom.engine.models.generators.coding import Codec, Coding
+from bayesloom.engine.models.generators.codec import Codec, Entry
 from bayesloom.engine.models.generators.context import Along
 from bayesloom.engine.models.generators.density import Fitted
 from bayesloom.engine.models.generators.fitting import CodedTable, recipe_of
@@ -43,13 +42,12 @@ class ModelLearner:
         table = np.array([dataset.column(position) for position in range(len(variables))]).T
         is_place = [variable.key in (options.get("sequence"), options.get("order")) for variable in variables]
         table[:, is_place] = np.where(np.isinf(table[:, is_place]), np.nan, table[:, is_place])
-        codings = [Coding.of(*each) for each in zip(variables, table.T, is_place, strict=True)]
-        codec = Codec(codings, variables)
+        rng = np.random.default_rng(0)
+        entries = [Entry.learn(*each, rng) for each in zip(variables, table.T, is_place, strict=True)]
+        codec = Codec(entries, variables)
         rows, adjustments = codec.encode(table)
         self._adjustment = float(adjustments.sum(where=adjustments > -np.inf)) / max(len(rows), 1)
-        header = _text_array(
-            json.dumps([{field.name: getattr(each, field.name) for field in fields(each)} for each in codings])
-        )
+        header = _text_array(json.dumps([entry.to_json() for entry in entries]))
         self._shared = {"header": header, "fingerprint": np.array(zlib.crc32(rows.data, zlib.crc32(header.data)))}
         self._table = CodedTable(as_floats(rows), codec, options, seed)
         self._lock = PortableLock()
@@ -102,5 +100,6 @@ def load(models: Sequence[Arrays], variables: Sequence[Variable]) -> Ensemble:
         for arrays in group:
             key = arrays["model"].tobytes(), int(arrays["fingerprint"])
             members.append(distinct.get(key) or distinct.setdefault(key, _unpack(arrays)))
-        ensembles.append(Fitted(members, Codec([Coding(**entry) for entry in json.loads(header)], variables)))
+        entries = [Entry.from_json(entry, variables) for entry in json.loads(header)]
+        ensembles.append(Fitted(members, Codec(entries, variables)))
     return ensembles[0] if len(ensembles) == 1 else Pool(ensembles, [len(each.weights) for each in ensembles])

@@ -8,6 +8,7 @@ from bayesloom.engine.models.model import Model
 from bayesloom.engine.models.training.loop import Options
 
 ARGUMENTS = {"target": arguments.labelled, "covariance": arguments.covariance}
+LISTINGS = frozenset[str]()
 IS_SEEDLESS = True
 
 

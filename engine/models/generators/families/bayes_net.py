@@ -20,6 +20,7 @@ ARGUMENTS = {
     "exclude": arguments.edges,
     "penalty": arguments.amount,
 }
+LISTINGS = frozenset({"edges"})
 IS_SEEDLESS = True
 # What exact inference in a network may cost for each row: about a tenth of a millisecond.
 _MOST_PRODUCTS = 100_000

@@ -18,6 +18,7 @@ ARGUMENTS = {
     "order": arguments.variable,
     "covariance": arguments.covariance,
 }
+LISTINGS = frozenset({"edges", "states"})
 IS_SEEDLESS = False
 
 

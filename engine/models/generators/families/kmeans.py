@@ -11,6 +11,7 @@ from bayesloom.engine.models.model import Model
 from bayesloom.engine.models.training.loop import Options
 
 ARGUMENTS = {"clusters": arguments.size}
+LISTINGS = frozenset[str]()
 IS_SEEDLESS = False
 
 

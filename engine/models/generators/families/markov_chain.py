@@ -15,6 +15,7 @@ ARGUMENTS = {
     "sequence": arguments.variable,
     "order": arguments.variable,
 }
+LISTINGS = frozenset({"edges", "states"})
 IS_SEEDLESS = True
 
 

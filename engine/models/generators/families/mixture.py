@@ -13,6 +13,7 @@ from bayesloom.engine.models.model import Model
 from bayesloom.engine.models.training.loop import Options
 
 ARGUMENTS = {"components": arguments.size, "covariance": arguments.covariance}
+LISTINGS = frozenset[str]()
 IS_SEEDLESS = False
 
 

@@ -1,0 +1,217 @@
+"""Where the models and the data differ by more than chance: a posterior predictive check.
+
+Two kinds of rate are compared. One is a GROUP BY: of one column's value, overall or in a group of another column.
+The other is how often, in such a group, a number lies above the models' draw for it from the rest of its row. That
+shows an effect that only appears once the other columns are allowed for.
+"""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+from weakref import WeakKeyDictionary
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from bayesloom.engine.arrays import Bools, Floats, Ints
+from bayesloom.engine.inference.densities import rows_at_once, simulate
+from bayesloom.engine.limits import require_at_most
+from bayesloom.engine.protocol import Dataset, Ensemble
+from bayesloom.engine.running.progress import parts_of, slices, steps
+from bayesloom.engine.variables.variable import BLANK, Variable
+
+MOST_CHECKED_COLUMNS = 1000
+ABOVE_ITS_DRAW = "above the models' draw"
+_MOST_ROWS, _MOST_CELLS, _MOST_DRAWN_CELLS, _MOST_PREDICTED_CELLS = 100_000, 5_000_000, 1_200_000, 100_000
+_MOST_LABELS, _FEWEST_ROWS = 30, 20
+# A difference is listed if it is this large, and if chance would give any such in only this share of tables.
+_LEAST_DIFFERENCE, _FALSE_ALARM = 0.05, 0.01
+_COLUMNS = ["given", "group", "name", "value", "n_rows", "data", "model", "z"]
+
+# Panels ask again whenever they are drawn.
+_recent: "WeakKeyDictionary[Ensemble, pd.DataFrame]" = WeakKeyDictionary()
+
+
+class _Groups(NamedTuple):
+    """The groups of all variables, side by side, after one that holds every row."""
+
+    owners: Ints
+    # Each group's values lie above the first of these and up to the second.
+    lows: Floats
+    highs: Floats
+
+    def members(self, rows: Floats) -> Bools:
+        values = rows[:, self.owners]
+        return np.asarray(((values > self.lows) | (self.highs == BLANK)) & (values <= self.highs) | (self.owners < 0))
+
+
+class _Differences(NamedTuple):
+    """For each group, and each outcome in it."""
+
+    n_rows: Floats
+    data: Floats
+    model: Floats
+    z: Floats
+
+
+def check(ensemble: Ensemble, dataset: Dataset, rng: np.random.Generator) -> pd.DataFrame:
+    """The worst difference of each kind for each pair of variables, the clearest first.
+
+    Among the `n_rows` rows whose variable `given` is in `group`, the variable `name` has `value` at the rate `data`,
+    where the models give `model`. That is `z` standard errors off. `given` is None for all rows.
+    """
+    advice = "Check a population of fewer."
+    require_at_most(len(dataset.variables), MOST_CHECKED_COLUMNS, "There are {} variables to check", advice)
+    if ensemble not in _recent:
+        _recent[ensemble] = _check(ensemble, dataset, rng)
+    return _recent[ensemble].copy()
+
+
+def _check(ensemble: Ensemble, dataset: Dataset, rng: np.random.Generator) -> pd.DataFrame:
+    variables, n_variables = dataset.variables, len(dataset.variables)
+    size = min(len(dataset.rowids), _MOST_ROWS, _MOST_CELLS // n_variables)
+    sample = dataset.take(rng.choice(len(dataset.rowids), size, replace=False))
+    rows = np.array([sample.column(j) for j in range(n_variables)]).T
+    weights = np.ones(size) if sample.weights is None else sample.weights
+    groups, numbers = _find_groups(variables, rows), [j for j, v in enumerate(variables) if _is_on_a_line(v)]
+    outcomes = [_describe(variables[j], *ends) if j >= 0 else None for j, *ends in zip(*groups, strict=True)]
+    kinds = [
+        (lambda: _compare_rates(ensemble, groups, rows, weights, rng), groups.owners, outcomes),
+        (lambda: _compare_ranks(ensemble, groups, rows, weights, numbers), numbers, [ABOVE_ITS_DRAW] * len(numbers)),
+    ]
+    names, found = [*(variable.name for variable in variables), None], []
+    for compare, targets, values in steps(kinds):
+        for group, outcome, figures in _worst(compare(), groups.owners, np.asarray(targets, np.intp)):
+            found.append(
+                (names[groups.owners[group]], outcomes[group], names[targets[outcome]], values[outcome], *figures)
+            )
+    types = dict.fromkeys(_COLUMNS[:4], "string") | {"n_rows": "int64"} | dict.fromkeys(_COLUMNS[5:], "float64")
+    table = pd.DataFrame(found, columns=_COLUMNS).astype(types)
+    return table.sort_values("z", ascending=False, kind="stable", ignore_index=True)
+
+
+def _is_on_a_line(variable: Variable) -> bool:
+    return variable.labels is None and variable.support is not None and not variable.support.wraps
+
+
+def _find_groups(variables: Sequence[Variable], rows: Floats) -> _Groups:
+    """A label's commonest values, and a number's fifths."""
+    found = [(-1, 0.0, 0.0)]
+    for position, (variable, values) in enumerate(zip(variables, rows.T, strict=True)):
+        if (values == BLANK).any():
+            found.append((position, BLANK, BLANK))
+        if not len(values := values[np.isfinite(values)]):
+            continue
+        if variable.labels is None:
+            edges = np.unique(np.quantile(values, [0.2, 0.4, 0.6, 0.8], method="lower"))
+            edges = edges[edges < values.max()].tolist()
+            found += [
+                (position, low, high) for low, high in zip([-np.inf, *edges], [*edges, np.inf], strict=True) if edges
+            ]
+        else:
+            counts = np.bincount(values.astype(np.intp))[: len(variable.labels)]
+            common = np.argsort(-counts, kind="stable")[:_MOST_LABELS]
+            found += [(position, code - 0.5, code) for code in common[counts[common] > 0].tolist()]
+    owners, lows, highs = zip(*found, strict=True)
+    return _Groups(np.array(owners), np.array(lows), np.array(highs, np.float64))
+
+
+def _describe(variable: Variable, low: float, high: float) -> str:
+    if high == BLANK:
+        return "blank"
+    if variable.labels is not None:
+        return str(variable.labels[int(high)])
+    ends = variable.decode(np.array([end for end in (low, high) if np.isfinite(end)]))
+    texts = [f"{end:.6g}" if isinstance(end, float) else str(end).removesuffix(" 00:00:00") for end in ends]
+    words = ["over"] * bool(np.isfinite(low)) + ["up to"] * bool(np.isfinite(high))
+    return ", ".join(f"{word} {text}" for word, text in zip(words, texts, strict=True))
+
+
+def _rates(groups: _Groups, rows: Floats, weights: Floats) -> tuple[Floats, Floats]:
+    """For each group and outcome: its rate among the rows that have that variable, and their effective number."""
+    together, totals, squares = 0.0, 0.0, 0.0
+    for part in parts_of(len(rows), rows_at_once(len(groups.owners))):
+        members, has_value = groups.members(rows[part]).astype(np.float32), (~np.isnan(rows[part])).astype(np.float32)
+        weighted = members.T * weights[part].astype(np.float32)
+        together += (weighted @ members).astype(np.float64)
+        totals += (weighted @ has_value).astype(np.float64)
+        squares += (weighted @ (has_value * weights[part, None].astype(np.float32))).astype(np.float64)
+    counts = np.asarray(totals**2 / np.maximum(squares, 1e-30))[:, groups.owners]
+    return np.clip(together / np.maximum(np.asarray(totals)[:, groups.owners], 1e-30), 0, 1), counts
+
+
+def _compare_rates(
+    ensemble: Ensemble, groups: _Groups, rows: Floats, weights: Floats, rng: np.random.Generator
+) -> _Differences:
+    n_variables, everything = rows.shape[1], range(rows.shape[1])
+    n_draws = min(max(4 * len(rows), 4000), _MOST_DRAWN_CELLS // n_variables)
+    drawn = simulate(ensemble, n_variables, n_draws, everything, {}, {}, rng).T
+    model, n_drawn = _rates(groups, drawn, np.ones(n_draws))
+
+    def against_model(table: Floats) -> _Differences:
+        data, n_rows = _rates(groups, table, weights)
+        pooled = np.clip((data * n_rows + model * n_drawn) / np.maximum(n_rows + n_drawn, 1e-9), 1e-12, 1 - 1e-12)
+        sides = (n_rows, data), (n_drawn, model)
+        deviance = sum(2 * n * (special.rel_entr(p, pooled) + special.rel_entr(1 - p, 1 - pooled)) for n, p in sides)
+        return _Differences(n_rows, data, model, np.sqrt(np.maximum(deviance, 0)))
+
+    differences = against_model(rows)
+    holed = np.flatnonzero(np.isnan(rows).any(1))
+    if not len(holed) or not _is_clear(differences).any():
+        return differences
+    # Rows that have a cell can differ from those that lack it. So a difference must outlast filling the blanks.
+    filled = rows.copy()
+    filled[holed] = simulate(ensemble, n_variables, len(holed), everything, dict(enumerate(rows[holed].T)), {}, rng).T
+    return differences._replace(z=np.minimum(differences.z, against_model(filled).z))
+
+
+def _compare_ranks(
+    ensemble: Ensemble, groups: _Groups, rows: Floats, weights: Floats, numbers: Sequence[int]
+) -> _Differences:
+    size = _MOST_PREDICTED_CELLS // max(len(numbers), 1)
+    rows, weights = rows[:size], weights[:size]
+    ranks = np.full((len(rows), len(numbers)), np.nan)
+    for own, number in steps(list(zip(ranks.T, numbers, strict=True))):
+        seen = np.flatnonzero(np.isfinite(rows[:, number]))
+        for part in (seen[part] for part in slices(len(seen), 2048) if len(seen)):
+            marginals, values = ensemble.predict_numbers(rows[part], number), rows[part, number]
+            # A tie counts as half.
+            own[part] = (marginals.cdf(values) + marginals.cdf(np.nextafter(values, -np.inf))) / 2
+    weighted, has_rank = groups.members(rows).T * weights, ~np.isnan(ranks)
+    totals = np.maximum(weighted @ has_rank, 1e-30)
+    data, n_rows = (
+        weighted @ np.nan_to_num(ranks) / totals,
+        totals**2 / np.maximum(weighted * weights @ has_rank, 1e-30),
+    )
+    # A rank is uniform if the models are right, and so has a variance of a twelfth.
+    return _Differences(n_rows, data, np.full_like(data, 0.5), np.abs(data - 0.5) * np.sqrt(12 * n_rows))
+
+
+def _is_clear(differences: _Differences) -> Bools:
+    is_tested = differences.n_rows >= _FEWEST_ROWS - 1e-3
+    threshold = -special.ndtri(_FALSE_ALARM / 4 / max(is_tested.sum(), 1))
+    is_large = np.abs(differences.data - differences.model) >= _LEAST_DIFFERENCE
+    return np.asarray(is_tested & is_large & (differences.z > threshold))
+
+
+def _worst(differences: _Differences, owners: Ints, targets: Ints) -> Iterator[tuple[int, int, list[float]]]:
+    """For each pair of variables that has a clear difference: the clearest one's group, outcome and figures."""
+    groups, outcomes = np.nonzero(_is_clear(differences) & (owners[:, None] != targets) & (targets >= 0))
+    order = np.argsort(-differences.z[groups, outcomes], kind="stable")
+    pairs = np.sort([owners[groups[order]], targets[outcomes[order]]], axis=0)
+    for place in order[np.unique(pairs, axis=1, return_index=True)[1]]:
+        n_rows, *rest = (float(part[groups[place], outcomes[place]]) for part in differences)
+        yield int(groups[place]), int(outcomes[place]), [round(n_rows), *rest]
+
+
+def summarize(differences: pd.DataFrame) -> str | None:
+    """A remark on what `check` found, if anything."""
+    if differences.empty:
+        return None
+    worst, count = differences.iloc[0], len(differences)
+    where = "Over all rows" if pd.isna(worst["given"]) else f"Where {worst['given']} is {worst['group']}"
+    return (
+        f"The models and the data differ beyond chance in {count:,} place{'s' * (count > 1)}. {where}, {worst['name']} "
+        f"is {worst['value']} in {worst['data']:.0%} of rows, and the models give {worst['model']:.0%}. "
+        "CHECK MODELS, or check() in Python, lists them all."
+    )

@@ -1,0 +1,1 @@
+"""The masked network that refines a CrossCat ensemble. `docs/method.md` describes the model."""

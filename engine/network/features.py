@@ -1,0 +1,152 @@
+"""What the network is told of a variable's values, beyond their `Coding`."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from bayesloom.engine.arrays import Floats, Ints, Singles
+from bayesloom.engine.encoding.coding import Coding, find_heaps
+from bayesloom.engine.encoding.warps import Warp, straight_and_curved
+from bayesloom.engine.network.kernels import CURVED, HIGH, LOW, N_FIELDS, PLACE, POINT, STRAIGHT, Inputs
+
+# Rarer labels share one class, and are told apart by their frequencies alone.
+_MOST_CLASSES = 1024
+_MOST_KNOTS = 48
+# A value is given no more credit for lying farther out than this many deviations.
+_FARTHEST = 1e4
+
+
+@dataclass(frozen=True, eq=False)
+class Features:
+    coding: Coding
+    # Labels only: each symbol's class.
+    classes: Ints
+    # Numbers only: the values that recur more than a smooth density would have them.
+    heaps: Floats
+    # What gives each its share of the column, were the rest a standard normal.
+    heap_logits: Floats
+    # Points on the warped line. A point's embedding is interpolated between theirs.
+    knots: Floats
+    # The scales on which it may be a linear predictor of other variables.
+    scales: Sequence[Warp] = ()
+
+    @classmethod
+    def learn(cls, coding: Coding, values: Floats) -> Self:
+        if coding.support is None:
+            ranks = np.argsort(np.argsort(-coding.shares, kind="stable"))
+            classes = np.arange(len(ranks)) if len(ranks) <= _MOST_CLASSES else np.minimum(ranks, _MOST_CLASSES - 1)
+            return cls(coding, classes, np.empty(0), np.empty(0), np.empty(0))
+        values = values[np.isfinite(values)]
+        heaps = find_heaps(values, coding)
+        features = cls(
+            coding, np.empty(0, np.intp), heaps, np.empty(0), np.empty(0), straight_and_curved(coding.unroll(values))
+        )
+        return features.rewarped(coding, values)
+
+    def rewarped(self, coding: Coding, values: Floats) -> Self:
+        """With this coding's warp, and all that depends on it."""
+        values = values[np.isfinite(values)]
+        points = coding.points(values)
+        points = points[np.isfinite(points)]
+        n_knots = int(np.clip(np.sqrt(len(points)) / 3, 2, _MOST_KNOTS))
+        knots = np.unique(np.quantile(points, np.linspace(0, 1, n_knots))) if len(points) else np.zeros(1)
+        ordered = np.sort(values)
+        counts = np.searchsorted(ordered, self.heaps, "right") - np.searchsorted(ordered, self.heaps)
+        odds = counts / max(coding.shares[-1] * len(values) - counts.sum(), 0.02 * len(values), 1)
+        logits = np.log(odds) + np.minimum(coding.points(self.heaps) ** 2 / 2, 3) + np.log(2 * np.pi) / 2
+        return replace(self, coding=coding, heap_logits=logits, knots=knots)
+
+    @property
+    def is_number(self) -> bool:
+        return self.coding.support is not None
+
+    @cached_property
+    def atoms(self) -> Floats:
+        """The values that have masses of their own: labels; or spikes and then heaps."""
+        return np.concatenate([self.coding.atoms, self.heaps])
+
+    @cached_property
+    def class_shares(self) -> Floats:
+        return np.bincount(self.classes, self.coding.shares)
+
+    @cached_property
+    def shares_of_classes(self) -> Floats:
+        """Each symbol's share of its class."""
+        return np.asarray(self.coding.shares / self.class_shares[self.classes])
+
+    def label_masses(self, by_class: Singles) -> Any:
+        """From (n, n_classes) probabilities to those of the atoms."""
+        if len(self.class_shares) == len(self.classes):
+            return by_class[:, : self.coding.rest]
+        return by_class[:, self.classes[:-1]] * self.shares_of_classes[:-1].astype(np.float32)
+
+    @property
+    def n_symbols(self) -> int:
+        return len(self.atoms) + 1 if self.is_number else len(self.class_shares)
+
+    def symbols(self, values: Floats) -> Ints:
+        """Each value's class; or for a number its atom, or one past the last. -1 for NaN."""
+        symbols = self.coding.symbols(values)
+        if not self.is_number:
+            return np.append(self.classes, -1)[symbols]
+        nearest = np.searchsorted(self.heaps, values)
+        heaps = np.where(np.append(self.heaps, np.nan)[nearest] == values, nearest, len(self.heaps))
+        return np.where(symbols == self.coding.rest, symbols + heaps, symbols)
+
+    @np.errstate(over="ignore", invalid="ignore")
+    def fields(self, values: Floats, is_target: bool) -> Singles:
+        """A number's fields, shaped (N_FIELDS, n). Only a target of training needs `LOW` and `HIGH`."""
+        coding, fields = self.coding, np.zeros((N_FIELDS, len(values)), np.float32)
+        assert coding.support is not None
+        assert coding.warp is not None
+        values = coding.unroll(np.where(np.isinf(values), np.nan, values))
+        if is_target:
+            # The outer edges of a bounded grid lie at infinity.
+            reach = 0.49 * coding.support.step
+            ends = coding.warp.forward(values + np.array([[-reach], [reach]]))
+            fields[[LOW, HIGH]] = np.where(np.isfinite(ends).all(0), ends.clip(-_FARTHEST, _FARTHEST), np.nan)
+        fields[POINT] = points = coding.warp.forward(values).clip(self.knots[0], self.knots[-1])
+        fields[PLACE] = np.interp(points, self.knots, np.arange(len(self.knots)))
+        for field, scale in zip((STRAIGHT, CURVED), self.scales, strict=True):
+            fields[field] = scale.forward(values).clip(-_FARTHEST, _FARTHEST)
+        return fields
+
+    def to_json(self) -> dict[str, Any]:
+        arrays = {"classes": self.classes, "heaps": self.heaps, "heap_logits": self.heap_logits, "knots": self.knots}
+        return {"coding": self.coding.to_json(), "scales": self.scales} | {k: v.tolist() for k, v in arrays.items()}
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> Self:
+        return cls(
+            Coding.from_json(stored["coding"]),
+            np.array(stored["classes"], np.intp),
+            np.array(stored["heaps"], np.float64),
+            np.array(stored["heap_logits"], np.float64),
+            np.array(stored["knots"], np.float64),
+            [Warp(*scale) for scale in stored["scales"]],
+        )
+
+
+class Encoder:
+    """Writes the values of a network's variables as its `Inputs`."""
+
+    def __init__(self, features: Sequence[Features]) -> None:
+        self.features = features
+        is_number = np.array([own.is_number for own in features])
+        self.slots: Ints = np.where(is_number, np.cumsum(is_number) - 1, -1)
+
+    def encode(self, rows: Floats, is_target: bool = False) -> Inputs:
+        numbers = np.full((len(rows), self.slots.max() + 1, N_FIELDS), np.nan, np.float32)
+        inputs = Inputs(np.full(rows.shape, -1, np.int32), numbers)
+        for variable in np.flatnonzero(~np.isnan(rows).all(0)).tolist():
+            self.write(inputs, variable, rows[:, variable], is_target)
+        return inputs
+
+    def write(self, inputs: Inputs, variable: int, values: Floats, is_target: bool = False) -> None:
+        own = self.features[variable]
+        inputs.symbols[:, variable] = own.symbols(values := own.coding.snap(values))
+        if own.is_number:
+            inputs.numbers[:, self.slots[variable]] = own.fields(values, is_target).T

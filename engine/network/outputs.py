@@ -1,0 +1,156 @@
+"""From a head's outputs to a distribution, and from a cell's value back to the gradient of its loss.
+
+A label's outputs are its symbols' logits. A number's are, in lanes: the logits, locations and log-scales of its
+Gaussian peaks; its spikes' logits; and its heaps' logits. A heap's mass is also in proportion to the peaks' density
+at it, so heaps follow the peaks without each having to learn to.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bayesloom.engine.arrays import Singles
+from bayesloom.engine.encoding.predictive import OUTLIER_SHARE
+from bayesloom.engine.numerics import lanes
+from bayesloom.engine.numerics.compiled import inlined, single
+from bayesloom.engine.numerics.lanes import SINGLES
+
+N_PEAKS = SINGLES
+LOGITS, MEANS, DEVIATIONS, SPIKES, HEAPS = range(0, 5 * SINGLES, SINGLES)
+# The logit of an output that only pads its lanes.
+UNUSED = -1e4
+_LOG_ROOT_TWO_PI = 0.5 * math.log(2 * math.pi)
+# A sharper peak's location gets no steeper a gradient than one this wide, or it would drown all others.
+_SHARPEST = 0.2
+
+
+class Peaks(NamedTuple):
+    """One row's peaks, in lanes."""
+
+    weights: Any
+    means: Any
+    deviations: Any
+    # The scale on which the head gives each location.
+    units: Any
+    # Each peak's share of the heaps' mass, and that times the heaps' standard scores and their squares.
+    heaped: Any
+    heaped_scores: Any
+    heaped_squares: Any
+
+
+@inlined
+def to_probabilities(outputs: Singles, start: int, width: int, baseline: Singles) -> None:
+    """A softmax, in place, of the outputs plus the baseline's logits."""
+    best, total = lanes.splat(single(-math.inf)), lanes.splat(single(0))
+    for block in range(0, width, SINGLES):
+        best = lanes.maximum(best, lanes.load(outputs, start + block) + lanes.load(baseline, block))
+    shift = lanes.largest(best)
+    for block in range(0, width, SINGLES):
+        share = lanes.exp(lanes.load(outputs, start + block) + lanes.load(baseline, block) - shift)
+        lanes.store(outputs, start + block, share)
+        total += share
+    _scale(outputs, start, start + width, 1 / lanes.total(total))
+
+
+@inlined
+def _scale(array: Singles, start: int, end: int, factor: float) -> None:
+    for at in range(start, end, SINGLES):
+        lanes.store(array, at, lanes.load(array, at) * factor)
+
+
+@inlined
+def to_mixture(
+    outputs: Singles,
+    start: int,
+    width: int,
+    baseline: Singles,
+    is_anchored: Any,
+    heaps: Singles,
+    mean: float,
+    deviation: float,
+) -> Peaks:
+    """In place, leave weights, means, deviations and masses. Anchored peaks are relative to `mean` and `deviation`."""
+    logits = lanes.load(outputs, start + LOGITS) + lanes.load(baseline, LOGITS)
+    spikes = lanes.load(outputs, start + SPIKES) + lanes.load(baseline, SPIKES)
+    shift = lanes.largest(lanes.maximum(logits, spikes))
+    weights, spikes = lanes.exp(logits - shift), lanes.exp(spikes - shift)
+    units = is_anchored * deviation + (1 - is_anchored)
+    means = is_anchored * mean + units * (lanes.load(outputs, start + MEANS) + lanes.load(baseline, MEANS))
+    log_scales = lanes.load(outputs, start + DEVIATIONS) + lanes.load(baseline, DEVIATIONS)
+    deviations = units * lanes.exp(lanes.minimum(lanes.maximum(log_scales, -7), 4))
+
+    precisions = 1 / deviations
+    heights = logits - shift + lanes.log(precisions) - _LOG_ROOT_TWO_PI
+    heaped = scores = squares = lanes.splat(single(0))
+    for heap in range(len(heaps)):
+        at = np.uintp(start + HEAPS + heap)
+        score = (heaps[heap] - means) * precisions
+        masses = lanes.exp(
+            lanes.maximum(heights - 0.5 * score * score + min(outputs[at] + baseline[HEAPS + heap], 20), -50)
+        )
+        outputs[at] = lanes.total(masses)
+        heaped, scores, squares = heaped + masses, scores + masses * score, squares + masses * score * score
+    for at in range(start + HEAPS + len(heaps), start + width):
+        outputs[at] = 0
+    scale = 1 / lanes.total(weights + spikes + heaped)
+    _scale(outputs, start + HEAPS, start + width, scale)
+    lanes.store(outputs, start + LOGITS, weights * scale)
+    lanes.store(outputs, start + MEANS, means)
+    lanes.store(outputs, start + DEVIATIONS, deviations)
+    lanes.store(outputs, start + SPIKES, spikes * scale)
+    return Peaks(weights * scale, means, deviations, units, heaped * scale, scores * scale, squares * scale)
+
+
+@inlined
+def label_errors(outputs: Singles, start: int, width: int, symbol: int, weight: float) -> None:
+    """Turn probabilities into the gradient of the weighted loss."""
+    outputs[start + symbol] -= 1
+    for at in range(start, start + width, SINGLES):
+        lanes.store(outputs, at, _without_denormals(lanes.load(outputs, at) * weight))
+
+
+@inlined
+def _without_denormals(errors: Any) -> Any:
+    return (errors + 1e-6) - 1e-6
+
+
+@inlined
+def number_errors(
+    outputs: Singles,
+    start: int,
+    width: int,
+    peaks: Peaks,
+    atom: int,
+    atom_point: float,
+    point: float,
+    span: float,
+    weight: float,
+) -> None:
+    """Turn a mixture into the gradient of the weighted loss.
+
+    The cell's likelihood is the mass of the output `atom`, unless it is -1, plus the peaks' density at `point` times `span`.
+    """
+    precisions = 1 / peaks.deviations
+    score = lanes.minimum(lanes.maximum((point - peaks.means) * precisions, -30), 30)
+    smooth = peaks.weights * precisions * lanes.exp(-0.5 * score * score - _LOG_ROOT_TWO_PI) * span
+    mass = outputs[start + atom] if atom >= 0 else 0.0
+    likelihood = mass + lanes.total(smooth) + span * OUTLIER_SHARE / (math.pi * (1 + point * point)) + 1e-20
+    smooth = smooth * (1 / likelihood)
+    shares, scores, squares = smooth, smooth * score, smooth * score * score
+    if atom >= HEAPS:
+        score = lanes.minimum(lanes.maximum((atom_point - peaks.means) * precisions, -30), 30)
+        heaped = peaks.weights * precisions * lanes.exp(-0.5 * score * score)
+        heaped = heaped * (mass / likelihood / (lanes.total(heaped) + 1e-30))
+        shares, scores, squares = shares + heaped, scores + heaped * score, squares + heaped * score * score
+    # An outlier teaches nothing.
+    explained = mass / likelihood + lanes.total(smooth)
+    _scale(outputs, start + SPIKES, start + width, explained)
+    if atom >= 0:
+        outputs[start + atom] -= mass / likelihood
+    lanes.store(outputs, start + LOGITS, (peaks.weights + peaks.heaped) * explained - shares)
+    steepness = lanes.minimum(peaks.units * precisions, 1 / _SHARPEST)
+    lanes.store(outputs, start + MEANS, (peaks.heaped_scores * explained - scores) * steepness)
+    lanes.store(outputs, start + DEVIATIONS, (peaks.heaped_squares - peaks.heaped) * explained - (squares - shares))
+    for at in range(start, start + width, SINGLES):
+        lanes.store(outputs, at, _without_denormals(lanes.load(outputs, at) * weight))

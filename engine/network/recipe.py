@@ -1,0 +1,73 @@
+"""How large a table's networks are, and how long they are trained."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from bayesloom.engine.protocol import Dataset
+
+# Fewer rows leave too few to hold out. More columns would need gigabytes of weights.
+_FEWEST_ROWS, _MOST_COLUMNS = 64, 1000
+# What a cell costs to learn from, at the largest shape. It only shares out a time limit.
+_SECONDS_A_CELL = 1e-6
+
+
+class Shape(NamedTuple):
+    state_width: int
+    head_width: int
+    # Of a number's peaks, those that move with its anchor and those that do not.
+    n_anchored: int
+    n_free: int
+
+
+class Recipe(NamedTuple):
+    # Each holds out different rows. On a small table their average is much better than any one.
+    n_networks: int
+    n_held_out: int
+    shape: Shape
+    batch_size: int
+    n_steps: int
+    learning_rate: float
+    weight_decay: float
+    dropout: float
+    # Whether the heads overfit enough to need shrinking, and whether CrossCat can add to their predictions.
+    shrinks: bool = False
+    blends: bool = False
+
+    def seconds(self, n_variables: int) -> float:
+        """Roughly what training takes on one thread."""
+        size = 0.3 + 0.7 * self.shape.state_width * self.shape.head_width / (128 * 64)
+        return self.n_networks * self.n_steps * self.batch_size * n_variables * size * _SECONDS_A_CELL
+
+
+def is_trainable(dataset: Dataset) -> bool:
+    """Only networks can follow weights, so they are trained on however few weighted rows."""
+    has_rows = len(dataset.rowids) >= _FEWEST_ROWS or dataset.weights is not None
+    return has_rows and len(dataset.variables) <= _MOST_COLUMNS
+
+
+def seconds_to_train(dataset: Dataset) -> float:
+    n_variables = len(dataset.variables)
+    return recipe_for(len(dataset.rowids), n_variables, 4).seconds(n_variables) if is_trainable(dataset) else 0.0
+
+
+def recipe_for(n_rows: int, n_variables: int, n_models: int) -> Recipe:
+    """The work is about four tenths of that of fitting 16 CrossCat models, which also levels off with the rows."""
+    # CrossCat's work grows more slowly than the width, too.
+    narrowing = min((40 / n_variables) ** 0.3, 1)
+
+    def steps(visits: float, batch_size: int) -> int:
+        return int(np.ceil(visits * narrowing / batch_size))
+
+    if n_rows < 2_000:
+        n_steps = steps(31_000 * (n_rows / 1_000) ** 0.5, 64)
+        return Recipe(min(n_models, 4), n_rows // 8, Shape(64, 32, 3, 4), 64, n_steps, 0.03, 0.33, 0.2, True, True)
+    if n_rows < 10_000:
+        return Recipe(
+            min(n_models, 2), n_rows // 12, Shape(128, 32, 4, 6), 128, steps(64_000, 128), 0.015, 0.4, 0.2, True
+        )
+    visits = 400_000 * (n_rows / 40_000) ** (0.5 if n_rows < 40_000 else 0.05)
+    n_epochs = visits / n_rows
+    return Recipe(
+        1, 1_000, Shape(128, 64, 4, 6), 128, steps(visits, 128), 0.006, 0.015 * n_epochs, 0.1 * (n_epochs > 14)
+    )

@@ -1,0 +1,77 @@
+"""A table made ready for training: its features, its inputs, and the order in which a row is drawn."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+import numpy as np
+from scipy import special
+
+from bayesloom.engine.arrays import Floats, Ints
+from bayesloom.engine.encoding.coding import Coding
+from bayesloom.engine.encoding.warps import alternatives
+from bayesloom.engine.network.anchors import Design, fit_anchors
+from bayesloom.engine.network.features import Encoder, Features
+from bayesloom.engine.network.kernels import HIGH, LOW, Anchors, Inputs
+
+# Warps and anchors are chosen on this many rows.
+REGRESSED_ROWS = 6000
+_FEWEST_POINTS = 20
+# A class with a smaller share of the rows is not worth an anchor.
+_RARE = 0.025
+
+
+class TrainingTable:
+    def __init__(
+        self, rows: Floats, codings: Sequence[Coding], rng: np.random.Generator, check: Callable[[], None]
+    ) -> None:
+        """`rows` is (n_rows, n_variables). `check` is called often, and may raise to stop the work."""
+        self._check = check
+        features = [Features.learn(coding, values) for coding, values in zip(codings, rows.T, strict=True)]
+        sample = rows[rng.permutation(len(rows))[:REGRESSED_ROWS]]
+        design = Design(encoder := Encoder(features), encoder.encode(sample))
+        for variable, own in enumerate(features):
+            check()
+            if own.is_number:
+                coding = _straightened(own.coding, sample[:, variable], variable, design, rng)
+                features[variable] = own.rewarped(coding, rows[:, variable])
+        self.encoder = Encoder(features)
+        self.inputs = self.encoder.encode(rows, is_target=True)
+        self.entropies = np.array([_entropy(values) for values in sample.T])
+        # Labels first, the most varied leading. Then a ratio of joints, given a rare label, is that label's own answer.
+        self.order: Ints = np.lexsort((-self.entropies, self.encoder.slots >= 0))
+
+    def anchors(self, rows: Ints, groups: Ints, rng: np.random.Generator) -> Anchors:
+        """From the first of these rows, which are in random order."""
+        inputs = Inputs(*(part[rows[:REGRESSED_ROWS]] for part in self.inputs))
+        responses = [self._response(inputs, variable, rng) for variable in range(len(groups))]
+        return fit_anchors(Design(self.encoder, inputs, groups), responses, self._check)
+
+    def _response(self, inputs: Inputs, variable: int, rng: np.random.Generator) -> Floats:
+        """What an anchor predicts: a number's point, its spikes aside; or whether a label is its commonest."""
+        symbols, own = inputs.symbols[:, variable], self.encoder.features[variable]
+        if own.is_number:
+            lows, highs = inputs.numbers[:, self.encoder.slots[variable], [LOW, HIGH]].T
+            return np.where(symbols >= own.coding.rest, lows + rng.random(len(lows)) * (highs - lows), np.nan)
+        share = own.class_shares.max()
+        if not _RARE < share < 1 - _RARE:
+            return np.full(len(symbols), np.nan)
+        scores = ((symbols == own.class_shares.argmax()) - share) / np.sqrt(share * (1 - share))
+        return np.where(symbols >= 0, scores, np.nan)
+
+
+def _straightened(coding: Coding, values: Floats, variable: int, design: Design, rng: np.random.Generator) -> Coding:
+    """The coding with the warp under which a regression on the other variables has most likelihood, as Box and Cox's."""
+    assert coding.warp is not None
+    values = coding.spread_out(np.where(coding.symbols(values) == coding.rest, values, np.nan), rng)
+    if (is_seen := np.isfinite(coding.warp.forward(values))).sum() < _FEWEST_POINTS:
+        return coding
+    if len(warps := [coding.warp, *alternatives(coding.warp, values[is_seen])]) == 1:
+        return coding
+    variances = design.regress(variable, np.where(is_seen, [warp.forward(values) for warp in warps], np.nan)).variances
+    likelihoods = [np.mean(warp.log_slope(values[is_seen])) for warp in warps] - np.log(variances) / 2
+    return replace(coding, warp=warps[int(np.nanargmax(likelihoods))])
+
+
+def _entropy(values: Floats) -> float:
+    counts = np.unique(values[~np.isnan(values)], return_counts=True)[1]
+    return float(special.entr(counts / max(counts.sum(), 1)).sum())

@@ -1,0 +1,112 @@
+"""Training one network: hide some of each row's cells, and predict every cell from those that are left."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from bayesloom.engine.arrays import Arrays, Bools, Floats, Ints
+from bayesloom.engine.network import kernels
+from bayesloom.engine.network.architecture import first_weights, lay_out, scratch_for, singles
+from bayesloom.engine.network.kernels import ANCHOR_INPUTS, Batches, Errors, Network
+from bayesloom.engine.network.layers import MOMENTUM, SQUARES_MOMENTUM, Adam
+from bayesloom.engine.network.recipe import Recipe
+from bayesloom.engine.network.table import TrainingTable
+
+# The shares of rows that are revealed cell by cell, as in a draw; that show only a few cells, as in a question; and
+# that show nearly all, as in filling a blank. The others show a uniform share.
+_CHAINED, _FEW_KNOWN, _MOST_KNOWN = 0.3, 0.15, 0.35
+# The share of the steps over which the learning rate rises. It then falls to zero.
+_WARM_UP = 0.05
+# A variable with less entropy has little to learn, and its head is trained in proportion, down to the least share.
+_FULL_ENTROPY, _LEAST_VISITED = 0.3, 0.15
+_CELLS_A_ROUND = 200_000
+
+
+class Trainer:
+    """Takes its steps in rounds. What it has learnt depends only on the seed and the number of steps."""
+
+    def __init__(
+        self,
+        table: TrainingTable,
+        rows: Ints,
+        weights: Floats | None,
+        groups: Ints,
+        recipe: Recipe,
+        seed: Sequence[int],
+    ) -> None:
+        """Learn from some `rows` of the table, each as often as its weight says. `groups` stay independent."""
+        self._table, self._groups, self._recipe, self._seed = table, groups, recipe, seed
+        rng, size = np.random.default_rng(seed), recipe.batch_size
+        self._sequence = _epochs(rows, weights, recipe.n_steps * size, rng)
+        layout = lay_out(table.encoder, recipe.shape)
+        anchors = table.anchors(self._sequence[: len(rows)], groups, rng)
+        self.network = Network(layout, anchors, first_weights(layout, rng))
+        self.n_steps_done = 0
+
+        state, head, n_weights = layout.state_width, layout.head_width, len(self.network.weights)
+        largest = max((state + ANCHOR_INPUTS + 1) * head, (head + 1) * max(head, np.diff(layout.output_bounds).max()))
+        self._adam = Adam(*map(singles, (n_weights, n_weights, largest, largest)))
+        widths = state, state + ANCHOR_INPUTS, head, head
+        self._errors = Errors(singles(layout.head_starts[0]), *(singles(size * width) for width in widths))
+        self._states, self._scratch = singles(size * state), scratch_for(layout, size)
+
+    def checkpoint(self) -> Arrays:
+        moments = {"means": self._adam.means, "squares": self._adam.squares}
+        return {"weights": self.network.weights, "n_steps_done": np.array(self.n_steps_done), **moments}
+
+    def restore(self, saved: Arrays) -> None:
+        self.network.weights[:], self.n_steps_done = saved["weights"], int(saved["n_steps_done"])
+        self._adam.means[:], self._adam.squares[:] = saved["means"], saved["squares"]
+
+    def train_round(self, n_steps: int) -> None:
+        """Take some more steps, of a schedule of `n_steps` in all."""
+        recipe, table, first = self._recipe, self._table, self.n_steps_done
+        size, n_variables = recipe.batch_size, len(self._groups)
+        length = np.clip(_CELLS_A_ROUND // (size * n_variables), 1, 1 + recipe.n_steps // 8)
+        counts = np.arange(first, min(first + length, n_steps)) + 1
+        rng, rows = np.random.default_rng([*self._seed, first + 1]), self._sequence[first * size : counts[-1] * size]
+
+        rates = recipe.learning_rate * np.minimum(counts / _WARM_UP, (n_steps + 1 - counts) / (1 - _WARM_UP)) / n_steps
+        corrections = np.sqrt(1 - SQUARES_MOMENTUM**counts) / (1 - MOMENTUM**counts)
+        is_known, is_chained = _masks(len(rows), n_variables, rng)
+        is_known &= table.inputs.symbols[rows] >= 0
+        is_kept = rng.random(4096 if recipe.dropout else 0) >= recipe.dropout
+        batches = Batches(
+            rows,
+            is_known,
+            is_chained,
+            rng.random(len(rows) + kernels.UNIFORM_STRIDE * n_variables, np.float32),
+            (is_kept / (1 - recipe.dropout)).astype(np.float32),
+            np.column_stack([rates * corrections, 1 - rates * recipe.weight_decay]),
+            rng.random((len(counts), n_variables)) < np.clip(table.entropies / _FULL_ENTROPY, _LEAST_VISITED, 1),
+        )
+        for group in np.unique(self._groups):
+            own = batches._replace(is_known=is_known & (self._groups == group))
+            order = table.order[self._groups[table.order] == group]
+            kernels.train(self.network, table.inputs, order, own, self._states, self._scratch, self._errors, self._adam)
+        self.n_steps_done = int(counts[-1])
+
+
+def _epochs(rows: Ints, weights: Floats | None, length: int, rng: np.random.Generator) -> Ints:
+    """Shuffled passes over the rows. Weighted rows are resampled systematically for each."""
+    passes = []
+    for _ in range(length // len(rows) + 1):
+        passes.append(rng.permutation(rows if weights is None else rows[resample(weights[rows], len(rows), rng)]))
+    return np.concatenate(passes)
+
+
+def resample(weights: Floats, count: int, rng: np.random.Generator) -> Ints:
+    """Positions in order, each within one of its expected number of times."""
+    totals = weights.cumsum()
+    return np.searchsorted(totals[:-1], (np.arange(count) + rng.random()) / count * totals[-1], side="right")
+
+
+def _masks(n_rows: int, n_variables: int, rng: np.random.Generator) -> tuple[Bools, Bools]:
+    """Which cells each row shows from the start, and whether it shows the others as they are predicted."""
+    kinds, shares = rng.random((2, n_rows))
+    shares = np.select(
+        [kinds < _CHAINED, kinds < _CHAINED + _FEW_KNOWN, kinds > 1 - _MOST_KNOWN],
+        [0, shares * min(3 / n_variables, 1), 1 - 0.2 * shares**2],
+        shares,
+    )
+    return rng.random((n_rows, n_variables), np.float32) < shares[:, None], kinds < _CHAINED
