@@ -11,7 +11,8 @@ import numpy as np
 
 from bayesloom.engine.arrays import Bools, Floats, Ints
 from bayesloom.engine.encoding.warps import Warp, choose_line_or_logarithm, choose_warp
-from bayesloom.engine.variables.variable import BLANK, Support, Variable
+from bayesloom.engine.variables.support import Support
+from bayesloom.engine.variables.variable import BLANK, Variable
 
 # A value is a spike, which no Gaussian fits, if it is this common and either towers over its
 # neighbours or is one of few.
@@ -24,7 +25,7 @@ _SAMPLE_SIZE = 4096
 _HEAP_COUNT, _HEAP_HEIGHT = 8, 1.2
 _MOST_HEAPS = 96
 # The density of a value past bounds that were only inferred. It is never simulated.
-_LOG_ASTONISHING = np.log(1e-9)
+LOG_ASTONISHING = np.log(1e-9)
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,7 +63,9 @@ class Coding:
         low, high = _ends(variable.support, sample)
         unwarped = cls(atoms, shares, variable.support, Warp("bounded", low, high - low))
         choose = choose_line_or_logarithm if keeps_lines and not variable.support.wraps else choose_warp
-        warp = choose(unwarped.spread_out(sample, rng), low, high)
+        spread = unwarped.closed_up(unwarped.spread_out(sample, rng))
+        warp = choose(spread, *unwarped.closed_up(np.array([low, high])).tolist())
+        warp = warp._replace(calendar=variable.support.calendar)
         inside = values[(values > low) & (values < high)]
         extremes = warp.forward(np.array([inside.min(), inside.max()]) if len(inside) else inside)
         return cls(atoms, shares, variable.support, warp, float(np.abs(extremes).max(initial=0)))
@@ -96,9 +99,14 @@ class Coding:
             is_outside |= (values < self.support.low) | (values > self.support.high)
         return is_outside & (values != BLANK) if self.has_blank else is_outside
 
+    def is_past_stop(self, values: Floats) -> Bools:
+        """Whether each value lies past where the data stop. That is astonishing, yet it still tells of other cells."""
+        assert self.support is not None
+        return np.isfinite(values) & ((values < self.support.least) | (values > self.support.most))
+
     @property
     def log_outside(self) -> float:
-        return _LOG_ASTONISHING if self.support and self.support.inferred else -np.inf
+        return LOG_ASTONISHING if self.support and self.support.inferred else -np.inf
 
     def snap(self, values: Floats) -> Floats:
         """Round the finite values onto the number's grid, and into its turn."""
@@ -116,6 +124,10 @@ class Coding:
         start = self.warp.origin if self.warp.shape == "bounded" else self.support.low
         with np.errstate(invalid="ignore"):
             return start + (values - start) % (self.support.high - self.support.low)
+
+    def closed_up(self, values: Floats) -> Floats:
+        """On a line without the gaps of the number's calendar, if it has one."""
+        return self.support.calendar.forward(values) if self.support and self.support.calendar else values
 
     def points(self, values: Floats) -> Floats:
         assert self.warp is not None
@@ -138,7 +150,7 @@ class Coding:
         """The point below which `values` gives at most each edge. A cyclic number's edges must be unrolled."""
         assert self.support is not None
         assert self.warp is not None
-        points, (low, high) = self.warp.forward(edges), self.support[:2]
+        points, (low, high) = self.warp.forward(edges), self.support.ends
         return points if self.support.wraps else np.where(edges < low, -np.inf, np.where(edges >= high, np.inf, points))
 
     def edges(self, region: Floats) -> Floats:
@@ -150,7 +162,7 @@ class Coding:
             # The warp's turn starts at the cut, which can lie half a turn past the support's end.
             period = self.support.high - self.support.low
             return self.warp.forward(np.concatenate([edges + turns * period for turns in range(-1, 3)]))
-        return np.where(edges <= self.support.low, -np.inf, self.upper_points(edges))
+        return np.where(edges <= self.support.ends[0], -np.inf, self.upper_points(edges))
 
     def spread_out(self, values: Floats, rng: np.random.Generator) -> Floats:
         """Undo rounding: a value on a grid becomes a uniform draw from the interval that rounds to it."""
@@ -164,7 +176,7 @@ class Coding:
             "atoms": self.atoms.tolist(),
             "shares": self.shares.tolist(),
             "support": self.support,
-            "warp": self.warp,
+            "warp": self.warp and self.warp._replace(calendar=None),
             "reach": self.reach,
         }
 
@@ -173,7 +185,8 @@ class Coding:
         atoms, shares = np.array(stored["atoms"], np.float64), np.array(stored["shares"])
         if stored["support"] is None:
             return cls(atoms, shares)
-        return cls(atoms, shares, Support(*stored["support"]), Warp(*stored["warp"]), stored["reach"])
+        support = Support.from_json(stored["support"])
+        return cls(atoms, shares, support, Warp(*stored["warp"])._replace(calendar=support.calendar), stored["reach"])
 
 
 def _normalised(counts: Floats) -> Floats:
@@ -196,11 +209,9 @@ def find_heaps(values: Floats, coding: Coding) -> Floats:
     """The values, short of spikes, that recur more than their neighbours: round prices, say, or codes."""
     assert coding.support is not None
     distinct, counts = np.unique(coding.snap(values), return_counts=True)
-    reach, totals = 2.5 * coding.support.step, np.append(0, counts.cumsum())
-    around = (
-        totals[np.searchsorted(distinct, distinct + reach, "right")]
-        - totals[np.searchsorted(distinct, distinct - reach)]
-    )
+    reach, totals = 2.5 * (1 if coding.support.calendar else coding.support.step), np.append(0, counts.cumsum())
+    places = coding.closed_up(distinct)
+    around = totals[np.searchsorted(places, places + reach, "right")] - totals[np.searchsorted(places, places - reach)]
     usual = np.maximum(around - counts, 0) / 4
     excess = counts - _HEAP_HEIGHT * usual - 3 * np.sqrt(usual)
     is_heap = (excess > 0) & (counts >= _HEAP_COUNT) & ~np.isin(distinct, coding.atoms)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bayesloom.engine.arrays import Floats, Ints
-from bayesloom.engine.encoding.coding import Coding
+from bayesloom.engine.encoding.coding import LOG_ASTONISHING, Coding
 from bayesloom.engine.encoding.ranges import NEVER, draw_within
 from bayesloom.engine.numerics.compiled import kernel
 from bayesloom.engine.numerics.normal_mixtures import NormalMixtures, pass_atoms
@@ -73,7 +73,7 @@ class Predictive:
         coding, support, warp = self.coding, self.coding.support, self.coding.warp
         assert support is not None
         assert warp is not None
-        is_outside, values = coding.is_outside(values), coding.snap(values)
+        is_outside, is_past, values = coding.is_outside(values), coding.is_past_stop(values), coding.snap(values)
         is_atom = values[:, None] == self.atoms
         masses, unrolled = (self.masses * is_atom).sum(1, dtype=np.float64), coding.unroll(values)
         points, log_slopes = warp.forward(unrolled), warp.log_slope(unrolled)
@@ -91,7 +91,7 @@ class Predictive:
             logs = np.logaddexp(np.log(self._smooth.density(points) + heaped), outliers) + log_slopes
         has_mass = (values == BLANK) if support.step else np.isin(values, coding.atoms)
         logs = np.where(has_mass, np.log(masses + 1e-30), logs)
-        return np.where(is_outside | np.isnan(logs), coding.log_outside, logs)
+        return np.where(is_outside | np.isnan(logs), coding.log_outside, logs + LOG_ASTONISHING * is_past)
 
     def draw(self, rng: np.random.Generator) -> Floats:
         """One value for each row. A label that was never seen has no name to be drawn by."""

@@ -6,6 +6,7 @@ import numpy as np
 from scipy import special
 
 from bayesloom.engine.arrays import Floats
+from bayesloom.engine.variables.calendars import Calendar
 
 _LOG_ROOT_TWO_PI = 0.5 * np.log(2 * np.pi)
 # A mixture of a few Gaussians stays within this many robust deviations; heavy tails do not.
@@ -15,7 +16,7 @@ _LOGARITHM_GAIN = 0.1
 
 
 class Warp(NamedTuple):
-    """x -> (shape((x - origin) / unit) - centre) / spread."""
+    """x -> (shape((x - origin) / unit) - centre) / spread. A negative unit and spread mirror the shape."""
 
     shape: str
     origin: float
@@ -24,8 +25,11 @@ class Warp(NamedTuple):
     spread: float = 1.0
     # A tailed or logarithmic warp runs on straight past this many units, so that no draw is absurdly far from the data.
     limit: float = 0.0
+    # With one, x is first put on the calendar's line, which has no gaps.
+    calendar: Calendar | None = None
 
     def _scaled(self, values: Floats) -> Floats:
+        values = self.calendar.forward(values) if self.calendar else values
         scaled = (values - self.origin) / self.unit
         if self.shape == "bounded":  # A value just short of the upper end must not be rounded onto it.
             scaled = np.where((scaled == 1) & (values < self.origin + self.unit), np.nextafter(1, 0), scaled)
@@ -58,11 +62,12 @@ class Warp(NamedTuple):
             scaled = np.exp(within) + (scaled - within) * self.limit
         elif self.shape == "bounded":
             scaled = special.ndtr(scaled)
-        return self.origin + self.unit * scaled
+        values = self.origin + self.unit * scaled
+        return self.calendar.inverse(values) if self.calendar else values
 
     def log_slope(self, values: Floats) -> Floats | float:
         """The log-derivative of `forward`, inside the support."""
-        constant = -float(np.log(self.unit) + np.log(self.spread))
+        constant = -float(np.log(np.abs([self.unit, self.spread, self.calendar.width if self.calendar else 1])).sum())
         if self.shape == "linear":
             return constant
         scaled = self._scaled(values)
@@ -78,6 +83,8 @@ class Warp(NamedTuple):
 
 def choose_warp(values: Floats, low: float, high: float) -> Warp:
     """The warp of the interval (low, high) that suits `values`, scaled to give them unit variance."""
+    if np.isfinite(high) and not np.isfinite(low):
+        return _mirrored(choose_warp(-values, -high, np.inf))
     if not len(values):
         values = np.array([np.clip(0.0, low + min(1, (high - low) / 2), high)])
     candidates = [_standardised(warp, values) for warp in _candidates(values, low, high)]
@@ -86,7 +93,9 @@ def choose_warp(values: Floats, low: float, high: float) -> Warp:
 
 
 def choose_line_or_logarithm(values: Floats, low: float, high: float) -> Warp:
-    """Like `choose_warp`, but a line unless the values are very skewed. Neither heeds an upper end."""
+    """Like `choose_warp`, but a line unless the values are very skewed. Neither heeds a second end."""
+    if np.isfinite(high) and not np.isfinite(low):
+        return _mirrored(choose_line_or_logarithm(-values, -high, np.inf))
     if not len(values) or not np.ptp(values):
         return choose_warp(values, -np.inf, np.inf)
     line = _line(values)
@@ -94,6 +103,11 @@ def choose_line_or_logarithm(values: Floats, low: float, high: float) -> Warp:
         return line
     logarithm = _standardised(Warp("logarithm", low, float(values.max() - low), limit=1e100), values)
     return logarithm if np.mean(logarithm.log_slope(values)) - line.log_slope(values) > _LOGARITHM_GAIN else line
+
+
+def _mirrored(warp: Warp) -> Warp:
+    """The warp that is to -x what this one is to x, and still rises."""
+    return warp._replace(origin=-warp.origin, unit=-warp.unit, spread=-warp.spread)
 
 
 def _line(values: Floats) -> Warp:
@@ -106,6 +120,8 @@ def straight_and_curved(values: Floats) -> tuple[Warp, Warp]:
     if not len(values) or not np.ptp(values):
         return Warp("linear", 0.0, 1.0), Warp("linear", 0.0, 1.0)
     straight = _line(values)
+    if values.max() <= 0:
+        return straight, _mirrored(straight_and_curved(-values)[1])
     if values.min() < 0:
         usual = choose_warp(values, -np.inf, np.inf)
         return straight, usual if usual.shape == "tailed" else straight
@@ -118,6 +134,11 @@ def straight_and_curved(values: Floats) -> tuple[Warp, Warp]:
 
 def alternatives(warp: Warp, values: Floats) -> list[Warp]:
     """Other warps of the same support: one that is straight over all of `values`, and one that is a logarithm."""
+    if calendar := warp.calendar:
+        others = alternatives(warp._replace(calendar=None), calendar.forward(values))
+        return [other._replace(calendar=calendar) for other in others]
+    if warp.unit < 0:
+        return [_mirrored(other) for other in alternatives(_mirrored(warp), -values)]
     if warp.shape == "positive":
         heights = values - warp.origin
         straight = Warp("positive", warp.origin, max(float(np.quantile(heights, 0.002)) / 4, heights.max() * 1e-100))

@@ -12,7 +12,7 @@ from pandas.api import types
 from bayesloom.engine.arrays import Bools, Floats, Ints
 from bayesloom.engine.errors import Error, suggest
 from bayesloom.engine.protocol import intersect
-from bayesloom.engine.variables.values import as_numbers, holds_times, is_datetime, is_duration
+from bayesloom.engine.variables.values import as_numbers, holds_times, is_datetime, is_duration, zone_of
 from bayesloom.engine.variables.variable import BLANK, Variable
 
 # Encoded values by variable: one for each row, or one for all rows.
@@ -96,7 +96,7 @@ def _numbers(variable: Variable, values: "pd.Series[Any]") -> Floats:
     with suppress(Error, TypeError, ValueError, OverflowError):
         is_alike = values.dtype == variable.dtype and not types.is_object_dtype(values.dtype)
         if is_alike or (kind == "a number" and values.dtype.kind not in "mM"):
-            return as_numbers(values, variable.name)
+            return variable.as_numbers(values)
         if kind != "a number" and not types.is_numeric_dtype(values.dtype):
             return as_numbers(_moments(variable, values) if is_time else pd.to_timedelta(values), variable.name)
     if not len(present := values.dropna()):
@@ -108,7 +108,7 @@ def _numbers(variable: Variable, values: "pd.Series[Any]") -> Floats:
 def _moments(variable: Variable, values: "pd.Series[Any]") -> "pd.Series[Any]":
     """Text is read as ISO 8601. A time that names no zone is in the column's."""
     moments = values if holds_times(values) else pd.to_datetime(values, format="ISO8601")
-    zone = getattr(getattr(variable.dtype, "pyarrow_dtype", variable.dtype), "tz", None)
+    zone = zone_of(variable.dtype)
     return moments.dt.tz_localize(zone) if zone and types.is_datetime64_dtype(moments) else moments
 
 

@@ -12,7 +12,8 @@ from bayesloom.engine.inference.conditions import Cells, as_rows, count_rows, se
 from bayesloom.engine.inference.densities import rows_at_once
 from bayesloom.engine.protocol import Dataset, Ensemble, Marginals
 from bayesloom.engine.running.progress import in_steps, parts_of
-from bayesloom.engine.variables.variable import BLANK, Support, Variable
+from bayesloom.engine.variables.support import Support
+from bayesloom.engine.variables.variable import BLANK, Variable
 
 _MOST_ROWS_AT_ONCE = 2048
 
@@ -107,7 +108,7 @@ def _central(marginals: Marginals, tail: float, median: Floats, support: Support
     low, high = marginals.quantile(tail), marginals.quantile(1 - tail)
     if support is None or not support.step or support.wraps:
         return low, high
-    below, above = support.snap(low + support.step), support.snap(high - support.step)
+    below, above = support.beside(low, 1), support.beside(high, -1)
     raises = (low < median) & (marginals.cdf(low) + marginals.cdf(low - support.step) < 2 * tail)
     lowers = (high > median) & (2 - marginals.cdf(high) - marginals.cdf(above) < 2 * tail)
     return np.where(raises, below, low), np.where(lowers, above, high)

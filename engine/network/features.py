@@ -42,7 +42,12 @@ class Features:
         values = values[np.isfinite(values)]
         heaps = find_heaps(values, coding)
         features = cls(
-            coding, np.empty(0, np.intp), heaps, np.empty(0), np.empty(0), straight_and_curved(coding.unroll(values))
+            coding,
+            np.empty(0, np.intp),
+            heaps,
+            np.empty(0),
+            np.empty(0),
+            straight_and_curved(coding.closed_up(coding.unroll(values))),
         )
         return features.rewarped(coding, values)
 
@@ -110,6 +115,7 @@ class Features:
             fields[[LOW, HIGH]] = np.where(np.isfinite(ends).all(0), ends.clip(-_FARTHEST, _FARTHEST), np.nan)
         fields[POINT] = points = coding.warp.forward(values).clip(self.knots[0], self.knots[-1])
         fields[PLACE] = np.interp(points, self.knots, np.arange(len(self.knots)))
+        values = coding.closed_up(values)
         for field, scale in zip((STRAIGHT, CURVED), self.scales, strict=True):
             fields[field] = scale.forward(values).clip(-_FARTHEST, _FARTHEST)
         return fields
@@ -147,6 +153,6 @@ class Encoder:
 
     def write(self, inputs: Inputs, variable: int, values: Floats, is_target: bool = False) -> None:
         own = self.features[variable]
-        inputs.symbols[:, variable] = own.symbols(values := own.coding.snap(values))
+        inputs.symbols[:, variable] = own.symbols(own.coding.snap(values))
         if own.is_number:
             inputs.numbers[:, self.slots[variable]] = own.fields(values, is_target).T

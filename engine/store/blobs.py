@@ -13,7 +13,8 @@ import pyarrow as pa
 from bayesloom.engine.arrays import Arrays
 from bayesloom.engine.errors import Error
 from bayesloom.engine.variables.dtypes import dtype_from_json, dtype_to_json
-from bayesloom.engine.variables.variable import Support, Variable
+from bayesloom.engine.variables.support import Support
+from bayesloom.engine.variables.variable import Variable
 
 _FLAGS = ("open_ended", "informative_blanks", "guessed", "unobserved")
 
@@ -72,7 +73,7 @@ def variable_from_bytes(
             stattype,
             dtype_from_json(details["dtype"]),
             pd.Index(table["labels"].to_pylist(), dtype=object) if details["has_labels"] else None,
-            details["support"] and Support(*details["support"]),
+            details["support"] and Support.from_json(details["support"]),
             key=key,
             arguments=tuple(details["arguments"]),
             unused=tuple(details.get("unused", ())),

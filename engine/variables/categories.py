@@ -7,7 +7,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from bayesloom.engine.variables.variable import Support, Variable
+from bayesloom.engine.variables.bounds import within
+from bayesloom.engine.variables.support import Support
+from bayesloom.engine.variables.variable import Variable
 
 _REAL, _POSITIVE, _WHOLE = Support(), Support(low=0.0), Support(low=0.0, step=1.0)
 
@@ -41,6 +43,7 @@ def with_category_model(variable: Variable, name: str) -> Variable | None:
         return variable
     if support.low < wanted.low or (support.high > wanted.high and not wanted.wraps):
         return None
-    if wanted.step and support.step != wanted.step:
+    if wanted.step and not support.has_only_multiples_of(wanted.step):
         return None
-    return None if wanted.wraps else replace(variable, support=wanted._replace(step=support.step))
+    grid = Support(step=support.step, origin=support.origin, calendar=support.calendar)
+    return None if wanted.wraps else replace(variable, support=within(grid, wanted.low, wanted.high))

@@ -11,7 +11,7 @@ from pandas.api import types
 from bayesloom.engine.errors import Error
 from bayesloom.engine.variables.guess import IGNORE, Evidence, Guess, guess_stattype, plainest_stattype
 from bayesloom.engine.variables.stattypes import Stattype, describe, with_labels_of
-from bayesloom.engine.variables.values import as_numbers, distinct_labels
+from bayesloom.engine.variables.values import distinct_labels
 from bayesloom.engine.variables.variable import Variable
 
 
@@ -60,7 +60,7 @@ def admit(variable: Variable, values: "pd.Series[Any]") -> Variable | None:
         is_room = variable.support is None and (variable.stattype != "boolean" or len(grown.labels) <= 2)
         return grown if grown is variable or is_room else None
     assert variable.support is not None
-    numbers = as_numbers(values, variable.name)
+    numbers = variable.as_numbers(values)
     numbers = numbers[~np.isnan(numbers)]
     is_possible = np.isfinite(numbers).all() and np.array_equal(variable.support.snap(numbers), numbers)
     return variable if is_possible else None

@@ -16,12 +16,13 @@ from pandas.api import types
 from bayesloom.engine.arrays import Bools, Floats
 from bayesloom.engine.errors import Error, unknown
 from bayesloom.engine.limits import MAX_LABELS, require_at_most
+from bayesloom.engine.variables.bounds import with_signs, with_stops, within
+from bayesloom.engine.variables.grids import Tally, number_grid, time_grid, usual_step, with_calendar
 from bayesloom.engine.variables.orders import natural_order
-from bayesloom.engine.variables.values import as_numbers, distinct_labels, holds_times
-from bayesloom.engine.variables.variable import Support, Variable
+from bayesloom.engine.variables.support import Support
+from bayesloom.engine.variables.values import as_numbers, distinct_labels, holds_times, precision_of, zone_of
+from bayesloom.engine.variables.variable import Variable
 
-_DECIMAL_STEPS = (1.0, 0.1, 0.01, 0.001)
-_TIME_STEPS = (86_400.0, 3_600.0, 60.0, 1.0)
 # Radians, weekdays, months, hours, minutes, degrees and days of the year.
 _USUAL_PERIODS = (2 * np.pi, 7.0, 12.0, 24.0, 60.0, 360.0, 366.0)
 
@@ -48,60 +49,76 @@ def _stattype(name: str, *synonyms: str, takes_arguments: bool = False) -> Calla
 
 @_stattype("numerical")
 def _numerical(variable: Variable, column: "pd.Series[Any]") -> Variable:
-    values = _observed(variable, column)
-    low, high = -np.inf, np.inf
-    if len(values) and values.min() >= 0:
-        low = 0.0
-        if 0.5 < values.max() <= 1:
-            high = 1.0
-        # Percentages are told from other numbers below 100 by piling up against it.
-        elif values.max() <= 100 and np.mean(values > 98) >= 0.05:
-            high = 100.0
-    return replace(variable, support=Support(low, high, _step(values), inferred=True))
+    return _learned(variable, column, _observed(variable, column), with_signs)
 
 
 @_stattype("magnitude")
 def _magnitude(variable: Variable, column: "pd.Series[Any]") -> Variable:
     values = _observed(variable, column)
     _require(variable, values, values >= 0, "is negative")
-    step = _step(values)
-    return replace(variable, support=Support(low=0.0 if (values == 0).any() else step, step=step))
+    has_zero = (values == 0).any()
+    return _learned(
+        variable, column, values, lambda grid, _: within(grid, 0.0 if has_zero else grid.step / 1e6, np.inf)
+    )
 
 
 @_stattype("counts")
 def _counts(variable: Variable, column: "pd.Series[Any]") -> Variable:
     values = _observed(variable, column)
     _require(variable, values, (values >= 0) & (values % 1 == 0), "is not a count")
-    return replace(variable, support=Support(low=0.0, step=1.0))
+    return _learned(
+        variable, column, values, lambda grid, _: within(grid if grid.step else Support(step=1.0), 0.0, np.inf)
+    )
+
+
+def _learned(
+    variable: Variable, column: "pd.Series[Any]", values: Floats, bound: Callable[[Support, Tally], Support]
+) -> Variable:
+    """With the grid, calendar and stops that the values show, inside the bounds that the stattype gives."""
+    grid = number_grid(tally := Tally.of(values), precision_of(column.dtype))
+    if not np.array_equal(grid.round(tally.values), tally.values):
+        tally = Tally.of(grid.round(values))
+    support = bound(with_calendar(grid, tally), tally)
+    return replace(variable, support=with_stops(support, tally, has_blanks=len(values) < len(column)))
 
 
 @_stattype("numericalranged", "ranged", takes_arguments=True)
 def _ranged(variable: Variable, column: "pd.Series[Any]") -> Variable:
     values = _observed(variable, column)
+    grid = number_grid(Tally.of(values), precision_of(column.dtype))
+    values = grid.round(values)
     if variable.arguments:
         low, high = _interval(variable, "NUMERICALRANGED(0, 100)")
         _require(variable, values, (values >= low) & (values <= high), f"is not between {low:g} and {high:g}")
-        return replace(variable, support=Support(low, high, _step(np.append(values, [low, high]))))
+        return replace(variable, support=_reaching(grid, values, low, high))
     if not len(values) or (values.min() >= 0 and values.max() <= 1):
-        return replace(variable, support=Support(0.0, 1.0, _step(values)))
+        return replace(variable, support=_reaching(grid, values, 0.0, 1.0))
     low, high = float(values.min()), float(values.max())
-    if not (step := _step(values)):
+    if not grid.step:
         # A sample's extremes fall short of the true ends by about one gap between values.
         gap = (high - low) / len(values) or abs(high)
         low, high = max(low - gap, 0.0) if low >= 0 else low - gap, high + gap
-    return replace(variable, support=Support(low, high, step, inferred=True))
+    return replace(variable, support=grid._replace(low=low, high=high, inferred=True))
+
+
+def _reaching(grid: Support, values: Floats, low: float, high: float) -> Support:
+    """Stated ends are possible values, even if that takes a finer grid."""
+    ends = np.array([low, high])
+    if not len(values) or not np.array_equal(grid.round(ends), ends):
+        grid = Support(step=usual_step(np.append(values, ends)))
+    return grid._replace(low=low, high=high)
 
 
 @_stattype("cyclic", takes_arguments=True)
 def _cyclic(variable: Variable, column: "pd.Series[Any]") -> Variable:
     values = _observed(variable, column)
     low, high = (float(values.min()), float(values.max())) if len(values) else (0.0, 0.0)
-    step = 1.0 if _step(values) == 1 else 0.0
+    step = 1.0 if usual_step(values) == 1 else 0.0
     if variable.arguments:
         start, end = _interval(variable, "CYCLIC(24) or CYCLIC(-180, 180)")
         period, step = end - start, 0.0 if start % 1 or end % 1 else step
         if len(variable.arguments) == 2:
-            return replace(variable, support=Support(start, end, step, wraps=True))
+            return replace(variable, support=_turn(values, start, end, step))
     else:
         # Hours 0 to 24 may name midnight twice, but weekdays 0 to 7 are more likely eight things.
         span = high - low + (step if high - low < 24 else 0)
@@ -110,14 +127,26 @@ def _cyclic(variable: Variable, column: "pd.Series[Any]") -> Variable:
     # Keep the data's own convention: 0 to 23 o'clock, months 1 to 12, or -180 to 180 degrees.
     starts = (0.0, 1.0, -(period // 2) if step else -period / 2)
     start = next((start for start in starts if start <= low and high + step <= start + period), low)
-    return replace(variable, support=Support(start, start + period, step, wraps=True))
+    return replace(variable, support=_turn(values, start, start + period, step))
+
+
+def _turn(values: Floats, start: float, end: float, step: float) -> Support:
+    """A cycle, on the values' own grid if a turn is a whole number of its steps: half hours, or tens of degrees."""
+    grid = number_grid(Tally.of(values), 0.0)
+    period = np.array([end - start])
+    # On a decimal grid, adding a turn would leave floating-point error.
+    is_exact = grid.step * 8 % 1 == 0 and start % 1 == 0
+    if not (grid.step and is_exact and not grid.origin and grid.round(period) == period):
+        return Support(start, end, step, wraps=True)
+    first = within(grid, start, np.inf).low
+    return Support(first, first + end - start, grid.step, wraps=True)
 
 
 @_stattype("datetime")
 def _datetime(variable: Variable, column: "pd.Series[Any]") -> Variable:
     if not holds_times(column):
         raise Error(f"Column {variable.name!r} holds no dates or times. Convert it to a timestamp first.")
-    return replace(variable, support=Support(step=_step(_observed(variable, column), _TIME_STEPS)))
+    return replace(variable, support=time_grid(Tally.of(_observed(variable, column)), str(zone_of(column.dtype) or "")))
 
 
 @_stattype("nominal", "categorical", takes_arguments=True)
@@ -248,13 +277,3 @@ def _require(variable: Variable, values: Floats, allowed: Bools, fault: str) -> 
             f"Column {variable.name!r} cannot be {variable.stattype}: it holds {values[~allowed][0]:g}, "
             f"which {fault}. Blank that value, or choose another stattype."
         )
-
-
-def _step(values: Floats, candidates: tuple[float, ...] = _DECIMAL_STEPS) -> float:
-    """The coarsest step that every value is a multiple of, or 0."""
-    for step in candidates:
-        grid = Support(step=step)
-        # Past 2**50 steps every float is on the grid, whatever was measured.
-        if all(np.array_equal(grid.snap(part), part) for part in (values[:100], values)):
-            return step if len(values) and np.abs(values).max() < step * 2**50 else 0.0
-    return 0.0

@@ -21,6 +21,17 @@ def is_duration(dtype: Any) -> bool:
     return getattr(dtype, "kind", "") == "m"
 
 
+def zone_of(dtype: Any) -> Any:
+    """None if the dtype has no time zone."""
+    return getattr(getattr(dtype, "pyarrow_dtype", dtype), "tz", None)
+
+
+def precision_of(dtype: Any) -> float:
+    """The relative error that storage, or a little arithmetic, leaves in a number."""
+    kind = getattr(dtype, "numpy_dtype", getattr(dtype, "subtype", dtype))
+    return 0.0 if getattr(kind, "kind", "O") in "iuMm" else 1.2e-7 if str(kind) == "float32" else 1e-13
+
+
 def holds_times(column: "pd.Series[Any]") -> bool:
     return is_datetime(column.dtype) or _inferred(column) in ("date", "datetime")
 
@@ -94,7 +105,7 @@ def from_seconds(seconds: Floats, dtype: Any, are_dates: bool) -> "pd.Series[Any
     source = getattr(dtype, "pyarrow_dtype", dtype)
     if (unit := getattr(source, "unit", None)) in ("s", "ms"):
         moments = moments.dt.as_unit(unit)
-    if zone := getattr(source, "tz", None):
+    if zone := zone_of(dtype):
         moments = moments.dt.tz_localize("UTC").dt.tz_convert(zone)
     return pd.Series(moments.astype(dtype))
 

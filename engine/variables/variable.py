@@ -2,58 +2,26 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from bayesloom.engine.arrays import Floats
-from bayesloom.engine.variables.values import as_numbers, factorize, from_numbers, from_seconds, is_datetime, nullable
+from bayesloom.engine.variables.calendars import DAY
+from bayesloom.engine.variables.support import Support
+from bayesloom.engine.variables.values import (
+    as_numbers,
+    factorize,
+    from_numbers,
+    from_seconds,
+    is_datetime,
+    nullable,
+    precision_of,
+)
 
 # How a blank is encoded where it is a fact to be modelled, and not a gap to be summed out.
 BLANK = -np.inf
-
-
-class Support(NamedTuple):
-    """The values that a number can take."""
-
-    low: float = -np.inf
-    high: float = np.inf
-    # Values are multiples of `step`; 0 for a continuous number.
-    step: float = 0.0
-    # The two ends are one point, as on a clock.
-    wraps: bool = False
-    # The bounds were read off the data, so a value past them is astonishing but not impossible.
-    inferred: bool = False
-
-    def snap(self, values: Floats) -> Floats:
-        """Round to the nearest possible value."""
-        values = self._round(values)
-        if self.wraps:
-            is_inside = (values >= self.low) & (values < self.high)
-            return np.where(is_inside, values, self.low + (values - self.low) % (self.high - self.low))
-        return np.clip(values, self.low, self.high)
-
-    def upper_edge(self, values: Floats) -> Floats:
-        """The point below which a number, before rounding, ends up at or below each value."""
-        nearest = self._round(values)
-        return nearest + np.where(nearest > values, -0.5, 0.5) * self.step
-
-    def edges(self, region: Floats) -> Floats:
-        """The intervals that round into each of a region's closed intervals, shaped (n, 2) like it."""
-        last = self.high - self.step if self.wraps else self.high
-        lows, highs = np.maximum(region[:, 0], self.low), np.minimum(region[:, 1], last)
-        edges = np.column_stack([-self.upper_edge(-lows), self.upper_edge(highs)])
-        return edges[edges[:, 0] < edges[:, 1]]
-
-    def _round(self, values: Floats) -> Floats:
-        if self.step >= 1:
-            return np.floor(values / self.step + 0.5) * self.step
-        if self.step:
-            # Dividing by ten gives the float that 0.3 is read as; multiplying by a tenth does not.
-            per_unit = round(1 / self.step)
-            return np.floor(values * per_unit + 0.5) / per_unit
-        return values
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,11 +59,16 @@ class Variable:
         outlines = [(v.key, v.name, v.support, v.unobserved) for v in (self, other)]
         return outlines[0] == outlines[1] and self.extends(other) and other.extends(self)
 
+    def as_numbers(self, values: "pd.Series[Any]") -> Floats:
+        """NaN for a blank. What floating-point error has moved off the grid is put back."""
+        numbers = as_numbers(values, self.name)
+        return self.support.tidy(numbers, precision_of(self.dtype)) if self.support else numbers
+
     def encode(self, values: "pd.Series[Any]") -> Floats:
         """Map values to floats: NaN for a blank, and `len(labels)` for a label not seen before."""
         blank = BLANK if self.informative_blanks else np.nan
         if self.labels is None:
-            numbers = as_numbers(values, self.name)
+            numbers = self.as_numbers(values)
             return np.where(np.isnan(numbers), blank, numbers) if self.informative_blanks else numbers
         codes, distinct = factorize(values, self.name)
         positions = self.labels.get_indexer(distinct)
@@ -109,10 +82,10 @@ class Variable:
             codes = np.where(np.isnan(encoded), -1, encoded).astype(np.intp)
             labels = self._typed_labels[bool((codes < 0).any())]
             return pd.Series(labels.take(codes, allow_fill=True), name=self.name, dtype=labels.dtype, copy=False)
-        step = self.support.step if self.support else 0.0
+        support = self.support or Support()
         if self.stattype == "datetime" or is_datetime(self.dtype):
-            return from_seconds(encoded, self.dtype, are_dates=step == 86_400).rename(self.name)
-        return from_numbers(encoded, self.dtype, are_whole=step == 1).rename(self.name)
+            return from_seconds(encoded, self.dtype, are_dates=support.has_only_multiples_of(DAY)).rename(self.name)
+        return from_numbers(encoded, self.dtype, are_whole=support.has_only_multiples_of(1)).rename(self.name)
 
     @cached_property
     def _typed_labels(self) -> tuple[Any, Any]:

@@ -9,7 +9,7 @@ from scipy import special
 
 from bayesloom.engine.arrays import Floats, Ints
 from bayesloom.engine.crosscat.query.kernels import draw_from_segments
-from bayesloom.engine.encoding.coding import Coding
+from bayesloom.engine.encoding.coding import LOG_ASTONISHING, Coding
 from bayesloom.engine.encoding.ranges import NEVER, draw_within, log_normal_mass
 from bayesloom.engine.protocol import is_within
 from bayesloom.engine.variables.variable import BLANK
@@ -56,7 +56,7 @@ class Emission:
         coding, support, warp = self.coding, self.coding.support, self.coding.warp
         if support is None or warp is None:
             return self._label_evidence(coding.symbols(values))
-        is_outside, values = coding.is_outside(values), coding.snap(values)
+        given, is_outside, values = values, coding.is_outside(values), coding.snap(values)
         symbols = coding.symbols(values) if coding.rest else -1 * np.isnan(values)
         unrolled = coding.unroll(values)
         points, shared = warp.forward(unrolled), warp.log_slope(unrolled)
@@ -69,6 +69,9 @@ class Emission:
             points = np.clip(points, -reach, reach)
         linked_points = points = np.where(has_point, points, np.nan)
         if support.step:
+            # A value between those of the grid, or past a stop, still moves a linked variable by its own amount.
+            if not support.wraps and (is_off := has_point & (given != values)).any():
+                linked_points = np.where(is_off, warp.forward(given).clip(-reach, reach), points)
             with np.errstate(invalid="ignore"):
                 is_wide = ~is_far & (shared + np.log(support.step) > np.log(_NARROW * self.deviations.min()))
             is_rounded = (symbols >= 0) & (values != BLANK) & (is_wide | ~has_point)
@@ -77,7 +80,7 @@ class Emission:
             symbols[is_rounded] = len(coding.shares) + codes
             has_point &= ~is_rounded
             points = np.where(has_point, points, np.nan)
-        shared = np.where(has_point, shared, 0.0)
+        shared = np.where(has_point, shared, 0.0) + LOG_ASTONISHING * coding.is_past_stop(given)
         shared[is_outside] = coding.log_outside
         return Evidence((symbols + 2) * (symbols >= 0), points, table, shared, linked_points)
 
@@ -104,7 +107,7 @@ class Emission:
         assert coding.support is not None
         assert coding.warp is not None
         edges = coding.unroll(values)[:, None] + [-coding.support.step / 2, coding.support.step / 2]
-        log_masses = self._log_between(coding.warp.forward(edges))
+        log_masses = self._log_between(coding.upper_points(edges))
         symbols = coding.symbols(values)
         is_atom = symbols != coding.rest
         log_masses[is_atom] = np.logaddexp(log_masses[is_atom], self._table[2 + symbols[is_atom]])

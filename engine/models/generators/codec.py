@@ -16,7 +16,8 @@ from bayesloom.engine.encoding.coding import Coding
 from bayesloom.engine.encoding.warps import Warp
 from bayesloom.engine.models.data.batches import chunks_of
 from bayesloom.engine.models.data.encoding import Labels
-from bayesloom.engine.variables.variable import BLANK, Support, Variable
+from bayesloom.engine.variables.support import Support
+from bayesloom.engine.variables.variable import BLANK, Variable
 
 # In standard units.
 _LEAST_STD, _FARTHEST = 1e-4, 1e9

@@ -1,0 +1,110 @@
+"""Finding where a column's values stop. A tail that merely thins out is left open."""
+
+import numpy as np
+
+from bayesloom.engine.arrays import Floats, Ints
+from bayesloom.engine.variables.grids import Tally
+from bayesloom.engine.variables.support import Support
+
+# An end is a cap if it has this many rows, and this many times those of any of the few values next to it.
+_PILE_ROWS, _PILE_HEIGHT = 5, 3
+# A scale has at most this many values, or the fewer if the column has blanks.
+_LONG_SCALE, _SHORT_SCALE = 120, 32
+# It stops at an end if its trend would have put this many rows past it, or the fewer where scales often end.
+_MISSED_ROWS, _MISSED_AT_USUAL_END = 7.0, 1.5
+_USUAL_TOPS = (5, 7, 10, 12, 31, 100)
+# The density at a sharp edge is judged from a tenth of the rows, between these numbers of them.
+_FEWEST_AT_EDGE, _MOST_AT_EDGE = 20, 100
+_USUAL_SPANS = (1, 2, 5, 1.8, 3.6)
+
+
+def with_signs(grid: Support, tally: Tally) -> Support:
+    """Numbers keep their sign, and shares and percentages their range."""
+    values, low, high = tally.values, -np.inf, np.inf
+    if len(values) and values[0] >= 0:
+        low = 0.0
+        if 0.5 < values[-1] <= 1:
+            high = 1.0
+        # Percentages are told from other numbers below 100 by piling up against it.
+        elif values[-1] <= 100 and tally.counts[values > 98].sum() >= 0.05 * tally.counts.sum():
+            high = 100.0
+    elif tally.counts[values < 0].sum() >= _PILE_ROWS and values[-1] <= 0:
+        high = 0.0
+    return within(grid, low, high)._replace(inferred=True)
+
+
+def within(grid: Support, low: float, high: float) -> Support:
+    """The grid, ending at the outermost of its values that lie within these bounds."""
+    if grid.calendar and grid.calendar.clock.startswith("YYYY"):
+        return grid
+    return grid._replace(low=_inside(grid, low, 1), high=_inside(grid, high, -1))
+
+
+def _inside(grid: Support, end: float, inward: int) -> float:
+    nearest = grid.snap(np.array([end]))
+    return float((grid.beside(nearest, inward) if inward * nearest[0] < inward * end else nearest)[0])
+
+
+def with_stops(support: Support, tally: Tally, has_blanks: bool) -> Support:
+    """Add the ends at which the data stop. Blanks may be the very values past one, so they call for more proof."""
+    values, counts = tally
+    clock = support.calendar.clock if support.calendar else ""
+    is_years = support.has_only_multiples_of(1) and len(values) and values[0] >= 1800 and values[-1] <= 2200
+    # Time goes on.
+    if len(values) < 2 or is_years or clock.startswith("YYYY") or not np.abs(values).max() < 1e100:
+        return support
+    least, most = (_end(support, tally, has_blanks, side) for side in (-1, 1))
+    if np.isinf([least, most]).any():
+        edges = [_round_edge(support, side * values[::side], counts[::side]) * side for side in (-1, 1)]
+        span = min(edges[1], most) - max(edges[0], least, 0 if values[0] >= 0 else -np.inf)
+        is_usual = np.isfinite(span) and np.isclose(span / 10 ** np.floor(np.log10(span)), _USUAL_SPANS).any()
+        if is_usual or not has_blanks:
+            least, most = max(least, edges[0]), min(most, edges[1])
+    if clock:
+        midnight = 24 * 10.0 ** (len(clock) - 2)
+        most = min(most, max(float(values[-1]), _inside(support, midnight - 1, -1)))
+    return support._replace(
+        least=least if least > support.low else -np.inf, most=most if most < support.high else np.inf
+    )
+
+
+def _end(support: Support, tally: Tally, has_blanks: bool, side: int) -> float:
+    """The greatest value, or with a side of -1 the least, if it is a cap or the end of a scale; else an infinity."""
+    values, counts = tally.values[::-side], tally.counts[::-side]
+    is_cap = len(values) > 6 and counts[0] >= max(_PILE_ROWS, _PILE_HEIGHT * (counts[1:6].max() + 1))
+    if is_cap or not support.step:
+        return float(values[0]) if is_cap else side * np.inf
+    places = support.calendar.counts(values[[0, 1, -1]]) if support.calendar else values[[0, 1, -1]] / support.step
+    _, to_next, length = np.round(np.abs(places - places[0]))
+    first, last = tally.values[[0, -1]]
+    is_from_one = first in (0, 1, support.step)
+    is_usual = (is_from_one and last in _USUAL_TOPS) or first == -last or (side < 0 and is_from_one)
+    longest = _SHORT_SCALE if has_blanks and not is_usual else _LONG_SCALE
+    # Whether a count can be zero does not depend on how high it goes.
+    if length >= longest and not (side < 0 and is_from_one):
+        return side * np.inf
+    # The counts are taken to go on falling as they do between the last two values.
+    missed = counts[0] * min(counts[0] / counts[1], 1) if to_next == 1 else counts[0] / to_next
+    is_scale = is_usual and length < _SHORT_SCALE and first != 0
+    return float(values[0]) if missed >= (_MISSED_AT_USUAL_END if is_scale else _MISSED_ROWS) else side * np.inf
+
+
+def _round_edge(support: Support, values: Floats, counts: Ints) -> float:
+    """The round number that rising values run up to at full density, if there is one; else infinity."""
+    n_near = min(counts.sum() // 10, _MOST_AT_EDGE)
+    if n_near < _FEWEST_AT_EDGE:
+        return np.inf
+    unit = 10.0 ** np.floor(np.log10(np.ptp(values) / 4))
+    edge = float(Support(step=unit).round(np.ceil(values[-1] / unit - 1e-9) * unit))
+    # How far short of the edge lie the first row, the tenth, and the last of those near it.
+    ranks = np.searchsorted(counts[::-1].cumsum(), [1, 10, n_near])
+    first, tenth, last = edge - values[::-1][ranks] + support.step / 2
+    gap = last / n_near
+    is_sharp = first - 1.5 * support.step <= 7 * gap and tenth - 1.5 * support.step <= 22 * gap
+    # A tail passes near some round number by chance, so the rows must be dense beside the space between those.
+    if not is_sharp or 7 * gap + support.step > 0.3 * unit or gap > 4 * np.ptp(values) / counts.sum():
+        return np.inf
+    if not support.step:
+        return max(edge, float(values[-1]))
+    # Whether the round number is itself possible is not known until it is seen.
+    return float(values[-1])
