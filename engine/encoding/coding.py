@@ -10,8 +10,11 @@ from typing import Any, Self
 import numpy as np
 
 from bayesloom.engine.arrays import Bools, Floats, Ints
+from bayesloom.engine.encoding.heaping import Heaping
 from bayesloom.engine.encoding.warps import Warp, choose_line_or_logarithm, choose_warp
+from bayesloom.engine.variables.calendars import Calendar
 from bayesloom.engine.variables.support import Support
+from bayesloom.engine.variables.values import is_duration
 from bayesloom.engine.variables.variable import BLANK, Variable
 
 # A value is a spike, which no Gaussian fits, if it is this common and either towers over its
@@ -63,9 +66,19 @@ class Coding:
         low, high = _ends(variable.support, sample)
         unwarped = cls(atoms, shares, variable.support, Warp("bounded", low, high - low))
         choose = choose_line_or_logarithm if keeps_lines and not variable.support.wraps else choose_warp
-        spread = unwarped.closed_up(unwarped.spread_out(sample, rng))
-        warp = choose(spread, *unwarped.closed_up(np.array([low, high])).tolist())
-        warp = warp._replace(calendar=variable.support.calendar)
+        spread, ends = unwarped.spread_out(sample, rng), np.array([low, high])
+
+        def spaced(spacing: Calendar | Heaping | None) -> Warp:
+            line = Warp("linear", 0.0, 1.0, spacing=spacing)
+            return choose(line.forward(spread), *line.forward(ends).tolist())._replace(spacing=spacing)
+
+        warp, is_time = (
+            spaced(variable.support.calendar),
+            variable.stattype == "datetime" or is_duration(variable.dtype),
+        )
+        rest = numbers[~np.isin(numbers, atoms)] if variable.labels is None else numbers[:0]
+        if heaping := Heaping.learn(rest, variable.support, is_time, warp.log_slope):
+            warp = spaced(heaping)
         inside = values[(values > low) & (values < high)]
         extremes = warp.forward(np.array([inside.min(), inside.max()]) if len(inside) else inside)
         return cls(atoms, shares, variable.support, warp, float(np.abs(extremes).max(initial=0)))
@@ -176,7 +189,8 @@ class Coding:
             "atoms": self.atoms.tolist(),
             "shares": self.shares.tolist(),
             "support": self.support,
-            "warp": self.warp and self.warp._replace(calendar=None),
+            "warp": self.warp and self.warp._replace(spacing=None),
+            "heaping": self.warp.spacing if self.warp and isinstance(self.warp.spacing, Heaping) else None,
             "reach": self.reach,
         }
 
@@ -186,7 +200,8 @@ class Coding:
         if stored["support"] is None:
             return cls(atoms, shares)
         support = Support.from_json(stored["support"])
-        return cls(atoms, shares, support, Warp(*stored["warp"])._replace(calendar=support.calendar), stored["reach"])
+        spacing = Heaping(*stored["heaping"]) if stored.get("heaping") else support.calendar
+        return cls(atoms, shares, support, Warp(*stored["warp"])._replace(spacing=spacing), stored["reach"])
 
 
 def _normalised(counts: Floats) -> Floats:
@@ -209,8 +224,10 @@ def find_heaps(values: Floats, coding: Coding) -> Floats:
     """The values, short of spikes, that recur more than their neighbours: round prices, say, or codes."""
     assert coding.support is not None
     distinct, counts = np.unique(coding.snap(values), return_counts=True)
-    reach, totals = 2.5 * (1 if coding.support.calendar else coding.support.step), np.append(0, counts.cumsum())
-    places = coding.closed_up(distinct)
+    # On the spaced line, a calendar's gaps are closed and a round value has the room that explains its count.
+    line = Warp("linear", 0.0, 1.0, spacing=coding.warp and coding.warp.spacing)
+    places, widths = line.forward(distinct), coding.support.step * np.exp(line.log_slope(distinct))
+    reach, totals = 2.5 * widths, np.append(0, counts.cumsum())
     around = totals[np.searchsorted(places, places + reach, "right")] - totals[np.searchsorted(places, places - reach)]
     usual = np.maximum(around - counts, 0) / 4
     excess = counts - _HEAP_HEIGHT * usual - 3 * np.sqrt(usual)

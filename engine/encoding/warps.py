@@ -6,6 +6,7 @@ import numpy as np
 from scipy import special
 
 from bayesloom.engine.arrays import Floats
+from bayesloom.engine.encoding.heaping import Heaping
 from bayesloom.engine.variables.calendars import Calendar
 
 _LOG_ROOT_TWO_PI = 0.5 * np.log(2 * np.pi)
@@ -25,11 +26,11 @@ class Warp(NamedTuple):
     spread: float = 1.0
     # A tailed or logarithmic warp runs on straight past this many units, so that no draw is absurdly far from the data.
     limit: float = 0.0
-    # With one, x is first put on the calendar's line, which has no gaps.
-    calendar: Calendar | None = None
+    # With one, x is first put on its line, which gives each value of a grid the room that it needs.
+    spacing: Calendar | Heaping | None = None
 
     def _scaled(self, values: Floats) -> Floats:
-        values = self.calendar.forward(values) if self.calendar else values
+        values = self.spacing.forward(values) if self.spacing else values
         scaled = (values - self.origin) / self.unit
         if self.shape == "bounded":  # A value just short of the upper end must not be rounded onto it.
             scaled = np.where((scaled == 1) & (values < self.origin + self.unit), np.nextafter(1, 0), scaled)
@@ -63,11 +64,13 @@ class Warp(NamedTuple):
         elif self.shape == "bounded":
             scaled = special.ndtr(scaled)
         values = self.origin + self.unit * scaled
-        return self.calendar.inverse(values) if self.calendar else values
+        return self.spacing.inverse(values) if self.spacing else values
 
     def log_slope(self, values: Floats) -> Floats | float:
         """The log-derivative of `forward`, inside the support."""
-        constant = -float(np.log(np.abs([self.unit, self.spread, self.calendar.width if self.calendar else 1])).sum())
+        if self.spacing:
+            return self.spacing.log_slope(values) + self._replace(spacing=None).log_slope(self.spacing.forward(values))
+        constant = -float(np.log(abs(self.unit)) + np.log(abs(self.spread)))
         if self.shape == "linear":
             return constant
         scaled = self._scaled(values)
@@ -134,9 +137,9 @@ def straight_and_curved(values: Floats) -> tuple[Warp, Warp]:
 
 def alternatives(warp: Warp, values: Floats) -> list[Warp]:
     """Other warps of the same support: one that is straight over all of `values`, and one that is a logarithm."""
-    if calendar := warp.calendar:
-        others = alternatives(warp._replace(calendar=None), calendar.forward(values))
-        return [other._replace(calendar=calendar) for other in others]
+    if spacing := warp.spacing:
+        others = alternatives(warp._replace(spacing=None), spacing.forward(values))
+        return [other._replace(spacing=spacing) for other in others]
     if warp.unit < 0:
         return [_mirrored(other) for other in alternatives(_mirrored(warp), -values)]
     if warp.shape == "positive":

@@ -89,6 +89,10 @@ class Calendar(NamedTuple):
         # Stopping short of a half keeps the result from being rounded into a gap.
         return np.where(is_finite, self.values(counts) + np.clip(points - counts, -0.49, 0.49) * self.width, points)
 
+    def log_slope(self, values: Floats) -> float:
+        """Of `forward`, at the calendar's own values."""
+        return -float(np.log(self.width))
+
 
 def month_of(seconds: Floats) -> Ints:
     """Counted from January 1970."""
@@ -126,7 +130,7 @@ def _write(clock: str, seconds: Floats) -> Floats:
     number: Floats = np.zeros(np.shape(seconds))
     if clock.startswith("YYYY"):
         months = month_of(seconds := np.clip(seconds, EARLIEST, LATEST))
-        number, seconds = (1970.0 + months // 12) * 100 + months % 12 + 1, seconds - start_of(months)
+        number, seconds = number + (1970 + months // 12) * 100 + months % 12 + 1, seconds - start_of(months)
     if "DD" in clock:
         days, seconds = np.divmod(seconds, DAY)
         number = number * 100 + days + 1

@@ -7,6 +7,7 @@ import pytest
 import bayesloom
 from bayesloom.engine.store.blobs import variable_from_bytes, variable_to_bytes
 from bayesloom.engine.variables.stattypes import describe
+from bayesloom.engine.variables.values import as_numbers
 
 N = 600
 
@@ -153,3 +154,43 @@ def test_a_new_value_off_the_grid_or_past_a_stop_widens_the_support():
         db.execute("CREATE POPULATION p FOR t (score NUMERICAL; x NUMERICAL); CREATE GENERATOR g FOR p")
         db.execute("INITIALIZE 1 MODELS FOR g; INSERT INTO t SELECT 65, 1 FROM range(30); ANALYZE g")
         assert 65 in set(db.execute("SIMULATE score FROM p LIMIT 200")["score"])
+
+
+@pytest.mark.parametrize("family", ["crosscat(refine = false)", "crosscat", "mixture"])
+def test_round_values_are_as_common_as_in_the_data(family):
+    rng = np.random.default_rng(0)
+
+    def heaped(values, unit, share, step):
+        return np.where(rng.random(N) < share, np.round(values / unit) * unit, np.round(values / step) * step)
+
+    units = {"income": 1000, "debt": 100, "kilos": 1, "seconds": 3600}
+    frame = pd.DataFrame(
+        {
+            "income": heaped(rng.lognormal(10.5, 0.6, N), 1000, 0.7, 1),
+            "debt": heaped(-rng.lognormal(8, 0.6, N), 100, 0.4, 0.01),
+            "kilos": heaped(rng.normal(700, 200, N), 1, 0.9, 0.1),
+            "seconds": pd.to_datetime(heaped(rng.normal(1.6e9, 1e6, N), 3600, 0.5, 1), unit="s"),
+        }
+    )
+    with bayesloom.connect(seed=0) as db:
+        db.import_frame("t", frame)
+        db.execute(f"CREATE POPULATION p FOR t (GUESS (*)); CREATE GENERATOR g FOR p USING {family}")
+        db.execute("INITIALIZE 1 MODELS FOR g; ANALYZE g")
+        drawn = db.execute("SIMULATE * FROM p LIMIT 4000")
+    for name, unit in units.items():
+        real, made = (is_multiple(as_numbers(rows[name], name), unit).mean() for rows in (frame, drawn))
+        # The draws err by 0.01, and the smallest values are too near zero to be heaped.
+        assert made == pytest.approx(real, abs=0.06), name
+
+
+def test_a_heaped_density_still_sums_to_one():
+    rng = np.random.default_rng(0)
+    values = rng.normal(1000, 200, N)
+    frame = pd.DataFrame(
+        {"x": np.select([values % 1 < 0.3, values % 1 < 0.7], [values // 50 * 50, values // 10 * 10], values // 1)}
+    )
+    model = bayesloom.CrossCat(1, refine=False, random_state=0).fit(frame)
+    masses = np.exp(model.log_probability(pd.DataFrame({"x": np.arange(3000)})))
+    assert masses.sum() == pytest.approx(1, abs=0.002)
+    assert masses[::10].sum() == pytest.approx(np.mean(frame["x"] % 10 == 0), abs=0.03)
+    assert model.probability({"x": slice(995, 1010)}) == pytest.approx(masses[995:1011].sum(), rel=0.01)
