@@ -27,6 +27,10 @@ from bayesloom.engine.limits import MAX_FITTED_ROWS, MAX_MODELS, require_at_most
 from bayesloom.engine.network.recipe import is_trainable
 from bayesloom.engine.notes import warn
 from bayesloom.engine.protocol import Dataset, Ensemble
+from bayesloom.engine.rules.ensemble import keeping
+from bayesloom.engine.rules.kinds import Rule
+from bayesloom.engine.rules.report import list_exceptions, list_rules
+from bayesloom.engine.rules.standing import Choices, Findings
 from bayesloom.engine.running.jobs import checked_client
 from bayesloom.engine.running.threads import count_threads, limited_to
 from bayesloom.engine.store.datasets import remembering
@@ -35,7 +39,7 @@ from bayesloom.engine.store.datasets import remembering
 Given = Mapping[Any, Any] | None
 
 # Worked out when first needed, and never pickled.
-_DERIVED = ("_ensemble", "_dataset")
+_DERIVED = ("_ensemble", "_models", "_dataset", "_findings", "_rules")
 
 Arguments = ParamSpec("Arguments")
 Answer = TypeVar("Answer")
@@ -58,7 +62,8 @@ class CrossCat:
     `stattypes` maps columns to stattypes, or to "ignore"; the others are guessed. `max_seconds` sizes
     the whole fit. In the columns of `informative_blanks`, being blank is itself modelled. With a
     Dask `client`, the models are fitted on its cluster. Unless `refine` is False, networks are then trained to answer
-    about values, where held-out rows show that they do so as well or better.
+    about values, where held-out rows show that they do so as well or better. Unless `find_rules` is False, the
+    table's exact rules are found, and answers keep them.
 
     After `fit`, `stattypes_` has each modelled column's stattype, and `ignored_` the reason why each
     other column was set aside. `refined_` says whether networks answer. A frame given to a later method may lack columns, which count as blank.
@@ -74,7 +79,9 @@ class CrossCat:
         informative_blanks: Collection[Any] = (),
         client: Any = None,
         refine: bool = True,
+        find_rules: bool = True,
     ) -> None:
+        self.find_rules = find_rules
         self.refine = refine
         self.client = client
         self.n_models = n_models
@@ -87,8 +94,9 @@ class CrossCat:
 
     def fit(self, frame: pd.DataFrame, *, sample_weight: Any = None) -> Self:
         """With a `sample_weight` for each row, answers about values describe the weighted population."""
-        if not isinstance(self.refine, bool | np.bool_):
-            raise Error(f"refine must be True or False; it is {self.refine!r}.")
+        for name in ("refine", "find_rules"):
+            if not isinstance(getattr(self, name), bool | np.bool_):
+                raise Error(f"{name} must be True or False; it is {getattr(self, name)!r}.")
         _check_whole("n_models", self.n_models, 1, MAX_MODELS)
         if not (self.max_seconds is None or (isinstance(self.max_seconds, Real) and 0 < self.max_seconds < np.inf)):
             raise Error(f"max_seconds must be a positive number, or None; it is {self.max_seconds!r}.")
@@ -121,6 +129,11 @@ class CrossCat:
         self.stattypes_ = {label: v.stattype for label, v in zip(schema.labels, schema.variables, strict=True)}
         self.ignored_, self._weights = schema.ignored, dataset.weights
         self.refined_ = fit.refinement is not None and bool(fit.refinement.get("keeps_networks", False))
+        return self._choose(Choices(bool(self.find_rules)))
+
+    def _choose(self, choices: Choices) -> Self:
+        self._choices, self._rules = choices, self._findings.standing(choices)
+        vars(self).pop("_ensemble", None)
         return self
 
     @property
@@ -130,9 +143,21 @@ class CrossCat:
         return self._fitted
 
     @cached_property
-    def _ensemble(self) -> Ensemble:
+    def _models(self) -> Ensemble:
         _ = self._schema
         return FAMILIES[DEFAULT_FAMILY].load(*self._fit)
+
+    @cached_property
+    def _findings(self) -> Findings:
+        return Findings(self._schema.dataset)
+
+    @cached_property
+    def _rules(self) -> list[Rule]:
+        return self._findings.standing(self._choices)
+
+    @cached_property
+    def _ensemble(self) -> Ensemble:
+        return keeping(self._models, self._rules, self._schema.variables)
 
     @cached_property
     def _dataset(self) -> Dataset:
@@ -211,7 +236,8 @@ class CrossCat:
                 is_kept = (prediction.confidence >= confidence) & ~np.isnan(prediction.values)
                 values = schema.variables[target].decode(prediction.values[is_kept])
                 result.isetitem(place, filled(column, blanks[is_kept], values))  # type: ignore[arg-type]
-        if left := schema.left_blank(result):
+        inapplicable = {rule.members[0] for rule in self._rules if rule.kind == "blank"}
+        if left := schema.left_blank(result, inapplicable):
             warn(f"impute left blanks in {left}.")
         return result
 
@@ -224,6 +250,32 @@ class CrossCat:
         [encoded] = as_rows(schema.cells(pd.Series(row, dtype=object).to_frame().T), len(schema.variables))
         table = explain(self._ensemble, schema.variables, encoded, target, np.random.default_rng(self._seed))
         return table.drop(columns="name").set_axis(schema.labels.delete(target)[table.index])
+
+    def rules(self, frame: pd.DataFrame | None = None) -> pd.DataFrame:
+        """The exact rules that answers keep, with the `rows` that each is about and the `exceptions` among them.
+
+        Those are counted in `frame`, by default the fitted one.
+        """
+        return list_rules(self._rules, self._dataset_of(frame))
+
+    def exceptions(self, frame: pd.DataFrame | None = None) -> pd.DataFrame:
+        """Likely mistakes: each `row` that breaks a `rule`, by its index label, with the `cells` in question."""
+        table, index = list_exceptions(self._rules, self._dataset_of(frame)), self._schema.index
+        return table.assign(row=(index if frame is None else frame.index).to_flat_index()[table["row"].to_numpy() - 1])
+
+    def _dataset_of(self, frame: pd.DataFrame | None) -> Dataset:
+        if frame is None:
+            return self._dataset
+        cells, blanks = self._schema.cells(frame), np.full(len(frame), np.nan)
+        return Dataset(self._schema.variables, lambda j: cells.get(j, blanks), np.arange(1, len(frame) + 1))
+
+    def add_rule(self, rule: str) -> Self:
+        """Keep a rule, written like those that `rules` lists, until the next `fit`."""
+        return self._choose(self._findings.with_added(self._choices, rule))
+
+    def drop_rule(self, rule: str) -> Self:
+        """Stop keeping a rule, until the next `fit`."""
+        return self._choose(self._findings.with_dropped(self._choices, rule))
 
     def dependence(self) -> pd.DataFrame:
         """For each pair of columns, the probability that they are related."""

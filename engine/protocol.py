@@ -28,6 +28,11 @@ def is_within(values: Floats, region: Floats) -> Bools:
     return np.asarray((is_inside & ((values != BLANK) | (region[:, 1:] == BLANK))).any(0))
 
 
+def as_region(values: Floats | Ints) -> Floats:
+    """The region that holds just these values."""
+    return np.column_stack([values, values]).astype(np.float64)
+
+
 def intersect(left: Floats, right: Floats) -> Floats:
     lows, highs = np.maximum.outer(left[:, 0], right[:, 0]), np.minimum.outer(left[:, 1], right[:, 1])
     return np.column_stack([lows[lows <= highs], highs[lows <= highs]])
@@ -128,6 +133,10 @@ class Partition(Protocol):
         """For each pair of variables, the probability that they are related, from their own two columns."""
 
     @property
+    def keeps_apart(self) -> bool:
+        """Whether some variables were ensured to be independent."""
+
+    @property
     def view_of(self) -> Ints:
         """Each variable's view, numbered from 0."""
 
@@ -161,6 +170,10 @@ class Ensemble(Density, Protocol):
     def distinct(self) -> Sequence[tuple[float, Density]]:
         """Each weight and model, with models that answer alike about values taken as one."""
         return list(zip(self.weights.tolist(), self.models, strict=True))
+
+    def reconcile(self, rows: Floats, target: int, values: Floats) -> Floats:
+        """A target's predictions, made to agree with those of each row's other blanks; NaN where it does not apply."""
+        return values
 
 
 class Listable(Protocol):

@@ -16,7 +16,9 @@ from bayesloom.engine.errors import Error
 from bayesloom.engine.families import family_of, has_views
 from bayesloom.engine.notes import Caution, pass_on
 from bayesloom.engine.pool import Pool
+from bayesloom.engine.population_rules import PopulationRules
 from bayesloom.engine.protocol import Dataset, Ensemble, Learner, Plan, Stopped
+from bayesloom.engine.rules.ensemble import keeping
 from bayesloom.engine.running.jobs import Job, Refinement, checked_client, stop_all, useful_threads
 from bayesloom.engine.running.runs import Checkpoint, Task
 from bayesloom.engine.running.threads import count_threads
@@ -47,6 +49,7 @@ class Workspace:
         self.path = self.database.path
         self.tables = Tables(self.database)
         self.catalog = Catalog(self.database, self.tables)
+        self.rules = PopulationRules(self.catalog)
         # A front end replaces these, to show each job as it starts and to pass on remarks.
         self.on_job: Callable[[Job], None] = lambda job: None
         self.on_note: Callable[[str], None] = pass_on
@@ -252,13 +255,19 @@ class Workspace:
     ) -> Ensemble:
         """The models that answer a query, fitted first if they never were. Generators count equally.
 
-        A question about views or clusters asks for the `plain` models, and so need not wait for their refinement.
+        They keep the population's rules. A question about views or clusters asks for the `plain` models, which do
+        not, and so need not wait for their refinement.
         """
         members = tuple(self._ensemble(member, numbers, plain) for member in self.answering(population, generator))
-        if len(members) == 1:
+        if len(members) == 1 and plain:
             return members[0]
+
+        def combine() -> Ensemble:
+            pooled = members[0] if len(members) == 1 else Pool(members)
+            return pooled if plain else keeping(pooled, self.rules.of(population), self.catalog.variables(population))
+
         topics = [CATALOG, *((MODELS, member.id) for member in self.catalog.generators(population))]
-        return self.database.cached(("pool", *map(id, members)), topics, lambda: Pool(members))
+        return self.database.cached(("pool", plain, *map(id, members)), topics, combine)
 
     def ready(self, generator: Generator, named: Sequence[int] | None) -> list[int]:
         """Bring models up to date with the population's table, and give the numbers of those that are."""

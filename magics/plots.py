@@ -110,7 +110,9 @@ def _of_model(part: str, call: DotCall) -> pd.DataFrame:
     generator = workspace.catalog.generator(unquote(call.tokens[0]), call.tokens[0].start_pos)
     with located(call.offset):
         frame = listing(
-            generator, part, lambda: workspace.ensemble(workspace.catalog.population_of(generator), generator, None)
+            generator,
+            part,
+            lambda: workspace.ensemble(workspace.catalog.population_of(generator), generator, None, plain=True),
         )
     if part == "states":
         frame = frame.loc[frame["sequence"] == frame["sequence"].iloc[0], ["step", "state"]]

@@ -11,7 +11,7 @@ from pandas.api import types
 
 from bayesloom.engine.arrays import Bools, Floats, Ints
 from bayesloom.engine.errors import Error, suggest
-from bayesloom.engine.protocol import intersect
+from bayesloom.engine.protocol import as_region, intersect
 from bayesloom.engine.variables.values import as_numbers, holds_times, is_datetime, is_duration, zone_of
 from bayesloom.engine.variables.variable import BLANK, Variable
 
@@ -135,14 +135,10 @@ def region(variable: Variable, relation: str, values: Sequence[Any], must_be_kno
         return _half_line(variable, relation, values[0])
     points = np.unique(encode_given(variable, series.dropna(), must_be_known))
     if relation == "IN":
-        return _points(points)
+        return as_region(points)
     if variable.labels is not None:
-        return _points(np.setdiff1d(np.arange(len(variable.labels) + 1), points))
+        return as_region(np.setdiff1d(np.arange(len(variable.labels) + 1), points))
     return np.column_stack([[-np.inf, *np.nextafter(points, np.inf)], [*np.nextafter(points, -np.inf), np.inf]])
-
-
-def _points(values: Floats | Ints) -> Floats:
-    return np.column_stack([values, values]).astype(np.float64)
 
 
 def _half_line(variable: Variable, relation: str, value: Any) -> Floats:
@@ -154,7 +150,7 @@ def _half_line(variable: Variable, relation: str, value: Any) -> Floats:
             codes = np.flatnonzero([_ORDERINGS[relation](label, value) for label in variable.labels])
         except TypeError:
             raise Error(f"The labels of {variable.name!r} cannot be compared with {value!r}.") from None
-        return _points(codes)
+        return as_region(codes)
     [bound] = encode_given(variable, pd.Series([value], dtype=object))
     if "=" not in relation:
         bound = np.nextafter(bound, np.inf if relation == ">" else -np.inf)

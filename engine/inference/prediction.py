@@ -38,7 +38,7 @@ def predict(
 ) -> Prediction:
     """A label's mode with its probability, or a number's median with the chance of being within `tolerance`.
 
-    Where blanks are informative and one is more likely than not, the prediction is a blank.
+    It is a blank where a rule says so, and where blanks are informative and one is more likely than not.
     """
     if interval is not None and not (isinstance(interval, Real) and 0 < interval < 1):
         raise Error(f"An interval's probability must lie between 0 and 1; it is {interval!r}.")
@@ -79,17 +79,23 @@ def _predict(
     elif variable.labels is None:
         marginals = ensemble.predict_numbers(rows, target)
         median = marginals.quantile(0.5)
-        values[:] = variable.support.snap(median) if variable.support else median
+        median = variable.support.snap(median) if variable.support else median
+        values[:] = ensemble.reconcile(rows, target, median)
+        middle = np.where(np.isnan(values), median, values)
         if tolerance:
-            below = marginals.cdf(np.nextafter(values - tolerance, -np.inf))
-            confidence[:] = np.clip(marginals.cdf(values + tolerance) - below, 0, 1)
+            below = marginals.cdf(np.nextafter(middle - tolerance, -np.inf))
+            confidence[:] = np.clip(marginals.cdf(middle + tolerance) - below, 0, 1)
         else:
             confidence[:] = 1.0
         if interval is not None:
-            low[:], high[:] = _central(marginals, (1 - interval) / 2, values, variable.support)
+            ends = _central(marginals, (1 - interval) / 2, median, variable.support)
+            low[:], high[:] = np.minimum(ends[0], values), np.maximum(ends[1], values)
     elif len(variable.labels):
         probabilities = ensemble.predict_labels(rows, target)
-        values[:], confidence[:] = probabilities.argmax(1), probabilities.max(1)
+        values[:] = ensemble.reconcile(rows, target, probabilities.argmax(1).astype(np.float64))
+        confidence[:] = probabilities[np.arange(len(rows)), np.nan_to_num(values).astype(np.intp)]
+    if not variable.unobserved:
+        confidence[np.isnan(values)] = 1.0
     if variable.informative_blanks:
         is_target = np.arange(rows.shape[1]) == target
         with_blank, without = (ensemble.log_probability(np.where(is_target, cell, rows)) for cell in (BLANK, np.nan))

@@ -118,15 +118,18 @@ class Schema:
                 series[j] = as_given(self.variables[j], series[j], pd.Series([value], dtype=object))
         return pd.DataFrame(series, copy=False).set_axis(self.labels[list(positions)], axis=1)
 
-    def left_blank(self, imputed: pd.DataFrame) -> str:
+    def left_blank(self, imputed: pd.DataFrame, inapplicable: Collection[int]) -> str:
         """The columns that imputing has left blanks in, each with their number and the reason. Empty if none."""
         variables = {place: self.variables[position] for position, place in self.places(imputed).items()}
+        ruled = {place for position, place in self.places(imputed).items() if position in inapplicable}
         entries = []
         for place, (label, n_blanks) in enumerate(imputed.isna().sum().items()):
             if (variable := variables.get(place)) is None:
                 reason = f"not modelled: {self.ignored.get(cast(Any, label), 'it was not in the fitted frame')}"
             elif variable.informative_blanks:
                 reason = "its blanks are informative"
+            elif place in ruled:
+                reason = "by a rule, it does not always apply"
             else:
                 reason = "it was blank in every fitted row" if variable.unobserved else "too unsure"
             entries += [f"{label!r} ({n_blanks:,}; {reason})"] if n_blanks else []

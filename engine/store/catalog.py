@@ -134,6 +134,7 @@ class Catalog:
         with self.database.transaction():
             for generator in self.generators(population):
                 self.drop_generator(generator)
+            self._delete("rules", "population_id", population.id)
             self._delete("variables", "population_id", population.id, (VARIABLES, population.id))
             self._delete("populations", "id", population.id, CATALOG)
 
@@ -180,6 +181,17 @@ class Catalog:
                 [population.id, *map(list, zip(*described, strict=True))],
                 about=[(VARIABLES, population.id)],
             )
+
+    def rule_choices(self, population: Population) -> str | None:
+        """As JSON; None if nothing has been chosen."""
+        query = "SELECT choices FROM bayesloom_catalog.rules WHERE population_id = ?"
+        return next((choices for (choices,) in self.database.rows(query, [population.id])), None)
+
+    def save_rule_choices(self, population: Population, choices: str) -> None:
+        with self.database.transaction():
+            self._delete("rules", "population_id", population.id)
+            sql = "INSERT INTO bayesloom_catalog.rules VALUES (?, ?)"
+            self.database.record(sql, [population.id, choices], about=[CATALOG])
 
     def generators(self, population: Population | None = None) -> list[Generator]:
         def read() -> list[Generator]:

@@ -30,6 +30,14 @@ def read(tables: Tables, table: str, variables: Sequence[Variable], where: str =
     return Dataset(variables, lambda j: variables[j].encode(as_series(cells.column(j))), cells[ROWID].to_numpy())
 
 
+def read_at_most(tables: Tables, table: str, variables: Sequence[Variable], size: int) -> Dataset:
+    return read(tables, table, variables, _among_first(tables, table, size) if size < tables.count(table) else "true")
+
+
+def _among_first(tables: Tables, table: str, size: int) -> str:
+    return f"{ROWID} IN (SELECT {ROWID} FROM {tables.stored(table)} ORDER BY {_SHUFFLED}, {ROWID} LIMIT {size})"
+
+
 def remembering(dataset: Dataset) -> Dataset:
     """Encode each column once."""
 
@@ -59,8 +67,7 @@ def read_for_fitting(
     if not n_rows:
         raise Error(f"Table {table!r} is empty, so there is nothing to model.")
     if (size := generator.settings.subsample) is not None and size < n_rows:
-        n_rows = size
-        where = f"{ROWID} IN (SELECT {ROWID} FROM {tables.stored(table)} ORDER BY {_SHUFFLED}, {ROWID} LIMIT {size})"
+        n_rows, where = size, _among_first(tables, table, size)
     require_at_most(n_rows, MAX_FITTED_ROWS, f"Table {table!r} has {{}} rows to fit", _ADVICE)
     # One column as it is encoded; the table as packed for the kernels; and each running model's own part of that.
     require_memory(n_rows * (100 + len(variables) * (2 + 2 * n_threads)), f"Fitting {table!r}", _ADVICE)

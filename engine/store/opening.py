@@ -23,6 +23,7 @@ _CATALOG = {
     "models": """generator_id INTEGER, number INTEGER, iterations BIGINT, stopped BOOLEAN, revision INTEGER,
         arrays BLOB""",
     "refinements": "generator_id INTEGER, revision INTEGER, effort DOUBLE, arrays BLOB",
+    "rules": "population_id INTEGER, choices TEXT",
 }
 _LAYOUT = f"""
 CREATE SCHEMA bayesloom_rows;
@@ -39,7 +40,11 @@ CREATE VIEW bayesdb_generator_model AS
     SELECT generator_id, number AS modelno, iterations FROM bayesloom_catalog.models ORDER BY generator_id, number;
 """
 # What brings a file of each earlier format to the next. Stored models are read as they are.
-_MIGRATIONS = {1: f"CREATE TABLE bayesloom_catalog.refinements ({_CATALOG['refinements']})"}
+_MIGRATIONS = {
+    1: f"""CREATE TABLE bayesloom_catalog.refinements ({_CATALOG["refinements"]});
+    CREATE TABLE bayesloom_catalog.rules ({_CATALOG["rules"]});
+    INSERT INTO bayesloom_catalog.rules SELECT id, '{{"waits": true}}' FROM bayesloom_catalog.populations"""
+}
 _SETTINGS: dict[str, Any] = {
     "autoinstall_known_extensions": False,
     "python_enable_replacements": False,
@@ -186,6 +191,6 @@ def _check(path: Path) -> int:
         )
     if not found or found[0] not in (*_MIGRATIONS, FORMAT_VERSION):
         raise _foreign(path)
-    if not tables >= _CATALOG.keys() - ({"refinements"} if found[0] == 1 else set()):
+    if not tables >= _CATALOG.keys() - ({"refinements", "rules"} if found[0] == 1 else set()):
         raise _foreign(path)
     return int(found[0])

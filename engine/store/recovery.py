@@ -21,7 +21,7 @@ from bayesloom.engine.store.tables import ROWID
 
 _TRIAL = "import duckdb, sys; duckdb.connect(sys.argv[1], True).execute(sys.argv[2]).fetchall()"
 # Each of these tables of the catalog means nothing without those before it.
-_MODELLING = ("populations", "variables", "generators", "models", "refinements")
+_MODELLING = ("populations", "variables", "generators", "models", "refinements", "rules")
 
 
 def recover(path: str | os.PathLike[str], to: str | os.PathLike[str] | None = None) -> Path:

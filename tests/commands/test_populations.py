@@ -68,15 +68,13 @@ def test_informative_blanks_stay_blank_where_they_belong(db):
     db("CREATE GENERATOR m FOR p; INITIALIZE 2 MODELS FOR m")
     assert db("SIMULATE y FROM p GIVEN g = 'a' LIMIT 500").y.isna().mean() > 0.85
     assert db("SIMULATE y FROM p GIVEN g = 'b' LIMIT 500").y.isna().mean() < 0.15
-    db("ALTER POPULATION p SET BLANKS IN y TO MISSING")
+    db("ALTER POPULATION p SET BLANKS IN y TO MISSING, DROP RULES")
     assert db("SIMULATE y FROM p LIMIT 100").y.notna().all()
 
 
 def test_blanks_that_follow_another_column_are_pointed_out(db):
     db("UPDATE t SET y = NULL WHERE g = 'a'; UPDATE t SET x = NULL WHERE rowid <= 30; CREATE POPULATION p FOR t")
-    assert "'does not apply' in y (where g = 'a')." in db.notes[-1]
-    db("CREATE POPULATION q FOR t (GUESS (*); INFORMATIVE BLANKS IN y)")
-    assert len(db.notes) == 1
+    assert db.notes == ["Rules that answers will keep: y is blank where g = 'a'. See LIST RULES OF p."]
 
 
 def test_an_added_variable_joins_the_models_without_more_iterations(db):

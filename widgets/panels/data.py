@@ -1,4 +1,4 @@
-"""Each column's distribution, blanks and stattype."""
+"""Each column's distribution, blanks and stattype, and the table's rules."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -7,14 +7,14 @@ import ipywidgets
 import numpy as np
 import pandas as pd
 
-from bayesloom.engine.store.quoting import quote
+from bayesloom.engine.store.quoting import literal, quote
 from bayesloom.engine.variables.guess import IGNORE
 from bayesloom.engine.variables.stattypes import STATTYPES
 from bayesloom.widgets.charts import count_chart, histogram
 from bayesloom.widgets.charts.axes import as_floats, bin_edges, is_continuous
 from bayesloom.widgets.panels.base import Panel
 from bayesloom.widgets.text import count
-from bayesloom.widgets.views import ChartView, TableView
+from bayesloom.widgets.views import ChartView, TableView, box, button
 
 _SPARK_BARS = 20
 _MOST_COUNTED = 200_000
@@ -23,7 +23,7 @@ _MOST_COUNTED = 200_000
 class DataPanel(Panel):
     place = 10
     title = "Data"
-    blurb = "How each column is modelled."
+    blurb = "How each column is modelled, and the rules that the table keeps."
     hint = "Change a type that was guessed wrong, and click a column to see its values."
     needs_models = False
 
@@ -32,7 +32,33 @@ class DataPanel(Panel):
         self._table.on("edit", lambda row, value: self.set_stattype(self._name(row), value))
         self._chart = self.view(ChartView("column"))
         self._shown: str | None = None
-        return [self._table, self._chart]
+        self._rules = self.view(TableView("rules"), self.show_rule)
+        self._exceptions = self.view(TableView("exceptions"))
+        self.rule = ipywidgets.Text(placeholder="net = gross - tax", layout={"width": "36em", "max_width": "100%"})
+        controls = box(
+            self.field("Rule", self.rule, redraws=False),
+            button("Add", lambda: self.add_rule(self.rule.value), icon="plus"),
+            button("Drop", lambda: self.drop_rule(self.rule.value), icon="minus"),
+            classes="bl-controls",
+        )
+        return [self._table, self._chart, self._rules, controls, self._exceptions]
+
+    def add_rule(self, rule: str) -> None:
+        """Have answers keep a rule, written like those that are listed."""
+        self._change_rule("ADD", rule)
+
+    def drop_rule(self, rule: str) -> None:
+        self._change_rule("DROP", rule)
+
+    def _change_rule(self, verb: str, rule: str) -> None:
+        self.action(self.run)(f"ALTER POPULATION {quote(self.study.population.name)} {verb} RULE {literal(rule)}")
+
+    def show_rule(self, row: int) -> None:
+        """Offer a listed rule for dropping, and show the rows that break it."""
+        assert self._rules.frame is not None
+        rule = self.rule.value = self._rules.frame["rule"].iloc[row]
+        rows = self.ask(f"LIST EXCEPTIONS OF {quote(self.study.population.name)} WHERE rule = {literal(rule)}")
+        self._exceptions.show(rows[["row", "cells"]] if len(rows) else None, f"Likely mistakes: these break {rule}")
 
     def set_stattype(self, column: str, stattype: str) -> None:
         """Model a column as `stattype`, or leave it out with "ignore"."""
@@ -74,6 +100,10 @@ class DataPanel(Panel):
             choices={"type": [*STATTYPES, IGNORE]},
             sparks=("values", list(profile["spark"])),
         )
+        rules = self.ask(f"LIST RULES OF {quote(study.population.name)}")
+        caption = f"{count(len(rules), 'rule')} that answers keep. Click one to see its exceptions, or to drop it."
+        self._rules.show(rules if len(rules) else None, caption, most=len(rules))
+        self._exceptions.show(None)
         if self._shown in study.columns:
             self.show_column(self._shown)
         else:

@@ -41,6 +41,7 @@ def analyze(
             interval,
             quiet=any(option.data == "quiet" for option in chosen),
         )
+    workspace.rules.stop_waiting(workspace.catalog.population_of(generator))
     if wait:
         job.wait()
     return job

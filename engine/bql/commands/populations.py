@@ -11,6 +11,7 @@ from lark import Token
 from bayesloom.engine.bql.commands.guessing import guess_stored
 from bayesloom.engine.bql.commands.reading import command, named, position_of, read_arguments
 from bayesloom.engine.bql.commands.replacing import Heading, draft_of, minding_losses
+from bayesloom.engine.bql.commands.rules import RULE_CHANGES, change_rules, remark_on_rules
 from bayesloom.engine.bql.parser import Node
 from bayesloom.engine.bql.statement import Statement
 from bayesloom.engine.bql.syntax import nest
@@ -19,18 +20,14 @@ from bayesloom.engine.errors import Error, located
 from bayesloom.engine.notes import Caution
 from bayesloom.engine.store import upkeep
 from bayesloom.engine.store.catalog import Catalog, Population
-from bayesloom.engine.store.columns import read_columns, read_series, series_reader
+from bayesloom.engine.store.columns import read_series, series_reader
 from bayesloom.engine.store.frames import to_arrow
-from bayesloom.engine.store.quoting import literal, quote
-from bayesloom.engine.store.tables import ROWID
-from bayesloom.engine.variables.blanks import explain_blanks
 from bayesloom.engine.variables.guess import IGNORE, Evidence
 from bayesloom.engine.variables.schema import describe_columns
 from bayesloom.engine.variables.stattypes import Stattype, canonical, describe
 from bayesloom.engine.variables.variable import Variable
 
 _MOST_LISTED = 8
-_ROWS_LOOKED_AT = 2000
 
 
 def _listed(items: Sequence[object], separator: str) -> str:
@@ -61,7 +58,7 @@ def create_population(statement: Statement, or_replace: Node | None, head: Node,
     if set_aside:
         reasons = [f"{name} ({reason})" for name, reason in set_aside.items()]
         workspace.on_note(f"Not modelled: {_listed(reasons, '; ')}.")
-    _remark_on_blanks(statement, table, variables)
+    remark_on_rules(workspace, catalog.population(heading.name))
     _remark_on_orders(statement, variables)
 
 
@@ -171,19 +168,6 @@ def _read_stattype(statement: Statement, node: Any) -> Stattype:
     return Stattype(IGNORE if unquote(token).lower() == IGNORE else canonical(*named(token)), tuple(arguments))
 
 
-def _remark_on_blanks(statement: Statement, table: str, variables: Sequence[Variable]) -> None:
-    names = [variable.name for variable in variables if not variable.informative_blanks]
-    if len(names) < 2:
-        return
-    head = read_columns(statement.workspace.tables, table, names, f"{ROWID} <= {_ROWS_LOOKED_AT}")
-    if causes := explain_blanks(head):
-        cases = [f"{name} (where {other} = {literal(value)})" for name, (other, value) in causes.items()]
-        statement.workspace.on_note(
-            f"Blanks seem to mean 'does not apply' in {_listed(cases, ', ')}. INFER would fill them; "
-            f"with INFORMATIVE BLANKS IN {quote(next(iter(causes)))} they stay blank."
-        )
-
-
 def _remark_on_orders(statement: Statement, variables: Sequence[Variable]) -> None:
     for variable in variables:
         is_inferred = not variable.arguments and not isinstance(variable.dtype, pd.CategoricalDtype)
@@ -205,12 +189,15 @@ def alter_population(statement: Statement, token: Token, *changes: Any) -> None:
         for change in changes:
             if change.data == "rename":
                 name = change.children[0]
-            else:
+            elif change.data not in RULE_CHANGES:
                 getattr(variables, change.data)(*change.children)
         if not variables.kept:
             raise Error(f"Population {population.name!r} must keep at least one variable.", token.start_pos)
         if variables.kept != before:
             catalog.set_variables(population, variables.kept)
+        for change in changes:
+            if change.data in RULE_CHANGES:
+                change_rules(statement, population, change)
         if name is not None:
             if population.implicit:
                 raise Error(

@@ -1,5 +1,7 @@
 """Queries whose result has a shape of its own: REGRESS, EXPLAIN PREDICTION, COMPARE GENERATORS, CHECK and LIST."""
 
+from collections.abc import Callable
+
 import numpy as np
 import pandas as pd
 from lark import Token
@@ -22,6 +24,10 @@ from bayesloom.engine.inference.checking import check
 from bayesloom.engine.inference.conditions import as_rows
 from bayesloom.engine.inference.explanation import explain
 from bayesloom.engine.notes import Caution
+from bayesloom.engine.protocol import Dataset
+from bayesloom.engine.rules import report
+from bayesloom.engine.rules.ensemble import keeping
+from bayesloom.engine.rules.kinds import Rule
 from bayesloom.engine.running.progress import steps
 
 
@@ -94,6 +100,7 @@ def compare_generators(compiler: Compiler, cursor: Cursor) -> Items:
                 fitted = family.load(
                     *comparison.fit(family, training, options, n_models, workspace.seed, workspace.n_threads)
                 )
+                fitted = keeping(fitted, workspace.rules.of(subject.population), subject.variables)
                 cells = table_rows(subject).cells(tested, range(len(subject.variables)))
             else:
                 fitted = workspace.ensemble(subject.population, generator, None)
@@ -116,6 +123,22 @@ def check_models(compiler: Compiler, cursor: Cursor) -> Items:
     with located(subject.offset):
         table = check(subject.ensemble, subject.dataset, subject.steady_rng())
     return _report(subject, table, cursor.rest())
+
+
+@form("LIST RULES")
+def list_rules(compiler: Compiler, cursor: Cursor) -> Items:
+    return _about_rules(compiler, cursor, report.list_rules)
+
+
+@form("LIST EXCEPTIONS")
+def list_exceptions(compiler: Compiler, cursor: Cursor) -> Items:
+    return _about_rules(compiler, cursor, report.list_exceptions)
+
+
+def _about_rules(compiler: Compiler, cursor: Cursor, tabulate: Callable[[list[Rule], Dataset], pd.DataFrame]) -> Items:
+    cursor.expect("OF")
+    subject = Subject.read(compiler, cursor)
+    return _report(subject, tabulate(subject.workspace.rules.of(subject.population), subject.dataset), cursor.rest())
 
 
 @form("LIST EDGES")

@@ -144,6 +144,10 @@ class CrossCatModel(CrossCatEnsemble):
         return self._stored[0].direct_dependence
 
     @property
+    def keeps_apart(self) -> bool:
+        return bool(len(self._stored[0].arrays["apart"]))
+
+    @property
     def view_of(self) -> Ints:
         return self._stored[0].view_of
 

@@ -1,0 +1,246 @@
+"""Several rules taken together: what a row's known cells settle of the others, and what they leave open."""
+
+import itertools
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
+
+import numpy as np
+
+from bayesloom.engine.arrays import Bools, Floats, Ints
+from bayesloom.engine.protocol import Event, is_within
+from bayesloom.engine.rules.kinds import Equation, Inapplicable, Lookup, Order, Pairing, Rule
+from bayesloom.engine.rules.scales import Scale, by_code
+from bayesloom.engine.variables.variable import BLANK, Variable
+
+# Bounds are followed through this many blank cells.
+_DEEPEST = 30
+_MOST_STAGES = 4
+_MOST_PAIRS_TRIED = 1 << 22
+
+
+class Rulebook:
+    """Rows are encoded, with NaN for what is not known. `limits` are regions that such cells must lie in."""
+
+    def __init__(self, rules: Sequence[Rule], variables: Sequence[Variable]) -> None:
+        self.rules, self.variables = rules, variables
+        self.rules_of: dict[int, list[Rule]] = {}
+        self.scales: dict[int, Scale] = {}
+        # For each variable that does not always apply, the rules that say where.
+        self.gaps: dict[int, list[Inapplicable]] = {}
+        for rule in [*rules, *_consequences(rules)]:
+            for member in rule.members:
+                self.rules_of.setdefault(member, []).append(rule)
+            if isinstance(rule, Equation | Order):
+                self.scales.update(zip(rule.members, rule.scales, strict=True))
+            if isinstance(rule, Inapplicable):
+                self.gaps.setdefault(rule.members[0], []).append(rule)
+
+    def neighbours(self, position: int) -> set[int]:
+        return {member for rule in self.rules_of[position] for member in rule.members} - {position}
+
+    @cached_property
+    def group_of(self) -> dict[int, frozenset[int]]:
+        """For each member of a rule, all those that rules link it to."""
+        groups: dict[int, frozenset[int]] = {}
+        for rule in self.rules:
+            group = frozenset(rule.members).union(*(groups.get(member, ()) for member in rule.members))
+            groups.update(dict.fromkeys(group, group))
+        return groups
+
+    @cached_property
+    def drawing_order(self) -> list[int]:
+        """A city comes before its country, which then keeps the cities' shares as they were drawn."""
+        return self._ordered(-1)
+
+    @cached_property
+    def filling_order(self) -> list[int]:
+        """A country comes before its city, since it is the surer guess."""
+        return self._ordered(1)
+
+    @cached_property
+    def stage_of(self) -> dict[int, int]:
+        """Causes of blanks are taken first, then the ordinary variables, and last what may not apply.
+
+        A model has seen such a cell only where it applies, so it reads the cause off its presence or its absence.
+        """
+        depths = dict.fromkeys((gap.members[1] for gaps in self.gaps.values() for gap in gaps), 0)
+        for _ in range(_MOST_STAGES):
+            depths = {j: max((1 + depths[gap.members[1]] for gap in self.gaps.get(j, ())), default=0) for j in depths}
+        ordinary = max(depths.values(), default=-1) + 1
+        return {j: depths.get(j, ordinary + (j in self.gaps)) for j in range(len(self.variables))}
+
+    def _ordered(self, label_sign: int) -> list[int]:
+        """Within a stage, parts come before results, and coarse numbers before fine ones."""
+        results = {rule.members[0] for rule in self.rules if isinstance(rule, Equation)}
+
+        def rank(j: int) -> tuple[float, ...]:
+            scale, labels = self.scales.get(j), self.variables[j].labels
+            n_values = (scale.most - scale.least) / scale.precision if scale and scale.precision else np.inf
+            return self.stage_of[j], j in results, n_values if labels is None else label_sign * len(labels), j
+
+        return sorted(self.rules_of, key=rank)
+
+    def codes(self, position: int) -> Floats:
+        labels = self.variables[position].labels
+        assert labels is not None
+        return np.arange(len(labels), dtype=np.float64)
+
+    def blank_of(self, position: int) -> float:
+        return BLANK if self.variables[position].informative_blanks else np.nan
+
+    def is_inapplicable(self, position: int, rows: Floats) -> Bools:
+        found = np.zeros(len(rows), bool)
+        for rule in self.gaps.get(position, ()):
+            found |= rule.covers(rows)
+        return found
+
+    def breaks(self, rules: Iterable[Rule], rows: Floats) -> Bools:
+        found = np.zeros(len(rows), bool)
+        for rule in rules:
+            found |= rule.breaks(rows)
+        return found
+
+    def deduced(self, rows: Floats) -> Floats:
+        """A copy, with every cell that the others settle."""
+        rows = np.array(rows, order="F")
+        self.deduce(rows, [j for j in self.rules_of if not np.isnan(rows[:, j]).all()])
+        return rows
+
+    def deduce(self, rows: Floats, changed: Iterable[int]) -> None:
+        """Fill in what follows from these variables' cells."""
+        waiting = deque(changed)
+        while waiting:
+            position = waiting.popleft()
+            # Some cells have waited only to know whether they apply.
+            gapped = [gap.members[0] for gap in self._caused_by(position)]
+            for rule in [rule for j in (position, *gapped) for rule in self.rules_of[j]]:
+                for member, places, values in _solutions(rule, rows):
+                    is_kept = ~np.isnan(values)
+                    for gap in self.gaps.get(member, ()):
+                        is_kept &= ~np.isnan(causes := rows[places, gap.members[1]]) & ~gap.holds_at(causes)
+                    if is_kept.any():
+                        rows[places[is_kept], member] = values[is_kept]
+                        waiting.append(member)
+
+    def bounds(self, position: int, rows: Floats, limits: Event) -> tuple[Floats, Floats]:
+        """The least and the greatest number that a variable can be in each row, whatever the row's own cell is."""
+        found: dict[tuple[int, int], Floats] = {}
+
+        def bound(j: int, side: int, depth: int) -> Floats:
+            if (j, side) in found:
+                return found[j, side]
+            known = np.full(len(rows), np.nan) if j == position else self.scales[j].numbers(rows[:, j])
+            is_open, tighter = np.isnan(known), np.fmin if side > 0 else np.fmax
+            # Until its rules have been followed, this stands for it, so that a circle of them ends.
+            found[j, side] = end = np.where(is_open, self._own_end(j, side, rows, limits), known)
+            if depth < _DEEPEST and (is_open := is_open & (rows[:, j] != BLANK) & ~self.is_inapplicable(j, rows)).any():
+                for rule in self.rules_of[j]:
+                    if isinstance(rule, Equation | Order):
+                        limit = rule.bound(j, side, lambda other, way: bound(other, way, depth + 1))
+                        end = np.where(is_open, tighter(end, limit), end)
+            found[j, side] = end
+            return end
+
+        # A value past the support, with no rule against it, is for the models to judge.
+        low, high = bound(position, -1, 0), bound(position, 1, 0)
+        return (
+            np.where(low == self._support_end(position, -1), -np.inf, low),
+            np.where(high == self._support_end(position, 1), np.inf, high),
+        )
+
+    def _support_end(self, position: int, side: int) -> float:
+        return self.scales[position].end(side) if position in self.scales else side * np.inf
+
+    def _own_end(self, position: int, side: int, rows: Floats, limits: Event) -> Floats:
+        """From the variable's support, its limits, and the cells that show it to be where they apply."""
+        scale, tighter = self.scales.get(position), np.fmin if side > 0 else np.fmax
+        end = np.full(len(rows), self._support_end(position, side))
+        if position in limits and len(edges := limits[position].ravel()):
+            if scale and scale.values is not None:
+                edges = np.append(scale.values[is_within(self.codes(position), limits[position])], np.nan)
+            end = tighter(end, (np.fmax if side > 0 else np.fmin).reduce(edges))
+        if (variable := self.variables[position]).labels is None:
+            for rule in self._caused_by(position):
+                edge = rule.elsewhere(variable)[0, int(side > 0)]
+                end = np.where(np.isfinite(rows[:, rule.members[0]]), tighter(end, edge), end)
+        return end
+
+    def _caused_by(self, position: int) -> list[Inapplicable]:
+        return [
+            rule for rule in self.rules_of[position] if isinstance(rule, Inapplicable) and rule.members[1] == position
+        ]
+
+    def allows(self, position: int, cells: Floats, rows: Floats, limits: Event, seen: tuple[int, ...] = ()) -> Bools:
+        """Whether each row could have each of some cells, which are shaped (n_rows, k) or (1, k). A blank it can."""
+        is_allowed = np.ones((len(rows), cells.shape[1]), bool)
+        if position in limits:
+            is_allowed &= is_within(cells.ravel(), limits[position]).reshape(cells.shape) | np.isnan(cells)
+        if position in self.scales:
+            (low, high), numbers = self.bounds(position, rows, limits), self.scales[position].numbers(cells)
+            is_allowed &= ~((numbers < low[:, None]) | (numbers > high[:, None]))
+        for gap in self._caused_by(position):
+            is_allowed &= ~(gap.holds_at(cells) & np.isfinite(rows[:, gap.members[:1]]))
+        for rule in self.rules_of[position]:
+            if isinstance(rule, Pairing) and not set(rule.members) & set(seen):
+                is_allowed &= ~self._forbids(rule, position, cells, rows, limits, seen)
+        return is_allowed
+
+    def _forbids(
+        self, rule: Pairing, position: int, cells: Floats, rows: Floats, limits: Event, seen: tuple[int, ...]
+    ) -> Bools:
+        is_first = rule.members[0] == position
+        other = rule.members[is_first]
+        is_open = np.isnan(others := rows[:, [other]])
+
+        def forbids(own: Floats, theirs: Floats) -> Bools:
+            return rule.forbids(own, theirs) if is_first else rule.forbids(theirs, own)
+
+        found = np.zeros((1, 1), bool) if is_open.all() else forbids(cells, others)
+        if is_open.any() and isinstance(rule, Lookup) and is_first:
+            fixed = by_code(rule.table, cells)
+            return found | (is_open & ~self.allows(other, fixed, rows, limits, (*seen, position)))
+        if is_open.any() and other in limits:
+            own, theirs = self.codes(position), self.codes(other)
+            theirs = theirs[is_within(theirs, limits[other])]
+            if 0 < len(own) * len(theirs) <= _MOST_PAIRS_TRIED:
+                is_barred = np.asarray(forbids(own[:, None], theirs[None]).all(1), np.float64)
+                return found | (is_open & (by_code(is_barred, cells, 0) > 0))
+        return found
+
+
+def _solutions(rule: Rule, rows: Floats) -> Iterator[tuple[int, Ints, Floats]]:
+    """Each member that the rule settles, in which rows, and as what; NaN where it turns out not to."""
+    if isinstance(rule, Lookup):
+        source, target = rule.members
+        if len(places := np.flatnonzero(np.isnan(rows[:, target]) & (rows[:, source] >= 0))):
+            yield target, places, by_code(rule.table, rows[places, source])
+    elif isinstance(rule, Equation):
+        is_open = np.isnan(rows[:, rule.members])
+        is_open &= is_open.sum(1, keepdims=True) == 1
+        for place in np.flatnonzero(is_open.any(0)).tolist():
+            places = np.flatnonzero(is_open[:, place])
+            solved = rule.solve(place, [numbers[places] for numbers in rule.numbers(rows)])
+            yield rule.members[place], places, rule.scales[place].cells(solved)
+
+
+def _consequences(rules: Sequence[Rule]) -> Iterator[Equation]:
+    """From two sums with two members in common, those without each: x + y and x - y give x, though neither does."""
+    sums = [rule for rule in rules if isinstance(rule, Equation) and not rule.is_product]
+    for first, second in itertools.combinations(sums, 2):
+        if len(shared := set(first.members) & set(second.members)) < 2:
+            continue
+        scales = dict(zip(first.members + second.members, first.scales + second.scales, strict=True))
+        ratios = {first.weight_of(member) / second.weight_of(member) for member in shared}
+        for ratio in sorted(ratios):
+            weights = {j: first.weight_of(j) - ratio * second.weight_of(j) for j in scales}
+            result, *parts = [j for j in scales if abs(weights[j]) > 1e-9 * abs(first.weight_of(j))] or [-1]
+            if parts:
+                yield Equation(
+                    (result, *parts),
+                    tuple(scales[j] for j in (result, *parts)),
+                    tuple(-weights[j] / weights[result] for j in parts),
+                    (ratio * second.constant - first.constant) / weights[result],
+                    is_product=False,
+                    is_loose=True,
+                )

@@ -1,0 +1,23 @@
+"""Finding a table's rules. Each needs evidence that independent columns would not give."""
+
+from bayesloom.engine.rules.finding.blanks import find_blanks
+from bayesloom.engine.rules.finding.equations import find_equations
+from bayesloom.engine.rules.finding.evidence import Sample
+from bayesloom.engine.rules.finding.labels import find_pairings
+from bayesloom.engine.rules.finding.orders import find_orders
+from bayesloom.engine.rules.kinds import Equation, Order, Rule
+
+
+def find_rules(sample: Sample) -> list[Rule]:
+    equations = find_equations(sample)
+    orders = [order for order in find_orders(sample) if not any(_implies(each, order) for each in equations)]
+    return [*equations, *orders, *find_pairings(sample), *find_blanks(sample)]
+
+
+def _implies(equation: Equation, order: Order) -> bool:
+    """That a sum of amounts is at least each of them goes without saying. That of two dates comes first does not."""
+    if not set(order.members) <= set(equation.members):
+        return False
+    is_total = not equation.is_product and min(equation.weights) >= 1 and equation.constant >= 0
+    are_amounts = all(scale.end(-1) >= 0 and scale.kind != "moment" for scale in equation.scales)
+    return len(equation.members) == 2 or (is_total and are_amounts and order.members[1] == equation.members[0])

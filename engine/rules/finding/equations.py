@@ -1,0 +1,186 @@
+"""Finding sums and products. A regression proposes each; it is then put in round numbers, and tried on every row."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from bayesloom.engine.arrays import Floats
+from bayesloom.engine.rules.finding.evidence import MOST_SLIPS, Sample, is_convincing
+from bayesloom.engine.rules.finding.regression import select, standardized
+from bayesloom.engine.rules.kinds import SECONDS_IN, Equation
+
+# Each regression takes this many rows that have its target, from among the first of the sample.
+_ROWS_FITTED, _ROWS_POOLED = 800, 10_000
+# The result must vary this many times as much as rounding lets it.
+_LEAST_SPREAD = 5
+
+
+def find_equations(sample: Sample) -> list[Equation]:
+    found: dict[frozenset[int], Equation] = {}
+    for is_product in (False, True):
+        tried = set[frozenset[int]]()
+        for members, weights, errors in _proposals(sample, is_product):
+            if (key := frozenset(members)) not in found and key not in tried:
+                if (form := _best_form(sample, members, weights, errors, is_product)) is None:
+                    continue
+                tried.add(key)
+                if _is_borne_out(sample, equation := _completed(sample, form)):
+                    rate = equation.breaks(sample.rows).sum() / equation.covers(sample.rows).sum()
+                    found[frozenset(equation.members)] = replace(equation, slip_rate=rate)
+    return _independent(list(found.values()), len(sample.variables))
+
+
+@np.errstate(all="ignore")
+def _table(sample: Sample, positions: Sequence[int], is_product: bool) -> tuple[Floats, Floats]:
+    """The numbers, or their logarithms, and the most that rounding has moved each."""
+    scales = [sample.scales[j] for j in positions]
+    table = np.column_stack([sample.scales[j].numbers(sample.rows[:_ROWS_POOLED, j]) for j in positions])
+    errors = np.array([scale.precision / 2 for scale in scales]) + np.abs(table) * [scale.noise for scale in scales]
+    return (np.log(np.abs(table)), errors / np.abs(table)) if is_product else (table, errors)
+
+
+def _proposals(sample: Sample, is_product: bool) -> Iterator[tuple[list[int], Floats, Floats]]:
+    """Members whose weighted sum is constant to within their rounding; their weights; and those weights' errors."""
+    positions = [j for j, scale in sample.scales.items() if not (is_product and scale.kind == "moment")]
+    if len(positions) < 2:
+        return
+    numbers, roundings = _table(sample, positions, is_product)
+    table, units = standardized(numbers)
+    for target in range(len(positions)):
+        rows = np.flatnonzero(~np.isnan(table[:, target]))[:_ROWS_FITTED]
+        if not len(rows) or (fit := select(table[rows], target)) is None:
+            continue
+        columns = [target, *fit.terms]
+        weights, errors = np.append(-1, fit.weights) / units[columns], np.append(0, fit.errors) / units[columns]
+        rounding = np.sqrt(((roundings[rows[fit.is_kept]][:, columns] * weights) ** 2).sum(1).mean())
+        if fit.deviation <= rounding + 1e-6:
+            yield [positions[column] for column in columns], weights, errors
+
+
+def _roundings(value: float) -> Iterator[float]:
+    """Numbers near this one, the simplest first: 0.2, a twelfth, 86,400, or one over that."""
+    for digits in range(12):
+        yield float(f"{value:.{digits}e}")
+        if value:
+            yield 1 / float(f"{1 / value:.{digits}e}")
+
+
+def _simplest(value: float, error: float) -> float:
+    units = (np.sign(value) * float(seconds) ** power for seconds in SECONDS_IN.values() for power in (1, -1))
+    margin = 4 * error + 1e-9 * abs(value)
+    return float(next((near for near in (*units, *_roundings(value)) if abs(near - value) <= margin), value))
+
+
+def _forms(sample: Sample, members: list[int], weights: Floats, errors: Floats, is_product: bool) -> Iterator[Equation]:
+    """The equation solved for each member in turn, with round weights and no constant as yet."""
+    for place, result in enumerate(members):
+        parts = sorted(set(range(len(members))) - {place}, key=members.__getitem__)
+        exact = -weights[parts] / weights[place]
+        if is_product:
+            rounded = np.round(2 * exact) / 2
+            if np.abs(rounded - exact).max() > 0.1 or not rounded.all() or rounded.tolist() == [1]:
+                continue
+        else:
+            shares = np.hypot(errors[parts] / weights[parts], errors[place] / weights[place])
+            rounded = np.array([_simplest(*pair) for pair in zip(exact, shares * np.abs(exact), strict=True)])
+        ordered = (result, *(members[part] for part in parts))
+        scales = tuple(sample.scales[member] for member in ordered)
+        # An even power hides a sign.
+        if not (is_product and any(s.least < 0 and w % 2 != 1 for s, w in zip(scales[1:], rounded, strict=True))):
+            yield Equation(ordered, scales, tuple(rounded.tolist()), float(is_product), is_product)
+
+
+@np.errstate(all="ignore")
+def _with_constant(form: Equation, numbers: Sequence[Floats]) -> tuple[Equation, int]:
+    """With the simplest constant that does about as well as any, and the number of rows that then break it."""
+    rest = form.solve(0, numbers)
+    gaps = numbers[0] / rest if form.is_product else numbers[0] - rest
+    if not len(gaps := gaps[np.isfinite(gaps)]):
+        return form, len(rest)
+    middle = float(np.median(gaps))
+    constants = [form.constant, *list(dict.fromkeys(_roundings(middle)))[:16], middle]
+    solved = np.multiply.outer(constants, rest) if form.is_product else np.add.outer(constants, rest)
+    n_broken = (np.abs(numbers[0] - solved) > form.tolerance(numbers)).sum(1)
+    best = int((n_broken <= n_broken.min() * 1.1).argmax())
+    return replace(form, constant=constants[best]), int(n_broken[best])
+
+
+def _best_form(
+    sample: Sample, members: list[int], weights: Floats, errors: Floats, is_product: bool
+) -> Equation | None:
+    """Of those that most rows keep, the tightest, and then the one that reads best."""
+    rows = sample.rows[np.flatnonzero(~np.isnan(sample.rows[:, members]).any(1))[:_ROWS_FITTED]]
+    forms = list(_forms(sample, members, weights, errors, is_product))
+    for is_loose in (False, True):
+        ranked = []
+        for form in forms:
+            numbers = form.numbers(rows)
+            equation, n_broken = _with_constant(replace(form, is_loose=is_loose), numbers)
+            if n_broken <= 2 * MOST_SLIPS * len(rows) + 1 and not _is_blurred(equation, numbers):
+                size = np.median(np.abs(numbers[0])) if is_product else 1.0
+                unit = abs(weights[members.index(form.members[0])] / weights[0]) * form.scales[0].precision
+                coarseness = 0 if is_loose or not unit or not size else 2000 + round(np.log2(unit / size) + 0.25)
+                signs = np.array(form.weights)
+                awkwardness = ((signs < 0).sum(), (signs % 1 != 0).sum(), -form.members[0])
+                ranked.append(((n_broken > MOST_SLIPS * len(rows), coarseness, *awkwardness), equation))
+        if ranked:
+            return min(ranked, key=lambda pair: pair[0])[1]
+    return None
+
+
+def _is_blurred(equation: Equation, numbers: Sequence[Floats]) -> bool:
+    """Whether rounding is made to excuse what is really a small difference, as of a day between two dates."""
+    if equation.is_loose and [abs(weight) for weight in equation.weights] == [1] and not equation.is_product:
+        return True
+    is_exact = np.median(np.abs(numbers[0] - equation.solve(0, numbers))) <= 1e-6 * equation.scales[0].precision
+    is_fine = np.std(numbers[0]) >= _LEAST_SPREAD * np.median(equation.tolerance(numbers))
+    return not (is_fine or (is_exact and not equation.is_loose))
+
+
+def _completed(sample: Sample, equation: Equation) -> Equation:
+    """A sum with any part that is too seldom other than zero for the regression to have seen it."""
+    while not equation.is_product and len(slips := sample.rows[np.flatnonzero(equation.breaks(sample.rows))[:200]]):
+        longer = (
+            replace(
+                equation,
+                members=(*equation.members, j),
+                scales=(*equation.scales, scale),
+                weights=(*equation.weights, sign),
+            )
+            for j, scale in sample.scales.items()
+            if j not in equation.members and scale.least <= 0 <= scale.most
+            for sign in (1.0, -1.0)
+        )
+        mending = (each for each in longer if (each.covers(slips) & ~each.breaks(slips)).sum() > len(slips) / 4)
+        n_broken = equation.breaks(sample.rows).sum()
+        if (better := next((each for each in mending if each.breaks(sample.rows).sum() < n_broken), None)) is None:
+            break
+        equation = better
+    return equation
+
+
+def _is_borne_out(sample: Sample, equation: Equation) -> bool:
+    """Few rows may break it, and shuffling its result must break far more."""
+    is_covered = equation.covers(sample.rows)
+    numbers = [column[is_covered] for column in equation.numbers(sample.rows)]
+    n_broken, n_rows = equation.misses(numbers).sum(), is_covered.sum()
+    n_expected = equation.misses([np.roll(numbers[0], 1), *numbers[1:]]).sum()
+    n_free = n_rows - len(numbers)
+    n_candidates = float(len(sample.scales)) ** len(numbers)
+    return bool(is_convincing(n_broken, n_expected * n_free / max(n_rows, 1), n_free, n_candidates))
+
+
+def _independent(equations: list[Equation], n_variables: int) -> list[Equation]:
+    """Without those that follow from shorter ones."""
+    kept: list[Equation] = []
+    vectors: dict[bool, list[Floats]] = {False: [], True: []}
+    for equation in sorted(equations, key=lambda each: (len(each.members), each.is_loose)):
+        vector, earlier = np.zeros(n_variables), vectors[equation.is_product]
+        spans = [1.0 if equation.is_product else scale.most - scale.least for scale in equation.scales]
+        vector[list(equation.members)] = np.multiply(equation.signed_weights, spans)
+        vector /= np.linalg.norm(vector)
+        if np.linalg.matrix_rank(np.array([*earlier, vector]), tol=1e-7) > len(earlier):
+            earlier.append(vector)
+            kept.append(equation)
+    return sorted(kept, key=lambda each: each.members)

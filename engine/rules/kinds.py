@@ -1,0 +1,285 @@
+"""The kinds of rule. Each is about encoded rows, and says nothing of a row in which one of its members is blank."""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, ClassVar
+
+import numpy as np
+
+from bayesloom.engine.arrays import Bools, Floats, Ints
+from bayesloom.engine.protocol import as_region, is_within
+from bayesloom.engine.rules.scales import Scale, by_code
+from bayesloom.engine.variables.variable import Variable
+
+# For each row, the least value that a variable can have, for side -1, or the greatest, for 1.
+Bound = Callable[[int, int], Floats]
+
+SECONDS_IN = {"weeks": 604_800, "days": 86_400, "hours": 3_600, "minutes": 60, "seconds": 1}
+# A pair of labels is the first's code times this, plus the second's.
+PAIR_BASE = 1 << 26
+_MOST_SPELT = 6
+
+
+@dataclass(frozen=True, eq=False)
+class Rule:
+    kind: ClassVar[str]
+    # Variables, by position.
+    members: tuple[int, ...]
+    # The share of the table's rows that break it.
+    slip_rate: float = field(default=0.0, kw_only=True)
+    is_added: bool = field(default=False, kw_only=True)
+
+    def covers(self, rows: Floats) -> Bools:
+        """Whether it says anything of each row."""
+        return np.asarray(np.isfinite(rows[:, self.members]).all(1))
+
+    def breaks(self, rows: Floats) -> Bools:
+        raise NotImplementedError
+
+    def words(self, variables: Sequence[Variable]) -> str:
+        """As a user would write it."""
+        raise NotImplementedError
+
+    def names(self, variables: Sequence[Variable]) -> list[str]:
+        names = (variables[member].name for member in self.members)
+        return [name if re.fullmatch(r"[^\W\d]\w*", name) else _quoted(name, '"') for name in names]
+
+
+@dataclass(frozen=True, eq=False)
+class Equation(Rule):
+    """The first member is the constant plus the others times their weights, or times the others to those powers."""
+
+    kind = "equation"
+    scales: tuple[Scale, ...]
+    weights: tuple[float, ...]
+    constant: float
+    is_product: bool
+    # The parts were rounded too, after the result had been worked out.
+    is_loose: bool = False
+
+    @property
+    def signed_weights(self) -> tuple[float, ...]:
+        """One for each member, with all of them on one side."""
+        return (-1.0, *self.weights)
+
+    def weight_of(self, member: int) -> float:
+        return self.signed_weights[self.members.index(member)] if member in self.members else 0.0
+
+    def numbers(self, rows: Floats) -> list[Floats]:
+        return [scale.numbers(rows[:, member]) for member, scale in zip(self.members, self.scales, strict=True)]
+
+    @np.errstate(all="ignore")
+    def solve(self, place: int, numbers: Sequence[Floats]) -> Floats:
+        """The member at `place` from the others; NaN where they leave it open."""
+        own = self.signed_weights[place]
+        others = [(numbers[at], weight) for at, weight in enumerate(self.signed_weights) if at != place]
+        if self.is_product:
+            solved = (self.constant * np.prod([x**weight for x, weight in others], axis=0)) ** (-1 / own)
+        else:
+            solved = (self.constant + sum(x * weight for x, weight in others)) / -own
+        return np.where(np.isfinite(solved), solved, np.nan)
+
+    @np.errstate(all="ignore")
+    def slope(self, place: int, numbers: Sequence[Floats]) -> Floats:
+        """How fast the two sides part as one member moves."""
+        weight = abs(self.signed_weights[place])
+        if self.is_product and place:
+            return np.nan_to_num(np.abs(weight * numbers[0] / numbers[place]), posinf=0.0)
+        return np.full(len(numbers[place]), weight)
+
+    def tolerance(self, numbers: Sequence[Floats]) -> Floats:
+        """How far rounding can part the two sides."""
+        noise = 4 * max(scale.noise for scale in self.scales)
+        total = np.full(len(numbers[0]), self.scales[0].precision / 2)
+        for place, scale in enumerate(self.scales):
+            error = noise * np.abs(numbers[place]) + (scale.rounding if self.is_loose and place else 0)
+            total += self.slope(place, numbers) * error
+        return total
+
+    def misses(self, numbers: Sequence[Floats]) -> Bools:
+        return np.abs(numbers[0] - self.solve(0, numbers)) > self.tolerance(numbers)
+
+    def breaks(self, rows: Floats) -> Bools:
+        return self.misses(self.numbers(rows))
+
+    def bound(self, member: int, side: int, bound: Bound) -> Floats:
+        """How far one member can go to one side, while the others keep within their bounds; NaN for no limit."""
+        place, weights = self.members.index(member), self.signed_weights
+        if self.is_product and (self.constant <= 0 or any(scale.end(-1) < 0 for scale in self.scales)):
+            return np.array([np.nan])
+        ends = [
+            np.empty(0) if other == member else self._end(at, side * int(np.sign(-weights[at] * weights[place])), bound)
+            for at, other in enumerate(self.members)
+        ]
+        limit = self.solve(place, ends)
+        return limit + side * 1e-12 * np.abs(limit)
+
+    def _end(self, place: int, side: int, bound: Bound) -> Floats:
+        """A remainder, such as the minute in 100 * hour + minute, also keeps to the range that it was seen in."""
+        scale, end = self.scales[place], bound(self.members[place], side)
+        units = [abs(weight) * other.precision for weight, other in zip(self.signed_weights, self.scales, strict=True)]
+        is_remainder = not self.is_product and abs(self.signed_weights[place]) * (scale.most - scale.least) < max(units)
+        return np.clip(end, scale.least, scale.most) if is_remainder else end
+
+    def words(self, variables: Sequence[Variable]) -> str:
+        result, *names = self.names(variables)
+        parts = sorted(zip(self.weights, names, self.scales[1:], strict=True), key=lambda part: part[0] < 0)
+        if self.is_product:
+            text = "" if self.constant == 1 and parts[0][0] > 0 else f" * {self.constant:.12g}"
+            for power, name, _ in parts:
+                text += f" {'*' if power > 0 else '/'} {name}" + (f" ^ {abs(power):g}" if abs(power) != 1 else "")
+            return f"{result} = {text[3:]}"
+        terms = [(weight, self._term(abs(weight), name, scale.kind)) for weight, name, scale in parts]
+        if self.constant:
+            terms.insert(len(terms) * (parts[0][0] > 0), (self.constant, self._term(abs(self.constant), "", "number")))
+        text = " ".join(f"{'+' if sign > 0 else '-'} {term}" for sign, term in terms)
+        return f"{result} = {text.removeprefix('+ ')}"
+
+    def _term(self, size: float, name: str, kind: str) -> str:
+        """A plain number that is added to a time is given its unit."""
+        unit = ""
+        if kind == "number" and self.scales[0].kind != "number":
+            unit = next((unit for unit, seconds in SECONDS_IN.items() if size % seconds == 0), "seconds")
+            size /= SECONDS_IN[unit]
+        return f"{name if size == 1 and name else f'{size:.12g} * {name}'.removesuffix(' * ')} {unit}".rstrip()
+
+
+@dataclass(frozen=True, eq=False)
+class Order(Rule):
+    """The first member is at most the second."""
+
+    kind = "order"
+    scales: tuple[Scale, ...]
+    is_strict: bool = False
+
+    def breaks(self, rows: Floats) -> Bools:
+        low, high = (scale.numbers(rows[:, member]) for member, scale in zip(self.members, self.scales, strict=True))
+        return low >= high if self.is_strict else low > high
+
+    def bound(self, member: int, side: int, bound: Bound) -> Floats:
+        if member == (other := self.members[side > 0]):
+            return np.array([np.nan])
+        return np.nextafter(bound(other, side), -side * np.inf) if self.is_strict else bound(other, side)
+
+    def words(self, variables: Sequence[Variable]) -> str:
+        low, high = self.names(variables)
+        return f"{high} {'>' if self.is_strict else '>='} {low}"
+
+
+@dataclass(frozen=True, eq=False)
+class Pairing(Rule):
+    """Says which labels of two variables go together."""
+
+    def forbids(self, first: Floats, second: Floats) -> Bools:
+        """For codes that broadcast against each other."""
+        raise NotImplementedError
+
+    def breaks(self, rows: Floats) -> Bools:
+        return self.forbids(rows[:, self.members[0]], rows[:, self.members[1]])
+
+
+@dataclass(frozen=True, eq=False)
+class Lookup(Pairing):
+    """The first member's label fixes the second's."""
+
+    kind = "lookup"
+    # For each of the first's labels, the second's; NaN where the table does not settle it.
+    table: Floats
+
+    def forbids(self, first: Floats, second: Floats) -> Bools:
+        fixed = by_code(self.table, first)
+        return np.asarray((fixed != second) & (fixed >= 0) & (second >= 0))
+
+    def words(self, variables: Sequence[Variable]) -> str:
+        return " fixes ".join(self.names(variables))
+
+
+@dataclass(frozen=True, eq=False)
+class Exclusion(Pairing):
+    """Some pairs of the two members' labels never occur."""
+
+    kind = "exclusion"
+    # See `PAIR_BASE`.
+    pairs: Ints
+
+    @cached_property
+    def _table(self) -> tuple[list[Floats], Bools]:
+        """Each member's place in the table for each code, and the table. Place 0 is for labels that exclude none."""
+        places, sides = [], np.divmod(self.pairs, PAIR_BASE)
+        for codes in map(np.unique, sides):
+            places.append(np.zeros(codes[-1] + 1))
+            places[-1][codes] = np.arange(1, len(codes) + 1)
+        table = np.zeros([int(own.max()) + 1 for own in places], bool)
+        table[places[0][sides[0]].astype(np.intp), places[1][sides[1]].astype(np.intp)] = True
+        return places, table
+
+    def forbids(self, first: Floats, second: Floats) -> Bools:
+        (rows, columns), table = self._table
+        return np.asarray(table[by_code(rows, first, 0).astype(np.intp), by_code(columns, second, 0).astype(np.intp)])
+
+    def words(self, variables: Sequence[Variable]) -> str:
+        sides, names = np.divmod(self.pairs, PAIR_BASE), self.names(variables)
+        # The labels that exclude the same others share a clause.
+        clauses: dict[tuple[int, ...], list[int]] = {}
+        for code in np.unique(sides[0]).tolist():
+            clauses.setdefault(tuple(sides[1][sides[0] == code].tolist()), []).append(code)
+        first, second = (variables[member] for member in self.members)
+        texts = [
+            f"{_among(names[0], first, own)} excludes {_among(names[1], second, others)}"
+            for others, own in clauses.items()
+        ]
+        return " and ".join(texts[:2]) + (f" and {len(texts) - 2:,} more" if len(texts) > 2 else "")
+
+
+@dataclass(frozen=True, eq=False)
+class Inapplicable(Rule):
+    """The first member is blank wherever the second, its cause, lies in a region."""
+
+    kind = "blank"
+    # Single labels, or one interval that is open at one end.
+    region: Floats
+
+    def holds_at(self, causes: Floats) -> Bools:
+        return is_within(causes.ravel(), self.region).reshape(causes.shape)
+
+    def covers(self, rows: Floats) -> Bools:
+        return self.holds_at(rows[:, self.members[1]])
+
+    def breaks(self, rows: Floats) -> Bools:
+        return np.asarray(self.covers(rows) & np.isfinite(rows[:, self.members[0]]))
+
+    def elsewhere(self, cause: Variable) -> Floats:
+        """The region of the cause in which the first member does apply."""
+        if cause.labels is not None:
+            return as_region(np.setdiff1d(np.arange(len(cause.labels) + 1), self.region))
+        [[low, high]] = self.region
+        return np.array(
+            [[np.nextafter(high, np.inf), np.inf] if low == -np.inf else [-np.inf, np.nextafter(low, -np.inf)]]
+        )
+
+    def words(self, variables: Sequence[Variable]) -> str:
+        (name, cause_name), cause = self.names(variables), variables[self.members[1]]
+        if cause.labels is not None:
+            return f"{name} is blank where {_among(cause_name, cause, self.region[:, 0].astype(int).tolist())}"
+        [[low, high]] = self.region
+        relation, end = ("<=", high) if low == -np.inf else (">=", low)
+        return f"{name} is blank where {cause_name} {relation} {_spelt(cause.decode(np.array([end])).iloc[0])}"
+
+
+def _quoted(text: str, mark: str) -> str:
+    return mark + text.replace(mark, mark * 2) + mark
+
+
+def _spelt(value: Any) -> str:
+    return (
+        str(value) if isinstance(value, int | float | np.bool_ | np.integer | np.floating) else _quoted(str(value), "'")
+    )
+
+
+def _among(name: str, variable: Variable, codes: Sequence[int]) -> str:
+    assert variable.labels is not None
+    labels = [_spelt(variable.labels[code]) for code in codes[:_MOST_SPELT]]
+    more = f" and {len(codes) - len(labels):,} more" if len(codes) > len(labels) else ""
+    return f"{name} = {labels[0]}" if len(codes) == 1 else f"{name} in ({', '.join(labels)}{more})"

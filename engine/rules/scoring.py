@@ -1,0 +1,168 @@
+"""Densities under rules. Cells are taken in the order of drawing, and each has its share of what is allowed."""
+
+import numpy as np
+
+from bayesloom.engine.arrays import Bools, Floats
+from bayesloom.engine.protocol import Density, Event, all_of, intersect
+from bayesloom.engine.rules.book import Rulebook
+from bayesloom.engine.rules.drawing import Drawer, meets, with_values
+from bayesloom.engine.rules.kinds import Equation
+from bayesloom.engine.rules.restricted import restricted
+from bayesloom.engine.variables.variable import BLANK
+
+# The chance of a slip against a rule that no row has broken.
+_RAREST_SLIP = 1e-6
+# A derived number that is not rounded is taken as known to this share of its column's range.
+_SHARPEST = 1e-6
+# A share of this many draws has a standard error of 0.003 at most. With fewer than the least hits it is too rough.
+_DRAWS, _LEAST_HITS = 1 << 15, 100
+_TINY = 1e-30
+
+
+class Scorer:
+    def __init__(self, model: Density, book: Rulebook, drawer: Drawer) -> None:
+        self._model, self._book, self._drawer = model, book, drawer
+
+    def log_conditional(self, rows: Floats, event: Event, given: Floats, condition: Event) -> Floats:
+        if (is_shadowed := ~np.isnan(rows).all(0) & ~np.isnan(given).all(0)).any():
+            given = np.where(is_shadowed & ~np.isnan(rows), np.nan, given)
+        known = self._book.deduced(given)
+        implied = self._drawer.implied(known, condition)
+        is_impossible = self._drawer.contradicts(known, implied)
+        logs = np.zeros(max(len(rows), len(given)))
+        if is_impossible.all():
+            return logs + np.nan
+        if not event or not np.isnan(rows).all():
+            logs += self._log_cells(rows, known, implied)
+            given = np.where(np.isnan(rows), given, rows)
+        if event:
+            logs = np.where(logs > -np.inf, logs + self._log_event(event, given, condition), logs)
+        return np.where(is_impossible, np.nan, logs)
+
+    def _log_chance(self, event: Event, known: Floats, condition: Event) -> Floats:
+        """As the model has it."""
+        if any(not len(region) for region in all_of([event, condition]).values()):
+            return np.full(len(known), -np.inf)
+        return self._model.log_conditional(np.full((1, known.shape[1]), np.nan), event, known, condition)
+
+    def _log_cells(self, rows: Floats, known: Floats, condition: Event) -> Floats:
+        book = self._book
+        if not (asked := [j for j in book.drawing_order if not np.isnan(rows[:, j]).all()]):
+            return self._model.log_conditional(rows, {}, known, condition)
+        shape = max(len(rows), len(known)), rows.shape[1]
+        free, settled = (np.array(np.broadcast_to(cells, shape), order="F") for cells in (rows, known))
+        logs, condition = self._log_applying(free, settled, condition)
+        # The model is given the true cell in place of one that was deduced, and is not asked about it.
+        given = settled.copy() if any(not np.isnan(known[:, j]).all() for j in asked) else known
+        for position in asked:
+            values = free[:, position].copy()
+            is_derived, adjustments = self.adjust(position, values, settled, condition)
+            logs += adjustments
+            free[is_derived, position] = np.nan
+            if given is not known:
+                is_replaced = ~np.isnan(values) & ~np.isnan(given[:, position])
+                given[is_replaced, position] = np.where(is_derived, values, np.nan)[is_replaced]
+            settled[:, position] = np.where(np.isnan(values), settled[:, position], values)
+            book.deduce(settled, [position])
+        return logs + self._log_by_stage(free, given, condition)
+
+    def _log_by_stage(self, rows: Floats, given: Floats, condition: Event) -> Floats:
+        stages = np.array(list(self._book.stage_of.values()))
+        first, *later = np.unique(stages[~np.isnan(rows).all(0)]).tolist() or [0]
+        logs = self._model.log_conditional(
+            np.where(stages == first, rows, np.nan) if later else rows, {}, given, condition
+        )
+        for stage in later:
+            earlier = np.where((stages < stage) & ~np.isnan(rows), rows, given)
+            more = self._model.log_conditional(np.where(stages == stage, rows, np.nan), {}, earlier, condition)
+            logs = np.where(logs > -np.inf, logs + more, logs)
+        return logs
+
+    def _log_applying(self, rows: Floats, known: Floats, condition: Event) -> tuple[Floats, Event]:
+        """The chance that the cells apply, where their causes are unknown; and the condition for the cells then."""
+        logs, cells = np.zeros(len(rows)), np.where(np.isnan(rows), known, rows)
+        for position in self._book.gaps:
+            for cause, region in self._drawer.applying([position]).items():
+                if (is_open := np.isfinite(rows[:, position]) & np.isnan(cells[:, cause])).any():
+                    logs[is_open] += self._log_chance({cause: region}, known[is_open], condition)
+                    narrowed = all_of([condition, {cause: region}])
+                    condition = narrowed if is_open.all() and np.isfinite(logs).all() else condition
+        return logs, condition
+
+    def adjust(self, position: int, values: Floats, settled: Floats, condition: Event) -> tuple[Bools, Floats]:
+        """Whether the settled cells derive each value; its log-density if so, and else what to add to the model's."""
+        book, rules = self._book, self._book.rules_of[position]
+        has_value, is_deduced = np.isfinite(values), np.isfinite(settled[:, position])
+        with_values = settled.copy(order="F")
+        with_values[:, position] = values
+        is_broken = has_value & book.breaks(rules, with_values)
+        is_derived = has_value & is_deduced & ~is_broken
+        logs = np.zeros(len(values))
+        if is_derived.any():
+            logs[is_derived] = -np.log(self._widths(position, with_values[is_derived]))
+        # Where a variable does not apply, it is blank for certain.
+        is_void = book.is_inapplicable(position, settled)
+        is_derived |= is_void & (values == BLANK)
+        kept = np.where(is_void, 0.0, 1.0)
+        if len(places := np.flatnonzero(has_value & ~is_derived & ~is_void)):
+            rows = settled[places]
+            is_broken[places] |= ~book.allows(position, values[places, None], rows, condition)[:, 0]
+            if len(places := places[~restricted(self._model, book, position, rows, condition).is_free]):
+                kept[places] = restricted(self._model, book, position, settled[places], condition).mass(condition)
+        slip_rate = max(_RAREST_SLIP, *(rule.slip_rate for rule in rules))
+        # All that breaks a rule shares the chance of a slip, unless the model gives it less.
+        penalties = np.minimum(np.log(slip_rate / np.maximum(1 - kept, _TINY)), 0)
+        gains = -np.log(np.where(kept > _RAREST_SLIP, kept, 1))
+        return is_derived, logs + np.where(is_broken, penalties, gains)
+
+    def _widths(self, position: int, rows: Floats) -> Floats:
+        """The length of the stretch of values that each row's equations leave; 1 for a label."""
+        variable, widths = self._book.variables[position], np.full(len(rows), np.inf)
+        if variable.labels is not None or variable.support is None:
+            return np.ones(len(rows))
+        for rule in self._book.rules_of[position]:
+            if isinstance(rule, Equation):
+                numbers = rule.numbers(rows)
+                slopes = np.maximum(rule.slope(rule.members.index(position), numbers), _TINY)
+                widths = np.fmin(widths, 2 * rule.tolerance(numbers) / slopes)
+        scale = self._book.scales[position]
+        span = (scale.most - scale.least) or 1.0
+        return np.asarray(np.maximum(np.minimum(widths, span), variable.support.step or _SHARPEST * span))
+
+    def _log_event(self, event: Event, given: Floats, condition: Event) -> Floats:
+        drawer, known = self._drawer, self._book.deduced(given)
+        logs = self._log_modelled_event(event, known, drawer.implied(known, condition))
+        # Where mending changes much, the only answer that agrees with the draws is their share.
+        is_open = any(np.isnan(known[0, j]) for j in event)
+        if len(given) == 1 and is_open and logs[0] > -np.inf and drawer.is_astray([*event, *condition]):
+            drawn = drawer.sample(_DRAWS, np.random.default_rng(0), given, condition, list(event))
+            if (n_hits := meets(drawn, list(event), event).sum()) >= _LEAST_HITS:
+                return np.log([n_hits / _DRAWS])
+            return np.asarray(np.minimum(logs, np.log((n_hits + 3) / _DRAWS)))
+        return logs
+
+    def _log_modelled_event(self, event: Event, known: Floats, condition: Event) -> Floats:
+        book, logs = self._book, np.zeros(len(known))
+        applying = self._drawer.applying(with_values(event))
+        is_barred = self._drawer.contradicts(known, all_of([event, condition, applying]))
+        if is_barred.all():
+            return logs - np.inf
+        if applying:
+            logs, condition = self._log_chance(applying, known, condition), all_of([condition, applying])
+        logs = logs + self._log_chance(event, known, condition)
+        for position in with_values(event):
+            if position in book.rules_of:
+                logs += self._log_gain(position, event[position], known, condition)
+        return np.where(is_barred, -np.inf, np.minimum(logs, 0))
+
+    def _log_gain(self, position: int, region: Floats, known: Floats, condition: Event) -> Floats:
+        """What is added to the log-probability of one variable's region, by cutting away what is not allowed."""
+        gains = np.zeros(len(known))
+        is_free = restricted(self._model, self._book, position, known, condition).is_free
+        if len(places := np.flatnonzero(np.isnan(known[:, position]) & ~is_free)):
+            allowed = restricted(self._model, self._book, position, known[places], condition)
+            region = intersect(region, condition.get(position, region))
+            part, kept = allowed.mass(condition, region), allowed.mass(condition)
+            whole = allowed.mass(condition, region, is_cut=False)
+            gains[places] = np.log(part + _TINY) - np.log(kept + _TINY) - np.log(whole + _TINY)
+        return gains

@@ -1,0 +1,179 @@
+"""Answers keep the rules, in every direction and for every family."""
+
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from ruled_tables import broken, ruled_table
+
+import bayesloom as bl
+
+TABLE = ruled_table(1000)
+pytestmark = pytest.mark.filterwarnings("ignore:impute left blanks")
+
+
+@pytest.fixture(scope="module", params=[True, False], ids=["refined", "plain"])
+def model(request):
+    return bl.CrossCat(n_models=2, refine=request.param, random_state=0).fit(TABLE)
+
+
+def holed(table):
+    return table.mask(np.random.default_rng(0).random(table.shape) < 0.4)
+
+
+def share(column, wanted):
+    if isinstance(wanted, slice):
+        return column.between(wanted.start or -np.inf, wanted.stop or np.inf).mean()
+    return column.isin(np.atleast_1d(wanted)).mean()
+
+
+@pytest.mark.parametrize(
+    "given",
+    [
+        {},
+        {"net": 900.0},
+        {"time": 1234},
+        {"total": 60.0},
+        {"leave": "2021-01-01", "high": -5.0},
+        {"country": "k1", "ward": "c", "spouse": "p"},
+        {"gross": slice(2000, None), "tax": slice(None, 400)},
+        {"country": ["k1", "k2"], "low": slice(5, None), "high": slice(None, 8)},
+    ],
+    ids=str,
+)
+def test_draws_keep_the_rules_and_their_conditions(model, given):
+    drawn = model.sample(1000, given=given, random_state=0)
+    assert broken(drawn) == {}
+    assert all(share(drawn[name].astype(str) if name == "leave" else drawn[name], given[name]) == 1 for name in given)
+
+
+def test_draws_keep_the_shares_of_the_table(model):
+    drawn = model.sample(5000, random_state=0)
+    # A table of 1,000 rows settles a share to about 0.016.
+    assert (drawn.married == "no").mean() == pytest.approx((TABLE.married == "no").mean(), abs=0.07)
+
+
+def test_the_gap_of_an_order_is_drawn_as_it_is_in_each_group():
+    rng = np.random.default_rng(0)
+    admit, ward = pd.Timestamp("2020-01-01") + pd.to_timedelta(rng.integers(0, 1500, 1000), "D"), rng.random(1000) < 0.5
+    stay = pd.to_timedelta(rng.exponential(np.where(ward, 2, 10)).round(), "D")
+    table = pd.DataFrame({"admit": admit, "leave": admit + stay, "ward": ward})
+    drawn = bl.CrossCat(n_models=2, random_state=0).fit(table).sample(5000)
+    stays = (drawn.leave - drawn.admit).dt.days
+    assert stays.min() == 0
+    # The medians of the two exponentials, to the day that they are rounded to.
+    assert stays.groupby(drawn.ward).median().tolist() == pytest.approx(np.log(2) * np.array([10, 2]), abs=1.1)
+
+
+def test_several_blanks_of_a_row_are_filled_to_agree(model):
+    gapped = holed(ruled_table(400, seed=1))
+    filled = model.impute(gapped)
+    assert broken(filled) == {}
+    pd.testing.assert_frame_equal(filled.where(gapped.notna()), gapped)
+
+
+@pytest.mark.parametrize("column", ["gross", "tax", "admit", "stay", "hour", "minute", "units", "price", "country"])
+def test_what_the_rest_of_a_row_settles_is_exact(model, column):
+    fresh = ruled_table(100, seed=2)
+    predicted = model.predict(fresh, column)
+    assert predicted.value.tolist() == fresh[column].tolist()
+    assert (predicted.confidence == 1).all()
+
+
+def test_a_derived_value_may_lie_beyond_those_seen(model):
+    assert model.sample(2, given={"gross": 100, "tax": 130}).net.tolist() == [-30, -30]
+
+
+def test_an_interval_keeps_to_its_side_of_an_order(model):
+    predicted = model.predict(TABLE[["low"]], "high", interval=0.99)
+    assert (predicted.low >= TABLE.low).all()
+    assert (predicted.low < predicted.value).all()
+
+
+@pytest.mark.parametrize(
+    ("event", "given"),
+    [
+        ({"spouse": "p"}, {"sex": "f"}),
+        ({"married": "no"}, {"spouse": "p"}),
+        ({"city": "c3"}, {"country": "k1"}),
+        ({"sex": "f"}, {"ward": ["a", "c"]}),
+        ({"gross": slice(1000, None)}, {"net": slice(None, 900)}),
+        ({"high": slice(None, 3)}, {"low": slice(1, None)}),
+        ({"time": slice(1230, 1800)}, {"minute": slice(30, None)}),
+    ],
+    ids=str,
+)
+def test_the_forms_of_one_question_agree(model, event, given):
+    [(name, wanted)], chance = event.items(), model.probability(event, given)
+    assert share(model.sample(20_000, given, name, random_state=0)[name], wanted) == pytest.approx(chance, abs=0.02)
+    assert model.probability(event | given) / model.probability(given) == pytest.approx(chance, abs=0.02)
+
+
+def test_what_the_rules_settle_is_certain_or_impossible(model):
+    assert model.probability({"net": 750}, {"gross": 1000, "tax": 250}) == 1
+    assert model.probability({"net": slice(751, None)}, {"gross": 1000, "tax": 250}) == 0
+    assert model.probability({"high": slice(None, -1)}, {"low": 0}) == 0
+    assert model.probability({"city": "c0", "country": "k3"}) == 0
+    assert model.probability({"spouse": "p"}, {"married": "no"}) == 0
+    with pytest.raises(bl.Error, match="impossible"):
+        model.sample(1, given={"low": 0, "high": slice(None, -1)})
+
+
+def test_densities_sum_to_one_over_what_is_allowed(model):
+    cities = pd.DataFrame({"city": TABLE.city.unique(), "country": "k1"})
+    assert np.exp(model.log_probability(cities, "city")).sum() == pytest.approx(1, abs=0.005)
+    days = pd.DataFrame({"admit": pd.Timestamp("2021-01-01"), "leave": pd.date_range("2020-12-01", periods=1200)})
+    assert 86_400 * np.exp(model.log_probability(days, "leave")).sum() == pytest.approx(1, abs=0.005)
+
+
+@pytest.mark.parametrize(
+    ("column", "spoil"),
+    [
+        ("net", lambda t: t.net + 0.05),
+        ("high", lambda t: t.low - 0.1),
+        ("country", lambda t: np.where(t.country == "k0", "k1", "k0")),
+        ("married", lambda t: "no"),
+    ],
+)
+def test_a_row_that_breaks_a_rule_is_unlikely_and_is_left_as_it_is(model, column, spoil):
+    sound = TABLE[TABLE.married == "yes"][:50]
+    spoilt = sound.assign(**{column: spoil(sound)})
+    assert np.isfinite(scores := model.log_probability(spoilt)).all()
+    assert (scores < model.log_probability(sound) - 5).all()
+    assert (model.surprisal(spoilt)[column] > model.surprisal(sound)[column] + 5).all()
+    pd.testing.assert_frame_equal(model.impute(spoilt), spoilt)
+    assert model.exceptions(spoilt).row.unique().tolist() == spoilt.index.tolist()
+
+
+def test_two_sums_together_settle_what_neither_does():
+    x, y = np.random.default_rng(0).integers(100, 900, (2, 200))
+    table = pd.DataFrame({"x": x, "y": y, "both": x + y, "lead": x - y})
+    model = bl.CrossCat(n_models=1, refine=False, random_state=0).fit(table)
+    assert model.impute(table.assign(x=np.nan, y=np.nan)).to_numpy().tolist() == table.to_numpy().tolist()
+
+
+def test_a_rule_is_added_and_dropped_and_pickled():
+    table = TABLE[["low", "high", "sex", "married"]]
+    model = bl.CrossCat(n_models=1, refine=False, find_rules=False, random_state=0).fit(table)
+    assert model.rules().empty
+    model = pickle.loads(pickle.dumps(model.add_rule("low < high").add_rule("sex = 'm' excludes married = 'no'")))
+    assert model.rules().rule.tolist() == ["high > low", "sex = 'm' excludes married = 'no'"]
+    assert model.sample(2000).query("low >= high or (sex == 'm' and married == 'no')").empty
+    assert not model.drop_rule("high >= low").sample(2000).query("low >= high").empty
+
+
+@pytest.mark.parametrize(
+    "family", ["mixture(3, covariance = diagonal)", "kmeans(2)", "naive_bayes(sex)", "bayes_net", "hmm(2)"]
+)
+def test_every_family_keeps_them(family):
+    with bl.connect() as db:
+        db.import_frame("t", TABLE)
+        db.import_frame("gapped", holed(ruled_table(150, seed=1)))
+        db.execute(f"CREATE POPULATION p FOR t; CREATE GENERATOR g FOR p USING {family}; INITIALIZE 1 MODEL FOR g")
+        assert broken(db.execute("SIMULATE * FROM p LIMIT 2000")) == {}
+        assert broken(db.execute("SIMULATE * FROM p GIVEN net = 900, high < 0, country = 'k2' LIMIT 500")) == {}
+        assert broken(db.execute("INFER * FROM gapped BY p")) == {}
+        drawn = db.execute("SIMULATE high FROM p GIVEN low > 0 LIMIT 20000")
+        chance = db.execute("ESTIMATE PROBABILITY OF (high > 10) GIVEN (low > 0) BY p").iloc[0, 0]
+        assert (drawn.high > 10).mean() == pytest.approx(chance, abs=0.02)
