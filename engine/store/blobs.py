@@ -16,7 +16,7 @@ from bayesloom.engine.variables.dtypes import dtype_from_json, dtype_to_json
 from bayesloom.engine.variables.support import Support
 from bayesloom.engine.variables.variable import Variable
 
-_FLAGS = ("open_ended", "informative_blanks", "guessed", "unobserved")
+_FLAGS = ("open_ended", "informative_blanks", "guessed", "unobserved", "harmless_blanks")
 
 
 def arrays_to_bytes(arrays: Arrays) -> bytes:
@@ -77,7 +77,7 @@ def variable_from_bytes(
             key=key,
             arguments=tuple(details["arguments"]),
             unused=tuple(details.get("unused", ())),
-            **{flag: details[flag] for flag in _FLAGS},
+            **{flag: details.get(flag, False) for flag in _FLAGS},
         )
 
 

@@ -1,8 +1,9 @@
 """Finding where a column's values stop. A tail that merely thins out is left open."""
 
 import numpy as np
+import pandas as pd
 
-from bayesloom.engine.arrays import Floats, Ints
+from bayesloom.engine.arrays import Bools, Floats
 from bayesloom.engine.variables.grids import Tally
 from bayesloom.engine.variables.support import Support
 
@@ -10,12 +11,17 @@ from bayesloom.engine.variables.support import Support
 _PILE_ROWS, _PILE_HEIGHT = 5, 3
 # A scale has at most this many values, or the fewer if the column has blanks.
 _LONG_SCALE, _SHORT_SCALE = 120, 32
-# It stops at an end if its trend would have put this many rows past it, or the fewer where scales often end.
-_MISSED_ROWS, _MISSED_AT_USUAL_END = 7.0, 1.5
-_USUAL_TOPS = (5, 7, 10, 12, 31, 100)
+# It stops at an end if its trend would have put this many rows past it, or fewer where scales often end.
+_MISSED_ROWS, _MISSED_AT_USUAL_END, _MISSED_BY_RATING = 7.0, 3.0, 0.7
+_USUAL_TOPS = (5, 7, 10, 12, 23, 31, 52, 59, 100, 365, 366)
+_STRETCHES = 12
+# Numbers are percentages if this many lie within 3 of 100, and none above.
+_NEAR_HUNDRED = 15
 # The density at a sharp edge is judged from a tenth of the rows, between these numbers of them.
 _FEWEST_AT_EDGE, _MOST_AT_EDGE = 20, 100
 _USUAL_SPANS = (1, 2, 5, 1.8, 3.6)
+# Blanks may hide a tail if a column that is correlated this much is so many standard errors from usual in their rows.
+_TELLING_CORRELATION, _TELLING_ERRORS = 0.4, 2.8
 
 
 def with_signs(grid: Support, tally: Tally) -> Support:
@@ -29,7 +35,7 @@ def with_signs(grid: Support, tally: Tally) -> Support:
         elif values[-1] <= 100 and tally.counts[values > 98].sum() >= 0.05 * tally.counts.sum():
             high = 100.0
     elif tally.counts[values < 0].sum() >= _PILE_ROWS and values[-1] <= 0:
-        high = 0.0
+        low, high = -1.0 if -1 <= values[0] < -0.5 else low, 0.0
     return within(grid, low, high)._replace(inferred=True)
 
 
@@ -45,21 +51,42 @@ def _inside(grid: Support, end: float, inward: int) -> float:
     return float((grid.beside(nearest, inward) if inward * nearest[0] < inward * end else nearest)[0])
 
 
+def tells_time(support: Support, values: Floats) -> bool:
+    """Whether some numbers are years, or dates written as digits."""
+    if support.calendar and support.calendar.clock.startswith("YYYY"):
+        return True
+    return support.has_only_multiples_of(1) and bool(values.min() >= 1800 and values.max() <= 2200)
+
+
+def may_hide_tails(rows: Floats) -> Bools:
+    """For each column of numbers, whether another suggests that its blanks are its largest or smallest values."""
+    ranks = pd.DataFrame(rows).rank(pct=True).to_numpy()
+    is_seen, scores = (~np.isnan(rows)).astype(np.float64), []
+    # Blanks at one end shift the other's ranks, and blanks at both ends spread them.
+    for part in (ranks, np.abs(ranks - 0.5)):
+        centred = np.nan_to_num(part - np.nansum(part, 0) / np.maximum(is_seen.sum(0), 1))
+        scores.append(centred / np.sqrt(np.maximum((centred**2).sum(0) / np.maximum(is_seen.sum(0), 1), 1e-12)))
+    correlations = scores[0].T @ scores[0] / np.maximum(is_seen.T @ is_seen, 1)
+    errors = np.abs((1 - is_seen).T @ np.array(scores)).max(0) / np.sqrt(np.maximum((1 - is_seen).T @ is_seen, 1))
+    return np.asarray(((np.abs(correlations) > _TELLING_CORRELATION) & (errors > _TELLING_ERRORS)).any(1))
+
+
 def with_stops(support: Support, tally: Tally, has_blanks: bool) -> Support:
-    """Add the ends at which the data stop. Blanks may be the very values past one, so they call for more proof."""
+    """Add the ends at which the data stop. If it `has_blanks` that may lie past one, that takes more proof."""
     values, counts = tally
     clock = support.calendar.clock if support.calendar else ""
-    is_years = support.has_only_multiples_of(1) and len(values) and values[0] >= 1800 and values[-1] <= 2200
     # Time goes on.
-    if len(values) < 2 or is_years or clock.startswith("YYYY") or not np.abs(values).max() < 1e100:
+    if len(values) < 2 or tells_time(support, values) or not np.abs(values).max() < 1e100:
         return support
     least, most = (_end(support, tally, has_blanks, side) for side in (-1, 1))
     if np.isinf([least, most]).any():
-        edges = [_round_edge(support, side * values[::side], counts[::side]) * side for side in (-1, 1)]
+        edges = [side * _round_edge(support, tally, side) for side in (-1, 1)]
         span = min(edges[1], most) - max(edges[0], least, 0 if values[0] >= 0 else -np.inf)
         is_usual = np.isfinite(span) and np.isclose(span / 10 ** np.floor(np.log10(span)), _USUAL_SPANS).any()
         if is_usual or not has_blanks:
             least, most = max(least, edges[0]), min(most, edges[1])
+    if not has_blanks and values[0] >= 0 and values[-1] <= 100 and counts[values > 97].sum() >= _NEAR_HUNDRED:
+        most = min(most, _inside(support, 100, -1))
     if clock:
         midnight = 24 * 10.0 ** (len(clock) - 2)
         most = min(most, max(float(values[-1]), _inside(support, midnight - 1, -1)))
@@ -74,23 +101,28 @@ def _end(support: Support, tally: Tally, has_blanks: bool, side: int) -> float:
     is_cap = len(values) > 6 and counts[0] >= max(_PILE_ROWS, _PILE_HEIGHT * (counts[1:6].max() + 1))
     if is_cap or not support.step:
         return float(values[0]) if is_cap else side * np.inf
-    places = support.calendar.counts(values[[0, 1, -1]]) if support.calendar else values[[0, 1, -1]] / support.step
-    _, to_next, length = np.round(np.abs(places - places[0]))
+    places = support.calendar.counts(values) if support.calendar else values / support.step
+    places = np.round(np.abs(places - places[0]))
     first, last = tally.values[[0, -1]]
     is_from_one = first in (0, 1, support.step)
-    is_usual = (is_from_one and last in _USUAL_TOPS) or first == -last or (side < 0 and is_from_one)
-    longest = _SHORT_SCALE if has_blanks and not is_usual else _LONG_SCALE
+    is_usual = (is_from_one and last in _USUAL_TOPS) or first == -last
     # Whether a count can be zero does not depend on how high it goes.
-    if length >= longest and not (side < 0 and is_from_one):
+    is_usual_end = is_usual or (side < 0 and is_from_one)
+    if places[-1] >= (_SHORT_SCALE if has_blanks else _LONG_SCALE) and not is_usual_end:
         return side * np.inf
-    # The counts are taken to go on falling as they do between the last two values.
-    missed = counts[0] * min(counts[0] / counts[1], 1) if to_next == 1 else counts[0] / to_next
-    is_scale = is_usual and length < _SHORT_SCALE and first != 0
-    return float(values[0]) if missed >= (_MISSED_AT_USUAL_END if is_scale else _MISSED_ROWS) else side * np.inf
+    # The counts are taken to go on falling as they do between the last two stretches.
+    stretches = places // max(min(places[-1], _LONG_SCALE) // _STRETCHES, 1)
+    outer, inner = counts[stretches == 0].sum(), counts[stretches == 1].sum()
+    missed = outer * min(outer / inner, 1) if inner else outer / stretches[stretches > 0][0]
+    needed = _MISSED_AT_USUAL_END if is_usual_end else _MISSED_ROWS
+    if is_usual and 0 < first <= 1 and last <= 10:
+        needed = _MISSED_BY_RATING if side > 0 else 0
+    return float(values[0]) if missed >= needed and counts.sum() >= _FEWEST_AT_EDGE else side * np.inf
 
 
-def _round_edge(support: Support, values: Floats, counts: Ints) -> float:
-    """The round number that rising values run up to at full density, if there is one; else infinity."""
+def _round_edge(support: Support, tally: Tally, side: int) -> float:
+    """The round number that the values, times a side of 1 or -1, run up to at full density; or else infinity."""
+    values, counts = side * tally.values[::side], tally.counts[::side]
     n_near = min(counts.sum() // 10, _MOST_AT_EDGE)
     if n_near < _FEWEST_AT_EDGE:
         return np.inf
@@ -107,4 +139,4 @@ def _round_edge(support: Support, values: Floats, counts: Ints) -> float:
     if not support.step:
         return max(edge, float(values[-1]))
     # Whether the round number is itself possible is not known until it is seen.
-    return float(values[-1])
+    return max(side * _inside(support, side * (edge - support.step / 2), -side), float(values[-1]))

@@ -2,17 +2,22 @@
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
+from itertools import compress
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from pandas.api import types
 
+from bayesloom.engine.arrays import Floats
 from bayesloom.engine.errors import Error
+from bayesloom.engine.variables.bounds import may_hide_tails
 from bayesloom.engine.variables.guess import IGNORE, Evidence, Guess, guess_stattype, plainest_stattype
 from bayesloom.engine.variables.stattypes import Stattype, describe, with_labels_of
 from bayesloom.engine.variables.values import distinct_labels
 from bayesloom.engine.variables.variable import Variable
+
+_MOST_SAMPLED = 4000
 
 
 def describe_columns(
@@ -26,10 +31,13 @@ def describe_columns(
 
     Those that are not `declared` are guessed. In those that are `informative`, being blank is modelled.
     """
-    variables, set_aside = [], {}
+    variables: list[Variable] = []
+    set_aside, samples = {}, dict[int, Floats]()
 
     def add(key: int, stattype: str | Stattype, column: "pd.Series[Any]") -> None:
-        variable = describe(names[key], stattype, column, key, key in informative)
+        variable = describe(names[key], stattype, column, key, key in informative, bool(column.hasnans))
+        if variable.labels is None:
+            samples[len(variables)] = variable.as_numbers(column.iloc[:: len(column) // _MOST_SAMPLED + 1])
         variables.append(replace(variable, guessed=key not in declared))
 
     for key, name in enumerate(names):
@@ -49,6 +57,11 @@ def describe_columns(
             del set_aside[key]
     if not variables:
         raise Error("Every column is empty or ignored, so there is nothing to model.")
+    if any(variables[position].harmless_blanks for position in samples):
+        for position in compress(samples, may_hide_tails(np.array(list(samples.values())).T)):
+            variables[position] = variable = replace(variables[position], harmless_blanks=False)
+            if variable.support and np.isfinite([variable.support.least, variable.support.most]).any():
+                variables[position] = redescribe(variable, column_of(variable.key))
     return variables, set_aside
 
 
@@ -70,7 +83,9 @@ def redescribe(variable: Variable, column: "pd.Series[Any]", is_retyped: bool = 
     """The variable for the column as it is now. A guessed stattype gives way to the data; a chosen one is an error."""
 
     def described(stattype: Stattype) -> Variable:
-        fresh = describe(variable.name, stattype, column, variable.key, variable.informative_blanks)
+        fresh = describe(
+            variable.name, stattype, column, variable.key, variable.informative_blanks, variable.harmless_blanks
+        )
         return replace(fresh, guessed=variable.guessed)
 
     if is_retyped and variable.guessed:

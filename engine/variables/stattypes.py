@@ -58,7 +58,10 @@ def _magnitude(variable: Variable, column: "pd.Series[Any]") -> Variable:
     _require(variable, values, values >= 0, "is negative")
     has_zero = (values == 0).any()
     return _learned(
-        variable, column, values, lambda grid, _: within(grid, 0.0 if has_zero else grid.step / 1e6, np.inf)
+        variable,
+        column,
+        values,
+        lambda grid, _: within(grid, 0.0 if has_zero or not grid.step else np.nextafter(0, 1), np.inf),
     )
 
 
@@ -79,7 +82,8 @@ def _learned(
     if not np.array_equal(grid.round(tally.values), tally.values):
         tally = Tally.of(grid.round(values))
     support = bound(with_calendar(grid, tally), tally)
-    return replace(variable, support=with_stops(support, tally, has_blanks=len(values) < len(column)))
+    has_blanks = len(values) < len(column) and not variable.harmless_blanks
+    return replace(variable, support=with_stops(support, tally, has_blanks))
 
 
 @_stattype("numericalranged", "ranged", takes_arguments=True)
@@ -240,7 +244,12 @@ def canonical(stattype: str, offset: int | None = None) -> str:
 
 
 def describe(
-    name: str, stattype: str | Stattype, column: "pd.Series[Any]", key: int, informative_blanks: bool = False
+    name: str,
+    stattype: str | Stattype,
+    column: "pd.Series[Any]",
+    key: int,
+    informative_blanks: bool = False,
+    harmless_blanks: bool = False,
 ) -> Variable:
     """The variable that models `column` as `stattype`; an error if its values do not fit that type."""
     kind, arguments = stattype if isinstance(stattype, Stattype) else Stattype.read(stattype)
@@ -248,6 +257,7 @@ def describe(
     if arguments and not STATTYPES[kind].takes_arguments:
         raise Error(f"The stattype {kind} takes nothing in brackets.")
     variable = Variable(name, kind, column.dtype, key=key, informative_blanks=informative_blanks, arguments=arguments)
+    variable = replace(variable, harmless_blanks=harmless_blanks)
     variable = replace(STATTYPES[kind].describe(variable, column), unobserved=bool(column.isna().all()))
     if variable.labels is None or (kind.endswith("nominal") and not arguments):
         return variable

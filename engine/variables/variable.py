@@ -44,6 +44,8 @@ class Variable:
     guessed: bool = field(default=False, kw_only=True)
     # Every cell is blank, so whatever a model gives for it is only the prior.
     unobserved: bool = field(default=False, kw_only=True)
+    # No other column suggests that its blanks are values past the ends that it shows.
+    harmless_blanks: bool = field(default=False, kw_only=True)
     # The codes of labels that the stattype or the dtype names, and that no row has had.
     unused: tuple[int, ...] = field(default=(), kw_only=True)
 

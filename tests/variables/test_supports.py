@@ -6,6 +6,7 @@ import pytest
 
 import bayesloom
 from bayesloom.engine.store.blobs import variable_from_bytes, variable_to_bytes
+from bayesloom.engine.variables.schema import describe_columns
 from bayesloom.engine.variables.stattypes import describe
 from bayesloom.engine.variables.values import as_numbers
 
@@ -42,6 +43,7 @@ def columns(rng):
         "tag": (normal(50, 10, 1) + among([0, 0.95, 0.99]), lambda x: (x * 100).round().mod(100).isin([0, 95, 99])),
         "agree": (among([1, 2, 2, 3, 3, 3, 4, 4, 4, 5]), lambda x: x.between(1, 5)),
         "lean": (among(range(-3, 4)), lambda x: x.between(-3, 3)),
+        "age": (among(range(18, 66)), lambda x: x.between(18, 65)),
         "dom": (among(days.day), lambda x: x.between(1, 31)),
         "debt": (-pd.Series(rng.lognormal(3, 1.5, N)), lambda x: x <= 0),
         "cosine": (pd.Series(rng.uniform(-1, 1, N)), lambda x: x.between(-1, 1)),
@@ -132,7 +134,7 @@ def test_a_line_is_carried_past_the_values_seen(decimals):
     y = (1.8 * x + 32 + rng.normal(size=len(x))).round(decimals)
     is_top = y > np.quantile(y, 0.8)
     frame = pd.DataFrame({"x": x, "y": np.where(is_top, np.nan, y)})
-    assert describe("y", "numerical", frame["y"], 0).support.ends[1] == np.inf
+    assert describe_columns(["x", "y"], lambda j: frame.iloc[:, j], {})[0][1].support.ends[1] == np.inf
     ends = bayesloom.CrossCat(n_models=2, random_state=0).fit(frame).predict(frame[is_top], "y", interval=0.9)
     # Three hundred rows leave an error of 0.02, and the fitted slope as much again.
     assert np.mean((ends["low"] <= y[is_top]) & (y[is_top] <= ends["high"])) > 0.8
@@ -146,6 +148,14 @@ def test_a_given_value_between_those_of_the_grid_is_taken_as_it_is(refine):
     model = bayesloom.CrossCat(n_models=2, refine=refine, random_state=0).fit(frame)
     effects = model.predict(pd.DataFrame({"dose": [200, 204, 210]}), "effect")["value"]
     assert effects[0] < effects[1] < effects[2]
+
+
+def test_a_scale_ends_where_it_seems_to_unless_its_blanks_are_the_values_beyond():
+    rng = np.random.default_rng(0)
+    y = pd.Series(rng.integers(20, 90, 2000))
+    columns = [y + rng.normal(size=len(y)), y.mask(y > 76), y.mask(rng.random(len(y)) < 0.2)]
+    _, cut, holed = describe_columns(["x", "cut", "holed"], columns.__getitem__, {})[0]
+    assert (cut.support.ends[1], holed.support.ends) == (np.inf, (20, 89))
 
 
 def test_a_new_value_off_the_grid_or_past_a_stop_widens_the_support():
