@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property, wraps
+from functools import cached_property, reduce, wraps
 from numbers import Integral, Real
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
@@ -34,6 +34,10 @@ from bayesloom.engine.rules.standing import Choices, Findings
 from bayesloom.engine.running.jobs import checked_client
 from bayesloom.engine.running.threads import count_threads, limited_to
 from bayesloom.engine.store.datasets import remembering
+from bayesloom.engine.synthesis.columns import show
+from bayesloom.engine.synthesis.synthesizer import RARE_BELOW, Synthesizer, Synthetic
+from bayesloom.engine.variables.stattypes import describe
+from bayesloom.engine.variables.values import is_constant
 
 # Maps a column to a value, to a list of values, or to a range: `slice(low, high)` or a `pd.Interval`.
 Given = Mapping[Any, Any] | None
@@ -98,10 +102,7 @@ class CrossCat:
             if not isinstance(getattr(self, name), bool | np.bool_):
                 raise Error(f"{name} must be True or False; it is {getattr(self, name)!r}.")
         _check_whole("n_models", self.n_models, 1, MAX_MODELS)
-        if not (self.max_seconds is None or (isinstance(self.max_seconds, Real) and 0 < self.max_seconds < np.inf)):
-            raise Error(f"max_seconds must be a positive number, or None; it is {self.max_seconds!r}.")
-        if not isinstance(self.stattypes, Mapping | None):
-            raise Error("stattypes must be a dict from columns to stattypes, such as {'age': 'numerical'}.")
+        _check_settings(self.stattypes, self.max_seconds)
         if not pd.api.types.is_list_like(self.informative_blanks):
             raise Error(f"informative_blanks must be a list of columns; it is {self.informative_blanks!r}.")
         seed, n_threads = int(_generator(self.random_state).integers(2**63)), count_threads(self.n_jobs)
@@ -371,6 +372,54 @@ class CrossCat:
     def diagnostics(self) -> Diagnostics:
         """The models' `traces`, a summary of the `models`, their `agreement`, and `advice` if they fall short."""
         return diagnose(self._ensemble, self._dataset, np.random.default_rng(self._seed))
+
+
+def synthesize(
+    frame: pd.DataFrame,
+    n: int | None = None,
+    *,
+    stattypes: Mapping[Any, str] | None = None,
+    rare_below: int = RARE_BELOW,
+    rules: Sequence[str] = (),
+    find_rules: bool = True,
+    report: bool = True,
+    max_seconds: float | None = None,
+    random_state: int | np.random.Generator | None = None,
+    n_jobs: int | None = None,
+) -> Synthetic:
+    """A `table` of `n` made-up rows, by default as many as the frame's, to share in its place; and a `report` on it.
+
+    It has the frame's columns, dtypes, blanks and rules. Keys are fresh, ignored columns and free text are withheld,
+    and so is any label that fewer than `rare_below` rows have. That is no formal guarantee of privacy.
+    """
+    _check_settings(stattypes, max_seconds)
+    _check_whole("n", 0 if n is None else n, 0, 2**62)
+    _check_whole("rare_below", rare_below, 1, 2**62)
+    rng, schema = _generator(random_state), Schema(frame, stattypes or {}, ())
+    variables = {variable.key: variable for variable in schema.variables}
+    for key, (label, column) in enumerate(frame.items()):
+        # A column of one value needs no model, yet is no secret unless it was ignored by name.
+        if key not in variables and label not in (stattypes or {}) and is_constant(column):
+            variables[key] = describe(str(label), "nominal", column, key)
+    shown = [
+        show(str(label), j, column, variables.get(j), rare_below) for j, (label, column) in enumerate(frame.items())
+    ]
+
+    def choose_rules(findings: Findings) -> Choices:
+        return reduce(findings.with_added, [rules] if isinstance(rules, str) else rules, Choices(bool(find_rules)))
+
+    with limited_to(n_jobs):
+        model = Synthesizer(shown, choose_rules, int(rng.integers(2**63)), count_threads(n_jobs), max_seconds)
+        table = model.table(len(frame) if n is None else int(n), rng).set_axis(frame.columns, axis=1)
+        changes = pd.Series(list(model.changes.values()), frame.columns[list(model.changes)], str)
+        return Synthetic(table, model.report if report else None, changes)
+
+
+def _check_settings(stattypes: Any, max_seconds: Any) -> None:
+    if not (max_seconds is None or (isinstance(max_seconds, Real) and 0 < float(max_seconds) < np.inf)):
+        raise Error(f"max_seconds must be a positive number, or None; it is {max_seconds!r}.")
+    if not isinstance(stattypes, Mapping | None):
+        raise Error("stattypes must be a dict from columns to stattypes, such as {'age': 'numerical'}.")
 
 
 def _check_whole(name: str, value: Any, least: int, most: int) -> None:

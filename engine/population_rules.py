@@ -16,26 +16,26 @@ class PopulationRules:
 
     def of(self, population: Population) -> list[Rule]:
         def work_out() -> list[Rule]:
-            choices = self._choices(population)
+            choices = self.choices(population)
             return self._findings(population).standing(choices) if choices.added or choices.is_searching else []
 
         return self._database.cached(("rules", population.id), [CATALOG, *_topics(population)], work_out)
 
     def add(self, population: Population, text: str) -> None:
-        self._save(population, self._findings(population).with_added(self._choices(population), text))
+        self._save(population, self._findings(population).with_added(self.choices(population), text))
 
     def drop(self, population: Population, text: str) -> None:
-        self._save(population, self._findings(population).with_dropped(self._choices(population), text))
+        self._save(population, self._findings(population).with_dropped(self.choices(population), text))
 
     def reset(self, population: Population, finds: bool) -> None:
         """Forget what was added and dropped."""
         self._save(population, Choices(finds))
 
     def stop_waiting(self, population: Population) -> None:
-        if (choices := self._choices(population)).waits:
+        if (choices := self.choices(population)).waits:
             self._save(population, choices._replace(waits=False))
 
-    def _choices(self, population: Population) -> Choices:
+    def choices(self, population: Population) -> Choices:
         return Choices.from_json(self._catalog.rule_choices(population))
 
     def _save(self, population: Population, choices: Choices) -> None:

@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from bayesloom.engine.connection import connect as connect
     from bayesloom.engine.errors import Error as Error
     from bayesloom.engine.estimator import CrossCat as CrossCat
+    from bayesloom.engine.estimator import synthesize as synthesize
     from bayesloom.engine.models.api import *  # noqa: F403
     from bayesloom.engine.notes import BayesloomWarning as BayesloomWarning
     from bayesloom.engine.store.recovery import recover as recover
@@ -30,6 +31,7 @@ _HOMES = {
     "Error": "engine.errors",
     "BayesloomWarning": "engine.notes",
     "CrossCat": "engine.estimator",
+    "synthesize": "engine.estimator",
     "network_chart": "widgets.charts",
     "state_path_chart": "widgets.charts",
     "transition_chart": "widgets.charts",

@@ -67,6 +67,14 @@ def test_satellites(run):
     assert found.suspects.Name.iloc[0] == stand_ins.MISTYPED_PERIOD
 
 
+def test_sharing(run, tmp_path):
+    operators = [f"operator {row if row < 40 else row % 4}" for row in range(240)]
+    found = run("sharing", "small leaks blanks backwards", stand_ins.satellites().assign(Operator_Owner=operators))
+    assert (len(found.small), found.leaks, found.backwards["synthetic"]) == (36, 0, 0)
+    assert found.blanks.loc[("GEO", "synthetic"), "Type_of_Orbit"] == 1
+    assert (tmp_path / "out/synthetic_satellites.csv").exists()
+
+
 def test_gapminder(run):
     # Guessing the median would be off by 5.4 years, and knowing the country's development by 0.7.
     assert run("gapminder", "error", stand_ins.countries(), n_models=4).error < 2.5

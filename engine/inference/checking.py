@@ -73,7 +73,7 @@ def _check(ensemble: Ensemble, dataset: Dataset, rng: np.random.Generator) -> pd
     sample = dataset.take(rng.choice(len(dataset.rowids), size, replace=False))
     rows = np.array([sample.column(j) for j in range(n_variables)]).T
     weights = np.ones(size) if sample.weights is None else sample.weights
-    groups, numbers = _find_groups(variables, rows), [j for j, v in enumerate(variables) if _is_on_a_line(v)]
+    groups, numbers = find_groups(variables, rows), [j for j, v in enumerate(variables) if _is_on_a_line(v)]
     outcomes = [_describe(variables[j], *ends) if j >= 0 else None for j, *ends in zip(*groups, strict=True)]
     kinds = [
         (lambda: _compare_rates(ensemble, groups, rows, weights, rng), groups.owners, outcomes),
@@ -94,7 +94,7 @@ def _is_on_a_line(variable: Variable) -> bool:
     return variable.labels is None and variable.support is not None and not variable.support.wraps
 
 
-def _find_groups(variables: Sequence[Variable], rows: Floats) -> _Groups:
+def find_groups(variables: Sequence[Variable], rows: Floats) -> _Groups:
     """A label's commonest values, and a number's fifths."""
     found = [(-1, 0.0, 0.0)]
     for position, (variable, values) in enumerate(zip(variables, rows.T, strict=True)):
@@ -127,7 +127,7 @@ def _describe(variable: Variable, low: float, high: float) -> str:
     return ", ".join(f"{word} {text}" for word, text in zip(words, texts, strict=True))
 
 
-def _rates(groups: _Groups, rows: Floats, weights: Floats) -> tuple[Floats, Floats]:
+def rates(groups: _Groups, rows: Floats, weights: Floats) -> tuple[Floats, Floats]:
     """For each group and outcome: its rate among the rows that have that variable, and their effective number."""
     together, totals, squares = 0.0, 0.0, 0.0
     for part in parts_of(len(rows), rows_at_once(len(groups.owners))):
@@ -146,10 +146,10 @@ def _compare_rates(
     n_variables, everything = rows.shape[1], range(rows.shape[1])
     n_draws = min(max(4 * len(rows), 4000), _MOST_DRAWN_CELLS // n_variables)
     drawn = simulate(ensemble, n_variables, n_draws, everything, {}, {}, rng).T
-    model, n_drawn = _rates(groups, drawn, np.ones(n_draws))
+    model, n_drawn = rates(groups, drawn, np.ones(n_draws))
 
     def against_model(table: Floats) -> _Differences:
-        data, n_rows = _rates(groups, table, weights)
+        data, n_rows = rates(groups, table, weights)
         pooled = np.clip((data * n_rows + model * n_drawn) / np.maximum(n_rows + n_drawn, 1e-9), 1e-12, 1 - 1e-12)
         sides = (n_rows, data), (n_drawn, model)
         deviance = sum(2 * n * (special.rel_entr(p, pooled) + special.rel_entr(1 - p, 1 - pooled)) for n, p in sides)

@@ -29,6 +29,15 @@ _GROUP_WORDS = _set_of(
 # And these only if it has nearly as many as rows.
 _KEY_WORDS = _set_of("account idx index isbn no num number phone ref row rowid serial ssn telephone unnamed")
 _COUNT_WORDS = _set_of("n nb num number count counts cnt qty quantity visits children siblings times")
+# A column of keys or names ends in one of the first, after one of the second; or in one of the third.
+_NAMING_WORDS = _set_of("id key uid uuid pk no nbr number name")
+_PEOPLE_WORDS = _set_of(
+    """account applicant author borrower buyer client customer doctor driver employee household member participant
+    patient person respondent staff student subject user"""
+)
+_PERSONAL_WORDS = _set_of("address email firstname iban lastname mrn phone ssn surname telephone username")
+# A column named only "customer" that has no more labels than these holds kinds of customer.
+_FEW_ROLES = 12
 _NOT_IDS = ("acid", "aid", "bid", "fluid", "grid", "humid", "lipid", "liquid", "mid", "oid", "rapid", "solid", "valid")
 # By the end of a name: what it holds, and the least and greatest value of that.
 _CYCLES = {
@@ -101,13 +110,32 @@ def _words(name: str) -> list[str]:
     return [word.lower() for word in words] or [""]
 
 
+def _some_texts(labels: "pd.Index[Any]") -> list[str]:
+    return [str(label) for label in labels[:: len(labels) // 1000 + 1]]
+
+
+def is_prose(labels: "pd.Index[Any]") -> bool:
+    return bool(np.mean([len(text.split()) for text in _some_texts(labels)]) >= _FEWEST_WORDS)
+
+
+def names_individuals(name: str, n_labels: int) -> bool:
+    """Whether a column's labels are keys or names of people, though each may have many rows."""
+    *qualifiers, subject = _words(name)
+    if subject in _PERSONAL_WORDS or (subject == "name" and not qualifiers):
+        return n_labels > 2
+    if subject not in _NAMING_WORDS:
+        return subject.removesuffix("id") in _PEOPLE_WORDS and n_labels > (2 if subject.endswith("id") else _FEW_ROLES)
+    is_personal = bool(qualifiers) and qualifiers[-1] in _PEOPLE_WORDS | {"first", "last", "full"}
+    return is_personal or (subject != "name" and n_labels > _MOST_CLOSED_LABELS)
+
+
 def _guess_text(labels: "pd.Index[Any]", n_values: int) -> Guess:
     guess = _guess_labels(n_values, len(labels))
     if n_values < _FEWEST_FOR_KEY:
         return guess
-    sample = [str(label) for label in labels[:: len(labels) // 1000 + 1]]
-    if len(labels) > 0.5 * n_values and np.mean([len(text.split()) for text in sample]) >= _FEWEST_WORDS:
+    if len(labels) > 0.5 * n_values and is_prose(labels):
         return Guess(IGNORE, "it is free text")
+    sample = _some_texts(labels)
     if all(map(_ISO_DATE.match, sample)):
         return guess._replace(reason=f"{guess.reason}; they look like dates, but are text until cast or parsed")
     if len(labels) >= _FEWEST_FOR_KEY and (is_number := pd.notna(pd.to_numeric(sample, errors="coerce"))).mean() >= 0.8:

@@ -60,6 +60,14 @@ def distinct_labels(column: "pd.Series[Any]", name: str) -> "pd.Index[Any]":
     return factorize(column, name)[1]
 
 
+def is_constant(column: "pd.Series[Any]") -> bool:
+    """Whether it has one value, blanks aside, and that could be a label."""
+    try:
+        return len(distinct_labels(column, "")) == 1
+    except Error:
+        return False
+
+
 def as_numbers(column: "pd.Series[Any]", name: str) -> Floats:
     """Read a column as floats, with times in seconds and NaN for blanks."""
     if isinstance(column.dtype, pd.PeriodDtype):

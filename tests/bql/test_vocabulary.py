@@ -11,6 +11,6 @@ def test_every_word_that_a_form_or_an_expression_reads_is_a_keyword():
     folder = Path(bql.__file__).parent
     files = [*folder.glob("forms/*.py"), *folder.glob("expressions/*.py"), folder / "given.py", folder / "subject.py"]
     phrases = [phrase for file in files for phrase in re.findall(r'"([A-Z][A-Z *,]+)"', file.read_text())]
-    sql_types = {"BIGINT", "BOOLEAN", "DATE", "DOUBLE", "INTEGER", "VARCHAR"}
+    sql_types = {"ENUM", "BIGINT", "BOOLEAN", "DATE", "DOUBLE", "INTEGER", "VARCHAR"}
     token_types = {"NUMBER", "PARAMETER", "QUOTED", "SYMBOL", "WORD"}
     assert set(re.findall("[A-Z]+", " ".join(phrases))) - sql_types - token_types - set(keywords()) == set()

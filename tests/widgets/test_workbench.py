@@ -103,7 +103,7 @@ def test_the_bql_of_every_panel_runs_in_a_cell(nb, bench):
     for title in PANELS:
         panel = bench[title]
         assert not panel.error, title
-        if title not in ("Data", "Compare"):
+        if title not in ("Data", "Compare", "Share"):
             nb.run(f"%%bql\n{panel.bql}")
     pasted = nb.run(f"%%bql\n{bench['Dependence'].bql.splitlines()[0]}")
     pd.testing.assert_frame_equal(pasted.iloc[:, -3:], bench["Dependence"].frame)
@@ -293,7 +293,7 @@ def test_every_panel_and_the_report_take_an_awkward_table(tmp_path):
         bench.save_report(path := tmp_path / "report.html")
         bench.close()
     report = path.read_text().split('<script type="module">')[0]
-    assert all(f"<h2>{title}</h2>" in report for title in PANELS if title != "Compare")
+    assert all(f"<h2>{title}</h2>" in report for title in PANELS if title not in ("Compare", "Share"))
     assert "<script>" not in report
 
 

@@ -39,7 +39,7 @@ def _read_request(compiler: Compiler, cursor: Cursor) -> Reader:
     return Reader(Scope(constants(subject)), request, end)
 
 
-def _report(subject: Subject, table: pd.DataFrame, tail: Items) -> Items:
+def as_report(subject: Subject, table: pd.DataFrame, tail: Items) -> Items:
     scope = Scope(Listed(subject, Context.CONSTANT, {str(name): as_arrow(values) for name, values in table.items()}))
     return Selection(scope, [Column([Token("SYMBOL", "*", subject.offset)])], tail).compile()
 
@@ -56,7 +56,7 @@ def regress(compiler: Compiler, cursor: Cursor) -> Items:
         table = regression.regress(
             subject.ensemble, subject.variables, target, predictors, n_rows, subject.steady_rng()
         )
-    return _report(subject, table, cursor.rest())
+    return as_report(subject, table, cursor.rest())
 
 
 @form("EXPLAIN PREDICTION")
@@ -72,7 +72,7 @@ def explain_prediction(compiler: Compiler, cursor: Cursor) -> Items:
         table = explain(subject.ensemble, subject.variables, row, target, subject.steady_rng())
     # The variables differ in type, so their values can share a column only as text.
     table["value"] = pd.array([None if pd.isna(value) else str(value) for value in table["value"]], "string")
-    return _report(subject, table.astype({"prediction_without": "string"}), cursor.rest())
+    return as_report(subject, table.astype({"prediction_without": "string"}), cursor.rest())
 
 
 @form("COMPARE GENERATORS")
@@ -113,7 +113,7 @@ def compare_generators(compiler: Compiler, cursor: Cursor) -> Items:
     table = pd.DataFrame(scores)
     table.insert(0, "generator", [generator.name for generator in generators])
     table.insert(1, "family", [generator.family for generator in generators])
-    return _report(subject, table.sort_values("log_density", ascending=False, kind="stable"), cursor.rest())
+    return as_report(subject, table.sort_values("log_density", ascending=False, kind="stable"), cursor.rest())
 
 
 @form("CHECK MODELS")
@@ -122,7 +122,7 @@ def check_models(compiler: Compiler, cursor: Cursor) -> Items:
     subject = Subject.read(compiler, cursor).read_models(cursor)
     with located(subject.offset):
         table = check(subject.ensemble, subject.dataset, subject.steady_rng())
-    return _report(subject, table, cursor.rest())
+    return as_report(subject, table, cursor.rest())
 
 
 @form("LIST RULES")
@@ -138,7 +138,7 @@ def list_exceptions(compiler: Compiler, cursor: Cursor) -> Items:
 def _about_rules(compiler: Compiler, cursor: Cursor, tabulate: Callable[[list[Rule], Dataset], pd.DataFrame]) -> Items:
     cursor.expect("OF")
     subject = Subject.read(compiler, cursor)
-    return _report(subject, tabulate(subject.workspace.rules.of(subject.population), subject.dataset), cursor.rest())
+    return as_report(subject, tabulate(subject.workspace.rules.of(subject.population), subject.dataset), cursor.rest())
 
 
 @form("LIST EDGES")
@@ -158,4 +158,4 @@ def _list(compiler: Compiler, cursor: Cursor, name: str) -> Items:
         table = listing(
             subject.workspace.answering(subject.population, subject.generator)[0], name, lambda: subject.plain
         )
-    return _report(subject, table, cursor.rest())
+    return as_report(subject, table, cursor.rest())

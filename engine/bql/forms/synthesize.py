@@ -1,0 +1,104 @@
+"""SYNTHESIZE: a table that is shaped like a population's and may be shared, or the report on it."""
+
+import re
+from collections.abc import Collection
+from dataclasses import replace
+from typing import Any
+
+import pandas as pd
+
+from bayesloom.engine.bql.forms.reports import as_report
+from bayesloom.engine.bql.reader import Reader
+from bayesloom.engine.bql.scope import Scope
+from bayesloom.engine.bql.sources.listed import constants
+from bayesloom.engine.bql.sql import Compiler, form
+from bayesloom.engine.bql.subject import Subject
+from bayesloom.engine.bql.syntax import Cursor, Data, Items
+from bayesloom.engine.errors import located
+from bayesloom.engine.store.catalog import CATALOG
+from bayesloom.engine.store.columns import read_series, series_reader
+from bayesloom.engine.store.frames import Imported, Origin, to_arrow
+from bayesloom.engine.store.quoting import quote
+from bayesloom.engine.store.tables import ROWS, TABLES
+from bayesloom.engine.synthesis.columns import show, with_only
+from bayesloom.engine.synthesis.synthesizer import CAVEAT, RARE_BELOW, Synthesizer
+from bayesloom.engine.variables.dtypes import dtype_from_json, dtype_to_json
+from bayesloom.engine.variables.values import distinct_labels
+
+_MOST_REMARKS = 12
+
+
+@form("SYNTHESIZE FROM")
+def synthesize(compiler: Compiler, cursor: Cursor) -> Items:
+    subject, reader, rare_below = _read(compiler, cursor)
+    n_rows = reader.count(reader.term(), "The LIMIT", 0, 2**62) if reader.accept("LIMIT") else None
+    reader.finish("RARE BELOW", "LIMIT")
+    with located(subject.offset):
+        model = _synthesizer(subject, rare_below)
+        frame = model.table(model.n_rows if n_rows is None else n_rows, subject.fresh_rng(cursor.items))
+    frame = frame.set_axis(list(subject.columns), axis=1)
+    types = {name: _sql_type(kind, frame[name]) for name, kind in subject.columns.items()}
+    table = to_arrow(frame).table
+    compiler.execution.frames_read.append(Imported(table, _shown_origin(subject, frame, model.changes)))
+    listed = ", ".join(f"{quote(name)}{kind and '::' + kind} AS {quote(name)}" for name, kind in types.items())
+    return [f"SELECT {listed} FROM", Data(table)]
+
+
+def _sql_type(original: str, cells: "pd.Series[Any]") -> str:
+    """The real column's type; or none, if the new values may have outgrown it."""
+    # An ENUM lists its labels, the rare ones among them.
+    if "ENUM" in original:
+        return "VARCHAR"
+    if digits := re.fullmatch(r"DECIMAL\((\d+),(\d+)\)", original):
+        return "" if (cells.abs().round(int(digits[2])) >= 10 ** (int(digits[1]) - int(digits[2]))).any() else original
+    return "" if cells.dtype.kind in "iu" else original
+
+
+@form("SYNTHESIZE REPORT")
+def synthesize_report(compiler: Compiler, cursor: Cursor) -> Items:
+    cursor.expect("FROM")
+    subject, reader, rare_below = _read(compiler, cursor)
+    with located(subject.offset):
+        report = _synthesizer(subject, rare_below).report
+    return as_report(subject, report, reader.rest())
+
+
+def _read(compiler: Compiler, cursor: Cursor) -> tuple[Subject, Reader, int]:
+    """Read `population [RARE BELOW n]`, and give a reader of what follows."""
+    subject = Subject.read(compiler, cursor)
+    reader = Reader(Scope(constants(subject)), cursor.rest(), cursor.offset)
+    if not reader.accept("RARE BELOW"):
+        return subject, reader, RARE_BELOW
+    return subject, reader, reader.count(reader.term(), "The number after RARE BELOW", 1, 2**62)
+
+
+def _synthesizer(subject: Subject, rare_below: int) -> Synthesizer:
+    """It is kept until the table or the population changes, so that a table and its report are of one model."""
+    workspace, table, names = subject.workspace, subject.population.table, list(subject.columns)
+    topics = [CATALOG, TABLES, (ROWS, table.lower())]
+    # Filled in afterwards, so that the fit does not hold the database.
+    kept: dict[int, Synthesizer] = workspace.database.cached(("synthesizers", subject.population.id), topics, dict)
+    if rare_below not in kept:
+        variables = {names.index(variable.name): variable for variable in subject.variables}
+        read = series_reader(workspace.tables, table)
+        columns = [show(name, j, read(j), variables.get(j), rare_below) for j, name in enumerate(names)]
+        choices = workspace.rules.choices(subject.population)._replace(waits=False)
+        kept[rare_below] = Synthesizer(columns, lambda _: choices, workspace.seed, workspace.n_threads)
+    remarks = [f"{names[position]}, {remark}" for position, remark in kept[rare_below].changes.items()]
+    more = f"; and {len(remarks) - _MOST_REMARKS:,} more" * (len(remarks) > _MOST_REMARKS)
+    changed = f"Changed so as not to identify anyone: {'; '.join(remarks[:_MOST_REMARKS])}{more}. " * bool(remarks)
+    workspace.on_note(changed + CAVEAT)
+    return kept[rare_below]
+
+
+def _shown_origin(subject: Subject, frame: pd.DataFrame, changed: Collection[int]) -> Origin:
+    """What gives the result its DataFrame's dtypes, less the categories that it may not show."""
+    tables, table = subject.workspace.tables, subject.population.table
+    columns = dict((origin := tables.origin(table)).columns)
+    for position, name in enumerate(subject.columns):
+        if "categories" in (described := columns.get(name, {}).get("dtype", {})):
+            cells = frame[name] if position in changed else read_series(tables, table, name)
+            dtype, shown = dtype_from_json(described), distinct_labels(origin.restore_column(name, cells), name)
+            hidden = dtype.categories[~dtype.categories.isin(shown) & (position in changed)]
+            columns[name] = columns[name] | {"dtype": dtype_to_json(with_only(dtype, shown, hidden))}
+    return replace(origin, columns=columns)

@@ -1,0 +1,196 @@
+"""What a synthetic table may show of each real column. Its model is fitted to only that, so can give away no more."""
+
+import re
+import uuid
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from pandas.api import types
+
+from bayesloom.engine.arrays import Floats, Ints
+from bayesloom.engine.errors import Error
+from bayesloom.engine.variables.guess import IGNORE, Evidence, guess_stattype, is_prose, names_individuals
+from bayesloom.engine.variables.stattypes import Stattype, describe
+from bayesloom.engine.variables.values import distinct_labels, holds_numbers, is_duration, nullable
+from bayesloom.engine.variables.variable import BLANK, Variable
+
+POOLED, WITHHELD = "(other)", "(withheld)"
+# Past that of any variable of a population, since the rules that a user chose know variables by their keys.
+_FIRST_SPARE_KEY = 1 << 30
+_UUID = r"[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}"
+
+# From the draws of a column's variable, or from NaN if it has none, to the column's cells.
+Writer = Callable[[Floats, np.random.Generator], "pd.Series[Any]"]
+
+
+class Shown(NamedTuple):
+    # What the model learns of the column, if anything, and the real rows' values of that.
+    variable: Variable | None
+    values: Floats | None
+    write: Writer
+    # How the column differs from the real one.
+    remark: str = ""
+    # The code that stands for all rare labels; NaN if none does.
+    pool: float = np.nan
+
+
+def show(name: str, position: int, column: "pd.Series[Any]", variable: Variable | None, rare_below: int) -> Shown:
+    """`variable` is None for a column that is not modelled."""
+    key = _FIRST_SPARE_KEY + position if variable is None else variable.key
+    if variable is None or column.isna().all():
+        return _withheld(name, key, column)
+    if variable.labels is None:
+        # With its blanks modelled, none of them can be a value past the ends that the others show.
+        stattype = Stattype(variable.stattype, variable.arguments)
+        variable = describe(name, stattype, column, key, informative_blanks=bool(column.hasnans), harmless_blanks=True)
+        return Shown(variable, variable.encode(column), lambda drawn, rng: variable.decode(drawn))
+    return _labels(replace(variable, informative_blanks=bool(column.hasnans)), column, rare_below)
+
+
+def _labels(variable: Variable, column: "pd.Series[Any]", rare_below: int) -> Shown:
+    assert variable.labels is not None
+    labels, codes = variable.labels, variable.encode(column)
+    counts = np.bincount(codes[codes >= 0].astype(np.intp), minlength=len(labels))
+    is_common = (counts >= rare_below) & (labels != POOLED)
+    is_rare, is_ordered = (counts > 0) & ~is_common, variable.support is not None
+    if not is_common.any():
+        return _withheld(variable.name, variable.key, column)
+    is_key = not is_ordered and _can_be_key(column) and names_individuals(variable.name, int(np.count_nonzero(counts)))
+    # A pool of a few rows would point to them as their own labels do.
+    can_pool = is_key or (not is_ordered and types.infer_dtype(labels) == "string")
+    is_pooled = can_pool and counts[is_rare].sum() >= rare_below
+    kept = labels[is_common].append(pd.Index([POOLED] * bool(is_pooled), dtype=object))
+    shown = replace(
+        variable,
+        labels=kept,
+        dtype=with_only(variable.dtype, kept, labels[is_rare]),
+        support=variable.support and variable.support._replace(high=len(kept) - 1),
+        arguments=(),
+        unused=(),
+        open_ended=False,
+    )
+    # A rare label that has no pool is a gap, which the model fills with a common one.
+    pool = len(kept) - 1 if is_pooled else np.nan
+    recoded = np.where(is_common, is_common.cumsum() - 1, pool)
+    values = np.where(codes >= 0, recoded[np.maximum(codes, 0).astype(np.intp)], codes)
+    if is_key:
+        return Shown(
+            shown, values, _group_writer(variable.name, column, int(is_common.sum())), "fresh keys that recur", pool
+        )
+    fate = f"shown as {POOLED}" if is_pooled else "left out"
+    remark = f"{n_rare:,} rare label{'s' * (n_rare > 1)} {fate}" if (n_rare := int(is_rare.sum())) else ""
+    return Shown(shown, values, lambda drawn, rng: shown.decode(drawn), remark, pool)
+
+
+def with_only(dtype: Any, labels: "pd.Index[Any]", rare: "pd.Index[Any]") -> Any:
+    """A categorical dtype lists its labels, and so would give away the rare ones, or those of rows filtered out."""
+    if not isinstance(dtype, pd.CategoricalDtype):
+        return dtype
+    categories = dtype.categories
+    # A few unused categories beside common ones are the rest of a scale or a list of options.
+    keeps_unused = (
+        len(categories) - len(rare) <= 2 * len(labels) + 1 and len(labels) > 1 and (dtype.ordered or rare.empty)
+    )
+    kept = categories[~categories.isin(rare) if keeps_unused else categories.isin(labels)]
+    return pd.CategoricalDtype(kept.append(added) if len(added := labels[~labels.isin(kept)]) else kept, dtype.ordered)
+
+
+def _withheld(name: str, key: int, column: "pd.Series[Any]") -> Shown:
+    """None of the column's values is shown. Where something can stand in for them, its blanks are modelled."""
+    cells, nothing = column.dropna(), pd.Index([], dtype=object)
+    dtype = with_only(column.dtype, nothing, nothing)
+    if cells.empty or not _can_be_key(cells) or not (_is_text(cells) or _is_key(name, cells)):
+        blank = pd.Series([None], dtype=nullable(dtype))
+        return Shown(None, None, lambda drawn, rng: blank.repeat(len(drawn)), "left blank" * (not cells.empty))
+    is_key = _is_key(name, cells)
+
+    def write(drawn: Floats, rng: np.random.Generator) -> "pd.Series[Any]":
+        numbers = np.where(drawn == 1, -1, np.arange(len(drawn)))
+        if is_key:
+            return _fresh_keys(name, cells, numbers, rng)
+        return _as_dtype(pd.Series(WITHHELD, range(len(drawn)), object).mask(numbers < 0), column.dtype)
+
+    remark = "fresh keys" if is_key else f"shown as {WITHHELD}"
+    if not column.hasnans:
+        return Shown(None, None, write, remark)
+    return Shown(describe(name, "boolean", column.isna(), key), np.array(column.isna(), np.float64), write, remark)
+
+
+def _is_text(cells: "pd.Series[Any]") -> bool:
+    return types.infer_dtype(cells.iloc[:1000].astype(object)) == "string"
+
+
+def _can_be_key(column: "pd.Series[Any]") -> bool:
+    cells = column.dropna()
+    if _is_text(cells) or isinstance(cells.iloc[0], uuid.UUID):
+        return True
+    cells = cells.astype(cells.cat.categories.dtype) if isinstance(cells.dtype, pd.CategoricalDtype) else cells
+    return holds_numbers(cells) and not is_duration(cells.dtype) and bool((cells % 1 == 0).all())
+
+
+def _is_key(name: str, cells: "pd.Series[Any]") -> bool:
+    try:
+        labels = distinct_labels(cells, name)
+    except Error:
+        return False
+    if len(labels) == 1 or (_is_text(cells) and is_prose(labels)):
+        return False
+    is_guessed = guess_stattype(name, Evidence.of(cells)).stattype == IGNORE
+    return is_guessed or len(labels) == len(cells) or names_individuals(name, len(labels))
+
+
+def _group_writer(name: str, column: "pd.Series[Any]", n_common: int) -> Writer:
+    """Each common label gets one fresh key, and each row of the pool its own."""
+
+    def write(drawn: Floats, rng: np.random.Generator) -> "pd.Series[Any]":
+        # Shuffled, since the labels' order would tell which key stands for which.
+        common = rng.permutation(n_common)[drawn.clip(0, n_common - 1).astype(np.intp)]
+        numbers = np.where(drawn < n_common, common, n_common + np.cumsum(drawn >= n_common) - 1)
+        return _fresh_keys(name, column.dropna(), np.where(drawn == BLANK, -1, numbers), rng)
+
+    return write
+
+
+def _fresh_keys(name: str, real: "pd.Series[Any]", numbers: Ints, rng: np.random.Generator) -> "pd.Series[Any]":
+    """For each number a key of the real ones' kind that is none of them, or a blank for -1."""
+    count, is_text = int(numbers.max(initial=0)) + 1, _is_text(real)
+    if isinstance(real.iloc[0], uuid.UUID) or (is_text and real.iloc[:100].astype(str).str.fullmatch(_UUID).all()):
+        made = [uuid.UUID(bytes=rng.bytes(16), version=4) for _ in range(count)]
+        keys = pd.Series([*map(str, made)] if is_text else made, dtype=object)
+    elif is_text:
+        # A table that is itself synthetic has such keys already.
+        prefix = f"{name}-"
+        while real.astype(str).str.fullmatch(rf"{re.escape(prefix)}\d+").any():
+            prefix += "x"
+        keys = prefix + pd.Series(np.arange(1, count + 1)).astype(str)
+    else:
+        keys = pd.Series(_fresh_numbers(real, count))
+    return _as_dtype(pd.Series(keys.astype(object).array.take(numbers, allow_fill=True), dtype=object), real.dtype)
+
+
+def _fresh_numbers(real: "pd.Series[Any]", count: int) -> Ints:
+    """From the next power of ten, so that no key tells of a real one. Failing room for that, the unused from 1."""
+    start = 10 ** len(str(max(int(real.astype(object).max()), 0)))
+    if start + count <= _largest_whole(real.dtype):
+        return np.arange(start + 1, start + count + 1)
+    return np.setdiff1d(np.arange(1, count + len(real) + 1), real.to_numpy(np.float64))[:count]
+
+
+def _largest_whole(dtype: Any) -> int:
+    """Up to which a column of this dtype holds every whole number."""
+    kind = getattr(dtype, "numpy_dtype", dtype)
+    if isinstance(kind, np.dtype) and kind.kind in "iu":
+        return min(int(np.iinfo(kind).max), 2**63 - 1)
+    return 2**24 if kind == np.float32 else 2**53
+
+
+def _as_dtype(cells: "pd.Series[Any]", dtype: Any) -> "pd.Series[Any]":
+    """Keys that have outgrown a small integer take a larger one."""
+    if isinstance(dtype, pd.CategoricalDtype):
+        return cells.infer_objects().astype("category")
+    if types.is_integer_dtype(dtype) and cells.count() and cells.dropna().max() > _largest_whole(dtype):
+        dtype = np.dtype(np.int64)
+    return pd.Series(cells.astype(nullable(dtype) if cells.hasnans else dtype))
