@@ -27,7 +27,7 @@ def megabytes(frame):
     """Pickled, as Dask sends them: the table, once to each worker, and one fitted model."""
     model, _ = fit(frame)
     learner = CrossCatLearner(Schema(frame, model.stattypes_, []).dataset, {}, 0)
-    return [len(pickle.dumps(each)) / 1e6 for each in (learner, model._models[0])]
+    return [len(pickle.dumps(each)) / 1e6 for each in (learner, model._fit.models[0])]
 
 
 if __name__ == "__main__":

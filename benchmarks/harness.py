@@ -12,15 +12,19 @@ from types import ModuleType
 from typing import Any
 
 ROOT = Path(__file__).resolve().parent.parent
-# Holds tasks.py and data/, which are not part of this repository.
+# Holds tasks.py, scorecard.py and data/, which are not part of this repository.
 SHARED = Path(os.environ.get("BAYESLOOM_BENCHMARK_DATA", ROOT.parent / "shared"))
 
 
-def tasks() -> ModuleType:
-    if not (SHARED / "tasks.py").exists():
-        sys.exit(f"No tasks.py in {SHARED}. Set BAYESLOOM_BENCHMARK_DATA to the folder that holds it.")
+def shared(name: str) -> ModuleType:
+    if not (SHARED / f"{name}.py").exists():
+        sys.exit(f"No {name}.py in {SHARED}. Set BAYESLOOM_BENCHMARK_DATA to the folder that holds it.")
     sys.path.append(str(SHARED))
-    return importlib.import_module("tasks")
+    return importlib.import_module(name)
+
+
+def tasks() -> ModuleType:
+    return shared("tasks")
 
 
 def best_of(function: Callable[[], object], repeats: int = 5) -> float:
@@ -38,7 +42,9 @@ def peak_bytes() -> int:
     return int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) * 1024
 
 
-def run_peer(script: str, requirements: Sequence[str], request: Any, **environment: str) -> Any:
+def run_peer(
+    script: str, requirements: Sequence[str], request: Any, without_dependencies: Sequence[str] = (), **environment: str
+) -> Any:
     """Run benchmarks/peers/<script>.py in an environment of its own, made on first use.
 
     The script reads `request` as a pickle from standard input, and writes its answer as one to standard output.
@@ -47,6 +53,10 @@ def run_peer(script: str, requirements: Sequence[str], request: Any, **environme
     if not home.exists():
         subprocess.run([uv, "venv", "--quiet", "--python", sys.executable, home], check=True)
     subprocess.run([uv, "pip", "install", "--quiet", "--python", home, *requirements], check=True)
+    if without_dependencies:
+        subprocess.run(
+            [uv, "pip", "install", "--quiet", "--no-deps", "--python", home, *without_dependencies], check=True
+        )
     command = [home / "bin/python", ROOT / f"benchmarks/peers/{script}.py"]
     finished = subprocess.run(
         command, input=pickle.dumps(request), stdout=subprocess.PIPE, check=True, env=os.environ | environment

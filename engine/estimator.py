@@ -70,7 +70,8 @@ class CrossCat:
     table's exact rules are found, and answers keep them.
 
     After `fit`, `stattypes_` has each modelled column's stattype, and `ignored_` the reason why each
-    other column was set aside. `refined_` says whether networks answer. A frame given to a later method may lack columns, which count as blank.
+    other column was set aside. `refined_` says whether networks answer.
+    A frame given to a later method may lack columns, which count as blank.
     """
 
     def __init__(

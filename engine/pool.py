@@ -9,7 +9,7 @@ from bayesloom.engine.arrays import Floats, Ints
 from bayesloom.engine.errors import Impossible
 from bayesloom.engine.protocol import Density, Ensemble, Event, Marginals
 
-_BISECTIONS = 28
+_BISECTIONS = 44
 
 
 def log_mean(log_values: Floats, weights: Floats) -> Floats:
@@ -134,4 +134,4 @@ class PooledMarginals:
             is_reached = self.cdf(middle) >= level
             low, high = np.where(is_reached, low, middle), np.where(is_reached, middle, high)
         # Where the answer is a member's own, such as a spike, it is given exactly.
-        return np.asarray(np.where((quantiles >= low) & (quantiles <= high), quantiles, high).min(0))
+        return np.asarray(np.where((quantiles > low) & (quantiles <= high), quantiles, high).min(0))

@@ -33,6 +33,11 @@ def as_region(values: Floats | Ints) -> Floats:
     return np.column_stack([values, values]).astype(np.float64)
 
 
+def has_cells(rows: Floats) -> Bools:
+    """For each variable, whether any of the rows has a value for it."""
+    return np.asarray(~np.isnan(rows).all(0))
+
+
 def intersect(left: Floats, right: Floats) -> Floats:
     lows, highs = np.maximum.outer(left[:, 0], right[:, 0]), np.minimum.outer(left[:, 1], right[:, 1])
     return np.column_stack([lows[lows <= highs], highs[lows <= highs]])
@@ -95,7 +100,7 @@ class Density(Protocol):
         """The distribution of a numeric variable given each row's other cells."""
 
     def surprisals(self, rows: Floats, targets: Sequence[int]) -> Floats:
-        """-log p(cell | the rest of its row), shaped (n, n_targets); NaN for a blank. An ensemble's is its models' mean."""
+        """The mean over models of -log p(cell | the rest of its row), shaped (n, n_targets); NaN for a blank."""
         positions = np.arange(rows.shape[1])
         rests = [self.log_probability(np.where(positions == target, np.nan, rows)) for target in targets]
         with np.errstate(invalid="ignore"):
@@ -281,7 +286,7 @@ class Family(Protocol):
         return False
 
     def refiner(self, dataset: Dataset, seed: int) -> Refiner:
-        raise NotImplementedError
+        raise TypeError("This family has no refinement.")
 
     def load(
         self, models: Mapping[int, Arrays], variables: Sequence[Variable], refinement: Arrays | None = None

@@ -1,10 +1,14 @@
 """Fitting CrossCat below the public classes, for tests of the engine itself."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from bayesloom.engine.crosscat.learner import CrossCatLearner
 from bayesloom.engine.crosscat.query.ensemble import load
 from bayesloom.engine.protocol import Dataset, Monitor, Plan
+from bayesloom.engine.refinement import ensemble as refined
+from bayesloom.engine.refinement.learner import RefinementLearner
 from bayesloom.engine.variables.stattypes import describe
 
 
@@ -36,3 +40,12 @@ class Table:
 
     def ensemble(self, n_models=2):
         return self.load(*(self.fit(seed) for seed in range(n_models)))
+
+    def networks(self, n_models=2):
+        """Refined models. Weights, though equal, mean that the networks answer whether or not CrossCat is better."""
+        models, weighted = (
+            [self.fit(seed) for seed in range(n_models)],
+            replace(self.dataset, weights=np.ones(len(self.rows))),
+        )
+        refinement = RefinementLearner(weighted, 0, models, n_models, None).fit(None, Plan(), None, Monitor())
+        return refined.load(dict(enumerate(models)), self.variables, refinement)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayesloom.engine.arrays import Floats
+from bayesloom.engine.arrays import Floats, Ints
 from bayesloom.engine.encoding.predictive import Predictive
 from bayesloom.engine.errors import Impossible
 from bayesloom.engine.pool import draw_members, log_mean
@@ -49,7 +49,7 @@ def _is_open(region: Floats) -> bool:
 
 
 def log_expectation(
-    predict: Predict, rows: Floats, event: Event, log_then: Callable[[Floats, Floats], Floats] | None = None
+    predict: Predict, rows: Floats, event: Event, log_then: Callable[[Floats, Ints], Floats] | None = None
 ) -> Floats:
     """For each row, the log-probability of the event given its cells.
 

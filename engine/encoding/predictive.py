@@ -105,7 +105,7 @@ class Predictive:
         if len(rows := np.flatnonzero(chosen >= n_atoms)):
             at = rows % len(means), chosen[rows] - n_atoms
             values[rows] = self.coding.values(means[at] + deviations[at] * rng.standard_normal(len(rows)))
-        return values
+        return np.asarray(values)
 
     def restrict(self, region: Floats, uniforms: Floats) -> tuple[Floats, Floats]:
         """Each row's log-probability of lying in closed intervals, and the value there that a uniform picks."""

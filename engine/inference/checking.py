@@ -75,16 +75,20 @@ def _check(ensemble: Ensemble, dataset: Dataset, rng: np.random.Generator) -> pd
     weights = np.ones(size) if sample.weights is None else sample.weights
     groups, numbers = find_groups(variables, rows), [j for j, v in enumerate(variables) if _is_on_a_line(v)]
     outcomes = [_describe(variables[j], *ends) if j >= 0 else None for j, *ends in zip(*groups, strict=True)]
-    kinds = [
-        (lambda: _compare_rates(ensemble, groups, rows, weights, rng), groups.owners, outcomes),
-        (lambda: _compare_ranks(ensemble, groups, rows, weights, numbers), numbers, [ABOVE_ITS_DRAW] * len(numbers)),
+    rates, ranks = (
+        _compare_rates(ensemble, groups, rows, weights, rng),
+        _compare_ranks(ensemble, groups, rows, weights, numbers, rng),
+    )
+    kinds: list[tuple[_Differences, Ints, Sequence[str | None]]] = [
+        (rates, groups.owners, outcomes),
+        (ranks, np.array(numbers, np.intp), [ABOVE_ITS_DRAW for _ in numbers]),
     ]
-    names, found = [*(variable.name for variable in variables), None], []
-    for compare, targets, values in steps(kinds):
-        for group, outcome, figures in _worst(compare(), groups.owners, np.asarray(targets, np.intp)):
-            found.append(
-                (names[groups.owners[group]], outcomes[group], names[targets[outcome]], values[outcome], *figures)
-            )
+    names = [*(variable.name for variable in variables), None]
+    found = [
+        (names[groups.owners[group]], outcomes[group], names[targets[outcome]], values[outcome], *figures)
+        for differences, targets, values in kinds
+        for group, outcome, figures in _worst(differences, groups.owners, targets)
+    ]
     types = dict.fromkeys(_COLUMNS[:4], "string") | {"n_rows": "int64"} | dict.fromkeys(_COLUMNS[5:], "float64")
     table = pd.DataFrame(found, columns=_COLUMNS).astype(types)
     return table.sort_values("z", ascending=False, kind="stable", ignore_index=True)
@@ -129,15 +133,15 @@ def _describe(variable: Variable, low: float, high: float) -> str:
 
 def rates(groups: _Groups, rows: Floats, weights: Floats) -> tuple[Floats, Floats]:
     """For each group and outcome: its rate among the rows that have that variable, and their effective number."""
-    together, totals, squares = 0.0, 0.0, 0.0
+    together, (totals, squares) = np.zeros((len(groups.owners),) * 2), np.zeros((2, len(groups.owners), rows.shape[1]))
     for part in parts_of(len(rows), rows_at_once(len(groups.owners))):
         members, has_value = groups.members(rows[part]).astype(np.float32), (~np.isnan(rows[part])).astype(np.float32)
         weighted = members.T * weights[part].astype(np.float32)
-        together += (weighted @ members).astype(np.float64)
-        totals += (weighted @ has_value).astype(np.float64)
-        squares += (weighted @ (has_value * weights[part, None].astype(np.float32))).astype(np.float64)
-    counts = np.asarray(totals**2 / np.maximum(squares, 1e-30))[:, groups.owners]
-    return np.clip(together / np.maximum(np.asarray(totals)[:, groups.owners], 1e-30), 0, 1), counts
+        together += weighted @ members
+        totals += weighted @ has_value
+        squares += weighted @ (has_value * weights[part, None].astype(np.float32))
+    counts = (totals**2 / np.maximum(squares, 1e-30))[:, groups.owners]
+    return np.clip(together / np.maximum(totals[:, groups.owners], 1e-30), 0, 1), counts
 
 
 def _compare_rates(
@@ -156,23 +160,28 @@ def _compare_rates(
         return _Differences(n_rows, data, model, np.sqrt(np.maximum(deviance, 0)))
 
     differences = against_model(rows)
-    holed = np.flatnonzero(np.isnan(rows).any(1))
-    if not len(holed) or not _is_clear(differences).any():
+    if not np.isnan(rows).any() or not _is_clear(differences).any():
         return differences
-    # Rows that have a cell can differ from those that lack it. So a difference must outlast filling the blanks.
-    filled = rows.copy()
-    filled[holed] = simulate(ensemble, n_variables, len(holed), everything, dict(enumerate(rows[holed].T)), {}, rng).T
-    return differences._replace(z=np.minimum(differences.z, against_model(filled).z))
+    return differences._replace(z=np.minimum(differences.z, against_model(_filled(ensemble, rows, rng)).z))
+
+
+def _filled(ensemble: Ensemble, rows: Floats, rng: np.random.Generator) -> Floats:
+    """With a draw in each blank. Rows that have a cell may be unlike those that lack it, through no fault of ours."""
+    filled, holed, n_variables = rows.copy(), np.flatnonzero(np.isnan(rows).any(1)), rows.shape[1]
+    if len(holed):
+        given = dict(enumerate(rows[holed].T))
+        filled[holed] = simulate(ensemble, n_variables, len(holed), range(n_variables), given, {}, rng).T
+    return filled
 
 
 def _compare_ranks(
-    ensemble: Ensemble, groups: _Groups, rows: Floats, weights: Floats, numbers: Sequence[int]
+    ensemble: Ensemble, groups: _Groups, rows: Floats, weights: Floats, numbers: Sequence[int], rng: np.random.Generator
 ) -> _Differences:
     size = _MOST_PREDICTED_CELLS // max(len(numbers), 1)
-    rows, weights = rows[:size], weights[:size]
+    is_seen, rows, weights = np.isfinite(rows[:size]), _filled(ensemble, rows[:size], rng), weights[:size]
     ranks = np.full((len(rows), len(numbers)), np.nan)
     for own, number in steps(list(zip(ranks.T, numbers, strict=True))):
-        seen = np.flatnonzero(np.isfinite(rows[:, number]))
+        seen = np.flatnonzero(is_seen[:, number])
         for part in (seen[part] for part in slices(len(seen), 2048) if len(seen)):
             marginals, values = ensemble.predict_numbers(rows[part], number), rows[part, number]
             # A tie counts as half.

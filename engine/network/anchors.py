@@ -113,7 +113,10 @@ class Design:
                 continue
             for by_term in effects:
                 predictors.append(
-                    _Predictor(variable, effects=np.bincount(keys[is_own], by_term[is_own], features.n_symbols))
+                    _Predictor(
+                        variable,
+                        effects=np.bincount(keys[is_own], by_term[is_own], features.n_symbols).astype(np.float64),
+                    )
                 )
                 loadings.append(by_term * is_own)
         if not predictors:
@@ -155,7 +158,7 @@ def _forward(
     scatter: Floats, is_open: Bools, variables: Ints, penalties: Floats, n_rows: int, most: int, may_repeat: bool
 ) -> tuple[list[int], list[float]]:
     """Forward stepwise regression of the last column: the predictors in order, and each one's gain over chance."""
-    left, is_open, path, gains = scatter.copy(), is_open.copy(), [], []
+    left, is_open, path, gains = scatter.copy(), is_open.copy(), list[int](), list[float]()
     for _ in range(most):
         is_open &= left.diagonal()[:-1] > 1e-7 * scatter.diagonal()[:-1] + 1e-12
         if not is_open.any() or left[-1, -1] <= 1e-9 * scatter[-1, -1]:

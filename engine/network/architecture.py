@@ -3,19 +3,18 @@
 from typing import Any
 
 import numpy as np
-from scipy import special
 
 from bayesloom.engine.arrays import Floats, Singles
 from bayesloom.engine.network import gaussians, outputs
 from bayesloom.engine.network.features import Encoder, Features
-from bayesloom.engine.network.kernels import ANCHOR_INPUTS, Layout, Network, Scratch
+from bayesloom.engine.network.kernels import ANCHOR_INPUTS, Layout, Scratch
 from bayesloom.engine.network.layers import WIDTH_STEP
-from bayesloom.engine.network.outputs import N_PEAKS, UNUSED
+from bayesloom.engine.network.outputs import FREE, GAUSSIAN, N_PEAKS, SHAPED, UNUSED
 from bayesloom.engine.network.recipe import Shape
 from bayesloom.engine.numerics.lanes import SINGLES, aligned_zeros, round_up
 
 # The share of a number's mass that starts in its free peaks.
-_FREE_SHARE = 0.1
+_FREE_SHARE = 0.04
 
 
 def singles(size: int) -> Singles:
@@ -28,10 +27,12 @@ def lay_out(encoder: Encoder, shape: Shape) -> Layout:
     # A number also has an embedding for its point, one for each knot, and one past the last that gets no weight.
     n_embeddings = n_symbols + [(len(own.knots) + 2) * own.is_number for own in features]
     symbol_starts = 1 + np.cumsum(n_embeddings) - n_embeddings
-    baselines = [_baseline(own, shape) for own in features]
+    baselines = [_baseline(own) for own in features]
     head_sizes = [(shape.state_width + ANCHOR_INPUTS + 1) * width + (width + 1) * (width + len(b)) for b in baselines]
     centres = np.append(np.linspace(-2.4, 2.4, SINGLES - 3), [0, 0, 0])
     slopes = np.append(np.full(SINGLES - 3, 1.25), [0.15, 0.3, 0.6])
+    kinds = np.zeros((3, N_PEAKS), np.float32)
+    kinds[0, : FREE.start] = kinds[1, GAUSSIAN] = kinds[2, SHAPED] = 1
     return Layout(
         shape.state_width,
         width,
@@ -46,12 +47,12 @@ def lay_out(encoder: Encoder, shape: Shape) -> Layout:
         np.array([0 if own.is_number else own.class_shares.max() for own in features], np.float32),
         np.concatenate(baselines).astype(np.float32),
         np.concatenate([[], *(own.coding.points(own.heaps) for own in features if own.is_number)]).astype(np.float32),
-        (np.arange(N_PEAKS) < shape.n_anchored).astype(np.float32),
+        kinds.ravel(),
         np.concatenate([centres, slopes, np.linspace(0.25, -4, SINGLES)]).astype(np.float32),
     )
 
 
-def _baseline(features: Features, shape: Shape) -> Floats:
+def _baseline(features: Features) -> Floats:
     if not features.is_number:
         baseline = np.full(round_up(features.n_symbols, WIDTH_STEP), UNUSED)
         baseline[: features.n_symbols] = np.log(features.class_shares)
@@ -62,27 +63,20 @@ def _baseline(features: Features, shape: Shape) -> Floats:
     )
     logits, means, log_deviations, spikes = baseline[: outputs.HEAPS].reshape(4, N_PEAKS)
     means[:] = log_deviations[:] = 0
-    anchored, free = slice(shape.n_anchored), slice(shape.n_anchored, shape.n_anchored + shape.n_free)
-    logits[anchored], logits[free] = (
-        np.log(shares[-1] * (1 - _FREE_SHARE) / shape.n_anchored),
-        np.log(shares[-1] * _FREE_SHARE / shape.n_free),
-    )
-    # The first anchored peak is the anchor's own Gaussian. The others are sharper, and together much the same.
-    means[1 : shape.n_anchored], log_deviations[1 : shape.n_anchored] = (
-        0.9 * _spread(shape.n_anchored - 1),
-        np.log(0.65),
-    )
-    knots = features.knots
-    means[free] = np.interp(special.ndtr(_spread(shape.n_free)), np.linspace(0, 1, len(knots)), knots).clip(-2, 2)
-    log_deviations[free] = np.log(1.5 / shape.n_free**0.7)
+    # The first Gaussian peak is the anchor's own. The others are sharper, and together much the same.
+    logits[GAUSSIAN] = np.log(shares[-1] * (1 - _FREE_SHARE) / 4)
+    means[GAUSSIAN], log_deviations[GAUSSIAN] = [0, -0.87, 0, 0.87], np.log([1.05, 0.67, 0.67, 0.67])
+    weights, centres, deviations = features.marginal
+    for kind, share in ((SHAPED, 1 - _FREE_SHARE), (FREE, _FREE_SHARE)):
+        used = slice(kind.start, kind.start + len(weights))
+        logits[used], means[used], log_deviations[used] = (
+            np.log(shares[-1] * share * weights),
+            centres,
+            np.log(deviations),
+        )
     spikes[: len(shares) - 1] = np.log(shares[:-1])
     baseline[outputs.HEAPS :][: len(features.heaps)] = features.heap_logits
     return baseline
-
-
-def _spread(count: int) -> Floats:
-    """Evenly spaced quantiles of the standard normal."""
-    return np.asarray(special.ndtri((np.arange(count) + 0.5) / count))
 
 
 def first_weights(layout: Layout, rng: np.random.Generator) -> Singles:
@@ -97,13 +91,6 @@ def first_weights(layout: Layout, rng: np.random.Generator) -> Singles:
         randomize(start, n_in * width, np.sqrt(1 / n_in))
         randomize(start + (n_in + 1) * width, width * width, np.sqrt(2 / width))
     return weights
-
-
-def last_layer(network: Network, variable: int) -> Singles:
-    """A view of the weights and biases that give a variable's outputs."""
-    layout, end = network.layout, network.layout.head_starts[variable + 1]
-    n_outputs = layout.output_bounds[variable + 1] - layout.output_bounds[variable]
-    return network.weights[end - (layout.head_width + 1) * n_outputs : end]
 
 
 def scratch_for(layout: Layout, n_rows: int) -> Scratch:

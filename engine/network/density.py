@@ -14,7 +14,7 @@ from bayesloom.engine.encoding.events import draw_event, log_expectation
 from bayesloom.engine.encoding.predictive import Predictive
 from bayesloom.engine.errors import Impossible
 from bayesloom.engine.network.states import Committee, RowStates
-from bayesloom.engine.protocol import Density, Event, all_of
+from bayesloom.engine.protocol import Density, Event, all_of, has_cells
 from bayesloom.engine.running.progress import in_steps, parts_of
 from bayesloom.engine.running.threads import in_threads
 from bayesloom.engine.variables.variable import Variable
@@ -58,14 +58,14 @@ class NetworkDensity(Density):
 
     def _is_impossible(self, rows: Floats) -> Bools:
         is_impossible = np.zeros(len(rows), bool)
-        for variable in np.flatnonzero(~np.isnan(rows).all(0)).tolist():
+        for variable in np.flatnonzero(has_cells(rows)).tolist():
             if (coding := self._committee.encoder.features[variable].coding).support and not coding.support.inferred:
                 is_impossible |= coding.is_outside(rows[:, variable])
         return is_impossible
 
     def _log_chain(self, rows: Floats, given: Floats) -> Floats:
         """log p(cells | given cells) for each row. No cell is in both."""
-        order = self._in_order(~np.isnan(rows).all(0))
+        order = self._in_order(has_cells(rows))
 
         def score(part: slice) -> Floats:
             own, known = rows[part], given if len(given) == 1 else given[part]
@@ -89,12 +89,12 @@ class NetworkDensity(Density):
 
     def log_conditional(self, rows: Floats, event: Event, given: Floats, condition: Event) -> Floats:
         rows = np.broadcast_to(rows, (max(len(rows), len(given)), rows.shape[1]))
-        if (is_shadowed := ~np.isnan(rows).all(0) & ~np.isnan(given).all(0)).any():
+        if (is_shadowed := has_cells(rows) & has_cells(given)).any():
             given = np.where(is_shadowed & ~np.isnan(rows), np.nan, given)
         if not condition:
             return np.where(self._is_impossible(given), np.nan, self._log_joint(rows, event, given))
         narrowed = all_of([condition, {j: region for j, region in event.items() if j in condition}])
-        rest, is_asked = {j: region for j, region in event.items() if j not in condition}, ~np.isnan(rows).all(0)
+        rest, is_asked = {j: region for j, region in event.items() if j not in condition}, has_cells(rows)
         evidence = log_expectation(self._predictive, given, condition)
         if is_asked[list(condition)].any() or not (rest or is_asked.any()):
             joint = self._log_joint(rows, narrowed | rest, given)

@@ -11,10 +11,14 @@ from bayesloom.engine.arrays import Floats, Ints, Singles
 from bayesloom.engine.encoding.coding import Coding, find_heaps
 from bayesloom.engine.encoding.warps import Warp, straight_and_curved
 from bayesloom.engine.network.kernels import CURVED, HIGH, LOW, N_FIELDS, PLACE, POINT, STRAIGHT, Inputs
+from bayesloom.engine.network.outputs import N_MARGINAL_PEAKS
+from bayesloom.engine.protocol import has_cells
 
 # Rarer labels share one class, and are told apart by their frequencies alone.
 _MOST_CLASSES = 1024
 _MOST_KNOTS = 48
+# The marginal mixture leaves out points this many deviations from the mean.
+_POINTS_A_PEAK, _EM_STEPS, _WILD = 40, 15, 5.0
 # A value is given no more credit for lying farther out than this many deviations.
 _FARTHEST = 1e4
 
@@ -30,6 +34,8 @@ class Features:
     heap_logits: Floats
     # Points on the warped line. A point's embedding is interpolated between theirs.
     knots: Floats
+    # (3, n): the weights, means and deviations of a mixture that fits the column's points.
+    marginal: Floats
     # The scales on which it may be a linear predictor of other variables.
     scales: Sequence[Warp] = ()
 
@@ -38,13 +44,14 @@ class Features:
         if coding.support is None:
             ranks = np.argsort(np.argsort(-coding.shares, kind="stable"))
             classes = np.arange(len(ranks)) if len(ranks) <= _MOST_CLASSES else np.minimum(ranks, _MOST_CLASSES - 1)
-            return cls(coding, classes, np.empty(0), np.empty(0), np.empty(0))
+            return cls(coding, classes, np.empty(0), np.empty(0), np.empty(0), np.empty(0))
         values = values[np.isfinite(values)]
         heaps = find_heaps(values, coding)
         features = cls(
             coding,
             np.empty(0, np.intp),
             heaps,
+            np.empty(0),
             np.empty(0),
             np.empty(0),
             straight_and_curved(coding.closed_up(coding.unroll(values))),
@@ -58,11 +65,15 @@ class Features:
         points = points[np.isfinite(points)]
         n_knots = int(np.clip(np.sqrt(len(points)) / 3, 2, _MOST_KNOTS))
         knots = np.unique(np.quantile(points, np.linspace(0, 1, n_knots))) if len(points) else np.zeros(1)
+        rest = values[coding.symbols(values) == coding.rest]
+        marginal = _fit_mixture(
+            coding.points(coding.spread_out(rest[:: 1 + len(rest) // 2000], np.random.default_rng(0)))
+        )
         ordered = np.sort(values)
         counts = np.searchsorted(ordered, self.heaps, "right") - np.searchsorted(ordered, self.heaps)
         odds = counts / max(coding.shares[-1] * len(values) - counts.sum(), 0.02 * len(values), 1)
         logits = np.log(odds) + np.minimum(coding.points(self.heaps) ** 2 / 2, 3) + np.log(2 * np.pi) / 2
-        return replace(self, coding=coding, heap_logits=logits, knots=knots)
+        return replace(self, coding=coding, heap_logits=logits, knots=knots, marginal=marginal)
 
     @property
     def is_number(self) -> bool:
@@ -75,7 +86,7 @@ class Features:
 
     @cached_property
     def class_shares(self) -> Floats:
-        return np.bincount(self.classes, self.coding.shares)
+        return np.bincount(self.classes, self.coding.shares).astype(np.float64)
 
     @cached_property
     def shares_of_classes(self) -> Floats:
@@ -121,7 +132,13 @@ class Features:
         return fields
 
     def to_json(self) -> dict[str, Any]:
-        arrays = {"classes": self.classes, "heaps": self.heaps, "heap_logits": self.heap_logits, "knots": self.knots}
+        arrays = {
+            "classes": self.classes,
+            "heaps": self.heaps,
+            "heap_logits": self.heap_logits,
+            "knots": self.knots,
+            "marginal": self.marginal,
+        }
         return {"coding": self.coding.to_json(), "scales": self.scales} | {k: v.tolist() for k, v in arrays.items()}
 
     @classmethod
@@ -132,8 +149,24 @@ class Features:
             np.array(stored["heaps"], np.float64),
             np.array(stored["heap_logits"], np.float64),
             np.array(stored["knots"], np.float64),
+            np.array(stored["marginal"], np.float64),
             [Warp(*scale) for scale in stored["scales"]],
         )
+
+
+def _fit_mixture(points: Floats) -> Floats:
+    """By EM, with each deviation drawn up a little, so that no peak settles on a few points."""
+    points = points[np.abs(points) < _WILD]
+    count = int(np.clip(len(points) // _POINTS_A_PEAK, 1, N_MARGINAL_PEAKS))
+    weights, deviations = np.full(count, 1 / count), np.full(count, 1 / count**0.7)
+    means = np.quantile(points, (np.arange(count) + 0.5) / count) if len(points) else np.zeros(1)
+    for _ in range(_EM_STEPS if count > 1 else 0):
+        shares = weights / deviations * np.exp(-0.5 * ((points[:, None] - means) / deviations) ** 2) + 1e-30
+        shares /= shares.sum(1, keepdims=True)
+        sizes = shares.sum(0) + 1e-9
+        weights, means = (sizes + 1) / (len(points) + count), points @ shares / sizes
+        deviations = np.sqrt((((points[:, None] - means) ** 2 * shares).sum(0) + 0.25) / (sizes + 1))
+    return np.array([weights, means, deviations])
 
 
 class Encoder:
@@ -147,7 +180,7 @@ class Encoder:
     def encode(self, rows: Floats, is_target: bool = False) -> Inputs:
         numbers = np.full((len(rows), self.slots.max() + 1, N_FIELDS), np.nan, np.float32)
         inputs = Inputs(np.full(rows.shape, -1, np.int32), numbers)
-        for variable in np.flatnonzero(~np.isnan(rows).all(0)).tolist():
+        for variable in np.flatnonzero(has_cells(rows)).tolist():
             self.write(inputs, variable, rows[:, variable], is_target)
         return inputs
 
@@ -156,3 +189,7 @@ class Encoder:
         inputs.symbols[:, variable] = own.symbols(own.coding.snap(values))
         if own.is_number:
             inputs.numbers[:, self.slots[variable]] = own.fields(values, is_target).T
+
+
+def take(inputs: Inputs, rows: Ints) -> Inputs:
+    return Inputs(inputs.symbols[rows], inputs.numbers[rows])

@@ -1,18 +1,18 @@
-"""The network's passes over rows: adding cells to their state, predicting a variable, and learning.
+"""The network's passes over rows: adding cells to their states, and predicting a variable.
 
 A row's *state* is the sum of its known cells' embeddings. Each variable has a *head*: three dense layers from the
 rectified state, and from what its linear anchor says, to its distribution.
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from bayesloom.engine.arrays import Bools, Floats, Ints, Singles
 from bayesloom.engine.network import gaussians, layers, outputs
 from bayesloom.engine.network.gaussians import IS_KNOWN, MOST_MEMBERS, RESIDUALS
-from bayesloom.engine.network.layers import ROW_STEP, Adam, Step
+from bayesloom.engine.network.layers import ROW_STEP
 from bayesloom.engine.numerics import lanes
 from bayesloom.engine.numerics.compiled import inlined, kernel, single, subroutine
 from bayesloom.engine.numerics.lanes import DOUBLES, SINGLES
@@ -22,10 +22,9 @@ from bayesloom.engine.numerics.lanes import DOUBLES, SINGLES
 LOW, HIGH, POINT, PLACE, STRAIGHT, CURVED = range(N_FIELDS := 6)
 # What its anchor adds to a head's inputs.
 ANCHOR_INPUTS = 2 * SINGLES
-# Each head reads a batch's uniforms from this much further on than the last.
-UNIFORM_STRIDE = 7
 # The most that an anchor adds to a class's log-odds.
 _SUREST = 4.0
+FEW_CELLS = 3
 
 
 class Inputs(NamedTuple):
@@ -56,8 +55,8 @@ class Layout(NamedTuple):
     # The outputs at which each variable follows its own frequencies.
     baselines: Singles
     heap_points: Singles
-    # 1 for the peaks that move with the anchor.
-    is_anchored: Singles
+    # Three rows of lanes: 1 for the peaks that are anchored, for the Gaussian ones, and for the shaped ones.
+    peak_kinds: Singles
     hinges: Singles
 
 
@@ -78,6 +77,8 @@ class Network(NamedTuple):
     layout: Layout
     anchors: Anchors
     weights: Singles
+    # (n_variables, 2): what each head's outputs are scaled by where few cells are known, and where more are.
+    trust: Singles
 
 
 class Scratch(NamedTuple):
@@ -94,36 +95,8 @@ class Scratch(NamedTuple):
     outputs: Singles
 
 
-class Batches(NamedTuple):
-    """Rows to learn from, in order."""
-
-    rows: Ints
-    # (n_rows, n_variables): the cells that are given from the start.
-    is_known: Bools
-    # Whether each cell is given as soon as it has been predicted, as in a draw of the whole row.
-    is_chained: Bools
-    # Each visit takes a few of these, for undoing rounding and for dropout.
-    uniforms: Singles
-    # 0 for a unit that is dropped, and otherwise what makes up for those.
-    dropout: Singles
-    # (n_steps, 2): the fields of each batch's `Step`.
-    steps: Floats
-    # (n_steps, n_variables): which heads learn from each batch.
-    is_visited: Bools
-
-
-class Errors(NamedTuple):
-    """For one batch: the gradient of the loss at each layer."""
-
-    embeddings: Singles
-    states: Singles
-    inputs: Singles
-    first: Singles
-    second: Singles
-
-
 @inlined
-def _embeddings_of(layout: Layout, cells: Inputs, row: int, variable: int) -> tuple[int, int, int, float, float]:
+def embeddings_of(layout: Layout, cells: Inputs, row: int, variable: int) -> tuple[int, int, int, float, float]:
     """Where a cell's symbol, point and lower knot are embedded; and the weights of its point and upper knot."""
     width, slot = layout.state_width, layout.slots[variable]
     symbol = (layout.symbol_starts[variable] + cells.symbols[row, variable]) * width
@@ -135,10 +108,10 @@ def _embeddings_of(layout: Layout, cells: Inputs, row: int, variable: int) -> tu
 
 
 @inlined
-def _embed(network: Network, cells: Inputs, row: int, variable: int, sign: float, target: Singles, at: int) -> None:
+def embed(network: Network, cells: Inputs, row: int, variable: int, sign: float, target: Singles, at: int) -> None:
     """Add a cell's embedding to a vector, or subtract it."""
     weights, width = network.weights, network.layout.state_width
-    symbol, line, knot, point, share = _embeddings_of(network.layout, cells, row, variable)
+    symbol, line, knot, point, share = embeddings_of(network.layout, cells, row, variable)
     for block in range(0, width, SINGLES):
         total = lanes.load(weights, symbol + block)
         if line >= 0:
@@ -147,35 +120,16 @@ def _embed(network: Network, cells: Inputs, row: int, variable: int, sign: float
         lanes.store(target, at + block, lanes.load(target, at + block) + total * sign)
 
 
-@inlined
-def _add(array: Singles, at: int, amounts: Any) -> None:
-    lanes.store(array, at, lanes.load(array, at) + amounts)
-
-
-@inlined
-def _charge(
-    layout: Layout, cells: Inputs, row: int, variable: int, sign: float, source: Singles, at: int, gradients: Singles
-) -> None:
-    """The reverse of `_embed`: add a vector's errors to the gradients of a cell's embeddings, or subtract them."""
-    symbol, line, knot, point, share = _embeddings_of(layout, cells, row, variable)
-    for block in range(0, layout.state_width, SINGLES):
-        errors = lanes.load(source, at + block) * sign
-        _add(gradients, symbol + block, errors)
-        if line >= 0:
-            _add(gradients, line + block, errors * point)
-            _add(gradients, knot + block, errors * (1 - share))
-            _add(gradients, knot + layout.state_width + block, errors * share)
-
-
-@subroutine
-def _start(network: Network, cells: Inputs, rows: Ints, is_known: Bools, states: Singles) -> None:
+@kernel
+def start(network: Network, cells: Inputs, rows: Ints, is_known: Bools, states: Singles) -> None:
+    """Make the rows' states from their known cells."""
     width = network.layout.state_width
     for place in range(len(rows)):
         for block in range(0, width, SINGLES):
             lanes.store(states, place * width + block, lanes.load(network.weights, block))
         for variable in range(is_known.shape[1]):
             if is_known[place, variable]:
-                _embed(network, cells, rows[place], variable, 1.0, states, place * width)
+                embed(network, cells, rows[place], variable, 1.0, states, place * width)
 
 
 @subroutine
@@ -210,7 +164,7 @@ def _anchor(
 
 
 @inlined
-def _layers_of(layout: Layout, target: int) -> tuple[int, int, int, int, int]:
+def layers_of(layout: Layout, target: int) -> tuple[int, int, int, int, int]:
     """The widths of a head's inputs and outputs, and where its layers start."""
     n_in, width, first = layout.state_width + ANCHOR_INPUTS, layout.head_width, layout.head_starts[target]
     second = first + (n_in + 1) * width
@@ -224,7 +178,7 @@ def _layers_of(layout: Layout, target: int) -> tuple[int, int, int, int, int]:
 
 
 @subroutine
-def _gather(
+def gather(
     network: Network,
     cells: Inputs,
     rows: Ints,
@@ -242,7 +196,7 @@ def _gather(
         for block in range(0, width, SINGLES):
             lanes.store(inputs, at + block, lanes.load(states, place * width + block))
         if is_known[place, target]:
-            _embed(network, cells, rows[place], target, -1.0, inputs, at)
+            embed(network, cells, rows[place], target, -1.0, inputs, at)
         for block in range(at, at + width, SINGLES):
             lanes.store(inputs, block, lanes.maximum(lanes.load(inputs, block), 0))
         # Ramps over the anchor's mean, and over the logarithm of its deviation.
@@ -254,26 +208,25 @@ def _gather(
 
 
 @subroutine
-def _run_head(network: Network, target: int, n_rows: int, scratch: Scratch) -> None:
+def run_head(network: Network, target: int, n_rows: int, scratch: Scratch) -> None:
     weights, width = network.weights, network.layout.head_width
-    n_in, n_out, first, second, third = _layers_of(network.layout, target)
+    n_in, n_out, first, second, third = layers_of(network.layout, target)
     layers.forward(weights[first:], scratch.inputs, scratch.first, n_rows, n_in, width, 0.0)
     layers.forward(weights[second:], scratch.first, scratch.second, n_rows, width, width, 0.0)
     layers.forward(weights[third:], scratch.second, scratch.outputs, n_rows, width, n_out, -math.inf)
 
 
 @inlined
-def _to_mixture(layout: Layout, target: int, index: int, scratch: Scratch) -> outputs.Peaks:
+def to_mixture(layout: Layout, target: int, index: int, scratch: Scratch) -> outputs.Peaks:
     start, end = layout.output_bounds[target], layout.output_bounds[target + 1]
     heaps = layout.heap_points[layout.heap_bounds[target] : layout.heap_bounds[target + 1]]
     mean, deviation = scratch.anchored[0, index], scratch.anchored[1, index]
-    is_anchored = lanes.load(layout.is_anchored, 0)
     return outputs.to_mixture(
         scratch.outputs,
         index * (end - start),
         end - start,
         layout.baselines[start:],
-        is_anchored,
+        layout.peak_kinds,
         heaps,
         mean,
         deviation,
@@ -281,7 +234,7 @@ def _to_mixture(layout: Layout, target: int, index: int, scratch: Scratch) -> ou
 
 
 @inlined
-def _to_probabilities(layout: Layout, target: int, index: int, scratch: Scratch) -> None:
+def to_probabilities(layout: Layout, target: int, index: int, scratch: Scratch) -> None:
     """The anchor moves the commonest class's logit, as linear discriminant analysis would."""
     start, end, share = layout.output_bounds[target], layout.output_bounds[target + 1], layout.top_shares[target]
     mean, variance = scratch.anchored[0, index], min(scratch.anchored[1, index] ** 2, 1)
@@ -292,14 +245,8 @@ def _to_probabilities(layout: Layout, target: int, index: int, scratch: Scratch)
 
 
 @inlined
-def _round_up(n_rows: int) -> int:
+def whole_rows(n_rows: int) -> int:
     return (n_rows + ROW_STEP - 1) // ROW_STEP * ROW_STEP
-
-
-@kernel
-def start(network: Network, cells: Inputs, rows: Ints, is_known: Bools, states: Singles) -> None:
-    """Make the rows' states from their known cells."""
-    _start(network, cells, rows, is_known, states)
 
 
 @kernel
@@ -307,7 +254,7 @@ def reveal(network: Network, cells: Inputs, variable: int, is_known: Bools, stat
     """Add a variable's cell to the state of each row that has one and does not know it yet."""
     for row in range(len(is_known)):
         if cells.symbols[row, variable] >= 0 and not is_known[row, variable]:
-            _embed(network, cells, row, variable, 1.0, states, row * network.layout.state_width)
+            embed(network, cells, row, variable, 1.0, states, row * network.layout.state_width)
             is_known[row, variable] = True
 
 
@@ -329,123 +276,17 @@ def predict(
         n_chosen = min(len(scratch.chosen), len(wanted) - first)
         for index in range(n_chosen):
             scratch.chosen[index] = wanted[first + index]
-        _gather(network, cells, rows, is_known, states, target, n_chosen, scratch)
-        _run_head(network, target, _round_up(n_chosen), scratch)
+        gather(network, cells, rows, is_known, states, target, n_chosen, scratch)
+        run_head(network, target, whole_rows(n_chosen), scratch)
         for index in range(n_chosen):
+            place, n_known = scratch.chosen[index], 0
+            for variable in range(is_known.shape[1]):
+                n_known += is_known[place, variable]
+            trust = network.trust[target, int(n_known - is_known[place, target] > FEW_CELLS)]
+            outputs.scale(scratch.outputs, index * n_out, (index + 1) * n_out, trust)
             if layout.slots[target] < 0:
-                _to_probabilities(layout, target, index, scratch)
+                to_probabilities(layout, target, index, scratch)
             else:
-                _to_mixture(layout, target, index, scratch)
+                to_mixture(layout, target, index, scratch)
         for at in range(0, n_chosen * n_out, SINGLES):
             lanes.store(results, first * n_out + at, lanes.load(scratch.outputs, at))
-
-
-@inlined
-def _judge(
-    layout: Layout, cells: Inputs, row: int, target: int, index: int, uniform: float, weight: float, scratch: Scratch
-) -> None:
-    """Replace one row's outputs with their errors."""
-    start, slot, symbol = layout.output_bounds[target], layout.slots[target], cells.symbols[row, target]
-    n_out = layout.output_bounds[target + 1] - start
-    if slot < 0:
-        _to_probabilities(layout, target, index, scratch)
-        outputs.label_errors(scratch.outputs, index * n_out, n_out, symbol, weight)
-        return
-    peaks, heap = _to_mixture(layout, target, index, scratch), symbol - layout.n_spikes[target]
-    low, high = cells.numbers[row, slot, LOW], cells.numbers[row, slot, HIGH]
-    point, span = (0.0, 0.0) if math.isnan(low) else (low + uniform * (high - low), high - low)
-    atom, atom_point = outputs.SPIKES + symbol, 0.0
-    if heap >= layout.heap_bounds[target + 1] - layout.heap_bounds[target]:
-        atom, span = -1, 1.0
-    elif heap >= 0:
-        atom, atom_point = outputs.HEAPS + heap, layout.heap_points[layout.heap_bounds[target] + heap]
-    outputs.number_errors(scratch.outputs, index * n_out, n_out, peaks, atom, atom_point, point, span, weight)
-
-
-@subroutine
-def _teach_head(
-    network: Network,
-    cells: Inputs,
-    batches: Batches,
-    first_row: int,
-    states: Singles,
-    target: int,
-    scratch: Scratch,
-    errors: Errors,
-    adam: Adam,
-    step: Step,
-) -> None:
-    """Train one head on a batch, and add what it asks of the states to their errors."""
-    layout, width, end = network.layout, network.layout.state_width, first_row + len(scratch.chosen)
-    rows, is_known, n_chosen = batches.rows[first_row:end], batches.is_known[first_row:end], 0
-    for place in range(len(rows)):
-        scratch.chosen[n_chosen] = place
-        n_chosen += cells.symbols[rows[place], target] >= 0
-    n_in, n_out, first, second, third = _layers_of(layout, target)
-    n_rows, uniforms = _round_up(n_chosen), batches.uniforms[first_row + UNIFORM_STRIDE * target :]
-
-    _gather(network, cells, rows, is_known, states, target, n_chosen, scratch)
-    for index in range(n_chosen if len(batches.dropout) else 0):
-        offset = int(uniforms[index + 1] * (len(batches.dropout) - width))
-        for block in range(0, width, SINGLES):
-            at = index * n_in + block
-            lanes.store(
-                scratch.inputs, at, lanes.load(scratch.inputs, at) * lanes.load(batches.dropout, offset + block)
-            )
-    _run_head(network, target, n_rows, scratch)
-    for index in range(n_chosen):
-        _judge(
-            layout, cells, rows[scratch.chosen[index]], target, index, uniforms[index], single(1 / len(rows)), scratch
-        )
-    for at in range(n_chosen * n_out, n_rows * n_out):
-        scratch.outputs[at] = 0
-
-    weights, hidden = network.weights, layout.head_width
-    layers.backward(weights, third, scratch.second, scratch.outputs, errors.second, n_rows, hidden, n_out, adam, step)
-    layers.backward(weights, second, scratch.first, errors.second, errors.first, n_rows, hidden, hidden, adam, step)
-    layers.backward(weights, first, scratch.inputs, errors.first, errors.inputs, n_rows, n_in, hidden, adam, step)
-    for index in range(n_chosen):
-        place = scratch.chosen[index]
-        for block in range(0, width, SINGLES):
-            _add(errors.states, place * width + block, lanes.load(errors.inputs, index * n_in + block))
-        if is_known[place, target]:
-            _charge(layout, cells, rows[place], target, -1.0, errors.inputs, index * n_in, errors.embeddings)
-
-
-@kernel
-def train(
-    network: Network,
-    cells: Inputs,
-    order: Ints,
-    batches: Batches,
-    states: Singles,
-    scratch: Scratch,
-    errors: Errors,
-    adam: Adam,
-) -> None:
-    """Take one step for each batch, visiting the heads in `order`.
-
-    A cell's gradient is the sum of the errors of the states that held it. So it is charged with all of its row's
-    errors at the end, and is refunded those that came before it was known, and that of its own head.
-    """
-    layout, width, size = network.layout, network.layout.state_width, len(scratch.chosen)
-    for batch in range(len(batches.steps)):
-        first, step = batch * size, Step(batches.steps[batch, 0], batches.steps[batch, 1])
-        rows, is_known = batches.rows[first : first + size], batches.is_known[first : first + size]
-        _start(network, cells, rows, is_known, states)
-        errors.states[:], errors.embeddings[:] = 0, 0
-        for target in order:
-            if batches.is_visited[batch, target]:
-                _teach_head(network, cells, batches, first, states, target, scratch, errors, adam, step)
-            for place in range(size):
-                if batches.is_chained[first + place] and cells.symbols[rows[place], target] >= 0:
-                    _embed(network, cells, rows[place], target, 1.0, states, place * width)
-                    _charge(layout, cells, rows[place], target, -1.0, errors.states, place * width, errors.embeddings)
-                    is_known[place, target] = True
-        for place in range(size):
-            for block in range(0, width, SINGLES):
-                _add(errors.embeddings, block, lanes.load(errors.states, place * width + block))
-            for variable in range(is_known.shape[1]):
-                if is_known[place, variable]:
-                    _charge(layout, cells, rows[place], variable, 1.0, errors.states, place * width, errors.embeddings)
-        layers.update(network.weights, 0, len(errors.embeddings), errors.embeddings, adam, step)

@@ -16,7 +16,10 @@ from bayesloom.engine.numerics import lanes
 from bayesloom.engine.numerics.compiled import inlined, single
 from bayesloom.engine.numerics.lanes import SINGLES
 
-N_PEAKS = SINGLES
+# A number's peaks are of three kinds. The first two move with its anchor. One starts as the anchor's own Gaussian, and
+# the other in the whole column's shape, which suits where the anchor knows little. The last starts in that shape too.
+N_PEAKS, N_MARGINAL_PEAKS = SINGLES, 6
+GAUSSIAN, SHAPED, FREE = slice(0, 4), slice(4, 10), slice(10, 16)
 LOGITS, MEANS, DEVIATIONS, SPIKES, HEAPS = range(0, 5 * SINGLES, SINGLES)
 # The logit of an output that only pads its lanes.
 UNUSED = -1e4
@@ -50,11 +53,11 @@ def to_probabilities(outputs: Singles, start: int, width: int, baseline: Singles
         share = lanes.exp(lanes.load(outputs, start + block) + lanes.load(baseline, block) - shift)
         lanes.store(outputs, start + block, share)
         total += share
-    _scale(outputs, start, start + width, 1 / lanes.total(total))
+    scale(outputs, start, start + width, 1 / lanes.total(total))
 
 
 @inlined
-def _scale(array: Singles, start: int, end: int, factor: float) -> None:
+def scale(array: Singles, start: int, end: int, factor: float) -> None:
     for at in range(start, end, SINGLES):
         lanes.store(array, at, lanes.load(array, at) * factor)
 
@@ -65,13 +68,20 @@ def to_mixture(
     start: int,
     width: int,
     baseline: Singles,
-    is_anchored: Any,
+    kinds: Singles,
     heaps: Singles,
     mean: float,
     deviation: float,
 ) -> Peaks:
     """In place, leave weights, means, deviations and masses. Anchored peaks are relative to `mean` and `deviation`."""
+    is_anchored, is_gaussian, is_shaped = (
+        lanes.load(kinds, 0),
+        lanes.load(kinds, N_PEAKS),
+        lanes.load(kinds, 2 * N_PEAKS),
+    )
+    shaped_share = min(deviation**4, 0.98) + 1e-6
     logits = lanes.load(outputs, start + LOGITS) + lanes.load(baseline, LOGITS)
+    logits += lanes.log(is_gaussian * (1 - shaped_share) + is_shaped * shaped_share + (1 - is_anchored))
     spikes = lanes.load(outputs, start + SPIKES) + lanes.load(baseline, SPIKES)
     shift = lanes.largest(lanes.maximum(logits, spikes))
     weights, spikes = lanes.exp(logits - shift), lanes.exp(spikes - shift)
@@ -91,66 +101,53 @@ def to_mixture(
         )
         outputs[at] = lanes.total(masses)
         heaped, scores, squares = heaped + masses, scores + masses * score, squares + masses * score * score
-    for at in range(start + HEAPS + len(heaps), start + width):
-        outputs[at] = 0
-    scale = 1 / lanes.total(weights + spikes + heaped)
-    _scale(outputs, start + HEAPS, start + width, scale)
-    lanes.store(outputs, start + LOGITS, weights * scale)
+    outputs[start + HEAPS + len(heaps) : start + width] = 0
+    factor = 1 / lanes.total(weights + spikes + heaped)
+    scale(outputs, start + HEAPS, start + width, factor)
+    lanes.store(outputs, start + LOGITS, weights * factor)
     lanes.store(outputs, start + MEANS, means)
     lanes.store(outputs, start + DEVIATIONS, deviations)
-    lanes.store(outputs, start + SPIKES, spikes * scale)
-    return Peaks(weights * scale, means, deviations, units, heaped * scale, scores * scale, squares * scale)
+    lanes.store(outputs, start + SPIKES, spikes * factor)
+    return Peaks(weights * factor, means, deviations, units, heaped * factor, scores * factor, squares * factor)
 
 
 @inlined
-def label_errors(outputs: Singles, start: int, width: int, symbol: int, weight: float) -> None:
-    """Turn probabilities into the gradient of the weighted loss."""
-    outputs[start + symbol] -= 1
+def finish_errors(outputs: Singles, start: int, width: int, weight: float) -> None:
+    """Weigh a row's errors. Rounding away the tiniest keeps them from becoming denormals, which are slow."""
     for at in range(start, start + width, SINGLES):
-        lanes.store(outputs, at, _without_denormals(lanes.load(outputs, at) * weight))
+        lanes.store(outputs, at, (lanes.load(outputs, at) * weight + 1e-6) - 1e-6)
 
 
 @inlined
-def _without_denormals(errors: Any) -> Any:
-    return (errors + 1e-6) - 1e-6
+def responsibilities(
+    peaks: Peaks, mass: float, heap_point: float, point: float, span: float
+) -> tuple[float, Any, Any, Any, float]:
+    """For a value whose likelihood is its atom's `mass`, plus `span` times the density at `point`.
 
-
-@inlined
-def number_errors(
-    outputs: Singles,
-    start: int,
-    width: int,
-    peaks: Peaks,
-    atom: int,
-    atom_point: float,
-    point: float,
-    span: float,
-    weight: float,
-) -> None:
-    """Turn a mixture into the gradient of the weighted loss.
-
-    The cell's likelihood is the mass of the output `atom`, unless it is -1, plus the peaks' density at `point` times `span`.
+    Returns the atom's share of that; each peak's share, and that times the standard score and its square; and the
+    share that is no outlier's. `heap_point` is NaN unless the atom is a heap.
     """
     precisions = 1 / peaks.deviations
     score = lanes.minimum(lanes.maximum((point - peaks.means) * precisions, -30), 30)
     smooth = peaks.weights * precisions * lanes.exp(-0.5 * score * score - _LOG_ROOT_TWO_PI) * span
-    mass = outputs[start + atom] if atom >= 0 else 0.0
     likelihood = mass + lanes.total(smooth) + span * OUTLIER_SHARE / (math.pi * (1 + point * point)) + 1e-20
     smooth = smooth * (1 / likelihood)
     shares, scores, squares = smooth, smooth * score, smooth * score * score
-    if atom >= HEAPS:
-        score = lanes.minimum(lanes.maximum((atom_point - peaks.means) * precisions, -30), 30)
+    if not math.isnan(heap_point):
+        score = lanes.minimum(lanes.maximum((heap_point - peaks.means) * precisions, -30), 30)
         heaped = peaks.weights * precisions * lanes.exp(-0.5 * score * score)
         heaped = heaped * (mass / likelihood / (lanes.total(heaped) + 1e-30))
         shares, scores, squares = shares + heaped, scores + heaped * score, squares + heaped * score * score
-    # An outlier teaches nothing.
-    explained = mass / likelihood + lanes.total(smooth)
-    _scale(outputs, start + SPIKES, start + width, explained)
-    if atom >= 0:
-        outputs[start + atom] -= mass / likelihood
+    return mass / likelihood, shares, scores, squares, mass / likelihood + lanes.total(smooth)
+
+
+@inlined
+def mixture_errors(
+    outputs: Singles, start: int, width: int, peaks: Peaks, shares: Any, scores: Any, squares: Any, explained: float
+) -> None:
+    """Turn a mixture into its errors, from sums of `responsibilities`. Atoms' shares are yet to be taken off."""
+    scale(outputs, start + SPIKES, start + width, explained)
     lanes.store(outputs, start + LOGITS, (peaks.weights + peaks.heaped) * explained - shares)
-    steepness = lanes.minimum(peaks.units * precisions, 1 / _SHARPEST)
+    steepness = lanes.minimum(peaks.units / peaks.deviations, 1 / _SHARPEST)
     lanes.store(outputs, start + MEANS, (peaks.heaped_scores * explained - scores) * steepness)
     lanes.store(outputs, start + DEVIATIONS, (peaks.heaped_squares - peaks.heaped) * explained - (squares - shares))
-    for at in range(start, start + width, SINGLES):
-        lanes.store(outputs, at, _without_denormals(lanes.load(outputs, at) * weight))

@@ -9,15 +9,12 @@ from bayesloom.engine.protocol import Dataset
 # Fewer rows leave too few to hold out. More columns would need gigabytes of weights.
 _FEWEST_ROWS, _MOST_COLUMNS = 64, 1000
 # What a cell costs to learn from, at the largest shape. It only shares out a time limit.
-_SECONDS_A_CELL = 1e-6
+_SECONDS_A_CELL = 7e-7
 
 
 class Shape(NamedTuple):
     state_width: int
     head_width: int
-    # Of a number's peaks, those that move with its anchor and those that do not.
-    n_anchored: int
-    n_free: int
 
 
 class Recipe(NamedTuple):
@@ -36,7 +33,7 @@ class Recipe(NamedTuple):
 
     def seconds(self, n_variables: int) -> float:
         """Roughly what training takes on one thread."""
-        size = 0.3 + 0.7 * self.shape.state_width * self.shape.head_width / (128 * 64)
+        size = 0.35 + 0.65 * self.shape.state_width / 192
         return self.n_networks * self.n_steps * self.batch_size * n_variables * size * _SECONDS_A_CELL
 
 
@@ -60,14 +57,20 @@ def recipe_for(n_rows: int, n_variables: int, n_models: int) -> Recipe:
         return int(np.ceil(visits * narrowing / batch_size))
 
     if n_rows < 2_000:
-        n_steps = steps(31_000 * (n_rows / 1_000) ** 0.5, 64)
-        return Recipe(min(n_models, 4), n_rows // 8, Shape(64, 32, 3, 4), 64, n_steps, 0.03, 0.33, 0.2, True, True)
+        n_steps = steps(36_000 * (n_rows / 1_000) ** 0.5, 64)
+        return Recipe(min(n_models, 4), n_rows // 8, Shape(64, 32), 64, n_steps, 0.03, 0.33, 0.15, True, True)
     if n_rows < 10_000:
         return Recipe(
-            min(n_models, 2), n_rows // 12, Shape(128, 32, 4, 6), 128, steps(64_000, 128), 0.015, 0.4, 0.2, True
+            min(n_models, 2),
+            n_rows // 12,
+            Shape(128, 32),
+            128,
+            steps(64_000 * (n_rows / 5_000) ** 0.7, 128),
+            0.015,
+            0.4,
+            0.2,
+            True,
         )
-    visits = 400_000 * (n_rows / 40_000) ** (0.5 if n_rows < 40_000 else 0.05)
+    visits = 530_000 * (n_rows / 40_000) ** (0.5 if n_rows < 40_000 else 0.05)
     n_epochs = visits / n_rows
-    return Recipe(
-        1, 1_000, Shape(128, 64, 4, 6), 128, steps(visits, 128), 0.006, 0.015 * n_epochs, 0.1 * (n_epochs > 14)
-    )
+    return Recipe(1, 1_000, Shape(192, 32), 128, steps(visits, 128), 0.0045, 0.012 * n_epochs, 0.1 * (n_epochs > 18))

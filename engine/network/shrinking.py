@@ -1,6 +1,7 @@
 """Drawing each head back towards its baseline and its anchor, as far as held-out rows ask.
 
-On a small table, training that is long enough for one variable has another's head learning noise.
+On a small table, training that is long enough for one variable has another's head learning noise. That happens far
+sooner where many cells are known than where few are, so each case has a factor of its own.
 """
 
 from collections.abc import Sequence
@@ -8,37 +9,36 @@ from collections.abc import Sequence
 import numpy as np
 
 from bayesloom.engine.arrays import Floats
-from bayesloom.engine.network.architecture import last_layer
+from bayesloom.engine.network.kernels import FEW_CELLS
 from bayesloom.engine.network.states import Committee, RowStates
 
-_FACTORS = np.array([1.0, 0.8, 0.6, 0.4, 0.2, 0.0])
+_FACTORS = np.array([1.0, 0.75, 0.5, 0.25, 0.0])
 # A head is shrunk no more than it takes to come within this many nats of the best. The average of several networks
 # needs less than each does.
 _TOLERANCE = 4.0
 
 
-def shrink_heads(committee: Committee, held_out: Sequence[Floats]) -> None:
-    """Scale each variable's last layers, in place, by the factor that best predicts each network's held-out rows."""
-    scores = sum(
-        _scores(committee._replace(networks=[network], weights=np.ones(1)), rows)
-        for network, rows in zip(committee.networks, held_out, strict=True)
+def shrink_heads(committee: Committee, held_out: Sequence[Floats], rng: np.random.Generator) -> None:
+    """Set the networks' `trust` to the factors that best predict each one's held-out rows."""
+    pairs = zip(committee.networks, held_out, strict=True)
+    scores = np.sum(
+        [_scores(committee._replace(networks=[own], weights=np.ones(1)), rows, rng) for own, rows in pairs], 0
     )
-    for variable, own in enumerate(np.asarray(scores)):
-        for network in committee.networks:
-            last_layer(network, variable)[:] *= _FACTORS[np.argmax(own >= own.max() - _TOLERANCE)]
+    for network in committee.networks:
+        network.trust[:] = _FACTORS[(scores >= scores.max(2, keepdims=True) - _TOLERANCE).argmax(2)]
 
 
-def _scores(committee: Committee, rows: Floats) -> Floats:
-    """For each variable and factor: the log-density of its cells given the rest of their rows, and those before."""
-    [network], scores = committee.networks, np.zeros((rows.shape[1], len(_FACTORS)))
-    doubled = np.vstack([rows, rows])
-    states = RowStates(committee, np.vstack([rows, np.full_like(rows, np.nan)]), len(doubled))
-    for variable in committee.order.tolist():
-        layer = last_layer(network, variable)
-        trained = layer.copy()
-        for place, factor in enumerate(_FACTORS):
-            layer[:] = factor * trained
-            scores[variable, place] = np.maximum(states.log_density(variable, doubled[:, variable]), -1e3).sum()
-        layer[:] = trained
-        states.reveal(variable, doubled[:, variable])
+def _scores(committee: Committee, rows: Floats, rng: np.random.Generator) -> Floats:
+    """For each variable, case and factor: the log-density of its cells, given all, half or a few of the others."""
+    [network], (n_rows, n_variables) = committee.networks, rows.shape
+    shares, rows = np.repeat([1, 0.5, 1.5 / n_variables], n_rows), np.tile(rows, (3, 1))
+    given = np.where(rng.random(rows.shape) < shares[:, None], rows, np.nan)
+    states, is_given = RowStates(committee, given, len(rows)), ~np.isnan(given)
+    cases = (is_given.sum(1, keepdims=True) - is_given > FEW_CELLS).astype(np.intp)
+    scores = np.zeros((n_variables, 2, len(_FACTORS)))
+    for place, factor in enumerate(_FACTORS):
+        network.trust[:] = factor
+        for variable in range(n_variables):
+            logs = np.maximum(states.log_density(variable, rows[:, variable]), -1e6)
+            scores[variable, :, place] = np.bincount(cases[:, variable], logs, 2)
     return scores

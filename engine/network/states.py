@@ -9,10 +9,10 @@ from bayesloom.engine.arrays import Bools, Floats, Ints, Singles
 from bayesloom.engine.encoding.predictive import Peaks, Predictive
 from bayesloom.engine.network import kernels
 from bayesloom.engine.network.architecture import scratch_for, singles
-from bayesloom.engine.network.features import Encoder
-from bayesloom.engine.network.kernels import Inputs, Network
+from bayesloom.engine.network.features import Encoder, take
+from bayesloom.engine.network.kernels import Network
 from bayesloom.engine.network.layers import ROW_STEP
-from bayesloom.engine.network.outputs import DEVIATIONS, HEAPS, LOGITS, MEANS, SPIKES
+from bayesloom.engine.network.outputs import DEVIATIONS, HEAPS, LOGITS, MEANS, N_PEAKS, SPIKES
 from bayesloom.engine.network.recipe import Shape
 from bayesloom.engine.numerics.lanes import round_up
 
@@ -44,7 +44,7 @@ class RowStates:
         self._committee, self._rows = committee, np.arange(n_rows)
         self._inputs = self._given = committee.encoder.encode(given)
         if len(given) != n_rows:
-            self._inputs = Inputs(*(part.repeat(n_rows, 0) for part in self._given))
+            self._inputs = take(self._given, np.zeros(n_rows, np.intp))
         self._is_given = self._given.symbols >= 0
         self._states: dict[int, list[_State]] = {}
         self._scratch = scratch_for(committee.networks[0].layout, min(round_up(max(n_rows, 1), ROW_STEP), _TILE))
@@ -86,10 +86,9 @@ class RowStates:
         own, outputs = self._committee.encoder.features[variable], self._outputs(variable, wanted)
         if not own.is_number:
             return Predictive(own.coding, own.label_masses(self._average(outputs)))
-        shape, shares = self._committee.shape, self._committee.weights
-        n_peaks = shape.n_anchored + shape.n_free
-        weights, means, deviations = (outputs[..., start : start + n_peaks] for start in (LOGITS, MEANS, DEVIATIONS))
-        peaks = Peaks(*map(np.hstack, (weights * shares[:, None, None], means, deviations)))
+        shares = self._committee.weights
+        weights, means, deviations = (outputs[..., start : start + N_PEAKS] for start in (LOGITS, MEANS, DEVIATIONS))
+        peaks = Peaks(*(np.hstack(list(part)) for part in (weights * shares[:, None, None], means, deviations)))
         masses = np.concatenate(
             [outputs[..., SPIKES:][..., : own.coding.rest], outputs[..., HEAPS:][..., : len(own.heaps)]], 2
         )

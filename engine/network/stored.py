@@ -21,6 +21,7 @@ def pack(committee: Committee) -> Arrays:
         "order": committee.order,
         "groups": committee.groups,
         "weights": np.array([network.weights for network in committee.networks]),
+        "trust": committee.networks[0].trust,
     }
     for number, network in enumerate(committee.networks):
         arrays |= {f"anchor_{name}_{number}": part for name, part in network.anchors._asdict().items()}
@@ -36,5 +37,5 @@ def unpack(arrays: Arrays, shares: Mapping[int, float]) -> Committee:
         weights = singles(layout.head_starts[-1])
         weights[:] = arrays["weights"][number]
         anchors = Anchors(*(np.array(arrays[f"anchor_{name}_{number}"]) for name in Anchors._fields))
-        networks.append(Network(layout, anchors, weights))
+        networks.append(Network(layout, anchors, weights, np.array(arrays["trust"])))
     return Committee(encoder, shape, arrays["order"], arrays["groups"], networks, np.array(list(shares.values())))

@@ -10,12 +10,13 @@ from bayesloom.engine.arrays import Floats, Ints
 from bayesloom.engine.encoding.coding import Coding
 from bayesloom.engine.encoding.warps import alternatives
 from bayesloom.engine.network.anchors import Design, fit_anchors
-from bayesloom.engine.network.features import Encoder, Features
+from bayesloom.engine.network.features import Encoder, Features, take
 from bayesloom.engine.network.kernels import HIGH, LOW, Anchors, Inputs
 
 # Warps and anchors are chosen on this many rows.
 REGRESSED_ROWS = 6000
 _FEWEST_POINTS = 20
+_N_QUANTILES = 24
 # A class with a smaller share of the rows is not worth an anchor.
 _RARE = 0.025
 
@@ -36,15 +37,26 @@ class TrainingTable:
                 features[variable] = own.rewarped(coding, rows[:, variable])
         self.encoder = Encoder(features)
         self.inputs = self.encoder.encode(rows, is_target=True)
+        self.bins = np.column_stack([self._bins(variable, rows[:, variable]) for variable in range(len(features))])
         self.entropies = np.array([_entropy(values) for values in sample.T])
-        # Labels first, the most varied leading. Then a ratio of joints, given a rare label, is that label's own answer.
-        self.order: Ints = np.lexsort((-self.entropies, self.encoder.slots >= 0))
+        # Variables with many blanks come last: their rows may be unlike the others, and must not skew what follows.
+        blanks = np.round(10 * np.isnan(sample).mean(0))
+        # Otherwise labels lead, the most varied first. A ratio of joints given a rare label is then the direct answer.
+        self.order: Ints = np.lexsort((-self.entropies, self.encoder.slots >= 0, blanks))
 
     def anchors(self, rows: Ints, groups: Ints, rng: np.random.Generator) -> Anchors:
         """From the first of these rows, which are in random order."""
-        inputs = Inputs(*(part[rows[:REGRESSED_ROWS]] for part in self.inputs))
+        inputs = take(self.inputs, rows[:REGRESSED_ROWS])
         responses = [self._response(inputs, variable, rng) for variable in range(len(groups))]
         return fit_anchors(Design(self.encoder, inputs, groups), responses, self._check)
+
+    def _bins(self, variable: int, values: Floats) -> Ints:
+        """Each row's class; or for a number its quantile, with a bin for each spike. -1 for a blank."""
+        symbols, own = self.inputs.symbols[:, variable], self.encoder.features[variable]
+        if own.is_number and (is_smooth := symbols >= own.coding.rest).any():
+            edges = np.quantile(values[is_smooth], np.arange(1, _N_QUANTILES) / _N_QUANTILES, method="lower")
+            symbols = np.where(is_smooth, own.coding.rest + np.searchsorted(edges, values), symbols)
+        return symbols.astype(np.int16)
 
     def _response(self, inputs: Inputs, variable: int, rng: np.random.Generator) -> Floats:
         """What an anchor predicts: a number's point, its spikes aside; or whether a label is its commonest."""
@@ -60,7 +72,7 @@ class TrainingTable:
 
 
 def _straightened(coding: Coding, values: Floats, variable: int, design: Design, rng: np.random.Generator) -> Coding:
-    """The coding with the warp under which a regression on the other variables has most likelihood, as Box and Cox's."""
+    """As Box and Cox did: take the warp under which a regression on the other variables has most likelihood."""
     assert coding.warp is not None
     values = coding.spread_out(np.where(coding.symbols(values) == coding.rest, values, np.nan), rng)
     if (is_seen := np.isfinite(coding.warp.forward(values))).sum() < _FEWEST_POINTS:

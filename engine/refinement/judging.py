@@ -15,9 +15,9 @@ from bayesloom.engine.protocol import Density
 
 # CrossCat's clusters were found with the held-out rows in them, which flatters it. And where the two are level, it
 # is the one that drops effects. So it must lead by this many standard errors.
-_LEAD = 2.0
-# If its views cut a relation that the data clearly show, it must also lead by this many nats a cell.
-_LEAD_DESPITE_CUT = 0.05
+_LEAD = 0.5
+# If its views cut a relation that the data clearly show: by this many standard errors, and this many nats a cell more.
+_LEAD_DESPITE_CUT, _NATS_DESPITE_CUT = 2.0, 0.05
 # No cell counts for more nats than this.
 _MOST_NATS = 3.0
 # The nats, over all held-out rows, that averaging the two must gain for a variable.
@@ -54,7 +54,8 @@ def judge(contests: Sequence[Contest], codings: Sequence[Coding], has_cut: bool,
     by_row = gains.sum(1) / max((~np.isnan(rows)).sum(1).mean(), 1e-9)
     gain, error = float(by_row.mean()), float(by_row.std() / np.sqrt(len(by_row)))
     is_blended = may_blend & (np.log((1 + np.exp(-gains)) / 2).sum(0) > _BLEND_GAIN)
-    return Verdict(gain, error, gain >= -_LEAD * error - _LEAD_DESPITE_CUT * has_cut, is_blended)
+    lead = _LEAD_DESPITE_CUT * error + _NATS_DESPITE_CUT if has_cut else _LEAD * error
+    return Verdict(gain, error, gain >= -lead, is_blended)
 
 
 def find_cuts(committee: Committee, models: Sequence[Arrays], n_rows: int) -> Bools:

@@ -8,6 +8,7 @@ import json
 import time
 from collections import Counter
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -108,7 +109,7 @@ class RefinementLearner:
         networks = [trainer.network for trainer in trainers]
         committee = Committee(table.encoder, recipe.shape, table.order, groups, networks, np.ones(len(networks)))
         if size and recipe.shrinks:
-            shrink_heads(committee, [self._rows[rows] for rows in held_out])
+            shrink_heads(committee, [self._rows[rows] for rows in held_out], rng)
         verdict = self._judge(committee, held_out, codings, monitor)
         outcome = {"effort": np.array(effort)} | {name: np.array(value) for name, value in verdict._asdict().items()}
         return self._subject | outcome | dict(stored.pack(committee) if verdict.keeps_networks else {})
@@ -126,7 +127,7 @@ class RefinementLearner:
         while (n_done := trainers[0].n_steps_done) < n_steps:
             monitor.check()
             started = time.monotonic()
-            list(in_threads(lambda trainer, n_steps=n_steps: trainer.train_round(n_steps), trainers))
+            list(in_threads(partial(Trainer.train_round, n_steps=n_steps), trainers))
             now, n_new = time.monotonic(), trainers[0].n_steps_done - n_done
             if is_first:
                 # The first round may have waited for the compiler, which says nothing of the others.

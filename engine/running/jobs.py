@@ -79,7 +79,7 @@ class Job:
     ) -> None:
         """With a Dask `client`, models are fitted on its workers, as many at once as they have threads.
 
-        `plan.seconds` is for all models and the refinement together. `save` gets a model's number, arrays and new iterations.
+        `plan.seconds` is for the whole job. `save` gets a model's number, arrays and new iterations.
         """
         self._client = client
         self.title = title
@@ -181,13 +181,9 @@ class Job:
             self._attempt(lambda: self._place(self._prepare(), self._fit_all))
         for run in self._runs:
             run.arrays = None
-        if (refinement := self._refinement) is not None and not self._stop[0]:
-            self._status = "refining"
-            self._models_ended.set()
-            self._attempt(lambda: self._place(refinement.prepare(), self._refine))
+        self._attempt(self._prepare_and_refine)
         # The table is let go before the job ends: freeing it in a daemon thread while Python exits would crash.
         del self._prepare, self._refinement
-        refinement = None
         is_whole = all(run.is_finished for run in (*self._runs, self._refining) if run)
         self._status = "done" if is_whole else "stopped"
         if self.error is None:
@@ -218,6 +214,12 @@ class Job:
         self._n_threads = min(cluster.count_threads(self._client), len(self._runs))
         with cluster.ClusterLearner(learner, self._client) as remote:
             fit(remote)
+
+    def _prepare_and_refine(self) -> None:
+        if self._refinement is not None and not self._stop[0]:
+            self._status = "refining"
+            self._models_ended.set()
+            self._place(self._refinement.prepare(), self._refine)
 
     def _refine(self, learner: Learner) -> None:
         run = self._refining

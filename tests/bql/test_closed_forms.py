@@ -13,17 +13,25 @@ from scipy import integrate, optimize, stats
 
 import bayesloom
 from bayesloom.engine.pool import Alone, Pool
+from bayesloom.engine.protocol import Density
 
 A, B, X = range(3)
 
 
-class Mixtures:
+class Mixtures(Density):
     """The model protocol in the plainest way: each view is weights, and a distribution per variable and cluster."""
 
     def __init__(self, *views):
-        self.views = views
+        self.views, self.direct_dependence = views, np.zeros((3, 3))
         self.n_clusters = np.array([len(weights) for weights, _, _ in views])
         self.view_of = np.array([next(v for v, (_, parts, _) in enumerate(views) if j in parts) for j in (A, B, X)])
+
+    @property
+    def partition(self):
+        return self
+
+    def independent_groups(self, n_variables):
+        return self.view_of
 
     def joint(self, view, row, event=None):
         weights, parts, _ = self.views[view]
@@ -59,7 +67,6 @@ class Mixtures:
 class Numbers:
     def __init__(self, mixtures):
         self.cdfs = [lambda x, w=weights, laws=laws: w @ [law.cdf(x) for law in laws] for weights, laws in mixtures]
-        self.members = [(1.0, self)]
 
     def cdf(self, values):
         return np.array([cdf(value) for cdf, value in zip(self.cdfs, values, strict=True)])
@@ -97,7 +104,7 @@ def ask():
         db.import_frame("t", pd.DataFrame({"a": ["p", "p", "q", None], "b": ["u", "v", "v", "u"], "x": XS}))
         db.execute("""CREATE POPULATION p FOR t (a, b NOMINAL; x NUMERICAL);
             CREATE GENERATOR g FOR p; INITIALIZE 2 MODELS FOR g""")
-        db.workspace.ensemble = lambda population, generator, numbers: Pool(
+        db.workspace.ensemble = lambda population, generator, numbers, plain=False: Pool(
             [Alone(MODELS[number]) for number in numbers or (0, 1)]
         )
         yield lambda query: db.execute(query).astype(float).to_numpy().squeeze()
@@ -218,7 +225,6 @@ def test_a_number_is_predicted_by_its_median(ask):
     reach = np.std(XS) / 4
     assert integrate.quad(density, -30, median)[0] == pytest.approx(0.5)
     assert integrate.quad(density, median - reach, median + reach)[0] == pytest.approx(confidence)
-    # An interval is the mean of each model's own, kept to the column's support: x was never negative.
+    # The ends are the quantiles of the models' average, as the median is.
     for end, level in ((low, 0.2), (high, 0.8)):
-        ends = [optimize.brentq(lambda x, cdf=cdf, level=level: cdf(x) - level, -30, 30) for cdf in cdfs]
-        assert end == pytest.approx(max(np.mean(ends), 0))
+        assert np.mean([cdf(end) for cdf in cdfs]) == pytest.approx(level)

@@ -33,10 +33,8 @@ def large():
 def scored(db, monkeypatch):
     """How many rows each call for densities was given."""
     calls, ensemble = [], db.workspace.ensemble(db.workspace.catalog.population("p"), None, None)
-    score = ensemble.log_probability
-    monkeypatch.setattr(
-        ensemble, "log_probability", lambda rows, *event: calls.append(len(rows)) or score(rows, *event)
-    )
+    score = ensemble.log_conditional
+    monkeypatch.setattr(ensemble, "log_conditional", lambda rows, *rest: calls.append(len(rows)) or score(rows, *rest))
     return calls
 
 

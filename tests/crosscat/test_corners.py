@@ -15,7 +15,7 @@ NORMAL, UNIFORM = np.random.default_rng(0).normal(size=(2, 200)), np.random.defa
 
 def fit(values, stattype, **options):
     frame = pd.DataFrame({"x": values, "y": NORMAL[0]})
-    return frame, bayesloom.CrossCat(1, {"x": stattype}, random_state=0, **options).fit(frame)
+    return frame, bayesloom.CrossCat(1, {"x": stattype}, random_state=0, refine=False, **options).fit(frame)
 
 
 def test_hours_that_the_data_lack_have_the_chance_that_their_density_says():

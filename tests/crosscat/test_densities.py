@@ -1,5 +1,7 @@
 """Every stattype's density is a distribution on its own support, and draws, events and predictions agree with it."""
 
+import itertools
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -40,12 +42,16 @@ def make_columns():
 GROUP, COLUMNS = make_columns()
 
 
-@pytest.fixture(scope="module", params=COLUMNS)
+@pytest.fixture(scope="module", params=itertools.product(COLUMNS, ["plain", "refined"]), ids=" ".join)
 def fitted(request):
-    stattype, values = COLUMNS[request.param]
+    stattype, values = COLUMNS[request.param[0]]
     frame = pd.DataFrame({"x": values, "group": np.where(GROUP, "high", "low")})
     table = Table(frame, {"x": stattype})
-    return table, table.ensemble()
+    return table, table.ensemble() if request.param[1] == "plain" else table.networks()
+
+
+def log_given_high(ensemble, rows, event):
+    return ensemble.log_conditional(rows, event, np.array([[np.nan, 0]]), {})
 
 
 def masses_given_high(table, ensemble):
@@ -64,8 +70,8 @@ def masses_given_high(table, ensemble):
         values, widths = (edges[1:] + edges[:-1]) / 2, np.diff(edges)
         if 0 in seen:
             values, widths = np.append(0, values), np.append(1, widths)
-    rows = np.column_stack([values, np.zeros(len(values))])
-    return values, widths * np.exp(ensemble.log_probability(rows) - ensemble.log_probability(np.array([[np.nan, 0]])))
+    rows = np.column_stack([values, np.full(len(values), np.nan)])
+    return values, widths * np.exp(log_given_high(ensemble, rows, {}))
 
 
 def test_the_density_sums_to_one(fitted):
@@ -88,7 +94,7 @@ def test_a_range_has_the_mass_of_its_values_and_holds_its_draws(fitted):
     low, high = np.quantile(table.rows[:, 0], [0.6, 0.97], method="lower")
     event, given = {0: np.array([[low, high]])}, np.array([[np.nan, 0]])
     is_inside = (values >= low) & (values <= high)
-    mass = np.exp(ensemble.log_probability(given, event) - ensemble.log_probability(given))
+    mass = np.exp(log_given_high(ensemble, np.full((1, 2), np.nan), event))
     assert mass == pytest.approx(masses[is_inside].sum(), abs=1e-3)
 
     drawn = np.sort(ensemble.sample(N_DRAWS, np.random.default_rng(0), given, event)[:, 0])

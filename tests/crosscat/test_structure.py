@@ -63,7 +63,7 @@ def test_diagnostics_describe_each_model():
     x, y = relation("circle", 400, rng)
     table = Table(pd.DataFrame({"x": x, "y": y, "label": rng.choice(list("ab"), 400)}))
     ensemble = table.load(table.fit(0, iterations=3), table.fit(1))
-    traces, models, agreement, advice = diagnose(ensemble, [4, 7])
+    traces, models, agreement, advice = diagnose(ensemble, table.dataset, rng, [4, 7])
     assert models[["model", "iterations", "n_views"]].values.tolist() == [[4, 3, 2], [7, 1, 2]]
     assert traces.groupby("model").iteration.is_monotonic_increasing.all()
     # A score leaves each row out, so it is a little below the density of the fitted rows.

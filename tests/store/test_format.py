@@ -32,3 +32,13 @@ def test_work_goes_on_from_it(db):
     assert db.value("ESTIMATE DEPENDENCE PROBABILITY OF x WITH hour BY p MODELED BY g") == 0
     restored = db("SELECT * FROM t WHERE rowid <= 40")
     assert (restored.index.name, list(restored.kind.cat.categories)) == ("label", ["a", "b", "unused"])
+
+
+def test_the_next_analysis_refines_it_and_nothing_is_lost(db):
+    iterations = db("SELECT * FROM bayesdb_generator_model")
+    assert db.value("SELECT version FROM bayesloom_catalog.format") == 2
+    db("INSERT INTO t SELECT * FROM t; INSERT INTO t SELECT * FROM t; ANALYZE g")
+    assert db.value("SELECT effort FROM bayesloom_catalog.refinements") == 1
+    added = db("SELECT * FROM bayesdb_generator_model").iterations - iterations.iterations
+    assert added.tolist() == [1, 1] + [0] * 8
+    assert db.value("ESTIMATE MUTUAL INFORMATION OF x WITH hour BY p MODELED BY g") == 0

@@ -1,5 +1,7 @@
 """Where the models and the data differ."""
 
+from typing import Any
+
 import altair as alt
 import pandas as pd
 
@@ -29,7 +31,7 @@ def check_chart(
         place=range(len(shown)), outcome=shown["name"] + " is " + shown["value"], where=where
     )
     place = alt.Y("place:O", axis=None)
-    rate = {
+    rate: dict[str, Any] = {
         "title": "share of the group's rows",
         "scale": {"domain": [0, 1]},
         "axis": {"format": ".0%", "tickCount": 5},

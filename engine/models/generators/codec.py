@@ -16,6 +16,7 @@ from bayesloom.engine.encoding.coding import Coding
 from bayesloom.engine.encoding.warps import Warp
 from bayesloom.engine.models.data.batches import chunks_of
 from bayesloom.engine.models.data.encoding import Labels
+from bayesloom.engine.protocol import has_cells
 from bayesloom.engine.variables.support import Support
 from bayesloom.engine.variables.variable import BLANK, Variable
 
@@ -50,9 +51,9 @@ class Entry(NamedTuple):
             rng,
             keeps_lines=True,
         )
-        assert coding.warp is not None
         if is_place:
             coding = replace(coding, atoms=np.empty(0), shares=np.ones(1), support=support._replace(wraps=False))
+        assert coding.warp is not None
         # No peak may be narrower than the rounding of the values, or its density would outweigh their mass.
         sample = values[:: 1 + len(values) // 4096]
         sample = coding.unroll(sample[np.isfinite(sample) & ~np.isin(sample, coding.atoms)])
@@ -120,7 +121,7 @@ class Codec:
         """
         coded, adjustments = np.full((len(rows), len(self.labels)), np.nan), np.zeros(len(rows))
         for part in chunks_of(rows, max(_CELLS_AT_ONCE // max(rows.shape[1], 1), 2048)):
-            is_filled = ~np.isnan(rows[part]).all(0)
+            is_filled = has_cells(rows[part])
             for position in (position for position in self.codings if position != without and is_filled[position]):
                 self._encode(rows[part, position], position, coded[part], adjustments[part])
         return coded, adjustments
