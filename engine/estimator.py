@@ -35,7 +35,7 @@ from bayesloom.engine.running.jobs import checked_client
 from bayesloom.engine.running.threads import count_threads, limited_to
 from bayesloom.engine.store.datasets import remembering
 from bayesloom.engine.synthesis.columns import show
-from bayesloom.engine.synthesis.synthesizer import RARE_BELOW, Synthesizer, Synthetic
+from bayesloom.engine.synthesis.synthesizer import RARE_BELOW, Synthesizer, Synthetic, require_room
 from bayesloom.engine.variables.stattypes import describe
 from bayesloom.engine.variables.values import is_constant
 
@@ -397,6 +397,7 @@ def synthesize(
     _check_whole("n", 0 if n is None else n, 0, 2**62)
     _check_whole("rare_below", rare_below, 1, 2**62)
     rng, schema = _generator(random_state), Schema(frame, stattypes or {}, ())
+    require_room(n := len(frame) if n is None else int(n), frame.shape[1])
     variables = {variable.key: variable for variable in schema.variables}
     for key, (label, column) in enumerate(frame.items()):
         # A column of one value needs no model, yet is no secret unless it was ignored by name.
@@ -411,7 +412,7 @@ def synthesize(
 
     with limited_to(n_jobs):
         model = Synthesizer(shown, choose_rules, int(rng.integers(2**63)), count_threads(n_jobs), max_seconds)
-        table = model.table(len(frame) if n is None else int(n), rng).set_axis(frame.columns, axis=1)
+        table = model.table(n, rng).set_axis(frame.columns, axis=1)
         changes = pd.Series(list(model.changes.values()), frame.columns[list(model.changes)], str)
         return Synthetic(table, model.report if report else None, changes)
 

@@ -20,6 +20,7 @@ from bayesloom.engine.variables.variable import BLANK, Variable
 POOLED, WITHHELD = "(other)", "(withheld)"
 # Past that of any variable of a population, since the rules that a user chose know variables by their keys.
 _FIRST_SPARE_KEY = 1 << 30
+_FEWEST_KEYS = 5
 _UUID = r"[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}"
 
 # From the draws of a column's variable, or from NaN if it has none, to the column's cells.
@@ -40,8 +41,14 @@ class Shown(NamedTuple):
 def show(name: str, position: int, column: "pd.Series[Any]", variable: Variable | None, rare_below: int) -> Shown:
     """`variable` is None for a column that is not modelled."""
     key = _FIRST_SPARE_KEY + position if variable is None else variable.key
-    if variable is None or column.isna().all():
+    # A number that only a few rows have would be drawn as nearly their own.
+    if variable is None or column.count() < rare_below:
         return _withheld(name, key, column)
+    is_guessed_number = variable.guessed and variable.stattype == "numerical"
+    if is_guessed_number and _can_be_key(column) and names_individuals(name, n_labels := column.nunique()):
+        if n_labels > len(column) / 2:
+            return _withheld(name, key, column)
+        variable = describe(name, "nominal", column, key)
     if variable.labels is None:
         # With its blanks modelled, none of them can be a value past the ends that the others show.
         stattype = Stattype(variable.stattype, variable.arguments)
@@ -56,7 +63,11 @@ def _labels(variable: Variable, column: "pd.Series[Any]", rare_below: int) -> Sh
     counts = np.bincount(codes[codes >= 0].astype(np.intp), minlength=len(labels))
     is_common = (counts >= rare_below) & (labels != POOLED)
     is_rare, is_ordered = (counts > 0) & ~is_common, variable.support is not None
-    if not is_common.any():
+    # Free text may have its stock phrases, and so have been taken for labels.
+    is_free_text = (
+        variable.guessed and is_rare.sum() > is_common.sum() and _is_text(column.dropna()) and is_prose(labels)
+    )
+    if is_free_text or not is_common.any():
         return _withheld(variable.name, variable.key, column)
     is_key = not is_ordered and _can_be_key(column) and names_individuals(variable.name, int(np.count_nonzero(counts)))
     # A pool of a few rows would point to them as their own labels do.
@@ -77,9 +88,8 @@ def _labels(variable: Variable, column: "pd.Series[Any]", rare_below: int) -> Sh
     recoded = np.where(is_common, is_common.cumsum() - 1, pool)
     values = np.where(codes >= 0, recoded[np.maximum(codes, 0).astype(np.intp)], codes)
     if is_key:
-        return Shown(
-            shown, values, _group_writer(variable.name, column, int(is_common.sum())), "fresh keys that recur", pool
-        )
+        write = _group_writer(variable.name, column, int(is_common.sum()))
+        return Shown(shown, values, write, "fresh keys that recur", pool)
     fate = f"shown as {POOLED}" if is_pooled else "left out"
     remark = f"{n_rare:,} rare label{'s' * (n_rare > 1)} {fate}" if (n_rare := int(is_rare.sum())) else ""
     return Shown(shown, values, lambda drawn, rng: shown.decode(drawn), remark, pool)
@@ -91,9 +101,8 @@ def with_only(dtype: Any, labels: "pd.Index[Any]", rare: "pd.Index[Any]") -> Any
         return dtype
     categories = dtype.categories
     # A few unused categories beside common ones are the rest of a scale or a list of options.
-    keeps_unused = (
-        len(categories) - len(rare) <= 2 * len(labels) + 1 and len(labels) > 1 and (dtype.ordered or rare.empty)
-    )
+    are_few = len(labels) > 1 and len(categories) - len(rare) <= 2 * len(labels) + 1
+    keeps_unused = are_few and (dtype.ordered or rare.empty)
     kept = categories[~categories.isin(rare) if keeps_unused else categories.isin(labels)]
     return pd.CategoricalDtype(kept.append(added) if len(added := labels[~labels.isin(kept)]) else kept, dtype.ordered)
 
@@ -136,7 +145,7 @@ def _is_key(name: str, cells: "pd.Series[Any]") -> bool:
         labels = distinct_labels(cells, name)
     except Error:
         return False
-    if len(labels) == 1 or (_is_text(cells) and is_prose(labels)):
+    if len(labels) < _FEWEST_KEYS or (_is_text(cells) and is_prose(labels)):
         return False
     is_guessed = guess_stattype(name, Evidence.of(cells)).stattype == IGNORE
     return is_guessed or len(labels) == len(cells) or names_individuals(name, len(labels))

@@ -60,8 +60,7 @@ class Synthesizer:
             raise Error("Every column is ignored or has only rare labels, so there is nothing to synthesize.")
         self._variables, cells, pools = zip(*modelled, strict=True)
         self._columns, self._seed = [column._replace(values=None) for column in columns], seed
-        self.n_rows = len(cells[0])
-        if self.n_rows < _FEWEST_ROWS:
+        if (n_rows := len(cells[0])) < _FEWEST_ROWS:
             raise Error(f"The table is too short to hide its rows in. That takes at least {_FEWEST_ROWS}.")
         self._spans = {
             j: (seen.min(), seen.max())
@@ -69,11 +68,11 @@ class Synthesizer:
             if len(seen := values[np.isfinite(values)]) and _is_time(variable, seen)
         }
         # A pool mixes labels, so it would seem to break a rule such as that a city fixes its country.
-        whole = self._dataset(lambda j: np.where(cells[j] == pools[j], np.nan, cells[j]), self.n_rows)
+        whole = self._dataset(lambda j: np.where(cells[j] == pools[j], np.nan, cells[j]), n_rows)
         self._rules = (findings := Findings(whole)).standing(choose_rules(findings))
 
-        n_held_out = min(self.n_rows // 5, _MOST_HELD_OUT)
-        chosen = np.random.default_rng(seed).permutation(self.n_rows)[: n_held_out + _MOST_FITTED]
+        n_held_out = min(n_rows // 5, _MOST_HELD_OUT)
+        chosen = np.random.default_rng(seed).permutation(n_rows)[: n_held_out + _MOST_FITTED]
         self._held_out, self._fitted = np.split(np.array([values[chosen] for values in cells]).T, [n_held_out])
         family, fitted = FAMILIES[DEFAULT_FAMILY], self._dataset(lambda j: self._fitted[:, j], len(self._fitted))
         models = family.load(*comparison.fit(family, fitted, {}, _N_MODELS, seed, n_threads, seconds))
@@ -94,7 +93,6 @@ class Synthesizer:
 
     def table(self, n_rows: int, rng: np.random.Generator) -> pd.DataFrame:
         """Its columns are labelled by position."""
-        require_memory(n_rows * len(self._columns) * _BYTES_A_CELL, f"Synthesizing {n_rows:,} rows", "Ask for fewer.")
         drawn, nothing = iter(self._draw(n_rows, rng).T), np.full(n_rows, np.nan)
         columns = [column.write(nothing if column.variable is None else next(drawn), rng) for column in self._columns]
         return pd.DataFrame({j: column.reset_index(drop=True) for j, column in enumerate(columns)}, copy=False)
@@ -111,6 +109,11 @@ class Synthesizer:
             if not len(places := places[is_astray]):
                 break
         return rows
+
+
+def require_room(n_rows: int, n_columns: int) -> None:
+    """Asked before the fit, so that a refusal is quick."""
+    require_memory(n_rows * n_columns * _BYTES_A_CELL, f"Synthesizing {n_rows:,} rows", "Ask for fewer.")
 
 
 def _is_time(variable: Variable, values: Floats) -> bool:

@@ -17,8 +17,8 @@ _USUAL_TOPS = (5, 7, 10, 12, 23, 31, 52, 59, 100, 365, 366)
 _STRETCHES = 12
 # Numbers are percentages if this many lie within 3 of 100, and none above.
 _NEAR_HUNDRED = 15
-# The density at a sharp edge is judged from a tenth of the rows, between these numbers of them.
-_FEWEST_AT_EDGE, _MOST_AT_EDGE = 20, 100
+# An end is judged from at least so many rows. At a sharp edge those are a tenth of all, up to the most.
+_FEWEST_ROWS, _MOST_AT_EDGE = 20, 100
 _USUAL_SPANS = (1, 2, 5, 1.8, 3.6)
 # Blanks may hide a tail if a column that is correlated this much is so many standard errors from usual in their rows.
 _TELLING_CORRELATION, _TELLING_ERRORS = 0.4, 2.8
@@ -58,16 +58,17 @@ def tells_time(support: Support, values: Floats) -> bool:
     return support.has_only_multiples_of(1) and bool(values.min() >= 1800 and values.max() <= 2200)
 
 
-def may_hide_tails(rows: Floats) -> Bools:
-    """For each column of numbers, whether another suggests that its blanks are its largest or smallest values."""
+def may_hide_tails(rows: Floats, doubted: list[int]) -> Bools:
+    """For some of these columns, whether another suggests that its blanks are its largest or smallest values."""
     ranks = pd.DataFrame(rows).rank(pct=True).to_numpy()
     is_seen, scores = (~np.isnan(rows)).astype(np.float64), []
     # Blanks at one end shift the other's ranks, and blanks at both ends spread them.
     for part in (ranks, np.abs(ranks - 0.5)):
         centred = np.nan_to_num(part - np.nansum(part, 0) / np.maximum(is_seen.sum(0), 1))
         scores.append(centred / np.sqrt(np.maximum((centred**2).sum(0) / np.maximum(is_seen.sum(0), 1), 1e-12)))
-    correlations = scores[0].T @ scores[0] / np.maximum(is_seen.T @ is_seen, 1)
-    errors = np.abs((1 - is_seen).T @ np.array(scores)).max(0) / np.sqrt(np.maximum((1 - is_seen).T @ is_seen, 1))
+    has_value = is_seen[:, doubted].T
+    correlations = scores[0][:, doubted].T @ scores[0] / np.maximum(has_value @ is_seen, 1)
+    errors = np.abs((1 - has_value) @ np.array(scores)).max(0) / np.sqrt(np.maximum((1 - has_value) @ is_seen, 1))
     return np.asarray(((np.abs(correlations) > _TELLING_CORRELATION) & (errors > _TELLING_ERRORS)).any(1))
 
 
@@ -117,14 +118,14 @@ def _end(support: Support, tally: Tally, has_blanks: bool, side: int) -> float:
     needed = _MISSED_AT_USUAL_END if is_usual_end else _MISSED_ROWS
     if is_usual and 0 < first <= 1 and last <= 10:
         needed = _MISSED_BY_RATING if side > 0 else 0
-    return float(values[0]) if missed >= needed and counts.sum() >= _FEWEST_AT_EDGE else side * np.inf
+    return float(values[0]) if missed >= needed and counts.sum() >= _FEWEST_ROWS else side * np.inf
 
 
 def _round_edge(support: Support, tally: Tally, side: int) -> float:
     """The round number that the values, times a side of 1 or -1, run up to at full density; or else infinity."""
     values, counts = side * tally.values[::side], tally.counts[::side]
     n_near = min(counts.sum() // 10, _MOST_AT_EDGE)
-    if n_near < _FEWEST_AT_EDGE:
+    if n_near < _FEWEST_ROWS:
         return np.inf
     unit = 10.0 ** np.floor(np.log10(np.ptp(values) / 4))
     edge = float(Support(step=unit).round(np.ceil(values[-1] / unit - 1e-9) * unit))

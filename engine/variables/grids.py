@@ -133,9 +133,9 @@ def _is_written_as(clock: str, values: Floats, step: float) -> bool:
         hours = values[[0, -1]] / 10.0 ** (len(clock) - 2)
         is_likely = hours[0] >= 0 and hours[1] <= 24 and np.ptp(hours) >= 2
         if is_likely:
-            # Of round numbers, such as multiples of 50, more have minutes below 60.
+            # Multiples of 50 always pass for times, and a coarse grid may hold few values that do not.
             passing = np.mean(np.arange(100) * step % 100 < 60)
-            is_likely = -len(values) * np.log(passing) >= _GAP_EVIDENCE
+            is_likely = -np.count_nonzero(values % 50) * np.log(passing) >= _GAP_EVIDENCE
     parts = (values[:: len(values) // 20 + 1], values)
     return bool(is_likely) and all(np.array_equal(Calendar(1, clock).snap(part), part) for part in parts)
 

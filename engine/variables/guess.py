@@ -33,7 +33,7 @@ _COUNT_WORDS = _set_of("n nb num number count counts cnt qty quantity visits chi
 _NAMING_WORDS = _set_of("id key uid uuid pk no nbr number name")
 _PEOPLE_WORDS = _set_of(
     """account applicant author borrower buyer client customer doctor driver employee household member participant
-    patient person respondent staff student subject user"""
+    patient person respondent student subject user"""
 )
 _PERSONAL_WORDS = _set_of("address email firstname iban lastname mrn phone ssn surname telephone username")
 # A column named only "customer" that has no more labels than these holds kinds of customer.

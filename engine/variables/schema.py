@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
-from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -38,7 +37,11 @@ def describe_columns(
         variable = describe(names[key], stattype, column, key, key in informative, bool(column.hasnans))
         if variable.labels is None:
             samples[len(variables)] = variable.as_numbers(column.iloc[:: len(column) // _MOST_SAMPLED + 1])
-        variables.append(replace(variable, guessed=key not in declared))
+        # Blanks are first taken to be harmless. That is checked below, wherever it may have given a column an end.
+        has_stop = variable.support is not None and np.isfinite([variable.support.least, variable.support.most]).any()
+        variables.append(
+            replace(variable, guessed=key not in declared, harmless_blanks=bool(has_stop and column.hasnans))
+        )
 
     for key, name in enumerate(names):
         if (stattype := declared.get(key)) is None:
@@ -57,11 +60,11 @@ def describe_columns(
             del set_aside[key]
     if not variables:
         raise Error("Every column is empty or ignored, so there is nothing to model.")
-    if any(variables[position].harmless_blanks for position in samples):
-        for position in compress(samples, may_hide_tails(np.array(list(samples.values())).T)):
-            variables[position] = variable = replace(variables[position], harmless_blanks=False)
-            if variable.support and np.isfinite([variable.support.least, variable.support.most]).any():
-                variables[position] = redescribe(variable, column_of(variable.key))
+    if doubted := [place for place, position in enumerate(samples) if variables[position].harmless_blanks]:
+        hiding = np.compress(may_hide_tails(np.array(list(samples.values())).T, doubted), doubted)
+        for position in np.take(list(samples), hiding):
+            cautious = replace(variables[position], harmless_blanks=False)
+            variables[position] = redescribe(cautious, column_of(cautious.key))
     return variables, set_aside
 
 

@@ -112,6 +112,20 @@ def test_a_common_label_keeps_its_partner_though_rare_ones_are_pooled():
     assert table[table["city"] == "(other)"]["land"].nunique() == 4
 
 
+def test_what_only_looks_harmless_is_withheld_too():
+    rng = np.random.default_rng(0)
+    remarks = [f"We wrote to them again about the late payment {number}" for number in rng.geometric(0.05, 200)]
+    frame = pd.DataFrame(
+        {"x": rng.normal(size=200), "remark": remarks, "phone": rng.integers(10**9, size=20).repeat(10)}
+    )
+    frame["prize"] = [250_000.0, 1_000_000.0] + [np.nan] * 198
+    table = bayesloom.synthesize(frame, 1000, report=False, random_state=0).table
+    assert set(table["remark"]) == {"(withheld)"}
+    assert not table["phone"].isin(frame["phone"]).any()
+    assert table["phone"].nunique() == 20
+    assert not table["prize"].between(2e5, 2e6).any()
+
+
 def test_a_rule_that_is_given_is_kept():
     rng = np.random.default_rng(0)
     frame = pd.DataFrame(np.sort(rng.normal(size=(40, 2))), columns=["low", "high"])

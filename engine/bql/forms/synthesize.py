@@ -21,7 +21,7 @@ from bayesloom.engine.store.frames import Imported, Origin, to_arrow
 from bayesloom.engine.store.quoting import quote
 from bayesloom.engine.store.tables import ROWS, TABLES
 from bayesloom.engine.synthesis.columns import show, with_only
-from bayesloom.engine.synthesis.synthesizer import CAVEAT, RARE_BELOW, Synthesizer
+from bayesloom.engine.synthesis.synthesizer import CAVEAT, RARE_BELOW, Synthesizer, require_room
 from bayesloom.engine.variables.dtypes import dtype_from_json, dtype_to_json
 from bayesloom.engine.variables.values import distinct_labels
 
@@ -31,11 +31,13 @@ _MOST_REMARKS = 12
 @form("SYNTHESIZE FROM")
 def synthesize(compiler: Compiler, cursor: Cursor) -> Items:
     subject, reader, rare_below = _read(compiler, cursor)
-    n_rows = reader.count(reader.term(), "The LIMIT", 0, 2**62) if reader.accept("LIMIT") else None
+    n_rows = subject.workspace.tables.count(subject.population.table)
+    n_rows = reader.count(reader.term(), "The LIMIT", 0, 2**62) if reader.accept("LIMIT") else n_rows
     reader.finish("RARE BELOW", "LIMIT")
     with located(subject.offset):
+        require_room(n_rows, len(subject.columns))
         model = _synthesizer(subject, rare_below)
-        frame = model.table(model.n_rows if n_rows is None else n_rows, subject.fresh_rng(cursor.items))
+        frame = model.table(n_rows, subject.fresh_rng(cursor.items))
     frame = frame.set_axis(list(subject.columns), axis=1)
     types = {name: _sql_type(kind, frame[name]) for name, kind in subject.columns.items()}
     table = to_arrow(frame).table
