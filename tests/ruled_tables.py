@@ -43,3 +43,11 @@ RULES = {
 def broken(table):
     """How many rows break each rule that any does."""
     return {rule: count for rule, holds in RULES.items() if (count := int((~holds(table)).sum()))}
+
+
+def invoices(n_rows):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"price": rng.lognormal(3, 1, n_rows).round(2), "units": rng.integers(0, 9, n_rows)})
+    table["cost"] = (table.price * table.units).round(2)
+    table["tax"] = (0.08 * table.cost).round(2)
+    return table.assign(due=(table.cost + table.tax).round(2))

@@ -76,7 +76,7 @@ class Rulebook:
 
         def rank(j: int) -> tuple[float, ...]:
             scale, labels = self.scales.get(j), self.variables[j].labels
-            n_values = (scale.most - scale.least) / scale.precision if scale and scale.precision else np.inf
+            n_values = scale.n_steps if scale else np.inf
             return self.stage_of[j], j in results, n_values if labels is None else label_sign * len(labels), j
 
         return sorted(self.rules_of, key=rank)
@@ -123,9 +123,10 @@ class Rulebook:
                         rows[places[is_kept], member] = values[is_kept]
                         waiting.append(member)
 
-    def bounds(self, position: int, rows: Floats, limits: Event) -> tuple[Floats, Floats]:
+    def bounds(self, position: int, rows: Floats, limits: Event, follows_blanks: bool = True) -> tuple[Floats, Floats]:
         """The least and the greatest number that a variable can be in each row, whatever the row's own cell is."""
         found: dict[tuple[int, int], Floats] = {}
+        deepest = _DEEPEST if follows_blanks else 1
 
         def bound(j: int, side: int, depth: int) -> Floats:
             if (j, side) in found:
@@ -134,7 +135,7 @@ class Rulebook:
             is_open, tighter = np.isnan(known), np.fmin if side > 0 else np.fmax
             # Until its rules have been followed, this stands for it, so that a circle of them ends.
             found[j, side] = end = np.where(is_open, self._own_end(j, side, rows, limits), known)
-            if depth < _DEEPEST and (is_open := is_open & (rows[:, j] != BLANK) & ~self.is_inapplicable(j, rows)).any():
+            if depth < deepest and (is_open := is_open & (rows[:, j] != BLANK) & ~self.is_inapplicable(j, rows)).any():
                 for rule in self.rules_of[j]:
                     if isinstance(rule, Equation | Order):
                         limit = rule.bound(j, side, lambda other, way: bound(other, way, depth + 1))
@@ -154,16 +155,19 @@ class Rulebook:
 
     def _own_end(self, position: int, side: int, rows: Floats, limits: Event) -> Floats:
         """From the variable's support, its limits, and the cells that show it to be where they apply."""
-        scale, tighter = self.scales.get(position), np.fmin if side > 0 else np.fmax
+        scale, variable, tighter = self.scales.get(position), self.variables[position], np.fmin if side > 0 else np.fmax
         end = np.full(len(rows), self._support_end(position, side))
-        if position in limits and len(edges := limits[position].ravel()):
+
+        def edge(region: Floats) -> float:
             if scale and scale.values is not None:
-                edges = np.append(scale.values[is_within(self.codes(position), limits[position])], np.nan)
-            end = tighter(end, (np.fmax if side > 0 else np.fmin).reduce(edges))
-        if (variable := self.variables[position]).labels is None:
-            for rule in self._caused_by(position):
-                edge = rule.elsewhere(variable)[0, int(side > 0)]
-                end = np.where(np.isfinite(rows[:, rule.members[0]]), tighter(end, edge), end)
+                return float(side * (side * scale.values[is_within(self.codes(position), region)]).max(initial=-np.inf))
+            farthest = float(side * (side * region).max(initial=-np.inf))
+            return scale.number(farthest) if scale else farthest
+
+        if position in limits:
+            end = tighter(end, edge(limits[position]))
+        for gap in self._caused_by(position):
+            end = np.where(np.isfinite(rows[:, gap.members[0]]), tighter(end, edge(gap.elsewhere(variable))), end)
         return end
 
     def _caused_by(self, position: int) -> list[Inapplicable]:
@@ -220,7 +224,9 @@ def _solutions(rule: Rule, rows: Floats) -> Iterator[tuple[int, Ints, Floats]]:
         is_open &= is_open.sum(1, keepdims=True) == 1
         for place in np.flatnonzero(is_open.any(0)).tolist():
             places = np.flatnonzero(is_open[:, place])
-            solved = rule.solve(place, [numbers[places] for numbers in rule.numbers(rows)])
+            numbers = [column[places] for column in rule.numbers(rows)]
+            numbers[place] = rule.solve(place, numbers)
+            solved = np.where(rule.settles(place, numbers), numbers[place], np.nan)
             yield rule.members[place], places, rule.scales[place].cells(solved)
 
 
@@ -234,13 +240,15 @@ def _consequences(rules: Sequence[Rule]) -> Iterator[Equation]:
         ratios = {first.weight_of(member) / second.weight_of(member) for member in shared}
         for ratio in sorted(ratios):
             weights = {j: first.weight_of(j) - ratio * second.weight_of(j) for j in scales}
-            result, *parts = [j for j in scales if abs(weights[j]) > 1e-9 * abs(first.weight_of(j))] or [-1]
-            if parts:
+            members = [j for j in scales if abs(weights[j]) > 1e-9 * abs(first.weight_of(j))]
+            if len(members) > 1:
+                # The coarsest member is the one that takes up the rounding.
+                result, *parts = sorted(members, key=lambda j: -abs(weights[j]) * scales[j].precision)
                 yield Equation(
                     (result, *parts),
                     tuple(scales[j] for j in (result, *parts)),
                     tuple(-weights[j] / weights[result] for j in parts),
                     (ratio * second.constant - first.constant) / weights[result],
                     is_product=False,
-                    is_loose=True,
+                    is_loose=first.is_loose or second.is_loose,
                 )

@@ -14,7 +14,7 @@ from bayesloom.engine.rules.kinds import Rule
 from bayesloom.engine.rules.mending import linked_blanks, mend
 from bayesloom.engine.rules.restricted import Restricted, RestrictedLabels, RestrictedNumbers, restricted
 from bayesloom.engine.rules.scoring import Scorer
-from bayesloom.engine.variables.variable import Variable
+from bayesloom.engine.variables.variable import BLANK, Variable
 
 
 def keeping(ensemble: Ensemble, rules: Sequence[Rule], variables: Sequence[Variable]) -> Ensemble:
@@ -94,8 +94,10 @@ class RuledEnsemble(Ensemble):
         book = self._book
         if target not in book.rules_of:
             return values
-        known = self._rest_of(rows, target)
-        blanks, filled = linked_blanks(book, known, target), known.copy(order="F")
+        # An informative blank tells of the other cells, and is also one of those to be filled.
+        is_informed = rows == BLANK
+        filled = self._rest_of(np.where(is_informed, np.nan, rows), target)
+        blanks, known = linked_blanks(book, filled, target), np.where(is_informed, BLANK, filled)
 
         def proposals() -> Iterator[tuple[int, Floats]]:
             for position in book.filling_order[: book.filling_order.index(target)]:

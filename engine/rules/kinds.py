@@ -64,6 +64,11 @@ class Equation(Rule):
         """One for each member, with all of them on one side."""
         return (-1.0, *self.weights)
 
+    @property
+    def is_monotone(self) -> bool:
+        """Whether the result moves one way with each part."""
+        return not self.is_product or (self.constant > 0 and all(scale.end(-1) >= 0 for scale in self.scales))
+
     def weight_of(self, member: int) -> float:
         return self.signed_weights[self.members.index(member)] if member in self.members else 0.0
 
@@ -92,11 +97,20 @@ class Equation(Rule):
     def tolerance(self, numbers: Sequence[Floats]) -> Floats:
         """How far rounding can part the two sides."""
         noise = 4 * max(scale.noise for scale in self.scales)
-        total = np.full(len(numbers[0]), self.scales[0].precision / 2)
+        total = np.full(len(numbers[0]), self.scales[0].precision * (0.5 + 1e-6))
         for place, scale in enumerate(self.scales):
             error = noise * np.abs(numbers[place]) + (scale.rounding if self.is_loose and place else 0)
             total += self.slope(place, numbers) * error
         return total
+
+    def settles(self, place: int, numbers: Sequence[Floats]) -> Bools:
+        """Whether the others leave one member a single value. A result that was rounded may leave a part several."""
+        scale = self.scales[place]
+        # Where `bound` can say nothing, the middle value must do.
+        is_only_way = not place or not self.is_monotone
+        finest = scale.precision or 1e-6 * (scale.most - scale.least)
+        blur = 2 * self.tolerance(numbers) if self.is_loose and self.is_product else self.scales[0].precision
+        return np.asarray(blur <= 1.5 * finest * self.slope(place, numbers)) | is_only_way
 
     def misses(self, numbers: Sequence[Floats]) -> Bools:
         return np.abs(numbers[0] - self.solve(0, numbers)) > self.tolerance(numbers)
@@ -107,14 +121,20 @@ class Equation(Rule):
     def bound(self, member: int, side: int, bound: Bound) -> Floats:
         """How far one member can go to one side, while the others keep within their bounds; NaN for no limit."""
         place, weights = self.members.index(member), self.signed_weights
-        if self.is_product and (self.constant <= 0 or any(scale.end(-1) < 0 for scale in self.scales)):
+        if not self.is_monotone:
             return np.array([np.nan])
         ends = [
             np.empty(0) if other == member else self._end(at, side * int(np.sign(-weights[at] * weights[place])), bound)
             for at, other in enumerate(self.members)
         ]
-        limit = self.solve(place, ends)
-        return limit + side * 1e-12 * np.abs(limit)
+        ends[place] = self.solve(place, ends)
+        # The result was rounded, so the true one may lie a little beyond either end.
+        with np.errstate(invalid="ignore"):
+            slack = np.nan_to_num(self.tolerance(ends), posinf=0) * (1 - 1e-7)
+        if not place:
+            return ends[0] + side * slack
+        ends[0] = np.maximum(ends[0] + side * np.sign(weights[place]) * slack, 0 if self.is_product else -np.inf)
+        return self.solve(place, ends)
 
     def _end(self, place: int, side: int, bound: Bound) -> Floats:
         """A remainder, such as the minute in 100 * hour + minute, also keeps to the range that it was seen in."""

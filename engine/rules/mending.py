@@ -1,6 +1,7 @@
 """Making proposed cells keep the rules. Each in turn is derived if it can be, kept if it may be, or else replaced."""
 
-from collections.abc import Callable, Iterable, Iterator
+import itertools
+from collections.abc import Callable, Iterable
 
 import numpy as np
 
@@ -8,8 +9,7 @@ from bayesloom.engine.arrays import Bools, Floats, Ints
 from bayesloom.engine.protocol import Density, Event, is_within
 from bayesloom.engine.rules.book import Rulebook
 from bayesloom.engine.rules.kinds import Equation
-from bayesloom.engine.rules.restricted import Restricted, restricted
-from bayesloom.engine.rules.scales import Scale
+from bayesloom.engine.rules.restricted import EVERYWHERE, Restricted, restricted
 
 # A part is moved by at most this many steps, to let an equation come out even.
 _FARTHEST = 100
@@ -34,10 +34,8 @@ def mend(
             continue
         values = proposed.copy()
         if len(places := np.flatnonzero(is_open & ~book.allows(position, values[:, None], rows, limits)[:, 0])):
-            allowed = restricted(model, book, position, rows[places], limits)
-            chosen = choose(allowed)
-            is_better = ~allowed.is_empty & (is_within(chosen, limits[position]) if position in limits else True)
-            values[places[is_better]] = chosen[is_better]
+            chosen = choose(restricted(model, book, position, rows[places], limits))
+            values[places] = np.where(is_within(chosen, limits.get(position, EVERYWHERE)), chosen, values[places])
         rows[is_open, position] = values[is_open]
         for rule in book.rules_of[position]:
             if isinstance(rule, Equation):
@@ -46,38 +44,48 @@ def mend(
 
 
 def _even_out(book: Rulebook, rule: Equation, position: int, rows: Floats, is_new: Bools, limits: Event) -> None:
-    """Move a new cell to the nearest value that leaves the last part one that it can hold: a total's divisor, say."""
-    is_open = np.isnan(rows[:, rule.members])
-    is_last = is_open & (is_new & (is_open.sum(1) == 1))[:, None]
-    scale = book.scales[position]
-    is_last[:, 0] &= rule.scales[0].has_holes
-    for last in np.flatnonzero(is_last.any(0)).tolist():
-        places = np.flatnonzero(is_last[:, last])
-        places = places[~_comes_out(rule, last, rows[places])]
+    """Move a new cell to the nearest value that lets the equation's open members be ones that they can hold.
+
+    That makes a quantity divide its total, or a delay end on a working day.
+    """
+    is_open, scale = np.isnan(rows[:, rule.members]), book.scales[position]
+    n_open = is_open.sum(1)
+    is_tight = (n_open == 1) & (rule.scales[0].has_holes | ~is_open[:, 0])
+    is_tight |= (n_open == 2) & rule.is_product & ~is_open[:, 0]
+    if not scale.precision or not (is_tight := is_tight & is_new).any():
+        return
+    for pattern in np.unique(is_open[is_tight], axis=0):
+        open_places = sorted(np.flatnonzero(pattern).tolist(), key=lambda place: rule.scales[place].n_steps)
+        places = np.flatnonzero(is_tight & (is_open == pattern).all(1))
+        places = places[~_comes_out(rule, open_places, rule.numbers(rows[places]))]
         trial = rows[places]
-        for shift in _shifts(scale) if len(places) else ():
-            trial[:, position] = _moved(scale, rows[places, position], shift)
-            if (is_even := _comes_out(rule, last, trial)).any():
+        for size, sign in itertools.product(range(1, int(min(_FARTHEST, scale.n_steps)) + 1), (-1, 1)):
+            if not len(places):
+                break
+            moved = scale.numbers(rows[places, position]) + sign * size * scale.precision
+            trial[:, position] = scale.cells(moved, is_usual=True)
+            if (is_even := _comes_out(rule, open_places, rule.numbers(trial))).any():
                 is_even &= book.allows(position, trial[:, [position]], trial, limits)[:, 0]
                 rows[places[is_even], position] = trial[is_even, position]
                 places, trial = places[~is_even], trial[~is_even]
-            if not len(places):
-                break
 
 
-def _comes_out(rule: Equation, last: int, rows: Floats) -> Bools:
-    numbers, scale = rule.numbers(rows), rule.scales[last]
-    numbers[last] = scale.numbers(scale.cells(rule.solve(last, numbers), is_usual=True))
-    return np.asarray(~np.isnan(numbers[last]) & ~rule.misses(numbers))
-
-
-def _shifts(scale: Scale) -> Iterator[int]:
-    reach = min(_FARTHEST, round((scale.most - scale.least) / scale.precision)) if scale.precision else 0
-    return (sign * size for size in range(1, reach + 1) for sign in (-1, 1))
-
-
-def _moved(scale: Scale, cells: Floats, shift: int) -> Floats:
-    return scale.cells(scale.numbers(cells) + shift * scale.precision, is_usual=True)
+def _comes_out(rule: Equation, open_places: list[int], numbers: list[Floats]) -> Bools:
+    """Whether some values of the open members keep the equation. One with too many to try is taken to have one."""
+    place, *later = open_places
+    scale, n_rows = rule.scales[place], len(numbers[0])
+    if not later:
+        solved = rule.solve(place, numbers)
+        numbers[place] = scale.numbers(scale.cells(np.nan_to_num(solved, nan=scale.least), is_usual=True))
+        return np.asarray(~np.isnan(rule.solve(0, numbers)) & ~rule.misses(numbers))
+    found = np.full(n_rows, scale.n_steps > _FARTHEST)
+    for step in range(int(min(scale.n_steps, _FARTHEST)) + 1):
+        if not len(rows := np.flatnonzero(~found)):
+            break
+        trial = [column[rows] for column in numbers]
+        trial[place] = np.full(len(rows), scale.least + step * scale.precision)
+        found[rows] = _comes_out(rule, later, trial)
+    return found
 
 
 def linked_blanks(book: Rulebook, rows: Floats, target: int) -> dict[int, Ints]:

@@ -14,7 +14,7 @@ _MOST_REGIONS = 16
 # Models work in single precision, so a mass below the first of these is noise. Cutting off the second moves little.
 _NO_MASS, _SLIGHT = 1e-6, 1e-3
 _BISECTIONS = 36
-_EVERYWHERE = np.array([[-np.inf, np.inf]])
+EVERYWHERE = np.array([[-np.inf, np.inf]])
 
 
 class Restricted:
@@ -51,7 +51,7 @@ class Restricted:
     def _predicted_mass(self, region: Floats, is_cut: bool) -> Floats:
         raise NotImplementedError
 
-    def mass(self, condition: Event, region: Floats = _EVERYWHERE, is_cut: bool = True) -> Floats:
+    def mass(self, condition: Event, region: Floats = EVERYWHERE, is_cut: bool = True) -> Floats:
         """The model's own probability of a region in each row; if it `is_cut`, of only the part that is allowed."""
         kinds = self._kinds()
         if kinds.max() >= _MOST_REGIONS:
@@ -59,7 +59,7 @@ class Restricted:
         masses, nothing = np.zeros(len(kinds)), np.full((1, self._rows.shape[1]), np.nan)
         for places in (np.flatnonzero(kinds == kind) for kind in range(kinds.max() + 1)):
             part = intersect(self._region(places[0]), region) if is_cut else region
-            if len(intersect(part, condition.get(self._position, _EVERYWHERE))):
+            if len(intersect(part, condition.get(self._position, EVERYWHERE))):
                 logs = self._model.log_conditional(nothing, {self._position: part}, self._asked(places), condition)
                 masses[places] = np.nan_to_num(np.exp(logs))
         return masses
@@ -112,11 +112,26 @@ class RestrictedNumbers(Restricted):
     def __init__(self, model: Density, book: Rulebook, position: int, rows: Floats, limits: Event) -> None:
         super().__init__(model, book, position, rows)
         self._is_settled = np.isfinite(self._settled)
-        low, high = (self._settled,) * 2 if self._is_settled.all() else book.bounds(position, rows, limits)
-        low, high = (np.where(self._is_settled, self._settled, self._inward(*end)) for end in ((low, 1), (high, -1)))
+        low, high = self._ends(book, limits, follows_blanks=True)
         self.is_empty = low > high
-        self._low, self._high = np.where(self.is_empty, -np.inf, low), np.where(self.is_empty, np.inf, high)
+        # A row whose known cells are at odds still keeps the rules that it can.
+        if self.is_empty.any():
+            near_low, near_high = self._ends(book, {}, follows_blanks=False)
+            low = np.where(self.is_empty, near_low, low)
+            high = np.where(self.is_empty, np.where(near_low > near_high, np.inf, near_high), high)
+        self._low, self._high = low, high
         self.is_free = np.isinf(self._low) & np.isinf(self._high)
+
+    def _ends(self, book: Rulebook, limits: Event, follows_blanks: bool) -> tuple[Floats, Floats]:
+        if self._is_settled.all():
+            return self._settled, self._settled
+        low, high = book.bounds(self._position, self._rows, limits, follows_blanks)
+        if scale := book.scales.get(self._position):
+            low, high = scale.written(low, 1), scale.written(high, -1)
+        return (
+            np.where(self._is_settled, self._settled, self._inward(low, 1)),
+            np.where(self._is_settled, self._settled, self._inward(high, -1)),
+        )
 
     def _inward(self, ends: Floats, way: int) -> Floats:
         """The first value that the column can hold, going one way from each end."""
@@ -172,7 +187,8 @@ class RestrictedNumbers(Restricted):
 
     def _invert(self, places: Ints, levels: Floats) -> Floats:
         """Each of some rows' own quantile, by bisection."""
-        marginals = self._model.predict_numbers(self._asked(places), self._position)
+        is_all = len(places) == len(self._rows)
+        marginals = self._whole if is_all else self._model.predict_numbers(self._asked(places), self._position)
         wanted = self._kept[0][places] + levels * self._kept[1][places]
         least, most = self._low[places], self._high[places]
         first = np.where(np.isfinite(least), least, np.minimum(marginals.quantile(_NO_MASS / 10), most))
@@ -201,7 +217,7 @@ class RestrictedNumbers(Restricted):
         return np.array([[self._low[row], self._high[row]]])
 
     def _predicted_mass(self, region: Floats, is_cut: bool) -> Floats:
-        least, most = (self._low, self._high) if is_cut else np.tile(_EVERYWHERE.T, len(self._low))
+        least, most = (self._low, self._high) if is_cut else np.tile(EVERYWHERE.T, len(self._low))
         masses = (self._between(np.maximum(least, low), np.minimum(most, high))[1] for low, high in region)
         return sum(masses, np.zeros(len(least)))
 

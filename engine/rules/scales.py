@@ -1,4 +1,4 @@
-"""A variable as rules compute with it: as numbers, even where those are modelled as labels."""
+"""A variable as rules compute with it: as numbers, even where those are labels, or dates written as 20210315."""
 
 from dataclasses import dataclass
 from numbers import Real
@@ -7,10 +7,11 @@ from typing import Self
 import numpy as np
 
 from bayesloom.engine.arrays import Floats
+from bayesloom.engine.variables import calendars
 from bayesloom.engine.variables.values import is_datetime, is_duration
 from bayesloom.engine.variables.variable import BLANK, Variable
 
-_MOST_DECIMALS = 9
+_MOST_DECIMALS, _ROWS_LOOKED_AT = 9, 5000
 # Whole numbers that span less than this were counted, and not rounded.
 _LARGEST_COUNT = 60
 
@@ -20,10 +21,11 @@ class Scale:
     variable: Variable
     # The number that each label is; None for a variable without labels.
     values: Floats | None
-    # The unit that the column's values are written to, or 0.
+    # The unit that the column's numbers are written to, or 0.
     precision: float
     # The error of storing one as a float, as a share of its size.
     noise: float
+    # The range that was seen.
     least: float
     most: float
 
@@ -32,20 +34,21 @@ class Scale:
         """None if the variable holds anything but numbers and times."""
         values = None
         if variable.labels is not None:
-            if not len(variable.labels) or not all(isinstance(label, Real | np.bool_) for label in variable.labels):
+            if not all(isinstance(label, Real | np.bool_) for label in variable.labels):
                 return None
             values = variable.labels.to_numpy(np.float64)
-        seen = cells[np.isfinite(cells)] if values is None else values
+        seen = _read(variable, cells[np.isfinite(cells)]) if values is None else values
         if not len(seen) or not np.isfinite(seen).all():
             return None
-        is_single = any(name in str(variable.dtype).lower() for name in ("float32", "float[pyarrow]"))
-        noise, step = 2e-7 if is_single else 1e-14, variable.support.step if variable.support and values is None else 0
-        return cls(variable, values, step or _precision(seen[:5000], noise), noise, seen.min(), seen.max())
+        noise = 2e-7 if str(variable.dtype).lower() in ("float32", "float[pyarrow]") else 1e-14
+        step = variable.support.step if variable.support and values is None else 0
+        precision = ticks.tick if (ticks := _ticks(variable)) else step or _precision(seen[:_ROWS_LOOKED_AT], noise)
+        return cls(variable, values, precision, noise, seen.min(), seen.max())
 
     @property
     def kind(self) -> str:
         """Only numbers of one kind can be compared. Moments and durations are in seconds."""
-        if self.variable.stattype == "datetime" or is_datetime(self.variable.dtype):
+        if self.variable.stattype == "datetime" or is_datetime(self.variable.dtype) or _has_digits(self.variable):
             return "moment"
         return "duration" if is_duration(self.variable.dtype) else "number"
 
@@ -59,29 +62,49 @@ class Scale:
         """Whether it lacks some values of its grid, such as weekends."""
         return self.values is not None or bool(self.variable.support and self.variable.support.calendar)
 
+    @property
+    def n_steps(self) -> float:
+        return round((self.most - self.least) / self.precision) if self.precision else np.inf
+
     def end(self, side: int) -> float:
-        """The least value that a model can give, for side -1, or the greatest, for 1."""
+        """The least number that a model can give, for side -1, or the greatest, for 1."""
         if self.values is not None or (support := self.variable.support) is None:
             return self.most if side > 0 else self.least
-        return support.ends[1] - support.step * support.wraps if side > 0 else support.ends[0]
+        return self.number(support.ends[1] - support.step * support.wraps if side > 0 else support.ends[0])
+
+    def number(self, end: float) -> float:
+        """Of one end of a range, for a variable without labels."""
+        return float(_read(self.variable, np.array([end]))[0])
 
     def numbers(self, cells: Floats) -> Floats:
         """NaN for a blank of either kind, and for a label that is new."""
-        if self.values is None:
-            return np.where(cells == BLANK, np.nan, cells) if self.variable.informative_blanks else cells
-        return by_code(self.values, cells)
+        if self.values is not None:
+            return by_code(self.values, cells)
+        return _read(
+            self.variable, np.where(cells == BLANK, np.nan, cells) if self.variable.informative_blanks else cells
+        )
 
     def cells(self, numbers: Floats, is_usual: bool = False) -> Floats:
         """The nearest that the column can hold. Unless it `is_usual`, what was only read off the data gives way."""
-        if self.values is None:
-            support = self.variable.support
-            assert support is not None
-            if is_usual or support.wraps:
-                return support.snap(numbers)
-            return support.round(numbers if support.inferred else np.clip(numbers, support.low, support.high))
-        order = np.argsort(self.values)
-        middles = (self.values[order][1:] + self.values[order][:-1]) / 2
-        return np.where(np.isnan(numbers), np.nan, order[np.searchsorted(middles, numbers)])
+        if self.values is not None:
+            order = np.argsort(self.values)
+            middles = (self.values[order][1:] + self.values[order][:-1]) / 2
+            return np.where(np.isnan(numbers), np.nan, order[np.searchsorted(middles, numbers)])
+        support, cells = self.variable.support, self.written(numbers)
+        assert support is not None
+        if is_usual or support.wraps:
+            return support.snap(cells)
+        if ticks := _ticks(self.variable):
+            return ticks.snap(cells)
+        return support.round(cells if support.inferred else np.clip(cells, support.low, support.high))
+
+    def written(self, numbers: Floats, way: int = 0) -> Floats:
+        """In the column's own units. A date in digits is the nearest, or the first that is met going one way."""
+        if not _has_digits(self.variable) or (ticks := _ticks(self.variable)) is None:
+            return numbers
+        counts = (numbers - ticks.origin) / ticks.tick
+        counts = way * np.ceil(way * counts) if way else np.round(counts)
+        return np.where(np.isfinite(numbers), ticks.values(np.nan_to_num(counts, posinf=0, neginf=0)), numbers)
 
 
 def by_code(table: Floats, codes: Floats, otherwise: float = np.nan) -> Floats:
@@ -90,9 +113,27 @@ def by_code(table: Floats, codes: Floats, otherwise: float = np.nan) -> Floats:
     return np.where(is_listed, table[np.where(is_listed, codes, 0).astype(np.intp)], otherwise)
 
 
+def _ticks(variable: Variable) -> calendars.Calendar | None:
+    """The even ticks of a calendar that is read in a time zone or from a date's digits, with none of them closed."""
+    calendar = variable.support.calendar if variable.support else None
+    if calendar is None or calendar.is_monthly or not calendar.clock or calendar.clock.startswith("hh"):
+        return None
+    return calendar._replace(period=0)
+
+
+def _has_digits(variable: Variable) -> bool:
+    return (ticks := _ticks(variable)) is not None and ticks.clock in calendars.DIGITS
+
+
+def _read(variable: Variable, cells: Floats) -> Floats:
+    if (ticks := _ticks(variable)) is None or ticks.clock not in calendars.DIGITS:
+        return cells
+    return np.where(np.isfinite(cells), calendars.read(ticks.clock, np.nan_to_num(cells, posinf=0, neginf=0)), cells)
+
+
 def _precision(values: Floats, noise: float) -> float:
+    error = noise * np.abs(values)
     for decimals in range(_MOST_DECIMALS + 1):
-        error = noise * np.abs(values)
         if error.max() > 10.0**-decimals / 10:
             break
         if (np.abs(values - values.round(decimals)) <= error).all():

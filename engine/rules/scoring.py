@@ -54,17 +54,26 @@ class Scorer:
         logs, condition = self._log_applying(free, settled, condition)
         # The model is given the true cell in place of one that was deduced, and is not asked about it.
         given = settled.copy() if any(not np.isnan(known[:, j]).all() for j in asked) else known
+        looked_up = np.zeros(shape, bool)
         for position in asked:
             values = free[:, position].copy()
             is_derived, adjustments = self.adjust(position, values, settled, condition)
             logs += adjustments
-            free[is_derived, position] = np.nan
+            if book.variables[position].labels is not None:
+                looked_up[:, position] = is_derived & np.isnan(known[:, position])
+            free[is_derived & ~looked_up[:, position], position] = np.nan
             if given is not known:
                 is_replaced = ~np.isnan(values) & ~np.isnan(given[:, position])
                 given[is_replaced, position] = np.where(is_derived, values, np.nan)[is_replaced]
             settled[:, position] = np.where(np.isnan(values), settled[:, position], values)
             book.deduce(settled, [position])
-        return logs + self._log_by_stage(free, given, condition)
+        logs += self._log_by_stage(free, given, condition)
+        if looked_up.any():
+            # Dividing sums these labels out, as leaving them out would; but networks score whole rows far better.
+            rest = np.where(looked_up | np.isnan(free), given, free)
+            shares = self._model.log_conditional(np.where(looked_up, free, np.nan), {}, rest, condition)
+            logs -= np.where(np.isfinite(shares), shares, 0)
+        return logs
 
     def _log_by_stage(self, rows: Floats, given: Floats, condition: Event) -> Floats:
         stages = np.array(list(self._book.stage_of.values()))
@@ -132,9 +141,11 @@ class Scorer:
     def _log_event(self, event: Event, given: Floats, condition: Event) -> Floats:
         drawer, known = self._drawer, self._book.deduced(given)
         logs = self._log_modelled_event(event, known, drawer.implied(known, condition))
-        # Where mending changes much, the only answer that agrees with the draws is their share.
-        is_open = any(np.isnan(known[0, j]) for j in event)
-        if len(given) == 1 and is_open and logs[0] > -np.inf and drawer.is_astray([*event, *condition]):
+        # Where mending changes much, or rules tie the event's own variables, only the draws' share agrees with them.
+        unknown = [j for j in event if np.isnan(known[0, j])]
+        groups = [self._book.group_of[j] for j in unknown if j in self._book.group_of]
+        is_single = len(given) == 1 and unknown and logs[0] > -np.inf
+        if is_single and (len(set(groups)) < len(groups) or drawer.is_astray([*event, *condition])):
             drawn = drawer.sample(_DRAWS, np.random.default_rng(0), given, condition, list(event))
             if (n_hits := meets(drawn, list(event), event).sum()) >= _LEAST_HITS:
                 return np.log([n_hits / _DRAWS])

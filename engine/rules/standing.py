@@ -106,13 +106,12 @@ class Findings:
 
 def _measured(rule: Rule, sample: Sample) -> Rule:
     """As a user's rule, with the rounding that suits it and its share of slips."""
-
-    def slip_rate(rule: Rule) -> float:
-        return float(rule.breaks(sample.rows).sum() / max(rule.covers(sample.rows).sum(), 1))
-
-    if isinstance(rule, Equation) and slip_rate(loose := replace(rule, is_loose=True)) < slip_rate(rule) - 0.05:
+    if (
+        isinstance(rule, Equation)
+        and sample.slip_rate(loose := replace(rule, is_loose=True)) < sample.slip_rate(rule) - 0.05
+    ):
         rule = loose
-    return replace(rule, slip_rate=slip_rate(rule), is_added=True)
+    return replace(rule, slip_rate=sample.slip_rate(rule), is_added=True)
 
 
 def _without_shortcuts(rules: list[Rule]) -> list[Rule]:

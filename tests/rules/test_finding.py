@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from ruled_tables import RULES, ruled_table
+from ruled_tables import RULES, invoices, ruled_table
 
 from bayesloom.engine.inference.schema import Schema
 from bayesloom.engine.rules.report import list_exceptions, list_rules
@@ -86,6 +86,28 @@ def test_times_add_up_in_any_unit():
     table = pd.DataFrame({"start": start, "wait": wait, "length": minutes})
     table["end"] = start + wait + pd.to_timedelta(minutes, "min")
     assert of_kind(table, "equation") == ["end = start + wait + length minutes"]
+
+
+def test_dates_add_up_as_digits_and_as_local_midnights():
+    rng = np.random.default_rng(0)
+    days, first, stay = (
+        pd.date_range("2021", periods=800, tz="Europe/Paris"),
+        rng.integers(0, 700, N),
+        rng.poisson(9, N),
+    )
+    for dates in (days, days.strftime("%Y%m%d").astype(int)):
+        rules = found(pd.DataFrame({"admit": dates[first], "stay": stay, "leave": dates[first + stay]}))
+        assert (rules.rule[0], rules.exceptions.sum()) == ("leave = admit + stay days", 0)
+
+
+def test_an_invoice_has_one_equation_for_each_column_that_is_worked_out():
+    rules = found(invoices(N))
+    assert rules.exceptions.sum() == 0
+    assert set(rules.rule[rules.kind == "equation"]) == {
+        "cost = price * units",
+        "due = cost + tax",
+        "due = 1.08 * cost",
+    }
 
 
 def test_what_is_only_nearly_so_is_no_rule():

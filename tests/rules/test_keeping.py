@@ -5,7 +5,7 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
-from ruled_tables import broken, ruled_table
+from ruled_tables import broken, invoices, ruled_table
 
 import bayesloom as bl
 
@@ -151,6 +151,22 @@ def test_two_sums_together_settle_what_neither_does():
     table = pd.DataFrame({"x": x, "y": y, "both": x + y, "lead": x - y})
     model = bl.CrossCat(n_models=1, refine=False, random_state=0).fit(table)
     assert model.impute(table.assign(x=np.nan, y=np.nan)).to_numpy().tolist() == table.to_numpy().tolist()
+
+
+def test_fills_keep_a_chain_of_equations_with_a_rounded_link():
+    filled = bl.CrossCat(n_models=1, refine=False, random_state=0).fit(invoices(300)).impute(holed(invoices(300)))
+    assert np.allclose(filled.cost, filled.price * filled.units)
+    assert np.allclose(filled.tax, 0.08 * filled.cost, atol=0.0051)
+    assert np.allclose(filled.due, filled.cost + filled.tax)
+
+
+def test_a_whole_product_is_split_into_factors_that_it_could_have():
+    sides = pd.DataFrame(np.random.default_rng(0).integers(2, 30, (300, 3)), columns=list("abc"))
+    table = sides.assign(volume=sides.prod(axis=1))
+    filled = (
+        bl.CrossCat(n_models=1, refine=False, random_state=0).fit(table).impute(table.assign(a=None, b=None, c=None))
+    )
+    assert (filled.a * filled.b * filled.c).tolist() == table.volume.tolist()
 
 
 def test_a_rule_is_added_and_dropped_and_pickled():

@@ -6,8 +6,10 @@ from bayesloom.engine.rules.finding.evidence import Sample
 from bayesloom.engine.rules.finding.labels import find_pairings
 from bayesloom.engine.rules.finding.orders import find_orders
 from bayesloom.engine.rules.kinds import Equation, Order, Rule
+from bayesloom.engine.running.threads import one_blas_thread
 
 
+@one_blas_thread()
 def find_rules(sample: Sample) -> list[Rule]:
     equations = find_equations(sample)
     orders = [order for order in find_orders(sample) if not any(_implies(each, order) for each in equations)]

@@ -2,12 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from bayesloom.engine.arrays import Floats
 from bayesloom.engine.rules.finding.evidence import MOST_SLIPS, Sample, is_convincing
-from bayesloom.engine.rules.finding.regression import select, standardized
+from bayesloom.engine.rules.finding.regression import Fit, select, standardized
 from bayesloom.engine.rules.kinds import SECONDS_IN, Equation
 
 # Each regression takes this many rows that have its target, from among the first of the sample.
@@ -16,19 +18,31 @@ _ROWS_FITTED, _ROWS_POOLED = 800, 10_000
 _LEAST_SPREAD = 5
 
 
+class _Proposal(NamedTuple):
+    """Members whose weighted sum is constant to within their rounding."""
+
+    members: list[int]
+    weights: Floats
+    errors: Floats
+    # No further column makes it more exact.
+    is_complete: bool
+
+
 def find_equations(sample: Sample) -> list[Equation]:
     found: dict[frozenset[int], Equation] = {}
     for is_product in (False, True):
-        tried = set[frozenset[int]]()
-        for members, weights, errors in _proposals(sample, is_product):
-            if (key := frozenset(members)) not in found and key not in tried:
-                if (form := _best_form(sample, members, weights, errors, is_product)) is None:
-                    continue
-                tried.add(key)
-                if _is_borne_out(sample, equation := _completed(sample, form)):
-                    rate = equation.breaks(sample.rows).sum() / equation.covers(sample.rows).sum()
-                    found[frozenset(equation.members)] = replace(equation, slip_rate=rate)
-    return _independent(list(found.values()), len(sample.variables))
+        for members, weights, errors, is_complete in _proposals(sample, is_product):
+            if (
+                frozenset(members) in found
+                or (form := _best_form(sample, members, weights, errors, is_product)) is None
+            ):
+                continue
+            # Otherwise its constant or its looseness only stands in for the columns that it lacks.
+            if is_complete or not (form.is_loose or (form.constant and not is_product)):
+                equation = _completed(sample, form)
+                if _is_borne_out(sample, equation):
+                    found[frozenset(equation.members)] = replace(equation, slip_rate=sample.slip_rate(equation))
+    return _independent(list(found.values()), sample)
 
 
 @np.errstate(all="ignore")
@@ -40,29 +54,30 @@ def _table(sample: Sample, positions: Sequence[int], is_product: bool) -> tuple[
     return (np.log(np.abs(table)), errors / np.abs(table)) if is_product else (table, errors)
 
 
-def _proposals(sample: Sample, is_product: bool) -> Iterator[tuple[list[int], Floats, Floats]]:
-    """Members whose weighted sum is constant to within their rounding; their weights; and those weights' errors."""
+def _proposals(sample: Sample, is_product: bool) -> Iterator[_Proposal]:
     positions = [j for j, scale in sample.scales.items() if not (is_product and scale.kind == "moment")]
     if len(positions) < 2:
         return
     numbers, roundings = _table(sample, positions, is_product)
     table, units = standardized(numbers)
     for target in range(len(positions)):
-        rows = np.flatnonzero(~np.isnan(table[:, target]))[:_ROWS_FITTED]
-        if not len(rows) or (fit := select(table[rows], target)) is None:
-            continue
-        columns = [target, *fit.terms]
-        weights, errors = np.append(-1, fit.weights) / units[columns], np.append(0, fit.errors) / units[columns]
-        rounding = np.sqrt(((roundings[rows[fit.is_kept]][:, columns] * weights) ** 2).sum(1).mean())
-        if fit.deviation <= rounding + 1e-6:
-            yield [positions[column] for column in columns], weights, errors
+        if len(rows := np.flatnonzero(~np.isnan(table[:, target]))[:_ROWS_FITTED]):
+            for fit, is_last in select(table[rows], target, partial(_is_exact, roundings[rows] / units, target)):
+                columns = [target, *fit.terms]
+                weights, errors = np.append(-1, fit.weights) / units[columns], np.append(0, fit.errors) / units[columns]
+                yield _Proposal([positions[column] for column in columns], weights, errors, is_last)
 
 
-def _roundings(value: float) -> Iterator[float]:
-    """Numbers near this one, the simplest first: 0.2, a twelfth, 86,400, or one over that."""
+def _is_exact(roundings: Floats, target: int, fit: Fit) -> bool:
+    terms = roundings[:, [target, *fit.terms]][fit.is_kept] * np.append(1, fit.weights)
+    return bool(fit.deviation <= np.sqrt((terms**2).sum(1).mean()) + 1e-6)
+
+
+def _roundings(value: float, is_factor: bool = True) -> Iterator[float]:
+    """Numbers near this one, the simplest first. A factor may also be one over a simple number, as a twelfth is."""
     for digits in range(12):
         yield float(f"{value:.{digits}e}")
-        if value:
+        if value and is_factor:
             yield 1 / float(f"{1 / value:.{digits}e}")
 
 
@@ -98,8 +113,10 @@ def _with_constant(form: Equation, numbers: Sequence[Floats]) -> tuple[Equation,
     gaps = numbers[0] / rest if form.is_product else numbers[0] - rest
     if not len(gaps := gaps[np.isfinite(gaps)]):
         return form, len(rest)
-    middle = float(np.median(gaps))
-    constants = [form.constant, *list(dict.fromkeys(_roundings(middle)))[:16], middle]
+    low, middle, high = np.quantile(gaps, [0.25, 0.5, 0.75]).tolist()
+    simple = [form.constant, *_roundings(middle, is_factor=form.is_product)]
+    margin = high - low + 1e-9 * abs(middle) + 1e-6 * form.scales[0].precision * (not form.is_product)
+    constants = [*dict.fromkeys(constant for constant in simple if abs(constant - middle) <= margin), middle]
     solved = np.multiply.outer(constants, rest) if form.is_product else np.add.outer(constants, rest)
     n_broken = (np.abs(numbers[0] - solved) > form.tolerance(numbers)).sum(1)
     best = int((n_broken <= n_broken.min() * 1.1).argmax())
@@ -116,26 +133,50 @@ def _best_form(
         ranked = []
         for form in forms:
             numbers = form.numbers(rows)
-            equation, n_broken = _with_constant(replace(form, is_loose=is_loose), numbers)
+            fits = (_with_constant(replace(each, is_loose=is_loose), numbers) for each in _variants(form, numbers))
+            equation, n_broken = min(fits, key=lambda fit: (fit[1], bool(fit[0].constant)))
             if n_broken <= 2 * MOST_SLIPS * len(rows) + 1 and not _is_blurred(equation, numbers):
                 size = np.median(np.abs(numbers[0])) if is_product else 1.0
                 unit = abs(weights[members.index(form.members[0])] / weights[0]) * form.scales[0].precision
-                coarseness = 0 if is_loose or not unit or not size else 2000 + round(np.log2(unit / size) + 0.25)
+                coarseness = round(np.log2(unit / size) + 0.25) if unit and size and not is_loose else -np.inf
                 signs = np.array(form.weights)
                 awkwardness = ((signs < 0).sum(), (signs % 1 != 0).sum(), -form.members[0])
                 ranked.append(((n_broken > MOST_SLIPS * len(rows), coarseness, *awkwardness), equation))
         if ranked:
-            return min(ranked, key=lambda pair: pair[0])[1]
+            return _loosened(min(ranked, key=lambda pair: pair[0])[1], rows)
     return None
+
+
+def _variants(form: Equation, numbers: Sequence[Floats]) -> Iterator[Equation]:
+    """A change of unit has no constant, and its factor can be read far more finely than a slope."""
+    yield form
+    if not form.is_product and len(form.weights) == 1 and (size := np.abs(numbers[1]).sum()):
+        ratio = float(np.sign(numbers[1]) @ numbers[0] / size)
+        near = (factor for factor in _roundings(ratio) if abs(factor / form.weights[0] - 1) < 0.01)
+        yield from (replace(form, weights=(factor,)) for factor in dict.fromkeys(near))
+
+
+def _loosened(equation: Equation, rows: Floats) -> Equation:
+    """Where results were rounded, those that miss by a hair show that the weights are slightly off, and no mistakes."""
+    loose, numbers = replace(equation, is_loose=True), equation.numbers(rows)
+    is_better = loose.misses(numbers).sum() < equation.misses(numbers).sum() / 2
+    return loose if is_better and not _is_unrounded(equation, numbers) and not _is_blurred(loose, numbers) else equation
+
+
+def _is_unrounded(equation: Equation, numbers: Sequence[Floats]) -> bool:
+    gaps = np.abs(numbers[0] - equation.solve(0, numbers))
+    return bool(
+        (gaps > 1e-3 * equation.scales[0].precision + 4 * equation.scales[0].noise * np.abs(numbers[0]) + 1e-9).mean()
+        <= 2 * MOST_SLIPS
+    )
 
 
 def _is_blurred(equation: Equation, numbers: Sequence[Floats]) -> bool:
     """Whether rounding is made to excuse what is really a small difference, as of a day between two dates."""
     if equation.is_loose and [abs(weight) for weight in equation.weights] == [1] and not equation.is_product:
         return True
-    is_exact = np.median(np.abs(numbers[0] - equation.solve(0, numbers))) <= 1e-6 * equation.scales[0].precision
     is_fine = np.std(numbers[0]) >= _LEAST_SPREAD * np.median(equation.tolerance(numbers))
-    return not (is_fine or (is_exact and not equation.is_loose))
+    return not (is_fine or (_is_unrounded(equation, numbers) and not equation.is_loose))
 
 
 def _completed(sample: Sample, equation: Equation) -> Equation:
@@ -171,16 +212,31 @@ def _is_borne_out(sample: Sample, equation: Equation) -> bool:
     return bool(is_convincing(n_broken, n_expected * n_free / max(n_rows, 1), n_free, n_candidates))
 
 
-def _independent(equations: list[Equation], n_variables: int) -> list[Equation]:
-    """Without those that follow from shorter ones."""
+def _independent(equations: list[Equation], sample: Sample) -> list[Equation]:
+    """Without those that follow from others which are more exact, or shorter."""
+
+    def cost(equation: Equation) -> tuple[int, ...]:
+        rows = sample.rows[np.flatnonzero(equation.covers(sample.rows))[:_ROWS_FITTED]]
+        is_rounded = not _is_unrounded(equation, equation.numbers(rows))
+        return is_rounded, len(equation.members), equation.is_loose, len(str((equation.weights, equation.constant)))
+
     kept: list[Equation] = []
     vectors: dict[bool, list[Floats]] = {False: [], True: []}
-    for equation in sorted(equations, key=lambda each: (len(each.members), each.is_loose)):
-        vector, earlier = np.zeros(n_variables), vectors[equation.is_product]
+    for equation in sorted(equations, key=cost):
+        vector, earlier = np.zeros(len(sample.variables)), vectors[equation.is_product]
         spans = [1.0 if equation.is_product else scale.most - scale.least for scale in equation.scales]
         vector[list(equation.members)] = np.multiply(equation.signed_weights, spans)
         vector /= np.linalg.norm(vector)
-        if np.linalg.matrix_rank(np.array([*earlier, vector]), tol=1e-7) > len(earlier):
+        is_new = np.linalg.matrix_rank(np.array([*earlier, vector]), tol=1e-7) > len(earlier)
+        if is_new and not any(_is_reached(member, set(equation.members), kept) for member in equation.members):
             earlier.append(vector)
             kept.append(equation)
     return sorted(kept, key=lambda each: each.members)
+
+
+def _is_reached(member: int, members: set[int], equations: Sequence[Equation]) -> bool:
+    """Whether solving these equations one by one leads from the other members to this one."""
+    known = members - {member}
+    while step := next((rest for each in equations if len(rest := set(each.members) - known) == 1), None):
+        known |= step
+    return member in known

@@ -6,6 +6,7 @@ import numpy as np
 from scipy import special
 
 from bayesloom.engine.protocol import Dataset
+from bayesloom.engine.rules.kinds import Rule
 from bayesloom.engine.rules.scales import Scale
 
 # The share of a rule's rows that may break it; and of the rows that would, if its members were unrelated.
@@ -31,6 +32,9 @@ class Sample:
         self.rows[np.isinf(self.rows)] = np.nan
         scales = (Scale.of(variable, self.rows[:, j]) for j, variable in enumerate(self.variables))
         self.scales = {j: scale for j, scale in enumerate(scales) if scale is not None}
+
+    def slip_rate(self, rule: Rule) -> float:
+        return float(rule.breaks(self.rows).sum() / max(rule.covers(self.rows).sum(), 1))
 
 
 def evidence_needed(n_candidates: float) -> float:

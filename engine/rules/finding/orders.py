@@ -44,11 +44,18 @@ def _screen(numbers: Floats) -> list[tuple[int, int]]:
 def _slip_rate(lows: Floats, highs: Floats, n_candidates: int) -> float | None:
     """None if this is no rule."""
     gaps, n_rows = highs - lows, len(lows)
-    slips = -gaps[gaps < 0]
+    n_slips = int((gaps < 0).sum())
     n_expected = np.searchsorted(np.sort(highs), np.sort(lows)).sum() / max(n_rows, 1)
-    if not is_convincing(len(slips), n_expected, n_rows, n_candidates) or not (gaps > 0).sum() > len(slips):
+    if not is_convincing(n_slips, n_expected, n_rows, n_candidates) or (gaps > 0).sum() <= n_slips:
         return None
-    # Where the gaps only thin out past zero, those beyond it are their tail, and no mistakes.
-    if len(slips) and ((gaps >= 0) & (gaps <= np.median(slips))).sum() < _EDGE * (len(slips) + 1):
+    if _is_tail(gaps[(lows != 0) | (highs != 0)]) or (
+        min(lows.min(), highs.min()) > 0 and _is_tail(np.log(highs / lows))
+    ):
         return None
-    return len(slips) / n_rows
+    return n_slips / n_rows
+
+
+def _is_tail(gaps: Floats) -> bool:
+    """Where the gaps only thin out past zero, those beyond it are their tail, and no mistakes."""
+    slips = -gaps[gaps < 0]
+    return bool(len(slips) and ((gaps >= 0) & (gaps <= np.median(slips))).sum() < _EDGE * (len(slips) + 1))

@@ -1,5 +1,6 @@
 """Searching for a few columns that give another exactly, by forward selection that blanks and slips do not upset."""
 
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -37,18 +38,24 @@ def standardized(table: Floats) -> tuple[Floats, Floats]:
     return result, units
 
 
-def select(table: Floats, target: int) -> Fit | None:
-    """The standardized columns that best give the target, without any that it does not need."""
+def select(table: Floats, target: int, is_exact: Callable[[Fit], bool]) -> Iterator[tuple[Fit, bool]]:
+    """The exact fits that are met as columns are added, without needless terms, and whether each is the last.
+
+    A tax that is a rounded share of a price is met before the total, less the price, that gives it better still.
+    """
     is_present = ~np.isnan(table)
     present, filled = is_present.astype(np.float64), np.where(is_present, table, 0)
-    fit = Fit([], np.empty(0), np.empty(0), 1.0, is_present[:, target])
-    while len(fit.terms) < _MOST_TERMS and fit.deviation > _EXACT:
-        if (term := _next_term(filled, present, target, fit)) is None:
+    fits = [Fit([], np.empty(0), np.empty(0), 1.0, is_present[:, target])]
+    while len(fits) <= _MOST_TERMS and fits[-1].deviation > _EXACT:
+        if (term := _next_term(filled, present, target, fits[-1])) is None:
             break
-        fit = _fit(table, target, [*fit.terms, term])
-    while fit.terms and (sizes := np.abs(fit.weights) / fit.errors).min() < _LEAST_T:
-        fit = _fit(table, target, np.delete(fit.terms, sizes.argmin()).tolist())
-    return fit if fit.terms else None
+        fits.append(_fit(table, target, [*fits[-1].terms, term]))
+    for place, fit in enumerate(fits[1:], 1):
+        if is_exact(fit):
+            while fit.terms and (sizes := np.abs(fit.weights) / fit.errors).min() < _LEAST_T:
+                fit = _fit(table, target, np.delete(fit.terms, sizes.argmin()).tolist())
+            if fit.terms:
+                yield fit, place == len(fits) - 1
 
 
 @np.errstate(all="ignore")
