@@ -5,7 +5,7 @@ The other is how often, in such a group, a number lies above the models' draw fo
 shows an effect that only appears once the other columns are allowed for.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -159,47 +159,55 @@ def _compare_rates(
         deviance = sum(2 * n * (special.rel_entr(p, pooled) + special.rel_entr(1 - p, 1 - pooled)) for n, p in sides)
         return _Differences(n_rows, data, model, np.sqrt(np.maximum(deviance, 0)))
 
-    differences = against_model(rows)
-    if not np.isnan(rows).any() or not _is_clear(differences).any():
+    return _despite_blanks(against_model, ensemble, rows, rng)
+
+
+def _despite_blanks(
+    compare: Callable[[Floats], _Differences], ensemble: Ensemble, rows: Floats, rng: np.random.Generator
+) -> _Differences:
+    """Rows that have a cell may be unlike those that lack it. So a difference must outlast a draw in each blank."""
+    differences, holed, n_variables = compare(rows), np.flatnonzero(np.isnan(rows).any(1)), rows.shape[1]
+    if not len(holed) or not _is_clear(differences).any():
         return differences
-    return differences._replace(z=np.minimum(differences.z, against_model(_filled(ensemble, rows, rng)).z))
-
-
-def _filled(ensemble: Ensemble, rows: Floats, rng: np.random.Generator) -> Floats:
-    """With a draw in each blank. Rows that have a cell may be unlike those that lack it, through no fault of ours."""
-    filled, holed, n_variables = rows.copy(), np.flatnonzero(np.isnan(rows).any(1)), rows.shape[1]
-    if len(holed):
-        given = dict(enumerate(rows[holed].T))
-        filled[holed] = simulate(ensemble, n_variables, len(holed), range(n_variables), given, {}, rng).T
-    return filled
+    filled, given = rows.copy(), dict(enumerate(rows[holed].T))
+    filled[holed] = simulate(ensemble, n_variables, len(holed), range(n_variables), given, {}, rng).T
+    return differences._replace(z=np.minimum(differences.z, compare(filled).z))
 
 
 def _compare_ranks(
     ensemble: Ensemble, groups: _Groups, rows: Floats, weights: Floats, numbers: Sequence[int], rng: np.random.Generator
 ) -> _Differences:
     size = _MOST_PREDICTED_CELLS // max(len(numbers), 1)
-    is_seen, rows, weights = np.isfinite(rows[:size]), _filled(ensemble, rows[:size], rng), weights[:size]
-    ranks = np.full((len(rows), len(numbers)), np.nan)
-    for own, number in steps(list(zip(ranks.T, numbers, strict=True))):
-        seen = np.flatnonzero(is_seen[:, number])
-        for part in (seen[part] for part in slices(len(seen), 2048) if len(seen)):
-            marginals, values = ensemble.predict_numbers(rows[part], number), rows[part, number]
-            # A tie counts as half.
-            own[part] = (marginals.cdf(values) + marginals.cdf(np.nextafter(values, -np.inf))) / 2
-    weighted, has_rank = groups.members(rows).T * weights, ~np.isnan(ranks)
-    totals = np.maximum(weighted @ has_rank, 1e-30)
-    data, n_rows = (
-        weighted @ np.nan_to_num(ranks) / totals,
-        totals**2 / np.maximum(weighted * weights @ has_rank, 1e-30),
-    )
-    # A rank is uniform if the models are right, and so has a variance of a twelfth.
-    return _Differences(n_rows, data, np.full_like(data, 0.5), np.abs(data - 0.5) * np.sqrt(12 * n_rows))
+    is_seen, weights = np.isfinite(rows[:size]), weights[:size]
+
+    def against_model(table: Floats) -> _Differences:
+        ranks = np.zeros((len(table), len(numbers)))
+        for own, number in steps(list(zip(ranks.T, numbers, strict=True))):
+            seen = np.flatnonzero(is_seen[:, number])
+            for part in (seen[part] for part in slices(len(seen), 2048) if len(seen)):
+                marginals, values = ensemble.predict_numbers(table[part], number), table[part, number]
+                # A tie counts as half.
+                own[part] = (marginals.cdf(values) + marginals.cdf(np.nextafter(values, -np.inf))) / 2
+        # Where a rule says that the number does not apply, it has no rank.
+        weighted, has_rank = groups.members(table).T * weights, is_seen[:, numbers] & ~np.isnan(ranks)
+        totals = np.maximum(weighted @ has_rank, 1e-30)
+        data, n_rows = (
+            weighted @ np.nan_to_num(ranks) / totals,
+            totals**2 / np.maximum(weighted * weights @ has_rank, 1e-30),
+        )
+        # A rank is uniform if the models are right, and so has a variance of a twelfth.
+        return _Differences(n_rows, data, np.full_like(data, 0.5), np.abs(data - 0.5) * np.sqrt(12 * n_rows))
+
+    return _despite_blanks(against_model, ensemble, rows[:size], rng)
 
 
 def _is_clear(differences: _Differences) -> Bools:
     is_tested = differences.n_rows >= _FEWEST_ROWS - 1e-3
     threshold = -special.ndtri(_FALSE_ALARM / 4 / max(is_tested.sum(), 1))
-    is_large = np.abs(differences.data - differences.model) >= _LEAST_DIFFERENCE
+    gaps = differences.data - differences.model
+    is_large = np.abs(gaps) >= _LEAST_DIFFERENCE
+    # A group is not listed for merely sharing a difference that all rows have.
+    is_large[1:] &= ~is_large[0] | (np.abs(gaps[1:] - gaps[0]) >= _LEAST_DIFFERENCE)
     return np.asarray(is_tested & is_large & (differences.z > threshold))
 
 
