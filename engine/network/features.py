@@ -17,6 +17,8 @@ from bayesloom.engine.protocol import has_cells
 # Rarer labels share one class, and are told apart by their frequencies alone.
 _MOST_CLASSES = 1024
 _MOST_KNOTS = 48
+# Rows with this many cells are worth remembering, up to this many cells in all.
+_WIDE, _MOST_REMEMBERED = 60, 1 << 20
 # The marginal mixture leaves out points this many deviations from the mean.
 _POINTS_A_PEAK, _EM_STEPS, _WILD = 40, 15, 5.0
 # A value is given no more credit for lying farther out than this many deviations.
@@ -176,6 +178,22 @@ class Encoder:
         self.features = features
         is_number = np.array([own.is_number for own in features])
         self.slots: Ints = np.where(is_number, np.cumsum(is_number) - 1, -1)
+        self._known: dict[bytes, tuple[Any, Any]] = {}
+
+    def recall(self, rows: Floats) -> Inputs:
+        """Like `encode`, but a few wide rows are remembered.
+
+        A variable costs the same however few the rows are, and filling a table's blanks asks about each row many times.
+        """
+        capacity = _MOST_REMEMBERED // rows.shape[1]
+        if len(rows) > capacity // 2 or has_cells(rows).sum() < _WIDE:
+            return self.encode(rows)
+        # Another thread may replace the dictionary meanwhile, but never removes from this one.
+        known = self._known = self._known if len(self._known) <= capacity else {}
+        keys = [row.tobytes() for row in rows]
+        if new := [place for place, key in enumerate(keys) if key not in known]:
+            known.update(zip((keys[place] for place in new), zip(*self.encode(rows[new]), strict=True), strict=True))
+        return Inputs(*(np.array(part) for part in zip(*(known[key] for key in keys), strict=True)))
 
     def encode(self, rows: Floats, is_target: bool = False) -> Inputs:
         numbers = np.full((len(rows), self.slots.max() + 1, N_FIELDS), np.nan, np.float32)

@@ -42,7 +42,7 @@ class RowStates:
 
     def __init__(self, committee: Committee, given: Floats, n_rows: int) -> None:
         self._committee, self._rows = committee, np.arange(n_rows)
-        self._inputs = self._given = committee.encoder.encode(given)
+        self._inputs = self._given = committee.encoder.recall(given)
         if len(given) != n_rows:
             self._inputs = take(self._given, np.zeros(n_rows, np.intp))
         self._is_given = self._given.symbols >= 0
