@@ -30,7 +30,7 @@ CREATE POPULATION "dia_pop" FOR "dia" WITH SCHEMA (
 CREATE ANALYSIS SCHEMA "dia_meta" FOR "dia_pop" USING loom;
 INITIALIZE 64 ANALYSIS IF NOT EXISTS FOR "dia_meta";
 ANALYZE "dia_meta" FOR 1 ITERATIONS WAIT;
-ESTIMATE DEPENDENCE PROBABILITY FROM PAIRWISE VARIABLES OF dia_pop;
+ESTIMATE SHARED VIEW PROBABILITY FROM PAIRWISE VARIABLES OF dia_pop;
 """
 FIRST_HEATMAP = """
 import time
@@ -77,12 +77,12 @@ def lace():
 
 
 def beside_lace(name, task, sweeps, divisors):
-    """Ours by default, and limited to some fractions of the time of Lace's last sweep."""
+    """One plain model by default, and limited to some fractions of the time of Lace's last sweep."""
     theirs = run_lace(task, sweeps)
     rows = [(f"Lace, {n} sweeps", f"{seconds:.1f}", f"{score:.2f}", "") for n, (seconds, score) in theirs.items()]
     longest = theirs[sweeps[-1]][0]
     for title, limit in (("default", None), *((f"max_seconds = Lace's / {n}", longest / n) for n in divisors)):
-        fits = [fit(task.train, seed=seed, max_seconds=limit) for seed in range(8)]
+        fits = [fit(task.train, seed=seed, max_seconds=limit, refine=False, find_rules=False) for seed in range(8)]
         seconds = np.mean([seconds for _, seconds in fits])
         scores = [model.log_probability(task.test).mean() for model, _ in fits]
         spread = f"{np.mean(scores):.2f} ({min(scores):.2f} to {max(scores):.2f})"

@@ -77,16 +77,17 @@ def compare(name, with_peers):
         for label, found, cpu in rows
     ]
     print_table(["Table", "Model", *figures, "CPU seconds"], shown)
-    return rates
+    if rates:
+        print_table(["Times TabularARGN's rate", "Simulating", "Scoring", "Imputing"], rates)
 
 
 if __name__ == "__main__":
     # The first fit loads or compiles the kernels.
     fit(shared("tasks").planted(200, 4).train)
     names = [word for word in sys.argv[1:] if word != "--peers"] or [*shared("scorecard").TABLES, "diabetes"]
-    rates = [row for name in names if name != "diabetes" for row in compare(name, "--peers" in sys.argv)]
-    if rates:
-        print_table(["Times TabularARGN's rate", "Simulating", "Scoring", "Imputing"], rates)
+    for name in names:
+        if name != "diabetes":
+            compare(name, "--peers" in sys.argv)
     if "diabetes" in names:
         train, test = shared("tasks").diabetes()[:2]
         fits = [

@@ -22,8 +22,8 @@ from bayesloom.engine.variables.variable import BLANK, Variable
 
 MOST_CHECKED_COLUMNS = 1000
 ABOVE_ITS_DRAW = "above the models' draw"
-_MOST_ROWS, _MOST_CELLS, _MOST_DRAWN_CELLS, _MOST_PREDICTED_CELLS = 100_000, 5_000_000, 1_200_000, 100_000
-_MOST_LABELS, _FEWEST_ROWS = 30, 20
+_MOST_ROWS, _MOST_CELLS, _MOST_DRAWN_CELLS, _MOST_PREDICTED_CELLS = 100_000, 5_000_000, 1_000_000, 100_000
+_MOST_LABELS, _FEWEST_ROWS, _MOST_RANKED = 30, 20, 40
 # A difference is listed if it is this large, and if chance would give any such in only this share of tables.
 _LEAST_DIFFERENCE, _FALSE_ALARM = 0.05, 0.01
 _COLUMNS = ["given", "group", "name", "value", "n_rows", "data", "model", "z"]
@@ -74,6 +74,7 @@ def _check(ensemble: Ensemble, dataset: Dataset, rng: np.random.Generator) -> pd
     rows = np.array([sample.column(j) for j in range(n_variables)]).T
     weights = np.ones(size) if sample.weights is None else sample.weights
     groups, numbers = find_groups(variables, rows), [j for j, v in enumerate(variables) if _is_on_a_line(v)]
+    numbers = numbers[:: len(numbers) // _MOST_RANKED + 1]
     outcomes = [_describe(variables[j], *ends) if j >= 0 else None for j, *ends in zip(*groups, strict=True)]
     rates, ranks = (
         _compare_rates(ensemble, groups, rows, weights, rng),

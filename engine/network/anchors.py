@@ -21,6 +21,8 @@ _FEWEST_IN_CLASS, _SHRINKAGE = 5, 3.0
 _MOST_CLASSES = 128
 # The variables, and the terms of theirs, that one regression chooses among.
 _MOST_CANDIDATES, _MOST_TERMS = 32, 320
+# In a draw, only the variables before one are known. So those keep some of the terms, and some of the predictors.
+_EARLIER_TERMS, _EARLIER_PREDICTORS = 16, 4
 # With this many rows for each, a predictor is kept without having to prove itself.
 _ROWS_A_PREDICTOR = 40
 # A number with values this many deviations out is a straight predictor only if it explains this share of what is left.
@@ -52,8 +54,9 @@ class _Regression(NamedTuple):
 class Design:
     """Some rows as the terms of a regression: a constant, each number on both scales, and each common class."""
 
-    def __init__(self, encoder: Encoder, inputs: Inputs, groups: Ints | None = None) -> None:
-        """A variable is regressed only on those in its own of the `groups`."""
+    def __init__(self, encoder: Encoder, inputs: Inputs, groups: Ints | None = None, order: Ints | None = None) -> None:
+        """A variable is regressed only on those in its own of the `groups`. Rows are drawn in `order`."""
+        self._turns = np.zeros(len(encoder.features), np.intp) if order is None else np.argsort(order)
         self._encoder, self._inputs = encoder, inputs
         self._groups = np.zeros(len(encoder.features), np.intp) if groups is None else groups
         n_rows = len(inputs.symbols)
@@ -88,7 +91,12 @@ class Design:
         strongest = np.argsort(-totals, kind="stable")
         strongest = strongest[(strongest != target) & (self._groups[strongest] == self._groups[target])]
         terms = np.flatnonzero(np.isin(self._owners, strongest[:_MOST_CANDIDATES]))
-        terms = np.append(0, np.sort(terms[np.argsort(-gains[terms], kind="stable")[: min(n_rows // 3, _MOST_TERMS)]]))
+        earlier = np.flatnonzero(np.isin(self._owners, strongest[self._turns[strongest] < self._turns[target]]))
+        room = min(n_rows // 3, _MOST_TERMS)
+        shares = (terms, room - min(room // 3, len(earlier), _EARLIER_TERMS)), (earlier, min(room // 3, _EARLIER_TERMS))
+        terms = np.union1d(
+            0, np.concatenate([own[np.argsort(-gains[own], kind="stable")[:most]] for own, most in shares])
+        )
         unseen = self._terms[np.ix_(terms, ~is_seen)]
         gram, products, squares = (
             self._gram[np.ix_(terms, terms)] - unseen @ unseen.T,
@@ -129,7 +137,10 @@ class Design:
         penalties = freedoms + 2 * np.sqrt(freedoms - 1) + np.log(len(predictors)) + 1
         penalties += _WILD_SHARE * n_rows * matrix[:, self._is_wild[fit.terms]].any(1)
         variables = np.array([predictor.variable for predictor in predictors])
-        return [predictors[chosen] for chosen in _select(scatter, variables, penalties, n_rows)]
+        return [
+            predictors[chosen]
+            for chosen in _select(scatter, variables, self._turns[variables] < self._turns[target], penalties, n_rows)
+        ]
 
     def values(self, predictor: _Predictor) -> Floats:
         symbols = self._inputs.symbols[:, predictor.variable]
@@ -139,19 +150,21 @@ class Design:
         return np.where(symbols >= 0, numbers, np.nan).astype(np.float64)
 
 
-def _select(scatter: Floats, variables: Ints, penalties: Floats, n_rows: int) -> list[int]:
-    """The best set of predictors; then the best without their variables, for when those are unknown; and so on."""
+def _select(scatter: Floats, variables: Ints, is_earlier: Bools, penalties: Floats, n_rows: int) -> list[int]:
+    """The best predictors; then, for when those are unknown, the best of the earlier variables, and of the others."""
     chosen: list[int] = []
-    is_open, room = np.ones(len(variables), bool), min(MOST_MEMBERS - 1, max(n_rows // 8, 1))
-    for is_strict in (True, True, True, False):
-        most = (room if is_strict else min(room, n_rows // _ROWS_A_PREDICTOR)) - len(chosen)
-        path, gains = _forward(scatter, is_open, variables, penalties, n_rows, most, is_strict)
-        if is_strict:
-            chosen += path[: int(np.argmax(np.cumsum([0, *gains])))]
-        else:
-            chosen += [step for step, gain in zip(path, gains, strict=True) if gain > -2 * penalties.min()]
-        is_open &= ~np.isin(variables, variables[chosen])
-    return chosen
+    room = min(MOST_MEMBERS - 1, max(n_rows // 8, 1))
+    kept = min(_EARLIER_PREDICTORS, room // 3, len(set(variables[is_earlier])))
+
+    def search(is_allowed: Bools | bool, most: int, may_repeat: bool) -> tuple[list[int], list[float]]:
+        is_open = is_allowed & ~np.isin(variables, variables[chosen])
+        return _forward(scatter, is_open, variables, penalties, n_rows, most - len(chosen), may_repeat)
+
+    for is_allowed, most in ((True, room - kept), (is_earlier, room), (True, room)):
+        path, gains = search(is_allowed, most, True)
+        chosen += path[: int(np.argmax(np.cumsum([0, *gains])))]
+    path, gains = search(True, min(room, n_rows // _ROWS_A_PREDICTOR), False)
+    return chosen + [step for step, gain in zip(path, gains, strict=True) if gain > -2 * penalties.min()]
 
 
 def _forward(

@@ -17,6 +17,9 @@ from bayesloom.engine.network.kernels import HIGH, LOW, Anchors, Inputs
 REGRESSED_ROWS = 6000
 _FEWEST_POINTS = 20
 _N_QUANTILES = 24
+# A number is also drawn with nothing known. A warp that costs it more nats than this there, as a straight one does
+# where values span many orders of size, crowds the small values closer than a few peaks can tell apart.
+_MOST_LOSS_ALONE = 1.25
 # A class with a smaller share of the rows is not worth an anchor.
 _RARE = 0.025
 
@@ -48,7 +51,7 @@ class TrainingTable:
         """From the first of these rows, which are in random order."""
         inputs = take(self.inputs, rows[:REGRESSED_ROWS])
         responses = [self._response(inputs, variable, rng) for variable in range(len(groups))]
-        return fit_anchors(Design(self.encoder, inputs, groups), responses, self._check)
+        return fit_anchors(Design(self.encoder, inputs, groups, self.order), responses, self._check)
 
     def _bins(self, variable: int, values: Floats) -> Ints:
         """Each row's class; or for a number its quantile, with a bin for each spike. -1 for a blank."""
@@ -80,7 +83,9 @@ def _straightened(coding: Coding, values: Floats, variable: int, design: Design,
     if len(warps := [coding.warp, *alternatives(coding.warp, values[is_seen])]) == 1:
         return coding
     variances = design.regress(variable, np.where(is_seen, [warp.forward(values) for warp in warps], np.nan)).variances
-    likelihoods = [np.mean(warp.log_slope(values[is_seen])) for warp in warps] - np.log(variances) / 2
+    # Each warp gives the column unit variance, so its mean log-slope is the likelihood of the column by itself.
+    alone = np.array([np.mean(warp.log_slope(values[is_seen])) for warp in warps])
+    likelihoods = np.where(alone < alone.max() - _MOST_LOSS_ALONE, -np.inf, alone - np.log(variances) / 2)
     return replace(coding, warp=warps[int(np.nanargmax(likelihoods))])
 
 

@@ -136,7 +136,9 @@ def test_clusters_are_described_and_selected(bench, penguins):
     assert len(bench.selection) == sizes["rows"][1]
     pd.testing.assert_frame_equal(bench.selection, penguins.loc[bench.selection.index])
     saved = pd.read_csv(io.BytesIO(panel.views[2].content("csv")), index_col=0)
-    pd.testing.assert_frame_equal(pd.read_excel(io.BytesIO(panel.views[2].content("xlsx")), index_col=0), saved)
+    # A workbook has one kind of number, which pandas reads as whole where it can.
+    workbook = pd.read_excel(io.BytesIO(panel.views[2].content("xlsx")), index_col=0)
+    pd.testing.assert_frame_equal(workbook, saved, check_dtype=False)
     assert saved.index.tolist() == bench.selection.index.tolist()
 
     panel.model.value = 2
@@ -302,7 +304,7 @@ def test_clicks_keep_to_the_models_that_were_drawn_until_an_analysis_ends(bench)
         return min(status.iterations for status in study.catalog.models(study.generator).values())
 
     study, panel = bench.study, bench["Clusters"]
-    query = f"ESTIMATE LOG PREDICTIVE PROBABILITY OF (*) FROM {study.modelled}"
+    query = f"ESTIMATE SIMILARITY TO (rowid = 1) FROM {study.modelled}"
     drawn, before = panel.ask(query), iterations()
     job = bench.connection.start(f"ANALYZE {study.generator.name} FOR 1000000000 ITERATIONS")
     while iterations() == before:

@@ -5,7 +5,9 @@ from collections.abc import Sequence
 import ipywidgets
 
 from bayesloom.engine.families import has_views
+from bayesloom.engine.inference.checking import MOST_CHECKED_COLUMNS
 from bayesloom.engine.store.quoting import quote
+from bayesloom.widgets.charts.checks import check_chart
 from bayesloom.widgets.charts.diagnostics import diagnostics_chart
 from bayesloom.widgets.live import job_chart
 from bayesloom.widgets.panels.base import DEFAULT_MODELS, Panel, named, set_options
@@ -38,9 +40,14 @@ class AnalyzePanel(Panel):
         self._is_confirming = False
         self._continue = button("Continue", self.resume, primary=True, icon="forward")
         self._chart = self.view(ChartView("diagnostics"))
+        self._misfits = self.view(ChartView("check"))
         self._n_existing = 0
         fields = [self.field("Models", self.n_models, False), self.field("Time", self.seconds, False)]
-        return [box(self._generator_field, *fields, self._continue, self._start, classes="bl-controls"), self._chart]
+        return [
+            box(self._generator_field, *fields, self._continue, self._start, classes="bl-controls"),
+            self._chart,
+            self._misfits,
+        ]
 
     def start(self) -> None:
         """Fit new models, in place of any that there are."""
@@ -76,6 +83,7 @@ class AnalyzePanel(Panel):
         if n_existing and n_existing != self._n_existing:
             self.n_models.value = self._n_existing = n_existing
         self._show_buttons()
+        misfits = None
         if job := study.job:
             self._chart.show(job_chart(job))
         elif generator and has_views(generator) and study.fitted_models:
@@ -83,9 +91,12 @@ class AnalyzePanel(Panel):
             with study.connection.workspace.without_waiting():
                 diagnostics = study.connection.diagnostics(generator.name)
             self._chart.show(diagnostics_chart(diagnostics, columns=3))
+            if len(study.variables) <= MOST_CHECKED_COLUMNS:
+                misfits = self.ask(f"CHECK MODELS OF {study.modelled}")
             self.note(diagnostics.advice or "The models are ready, and agree well enough. Go on to Dependence.")
         else:
             self._chart.show(None)
+        self._misfits.show(None if misfits is None or misfits.empty else check_chart(misfits, rows=6))
 
     def update(self) -> None:
         # A job that is stopped before it saves anything leaves the revision as it was.
