@@ -15,7 +15,9 @@ from bayesloom.engine.variables.variable import BLANK, Variable
 
 # Bounds are followed through this many blank cells.
 _DEEPEST = 30
+# A cause may itself not apply, and so on, this many times over.
 _MOST_STAGES = 4
+# A set of labels is checked against a pairing only up to this size.
 _MOST_PAIRS_TRIED = 1 << 22
 
 
@@ -93,12 +95,6 @@ class Rulebook:
         found = np.zeros(len(rows), bool)
         for rule in self.gaps.get(position, ()):
             found |= rule.covers(rows)
-        return found
-
-    def breaks(self, rules: Iterable[Rule], rows: Floats) -> Bools:
-        found = np.zeros(len(rows), bool)
-        for rule in rules:
-            found |= rule.breaks(rows)
         return found
 
     def deduced(self, rows: Floats) -> Floats:

@@ -6,13 +6,13 @@ from typing import cast
 
 import numpy as np
 
-from bayesloom.engine.arrays import Floats, Ints
+from bayesloom.engine.arrays import Floats
 from bayesloom.engine.protocol import Density, Ensemble, Event, Marginals, Partition
 from bayesloom.engine.rules.book import Rulebook
 from bayesloom.engine.rules.drawing import Drawer
 from bayesloom.engine.rules.kinds import Rule
 from bayesloom.engine.rules.mending import linked_blanks, mend
-from bayesloom.engine.rules.restricted import Restricted, RestrictedLabels, RestrictedNumbers, restricted
+from bayesloom.engine.rules.restricted import RestrictedLabels, RestrictedNumbers, restricted
 from bayesloom.engine.rules.scoring import Scorer
 from bayesloom.engine.variables.variable import BLANK, Variable
 
@@ -101,19 +101,12 @@ class RuledEnsemble(Ensemble):
 
         def proposals() -> Iterator[tuple[int, Floats]]:
             for position in book.filling_order[: book.filling_order.index(target)]:
-                if position in blanks and len(places := _still_open(filled, blanks[position], position, target)):
+                places = blanks.get(position, np.empty(0, np.intp))
+                if len(places := places[np.isnan(filled[places, position]) & np.isnan(filled[places, target])]):
                     proposed = np.full(len(rows), np.nan)
                     proposed[places] = restricted(self._ensemble, book, position, known[places], {}).central()
                     yield position, proposed
             yield target, values
 
-        mend(self._ensemble, book, filled, proposals(), {}, _central)
+        mend(self._ensemble, book, filled, proposals(), {}, lambda allowed: allowed.central())
         return np.where(np.isfinite(filled[:, target]), filled[:, target], np.nan)
-
-
-def _still_open(rows: Floats, places: Ints, position: int, target: int) -> Ints:
-    return np.asarray(places[np.isnan(rows[places, position]) & np.isnan(rows[places, target])])
-
-
-def _central(allowed: Restricted) -> Floats:
-    return allowed.central()

@@ -102,13 +102,18 @@ class Scorer:
         """Whether the settled cells derive each value; its log-density if so, and else what to add to the model's."""
         book, rules = self._book, self._book.rules_of[position]
         has_value, is_deduced = np.isfinite(values), np.isfinite(settled[:, position])
-        with_values = settled.copy(order="F")
-        with_values[:, position] = values
-        is_broken = has_value & book.breaks(rules, with_values)
+        looseness = [rule.is_loose for rule in rules if isinstance(rule, Equation)]
+        if looseness and all(looseness):
+            # These leave several values, and the model knows best which of them are likely.
+            settled, is_deduced = settled.copy(order="F"), np.zeros(len(values), bool)
+            settled[:, position] = np.nan
+        completed = settled.copy(order="F")
+        completed[:, position] = values
+        is_broken = has_value & np.any([rule.breaks(completed) for rule in rules], axis=0)
         is_derived = has_value & is_deduced & ~is_broken
         logs = np.zeros(len(values))
         if is_derived.any():
-            logs[is_derived] = -np.log(self._widths(position, with_values[is_derived]))
+            logs[is_derived] = -np.log(self._widths(position, completed[is_derived]))
         # Where a variable does not apply, it is blank for certain.
         is_void = book.is_inapplicable(position, settled)
         is_derived |= is_void & (values == BLANK)

@@ -60,8 +60,10 @@ def test_rules_and_answers_follow_edits(db):
     assert set(db.execute(query).net) == {500}
 
 
-def test_ensured_independence_comes_before_a_rule(db):
-    db.execute(f"{MODELS}; ANALYZE g; ALTER GENERATOR g ENSURE VARIABLES (city, country) INDEPENDENT")
+@pytest.mark.parametrize("refine", ["true", "false"])
+def test_ensured_independence_comes_before_a_rule(db, refine):
+    db.execute(MODELS.replace("false", refine))
+    db.execute("ALTER GENERATOR g ENSURE VARIABLES (city, country) INDEPENDENT; ANALYZE g")
     chances = [db.execute(f"ESTIMATE PROBABILITY OF (country = 'k0') GIVEN (city = '{c}') BY p") for c in ("c0", "c9")]
     assert chances[0].iloc[0, 0] == pytest.approx(chances[1].iloc[0, 0], abs=1e-4)
     drawn = db.execute("SIMULATE low, high FROM p LIMIT 500")

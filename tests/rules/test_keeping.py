@@ -146,6 +146,16 @@ def test_a_row_that_breaks_a_rule_is_unlikely_and_is_left_as_it_is(model, column
     assert model.exceptions(spoilt).row.unique().tolist() == spoilt.index.tolist()
 
 
+def test_a_regression_takes_predictors_that_never_apply_together():
+    rng = np.random.default_rng(0)
+    is_owner, amount = rng.random(400) < 0.5, rng.normal(0, 1, 400)
+    table = pd.DataFrame({"owner": is_owner, "loan": amount, "rent": amount, "y": 3 * amount + rng.normal(0, 1, 400)})
+    table = table.assign(loan=table.loan.where(is_owner), rent=table.rent.mask(is_owner))
+    slopes = bl.CrossCat(n_models=2, random_state=0).fit(table).regress("y", n_samples=2000)
+    # Far from the 0 that an ignored predictor would have; how near they are to 3 is for the models' own tests.
+    assert (slopes[["loan", "rent"]] > 1.5).all()
+
+
 def test_two_sums_together_settle_what_neither_does():
     x, y = np.random.default_rng(0).integers(100, 900, (2, 200))
     table = pd.DataFrame({"x": x, "y": y, "both": x + y, "lead": x - y})

@@ -24,7 +24,7 @@ class DataPanel(Panel):
     place = 10
     title = "Data"
     blurb = "How each column is modelled, and the rules that the table keeps."
-    hint = "Change a type that was guessed wrong, and click a column to see its values."
+    hint = "Change a type that was guessed wrong. Click a column to see its values, or a rule for its exceptions."
     needs_models = False
 
     def build(self) -> Sequence[ipywidgets.Widget]:
@@ -101,8 +101,7 @@ class DataPanel(Panel):
             sparks=("values", list(profile["spark"])),
         )
         rules = self.ask(f"LIST RULES OF {quote(study.population.name)}")
-        caption = f"{count(len(rules), 'rule')} that answers keep. Click one to see its exceptions, or to drop it."
-        self._rules.show(rules if len(rules) else None, caption, most=len(rules))
+        self._rules.show(rules if len(rules) else None, count(len(rules), "rule"), most=len(rules))
         self._exceptions.show(None)
         if self._shown in study.columns:
             self.show_column(self._shown)
