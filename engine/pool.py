@@ -52,6 +52,10 @@ class Pool(Ensemble):
         parts = zip(self._shares.tolist(), self._members, strict=True)
         return [(share * weight, model) for share, member in parts for weight, model in member.distinct]
 
+    @property
+    def reads_blanks(self) -> bool:
+        return any(member.reads_blanks for member in self._members)
+
     def _log_probabilities(self, rows: Floats, event: Event | None) -> Floats:
         return np.column_stack([member.log_probability(rows, event) for member in self._members])
 

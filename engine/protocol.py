@@ -125,6 +125,11 @@ class Density(Protocol):
         return np.zeros(n_variables, np.intp)
 
     @property
+    def reads_blanks(self) -> bool:
+        """Whether it can take a cell's absence as evidence, as a network trained on rows with blanks does."""
+        return False
+
+    @property
     def partition(self) -> "Partition | None":
         """One model's views and clusters, if its family has them."""
         return None

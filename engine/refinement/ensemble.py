@@ -35,6 +35,10 @@ class RefinedEnsemble(Ensemble):
         return [(1.0, self._networks)]
 
     @property
+    def reads_blanks(self) -> bool:
+        return True
+
+    @property
     def partition(self) -> Partition | None:
         return self._plain.models[0].partition if len(self._member_of) == 1 else None
 

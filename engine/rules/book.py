@@ -64,7 +64,7 @@ class Rulebook:
     def stage_of(self) -> dict[int, int]:
         """Causes of blanks are taken first, then the ordinary variables, and last what may not apply.
 
-        A model has seen such a cell only where it applies, so it reads the cause off its presence or its absence.
+        A model that `reads_blanks` has seen such a cell only where it applies, and would read the cause off it.
         """
         depths = dict.fromkeys((gap.members[1] for gaps in self.gaps.values() for gap in gaps), 0)
         for _ in range(_MOST_STAGES):

@@ -140,7 +140,8 @@ class Drawer:
         targets: Sequence[int],
         order: Sequence[int],
     ) -> Floats:
-        stages = {j: 0 if j in event else self._book.stage_of[j] for j in [*order, *targets, *event]}
+        is_staged = self._model.reads_blanks
+        stages = {j: 0 if j in event or not is_staged else self._book.stage_of[j] for j in [*order, *targets, *event]}
         for stage in sorted(set(stages.values())):
             columns = [j for j in stages if stages[j] == stage]
             proposed = self._model.sample(n_rows, rng, known, {} if stage else event, columns)
