@@ -19,6 +19,8 @@ _DEEPEST = 30
 _MOST_STAGES = 4
 # A set of labels is checked against a pairing only up to this size.
 _MOST_PAIRS_TRIED = 1 << 22
+# What follows from two sums may carry their rounding over this many of its result's units.
+_MOST_ROUNDING = 4
 
 
 class Rulebook:
@@ -237,9 +239,13 @@ def _consequences(rules: Sequence[Rule]) -> Iterator[Equation]:
         for ratio in sorted(ratios):
             weights = {j: first.weight_of(j) - ratio * second.weight_of(j) for j in scales}
             members = [j for j in scales if abs(weights[j]) > 1e-9 * abs(first.weight_of(j))]
-            if len(members) > 1:
-                # The coarsest member is the one that takes up the rounding.
-                result, *parts = sorted(members, key=lambda j: -abs(weights[j]) * scales[j].precision)
+            if len(members) < 2:
+                continue
+            # The coarsest member is the one that takes up the rounding.
+            result, *parts = sorted(members, key=lambda j: -abs(weights[j]) * scales[j].precision)
+            # Between two sums that are nearly alike, little is left but their rounding.
+            rounding = first.scales[0].precision + abs(ratio) * second.scales[0].precision
+            if rounding <= _MOST_ROUNDING * abs(weights[result]) * scales[result].precision:
                 yield Equation(
                     (result, *parts),
                     tuple(scales[j] for j in (result, *parts)),

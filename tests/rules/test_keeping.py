@@ -203,3 +203,12 @@ def test_every_family_keeps_them(family):
         drawn = db.execute("SIMULATE high FROM p GIVEN low > 0 LIMIT 20000")
         chance = db.execute("ESTIMATE PROBABILITY OF (high > 10) GIVEN (low > 0) BY p").iloc[0, 0]
         assert (drawn.high > 10).mean() == pytest.approx(chance, abs=0.02)
+
+
+def test_two_sums_that_are_nearly_alike_do_not_settle_what_they_leave_open():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"year": rng.integers(2000, 2016, 1000), "month": rng.integers(1, 13, 1000)}, dtype=float)
+    table["date"] = table.year + (table.month - 1) / 12
+    model = bl.CrossCat(2, dict.fromkeys(table, "numerical"), refine=False, random_state=0).fit(table)
+    filled = model.impute(table.assign(year=np.nan, date=np.nan))
+    assert filled.year.between(2000, 2015).all()
