@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from bayesloom.engine.arrays import Bools, Floats, Ints
-from bayesloom.engine.protocol import Event, is_within
+from bayesloom.engine.protocol import Density, Event, is_within
 from bayesloom.engine.rules.kinds import Equation, Inapplicable, Lookup, Order, Pairing, Rule
 from bayesloom.engine.rules.scales import Scale, by_code
 from bayesloom.engine.variables.variable import BLANK, Variable
@@ -17,6 +17,8 @@ from bayesloom.engine.variables.variable import BLANK, Variable
 _DEEPEST = 30
 # A cause may itself not apply, and so on, this many times over.
 _MOST_STAGES = 4
+# Without stages, a cause's rate can be off by the share of rows that its rule covers. Less than this does no harm.
+_LEAST_STAGED = 0.02
 # A set of labels is checked against a pairing only up to this size.
 _MOST_PAIRS_TRIED = 1 << 22
 # What follows from two sums may carry their rounding over this many of its result's units.
@@ -73,6 +75,10 @@ class Rulebook:
             depths = {j: max((1 + depths[gap.members[1]] for gap in self.gaps.get(j, ())), default=0) for j in depths}
         ordinary = max(depths.values(), default=-1) + 1
         return {j: depths.get(j, ordinary + (j in self.gaps)) for j in range(len(self.variables))}
+
+    def is_staged_for(self, model: Density) -> bool:
+        """Whether to ask the model stage by stage, which takes it out of the order that it knows best."""
+        return model.reads_blanks and any(gap.share >= _LEAST_STAGED for gaps in self.gaps.values() for gap in gaps)
 
     def _ordered(self, label_sign: int) -> list[int]:
         """Within a stage, parts come before results, and coarse numbers before fine ones."""

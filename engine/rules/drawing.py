@@ -140,7 +140,7 @@ class Drawer:
         targets: Sequence[int],
         order: Sequence[int],
     ) -> Floats:
-        is_staged = self._model.reads_blanks
+        is_staged = self._book.is_staged_for(self._model)
         stages = {j: 0 if j in event or not is_staged else self._book.stage_of[j] for j in [*order, *targets, *event]}
         for stage in sorted(set(stages.values())):
             columns = [j for j in stages if stages[j] == stage]

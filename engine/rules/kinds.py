@@ -260,6 +260,8 @@ class Inapplicable(Rule):
     kind = "blank"
     # Single labels, or one interval that is open at one end.
     region: Floats
+    # The share of the table's rows that it covers, where that was measured.
+    share: float = 1.0
 
     def holds_at(self, causes: Floats) -> Bools:
         return is_within(causes.ravel(), self.region).reshape(causes.shape)

@@ -76,7 +76,7 @@ class Scorer:
         return logs
 
     def _log_by_stage(self, rows: Floats, given: Floats, condition: Event) -> Floats:
-        stages = np.array(list(self._book.stage_of.values())) * self._model.reads_blanks
+        stages = np.array(list(self._book.stage_of.values())) * self._book.is_staged_for(self._model)
         first, *later = np.unique(stages[~np.isnan(rows).all(0)]).tolist() or [0]
         logs = self._model.log_conditional(
             np.where(stages == first, rows, np.nan) if later else rows, {}, given, condition

@@ -81,7 +81,8 @@ class _Search:
         if not len(labels):
             return None
         n_covered, n_slips = n_rows[labels].sum(), n_filled[labels].sum()
-        rule = Inapplicable((position, cause), as_region(labels), slip_rate=n_slips / n_covered)
+        share = n_covered / len(self._rows)
+        rule = Inapplicable((position, cause), as_region(labels), share, slip_rate=n_slips / n_covered)
         return _Cause(rule, n_covered - n_slips, (n_covered - n_slips) * (1 - 0.01 * np.log(len(n_rows) * len(labels))))
 
     def _blank_ends(self, is_open: Bools, is_filled: Bools) -> Ints:
@@ -109,5 +110,6 @@ class _Search:
         is_top, place = divmod(int(at), len(self._numeric))
         end = self._sorted[at, last]
         region = [[-end, np.inf]] if is_top else [[-np.inf, end]]
-        rule = Inapplicable((position, self._numeric[place]), np.array(region), slip_rate=n_slips / n_covered)
+        share = n_covered / len(self._rows)
+        rule = Inapplicable((position, self._numeric[place]), np.array(region), share, slip_rate=n_slips / n_covered)
         return _Cause(rule, n_covered - n_slips, 0.8 * (n_covered - n_slips))
