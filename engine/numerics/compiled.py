@@ -1,8 +1,10 @@
 """The options that every numba kernel is compiled with, and the cache that keeps it."""
 
 import hashlib
+import re
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -20,27 +22,41 @@ _OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 index = cast(Callable[[Any], int], np.int64)
 single = cast(Callable[[Any], float], np.float32)
 
-
-def _digest_of_engine() -> str:
-    digest = hashlib.sha256()
-    for source in sorted(Path(__file__).parents[1].rglob("*.py")):
-        if source.is_file():
-            digest.update(source.read_bytes())
-    return digest.hexdigest()[:12]
+_ENGINE = Path(__file__).parents[1]
+_IMPORT = re.compile(r"^ *from bayesloom\.engine([\w.]*) import (\([^)]*|.*)", re.MULTILINE)
 
 
-_DIGEST = _digest_of_engine()
+@cache
+def _imported_by(source: Path) -> list[Path]:
+    """The engine's files that this one imports."""
+    places = []
+    for module, names in _IMPORT.findall(source.read_text("utf-8")):
+        package = _ENGINE.joinpath(*module.split("."))
+        places += [package, *(package / name for name in re.findall(r"\w+", names))]
+    return [file for place in places for file in (place.with_suffix(".py"), place / "__init__.py") if file.is_file()]
+
+
+@cache
+def _digest(source: Path) -> str:
+    """Of a file, and of all that it imports from the engine, directly or not."""
+    sources = [source]
+    for known in sources:
+        sources += [file for file in dict.fromkeys(_imported_by(known)) if file not in sources]
+    return hashlib.sha256(b"".join(file.read_bytes() for file in sources)).hexdigest()[:12]
 
 
 class _EngineCache(FunctionCache):  # type: ignore[misc]
     """numba watches only a kernel's own file, though its machine code holds callees and constants from others.
 
-    So the cache's files are named after the whole engine's source. One that cannot be read or written is done without.
+    So the cache's files are named after those too. One that cannot be read or written is done without.
     """
 
     def __init__(self, function: Callable[..., Any]) -> None:
         super().__init__(function)
-        self._cache_file = IndexDataCacheFile(self.cache_path, f"{self._impl.filename_base}.{_DIGEST}", _DIGEST)
+        source = Path(function.__code__.co_filename)
+        self._module, self._digest = source.stem, _digest(source)
+        name = f"{self._impl.filename_base}.{self._digest}"
+        self._cache_file = IndexDataCacheFile(self.cache_path, name, self._digest)
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         with suppress(OSError):
@@ -49,8 +65,8 @@ class _EngineCache(FunctionCache):  # type: ignore[misc]
     def save_overload(self, signature: Any, compiled: Any) -> None:
         with suppress(OSError):
             super().save_overload(signature, compiled)
-            for file in Path(self.cache_path).glob("*.nb[ci]"):
-                if _DIGEST not in file.name:
+            for file in Path(self.cache_path).glob(f"{self._module}.*.nb[ci]"):
+                if self._digest not in file.name:
                     file.unlink()
 
 

@@ -62,6 +62,16 @@ def test_an_upgrade_of_a_callee_is_seen(engine):
     assert len(list(engine.rglob("*.nb?"))) == n_files
 
 
+def test_only_what_a_kernel_imports_renews_it(engine):
+    (engine / "callee.py").write_text("from bayesloom.engine import (\n    sizes,\n)\n" + CALLEE.format("sizes.STEP"))
+    (engine / "sizes.py").write_text("STEP = 1")
+    assert add_to_ten(engine) == (11, False)
+    (engine / "unrelated.py").write_text("STEP = 5")
+    assert add_to_ten(engine) == (11, True)
+    (engine / "sizes.py").write_text("STEP = 3")
+    assert add_to_ten(engine) == (13, False)
+
+
 @pytest.mark.skipif(sys.platform != "linux", reason="moves the user's cache folder by XDG_CACHE_HOME")
 def test_kernels_compile_where_no_cache_can_be_written(engine):
     # A file in a folder's place stops the superuser too.

@@ -1,0 +1,59 @@
+"""A synthetic table from a DataFrame, with no database."""
+
+from collections.abc import Mapping, Sequence
+from functools import reduce
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesloom.engine.estimator.arguments import as_generator, check_settings, check_whole
+from bayesloom.engine.inference.schema import Schema
+from bayesloom.engine.rules.standing import Choices, Findings
+from bayesloom.engine.running.threads import count_threads, limited_to
+from bayesloom.engine.synthesis.columns import show
+from bayesloom.engine.synthesis.synthesizer import RARE_BELOW, Synthesizer, Synthetic, require_room
+from bayesloom.engine.variables.stattypes import describe
+from bayesloom.engine.variables.values import is_constant
+
+
+def synthesize(
+    frame: pd.DataFrame,
+    n: int | None = None,
+    *,
+    stattypes: Mapping[Any, str] | None = None,
+    rare_below: int = RARE_BELOW,
+    rules: Sequence[str] = (),
+    find_rules: bool = True,
+    report: bool = True,
+    max_seconds: float | None = None,
+    random_state: int | np.random.Generator | None = None,
+    n_jobs: int | None = None,
+) -> Synthetic:
+    """A `table` of `n` made-up rows, by default as many as the frame's, to share in its place; and a `report` on it.
+
+    It has the frame's columns, dtypes, blanks and rules. Keys are fresh, ignored columns and free text are withheld,
+    and so is any label that fewer than `rare_below` rows have. That is no formal guarantee of privacy.
+    """
+    check_settings(stattypes, max_seconds)
+    check_whole("n", 0 if n is None else n, 0, 2**62)
+    check_whole("rare_below", rare_below, 1, 2**62)
+    rng, schema = as_generator(random_state), Schema(frame, stattypes or {}, ())
+    require_room(n := len(frame) if n is None else int(n), frame.shape[1])
+    variables = {variable.key: variable for variable in schema.variables}
+    for key, (label, column) in enumerate(frame.items()):
+        # A column of one value needs no model, yet is no secret unless it was ignored by name.
+        if key not in variables and label not in (stattypes or {}) and is_constant(column):
+            variables[key] = describe(str(label), "nominal", column, key)
+    shown = [
+        show(str(label), j, column, variables.get(j), rare_below) for j, (label, column) in enumerate(frame.items())
+    ]
+
+    def choose_rules(findings: Findings) -> Choices:
+        return reduce(findings.with_added, [rules] if isinstance(rules, str) else rules, Choices(bool(find_rules)))
+
+    with limited_to(n_jobs):
+        model = Synthesizer(shown, choose_rules, int(rng.integers(2**63)), count_threads(n_jobs), max_seconds)
+        table = model.table(n, rng).set_axis(frame.columns, axis=1)
+        changes = pd.Series(list(model.changes.values()), frame.columns[list(model.changes)], str)
+        return Synthetic(table, model.report if report else None, changes)
