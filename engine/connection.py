@@ -17,6 +17,7 @@ from bayesloom.engine.bql.rendering import plain_message
 from bayesloom.engine.bql.script import split_script
 from bayesloom.engine.bql.statement import Statement
 from bayesloom.engine.errors import Error
+from bayesloom.engine.frames import Frame
 from bayesloom.engine.inference.diagnostics import Diagnostics, diagnose
 from bayesloom.engine.running.jobs import Job
 from bayesloom.engine.running.progress import Watch, watched
@@ -34,8 +35,8 @@ class Connection:
         self._watches: list[Watch] = []
         self._draws: Counter[int] = Counter()
 
-    def import_frame(self, name: str, frame: pd.DataFrame) -> None:
-        """Copy a DataFrame into a new table."""
+    def import_frame(self, name: str, frame: Frame) -> None:
+        """Copy a pandas or Polars DataFrame, or an Arrow table, into a new table."""
         self.workspace.tables.create_from(name, frame)
 
     def execute(self, text: str, params: Parameters = None) -> pd.DataFrame | None:

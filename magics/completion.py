@@ -62,14 +62,12 @@ class Completer:
 
     def _names(self, text: str) -> Iterator[tuple[str, str]]:
         """Columns come from the tables that the text names, or from all if it names none."""
-        import pandas as pd
+        from bayesloom.engine.frames import as_frame, is_frame, without_rows
 
         workspace = self._session.connection.workspace
         tables, populations = workspace.tables.names(), workspace.catalog.populations()
         frames = {
-            name: value
-            for name, value in self._shell.user_ns.items()
-            if isinstance(value, pd.DataFrame) and not name.startswith("_")
+            name: value for name, value in self._shell.user_ns.items() if is_frame(value) and not name.startswith("_")
         }
         words = set(re.findall(r"\w+", text.lower()))
         named = {table for table in tables if table.lower() in words}
@@ -77,7 +75,8 @@ class Completer:
         for table in sorted(named) or tables:
             yield from ((column, "column") for column in workspace.tables.columns(table))
         for name, frame in frames.items():
-            yield from ((str(column), "column") for column in frame.columns if name.lower() in words)
+            if name.lower() in words:
+                yield from ((str(column), "column") for column in as_frame(without_rows(frame)).columns)
         yield from ((population.name, "population") for population in populations)
         yield from ((table, "table") for table in tables)
         yield from ((generator.name, "generator") for generator in workspace.catalog.generators())

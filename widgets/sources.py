@@ -11,6 +11,7 @@ from IPython.core.getipython import get_ipython
 
 from bayesloom.engine.connection import Connection
 from bayesloom.engine.errors import Error, unknown
+from bayesloom.engine.frames import Frame, as_frame, is_frame
 from bayesloom.engine.store.quoting import literal, quote
 from bayesloom.widgets.session import session_of
 from bayesloom.widgets.study import Study
@@ -18,9 +19,9 @@ from bayesloom.widgets.study import Study
 Source = pd.DataFrame | str | os.PathLike[str]
 
 
-def notebook_frames() -> dict[str, pd.DataFrame]:
+def notebook_frames() -> dict[str, Frame]:
     variables: dict[str, Any] = shell.user_ns if (shell := get_ipython()) else {}
-    return {name: value for name, value in variables.items() if isinstance(value, pd.DataFrame) and name[:1] != "_"}
+    return {name: value for name, value in variables.items() if is_frame(value) and name[:1] != "_"}
 
 
 def source_names(connection: Connection) -> list[str]:
@@ -34,9 +35,9 @@ def open_study(source: Source, connection: Connection | None = None) -> Study:
     """A name is looked up as a population, a table, a DataFrame and a file, in that order."""
     connection = connection or session_of().connection
     workspace = connection.workspace
-    if isinstance(source, pd.DataFrame):
+    if is_frame(source):
         name = next((name for name, frame in notebook_frames().items() if frame is source), "data")
-        return _import(connection, name, quote(name), source)
+        return _import(connection, name, quote(name), as_frame(source))
     if not isinstance(source, str | os.PathLike):
         raise Error(f"Give a DataFrame, a file, or the name of a population or table; not a {type(source).__name__}.")
     if isinstance(source, str):
@@ -45,7 +46,7 @@ def open_study(source: Source, connection: Connection | None = None) -> Study:
         if table := workspace.tables.find(source):
             return _model(connection, table, [], None)
         if source in notebook_frames():
-            return _import(connection, source, quote(source), notebook_frames()[source])
+            return _import(connection, source, quote(source), as_frame(notebook_frames()[source]))
         if not Path(source).suffix:
             raise unknown("population, table or DataFrame", source, source_names(connection))
     name = re.sub(r"\W+", "_", Path(source).name.split(".")[0]) or "data"

@@ -18,8 +18,9 @@ from bayesloom.engine.bql.rendering import Sql, render
 from bayesloom.engine.bql.syntax import Function, Items, leaves, tokens_of
 from bayesloom.engine.bql.tokens import unquote
 from bayesloom.engine.errors import Error
+from bayesloom.engine.frames import as_frame, as_series, is_frame
 from bayesloom.engine.running.progress import stoppable_by, wait_for
-from bayesloom.engine.store.frames import Imported, as_series, to_arrow
+from bayesloom.engine.store.frames import Imported, to_arrow
 from bayesloom.engine.workspace import Workspace
 
 T = TypeVar("T")
@@ -87,7 +88,7 @@ class Execution:
 
     def frame(self, name: str) -> pd.DataFrame | None:
         """The Python DataFrame of that name, if there is one."""
-        return frame if isinstance(frame := self._variables.get(name), pd.DataFrame) else None
+        return as_frame(frame) if is_frame(frame := self._variables.get(name)) else None
 
     def read_frame(self, frame: pd.DataFrame) -> Imported:
         """A DataFrame as DuckDB can read it."""

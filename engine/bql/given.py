@@ -17,10 +17,10 @@ from bayesloom.engine.bql.sql import is_query
 from bayesloom.engine.bql.subject import Subject
 from bayesloom.engine.bql.syntax import Cursor, Group, Item, Items, is_name, names_in, split
 from bayesloom.engine.errors import Error, Impossible, located
+from bayesloom.engine.frames import as_series
 from bayesloom.engine.inference.conditions import Cells, encode_given, region, select
 from bayesloom.engine.protocol import Event, all_of
 from bayesloom.engine.running.progress import steps
-from bayesloom.engine.store.frames import as_series
 
 _RELATIONS = {
     **dict.fromkeys(("= =", "="), "IN"),

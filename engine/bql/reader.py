@@ -11,7 +11,7 @@ from bayesloom.engine.bql.sources.base import Context
 from bayesloom.engine.bql.sql import is_query
 from bayesloom.engine.bql.syntax import Cursor, Group, Item, Items, is_name, names_in, offset_of, spelling, split
 from bayesloom.engine.errors import Error
-from bayesloom.engine.store.frames import as_series
+from bayesloom.engine.frames import as_series
 from bayesloom.engine.store.tables import ROWID
 
 # By opening words, the function that reads the rest of an expression and says how to evaluate it.

@@ -16,11 +16,11 @@ from bayesloom.engine.bql.subject import Subject
 from bayesloom.engine.bql.syntax import Function, Group, Items, joined, tokens_of
 from bayesloom.engine.bql.tokens import unquote
 from bayesloom.engine.errors import Error, located
+from bayesloom.engine.frames import as_series
 from bayesloom.engine.inference.conditions import Cells
 from bayesloom.engine.pool import Alone
 from bayesloom.engine.protocol import Ensemble
 from bayesloom.engine.running.progress import steps
-from bayesloom.engine.store.frames import as_series
 from bayesloom.engine.store.quoting import quote
 from bayesloom.engine.store.tables import ROWID
 

@@ -43,9 +43,9 @@ from bayesloom.engine.bql.syntax import (
 )
 from bayesloom.engine.bql.tokens import unquote
 from bayesloom.engine.errors import Error
+from bayesloom.engine.frames import as_series
 from bayesloom.engine.inference.densities import rows_at_once
 from bayesloom.engine.limits import require_memory
-from bayesloom.engine.store.frames import as_series
 from bayesloom.engine.store.quoting import quote
 from bayesloom.engine.store.tables import ROWID
 

@@ -6,8 +6,8 @@ from typing import Any
 
 import pandas as pd
 
+from bayesloom.engine.frames import as_series
 from bayesloom.engine.limits import require_memory
-from bayesloom.engine.store.frames import as_series
 from bayesloom.engine.store.quoting import quote
 from bayesloom.engine.store.tables import CELL_BYTES, Tables
 

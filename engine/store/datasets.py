@@ -8,11 +8,11 @@ import pyarrow as pa
 
 from bayesloom.engine.arrays import Floats
 from bayesloom.engine.errors import Error
+from bayesloom.engine.frames import as_series
 from bayesloom.engine.limits import MAX_FITTED_ROWS, require_at_most, require_memory
 from bayesloom.engine.protocol import Dataset
 from bayesloom.engine.store.catalog import Generator
 from bayesloom.engine.store.columns import freeze, read_columns
-from bayesloom.engine.store.frames import as_series
 from bayesloom.engine.store.tables import ROWID, Tables
 from bayesloom.engine.variables.categories import with_category_model
 from bayesloom.engine.variables.variable import Variable

@@ -12,6 +12,7 @@ import pyarrow as pa
 from pandas.api import types
 
 from bayesloom.engine.errors import Error
+from bayesloom.engine.frames import Frame, as_frame
 from bayesloom.engine.limits import MAX_COLUMNS, require_at_most
 from bayesloom.engine.store.quoting import literal
 from bayesloom.engine.variables.dtypes import dtype_from_json, dtype_to_json, label_from_json, label_to_json, plain
@@ -125,10 +126,9 @@ class Imported(NamedTuple):
     notes: Sequence[str] = ()
 
 
-def to_arrow(frame: pd.DataFrame) -> Imported:
+def to_arrow(frame: Frame) -> Imported:
     """An index becomes leading columns, unless it is only unnamed row numbers."""
-    if not isinstance(frame, pd.DataFrame):
-        raise Error(f"Expected a pandas DataFrame, but got {type(frame).__name__}.")
+    frame = as_frame(frame)
     names = column_names(list(frame.columns))
     columns = {name: (label, column) for name, (label, column) in zip(names, frame.items(), strict=True)}
     index: dict[str, tuple[Any, pd.Series[Any]]] = {}
@@ -254,30 +254,3 @@ def _as_text(column: "pd.Series[Any]", notes: dict[str, Any]) -> tuple[Any, dict
                 notes.setdefault("values", {})[text] = described
         texts.append(text)
     return pa.array(texts, pa.string()), notes
-
-
-def as_series(array: Any) -> "pd.Series[Any]":
-    """A column that DuckDB gave as Arrow, in the dtype that variables work with."""
-    kind = array.type
-    if pa.types.is_decimal(kind):
-        # Arrow's own cast gives 0.30000000000000004 for 0.3.
-        array = array.cast(pa.string()).cast(pa.float64())
-    elif pa.types.is_date(kind):
-        try:
-            array = array.cast(pa.timestamp("us"))
-        except pa.ArrowInvalid:
-            raise Error("A column holds a date that pandas cannot, such as 'infinity'. Blank that value.") from None
-    elif pa.types.is_interval(kind):
-        spans = [
-            cell and (cell.months * 30 + cell.days) * 86_400_000_000 + cell.nanoseconds // 1000
-            for cell in array.to_pylist()
-        ]
-        array = pa.array(spans, pa.duration("us"))
-    elif isinstance(kind, pa.BaseExtensionType):
-        array = pa.array([None if cell is None else str(cell) for cell in array.to_pylist()], pa.string())
-    elif array.null_count and (pa.types.is_integer(kind) or pa.types.is_boolean(kind)):
-        nullable = pd.array(np.empty(0, kind.to_pandas_dtype())).dtype
-        return pd.Series(array.to_pandas(types_mapper={kind: nullable}.get))
-    column: pd.Series[Any] = array.to_pandas()
-    # Only an ENUM arrives as a dictionary, and its labels have an order.
-    return column.cat.as_ordered() if pa.types.is_dictionary(kind) else column

@@ -5,9 +5,9 @@ from dataclasses import replace
 from typing import Any
 
 from bayesloom.engine.errors import Error
+from bayesloom.engine.frames import as_series
 from bayesloom.engine.store.catalog import Catalog, Population
 from bayesloom.engine.store.columns import read_columns, read_series, series_reader
-from bayesloom.engine.store.frames import as_series
 from bayesloom.engine.store.quoting import quote
 from bayesloom.engine.store.tables import ROWID
 from bayesloom.engine.variables.schema import admit, narrowed, redescribe

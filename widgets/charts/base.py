@@ -8,7 +8,8 @@ import base64
 import io
 import re
 from collections.abc import Callable, Sequence
-from typing import Any, Self, TypeVar
+from functools import wraps
+from typing import Any, Self, TypeVar, cast
 
 import altair as alt
 import numpy as np
@@ -19,6 +20,7 @@ from PIL import Image
 
 from bayesloom.engine.arrays import Floats
 from bayesloom.engine.errors import Error
+from bayesloom.engine.frames import Frame, as_pandas
 from bayesloom.widgets.render import mime_bundle
 from bayesloom.widgets.session import is_rich
 
@@ -86,11 +88,18 @@ COMMANDS: dict[str, tuple[Callable[..., AnyChart], dict[str, Any]]] = {}
 
 
 def command(*names: str, **fixed: Any) -> Callable[[Draw], Draw]:
-    """Offer a chart as `.name query`. Its title and other keywords become the command's options."""
+    """Offer a chart as `.name query`. Its title and other keywords become the command's options.
+
+    Called from Python, it takes any library's table.
+    """
 
     def register(draw: Draw) -> Draw:
-        COMMANDS.update(dict.fromkeys(names, (draw, fixed)))
-        return draw
+        @wraps(draw)
+        def from_any_frame(frame: Frame, *arguments: Any, **keywords: Any) -> Any:
+            return draw(as_pandas(frame), *arguments, **keywords)
+
+        COMMANDS.update(dict.fromkeys(names, (from_any_frame, fixed)))
+        return cast(Draw, from_any_frame)
 
     return register
 

@@ -17,6 +17,7 @@ from bayesloom.engine.bql.statement import Piece, Statement
 from bayesloom.engine.bql.syntax import Cursor, Group, Items, is_name, nest, offset_of, spelling, tokens_of
 from bayesloom.engine.bql.tokens import unquote
 from bayesloom.engine.errors import Error, located
+from bayesloom.engine.frames import as_frame, is_frame
 from bayesloom.engine.notes import Caution, with_cautions
 from bayesloom.engine.store import upkeep
 from bayesloom.engine.store.frames import Imported
@@ -125,9 +126,9 @@ def _read_source(statement: Statement, cursor: Cursor) -> pd.DataFrame | Importe
         raise cursor.expected("a 'file'", "the name of a DataFrame")
     cursor.take()
     source = statement.frame(unquote(token)) if is_name(token) else statement.value(token)
-    if isinstance(source, pd.DataFrame):
+    if is_frame(source):
         cursor.finish()
-        return source
+        return as_frame(source)
     if source is None and token.type == "WORD":
         raise Error(f"There is no DataFrame named {unquote(token)!r}. A file's name goes in 'quotes'.", token.start_pos)
     path = unquote(token) if token.type == "QUOTED" else source

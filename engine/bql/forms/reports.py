@@ -1,4 +1,4 @@
-"""Queries whose result has a shape of its own: REGRESS, EXPLAIN PREDICTION, COMPARE GENERATORS, CHECK and LIST."""
+"""Queries whose result has a shape of its own: EXPLAIN PREDICTION, COMPARE GENERATORS, CHECK and LIST."""
 
 from collections.abc import Callable
 
@@ -19,7 +19,7 @@ from bayesloom.engine.bql.syntax import Column, Cursor, Items
 from bayesloom.engine.bql.tokens import unquote
 from bayesloom.engine.errors import Error, located
 from bayesloom.engine.families import family_of, listing
-from bayesloom.engine.inference import comparison, regression
+from bayesloom.engine.inference import comparison
 from bayesloom.engine.inference.checking import check
 from bayesloom.engine.inference.conditions import as_rows
 from bayesloom.engine.inference.explanation import explain
@@ -31,7 +31,7 @@ from bayesloom.engine.rules.kinds import Rule
 from bayesloom.engine.running.progress import steps
 
 
-def _read_request(compiler: Compiler, cursor: Cursor) -> Reader:
+def read_request(compiler: Compiler, cursor: Cursor) -> Reader:
     """A reader for what comes before `BY population`, which must be known first."""
     request, end = cursor.until({"BY", "WITHIN"}), cursor.offset
     cursor.expect("BY", "WITHIN")
@@ -44,24 +44,9 @@ def as_report(subject: Subject, table: pd.DataFrame, tail: Items) -> Items:
     return Selection(scope, [Column([Token("SYMBOL", "*", subject.offset)])], tail).compile()
 
 
-@form("REGRESS")
-def regress(compiler: Compiler, cursor: Cursor) -> Items:
-    reader = _read_request(compiler, cursor)
-    subject, offset, target = reader.subject, reader.offset, reader.variable()
-    reader.expect("GIVEN")
-    predictors = reader.variables() or range(len(subject.variables))
-    n_rows = reader.samples(regression.DEFAULT_ROWS)
-    reader.finish("USING", "BY")
-    with located(offset):
-        table = regression.regress(
-            subject.ensemble, subject.variables, target, predictors, n_rows, subject.steady_rng()
-        )
-    return as_report(subject, table, cursor.rest())
-
-
 @form("EXPLAIN PREDICTION")
 def explain_prediction(compiler: Compiler, cursor: Cursor) -> Items:
-    reader = _read_request(compiler, cursor)
+    reader = read_request(compiler, cursor)
     reader.expect("OF")
     subject, offset, target = reader.subject, reader.offset, reader.variable()
     reader.expect("FOR")

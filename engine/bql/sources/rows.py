@@ -15,9 +15,9 @@ from bayesloom.engine.bql.sources.base import Answers, Context, Source, as_arrow
 from bayesloom.engine.bql.subject import Subject
 from bayesloom.engine.bql.syntax import Data, Item, Items, names_in, spellings, tokens_of
 from bayesloom.engine.errors import Error
+from bayesloom.engine.frames import as_series
 from bayesloom.engine.inference.conditions import Cells, encode
 from bayesloom.engine.running.progress import slices
-from bayesloom.engine.store.frames import as_series
 from bayesloom.engine.store.quoting import literal, quote
 from bayesloom.engine.store.tables import ROWID
 from bayesloom.engine.variables.variable import Variable

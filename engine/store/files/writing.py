@@ -10,9 +10,9 @@ import pyarrow as pa
 import xlsxwriter
 
 from bayesloom.engine.errors import Error
+from bayesloom.engine.frames import as_series
 from bayesloom.engine.limits import require_at_most, require_memory
 from bayesloom.engine.store.files.objects import widened
-from bayesloom.engine.store.frames import as_series
 
 _MAX_ROWS = 2**20 - 1
 _MAX_COLUMNS = 2**14

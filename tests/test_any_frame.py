@@ -1,0 +1,65 @@
+"""Polars, Arrow and NumPy tables go wherever a DataFrame does, and come back in kind."""
+
+import datetime
+from decimal import Decimal
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+
+import bayesloom as bl
+from bayesloom.engine import frames
+
+TYPED = pl.DataFrame(
+    {
+        "big": [2**60 + 1, None, 3],
+        "small": pl.Series([1, 2, None], dtype=pl.UInt8),
+        "text": ["a", None, "b"],
+        "label": pl.Series(["x", "y", None], dtype=pl.Categorical),
+        "size": pl.Series(["small", None, "large"], dtype=pl.Enum(["small", "large"])),
+        "day": [datetime.date(2020, 1, 2), None, datetime.date(2021, 3, 4)],
+        "moment": pl.Series([datetime.datetime(2020, 1, 2, 3), None, None]).dt.replace_time_zone("Asia/Tokyo"),
+        "money": [Decimal("0.30"), None, Decimal("12.05")],
+        "flag": [True, None, False],
+        "nested": [[1, None], None, []],
+    }
+)
+
+
+def test_a_table_comes_back_from_pandas_as_it_was():
+    plain = frames.as_frame(TYPED)
+    assert plain["big"][0] == 2**60 + 1
+    assert plain["size"].cat.ordered
+    assert not plain["label"].cat.ordered
+    assert frames.rows_in_kind(plain, frames.without_rows(TYPED)).equals(TYPED)
+    assert frames.rows_in_kind(plain, frames.without_rows(TYPED)).schema == TYPED.schema
+    assert frames.filled_in_kind(plain, TYPED.to_arrow()).equals(TYPED.to_arrow())
+
+
+def test_columns_and_arrays_become_pandas():
+    pd.testing.assert_series_equal(
+        frames.as_pandas(TYPED["small"]), pd.Series([1, 2, None], dtype="UInt8", name="small")
+    )
+    assert frames.as_pandas(pa.array([1.5, 2])).tolist() == [1.5, 2]
+    assert frames.as_frame(np.array([[1.5, "a"]], object)).dtypes[0] == np.float64
+    with pytest.raises(bl.Error, match="collect"):
+        frames.as_frame(TYPED.lazy())
+
+
+@pytest.mark.parametrize("table", [TYPED, TYPED.to_arrow()], ids=["polars", "arrow"])
+def test_bql_reads_any_frame(table):
+    with bl.connect() as db:
+        db.import_frame("imported", table)
+        db.execute("CREATE TABLE copied FROM named; CREATE TABLE bound FROM :named", {"named": table})
+        for name in ("imported", "copied", "bound", "named"):
+            found = db.execute(
+                f"SELECT max(big) AS big, min(size) AS size, count(text) AS n FROM {name}", {"named": table}
+            )
+            assert found.iloc[0].tolist() == [2**60 + 1, "small", 2]
+
+
+def test_a_chart_takes_any_frame():
+    chart = bl.charts.scatter(pl.DataFrame({"x": [1.0, 2.0], "y": [3.0, None]}))
+    assert chart.frame["x"].tolist() == [1, 2]
