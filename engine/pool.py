@@ -127,7 +127,7 @@ class PooledMarginals:
     def cdf(self, values: Floats) -> Floats:
         return np.asarray(self._shares @ [pooled.cdf(values) for pooled in self._pooled])
 
-    def quantile(self, level: float) -> Floats:
+    def quantile(self, level: float | Floats) -> Floats:
         """Bisect between the members' quantiles."""
         quantiles = np.array([pooled.quantile(level) for pooled in self._pooled])
         if len(quantiles) == 1:

@@ -58,8 +58,8 @@ class Marginals(Protocol):
     def cdf(self, values: Floats) -> Floats:
         """P(x <= value) for each row's own value; (n,) to (n,)."""
 
-    def quantile(self, level: float) -> Floats:
-        """The least value of each row whose cdf reaches `level`, shaped (n,)."""
+    def quantile(self, level: float | Floats) -> Floats:
+        """The least value of each row whose cdf reaches `level`, which is one for all rows or one for each."""
 
 
 class Density(Protocol):
@@ -181,6 +181,11 @@ class Ensemble(Density, Protocol):
         """Each weight and model, with models that answer alike about values taken as one."""
         return list(zip(self.weights.tolist(), self.models, strict=True))
 
+    @property
+    def gates(self) -> frozenset[int]:
+        """The variables whose values decide whether others apply."""
+        return frozenset()
+
     def reconcile(self, rows: Floats, target: int, values: Floats) -> Floats:
         """A target's predictions, made to agree with those of each row's other blanks; NaN where it does not apply."""
         return values
@@ -203,10 +208,18 @@ class Dataset:
     rowids: Ints
     # How many of the population each row stands for, if not the same number.
     weights: Floats | None = None
+    # A number for the unit that each row was sampled with, such as its patient, if rows were not sampled one by one.
+    groups: Ints | None = None
+
+    @property
+    def has_design(self) -> bool:
+        """Whether the rows are other than a simple random sample."""
+        return self.weights is not None or self.groups is not None
 
     def take(self, rows: Ints | Bools) -> "Dataset":
         weights = None if self.weights is None else self.weights[rows]
-        return Dataset(self.variables, lambda j: self.column(j)[rows], self.rowids[rows], weights)
+        groups = None if self.groups is None else self.groups[rows]
+        return Dataset(self.variables, lambda j: self.column(j)[rows], self.rowids[rows], weights, groups)
 
 
 @dataclass(frozen=True)

@@ -58,7 +58,7 @@ class Predictive:
         on_atoms = (self.masses * (coding.unroll(self.atoms) <= edges[:, None])).sum(1)
         return np.asarray(turns + self._smooth.cdf(coding.upper_points(edges)) + on_atoms)
 
-    def quantile(self, level: float) -> Floats:
+    def quantile(self, level: float | Floats) -> Floats:
         coding, smooth = self.coding, self._smooth
         assert coding.support is not None
         order = np.flatnonzero(self.atoms != BLANK)

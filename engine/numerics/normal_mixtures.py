@@ -39,7 +39,7 @@ class NormalMixtures:
         return points
 
 
-def pass_atoms(level: float, atoms: Floats, masses: Floats, smooth: NormalMixtures) -> tuple[Ints, Floats]:
+def pass_atoms(level: float | Floats, atoms: Floats, masses: Floats, smooth: NormalMixtures) -> tuple[Ints, Floats]:
     """Begin a quantile where the sorted points `atoms` have (n_rows, n_atoms) `masses`, beside a `smooth` mixture.
 
     Returns the atom at which each row reaches the level, or -1; and the mass that the mixture must then make up.

@@ -23,8 +23,9 @@ class RefinedEnsemble(Ensemble):
 
     @cached_property
     def models(self) -> Sequence["RefinedEnsemble"]:
-        pairs = zip(self._plain.models, self._member_of, strict=True)
-        return [RefinedEnsemble(Alone(plain), self._networks.members[at], [0], self._is_blended) for plain, at in pairs]
+        """Each answers about values with its network alone."""
+        pairs, unblended = zip(self._plain.models, self._member_of, strict=True), np.zeros_like(self._is_blended)
+        return [RefinedEnsemble(Alone(plain), self._networks.members[at], [0], unblended) for plain, at in pairs]
 
     @property
     def weights(self) -> Floats:

@@ -49,6 +49,10 @@ class RuledEnsemble(Ensemble):
     def partition(self) -> Partition | None:
         return self._ensemble.partition
 
+    @property
+    def gates(self) -> frozenset[int]:
+        return frozenset(gap.members[1] for gaps in self._book.gaps.values() for gap in gaps)
+
     def log_probability(self, rows: Floats, event: Event | None = None) -> Floats:
         return self.log_conditional(rows, event or {}, np.full((1, rows.shape[1]), np.nan), {})
 

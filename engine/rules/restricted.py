@@ -177,12 +177,12 @@ class RestrictedNumbers(Restricted):
         inside = (self._whole.cdf(values) - below) / mass
         return np.where(values < self._low, 0, np.where(values >= self._high, 1, inside))
 
-    def quantile(self, level: float) -> Floats:
+    def quantile(self, level: float | Floats) -> Floats:
         if self._is_settled.all():
             return self._settled
         values = np.clip(self._whole.quantile(level), self._low, self._high)
         if len(places := np.flatnonzero(self._kept[1] < 1)):
-            values[places] = self._invert(places, np.full(len(places), level))
+            values[places] = self._invert(places, np.broadcast_to(level, len(values))[places])
         return values
 
     def _invert(self, places: Ints, levels: Floats) -> Floats:
