@@ -11,7 +11,7 @@ import numpy as np
 from bayesloom.engine.arrays import Singles
 from bayesloom.engine.numerics import lanes
 from bayesloom.engine.numerics.compiled import inlined, single, subroutine
-from bayesloom.engine.numerics.lanes import SINGLES
+from bayesloom.engine.numerics.lanes import HAS_AVX512, SINGLES
 
 WIDTH_STEP, ROW_STEP = 2 * SINGLES, 4
 MOMENTUM, SQUARES_MOMENTUM = 0.9, 0.99
@@ -35,9 +35,11 @@ class Step(NamedTuple):
 
 
 @inlined
-def _store_pair(array: Singles, offset: int, first: Any, second: Any) -> None:
-    lanes.store(array, offset, first)
-    lanes.store(array, offset + SINGLES, second)
+def _store_rows(array: Singles, offset: int, width: int, a: Any, b: Any, c: Any, d: Any) -> None:
+    lanes.store(array, offset, a)
+    lanes.store(array, offset + width, b)
+    lanes.store(array, offset + 2 * width, c)
+    lanes.store(array, offset + 3 * width, d)
 
 
 @subroutine
@@ -45,21 +47,22 @@ def _multiply(
     left: Singles, row_step: int, term_step: int, right: Singles, out: Singles, n_rows: int, n_terms: int, width: int
 ) -> None:
     """out = left @ right, where left[row, term] lies at row * row_step + term * term_step."""
-    for column in range(0, width, WIDTH_STEP):
+    # A block of sums must stay in registers: 4 x 32 of them with AVX-512, and otherwise 4 x 16.
+    for column in range(0, width, WIDTH_STEP if HAS_AVX512 else SINGLES):
         for row in range(0, n_rows, ROW_STEP):
-            # A block of 4 x 32 sums stays in registers.
             a0 = a1 = b0 = b1 = c0 = c1 = d0 = d1 = lanes.splat(single(0))
             for term in range(n_terms):
                 at, start = row * row_step + term * term_step, term * width + column
-                first, second = lanes.load(right, start), lanes.load(right, start + SINGLES)
                 a, b = left[np.uintp(at)], left[np.uintp(at + row_step)]
                 c, d = left[np.uintp(at + 2 * row_step)], left[np.uintp(at + 3 * row_step)]
-                a0, a1, b0, b1 = a0 + first * a, a1 + second * a, b0 + first * b, b1 + second * b
-                c0, c1, d0, d1 = c0 + first * c, c1 + second * c, d0 + first * d, d1 + second * d
-            _store_pair(out, row * width + column, a0, a1)
-            _store_pair(out, (row + 1) * width + column, b0, b1)
-            _store_pair(out, (row + 2) * width + column, c0, c1)
-            _store_pair(out, (row + 3) * width + column, d0, d1)
+                first = lanes.load(right, start)
+                a0, b0, c0, d0 = a0 + first * a, b0 + first * b, c0 + first * c, d0 + first * d
+                if HAS_AVX512:
+                    second = lanes.load(right, start + SINGLES)
+                    a1, b1, c1, d1 = a1 + second * a, b1 + second * b, c1 + second * c, d1 + second * d
+            _store_rows(out, row * width + column, width, a0, b0, c0, d0)
+            if HAS_AVX512:
+                _store_rows(out, row * width + column + SINGLES, width, a1, b1, c1, d1)
 
 
 @subroutine

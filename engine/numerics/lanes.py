@@ -5,7 +5,7 @@ processor has. The kernels' inner loops are a few vectors long, where the auto-v
 alias checks and remainder loops cost more than the work, and a call into libm stops it altogether.
 
 Arithmetic operators work lane by lane, and broadcast a scalar operand. These functions exist only
-inside compiled code. numba's cache does not notice edits to this file: clear it after one.
+inside compiled code.
 """
 
 import math
@@ -14,13 +14,15 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
+from llvmlite import binding, ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 SINGLES = 16
 DOUBLES = 8
+# Other processors have registers for at most eight such values.
+HAS_AVX512 = bool(binding.get_host_cpu_features().get("avx512f"))
 _INT32 = ir.IntType(32)
 _intrinsic: Callable[[Callable[..., Any]], Callable[..., Any]] = intrinsic
 
