@@ -62,6 +62,10 @@ class RowStates:
                 self._states[group].append(_State(is_known[self._rows % len(is_known)], sums))
         return self._states[group]
 
+    def show_only(self, is_shown: Bools) -> None:
+        """Start again, from the given cells of just these variables."""
+        self._is_given, self._states = (self._given.symbols >= 0) & is_shown, {}
+
     def reveal(self, variable: int, values: Floats) -> None:
         """`values` must hold the cells that were given, too."""
         states = self._states_for(variable)
