@@ -7,7 +7,7 @@ from pathlib import Path
 from harness import ROOT, SHARED, print_table, tasks
 
 sys.path.append(str(ROOT / "tests"))
-from lab import serve
+from lab import choose, serve
 
 N_MODELS = 16
 # Clicks, and gives the milliseconds until the panel has stopped changing and its charts are drawn.
@@ -19,9 +19,9 @@ TIME_CLICK = """async (target, position) => {
     });
     observer.observe(app, { subtree: true, childList: true, attributeFilter: ["class"] });
     const started = performance.now();
-    if (target.tagName === "SELECT") {
-        target.selectedIndex = position;
-        target.dispatchEvent(new Event("change", { bubbles: true }));
+    if (target.role === "combobox") {
+        target.click();
+        target.parentNode.querySelectorAll("[role=option]")[position].click();
     } else if (position) {
         const at = { bubbles: true, clientX: box.left + position[0], clientY: box.top + position[1] };
         for (const type of ["move", "down", "up"]) target.dispatchEvent(new PointerEvent("pointer" + type, at));
@@ -116,15 +116,15 @@ def clicks(lab):
         "Data": lambda turn: click(app.locator("tbody tr").nth(9 + turn)),
         "Dependence": lambda turn: click(app.locator("canvas").first, [300 + 40 * turn, 120]),
         "Clusters": lambda turn: click(app.locator("canvas").first, [200, 120 + 150 * turn]),
-        "What if": lambda turn: click(app.locator("select").first, 3),
-        "Fill blanks": lambda turn: click(app.locator("select").first, 2 + turn),
+        "What if": lambda turn: click(app.get_by_role("combobox").first, 3),
+        "Fill blanks": lambda turn: click(app.get_by_role("combobox").first, 2 + turn),
         "Unusual rows": lambda turn: click(app.locator("tbody tr").nth(1 + turn)),
-        "Similar rows": lambda turn: click(app.locator("select").last, 3 + turn),
+        "Similar rows": lambda turn: click(app.get_by_role("combobox").last, 3 + turn),
     }
     click(tab(app, "Analyze"))
     rows = [[title, click(tab(app, title)), act(0)] for title, act in actions.items()]
     click(tab(app, "Analyze"))
-    app.locator("select").last.select_option("5 minutes")
+    choose(app, "Time", "5 minutes")
     app.get_by_role("button", name="Continue").click()
     for row in rows:
         click(tab(app, row[0]))

@@ -1,7 +1,7 @@
 """The errors that a user can cause."""
 
 import difflib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Self
 
@@ -43,6 +43,14 @@ class Impossible(Error):
 
     def __init__(self, message: str = "The conditions are impossible: the models give them probability zero.") -> None:
         super().__init__(message)
+
+
+class Ambiguous(Error):
+    """A file that can be read in several ways. `options` maps each way, in words, to the import option for it."""
+
+    def __init__(self, question: str, advice: str = "", options: Mapping[str, str] | None = None) -> None:
+        super().__init__(f"{question} {advice}".strip())
+        self.question, self.options = question, options or {}
 
 
 class Outdated(Error):

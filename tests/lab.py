@@ -147,3 +147,10 @@ class Lab:
         self.command("apputils:change-theme", theme=f"JupyterLab {name}")
         expect(self.page.locator("body")).to_have_attribute("data-jp-theme-name", f"JupyterLab {name}")
         expect(self.page.locator("#jupyterlab-splash")).to_have_count(0)
+
+
+def choose(within, label, option):
+    """Pick from the dropdown list under a label."""
+    field = within.locator(".bl-field", has=within.page.get_by_text(label, exact=True))
+    field.get_by_role("combobox").click()
+    field.get_by_role("option", name=option).first.click()

@@ -11,10 +11,10 @@ from IPython.core.getipython import get_ipython
 from IPython.display import DisplayHandle, display
 
 from bayesloom.engine.errors import Error
+from bayesloom.widgets.controls import close_all
 from bayesloom.widgets.live import Watcher
 from bayesloom.widgets.session import session_of
 from bayesloom.widgets.study import Study
-from bayesloom.widgets.views import close_all
 
 
 class App(ipywidgets.Box):  # type: ignore[misc]

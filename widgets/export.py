@@ -1,6 +1,7 @@
 """Charts and tables as files."""
 
 import html
+import io
 import json
 import os
 import subprocess
@@ -8,57 +9,95 @@ import sys
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import altair as alt
 import pandas as pd
 import vl_convert
 from pandas.api import types
 
+from bayesloom.engine.arrays import Bools
 from bayesloom.engine.errors import Error, suggest
+from bayesloom.engine.notes import warn
 from bayesloom.engine.store.frames import to_arrow
 from bayesloom.widgets.painter import VEGA_LITE
 from bayesloom.widgets.render import vega_lite
+from bayesloom.widgets.text import count
+
+# The usual one first.
+TABLE_FORMATS = ["xlsx", "parquet", "csv"]
+
+
+class Saved(NamedTuple):
+    content: bytes
+    # What whoever saves it should know.
+    remark: str = ""
 
 
 def save_chart(chart: alt.TopLevelMixin, path: str | os.PathLike[str]) -> None:
     """Write a chart as the path's extension says: .png, .svg, .pdf, .html, .json (Vega-Lite) or .csv (its data)."""
-    write_file(path, chart_bytes(chart, Path(path).suffix.removeprefix(".").lower()))
+    saved = chart_file(chart, Path(path).suffix.removeprefix(".").lower())
+    write_file(path, saved.content)
+    if saved.remark:
+        warn(saved.remark)
 
 
 def write_file(path: str | os.PathLike[str], content: bytes) -> None:
     try:
-        Path(path).write_bytes(content)
+        Path(path).expanduser().write_bytes(content)
     except OSError as error:
         raise Error(f"Cannot write {os.fspath(path)}: {error.strerror}.") from None
 
 
-def chart_bytes(chart: alt.TopLevelMixin, extension: str) -> bytes:
-    if extension not in FORMATS:
-        raise Error(f"A chart cannot be saved as {extension!r}.{suggest(extension, FORMATS)}")
-    return FORMATS[extension](chart)
+def chart_file(chart: alt.TopLevelMixin, extension: str) -> Saved:
+    if extension not in CHART_FORMATS:
+        raise Error(f"A chart cannot be saved as {extension!r}.{suggest(extension, CHART_FORMATS)}")
+    return _data(chart) if extension == "csv" else Saved(_PICTURES[extension](chart))
 
 
-def csv_bytes(frame: pd.DataFrame) -> bytes:
-    """CSV that a spreadsheet opens as UTF-8, and in which text that looks like a formula stays text."""
-    columns = [column if types.is_numeric_dtype(column) else column.map(_defuse) for _, column in frame.items()]
-    defused = pd.concat(columns, axis=1).set_axis([_defuse(name) for name in frame.columns], axis=1)
-    return defused.to_csv(index=False, lineterminator="\r\n").encode("utf-8-sig")
+def table_file(frame: pd.DataFrame, extension: str, marked: Bools | None = None) -> Saved:
+    """A table in one of `TABLE_FORMATS`. In a workbook, the `marked` cells are tinted."""
+    if extension == "csv":
+        return _guarded_csv(frame)
+    # The writers are imported late, so that loading the extension stays quick.
+    from pyarrow import parquet
 
-
-def xlsx_bytes(frame: pd.DataFrame) -> bytes:
-    """A workbook, in which text stays text."""
-    # The writer is imported late, so that loading the extension stays quick.
     from bayesloom.engine.store.files.writing import workbook_bytes
 
     # A result's names may clash, as a table's cannot.
     numbered = frame.reset_index(drop=True).set_axis(range(frame.shape[1]), axis=1)
-    return workbook_bytes(to_arrow(numbered).table.rename_columns([str(name) for name in frame.columns]))
+    table = to_arrow(numbered).table.rename_columns([str(name) for name in frame.columns])
+    if extension == "xlsx":
+        return Saved(workbook_bytes(table, marked=marked))
+    parquet.write_table(table, content := io.BytesIO())
+    return Saved(content.getvalue())
 
 
-def _defuse(value: Any) -> Any:
-    is_formula = isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@"))
-    return f"'{value}" if is_formula else value
+def _guarded_csv(frame: pd.DataFrame) -> Saved:
+    """CSV that a spreadsheet opens as UTF-8, and in which text that looks like a formula stays text."""
+    guarded: list[str] = []
+
+    def guard(value: Any) -> Any:
+        if not (isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@"))):
+            return value
+        guarded.append(value)
+        return f"'{value}"
+
+    columns = [
+        column
+        if types.is_numeric_dtype(column) or types.is_datetime64_any_dtype(column)
+        else column.astype(object).map(guard)
+        for _, column in frame.items()
+    ]
+    table = pd.concat(columns, axis=1).set_axis([guard(name) for name in frame.columns], axis=1)
+    content = table.to_csv(index=False, lineterminator="\r\n").encode("utf-8-sig")
+    if not guarded:
+        return Saved(content)
+    return Saved(
+        content,
+        f"The CSV has an apostrophe before {count(len(guarded), 'cell')}, such as {guarded[0][:40]!r}, which a "
+        "spreadsheet would take for a formula. XLSX and Parquet keep every cell as it is.",
+    )
 
 
 @cache
@@ -90,18 +129,18 @@ for (const chart of document.querySelectorAll(".chart"))
 </script></body></html>"""
 
 
-def _data(chart: alt.TopLevelMixin) -> bytes:
+def _data(chart: alt.TopLevelMixin) -> Saved:
     frame = getattr(chart, "frame", chart.data)
     if not isinstance(frame, pd.DataFrame):
         raise Error("This chart has no one table of data. Save each of its parts as CSV.")
-    return csv_bytes(frame)
+    return _guarded_csv(frame)
 
 
-FORMATS: dict[str, Callable[[alt.TopLevelMixin], bytes]] = {
+_PICTURES: dict[str, Callable[[alt.TopLevelMixin], bytes]] = {
     "png": lambda chart: vl_convert.vegalite_to_png(vega_lite(chart), vl_version=VEGA_LITE, scale=2),
     "svg": lambda chart: vl_convert.vegalite_to_svg(vega_lite(chart), vl_version=VEGA_LITE).encode(),
     "pdf": lambda chart: vl_convert.vegalite_to_pdf(vega_lite(chart), vl_version=VEGA_LITE),
     "html": lambda chart: page("Chart", chart_html(chart)).encode(),
     "json": lambda chart: json.dumps(vega_lite(chart)).encode(),
-    "csv": _data,
 }
+CHART_FORMATS = [*_PICTURES, "csv"]

@@ -17,12 +17,13 @@ from bayesloom.engine.errors import Error
 from bayesloom.engine.inference.dependence import mean_dependence
 from bayesloom.engine.inference.diagnostics import advise
 from bayesloom.engine.running.jobs import Job
-from bayesloom.widgets.charts.base import AnyChart, ConcatChart, heading
+from bayesloom.widgets.charts.base import OWN_LEGENDS, AnyChart, ConcatChart, heading
 from bayesloom.widgets.charts.diagnostics import trace_chart
 from bayesloom.widgets.charts.heatmap import MOST_NAMES, heatmap
+from bayesloom.widgets.controls import box, close_all, set_visible, stop_button
 from bayesloom.widgets.render import mime_bundle
 from bayesloom.widgets.text import job_status, paragraph
-from bayesloom.widgets.views import ChartView, box, button, close_all, set_visible
+from bayesloom.widgets.views import ChartView
 
 _TICK = 0.2
 # Drawing takes the GIL from the fit, so it gets no more than this share of the time.
@@ -66,7 +67,7 @@ class ProgressBar(ipywidgets.Box):  # type: ignore[misc]
     def __init__(self) -> None:
         self._status = ipywidgets.HTML()
         self._bar = ipywidgets.FloatProgress(max=1)
-        self._stop = button("Stop", lambda: self._job.cancel(), icon="stop")
+        self._stop = stop_button(lambda: self._job.cancel())
         super().__init__([box(self._status, self._bar, classes="bl-stack"), self._stop], _dom_classes=["bl-progress"])
 
     def show(self, job: Job) -> None:
@@ -118,7 +119,7 @@ def job_chart(job: Job) -> AnyChart | None:
     plots: list[AnyChart] = [trace_chart(traces)]
     if (dependence := forming_dependence(job)) is not None:
         plots.append(heatmap(dependence, "Which columns depend on each other", size=300))
-    return ConcatChart(concat=plots, spacing=30).of(traces)
+    return ConcatChart(concat=plots, spacing=30, resolve=OWN_LEGENDS).of(traces)
 
 
 class LiveOutput:
@@ -128,7 +129,7 @@ class LiveOutput:
         self.job = job
         self._bar, self._chart, self._pace = ProgressBar(), ChartView("analysis"), Pace()
         self._bar.show(job)
-        self._widget = box(self._bar, self._chart, classes="bl-app bl-live")
+        self._widget = box(box(self._bar, self._chart, classes="bl-stack bl-body"), classes="bl-app bl-live")
         self._output = display(self._widget, display_id=True)
         self.watcher = Watcher(job, self._tick, self._finish)
 

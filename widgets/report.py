@@ -5,24 +5,33 @@ from collections.abc import Sequence
 
 import pandas as pd
 
+from bayesloom.widgets.controls import static
 from bayesloom.widgets.export import chart_html, page
 from bayesloom.widgets.panels.base import Panel
-from bayesloom.widgets.views import ChartView, TableView, static
+from bayesloom.widgets.views import ChartView, TableView
 
 
-def report_html(title: str, summary: str, panels: Sequence[Panel]) -> str:
-    """Each panel's charts, tables and BQL, as they stand."""
-    sections = "".join(_section(panel) for panel in panels if not panel.is_empty)
-    body = f"<main><h1>{html.escape(title)}</h1><p>{html.escape(summary)}</p>{sections}</main>"
+def report_html(title: str, summary: str, notes: Sequence[str], panels: Sequence[Panel]) -> str:
+    """The import's `notes`, and each panel's settings, notes, charts, tables and BQL, as they stand."""
+    sections = "".join(_section(panel) for panel in panels if panel.error or not panel.is_empty)
+    body = f"<main><h1>{html.escape(title)}</h1><p>{html.escape(summary)}</p>{_notes(notes)}{sections}</main>"
     return page(title, body, static("report.css"))
 
 
 def _section(panel: Panel) -> str:
+    if panel.error:
+        return f"<h2>{panel.title}</h2>{_notes([panel.error])}"
     figures = "".join(_chart(view) if isinstance(view, ChartView) else _table(view) for view in panel.views)
     if not figures or not panel.bql:
         return ""
     bql = f"<details><summary>The BQL behind this</summary><pre>{html.escape(panel.bql)}</pre></details>"
-    return f'<h2>{panel.title}</h2><p>{html.escape(panel.blurb)}</p><div class="figures">{figures}</div>{bql}'
+    settings = " · ".join(f"{label}: {text}" for label, text in panel.settings.items())
+    lead = "".join(f"<p>{html.escape(text)}</p>" for text in (panel.blurb, settings) if text)
+    return f'<h2>{panel.title}</h2>{lead}{_notes(panel.notes)}<div class="figures">{figures}</div>{bql}'
+
+
+def _notes(notes: Sequence[str]) -> str:
+    return "".join(f'<p class="note">{html.escape(note)}</p>' for note in dict.fromkeys(notes))
 
 
 def _chart(view: ChartView) -> str:

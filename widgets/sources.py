@@ -12,8 +12,9 @@ from IPython.core.getipython import get_ipython
 from bayesloom.engine.connection import Connection
 from bayesloom.engine.errors import Error, unknown
 from bayesloom.engine.frames import Frame, as_frame, is_frame
+from bayesloom.engine.notes import pass_on
 from bayesloom.engine.store.quoting import literal, quote
-from bayesloom.widgets.session import session_of
+from bayesloom.widgets.session import Listener, has_widgets, listening, session_of
 from bayesloom.widgets.study import Study
 
 Source = pd.DataFrame | str | os.PathLike[str]
@@ -24,15 +25,18 @@ def notebook_frames() -> dict[str, Frame]:
     return {name: value for name, value in variables.items() if is_frame(value) and name[:1] != "_"}
 
 
-def source_names(connection: Connection) -> list[str]:
+def _source_names(connection: Connection) -> list[str]:
     """The populations, tables and DataFrames that could be explored."""
     populations = connection.workspace.catalog.populations()
     names = [*(population.name for population in populations), *connection.workspace.tables.names()]
     return list(dict.fromkeys([*names, *notebook_frames()]))
 
 
-def open_study(source: Source, connection: Connection | None = None) -> Study:
-    """A name is looked up as a population, a table, a DataFrame and a file, in that order."""
+def open_study(source: Source, connection: Connection | None = None, options: str = "") -> Study:
+    """A name is looked up as a population, a table, a DataFrame and a file, in that order.
+
+    `options` are a file's, as in "DATES = 'DMY'". The study keeps the import's notes.
+    """
     connection = connection or session_of().connection
     workspace = connection.workspace
     if is_frame(source):
@@ -48,9 +52,9 @@ def open_study(source: Source, connection: Connection | None = None) -> Study:
         if source in notebook_frames():
             return _import(connection, source, quote(source), as_frame(notebook_frames()[source]))
         if not Path(source).suffix:
-            raise unknown("population, table or DataFrame", source, source_names(connection))
+            raise unknown("population, table or DataFrame", source, _source_names(connection))
     name = re.sub(r"\W+", "_", Path(source).name.split(".")[0]) or "data"
-    return _import(connection, name, literal(os.fspath(source)), None)
+    return _import(connection, name, literal(os.fspath(source)) + (options and f" ({options})"), None)
 
 
 def _import(connection: Connection, name: str, origin: str, frame: pd.DataFrame | None) -> Study:
@@ -59,8 +63,13 @@ def _import(connection: Connection, name: str, origin: str, frame: pd.DataFrame 
     names = (name if number == 1 else f"{name}_{number}" for number in itertools.count(1))
     earlier = list(itertools.takewhile(tables.find, names))
     table = f"{name}_{len(earlier) + 1}" if earlier else name
+    notes: list[str] = []
     if frame is None:
-        connection.execute(f"CREATE TABLE {quote(table)} FROM {origin}")
+        with listening(connection, Listener(notes.append)):
+            connection.execute(f"CREATE TABLE {quote(table)} FROM {origin}")
+        # A script has no workbench on show to read them in.
+        for note in [] if has_widgets(get_ipython()) else notes:
+            pass_on(note)
     else:
         connection.import_frame(table, frame)
     fingerprint = _fingerprint(connection, table) if earlier else None
@@ -69,10 +78,12 @@ def _import(connection: Connection, name: str, origin: str, frame: pd.DataFrame 
         connection.execute(f"DROP TABLE {quote(table)}")
     try:
         setup = [f"CREATE TABLE IF NOT EXISTS {quote(twin or table)} FROM {origin}"]
-        return _model(connection, tables.require(twin or table), setup, None if frame is None else frame.index)
+        study = _model(connection, tables.require(twin or table), setup, None if frame is None else frame.index)
     except Error:
         connection.execute(f"DROP TABLE IF EXISTS {quote(table)}")
         raise
+    study.notes = notes
+    return study
 
 
 def _fingerprint(connection: Connection, table: str) -> object:

@@ -33,6 +33,8 @@ class Study:
         self.catalog = connection.workspace.catalog
         # The statements that made the population, and each that a panel has changed it with since.
         self.history = list(setup)
+        # What the import had to say.
+        self.notes: list[str] = []
         # The rows last picked in any panel.
         self.selected_rowids: list[int] = []
         # None stands for the first CrossCat generator.
@@ -61,7 +63,13 @@ class Study:
 
     @property
     def generator(self) -> Generator | None:
-        ranked = sorted(self.generators, key=lambda known: (known.name != self.generator_name, not has_views(known)))
+        """The one chosen; or else CrossCat, which every panel can ask; or else another that has models."""
+        usable = [
+            known
+            for known in self.generators
+            if known.name == self.generator_name or has_views(known) or self.catalog.models(known)
+        ]
+        ranked = sorted(usable, key=lambda known: (known.name != self.generator_name, not has_views(known)))
         return ranked[0] if ranked else None
 
     @property
@@ -156,9 +164,17 @@ class Study:
         return answer.copy()
 
     def for_drawing(self, rows: pd.DataFrame) -> pd.DataFrame:
-        """Numbers that are modelled as labels become objects, so that a chart does not put them on a scale."""
-        codes = [name for name, variable in self.variables.items() if variable.support is None and name in rows]
-        return rows.astype({name: object for name in codes if pd.api.types.is_numeric_dtype(rows[name])})
+        """Ordinal labels get their order. Numbers that are labels become objects, which are not put on a scale."""
+        kinds: dict[str, Any] = {}
+        for name, variable in self.variables.items():
+            if name in rows and variable.labels is not None:
+                is_number = pd.api.types.is_numeric_dtype(rows[name])
+                if variable.support is None and is_number:
+                    kinds[name] = object
+                elif variable.support is not None and pd.api.types.is_string_dtype(rows[name].dropna()):
+                    labels = variable.labels.union(pd.Index(rows[name].dropna().unique(), dtype=object), sort=False)
+                    kinds[name] = pd.CategoricalDtype(labels, ordered=True)
+        return rows.astype(kinds)
 
     def about_table(self, key: str, compute: Callable[[], T]) -> T:
         """Something that depends on the table alone, and so outlasts changes to the models."""

@@ -1,26 +1,22 @@
-"""The two widgets that ipywidgets lacks: a chart and a table, each with buttons that save it."""
+"""A chart and a table as widgets, each with buttons that save it."""
 
 import json
 import re
 import threading
 from collections.abc import Callable, Mapping, Sequence
-from importlib import resources
 from typing import Any
 
 import anywidget
-import ipywidgets
 import pandas as pd
 import traitlets
 
+from bayesloom.engine.errors import Error
 from bayesloom.widgets.charts.axes import is_number
 from bayesloom.widgets.charts.base import AnyChart
-from bayesloom.widgets.export import FORMATS, chart_bytes, csv_bytes, vega_script, xlsx_bytes
+from bayesloom.widgets.controls import Styled, static
+from bayesloom.widgets.export import CHART_FORMATS, TABLE_FORMATS, Saved, chart_file, table_file, vega_script
 from bayesloom.widgets.render import vega_lite
 from bayesloom.widgets.text import column_texts, percent
-
-
-def static(*names: str) -> str:
-    return "\n".join(resources.files(__package__).joinpath("static", name).read_text("utf-8") for name in names)
 
 
 class _Vega(anywidget.AnyWidget):
@@ -45,8 +41,7 @@ class _Vega(anywidget.AnyWidget):
             threading.Thread(target=build, name="bayesloom-vega", daemon=True).start()
 
 
-class _View(anywidget.AnyWidget):
-    _css = static("style.css")
+class _View(Styled):
     formats = traitlets.List(traitlets.Unicode()).tag(sync=True)
 
     def __init__(self, name: str, **traits: Any) -> None:
@@ -59,15 +54,18 @@ class _View(anywidget.AnyWidget):
         """Call `handler` with the fields of each such event from the browser."""
         self._handlers[event] = handler
 
-    def offer(self, file_name: str, content: bytes) -> None:
-        """Have the browser download a file."""
-        self.send({"file": re.sub(r"[^\w.-]+", "_", file_name)}, [content])
+    def offer(self, file_name: str, content: bytes, remark: str = "") -> None:
+        """Have the browser download a file, and show a remark beside the buttons that save."""
+        self.send({"file": re.sub(r"[^\w.-]+", "_", file_name), "remark": remark}, [content])
 
-    def content(self, extension: str) -> bytes:
+    def file(self, extension: str) -> Saved:
         raise NotImplementedError
 
     def _download(self, extension: str) -> None:
-        self.offer(f"{self.name}.{extension}", self.content(extension))
+        try:
+            self.offer(f"{self.name}.{extension}", *self.file(extension))
+        except Error as error:
+            self.send({"remark": error.message})
 
     def _handle(self, buffers: Sequence[Any], event: str, **fields: Any) -> None:
         if event in self._handlers:
@@ -85,17 +83,18 @@ class ChartView(_View):
     wants_picture = traitlets.Bool(False).tag(sync=True)
 
     def __init__(self, name: str) -> None:
-        super().__init__(name, formats=list(FORMATS))
+        super().__init__(name, formats=CHART_FORMATS)
         self.chart: AnyChart | None = None
 
     def show(self, chart: AnyChart | None) -> None:
-        _Vega.send()
+        if chart is not None:
+            _Vega.send()
         self.params = {}
         self.chart, self.spec = chart, "" if chart is None else json.dumps(vega_lite(chart), separators=(",", ":"))
 
-    def content(self, extension: str) -> bytes:
+    def file(self, extension: str) -> Saved:
         assert self.chart is not None
-        return chart_bytes(self.chart, extension)
+        return chart_file(self.chart, extension)
 
 
 class TableView(_View):
@@ -105,8 +104,8 @@ class TableView(_View):
     table = traitlets.Dict().tag(sync=True)
     picked = traitlets.Int(None, allow_none=True).tag(sync=True)
 
-    def __init__(self, name: str) -> None:
-        super().__init__(name, formats=["csv", "xlsx"])
+    def __init__(self, name: str, formats: Sequence[str] = TABLE_FORMATS) -> None:
+        super().__init__(name, formats=list(formats))
         self.frame: pd.DataFrame | None = None
         self._whole: Callable[[], pd.DataFrame] | None = None
 
@@ -171,29 +170,6 @@ class TableView(_View):
         table, self.table = self.table, {}
         self.table = table
 
-    def content(self, extension: str) -> bytes:
+    def file(self, extension: str) -> Saved:
         assert self.frame is not None
-        return (xlsx_bytes if extension == "xlsx" else csv_bytes)(self._whole() if self._whole else self.frame)
-
-
-def box(*children: ipywidgets.Widget, classes: str) -> ipywidgets.Box:
-    return ipywidgets.Box(children, _dom_classes=classes.split())
-
-
-def button(label: str, action: Callable[[], object], *, primary: bool = False, icon: str = "") -> ipywidgets.Button:
-    made = ipywidgets.Button(description=label, icon=icon, _dom_classes=["bl-primary"] if primary else [])
-    made.on_click(lambda _: action())
-    return made
-
-
-def set_visible(widget: ipywidgets.DOMWidget, is_visible: bool) -> None:
-    widget.layout.display = None if is_visible else "none"
-
-
-def close_all(widget: ipywidgets.Widget) -> None:
-    """Close a widget with its children, layouts and styles, which `close` alone leaves open."""
-    parts = [*getattr(widget, "children", ()), getattr(widget, "layout", None), getattr(widget, "style", None)]
-    ipywidgets.Widget.close(widget)
-    for part in parts:
-        if isinstance(part, ipywidgets.Widget):
-            close_all(part)
+        return table_file(self._whole() if self._whole else self.frame, extension)

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+from pathlib import Path
 
 import ipywidgets
 import pandas as pd
@@ -9,14 +10,18 @@ import pandas as pd
 from bayesloom.engine.connection import Connection
 from bayesloom.engine.errors import Error, unknown
 from bayesloom.widgets.app import App
+from bayesloom.widgets.clicks import answer_in_turn
+from bayesloom.widgets.controls import box, button, close_all
 from bayesloom.widgets.export import write_file
+from bayesloom.widgets.opening import Opening
 from bayesloom.widgets.panels import PANELS
 from bayesloom.widgets.panels.base import Panel
 from bayesloom.widgets.report import report_html
 from bayesloom.widgets.session import session_of
-from bayesloom.widgets.sources import Source, open_study, source_names
+from bayesloom.widgets.sources import Source
+from bayesloom.widgets.study import Study
 from bayesloom.widgets.text import count, paragraph
-from bayesloom.widgets.views import TableView, box, button, close_all
+from bayesloom.widgets.views import TableView
 
 
 class Workbench(App):
@@ -25,13 +30,17 @@ class Workbench(App):
     def __init__(self, source: Source | None, connection: Connection | None) -> None:
         self._panels: dict[str, Panel] = {}
         self.connection = connection or session_of().connection
-        study = None if source is None else open_study(source, self.connection)
         super().__init__([])
-        if study is None:
-            self._ask_for_source()
-        else:
-            self.study = study
-            self._lay_out()
+        self.opening = Opening(self.connection, self._lay_out)
+        self.children = [self.opening]
+        try:
+            if source is None:
+                self.opening.browse(Path())
+            else:
+                self.opening.begin(source)
+        except Error:
+            self.close()
+            raise
         self.attach()
 
     def __getitem__(self, title: str) -> Panel:
@@ -68,8 +77,7 @@ class Workbench(App):
 
     def close(self) -> None:
         super().close()
-        while self._panels:
-            self._panels.popitem()[1].close()
+        self._close_panels()
 
     def _panel(self, title: str) -> Panel:
         """Made on first use, so that the workbench opens at once."""
@@ -87,36 +95,34 @@ class Workbench(App):
         columns = f"{len(study.variables):,} of {count(len(study.columns), 'column')} modelled"
         return f"{count(study.n_rows, 'row')} · {columns} · {count(len(study.fitted_models), 'model')}"
 
-    def _lay_out(self) -> None:
-        self._heading, self._stage = ipywidgets.HTML(), box(classes="bl-stack")
-        self._tabs = ipywidgets.ToggleButtons(options=list(PANELS), _dom_classes=["bl-tabs"])
-        self._tabs.observe(self.follow, "value")
-        # An empty table is never seen, but can still hand the browser a file.
-        courier = TableView("report")
-        report = button("Save report", lambda: courier.offer(f"{self.study.population.name}.html", self._report()))
-        report.icon = "download"
-        self.children = [box(self._heading, courier, report, classes="bl-header"), self._tabs, self._stage]
-        self.follow()
+    def _lay_out(self, study: Study) -> None:
+        """Begin on a table, or begin again on one that has been read another way."""
+        with study.lock:
+            self._close_panels()
+            for part in self.children:
+                if part is not self.opening:
+                    close_all(part)
+            self.study = study
+            self._heading, self._stage = ipywidgets.HTML(), box(classes="bl-stack")
+            self._tabs = ipywidgets.ToggleButtons(options=list(PANELS), _dom_classes=["bl-tabs"])
+            self._tabs.observe(self.follow, "value")
+            answer_in_turn(self._tabs)
+            # An empty table is never seen, but can still hand the browser a file.
+            courier = TableView("report")
+            report = button("Save report", lambda: courier.offer(f"{study.population.name}.html", self._report()))
+            report.icon = "download"
+            header = box(self._heading, courier, report, classes="bl-header")
+            self.children = [header, self.opening, self._tabs, self._stage]
+            self.follow()
 
-    def _ask_for_source(self) -> None:
-        chooser = ipywidgets.Combobox(options=source_names(self.connection), placeholder="A name, or a file's path")
-        message = ipywidgets.HTML(paragraph("Which DataFrame, population, table or file shall we explore?", "blurb"))
-
-        def begin() -> None:
-            try:
-                self.study = open_study(chooser.value.strip(), self.connection)
-            except Error as error:
-                message.value = paragraph(error.message, "error")
-            else:
-                close_all(self.children[0])
-                self._lay_out()
-
-        chooser.value = next(iter(chooser.options), "")
-        self.children = [box(message, chooser, button("Explore", begin, primary=True), classes="bl-invitation")]
+    def _close_panels(self) -> None:
+        while self._panels:
+            self._panels.popitem()[1].close()
 
     def _report(self) -> bytes:
-        with self.study.lock:
-            return report_html(self.study.population.name, self._summary(), [self[title] for title in PANELS]).encode()
+        with (study := self.study).lock:
+            panels = [self[title] for title in PANELS]
+            return report_html(study.population.name, self._summary(), study.notes, panels).encode()
 
 
 def explore(source: Source | None = None, connection: Connection | None = None) -> Workbench:

@@ -2,6 +2,7 @@
 
 import io
 import json
+import threading
 import zipfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -17,6 +18,8 @@ from bayesloom.engine.variables.support import Support
 from bayesloom.engine.variables.variable import Variable
 
 _FLAGS = ("open_ended", "informative_blanks", "guessed", "unobserved", "harmless_blanks")
+# NumPy parses an array's header as Python, which fails in Python 3.11 if two threads do it at once (gh-106905).
+_parsing = threading.Lock()
 
 
 def arrays_to_bytes(arrays: Arrays) -> bytes:
@@ -32,7 +35,8 @@ def arrays_to_bytes(arrays: Arrays) -> bytes:
 def arrays_from_bytes(blob: bytes) -> Arrays:
     with _reading("model"):
         archive = pa.CompressedInputStream(pa.BufferReader(blob), "zstd").read()
-        return dict(np.load(io.BytesIO(archive), allow_pickle=False))
+        with _parsing:
+            return dict(np.load(io.BytesIO(archive), allow_pickle=False))
 
 
 def variable_to_bytes(variable: Variable) -> bytes:

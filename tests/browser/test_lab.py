@@ -7,7 +7,7 @@ from pathlib import Path
 
 import nbconvert
 import pytest
-from lab import CHROMIUM, serve
+from lab import CHROMIUM, choose, serve
 from playwright.sync_api import expect
 
 from bayesloom.widgets.panels import PANELS
@@ -103,7 +103,7 @@ def test_from_a_frame_to_findings_by_clicks_alone(lab):
         app.get_by_role("button", name=name).first.click()
 
     def field(label):
-        return app.locator(".bl-field", has=lab.page.get_by_text(label, exact=True)).locator("select, input")
+        return app.locator(".bl-field", has=lab.page.get_by_text(label, exact=True)).locator("input")
 
     def open_tab(title, statement):
         app.locator(".bl-tabs").get_by_role("button", name=title).click()
@@ -124,7 +124,7 @@ def test_from_a_frame_to_findings_by_clicks_alone(lab):
     open_tab("Dependence", "DEPENDENCE PROBABILITY")
     heatmap = app.locator(".bl-chart").first
     first_pair = re.search("SIMULATE .*", bql.inner_text())[0]
-    expect_chart(heatmap).click(position={"x": 130, "y": 270})
+    expect_chart(heatmap).click(position={"x": 130, "y": 300})
     expect(bql).to_contain_text(re.compile(re.escape(first_pair) + r"[^$]*SIMULATE"))
     assert download(lab, heatmap.get_by_role("button", name="PNG")).startswith(b"\x89PNG")
     assert len(download(lab, heatmap.get_by_role("button", name="CSV")).splitlines()) == 1 + 7 * 7
@@ -142,7 +142,7 @@ def test_from_a_frame_to_findings_by_clicks_alone(lab):
     expect(lab.run("bench.selection.shape")).to_contain_text(f"({n_selected}, 8)")
 
     open_tab("What if", "SIMULATE *")
-    field("Suppose").select_option("body_mass_g")
+    choose(app, "Suppose", "body_mass_g")
     app.locator(".bl-condition input").fill("5000 to 6000")
     app.locator(".bl-condition input").press("Enter")
     expect(bql).to_contain_text('"body_mass_g" BETWEEN 5000')
@@ -151,7 +151,7 @@ def test_from_a_frame_to_findings_by_clicks_alone(lab):
     expect(app.locator(".bl-error")).to_contain_text("'heavy' is no value")
 
     open_tab("Fill blanks", "PREDICT")
-    assert b",," not in download(lab, app.get_by_role("button", name="Save the filled table"))
+    assert b",," not in download(lab, app.locator(".bl-field").get_by_role("button", name="CSV"))
 
     open_tab("Unusual rows", "SURPRISAL")
     rowid = app.locator("tbody tr").nth(1).locator("td").first

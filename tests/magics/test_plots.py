@@ -2,7 +2,7 @@ import pytest
 from shells import VEGA_LITE
 
 import bayesloom
-from bayesloom.widgets.export import chart_bytes
+from bayesloom.widgets.export import chart_file
 
 SIZES = "SELECT species, count(*) AS n FROM birds GROUP BY 1 ORDER BY 2"
 PAIRS = "ESTIMATE DEPENDENCE PROBABILITY FROM PAIRWISE VARIABLES OF p"
@@ -22,7 +22,7 @@ COMMANDS = {
     f".interactive_heatmap --table=birds --label0=rowid --label1=species {LIKENESS}": "Adelie (2)",
     ".interactive_pairplot --population=p SELECT sex, body_mass_g, 1 AS unmodelled FROM birds": "female",
     ".render_crosscat --subsample=30 --rowlabels=island --variable=SEX --width=9 --progress=True g 0": "Biscoe",
-    ".diagnostics g": "Agreement between models",
+    ".diagnostics g": "How the models agree",
     ".network SELECT 'rain', 'wet grass'": "wet grass",
     ".transitions SELECT 'calm', 'storm', 0.1": "storm",
     ".state_path SELECT rowid, species, body_mass_g FROM birds": "Chinstrap",
@@ -34,7 +34,7 @@ def test_every_plot_is_valid_and_draws_its_data(fitted):
         fitted.run(f"chart = %bql {command}")
         chart = fitted.variables["chart"]
         chart.to_dict(validate=True)
-        drawing = chart_bytes(chart, "svg").decode()
+        drawing = chart_file(chart, "svg").content.decode()
         assert expected in drawing, command
         assert "unmodelled" not in drawing
 
@@ -45,7 +45,7 @@ def test_a_generator_of_another_family_is_drawn_by_name(fitted):
         CREATE GENERATOR net FOR p USING bayes_net; INITIALIZE 1 MODEL FOR net;
         CREATE GENERATOR regimes FOR p USING hmm(2); INITIALIZE 1 MODEL FOR regimes"""
     )
-    assert "species" in chart_bytes(fitted.shell.run_line_magic("bql", ".network net"), "svg").decode()
+    assert "species" in chart_file(fitted.shell.run_line_magic("bql", ".network net"), "svg").content.decode()
     transitions = fitted.shell.run_line_magic("bql", ".transitions regimes").frame
     assert transitions.groupby("source")["probability"].sum().tolist() == pytest.approx([1, 1])
     assert len(fitted.shell.run_line_magic("bql", ".state_path regimes").frame) == 344

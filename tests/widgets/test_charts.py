@@ -13,7 +13,7 @@ from scipy import stats
 
 import bayesloom
 from bayesloom import charts
-from bayesloom.widgets.export import chart_bytes, csv_bytes
+from bayesloom.widgets.export import chart_file, table_file
 from bayesloom.widgets.render import vega_lite
 
 ODD = ["a.b[0]", '</script><img src=x onerror="1">', "größe 価格", "back\\", "image", "it's\nlong " * 20]
@@ -27,7 +27,7 @@ def drawn_rows(chart, field):
 
 
 def texts(chart):
-    return [node.text or "" for node in ElementTree.fromstring(chart_bytes(chart, "svg")).iter()]
+    return [node.text or "" for node in ElementTree.fromstring(chart_file(chart, "svg").content).iter()]
 
 
 def blocks(n_names, n_blocks):
@@ -56,7 +56,7 @@ def test_a_large_heatmap_is_a_small_picture_of_the_same_cells():
     png = base64.b64decode(drawn_rows(chart, "url")["url"][0].split(",")[1])
     block_of = np.array(row_order(chart), int) % 7
     assert np.array_equal(np.array(Image.open(io.BytesIO(png)))[..., 3] == 255, block_of[:, None] == block_of)
-    assert len(chart_bytes(chart, "json")) < 100_000
+    assert len(chart_file(chart, "json").content) < 100_000
 
 
 def test_a_histogram_counts_every_row_and_can_have_an_area_of_one():
@@ -152,7 +152,7 @@ def test_any_column_can_be_drawn(column):
         drawn += [charts.histogram(frame[["x"]]), charts.density(frame[["x", "y"]])]
     for chart in drawn:
         assert "NaN" not in json.dumps(vega_lite(chart), allow_nan=False)
-        assert 'class="mark-' in chart_bytes(chart, "svg").decode()
+        assert 'class="mark-' in chart_file(chart, "svg").content.decode()
 
 
 def test_charts_can_be_restyled_and_combined_and_change_no_global():
@@ -163,7 +163,7 @@ def test_charts_can_be_restyled_and_combined_and_change_no_global():
     chart = charts.bar_chart(frame).properties(title="Mine").configure_axis(labelColor="#123456")
     assert chart.frame is frame
     assert alt.Chart.from_dict(chart.to_dict()).to_dict()["title"] == "Mine"
-    assert "#123456" in chart_bytes(chart, "svg").decode()
+    assert "#123456" in chart_file(chart, "svg").content.decode()
     assert chart._repr_mimebundle_()[0]["image/png"].startswith(b"\x89PNG")
     assert len((charts.bar_chart(frame) | charts.heatmap(blocks(4, 2))).to_dict()["hconcat"]) == 2
     assert settings() == before == ("default", "default", "default", {})
@@ -189,7 +189,7 @@ def test_saving_explains_a_bad_path(tmp_path):
 def test_formulas_stay_text_in_csv_and_numbers_stay_numbers():
     frame = pd.DataFrame({"=name": ["=1+1", "\t@SUM(A1)", "-x", "fine", None], "n": [-1, 2, 3, 4, 5]})
     for kind in ("object", "string", "category"):
-        read = pd.read_csv(io.BytesIO(csv_bytes(frame.astype({"=name": kind}))))
+        read = pd.read_csv(io.BytesIO(table_file(frame.astype({"=name": kind}), "csv").content))
         assert read["'=name"].fillna("").tolist() == ["'=1+1", "'\t@SUM(A1)", "'-x", "fine", ""]
         assert read["n"].tolist() == [-1, 2, 3, 4, 5]
 

@@ -21,6 +21,7 @@ from PIL import Image
 from bayesloom.engine.arrays import Floats
 from bayesloom.engine.errors import Error
 from bayesloom.engine.frames import Frame, as_pandas
+from bayesloom.engine.variables.orders import natural_order
 from bayesloom.widgets.render import mime_bundle
 from bayesloom.widgets.session import is_rich
 
@@ -35,6 +36,8 @@ PALETTE = [BLUE, ORANGE, "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#c9bd2b", 
 # Low values fade into the page, so one ramp serves light and dark themes. Red, green, blue, opacity.
 _RAMP = np.array([[110, 165, 215, 0.1], [45, 135, 215, 0.5], [26, 112, 218, 1.0]])
 OTHER, BLANK = "(other)", "(blank)"
+# For plots side by side, each of which keeps its legend by it.
+OWN_LEGENDS: Any = {"scale": {"fill": "independent"}, "legend": {"fill": "independent"}}
 
 
 class Offline:
@@ -172,7 +175,9 @@ def labels(column: "pd.Series[Any]", most: int = len(PALETTE)) -> "pd.Series[Any
     is_kept = counts > 0
     if is_kept.sum() > most:
         is_kept[np.argsort(-counts, kind="stable")[most - 1 :]] = False
-    order = list(dict.fromkeys([*names[is_kept], *([OTHER] if counts[~is_kept].any() else [])]))
+    kept = list(names[:-1][is_kept[:-1]])
+    rest = [BLANK] * int(is_kept[-1]) + [OTHER] * int(counts[~is_kept].any())
+    order = list(dict.fromkeys([*(natural_order(kept) if has_no_order(column) else kept), *rest]))
     positions = np.array([order.index(name) if name in order else -1 for name in np.where(is_kept, names, OTHER)])
     return pd.Series(pd.Categorical.from_codes(positions[codes], pd.Index(order, dtype=object)), index=column.index)
 
@@ -197,13 +202,13 @@ def shade(shares: Floats) -> Any:
     return np.nan_to_num(np.stack(channels, -1)).round().astype(np.uint8)
 
 
-def picture(pixels: Any, width: float, height: float) -> Chart:
+def picture(pixels: Any) -> Chart:
     """RGBA bytes stretched over the plot, for more cells than could be drawn one by one."""
     Image.fromarray(pixels).save(png := io.BytesIO(), "PNG", compress_level=3)
     url = "data:image/png;base64," + base64.b64encode(png.getvalue()).decode()
     style = {"aspect": False, "smooth": False, "aria": False, "align": "left", "baseline": "top"}
-    image = marks(pd.DataFrame({"url": [url]}), "image", width=width, height=height, **style)
-    return image.encode(alt.XValue(0), alt.YValue(0), alt.Url("url:N"))
+    image = marks(pd.DataFrame({"url": [url]}), "image", **style)
+    return image.encode(alt.XValue(0), alt.YValue(0), alt.X2Value("width"), alt.Y2Value("height"), alt.Url("url:N"))
 
 
 def thin(data: pd.DataFrame, most: int = MOST_MARKS // 2) -> tuple[pd.DataFrame, str]:

@@ -66,7 +66,7 @@ def cluster_chart(
     outlines = pd.concat(bands, ignore_index=True)
     outlines = outlines.assign(bottom=outlines["top"] + outlines["size"], share=outlines["size"] / n_rows)
     layers = [
-        base.picture(pixels, width, height),
+        base.picture(pixels),
         _legend(),
         _outlines(outlines, pd.concat(names) if step >= 9 else None, width, n_rows, xticklabelsize),
     ]

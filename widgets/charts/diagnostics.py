@@ -7,7 +7,7 @@ import pandas as pd
 
 from bayesloom.engine.inference.diagnostics import Diagnostics
 from bayesloom.widgets.charts import base
-from bayesloom.widgets.charts.base import BLUE, Chart, ConcatChart, heading, marks, take, tip
+from bayesloom.widgets.charts.base import BLUE, OWN_LEGENDS, Chart, ConcatChart, heading, marks, take, tip
 from bayesloom.widgets.charts.heatmap import heatmap
 
 _MOST_POINTS = 3000
@@ -33,7 +33,7 @@ def trace_chart(frame: pd.DataFrame, title: str = "Score of each model") -> Char
             detail="model:N",
             tooltip=[tip("model:N", "model"), tip("score:Q", "score", ".4~g")],
         )
-        .sized(270, 220, title=heading(title, "Higher is better; lines that end level have settled"))
+        .sized(270, 220, title=heading(title, "Higher is better, and level is settled"))
         .of(frame)
     )
 
@@ -50,19 +50,18 @@ def structure_chart(frame: pd.DataFrame) -> ConcatChart:
         .sized(270, 92)
         for name, hue in zip(("views", "clusters"), base.PALETTE, strict=False)
     ]
-    title = heading("Views and clusters of each model", "A view is a group of columns; its rows form clusters")
+    title = heading("Views and clusters", "A view is a group of columns")
     return ConcatChart(concat=plots, columns=1, title=title).of(frame)
 
 
 def agreement_chart(frame: pd.DataFrame) -> base.LayerChart:
     """Two models, and how far they agree on which columns belong together."""
     chart = heatmap(frame.set_axis(["model", "other model", "agreement"], axis=1), size=220, cluster=False)
-    return chart.properties(title=heading("Agreement between models", "On which columns belong together")).of(frame)
+    return chart.properties(title=heading("How the models agree", "On which columns go together")).of(frame)
 
 
 def diagnostics_chart(diagnostics: Diagnostics, *, columns: int = 2) -> ConcatChart:
     """Score traces, views and clusters, and agreement, from `Connection.diagnostics`."""
-    plots = [trace_chart(diagnostics.traces), structure_chart(diagnostics.models)]
-    return ConcatChart(concat=[*plots, agreement_chart(diagnostics.agreement)], columns=columns, spacing=30).of(
-        diagnostics.models
-    )
+    plots: list[base.AnyChart] = [trace_chart(diagnostics.traces), structure_chart(diagnostics.models)]
+    plots.append(agreement_chart(diagnostics.agreement))
+    return ConcatChart(concat=plots, columns=columns, spacing=30, resolve=OWN_LEGENDS).of(diagnostics.models)

@@ -44,13 +44,14 @@ def heatmap(frame: pd.DataFrame, title: str = "", *, size: int = 640, cluster: b
     x = alt.X("column:N", title=None, scale={"domain": list(columns)}, axis=x_axis)
     y = alt.Y("row:N", title=None, scale={"domain": list(rows)}, axis=axis | {"values": list(rows[::stride])})
     low, high = _extent(matrix)
-    legend = {"gradientLength": min(160, max(height, 80)), "gradientThickness": 10, "tickCount": 3}
+    legend = {"orient": "top", "titleOrient": "left", "offset": 6, "gradientLength": 90, "gradientThickness": 8}
+    legend["tickCount"] = 3
     fill = alt.Fill("value:Q", title=titles[2], scale=base.ramp(low, high), legend=legend)
 
     if matrix.size <= base.MOST_MARKS:
         layers = _cells(matrix, rows, columns, titles, x, y, fill, gap=0.06 if step > 12 else 0)
     else:
-        pixels = base.picture(base.shade((matrix - low) / (high - low)), width, height)
+        pixels = base.picture(base.shade((matrix - low) / (high - low)))
         layers = [pixels, *_strips(matrix, rows, columns, titles, x, y, fill)]
     remark = f"One name in {stride} is labelled; point at a row to see its own" if stride > 1 else ""
     return LayerChart(layer=layers, title=heading(title, remark), width=width, height=height).of(frame)

@@ -14,21 +14,28 @@ from bayesloom.widgets.charts.base import BLUE, Chart, ConcatChart, caption, com
 from bayesloom.widgets.charts.basic import histogram
 
 _MOST_IN_PAIRPLOT = 8
+_PAIR_WIDTH, _PAIR_HEIGHT = 210, 160
 _JITTER: dict[str, Any] = {"field": "jitter", "type": "quantitative", "scale": {"domain": [-0.25, 1.25]}}
 _UNLABELLED = {"labels": False, "ticks": False, "title": None}
 
 
 def pair_chart(frame: pd.DataFrame, title: str = "", *, columns: int = 2) -> ConcatChart:
-    """x, y and a source: one plot of the pair for each source, on shared axes. A skewed number's is logarithmic."""
+    """x, y and a source: one plot of the pair for each source, on shared axes. A skewed number's is logarithmic.
+
+    A source's colour follows its place among the column's categories, or else among those that it holds.
+    """
     data, titles = take(frame, "x", "y", "source")
     if not is_continuous(data["x"]) and is_continuous(data["y"]):
         # Labels read best down the side.
         data, titles = data.rename(columns={"x": "y", "y": "x"}), {"x": titles["y"], "y": titles["x"]}
     data = _with_labels(data, ["x", "y"])
     axes, is_coarse = {f"{field}log": 10 for field in "xy" if is_skewed(data[field])}, _is_coarse(data)
+    is_listed = isinstance(data["source"].dtype, pd.CategoricalDtype)
+    sources = data["source"].cat.categories if is_listed else data["source"].unique()
     plots = [
-        _pair(rows, titles, hue, is_coarse, axes, 200).sized(250, 200, title=caption(source))
-        for (source, rows), hue in zip(data.groupby("source", sort=False), base.PALETTE, strict=False)
+        _pair(rows, titles, hue, is_coarse, axes, _PAIR_HEIGHT).sized(_PAIR_WIDTH, _PAIR_HEIGHT, title=caption(source))
+        for source, hue in zip(sources, base.PALETTE, strict=False)
+        if len(rows := data[data["source"] == source])
     ]
     shared = {"scale": dict.fromkeys(["x", "y", "size"], "shared")}
     return ConcatChart(concat=plots, columns=columns, resolve=shared, title=heading(title, "", 360 * columns)).of(frame)

@@ -9,9 +9,11 @@ from bayesloom.engine.inference.checking import MOST_CHECKED_COLUMNS
 from bayesloom.engine.store.quoting import quote
 from bayesloom.widgets.charts.checks import check_chart
 from bayesloom.widgets.charts.diagnostics import diagnostics_chart
+from bayesloom.widgets.controls import Choice, Question, box, button, named, set_visible
 from bayesloom.widgets.live import job_chart
-from bayesloom.widgets.panels.base import DEFAULT_MODELS, Panel, named, set_options
-from bayesloom.widgets.views import ChartView, box, button, set_visible
+from bayesloom.widgets.panels.base import DEFAULT_MODELS, Panel
+from bayesloom.widgets.text import count
+from bayesloom.widgets.views import ChartView
 
 _BUDGETS = [
     ("One full fit", 0),
@@ -32,12 +34,12 @@ class AnalyzePanel(Panel):
 
     def build(self) -> Sequence[ipywidgets.Widget]:
         self.n_models = ipywidgets.BoundedIntText(DEFAULT_MODELS, min=1, max=1024)
-        self.seconds = ipywidgets.Dropdown(options=_BUDGETS)
-        self._generator = ipywidgets.Dropdown()
+        self.seconds = Choice(_BUDGETS)
+        self._generator = Choice()
         self._generator.observe(lambda change: setattr(self.study, "generator_name", change.new), "value")
         self._generator_field = self.field("Generator", self._generator)
         self._start = button("Start", self._press_start, primary=True, icon="play")
-        self._is_confirming = False
+        self._question = Question()
         self._continue = button("Continue", self.resume, primary=True, icon="forward")
         self._chart = self.view(ChartView("diagnostics"))
         self._misfits = self.view(ChartView("check"))
@@ -45,6 +47,7 @@ class AnalyzePanel(Panel):
         fields = [self.field("Models", self.n_models, False), self.field("Time", self.seconds, False)]
         return [
             box(self._generator_field, *fields, self._continue, self._start, classes="bl-controls"),
+            self._question,
             self._chart,
             self._misfits,
         ]
@@ -75,8 +78,8 @@ class AnalyzePanel(Panel):
     def draw(self) -> None:
         study, generator = self.study, self.study.generator
         self.record_history()
-        self._is_confirming = False
-        set_options(self._generator, named(known.name for known in study.generators))
+        self._question.dismiss()
+        self._generator.offer(named(known.name for known in study.generators))
         set_visible(self._generator_field, len(study.generators) > 1)
         self._generator.value = generator and generator.name
         n_existing = len(study.catalog.models(generator)) if generator else 0
@@ -111,18 +114,24 @@ class AnalyzePanel(Panel):
             self.pace.draw(lambda: self._chart.show(job_chart(job)))
 
     def _press_start(self) -> None:
-        """Models can be hours of work, so discarding them takes a second click."""
-        self._is_confirming = bool(self.study.fitted_models) and not self._is_confirming
-        if self._is_confirming:
-            self._show_buttons()
+        """Models can be hours of work, so discarding them is confirmed."""
+        if n_models := len(self._saved_models):
+            self._question.confirm(
+                f"Discard {count(n_models, 'fitted model')}, and start again?", "Discard", self.start
+            )
         else:
             self.start()
 
+    @property
+    def _saved_models(self) -> list[int]:
+        """Those that hold any work, even if they must catch up with the table before they answer."""
+        statuses = self.study.catalog.models(generator) if (generator := self.study.generator) else {}
+        return [number for number, status in statuses.items() if status.revision is not None]
+
     def _show_buttons(self) -> None:
-        is_fitted = bool(self.study.fitted_models)
+        is_fitted = bool(self._saved_models)
         self._start.disabled = self._continue.disabled = self.study.job is not None
-        again = "Click again to discard the models" if self._is_confirming else "Start afresh"
-        self._start.description = again if is_fitted else "Start"
+        self._start.description = "Start afresh" if is_fitted else "Start"
         (self._start.remove_class if is_fitted else self._start.add_class)("bl-primary")
         set_visible(self._continue, is_fitted)
 

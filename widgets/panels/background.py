@@ -7,17 +7,17 @@ import ipywidgets
 import pandas as pd
 
 from bayesloom.engine.errors import Error
+from bayesloom.widgets.controls import set_visible, stop_button
 from bayesloom.widgets.panels.base import Panel
 from bayesloom.widgets.session import Listener, listening
 from bayesloom.widgets.text import paragraph
-from bayesloom.widgets.views import button, set_visible
 
 
 class Background:
     def __init__(self, panel: Panel, activity: str) -> None:
         """`activity` is shown beside the share that is done."""
         self._panel, self._activity = panel, activity
-        self._stop, self._status = button("Stop", panel.study.connection.interrupt, icon="stop"), ipywidgets.HTML()
+        self._stop, self._status = stop_button(panel.study.connection.interrupt), ipywidgets.HTML()
         self.controls = [self._stop, self._status]
         self._worker: threading.Thread | None = None
         self.forget()

@@ -3,22 +3,27 @@
 import html
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from typing import Any, ClassVar, TypeVar
 
 import ipywidgets
 import pandas as pd
 import traitlets
 
+from bayesloom.engine.arrays import Bools
 from bayesloom.engine.connection import Connection
 from bayesloom.engine.errors import Error
+from bayesloom.engine.running.progress import Watch, watched
 from bayesloom.engine.store.quoting import quote
 from bayesloom.widgets.app import App
 from bayesloom.widgets.charts.base import AnyChart
+from bayesloom.widgets.controls import Choice, box, button, is_visible, labelled, set_visible
+from bayesloom.widgets.export import TABLE_FORMATS, table_file
 from bayesloom.widgets.live import Pace, ProgressBar
 from bayesloom.widgets.session import Listener, listening
 from bayesloom.widgets.sources import Source, open_study
 from bayesloom.widgets.text import paragraph
-from bayesloom.widgets.views import ChartView, TableView, box, button, set_visible
+from bayesloom.widgets.views import ChartView, TableView
 
 DEFAULT_MODELS = 16
 _BQL = '<details class="bl-bql" open><summary>The BQL behind this</summary><pre>%%bql\n{}</pre></details>'
@@ -46,7 +51,10 @@ class Panel(App):
         self.pace = Pace()
         self._statements: list[str] = []
         self._drawn_statements: list[str] = []
-        self._notes: list[str] = []
+        self._drawn_notes: list[str] = []
+        # What the drawing, and the last click since, had to say.
+        self.notes: list[str] = []
+        self._fields: dict[str, tuple[ipywidgets.Box, ipywidgets.Widget]] = {}
         self._drawn_at: object = None
         self.is_acting = self._is_inviting = False
         self._progress, self._message, self._bql = ProgressBar(), ipywidgets.HTML(), ipywidgets.HTML()
@@ -91,6 +99,12 @@ class Panel(App):
         return self.study.selection()
 
     @property
+    def settings(self) -> dict[str, str]:
+        """What the controls that shape the drawing are set to, by their labels."""
+        shown = {label: control for label, (field, control) in self._fields.items() if is_visible(field)}
+        return {label: text for label, control in shown.items() if (text := _as_shown(control))}
+
+    @property
     def is_empty(self) -> bool:
         return self._is_inviting or bool(self.error)
 
@@ -104,11 +118,31 @@ class Panel(App):
             view.on("picture", lambda png: self.host.keep_picture(view.name, png))
         return view
 
-    def field(self, label: str, control: ipywidgets.Widget, redraws: bool = True) -> ipywidgets.Widget:
-        """A control under its label."""
+    def field(
+        self, label: str, control: ipywidgets.Widget, redraws: bool = True, beside: Sequence[ipywidgets.Widget] = ()
+    ) -> ipywidgets.Widget:
+        """A control under its label. One that `redraws` the panel is among its `settings`."""
+        field = labelled(label, box(control, *beside, classes="bl-buttons"))
         if redraws:
             control.observe(lambda _: self.redraw(), "value")
-        return box(ipywidgets.HTML(paragraph(label, "label")), control, classes="bl-field")
+            self._fields[label] = field, control
+        return field
+
+    def save_buttons(self, label: str, save: Callable[[str], None]) -> ipywidgets.Widget:
+        """A button for each kind of file that a table is saved as. `save` gets the extension."""
+        buttons = [
+            button(extension.upper(), self.action(partial(save, extension)), icon="download" * (not place))
+            for place, extension in enumerate(TABLE_FORMATS)
+        ]
+        return labelled(label, box(*buttons, classes="bl-buttons"))
+
+    def offer(self, name: str, frame: pd.DataFrame, extension: str, marked: Bools | None = None) -> None:
+        """Have the browser download a table. In a workbook, the `marked` cells are tinted."""
+        with watched(Watch(self.study.connection.on_progress)):
+            saved = table_file(frame, extension, marked)
+        self.views[0].offer(f"{name}.{extension}", saved.content)
+        if saved.remark:
+            self.note(saved.remark)
 
     def ask(self, bql: str) -> pd.DataFrame:
         """Answer from the models saved so far: a click never waits for an analysis."""
@@ -132,7 +166,7 @@ class Panel(App):
         self._statements = list(self.study.history)
 
     def note(self, text: str) -> None:
-        self._notes.append(text)
+        self.notes.append(text)
 
     def select_row(self, rowid: int) -> None:
         self.record(f"SELECT * FROM {self.study.table} WHERE {self.study.rowid} = {rowid}")
@@ -158,11 +192,12 @@ class Panel(App):
         def respond(*args: Any, **kwargs: Any) -> None:
             # Live charts pause, so that the browser is free to draw the answer.
             self.pace = Pace()
-            with self._acting(self._drawn_statements):
+            with self._acting(self._drawn_statements, self._drawn_notes):
                 n_changes = len(self.study.history)
                 act(*args, **kwargs)
                 if len(self.study.history) > n_changes:
                     self._statements = self._statements[len(self._drawn_statements) :]
+                    self.notes = self.notes[len(self._drawn_notes) :]
                     self._draw()
             # Undoing a refused change counts as a change, and a redraw would wipe the message.
             if self.error:
@@ -182,7 +217,7 @@ class Panel(App):
         with self.study.lock:
             # Drawing sets controls, whose observers lead back here.
             if not self.is_acting and self.comm is not None:
-                with self._acting([]):
+                with self._acting([], []):
                     self._draw()
 
     def show_progress(self) -> None:
@@ -219,15 +254,15 @@ class Panel(App):
                 view.show(None)
             raise
         finally:
-            self._drawn_statements = list(self._statements)
+            self._drawn_statements, self._drawn_notes = list(self._statements), list(self.notes)
 
     @contextmanager
-    def _acting(self, statements: Sequence[str]) -> Iterator[None]:
+    def _acting(self, statements: Sequence[str], notes: Sequence[str]) -> Iterator[None]:
         def show_query(fraction: float) -> None:
             self._message.value = paragraph(f"Working: {fraction:.0%}" if fraction < 1 else "", "note")
 
         with self.study.lock, listening(self.study.connection, Listener(self.note, on_progress=show_query)):
-            self._statements, self._notes, self.is_acting, error = list(statements), [], True, ""
+            self._statements, self.notes, self.is_acting, error = list(statements), list(notes), True, ""
             self.add_class("bl-busy")
             try:
                 yield
@@ -240,20 +275,13 @@ class Panel(App):
             finally:
                 self.is_acting, self.error = False, error
                 self.bql = "".join(f"{statement};\n" for statement in self._statements)
-                notes = "\n".join(dict.fromkeys(self._notes))
-                self._message.value = paragraph(error, "error") + paragraph(notes, "note")
+                told = "\n".join(dict.fromkeys(self.notes))
+                self._message.value = paragraph(error, "error") + paragraph(told, "note")
                 self._bql.value = self.bql and _BQL.format(html.escape(self.bql))
                 self.remove_class("bl-busy")
 
 
-def set_options(dropdown: ipywidgets.Dropdown, options: Sequence[tuple[str, Any]]) -> Any:
-    """Offer (label, value) pairs, keeping the choice if it is still among them. Returns the choice."""
-    if list(dropdown.options) != list(options):
-        chosen, known = dropdown.value, [value for _, value in options]
-        dropdown.options = options
-        dropdown.index = known.index(chosen) if chosen in known else 0 if options else None
-    return dropdown.value
-
-
-def named(names: Any) -> list[tuple[str, str]]:
-    return [(name, name) for name in names]
+def _as_shown(control: ipywidgets.Widget) -> str:
+    if isinstance(control, Choice):
+        return "" if control.index is None else control.labels[control.index]
+    return format(control.value, getattr(control, "readout_format", ""))

@@ -4,15 +4,18 @@ from collections.abc import Sequence
 
 import ipywidgets
 import pandas as pd
+import traitlets
 
 from bayesloom.engine.store.quoting import quote
 from bayesloom.widgets.charts import count_chart, interval_chart
-from bayesloom.widgets.export import csv_bytes
-from bayesloom.widgets.panels.base import Panel, set_options
+from bayesloom.widgets.controls import Choice, box, set_visible
+from bayesloom.widgets.panels.base import Panel
+from bayesloom.widgets.study import listed
 from bayesloom.widgets.text import count
-from bayesloom.widgets.views import ChartView, TableView, box, button, set_visible
+from bayesloom.widgets.views import ChartView, TableView
 
 _MOST_PREVIEWED = 100
+_MOST_TRIED, _LEAST_TRIED_ROWS = 3000, 30
 
 
 class BlanksPanel(Panel):
@@ -21,13 +24,21 @@ class BlanksPanel(Panel):
     blurb = "Each blank is predicted from the rest of its row. The table itself is never changed."
 
     def build(self) -> Sequence[ipywidgets.Widget]:
-        self.column = ipywidgets.Dropdown()
-        self.confidence = ipywidgets.FloatSlider(0, max=1, step=0.05, readout_format=".0%", continuous_update=False)
+        self.column = Choice()
+        self.confidence = ipywidgets.FloatSlider(0, max=1, step=0.01, readout=False, readout_format=".0%")
+        self.confidence.continuous_update = False
+        # The slider's own readout would take a typed 80 for 8,000%.
+        typed = ipywidgets.BoundedFloatText(0, max=100, step=5)
+        traitlets.link(
+            (self.confidence, "value"),
+            (typed, "value"),
+            (lambda share: round(100 * share, 6), lambda percent: percent / 100),
+        )
         self._table = self.view(TableView("predictions"), self._on_row)
         self._chart = self.view(ChartView("predictions"))
-        controls = [self.field("Column", self.column), self.field("Fill only if at least this sure", self.confidence)]
-        save = button("Save the filled table", self.action(self._save), icon="download")
-        self._controls = box(*controls, save, classes="bl-controls")
+        sureness = self.field("Fill only if at least this sure", self.confidence, beside=[typed, ipywidgets.HTML("%")])
+        save = self.save_buttons("Save the filled table", self._save)
+        self._controls = box(self.field("Column", self.column), sureness, save, classes="bl-controls")
         return [self._controls, box(self._table, self._chart, classes="bl-row")]
 
     @property
@@ -40,10 +51,11 @@ class BlanksPanel(Panel):
         study, variables, n_blank = self.study, self.study.variables, self.study.n_blank
         options = [(f"{name} ({n_blank[name]:,})", name) for name in variables if n_blank[name]]
         set_visible(self._controls, bool(options))
-        if (name := set_options(self.column, options)) is None:
+        if (name := self.column.offer(options)) is None:
             self.note("No modelled column has a blank, so there is nothing to fill.")
             self._table.show(None)
             return self._chart.show(None)
+        self.note(self._count_fills([blank for _, blank in options]))
         is_number = variables[name].labels is None
         predicted = self.ask(
             f"INFER EXPLICIT {study.identity}, PREDICT {quote(name)} AS prediction CONFIDENCE confidence"
@@ -74,7 +86,21 @@ class BlanksPanel(Panel):
     def _filling(self, columns: str) -> str:
         return f"INFER {columns} WITH CONFIDENCE {self.confidence.value:g} FROM {self.study.modelled}"
 
-    def _save(self) -> None:
+    def _count_fills(self, names: list[str]) -> str:
+        """How many blanks of all columns will be filled. Of very many, a sample is tried."""
+        study, n_blank = self.study, int(self.study.n_blank[names].sum())
+        where = study.sampled(max(study.n_rows * _MOST_TRIED // n_blank, _LEAST_TRIED_ROWS))
+        before = study.ask(f"SELECT {listed(names)} FROM {study.table}{where}").isna().sum().sum()
+        after = self.ask(self._filling(listed(names)) + where).isna().sum().sum()
+        n_filled = round(n_blank * (1 - after / before)) if before else n_blank
+        amount = f"about {float(f'{n_filled:.2g}'):,.0f}" if where and 0 < after < before else f"{n_filled:,}"
+        return f"In all, {amount} of {count(n_blank, 'blank')} in {count(len(names), 'column')} will be filled."
+
+    def _save(self, extension: str) -> None:
+        study = self.study
         self.record(query := self._filling("*"))
-        with self.study.connection.workspace.without_waiting():
-            self._table.offer(f"{self.study.population.table}_filled.csv", csv_bytes(self.study.query(query)))
+        with study.connection.workspace.without_waiting():
+            filled, known = study.query(query), study.query(f"SELECT * FROM {study.table}")
+        is_filled = known.isna().to_numpy() & filled.notna().to_numpy()
+        self.offer(f"{study.population.table}_filled", filled, extension, is_filled)
+        self.note(f"Filled {count(is_filled.sum(), 'blank')}{', which the workbook tints' * (extension == 'xlsx')}.")

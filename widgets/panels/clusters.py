@@ -7,13 +7,16 @@ from typing import Any
 import ipywidgets
 import numpy as np
 
-from bayesloom.widgets.panels.base import Panel, set_options
+from bayesloom.widgets.controls import Choice, box
+from bayesloom.widgets.panels.base import Panel
 from bayesloom.widgets.partitions import Partition
 from bayesloom.widgets.text import count, some
-from bayesloom.widgets.views import ChartView, TableView, box
+from bayesloom.widgets.views import ChartView, TableView
 
 _MOST_VIEWS = 12
 _MOST_PREVIEWED = 20
+# A drag that ends within this share of the chart's height from a cluster's border means that border.
+_SNAP = 0.012
 
 
 class ClustersPanel(Panel):
@@ -23,8 +26,8 @@ class ClustersPanel(Panel):
     hint = "Click a cluster, or drag over rows."
 
     def build(self) -> Sequence[ipywidgets.Widget]:
-        self.model = ipywidgets.Dropdown()
-        self.group = ipywidgets.Dropdown()
+        self.model = Choice()
+        self.group = Choice()
         self._chart = self.view(ChartView("clusters"), self._on_pick)
         self._clusters = self.view(TableView("cluster_sizes"), self._on_row)
         self._rows = self.view(TableView("selection"))
@@ -41,10 +44,10 @@ class ClustersPanel(Panel):
 
     def draw(self) -> None:
         models = [("The consensus", None), *((f"Model {number}", number) for number in self.study.fitted_models)]
-        model = set_options(self.model, models)
+        model = self.model.offer(models)
         self._partition = partition = Partition(self.study, self.ask, model)
         groups = [(some(names, 3), view) for view, names in partition.members.items()]
-        chosen = set_options(self.group, [("All related groups", None), *groups])
+        chosen = self.group.offer([("All related groups", None), *groups])
         # The clusters of a column on its own say nothing that its histogram does not.
         related = [view for view, names in partition.members.items() if len(names) > 1] or list(partition.members)
         views = related[:_MOST_VIEWS] if chosen is None else [chosen]
@@ -71,12 +74,25 @@ class ClustersPanel(Panel):
     def _select_between(self, view: int, top: float, bottom: float) -> None:
         assert self._chart.chart is not None
         drawn = self._chart.chart.frame
-        brushed = drawn[(drawn["view"] == view) & drawn["position"].between(top - 1, bottom)]
+        drawn = drawn[drawn["view"] == view]
+        # Where each cluster begins, and the last ends. No hand hits those exactly.
+        borders = np.append(drawn.groupby("cluster")["position"].min(), len(drawn))
+        nearest = (borders[np.abs(borders - end).argmin()] for end in (top, bottom))
+        snapped = [
+            border if abs(border - end) <= _SNAP * len(drawn) else end
+            for border, end in zip(nearest, (top, bottom), strict=True)
+        ]
+        top, bottom = snapped if snapped[0] < snapped[1] else (top, bottom)
+        brushed = drawn[drawn["position"].between(top - 1, bottom, inclusive="neither")]
         if brushed.empty:
             return
-        # Rows are drawn in this order, so the ends also take in the rows between them that a sample left out.
-        first, last = (f"({row['cluster']}, {row['rowid']})" for row in (brushed.iloc[0], brushed.iloc[-1]))
-        self._select(view, f"({self._partition.cluster_in(view)}, {self.study.rowid}) BETWEEN {first} AND {last}")
+        # Rows are drawn in this order, so the ends also take in the rows that a sample left out: those between them,
+        # and at a cluster's border those beyond.
+        first, last = brushed.iloc[0], brushed.iloc[-1]
+        low = 0 if first["position"] in borders else first["rowid"]
+        high = np.iinfo(np.int64).max if last["position"] + 1 in borders else last["rowid"]
+        place = f"({self._partition.cluster_in(view)}, {self.study.rowid})"
+        self._select(view, f"{place} BETWEEN ({first['cluster']}, {low}) AND ({last['cluster']}, {high})")
 
     def _select(self, view: int, condition: str) -> None:
         if view != self._view:

@@ -7,9 +7,11 @@ import pandas as pd
 
 from bayesloom.engine.store.quoting import quote
 from bayesloom.widgets.charts import interval_chart
+from bayesloom.widgets.controls import Choice, Question, box, button, named, set_visible
 from bayesloom.widgets.panels.background import Background
 from bayesloom.widgets.panels.base import Panel
-from bayesloom.widgets.views import ChartView, TableView, box, button
+from bayesloom.widgets.text import count
+from bayesloom.widgets.views import ChartView, TableView
 
 # The families that need no settings.
 _FAMILIES = [("Mixture", "mixture"), ("Bayesian network", "bayes_net"), ("CrossCat", "crosscat")]
@@ -22,29 +24,37 @@ class ComparePanel(Panel):
     needs_models = False
 
     def build(self) -> Sequence[ipywidgets.Widget]:
-        self.family = ipywidgets.Dropdown(options=_FAMILIES)
+        self.family = Choice(_FAMILIES)
         self._compare = button("Compare", self.action(self.compare), primary=True, icon="play")
         self._work = Background(self, "Comparing")
         self._table = self.view(TableView("comparison"))
         self._chart = self.view(ChartView("comparison"))
-        self._compared: list[str] = []
+        self._compared: object = None
+        self.generator, self._question = Choice(), Question()
+        remove = button("Remove", self.action(self._press_remove), icon="minus")
+        self._removal = box(self.field("Generator", self.generator, False), remove, classes="bl-controls")
         add = button("Add", self.action(lambda: self.add(self.family.value)), icon="plus")
         controls = [
             self.field("Another kind of model", self.family, False),
             add,
+            self._removal,
             self._compare,
             *self._work.controls,
         ]
-        return [box(*controls, classes="bl-controls"), box(self._table, self._chart, classes="bl-row")]
+        return [box(*controls, classes="bl-controls"), self._question, box(self._table, self._chart, classes="bl-row")]
 
     def add(self, family: str) -> None:
         population = self.study.population.name
         name = quote(f"{population}_{family}")
         self.run(f"CREATE GENERATOR IF NOT EXISTS {name} FOR {quote(population)} USING {family}")
 
+    def remove(self, generator: str) -> None:
+        """Drop a generator, with its models."""
+        self.run(f"DROP GENERATOR {quote(generator)}")
+
     def compare(self) -> None:
         """Start the comparison. Refitting can take minutes, so it goes on in the background; `wait` waits for it."""
-        self._compared = [generator.name for generator in self.study.generators]
+        self._compared = self._subject
         self._work.start(f"COMPARE GENERATORS FOR {quote(self.study.population.name)}")
         self.draw()
 
@@ -54,7 +64,9 @@ class ComparePanel(Panel):
     def draw(self) -> None:
         generators = self.study.generators
         self._compare.disabled = self._work.is_running or not generators
-        if not self._work.is_running and [generator.name for generator in generators] != self._compared:
+        self.generator.offer(named(known.name for known in reversed(generators)))
+        set_visible(self._removal, bool(generators) and not self._work.is_running)
+        if not self._work.is_running and self._subject != self._compared:
             self._work.forget()
         if not (results := self._work.tell()):
             listing = pd.DataFrame(
@@ -69,3 +81,16 @@ class ComparePanel(Panel):
             low=scores["log_density"] - reach, high=scores["log_density"] + reach
         )
         return self._chart.show(interval_chart(bars, "Score on unseen rows, with two standard errors"))
+
+    @property
+    def _subject(self) -> object:
+        """Scores hold only for these rows, columns and generators."""
+        return self.study.population, self.study.generators
+
+    def _press_remove(self) -> None:
+        catalog, name = self.study.catalog, self.generator.value
+        if n_models := len(catalog.models(catalog.generator(name))):
+            asked = f"Remove {name}, and discard its {count(n_models, 'model')}?"
+            self._question.confirm(asked, "Discard", self.action(lambda: self.remove(name)))
+        else:
+            self.remove(name)

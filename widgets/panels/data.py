@@ -12,9 +12,10 @@ from bayesloom.engine.variables.guess import IGNORE
 from bayesloom.engine.variables.stattypes import STATTYPES
 from bayesloom.widgets.charts import count_chart, histogram
 from bayesloom.widgets.charts.axes import as_floats, bin_edges, is_continuous
+from bayesloom.widgets.controls import box, button
 from bayesloom.widgets.panels.base import Panel
 from bayesloom.widgets.text import count
-from bayesloom.widgets.views import ChartView, TableView, box, button
+from bayesloom.widgets.views import ChartView, TableView
 
 _SPARK_BARS = 20
 _MOST_COUNTED = 200_000

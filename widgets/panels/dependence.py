@@ -4,21 +4,25 @@ from collections.abc import Sequence
 from typing import Any
 
 import ipywidgets
+import numpy as np
 import pandas as pd
 
 from bayesloom.engine.errors import Error, suggest
+from bayesloom.engine.store.quoting import quote
 from bayesloom.widgets.charts.heatmap import LABEL_ROOM, heatmap
 from bayesloom.widgets.charts.pairs import pair_chart
+from bayesloom.widgets.controls import box
 from bayesloom.widgets.live import forming_dependence
 from bayesloom.widgets.panels.base import Panel
 from bayesloom.widgets.study import listed
-from bayesloom.widgets.views import ChartView, box
+from bayesloom.widgets.text import count
+from bayesloom.widgets.views import ChartView
 
 # Each measure's BQL, its name in the legend, and what it tells.
 _MEASURES = {
     "Dependence": ("DEPENDENCE PROBABILITY", "probability", "How probable it is that two columns are related at all"),
     "Mutual information": ("MUTUAL INFORMATION USING 200 SAMPLES", "nats", "How much one column tells about another"),
-    "Correlation": ("CORRELATION", "strength", "Classical correlation, from the data alone"),
+    "Correlation": ("CORRELATION", "r² or V", "From the data alone: r² if either is a number, else Cramér's V"),
 }
 _MOST_FOUND = 30
 _PAIR_ROWS = 1200
@@ -38,25 +42,36 @@ class DependencePanel(Panel):
         self._heatmap = self.view(ChartView("dependence"), self._on_pick)
         self._pair = self.view(ChartView("pair"))
         self._picked: list[str] = []
-        self._is_wide = False
         controls = [self.field("Measure", self.measure), self.field("Find a column", self.search)]
-        return [box(*controls, classes="bl-controls"), box(self._heatmap, self._pair, classes="bl-row")]
+        return [box(*controls, classes="bl-controls"), box(self._heatmap, self._pair, classes="bl-beside")]
 
     def show_pair(self, x: str, y: str) -> None:
-        """Draw two columns' rows beside as many that the models make up."""
+        """Draw the rows that have both columns, beside as many that the models make up, if there are models yet."""
         study, self._picked = self.study, [x, y]
-        pair = listed(self._picked)
-        data = self.ask(f"SELECT {pair} FROM {study.table}{study.sampled(_PAIR_ROWS)}").dropna()
-        simulated = self.ask(f"SIMULATE {pair} FROM {study.modelled} LIMIT {max(len(data), 200)}")
-        sources = {"In the data": study.for_drawing(data), "Simulated by the models": study.for_drawing(simulated)}
-        both = pd.concat(sources, names=["source", None]).reset_index(level=0, allow_duplicates=True)
-        self._pair.show(pair_chart(both.iloc[:, [1, 2, 0]].reset_index(drop=True), columns=1 + self._is_wide))
+        pair, is_whole = listed(self._picked), f"{quote(x)} IS NOT NULL AND {quote(y)} IS NOT NULL"
+        n_rows = self.ask(f"SELECT count(*) FROM {study.table} WHERE {is_whole}").to_numpy().item()
+        data = self.ask(
+            f"SELECT {pair} FROM {study.table} WHERE {is_whole} ORDER BY hash({study.rowid}) LIMIT {_PAIR_ROWS}"
+        )
+        drawn = count(len(data), "row") if len(data) == n_rows else f"{len(data):,} of {n_rows:,} rows"
+        sources = {f"In the data ({drawn})": data}
+        if study.fitted_models:
+            simulate = f"SIMULATE {pair} FROM {study.modelled} LIMIT {max(len(data), 200)}"
+            sources["Simulated by the models"] = self.ask(simulate).dropna()
+        if not (parts := [rows for rows in sources.values() if len(rows)]):
+            return self._pair.show(None)
+        both = study.for_drawing(pd.concat(parts, ignore_index=True))
+        names = np.repeat(list(sources), [len(rows) for rows in sources.values()])
+        both.insert(2, "source", pd.Series(pd.Categorical(names, list(sources))), allow_duplicates=True)
+        return self._pair.show(pair_chart(both, "No row has both of these" * data.empty, columns=1))
 
     def draw(self) -> None:
         expression, unit, _ = _MEASURES[self.measure.value]
         # A column's information about itself would dwarf the rest.
         where = " WHERE name0 <> name1" if unit == "nats" else ""
-        pairs = self.ask(f"ESTIMATE {expression} AS {unit} FROM PAIRWISE VARIABLES OF {self.study.modelled}{where}")
+        pairs = self.ask(
+            f"ESTIMATE {expression} AS {quote(unit)} FROM PAIRWISE VARIABLES OF {self.study.modelled}{where}"
+        )
         pairs = self._show_heatmap(pairs.iloc[:, -3:])
         others = pairs[pairs["name0"] != pairs["name1"]].dropna()
         if self._picked and set(self._picked) <= set(pairs["name0"]):
@@ -85,7 +100,6 @@ class DependencePanel(Panel):
         n_names = pairs["name0"].nunique()
         # The heatmap grows if every name can then have its label.
         size = max(_SIDE, LABEL_ROOM * n_names) if n_names < 100 else _SIDE
-        self._is_wide = size > _SIDE
         self._heatmap.show(heatmap(pairs, _MEASURES[self.measure.value][2], size=size))
         return pairs
 

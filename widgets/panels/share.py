@@ -9,10 +9,10 @@ from bayesloom.engine.store.quoting import quote
 from bayesloom.engine.synthesis.synthesizer import RARE_BELOW
 from bayesloom.widgets.charts import shift_chart
 from bayesloom.widgets.charts.base import AnyChart
-from bayesloom.widgets.export import csv_bytes
+from bayesloom.widgets.controls import box, button, set_visible
 from bayesloom.widgets.panels.background import Background
 from bayesloom.widgets.panels.base import Panel
-from bayesloom.widgets.views import ChartView, TableView, box, button, set_visible
+from bayesloom.widgets.views import ChartView, TableView
 
 _MOST_ROWS, _MOST_CHARTED = 10_000_000, 6
 
@@ -34,7 +34,7 @@ class SharePanel(Panel):
         self._chart = self.view(ChartView("synthetic"))
         self._work, self._made_of = Background(self, "Synthesizing"), self.study.population
         self._make = button("Synthesize", self.action(self.synthesize), primary=True, icon="play")
-        self._save = button("Save the synthetic table", self.action(self._offer), icon="download")
+        self._save = self.save_buttons("Save the synthetic table", self._save_as)
         controls = [self.field("Rows", self.n_rows, False), self.field("A label is rare below", self.rare_below, False)]
         return [
             box(*controls, self._make, self._save, *self._work.controls, classes="bl-controls"),
@@ -77,7 +77,7 @@ class SharePanel(Panel):
         rows.insert(len(names), "", [source for source, part in sources.items() for _ in range(len(part))])
         return shift_chart(rows, "The first modelled columns, real and synthetic")
 
-    def _offer(self) -> None:
+    def _save_as(self, extension: str) -> None:
         self.draw()
         if self.synthetic is not None:
-            self._table.offer(f"{self.study.population.table}_synthetic.csv", csv_bytes(self.synthetic))
+            self.offer(f"{self.study.population.table}_synthetic", self.synthetic, extension)

@@ -9,9 +9,10 @@ import pandas as pd
 from bayesloom.engine.errors import Error
 from bayesloom.engine.store.quoting import quote
 from bayesloom.widgets.charts.axes import as_floats, is_continuous
-from bayesloom.widgets.panels.base import Panel, named, set_options
+from bayesloom.widgets.controls import Choice, box, named, set_visible
+from bayesloom.widgets.panels.base import Panel
 from bayesloom.widgets.text import cell_text, percent, some
-from bayesloom.widgets.views import TableView, box, set_visible
+from bayesloom.widgets.views import TableView
 
 _RANKED = 15
 _MOST_NAMED_ROWS = 2000
@@ -27,8 +28,8 @@ class SimilarPanel(Panel):
 
     def build(self) -> Sequence[ipywidgets.Widget]:
         self.rowid = ipywidgets.IntText(1)
-        self.context = ipywidgets.Dropdown()
-        self._names = ipywidgets.Dropdown()
+        self.context = Choice()
+        self._names = Choice()
         self._names.observe(lambda change: self._choose(change.new), "value")
         self._table = self.view(TableView("similar_rows"), self._on_row)
         self._cells = self.view(TableView("side_by_side"))
@@ -44,7 +45,7 @@ class SimilarPanel(Panel):
 
     def draw(self) -> None:
         study, rowid = self.study, self.rowid.value
-        context = set_options(self.context, [("Everything", None), *named(study.variables)])
+        context = self.context.offer([("Everything", None), *named(study.variables)])
         self._offer_names()
         anchor = self.ask(f"SELECT * FROM {study.table} WHERE {study.rowid} = {rowid}")
         if anchor.empty:
@@ -77,7 +78,7 @@ class SimilarPanel(Panel):
         if is_offered:
             rowid = self.rowid.value
             rows = study.ask(f'SELECT {study.identity} FROM {study.table} ORDER BY "name"')
-            set_options(self._names, list(zip(map(cell_text, rows["name"]), rows["row"], strict=True)))
+            self._names.offer(list(zip(map(cell_text, rows["name"]), rows["row"], strict=True)))
             self._names.value = rowid if rowid in rows["row"].to_numpy() else None
 
     def _choose(self, rowid: int) -> None:

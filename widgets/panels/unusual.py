@@ -10,9 +10,10 @@ import pandas as pd
 
 from bayesloom.engine.store.quoting import literal, quote
 from bayesloom.widgets.charts.axes import is_number
-from bayesloom.widgets.panels.base import Panel, named, set_options
+from bayesloom.widgets.controls import Choice, box, named
+from bayesloom.widgets.panels.base import Panel
 from bayesloom.widgets.text import cell_text
-from bayesloom.widgets.views import TableView, box
+from bayesloom.widgets.views import TableView
 
 _RANKED = 20
 _MOST_UNSIFTED, _SHORTLISTED = 10_000, 500
@@ -47,7 +48,7 @@ class UnusualPanel(Panel):
     hint = "Click one to see why."
 
     def build(self) -> Sequence[ipywidgets.Widget]:
-        self.column = ipywidgets.Dropdown()
+        self.column = Choice()
         self._table = self.view(TableView("unusual_rows"), self._on_row)
         self._cells = self.view(TableView("unusual_cells"))
         controls = box(self.field("Unusual in", self.column), classes="bl-controls")
@@ -55,7 +56,7 @@ class UnusualPanel(Panel):
 
     def draw(self) -> None:
         study = self.study
-        column = set_options(self.column, [("The whole row", None), *named(study.variables)])
+        column = self.column.offer([("The whole row", None), *named(study.variables)])
         self._discounts = self._spike_discounts()
         sample = self._surprisals(self._rough, study.sampled(_TYPICAL_ROWS))
         typical = sample.median().fillna(0)

@@ -1,8 +1,6 @@
 """Suppose something of some columns, and see the others move."""
 
-import re
 from collections.abc import Callable, Sequence
-from numbers import Real
 from typing import Any
 
 import ipywidgets
@@ -11,13 +9,14 @@ import pandas as pd
 import traitlets
 
 from bayesloom.engine.errors import Error, unknown
-from bayesloom.engine.store.quoting import literal, quote
-from bayesloom.engine.variables.values import is_datetime
+from bayesloom.engine.store.quoting import quote
 from bayesloom.engine.variables.variable import Variable
 from bayesloom.widgets.charts.distributions import shift, shift_chart
-from bayesloom.widgets.panels.base import Panel, named, set_options
+from bayesloom.widgets.controls import Choice, box, button, close_all, named
+from bayesloom.widgets.panels.base import Panel
+from bayesloom.widgets.suppositions import condition, ends_of, parse, spelled
 from bayesloom.widgets.text import cell_text, paragraph
-from bayesloom.widgets.views import ChartView, box, button, close_all
+from bayesloom.widgets.views import ChartView
 
 _DRAWS = 2000
 _MOST_SHOWN = 8
@@ -34,8 +33,8 @@ class WhatIfPanel(Panel):
     given = traitlets.Dict(help="Maps a column to a value, or to a (low, high) range.")
 
     def build(self) -> Sequence[ipywidgets.Widget]:
-        self.watched = ipywidgets.Dropdown()
-        self._adder = ipywidgets.Dropdown()
+        self.watched = Choice()
+        self._adder = Choice()
         self._adder.observe(lambda change: self.suppose(change.new), "value")
         self._conditions = box(classes="bl-stack")
         self._editors: dict[str, _Condition] = {}
@@ -47,8 +46,8 @@ class WhatIfPanel(Panel):
     def draw(self) -> None:
         study, variables = self.study, self.study.variables
         free = [name for name in variables if name not in self.given]
-        set_options(self._adder, [("Add a column…", None), *named(free)])
-        watched = set_options(self.watched, [("What moves most", None), *named(free)])
+        self._adder.offer([("Add a column…", None), *named(free)])
+        watched = self.watched.offer([("What moves most", None), *named(free)])
         self._show_conditions()
         if absent := [name for name in self.given if name not in variables]:
             raise unknown("modelled column", absent[0], variables)
@@ -56,7 +55,7 @@ class WhatIfPanel(Panel):
             raise Error("Every column is supposed, so none is left to move. Remove a condition.")
         simulate = f"SIMULATE * FROM {study.modelled}"
         sources = {"Any row": self.ask(f"{simulate} LIMIT {_DRAWS}")}
-        conditions = ", ".join(_condition(name, value) for name, value in self.given.items())
+        conditions = ", ".join(condition(name, value) for name, value in self.given.items())
         if self.given:
             sources["Supposing this"] = self.ask(f"{simulate} GIVEN {conditions} LIMIT {_DRAWS}")
         both = study.for_drawing(pd.concat(sources.values(), ignore_index=True))
@@ -64,7 +63,7 @@ class WhatIfPanel(Panel):
         moves = {name: shift(both[name], is_supposed) if self.given else 0 for name in free}
         shown = both[sorted(free, key=lambda name: (name != watched, -moves[name]))[:_MOST_SHOWN]]
         shown.insert(shown.shape[1], "source", np.repeat(list(sources), _DRAWS), allow_duplicates=True)
-        supposed = " and ".join(f"{name} is {_spelled(value)}" for name, value in self.given.items())
+        supposed = " and ".join(f"{name} is {spelled(value)}" for name, value in self.given.items())
         title = f"What moves most if {supposed}" if self.given else "What the models expect"
         self._chart.show(shift_chart(shown, title, columns=4))
 
@@ -120,58 +119,29 @@ class _Condition(ipywidgets.Box):  # type: ignore[misc]
         def read(text: str) -> None:
             parsed: list[Any] = []
             if not self._is_showing:
-                action(lambda: parsed.append(_parse(text, variable)))()
+                action(lambda: parsed.append(parse(text, variable)))()
             for value in parsed:
                 report(value)
 
+        self._controls: list[Any]
         if variable.labels is not None:
-            self._controls = [ipywidgets.Dropdown(options=options)]
+            self._controls = [Choice(options)]
         else:
             slider = ipywidgets.SelectionRangeSlider(options=options, readout=False, continuous_update=False)
-            self._controls = [slider, ipywidgets.Text(continuous_update=False, placeholder="5, or 3 to 8")]
+            self._controls = [slider, ipywidgets.Text(continuous_update=False, placeholder="5, 3 to 8, or > 50")]
             self._controls[1].observe(lambda change: read(change.new), "value")
         self._controls[0].observe(lambda change: report(change.new), "value")
         label = ipywidgets.HTML(paragraph(variable.name, "name"))
-        super().__init__(
-            [label, *self._controls, button("Remove", lambda: report(None))], _dom_classes=["bl-condition"]
-        )
+        remove = button("Remove", lambda: report(None))
+        super().__init__([box(label, *self._controls, remove, classes="bl-condition")])
 
     def show(self, value: Any) -> None:
         self._is_showing, steps = True, [step for _, step in self._controls[0].options]
         if self._variable.labels is None:
-            ends = value if isinstance(value, tuple) else (value, value)
-            self._controls[1].value = _spelled(value)
+            ends = ends_of(value, steps[0], steps[-1])
+            self._controls[1].value = spelled(value)
             if not any(isinstance(end, str) for end in ends):
                 self._controls[0].index = sorted(min(sum(step < end for step in steps), len(steps) - 1) for end in ends)
-        elif value in steps:
+        elif not isinstance(value, tuple) and value in steps:
             self._controls[0].value = value
         self._is_showing = False
-
-
-def _parse(text: str, variable: Variable) -> Any:
-    try:
-        ends = tuple(
-            pd.Timestamp(end) if is_datetime(variable.dtype) else float(end)
-            for end in re.split(r"\s+to\s+", text.strip())
-        )
-    except ValueError:
-        ends = ()
-    if len(ends) not in (1, 2) or any(map(pd.isna, ends)):
-        raise Error(f"{text!r} is no value for {variable.name}. Type one value, or a range such as 3 to 8.")
-    return ends if len(ends) == 2 else ends[0]
-
-
-def _spelled(value: Any) -> str:
-    """In full, so that it can be read back."""
-    ends = value if isinstance(value, tuple) else [value]
-    texts = (str(end).removesuffix(".0") if isinstance(end, Real) else cell_text(end) for end in ends)
-    return " to ".join(dict.fromkeys(texts))
-
-
-def _condition(name: str, value: Any) -> str:
-    low, high = sorted(value) if isinstance(value, tuple) else (value, value)
-    return (
-        f"{quote(name)} = {literal(low)}"
-        if low == high
-        else f"{quote(name)} BETWEEN {literal(low)} AND {literal(high)}"
-    )

@@ -1,3 +1,6 @@
+const LABEL_ROOM = 8;
+const LEAST_SCALE = 0.65;
+
 const isDark = () =>
   document.body.dataset.jpThemeLight === "false" || document.body.dataset.vscodeThemeKind === "vscode-dark";
 
@@ -39,6 +42,42 @@ function reportPicks({ view, vgSpec }, model) {
   });
 }
 
+const plotWidth = (spec) => spec.width ?? (spec.concat ? plotWidth(spec.concat[0]) : 0);
+
+function scaled(spec, factor) {
+  if (spec.concat) return { ...spec, concat: spec.concat.map((plot) => scaled(plot, factor)) };
+  if (typeof spec.width !== "number") return spec;
+  return { ...spec, width: spec.width * factor, height: spec.height * (spec.width === spec.height ? factor : 1) };
+}
+
+/** Plots side by side get narrower to fit the room, or failing that go on to further rows. */
+async function embedWithin(host, spec, room) {
+  const drawn = await embed(host, spec);
+  const canvas = host.querySelector("canvas");
+  const excess = (parseFloat(canvas.style.width) || canvas.width) - room;
+  const columns = Math.min(spec.columns ?? Infinity, spec.concat?.length ?? 1);
+  if (columns === 1 || !room || excess <= 0) return drawn;
+  drawn.finalize();
+  // A plot that its title holds open gives no room, so the others give a little more.
+  const factor = 1 - (1.3 * excess) / spec.concat.slice(0, columns).reduce((sum, plot) => sum + plotWidth(plot), 0);
+  if (factor >= LEAST_SCALE) return embed(host, scaled(spec, factor));
+  return embedWithin(host, { ...spec, columns: columns - 1 }, room);
+}
+
+/** Make a single plot no wider than its frame, as far as it stays readable. What is left over scrolls. */
+async function narrow({ view, spec, vgSpec }, frame) {
+  const excess = () => frame.scrollWidth - frame.clientWidth;
+  if (!frame.clientWidth || typeof spec.width !== "number") return;
+  const resize = (width) => {
+    if (spec.width === spec.height) view.height(width);
+    return view.width(width).runAsync();
+  };
+  if (view.width() !== spec.width) await resize(spec.width);
+  const nLabels = vgSpec.axes?.find(({ scale, values }) => scale === "x" && values)?.values.length ?? 0;
+  const least = Math.min(Math.max(LABEL_ROOM * nLabels, spec.width / 2), spec.width);
+  if (excess() > 0) await resize(Math.max(spec.width - excess() - 1, least));
+}
+
 /** For the saved notebook. */
 async function sendPicture(view, model) {
   const canvas = await view.toCanvas();
@@ -54,21 +93,25 @@ function render({ model, el }) {
   const frame = element("div", { className: "bl-scroll" });
   el.classList.add("bl-chart");
   el.append(frame, saveButtons(model));
-  let shown, pictureTimer;
+  let shown, pictureTimer, room, resizeTimer;
+  const roomNow = () => el.closest(".bl-body")?.clientWidth;
   let queue = Promise.resolve();
   let nAsked = 0;
 
   async function draw() {
-    const spec = model.get("spec");
+    const spec = JSON.parse(model.get("spec") || "null");
     // Drawn off the page and then swapped in, so that a live chart never flickers.
     const host = element("div");
-    const drawn = spec && (await embed(host, JSON.parse(spec)));
+    room = roomNow();
+    const drawn = spec && (await embedWithin(host, spec, room));
     clearTimeout(pictureTimer);
     dismiss(shown);
     shown = drawn || undefined;
     frame.replaceChildren(host);
     el.hidden = !drawn;
     if (!drawn) return;
+    await narrow(drawn, frame);
+    if (el.closest(".bl-app")) sizes.observe(el.closest(".bl-app"));
     reportPicks(drawn, model);
     setParams();
     el.dataset.drawn = Number(el.dataset.drawn ?? 0) + 1;
@@ -87,11 +130,22 @@ function render({ model, el }) {
   el.hidden = true;
   const themes = new MutationObserver(redraw);
   themes.observe(document.body, { attributeFilter: ["data-jp-theme-light", "data-vscode-theme-kind"] });
+  // The room changes with the window and the side bars, and the frame with what comes to stand beside it.
+  const sizes = new ResizeObserver(() => {
+    clearTimeout(resizeTimer);
+    resizeTimer = setTimeout(() => {
+      const now = roomNow();
+      if (now && shown?.spec.concat && now !== room) redraw();
+      else if (now) queue = queue.then(() => shown && narrow(shown, frame));
+    }, 50);
+  });
+  sizes.observe(frame);
   model.on("change:spec", redraw);
   model.on("change:params", setParams);
   redraw();
   return () => {
     themes.disconnect();
+    sizes.disconnect();
     clearTimeout(pictureTimer);
     queue.then(() => dismiss(shown));
   };

@@ -4,6 +4,7 @@ Each column is judged on all of its distinct cells. Where its own cells leave th
 the order of day and month open, the file's other columns settle it; failing that, the user must.
 """
 
+import datetime
 import re
 import unicodedata
 from collections.abc import Sequence
@@ -13,7 +14,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from bayesloom.engine.errors import Error, unknown
+from bayesloom.engine.errors import Ambiguous, Error, unknown
 from bayesloom.engine.running.threads import in_threads
 from bayesloom.engine.store.files.dates import read_dates
 from bayesloom.engine.store.files.numbers import (
@@ -248,8 +249,15 @@ def _settle(name: str, reading: _Reading, settled: set[str], delimiter: str) -> 
         return values[fitting[0]]
     first, second = (column.to_pylist() for column in values.values())
     place = next(place for place in range(len(first)) if first[place] != second[place])
-    option = "DECIMAL = '.') or (DECIMAL = ','" if reading.kind == "numbers" else "DATES = 'DMY') or (DATES = 'MDY'"
-    raise Error(
+    key = "DECIMAL" if reading.kind == "numbers" else "DATES"
+    options = {_in_words(column[place].as_py()): f"{key} = '{way}'" for way, column in values.items()}
+    raise Ambiguous(
         f"Column {name!r} is ambiguous: {reading.texts[place].as_py()!r} may be {first[place]} or {second[place]}, "
-        f"and nothing in the file settles it. After the file's name, add ({option})."
+        "and nothing in the file settles it.",
+        f"After the file's name, add ({') or ('.join(options.values())}).",
+        options,
     )
+
+
+def _in_words(value: Any) -> str:
+    return f"{value.day} {value:%B %Y}" if isinstance(value, datetime.date) else str(value)

@@ -13,7 +13,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
-from bayesloom.engine.errors import Error
+from bayesloom.engine.errors import Ambiguous, Error
 from bayesloom.engine.limits import MAX_COLUMNS, require_at_most
 from bayesloom.engine.store.files.cells import Dialect, has_repeats, type_columns
 from bayesloom.engine.store.files.decoding import line_at
@@ -227,7 +227,9 @@ def _cite(content: bytes, offset: int) -> str:
 
 def _refusal(content: bytes, ragged: _Ragged, n_rows_left: int, width: int, options: FileOptions) -> Error:
     advice = "Mend that line, or add (RAGGED = TRUE) to keep such rows and fill them out with blanks."
+    ways = {"Keep such rows, and fill them out with blanks": "RAGGED = TRUE"}
     if n_rows_left <= footer_size(options):
+        ways["The table ends above it"] = f"FOOTER = {n_rows_left}"
         advice += f" If the table ends above it, add (FOOTER = {n_rows_left})."
     cells = f"{ragged.n_cells} cell{'s' * (ragged.n_cells > 1)}"
-    return Error(f"{_cite(content, ragged.offset)} has {cells}, not {width}. {advice}")
+    return Ambiguous(f"{_cite(content, ragged.offset)} has {cells}, not {width}.", advice, ways)

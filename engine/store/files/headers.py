@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 from typing import Literal, NamedTuple
 
-from bayesloom.engine.errors import Error
+from bayesloom.engine.errors import Ambiguous, Error
 from bayesloom.engine.store.files.cells import is_missing
 from bayesloom.engine.store.files.numbers import is_number, is_unit
 from bayesloom.engine.store.files.options import FileOptions
@@ -79,10 +79,11 @@ def _pass_titles(rows: Sequence[Row]) -> int:
             return position
         doubtful = position if verdict == "either" else doubtful
     if doubtful is not None:
-        raise Error(
+        raise Ambiguous(
             f"The header may be line {first + 1}, {quoted([rows[first]])}, or line {doubtful + 1}, "
-            f"{quoted([rows[doubtful]])}. Add (HEADER = {first + 1}) to keep every line, "
-            f"or (HEADER = {doubtful + 1}) to leave out those above it."
+            f"{quoted([rows[doubtful]])}.",
+            f"Add (HEADER = {first + 1}) to keep every line, or (HEADER = {doubtful + 1}) to leave out those above it.",
+            {f"Line {line}": f"HEADER = {line}" for line in (first + 1, doubtful + 1)},
         )
     return first
 
@@ -174,9 +175,10 @@ def _refuse_numbers(row: Row, line: int) -> None:
     # Years, or the 0, 1, 2 that pandas writes, can be names.
     is_counting = all(map(str.isdecimal, cells)) and sorted(set(cells), key=lambda cell: (len(cell), cell)) == cells
     if all(map(is_number, cells)) and not is_counting:
-        raise Error(
-            f"Line {line} holds only numbers, so the file seems to have no header. "
-            f"Add (HEADER = 0) if it has none, or (HEADER = {line}) if these are the columns' names."
+        raise Ambiguous(
+            f"Line {line} holds only numbers, so the file seems to have no header.",
+            f"Add (HEADER = 0) if it has none, or (HEADER = {line}) if these are the columns' names.",
+            {"It has none": "HEADER = 0", "These are the columns' names": f"HEADER = {line}"},
         )
 
 

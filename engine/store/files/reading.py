@@ -18,7 +18,7 @@ from bayesloom.engine.store.files.decoding import COMPRESSIONS, JSON_ENDINGS, re
 from bayesloom.engine.store.files.delimited import read_delimited
 from bayesloom.engine.store.files.options import FileOptions
 from bayesloom.engine.store.files.records import read_json
-from bayesloom.engine.store.files.workbooks import read_workbook
+from bayesloom.engine.store.files.workbooks import read_workbook, sheet_heights
 from bayesloom.engine.store.frames import Imported
 from bayesloom.engine.store.tables import Scan
 
@@ -47,6 +47,20 @@ def read_file(path: str, options: FileOptions) -> Imported | Scan:
         return _read(file, options)
     except _READ_ERRORS as error:
         raise Error(f"Cannot read {path!r}: {error}") from None
+
+
+def is_data_file(file: Path) -> bool:
+    """Whether its ending is one that tables usually have. A file with any other is read as delimited text."""
+    text = (".csv", ".tsv", ".tab", ".txt", ".dat", ".zip", *JSON_ENDINGS, *COMPRESSIONS)
+    return file.suffix.lower() in (*text, *_WORKBOOKS, *_PARQUET, *_ARROW, *labelled.READERS)
+
+
+def sheets_of(file: Path) -> dict[str, int]:
+    """The lines in each sheet of a workbook that has several. Nothing for a file that `read_file` will refuse."""
+    try:
+        return sheet_heights(file.expanduser()) if file.suffix.lower() in _WORKBOOKS else {}
+    except _READ_ERRORS:
+        return {}
 
 
 def _read(file: Path, options: FileOptions) -> Imported | Scan:

@@ -12,7 +12,7 @@ from xml.etree import ElementTree
 import pyarrow as pa
 from python_calamine import CalamineSheet, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
-from bayesloom.engine.errors import Error, unknown
+from bayesloom.engine.errors import Ambiguous, Error, unknown
 from bayesloom.engine.store.files.cells import Dialect, type_columns
 from bayesloom.engine.store.files.decoding import require_room
 from bayesloom.engine.store.files.footers import find_footer, footer_size
@@ -21,6 +21,7 @@ from bayesloom.engine.store.files.objects import as_column, as_text
 from bayesloom.engine.store.files.options import FileOptions
 from bayesloom.engine.store.files.rows import Row, figure_columns
 from bayesloom.engine.store.frames import Imported
+from bayesloom.engine.store.quoting import literal
 
 _DIALECT = Dialect(stores=("numbers", "dates", "truth values"))
 _OPEN_DOCUMENT = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"
@@ -105,14 +106,26 @@ def _choose_sheet(book: CalamineWorkbook, file: Path, wanted: str | int | None) 
         if name not in names:
             raise unknown("sheet", name, names)
         return load(str(name)), []
-    visible = [
+    visible = _visible_sheets(book)
+    sheet = _sheet_of_data(map(load, visible), file)
+    note = f"Of its {len(visible)} sheets, {sheet.name!r} was read; SHEET = 'name' picks another."
+    return sheet, [note] if len(visible) > 1 else []
+
+
+def sheet_heights(file: Path) -> dict[str, int]:
+    """How many lines each visible sheet has, if there are several to choose from."""
+    require_room(file.stat().st_size * 60, file)
+    with CalamineWorkbook.from_path(file) as book:
+        names = _visible_sheets(book)
+        return {name: book.get_sheet_by_name(name, load_merged_cells=False).height for name in names if len(names) > 1}
+
+
+def _visible_sheets(book: CalamineWorkbook) -> list[str]:
+    return [
         sheet.name
         for sheet in book.sheets_metadata
         if sheet.visible == SheetVisibleEnum.Visible and sheet.typ == SheetTypeEnum.WorkSheet
     ]
-    sheet = _sheet_of_data(map(load, visible), file)
-    note = f"Of its {len(visible)} sheets, {sheet.name!r} was read; SHEET = 'name' picks another."
-    return sheet, [note] if len(visible) > 1 else []
 
 
 def _sheet_of_data(sheets: Iterator[CalamineSheet], file: Path) -> CalamineSheet:
@@ -135,7 +148,8 @@ def _sheet_of_data(sheets: Iterator[CalamineSheet], file: Path) -> CalamineSheet
     if not with_figures or (largest in with_figures and first.height < min(largest.height, _MOST_NOTES)):
         return largest
     listed = " or ".join(f"{sheet.name!r} ({sheet.height:,} by {sheet.width:,})" for sheet in (first, largest))
-    raise Error(f"The data may be in sheet {listed}. After the file's name, add (SHEET = 'name').")
+    ways = {sheet.name: f"SHEET = {literal(sheet.name)}" for sheet in (first, largest)}
+    raise Ambiguous(f"The data may be in sheet {listed}.", "After the file's name, add (SHEET = 'name').", ways)
 
 
 def _size(sheet: CalamineSheet) -> int:

@@ -9,15 +9,18 @@ from typing import Any
 import pyarrow as pa
 import xlsxwriter
 
+from bayesloom.engine.arrays import Bools
 from bayesloom.engine.errors import Error
 from bayesloom.engine.frames import as_series
 from bayesloom.engine.limits import require_at_most, require_memory
+from bayesloom.engine.running.progress import steps
 from bayesloom.engine.store.files.objects import widened
 
 _MAX_ROWS = 2**20 - 1
 _MAX_COLUMNS = 2**14
 _MAX_CELL_LENGTH = 2**15 - 1
 _CELL_BYTES = 300
+_TINT = "#FFE9B3"
 _ADVICE = "Save it as CSV or Parquet."
 # Excel keeps this many digits of a number.
 _DIGITS = 15
@@ -27,8 +30,8 @@ _CALENDAR = (datetime.datetime(1900, 3, 1), datetime.datetime.max)
 _DAY = datetime.timedelta(days=1)
 
 
-def workbook_bytes(table: Any, sheet_name: str = "Sheet1") -> bytes:
-    """An Arrow table as one sheet, with the columns' names in its first row."""
+def workbook_bytes(table: Any, sheet_name: str = "Sheet1", marked: Bools | None = None) -> bytes:
+    """An Arrow table as one sheet, with the columns' names in its first row. The `marked` cells are tinted."""
     require_at_most(table.num_rows, _MAX_ROWS, "The sheet would have {} rows", _ADVICE)
     require_at_most(table.num_columns, _MAX_COLUMNS, "The sheet would have {} columns", _ADVICE)
     require_memory(table.num_rows * table.num_columns * _CELL_BYTES, "The workbook", _ADVICE)
@@ -40,14 +43,15 @@ def workbook_bytes(table: Any, sheet_name: str = "Sheet1") -> bytes:
         raise Error(str(error)) from None
     sheet.freeze_panes(1, 0)
     bold = book.add_format({"bold": True})
-    for place, (name, column) in enumerate(zip(table.column_names, table.columns, strict=True)):
+    for place, (name, column) in enumerate(steps(list(zip(table.column_names, table.columns, strict=True)))):
         cells, number_format = _as_cells(column)
-        style = book.add_format({"num_format": number_format})
+        styles = [book.add_format({"num_format": number_format} | tint) for tint in ({}, {"bg_color": _TINT})]
+        marks = [False] * len(cells) if marked is None else marked[:, place].tolist()
         # A number or a date that does not fit its column shows as ####.
         sheet.set_column(place, place, min(max(len(name), len(number_format), _DIGITS) + 1, 40))
         _write(sheet, 0, place, name, bold)
-        for row, cell in enumerate(cells, 1):
-            _write(sheet, row, place, cell, style)
+        for row, (cell, is_marked) in enumerate(zip(cells, marks, strict=True), 1):
+            _write(sheet, row, place, cell, styles[is_marked])
     book.close()
     return content.getvalue()
 
