@@ -73,6 +73,12 @@ class Study:
         return ranked[0] if ranked else None
 
     @property
+    def saved_models(self) -> list[int]:
+        """Those that hold any work, even if they cannot answer just now."""
+        statuses = self.catalog.models(generator) if (generator := self.generator) else {}
+        return [number for number, status in statuses.items() if status.revision is not None]
+
+    @property
     def fitted_models(self) -> list[int]:
         """Those that can answer. A query brings outdated ones up to date, unless an analysis is running."""
         statuses = self.catalog.models(generator) if (generator := self.generator) else {}

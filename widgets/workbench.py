@@ -93,7 +93,7 @@ class Workbench(App):
     def _summary(self) -> str:
         study = self.study
         columns = f"{len(study.variables):,} of {count(len(study.columns), 'column')} modelled"
-        return f"{count(study.n_rows, 'row')} · {columns} · {count(len(study.fitted_models), 'model')}"
+        return f"{count(study.n_rows, 'row')} · {columns} · {count(len(study.saved_models), 'model')}"
 
     def _lay_out(self, study: Study) -> None:
         """Begin on a table, or begin again on one that has been read another way."""

@@ -115,21 +115,15 @@ class AnalyzePanel(Panel):
 
     def _press_start(self) -> None:
         """Models can be hours of work, so discarding them is confirmed."""
-        if n_models := len(self._saved_models):
+        if n_models := len(self.study.saved_models):
             self._question.confirm(
                 f"Discard {count(n_models, 'fitted model')}, and start again?", "Discard", self.start
             )
         else:
             self.start()
 
-    @property
-    def _saved_models(self) -> list[int]:
-        """Those that hold any work, even if they must catch up with the table before they answer."""
-        statuses = self.study.catalog.models(generator) if (generator := self.study.generator) else {}
-        return [number for number, status in statuses.items() if status.revision is not None]
-
     def _show_buttons(self) -> None:
-        is_fitted = bool(self._saved_models)
+        is_fitted = bool(self.study.saved_models)
         self._start.disabled = self._continue.disabled = self.study.job is not None
         self._start.description = "Start afresh" if is_fitted else "Start"
         (self._start.remove_class if is_fitted else self._start.add_class)("bl-primary")
