@@ -17,7 +17,7 @@ from bayesloom.engine.variables.variable import Variable
 
 
 class _CrossCat(Family):
-    has_views, takes_arguments_in_order = True, False
+    has_views = True
 
     def configure(
         self, arguments: Sequence[Any], keywords: Mapping[str, Any], variables: Sequence[Variable]
@@ -61,7 +61,7 @@ class _CrossCat(Family):
 class _Parametric(Family):
     """A mixture, classifier, network or sequence model: one of the modules of models/generators/families."""
 
-    has_views, takes_arguments_in_order = False, True
+    has_views = False
 
     def __init__(self, name: str) -> None:
         self._name = name
@@ -104,6 +104,14 @@ def family_of(generator: Generator) -> Family:
     if generator.family not in FAMILIES:
         raise Error(f"Generator {generator.name!r} is a {generator.family}, which this version does not know.")
     return FAMILIES[generator.family]
+
+
+def arguments_of(name: str) -> list[str]:
+    """The keys that `USING name(...)` takes; none for an unknown name."""
+    from bayesloom.engine.models.generators.fitting import recipe_of
+
+    family = SYNONYMS.get(name, name)
+    return ["refine"] if family == DEFAULT_FAMILY else list(recipe_of(family).ARGUMENTS) if family in FAMILIES else []
 
 
 def has_views(generator: Generator) -> bool:

@@ -283,8 +283,6 @@ class Family(Protocol):
 
     # Its models have a `partition`, and its learner is an `Editor`.
     has_views: bool
-    # Otherwise, brackets after its name that hold no `name = value` hold a generator's clauses.
-    takes_arguments_in_order: bool
 
     @property
     def listings(self) -> frozenset[str]:

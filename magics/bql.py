@@ -134,6 +134,20 @@ class BQLMagics(Magics):
             self.session.connection.workspace.n_threads = count_threads(None if switch == "on" else 1)
 
     @line_magic
+    def vizgpm(self, line: str) -> None:
+        """Do nothing. BayesDB's notebooks turn on interactive charts with this, and here they are always on."""
+
+    @no_var_expand
+    @line_cell_magic
+    def venturescript(self, line: str, cell: str | None = None) -> None:
+        """Say what takes the place of BayesDB's VentureScript."""
+        with self._plain_errors():
+            raise Error(
+                "VentureScript is not run here. Write the law as a Python function, and name it in "
+                "OVERRIDE GENERATIVE MODEL FOR y GIVEN x USING function. Its noise is learnt."
+            )
+
+    @line_magic
     def get_bdb(self, line: str) -> Any:
         """Return the notebook's `bayesloom.Connection`."""
         with self._plain_errors():
@@ -163,11 +177,12 @@ class BQLMagics(Magics):
     def _run(self, line: str, cell: str | None, local_ns: Mapping[str, Any] | None, plain_sql: bool) -> Any:
         with self._plain_errors():
             from bayesloom.magics.cell import Cell
-            from bayesloom.magics.source import expand_names, split_target
+            from bayesloom.magics.source import expand_names, explaining_braces, split_target
 
             variables = ChainMap(dict(local_ns or {}), self.shell.user_ns)
             target, text = split_target(line if cell is None else f"{line}\n{cell}")
-            result = Cell(self).run(expand_names(text, variables), variables, plain_sql)
+            with explaining_braces(text := expand_names(text, variables), variables):
+                result = Cell(self).run(text, variables, plain_sql)
         if target is None:
             return result
         self.shell.user_ns[target] = result

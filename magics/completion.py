@@ -1,22 +1,39 @@
-"""Tab completion inside the magics."""
+"""Tab completion inside the magics. The engine is imported by the methods, so that loading the extension is quick."""
 
 import re
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Collection, Iterable
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from IPython.core.completer import CompletionContext, SimpleCompletion, SimpleMatcherResult
 
 from bayesloom.magics.loading import Loader
 from bayesloom.widgets.session import Session
 
-_CELL_MAGIC = re.compile(r"\s*%%(bql|mml|sql)\s")
-_LINE_MAGIC = re.compile(r"\s*(?:[\w.]+\s*=\s*)?%(bql|mml|sql|bayesloom|dump_models)\s")
-# What stands before the word says what kind of word it is.
-_FRAGMENT = re.compile(r"""(?:(?P<python>(?<!:):|\{\{)|(?P<dot>(?:^|;|%\w+\s)\s*(?=\.)))?(?P<word>"[^"]*|\.?\w*)$""")
+if TYPE_CHECKING:
+    from bayesloom.engine.bql.script import Step
+
+_CELL_MAGIC = re.compile(r"\s*%%(bql|mml|sql)(?=\s)")
+_LINE_MAGIC = re.compile(r"\s*(?:[\w.]+\s*=\s*)?%(bql|mml|sql|bayesloom|dump_models)(?=\s)")
+# The word being typed, at the end of a line. What stands before it can say what kind of word it is.
+_WORD = re.compile(
+    r"""(?: (?:(?<!:):|\{\{) (?P<python>\w*)
+          | (?:^|;|%\w+\s)\s* (?P<command>\.\w*)
+          | (?<!\S) (?P<option>--\w*)
+          | (?P<name>\w*) )$""",
+    re.VERBOSE,
+)
+_OBJECTS = ("population", "table", "generator", "DataFrame")
+# It stands for the word being typed, so that even a statement with no word yet is read.
+_PLACEHOLDER = "x"
+
+
+class Candidate(NamedTuple):
+    text: str
+    kind: str
 
 
 class Completer:
-    """Offers keywords, dot commands, tables, populations, generators, columns and Python variables."""
+    """Offers what fits at the cursor. Once a word is begun, any other name or keyword that starts so comes after."""
 
     matcher_api_version = 2
     matcher_priority = 100
@@ -30,66 +47,124 @@ class Completer:
 
     def __call__(self, context: CompletionContext) -> SimpleMatcherResult:
         line = context.text_until_cursor
-        magic = _CELL_MAGIC.match(context.full_text) or _LINE_MAGIC.match(line)
+        in_cell = _CELL_MAGIC.match(context.full_text)
+        magic = in_cell or _LINE_MAGIC.match(line)
         # %sql may be another extension's, and inside a string IPython completes file names.
         if not magic or line.count("'") % 2 or not self._is_ours(magic[1]):
             return {"completions": []}
         self._loader.finish()
-        is_quoted = line.count('"') % 2 == 1
-        found = _FRAGMENT.search(line, 0 if is_quoted else line.rfind('"') + 1)
-        assert found is not None
-        typed = line[line.rfind('"') :] if is_quoted else found["word"]
-        if found["python"] and not is_quoted:
-            candidates = [(name, "variable") for name in self._shell.user_ns if not name.startswith("_")]
-        elif found["dot"] is not None and not is_quoted:
-            from bayesloom.engine.bql.dots import DOT_COMMANDS
-
-            candidates = [(f".{name}", "command") for name in DOT_COMMANDS]
+        if is_quoted := line.count('"') % 2 == 1:
+            form, typed = "name", line[line.rfind('"') :]
         else:
-            typed = typed.removeprefix(".")
-            candidates = list(self._names(context.full_text))
-            candidates += [] if is_quoted else _keywords(lower=typed.islower())
-        start = typed.removeprefix('"').lower()
-        kinds = {name: kind for name, kind in reversed(candidates) if name.lower().startswith(start)}
-        completions = [
-            SimpleCompletion(_spelled(name, is_quoted) if kind != "command" else name, type=kind)
-            for name, kind in reversed(kinds.items())
-        ]
+            word = next(_WORD.finditer(line))
+            form, typed = str(word.lastgroup), word[word.lastgroup or 0]
+        earlier_lines = context.full_text.split("\n")[: context.cursor_line] if in_cell else []
+        before = "\n".join([*earlier_lines, line.removesuffix(typed)])[magic.end() :]
+        takes_statements = magic[1] in ("bql", "mml", "sql")
+        start, found = typed.removeprefix('"').lower(), dict[str, str]()
+        for text, kind in self._candidates(form, before if takes_statements else None, typed, context.full_text):
+            is_name = kind in ("column", *_OBJECTS)
+            if text.lower().startswith(start) and (is_name or not is_quoted):
+                found.setdefault(_spelled(text, is_quoted) if is_name else text, kind)
+        completions = [SimpleCompletion(text, type=kind) for text, kind in found.items()]
         return {"completions": completions, "matched_fragment": typed, "suppress": True, "ordered": True}
 
     def _is_ours(self, name: str) -> bool:
         return str(getattr(self._shell.find_line_magic(name), "__module__", "")).startswith("bayesloom.")
 
-    def _names(self, text: str) -> Iterator[tuple[str, str]]:
-        """Columns come from the tables that the text names, or from all if it names none."""
-        from bayesloom.engine.frames import as_frame, is_frame, without_rows
+    def _candidates(self, form: str, before: str | None, typed: str, cell: str) -> list[Candidate]:
+        """`before` is the statements up to the word; None in a magic that takes only a name."""
+        from bayesloom.engine.bql.dots import DOT_COMMANDS
+        from bayesloom.engine.bql.vocabulary import expected, keywords
+
+        if form == "python":
+            return _listed((name for name in self._shell.user_ns if not name.startswith("_")), "variable")
+        if form == "command":
+            return _listed((f".{name}" for name in DOT_COMMANDS), "command")
+        step = None if before is None else _last_step(before)
+        if form == "option":
+            options = DOT_COMMANDS[step.dot.name].options if step and step.dot else ()
+            return _listed((f"--{name}" for name in options), "option")
+        if before is None or (step and step.dot and not DOT_COMMANDS[step.dot.name].takes_query):
+            return self._names(_OBJECTS, cell, None)
+        if step is None:
+            return []
+        fitting, is_lower = expected(step.tokens[:-1]), typed.islower()
+        candidates = self._names(fitting.kinds, cell, step) + _keywords(fitting.keywords, is_lower)
+        return candidates + (
+            self._names(("column", *_OBJECTS), cell, step) + _keywords(keywords(), is_lower) if typed else []
+        )
+
+    def _names(self, kinds: Collection[str], cell: str, step: "Step | None") -> list[Candidate]:
+        # A DataFrame can stand wherever a table can.
+        kinds = [*kinds, "DataFrame"] if "table" in kinds else kinds
+        return [candidate for kind in kinds for candidate in _listed(self._names_of(kind, cell, step), kind)]
+
+    def _names_of(self, kind: str, cell: str, step: "Step | None") -> Iterable[str]:
+        from bayesloom.engine.bql.vocabulary import built_in_names
 
         workspace = self._session.connection.workspace
-        tables, populations = workspace.tables.names(), workspace.catalog.populations()
-        frames = {
-            name: value for name, value in self._shell.user_ns.items() if is_frame(value) and not name.startswith("_")
-        }
-        words = set(re.findall(r"\w+", text.lower()))
-        named = {table for table in tables if table.lower() in words}
-        named |= {population.table for population in populations if population.name.lower() in words}
-        for table in sorted(named) or tables:
-            yield from ((column, "column") for column in workspace.tables.columns(table))
-        for name, frame in frames.items():
-            if name.lower() in words:
-                yield from ((str(column), "column") for column in as_frame(without_rows(frame)).columns)
-        yield from ((population.name, "population") for population in populations)
-        yield from ((table, "table") for table in tables)
-        yield from ((generator.name, "generator") for generator in workspace.catalog.generators())
-        yield from ((name, "DataFrame") for name in frames)
+        match kind:
+            case "column":
+                return self._columns(cell)
+            case "table":
+                return workspace.tables.names()
+            case "population":
+                return [population.name for population in workspace.catalog.populations()]
+            case "generator":
+                return [generator.name for generator in workspace.catalog.generators()]
+            case "DataFrame":
+                return self._frames()
+        return built_in_names(kind, step.tokens if step else [])
+
+    def _frames(self) -> dict[str, Any]:
+        from bayesloom.engine.frames import is_frame
+
+        return {name: value for name, value in self._shell.user_ns.items() if is_frame(value) and name[:1] != "_"}
+
+    def _columns(self, cell: str) -> list[str]:
+        """Those of the tables and DataFrames that the cell names, or of all tables if it names none."""
+        from bayesloom.engine.frames import as_frame, without_rows
+
+        workspace, words = self._session.connection.workspace, set(re.findall(r"\w+", cell.lower()))
+        tables, catalog = workspace.tables.names(), workspace.catalog
+        populations = [population for population in catalog.populations() if population.name.lower() in words]
+        populations += [catalog.population_of(known) for known in catalog.generators() if known.name.lower() in words]
+        named = {table for table in tables if table.lower() in words} | {known.table for known in populations}
+        frames = [as_frame(without_rows(frame)) for name, frame in self._frames().items() if name.lower() in words]
+        stored = [
+            column
+            for table in (sorted(named) if named or frames else tables)
+            for column in workspace.tables.columns(table)
+        ]
+        return [*stored, *(str(column) for frame in frames for column in frame.columns)]
 
 
-def _keywords(lower: bool) -> list[tuple[str, str]]:
-    from bayesloom.engine.bql.vocabulary import keywords
+def _last_step(text: str) -> "Step | None":
+    """The statement that is being typed, ending in a placeholder for the next word. None within a comment."""
+    from bayesloom.engine.bql.script import split_script
+    from bayesloom.engine.errors import Error
+    from bayesloom.magics.source import split_target
 
-    return [(word.lower() if lower else word.upper(), "keyword") for word in sorted(keywords())]
+    text = split_target(text)[1] + _PLACEHOLDER
+    try:
+        steps = split_script(text)
+    except Error:
+        return None
+    is_last = steps and (not steps[-1].tokens or steps[-1].tokens[-1].end_pos == len(text))
+    return steps[-1] if is_last else None
+
+
+def _listed(names: Iterable[str], kind: str) -> list[Candidate]:
+    return [Candidate(name, kind) for name in names]
+
+
+def _keywords(words: Iterable[str], is_lower: bool) -> list[Candidate]:
+    return _listed((word.lower() if is_lower else word for word in sorted(words)), "keyword")
 
 
 def _spelled(name: str, is_quoted: bool) -> str:
+    from bayesloom.engine.bql.vocabulary import sql_keywords
     from bayesloom.engine.store.quoting import quote
 
-    return name if name.isidentifier() and not is_quoted else quote(name)
+    return quote(name) if is_quoted or not name.isidentifier() or sql_keywords().get(name.upper()) else name

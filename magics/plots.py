@@ -142,16 +142,20 @@ _FETCHERS: dict[Callable[..., AnyChart], Callable[..., pd.DataFrame]] = {
 }
 
 
+def _plot_options(draw: Callable[..., AnyChart]) -> dict[str, Any]:
+    return _options_of(draw) | _options_of(_FETCHERS.get(draw, DotCall.query))
+
+
 def _plot(draw: Callable[..., AnyChart], fixed: dict[str, Any], call: DotCall) -> AnyChart:
     fetch = _FETCHERS.get(draw, DotCall.query)
-    options = _read(call, _options_of(draw) | _options_of(fetch))
+    options = _read(call, _plot_options(draw))
     with located(call.offset):
         frame = fetch(call, **{name: options.pop(name) for name in _options_of(fetch) if name in options})
         return draw(frame, **fixed | options)
 
 
 for _name, (_draw, _fixed) in COMMANDS.items():
-    dot_command(_name, takes_query=True)(partial(_plot, _draw, _fixed))
+    dot_command(_name, takes_query=True, options=_plot_options(_draw))(partial(_plot, _draw, _fixed))
 
 
 @dot_command("diagnostics")
@@ -165,10 +169,13 @@ def diagnostics(call: DotCall) -> AnyChart:
     return charts.diagnostics_chart(found)
 
 
-@dot_command("render_crosscat")
+_RENDERING_SIZES = dict.fromkeys(["subsample", "width", "height", "xticklabelsize", "yticklabelsize"], int)
+_RENDERING_OPTIONS = {**_RENDERING_SIZES, "rowlabels": str, "variable": str, "progress": bool}
+
+
+@dot_command("render_crosscat", options=_RENDERING_OPTIONS)
 def render_crosscat(call: DotCall) -> AnyChart:
-    sizes = dict.fromkeys(["subsample", "width", "height", "xticklabelsize", "yticklabelsize"], int)
-    options = _read(call, {**sizes, "rowlabels": str, "variable": str, "progress": bool})
+    options = _read(call, _RENDERING_OPTIONS)
     words = [word for word in call.words if not word.startswith("--")]
     if len(words) != 2 or not words[1].isdecimal():
         raise Error("Name a generator and one of its models, as in .render_crosscat g 0.", call.offset)

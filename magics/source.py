@@ -1,7 +1,8 @@
 """The little that a magic does to its text before the parser sees it."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from numbers import Integral
 from typing import Any
 
@@ -15,6 +16,7 @@ _TARGET = re.compile(r"\s*([^\W\d]\w*)\s*<<")
 _PLACEHOLDER = re.compile(r"\{\{\s*(\w+)\s*\}\}")
 # A name that a placeholder is all or part of.
 _BARE_NAME = re.compile(rf"\w*(?:{_PLACEHOLDER.pattern}\w*)+")
+_SINGLE_BRACES = re.compile(r"(?<!\{)\{\s*([^\W\d]\w*)(?:[.\[][^{}:]*)?\s*\}")
 
 
 def split_target(text: str) -> tuple[str | None, str]:
@@ -39,6 +41,19 @@ def expand_names(text: str, variables: Mapping[str, Any]) -> str:
     except Error as error:
         raise error.within(text) from None
     return "".join([*pieces, text[position:]])
+
+
+@contextmanager
+def explaining_braces(text: str, variables: Mapping[str, Any]) -> Iterator[None]:
+    """BayesDB's magics let IPython paste `{x}` into their text. If one here fails, say what to write."""
+    try:
+        yield
+    except Error as error:
+        for match in _SINGLE_BRACES.finditer(text) if error.source == text else ():
+            if (name := match[1]) in variables:
+                advice = f"{match[0]} is not filled in. Write {{{{{name}}}}} for a name, or :{name} for a value."
+                raise Error(f"{error.message}\n{advice}", match.start()).within(text) from None
+        raise
 
 
 def _names(template: str, variables: Mapping[str, Any], offset: int) -> str:

@@ -2,7 +2,7 @@
 
 import re
 import shlex
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, TypeVar
 
@@ -39,17 +39,19 @@ class DotCommand(NamedTuple):
     run: Callable[[DotCall], object]
     # Its query may span lines. Any other command ends with its line.
     takes_query: bool
+    # Their names, for completion.
+    options: Collection[str] = ()
 
 
 DOT_COMMANDS: dict[str, DotCommand] = {}
 Function = TypeVar("Function", bound=Callable[[DotCall], object])
 
 
-def dot_command(name: str, takes_query: bool = False) -> Callable[[Function], Function]:
+def dot_command(name: str, takes_query: bool = False, options: Collection[str] = ()) -> Callable[[Function], Function]:
     """Register a function as `.name`. What it returns is the statement's result."""
 
     def register(function: Function) -> Function:
-        DOT_COMMANDS[name] = DotCommand(function, takes_query)
+        DOT_COMMANDS[name] = DotCommand(function, takes_query, options)
         return function
 
     return register

@@ -1,47 +1,159 @@
-"""Better messages for two common slips, which a parser notices only some way after them."""
+"""Better messages for common slips, which a parser notices only some way after them, or takes for something else."""
 
 import re
+from collections.abc import Iterator, Sequence
+from functools import cached_property
 
 import duckdb
+from lark import Token
 
+from bayesloom.engine.bql import parser
 from bayesloom.engine.bql.execution import Execution
 from bayesloom.engine.bql.reader import opening
-from bayesloom.engine.bql.syntax import Cursor
-from bayesloom.engine.bql.tokens import place_of
-from bayesloom.engine.errors import Error
-from bayesloom.engine.store.quoting import quote
+from bayesloom.engine.bql.rendering import is_unbound
+from bayesloom.engine.bql.spelling import find_misspelling, is_unknown, nearest
+from bayesloom.engine.bql.syntax import Cursor, spellings
+from bayesloom.engine.bql.tokens import place_of, unquote
+from bayesloom.engine.bql.vocabulary import expected, function_kinds, query_openings, sql_keywords
+from bayesloom.engine.errors import Error, either
+from bayesloom.engine.store.quoting import literal, quote
 
 # No expression's opening has more words.
 _REACH = 3
+# A name after one of these is compared with something, or is a result.
+_BEFORE_VALUE = {"=", "<", ">", "LIKE", "ILIKE", "THEN", "ELSE"}
+# Statements that hold a query or another verb with no word to lead into it.
+_HOLDERS = {"INSERT", "WITH", "FROM", "EXPLAIN", "DESCRIBE", "SUMMARIZE", "MERGE", "PREPARE"}
 
 
-def with_hint(error: Error, execution: Execution) -> Error:
-    """The error that names the slip, if one is recognised; otherwise this one."""
+def with_hint(error: Error, execution: Execution, tokens: Sequence[Token]) -> Error:
+    """The error that names the slip in a statement's tokens, if one is recognised; otherwise this one."""
     if error.offset is None or error.source is not None:
         return error
-    is_syntax = isinstance(error.__cause__, duckdb.ParserException)
-    misplaced = _expression_in_select(execution, error.offset) if is_syntax else None
-    return misplaced or _unquoted_name(execution, error) or error
+    failure = _Failure(error, execution, tokens)
+    return (
+        failure.missing_semicolon()
+        or failure.expression_in_select()
+        or failure.unquoted_name()
+        or failure.misspelt_keyword()
+        or failure.double_quoted_text()
+        or failure.misspelt_sql()
+        or error
+    )
 
 
-def _expression_in_select(execution: Execution, offset: int) -> Error | None:
-    tokens = execution.all_tokens
-    stumble = place_of(offset, tokens)
-    for start in range(max(stumble - _REACH, 0), stumble):
-        phrase = opening(cursor := Cursor(tokens[start : start + _REACH]))
-        if phrase and start + len(phrase.split()) >= stumble:
-            return Error(f"{phrase} is a model expression: use ESTIMATE or INFER, not SELECT.", cursor.offset)
-    return None
+class _Failure:
+    """A statement that failed. Each method looks for one kind of slip."""
+
+    def __init__(self, error: Error, execution: Execution, tokens: Sequence[Token]) -> None:
+        self._error, self._execution, self._tokens = error, execution, tokens
+        self._words = spellings(tokens)
+        # The place of the token that the error points at.
+        self._stumble = min(place_of(error.offset or 0, tokens), len(tokens) - 1)
+        self._is_sql_syntax = isinstance(error.__cause__, duckdb.ParserException)
+
+    @cached_property
+    def _columns(self) -> set[str]:
+        """Those of each table or DataFrame that the statement names, or whose population it may name."""
+        execution, workspace = self._execution, self._execution.workspace
+        mentioned = {unquote(token) for token in self._tokens if token.type in ("WORD", "QUOTED")}
+        tables = {*mentioned, *(population.table for population in workspace.catalog.populations())}
+        stored = [
+            name for table in map(workspace.tables.find, tables) if table for name in workspace.tables.columns(table)
+        ]
+        return {*stored, *(name for frame in execution.frames_read for name in frame.table.column_names)}
+
+    @cached_property
+    def _names(self) -> set[str]:
+        """All that mean something here, in capitals."""
+        workspace, words = self._execution.workspace, self._words
+        objects = [known.name for known in workspace.catalog.populations()]
+        objects += [known.name for known in workspace.catalog.generators()]
+        pairs = list(zip(words, [*words[1:], ""], strict=True))
+        # The first AS of a CREATE leads to its query.
+        defined = [after for word, after in pairs if word == "AS"][words[0] == "CREATE" :]
+        qualifiers = [word for word, after in pairs if after == "."]
+        functions = [word for word, after in pairs if after == "(" and word in function_kinds()]
+        names = [*self._columns, *workspace.tables.names(), *objects, *defined, *qualifiers, *functions]
+        return {name.upper() for name in names}
+
+    def missing_semicolon(self) -> Error | None:
+        for place in self._outermost():
+            token, before = self._tokens[place], self._tokens[place - 1]
+            starts_line = "\n" in self._execution.source[before.end_pos : token.start_pos]
+            if (starts_line or self._stumble - place <= 1) and self._starts_statement(place):
+                return Error(f"Put a semicolon here: {token} starts a new statement.", before.end_pos)
+        return None
+
+    def _outermost(self) -> Iterator[int]:
+        """The places outside brackets, from the second up to the error's."""
+        depth = 0
+        for place, word in enumerate(self._words[: self._stumble + 1]):
+            if place and not depth:
+                yield place
+            depth += (word in ("(", "[", "{")) - (word in (")", "]", "}"))
+
+    def _starts_statement(self, place: int) -> bool:
+        """Whether the word opens statements, and cannot go on with this one."""
+        word, earlier = self._words[place], self._words[:place]
+        if word not in (parser.verbs() | query_openings()) - {"END", "WITH"} or word in self._names:
+            return False
+        is_held = earlier[0] in _HOLDERS and {*query_openings(), "VALUES"}.isdisjoint(earlier[1:])
+        if is_held or (earlier[0] in ("MERGE", "WITH") and earlier[-1] in (")", "THEN")) or earlier[-1] == "DO":
+            return False
+        here = expected(self._tokens[:place])
+        is_change = earlier[:2] == ["ALTER", "TABLE"] and word in ("ALTER", "DROP") and len(earlier) < 8
+        return not is_change and word not in here.keywords and (not here.kinds or place == self._stumble)
+
+    def expression_in_select(self) -> Error | None:
+        for start in range(max(self._stumble - _REACH, 0), self._stumble) if self._is_sql_syntax else ():
+            phrase = opening(cursor := Cursor(self._tokens[start : start + _REACH]))
+            is_selected = [word for word in self._words[:start] if word in query_openings()][-1:] == ["SELECT"]
+            if phrase and is_selected and start + len(phrase.split()) >= self._stumble:
+                return Error(f"{phrase} is a model expression: use ESTIMATE or INFER, not SELECT.", cursor.offset)
+        return None
+
+    def unquoted_name(self) -> Error | None:
+        """A column such as `Year.Built`, `body mass` or `group`, typed without quotes where the error is."""
+        source, offset = self._execution.source, self._error.offset or 0
+        starts = {token.start_pos for token in self._tokens}
+        columns = self._columns | ({"column"} if "GUESS" in self._words else set())
+        awkward = [name for name in columns if not re.fullmatch(r"\w+", name)]
+        if self._is_sql_syntax and sql_keywords().get(word := self._words[self._stumble]):
+            awkward += [name for name in columns if name.upper() == word]
+        for name in sorted(awkward, key=len, reverse=True):
+            for start in range(max(offset - len(name) + 1, 0), offset + 1):
+                if start in starts and source[start : start + len(name)].lower() == name.lower():
+                    advice = f"Write the column's name in double quotes: {quote(name)}."
+                    return Error(f"{self._error.message.removesuffix('.')}. {advice}", start)
+        return None
+
+    def misspelt_keyword(self) -> Error | None:
+        found = find_misspelling(self._tokens, self._stumble, self._names)
+        return found and _not_a_keyword(*found)
+
+    def misspelt_sql(self) -> Error | None:
+        """Nothing says where DuckDB's own keywords can stand, so this is a guess, and its message is kept."""
+        for place in (self._stumble, self._stumble - 1) if self._is_sql_syntax and self._stumble else ():
+            word = self._words[place]
+            if (
+                len(word) > 3
+                and is_unknown(self._tokens, place, self._names)
+                and (meant := nearest(word, sql_keywords()))
+            ):
+                guess = f"Is {self._tokens[place]} meant to be {either(meant)}?"
+                return Error(f"{self._error.message.removesuffix('.')}. {guess}", self._tokens[place].start_pos)
+        return None
+
+    def double_quoted_text(self) -> Error | None:
+        token = self._tokens[self._stumble]
+        if token.type != "QUOTED" or not is_unbound(self._error) or unquote(token).upper() in self._names:
+            return None
+        if self._words[self._stumble - 1] not in _BEFORE_VALUE and "Did you mean" in self._error.message:
+            return None
+        advice = f"Double quotes are for names. Text goes in single quotes: {literal(unquote(token))}."
+        return Error(f"{self._error.message} {advice}", token.start_pos)
 
 
-def _unquoted_name(execution: Execution, error: Error) -> Error | None:
-    """A column such as `Year.Built` or `body mass`, typed without quotes where the error is."""
-    workspace, tokens, offset = execution.workspace, execution.all_tokens, error.offset or 0
-    starts = {token.start_pos for token in tokens}
-    tables = {*execution.tables_read, *(population.table for population in workspace.catalog.populations())}
-    names = {name for table in tables if workspace.tables.find(table) for name in workspace.tables.columns(table)}
-    for name in sorted((name for name in names if not re.fullmatch(r"\w+", name)), key=len, reverse=True):
-        for start in range(max(offset - len(name) + 1, 0), offset + 1):
-            if start in starts and execution.source[start : start + len(name)].lower() == name.lower():
-                return Error(f"{error.message} Write the column's name in double quotes: {quote(name)}.", start)
-    return None
+def _not_a_keyword(token: Token, meant: list[str]) -> Error:
+    return Error(f"{token} is not a keyword. Did you mean {either(meant)}?", token.start_pos)

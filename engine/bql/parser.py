@@ -3,11 +3,12 @@
 from collections.abc import Iterable, Sequence
 from functools import cache
 from importlib import resources
-from typing import Any
+from typing import Any, NamedTuple
 
 from lark import Lark, Token, Tree
 from lark.exceptions import UnexpectedToken
 from lark.lexer import Lexer
+from lark.parsers.lalr_interactive_parser import InteractiveParser
 
 from bayesloom.engine.errors import Error, either
 
@@ -52,7 +53,8 @@ def keywords() -> set[str]:
 
 
 @cache
-def _verbs() -> set[str]:
+def verbs() -> set[str]:
+    """The first words of the commands."""
     lark, terminals = _grammar()
     first = lark.parse_interactive().choices()
     return {spelling for spelling, terminal in terminals.items() if terminal in first and spelling.isalpha()}
@@ -63,7 +65,8 @@ def is_command(tokens: Sequence[Token]) -> bool:
     verb, *rest = [token.upper() for token in tokens[:5]] or [""]
     if verb in ("CREATE", "ALTER", "DROP"):
         return next((word for word in rest if word not in _MODIFIERS), "TABLE") in _OBJECTS
-    return verb in _verbs()
+    # DuckDB would take ANALYSE for a statement of its own, and do nothing to the models.
+    return verb in verbs() or verb == "ANALYSE"
 
 
 def parse(tokens: Sequence[Token]) -> Node:
@@ -83,15 +86,9 @@ def parse(tokens: Sequence[Token]) -> Node:
 
 
 def _parse(tokens: Sequence[Token], read_as_keywords: list[int], as_name: int | None = None) -> Node:
-    lark, terminals = _grammar()
-    parser = lark.parse_interactive()
+    parser = _grammar()[0].parse_interactive()
     try:
-        for position, token in enumerate(tokens):
-            terminal = terminals.get(token.upper()) if token.type in ("WORD", "SYMBOL") else None
-            if terminal and (token in "()" or (position != as_name and terminal in parser.choices())):
-                read_as_keywords.append(position)
-                token = token.update(type=terminal)
-            parser.feed_token(token)
+        _feed(parser, tokens, read_as_keywords, as_name)
         tree: Node = parser.feed_eof(tokens[-1])
     except UnexpectedToken as error:
         is_end = error.token.type == "$END"
@@ -101,6 +98,36 @@ def _parse(tokens: Sequence[Token], read_as_keywords: list[int], as_name: int | 
             tokens[-1].end_pos if is_end else error.token.start_pos,
         ) from None
     return tree
+
+
+def _feed(
+    parser: InteractiveParser, tokens: Sequence[Token], read_as_keywords: list[int], as_name: int | None = None
+) -> None:
+    terminals = _grammar()[1]
+    for position, token in enumerate(tokens):
+        terminal = terminals.get(token.upper()) if token.type in ("WORD", "SYMBOL") else None
+        if terminal and (token in "()" or (position != as_name and terminal in parser.choices())):
+            read_as_keywords.append(position)
+            token = token.update(type=terminal)
+        parser.feed_token(token)
+
+
+class Accepted(NamedTuple):
+    keywords: set[str]
+    takes_name: bool
+
+
+def accepted_after(tokens: Sequence[Token]) -> Accepted | None:
+    """What the grammar takes next. None if the tokens start no command, or end within SQL."""
+    lark, terminals = _grammar()
+    parser = lark.parse_interactive()
+    try:
+        _feed(parser, tokens, [])
+    except UnexpectedToken:
+        return None
+    accepted = parser.accepts()
+    words = {spelling for spelling, terminal in terminals.items() if terminal in accepted and spelling.isalpha()}
+    return None if "SYMBOL" in accepted and not words else Accepted(words, "WORD" in accepted)
 
 
 def _describe(expected: Iterable[str]) -> str:

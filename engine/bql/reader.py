@@ -10,8 +10,10 @@ from bayesloom.engine.bql.scope import Argument, Evaluate, Scope, has_answers
 from bayesloom.engine.bql.sources.base import Context
 from bayesloom.engine.bql.sql import is_query
 from bayesloom.engine.bql.syntax import Cursor, Group, Item, Items, is_name, names_in, offset_of, spelling, split
+from bayesloom.engine.bql.tokens import unquote
 from bayesloom.engine.errors import Error
 from bayesloom.engine.frames import as_series
+from bayesloom.engine.store.quoting import literal as sql_literal
 from bayesloom.engine.store.tables import ROWID
 
 # By opening words, the function that reads the rest of an expression and says how to evaluate it.
@@ -148,9 +150,8 @@ class Reader(Cursor):
                 self.scope.outer.append(Argument(offset, compiled))
                 return self.scope.outer[-1]
             if len(items) == 1 and is_name(items[0]):
-                raise Error(
-                    f"Expected a value, but {items[0]} is a name. Text goes in single quotes.", offset
-                ) from None
+                advice = f"Text goes in single quotes: {sql_literal(unquote(items[0]))}."
+                raise Error(f"Expected a value, but {items[0]} is a name. {advice}", offset) from None
             raise
         if len(values) != 1:
             raise Error("Expected a single value here.", offset)

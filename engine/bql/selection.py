@@ -6,10 +6,8 @@ the first few where a LIMIT allows it.
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cache
 from typing import Any
 
-import duckdb
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -42,6 +40,7 @@ from bayesloom.engine.bql.syntax import (
     split,
 )
 from bayesloom.engine.bql.tokens import unquote
+from bayesloom.engine.bql.vocabulary import function_kinds
 from bayesloom.engine.errors import Error
 from bayesloom.engine.frames import as_series
 from bayesloom.engine.inference.densities import rows_at_once
@@ -223,16 +222,8 @@ def _kinds_of_calls(items: Items) -> set[str]:
             if "OVER" in (words[position], words[position + 2]):
                 kinds.add("window")
             elif item.open == "(" and words[position].isidentifier():
-                kinds.add(_function_kinds().get(words[position], "macro"))
+                kinds.add(function_kinds().get(words[position], "macro"))
     return kinds | ({"window"} if "OVER" in words else set())
-
-
-@cache
-def _function_kinds() -> dict[str, str]:
-    with duckdb.connect() as scratch:
-        listed = scratch.sql("SELECT upper(function_name), min(function_type) FROM duckdb_functions() GROUP BY 1")
-        syntax = "AND CASE CAST COALESCE ELSE IF IFNULL IN NOT NULLIF OR THEN TRY_CAST WHEN"
-        return dict(listed.fetchall()) | dict.fromkeys(syntax.split(), "scalar") | {"UNNEST": "table"}
 
 
 def read_columns(scope: Scope, items: Items, end: int | None) -> tuple[Items, list[Items]]:

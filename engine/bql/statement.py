@@ -46,19 +46,27 @@ class Statement(Execution):
         all_tokens = [token for tokens in statements for token in tokens]
         super().__init__(workspace, source, all_tokens, parameters, plain_sql, draws)
         # Commands are parsed before anything runs, so that a slip in a later one changes nothing.
-        self._commands = {tokens[0].start_pos: parse(tokens) for tokens in statements if is_command(tokens)}
+        self._commands: dict[int | None, Node] = {}
+        for tokens in filter(is_command, statements):
+            with self._hinting(tokens):
+                self._commands[tokens[0].start_pos] = parse(tokens)
 
     def run(self, tokens: Sequence[Token]) -> object:
-        try:
+        with self._hinting(tokens):
             if (tree := self._commands.get(tokens[0].start_pos)) is not None:
                 return COMMANDS[tree.data](self, *tree.children)
             if tokens[0].upper() == "WITH" and _EDITS.search(" ".join(word or "_" for word in spellings(nest(tokens)))):
                 return COMMANDS["edit"](self, tokens)
             return self.run_query(tokens)
+
+    @contextmanager
+    def _hinting(self, tokens: Sequence[Token]) -> Iterator[None]:
+        try:
+            yield
         except Error as error:
             # Hints read the catalog, which an aborted transaction or a damaged file would refuse.
             with suppress(Error):
-                error = with_hint(error, self)
+                error = with_hint(error, self, tokens)
             raise error from None
 
     def run_query(self, *pieces: Piece) -> pd.DataFrame | None:

@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from bayesloom.engine import bql
+from bayesloom.engine import bql, connection  # noqa: F401 - importing it registers the forms.
 from bayesloom.engine.bql.vocabulary import keywords
 
 

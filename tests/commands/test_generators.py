@@ -28,7 +28,7 @@ def test_spellings(modelled, text):
 
 def test_a_family_gets_its_arguments(modelled, monkeypatch):
     class Recorder:
-        has_views, takes_arguments_in_order = False, True
+        has_views = False
 
         def configure(self, arguments, keywords, variables):
             return {"got": [arguments, keywords, len(variables)]}

@@ -46,12 +46,58 @@ def test_columns_come_from_the_population_named(complete):
     }
 
 
+def offered(complete, text):
+    return [completed.removeprefix(text) for completed in complete(text)]
+
+
+@pytest.mark.parametrize(
+    ("typed", "first"),
+    [
+        ("%bql SELECT * FROM ", ["flock", "birds", "other", "learner", "penguins"]),
+        ("%%bql\nSELECT 1;\nANALYZE ", ["learner"]),
+        ("%%bql x <<\nESTIMATE * FROM flock MODELED BY ", ["learner"]),
+        ("%bql ESTIMATE CORRELATION FROM PAIRWISE VARIABLES OF ", ["flock"]),
+        ("%bql ESTIMATE DEPENDENCE ", ["PROBABILITY"]),
+        ("%bql INITIALIZE 4 MODELS FOR ", ["learner"]),
+        ("%bql CREATE GENERATOR g FOR ", ["flock"]),
+        ("%bql CREATE POPULATION q FOR ", ["birds", "other", "penguins"]),
+        ("%bql SELECT * FROM birds ORDER BY ", ["species", "island"]),
+        ("%bql CREATE GENERATOR g FOR flock USING ", ["crosscat"]),
+        ("%bql CREATE GENERATOR g FOR flock USING crosscat(", ["refine"]),
+        ("%bql CREATE POPULATION q FOR birds (IGNORE sex; year ", ["numerical", "magnitude"]),
+        ("%bql ALTER POPULATION flock SET STATTYPE OF year TO ", ["numerical"]),
+        ("%bql CREATE TABLE u FROM 'u.csv' (HEADER = 2, ", ["DELIMITER"]),
+    ],
+)
+def test_what_fits_comes_first(complete, typed, first):
+    found = offered(complete, typed)
+    assert found[: len(first)] == first
+    assert len(found) < 60
+
+
+def test_a_word_that_is_begun_is_completed_even_where_it_does_not_seem_to_fit(complete):
+    assert offered(complete, "%bql SELECT * FROM bi") == ["rds", "ll_length_mm", "ll_depth_mm", "ll_paid"]
+
+
+def test_options_are_completed(complete):
+    assert offered(complete, "%bql .histogram_numerical --nor") == ["med"]
+    assert offered(complete, "%%bql\n.guess_schema --") == ["reasons"]
+    assert offered(complete, "%bql ANALYZE learner (QUI") == ["ET"]
+    assert offered(complete, "%bql SELECT 1 -- a comment on bir") == []
+
+
+def test_a_reserved_word_is_quoted(complete, nb):
+    nb.run('%bql CREATE TABLE trial AS SELECT 1 AS "group"')
+    assert complete("%bql SELECT * FROM trial WHERE gro")[0] == '%bql SELECT * FROM trial WHERE "group"'
+
+
 def test_python_is_left_alone(complete):
     assert not complete("ESTIM")
     assert "penguins" in complete("pengu")
 
 
-def test_the_highlighter_knows_every_keyword():
+def test_the_highlighter_knows_every_keyword(nb):
+    nb.run("%bql SELECT 1")
     script = resources.files("bayesloom").joinpath("labextensions/bayesloom/static/highlight.js").read_text()
     highlighted = set(re.search(r"`([A-Z_\s]+)`", script)[1].split())
     assert {word.upper() for word in keywords()} <= highlighted

@@ -222,3 +222,14 @@ from jsonschema import FormatChecker
 assert FormatChecker().conforms("https://example.org/", "iri") and not FormatChecker().conforms("no iri", "iri")
 """
     subprocess.run([sys.executable, "-c", program], check=True)
+
+
+def test_the_first_cells_of_a_bayesdb_notebook_run_or_say_what_to_write(nb):
+    nb.run("%vizgpm inline")
+    nb.variables["column"] = "sex"
+    for query in ["SELECT {column} FROM penguins", 'SELECT "{column}" FROM penguins']:
+        assert "Write {{column}} for a name" in str(nb.attempt(f"%bql {query}").error)
+    assert "{{" not in str(nb.attempt("%bql SELECT {column: 1}, nope FROM penguins").error)
+    assert "OVERRIDE GENERATIVE MODEL" in str(nb.attempt("%%venturescript\nassume x = 1;").error)
+    guesses = nb.run("""%bql SELECT "column" FROM (GUESS SCHEMA FOR penguins) WHERE stattype = 'nominal' LIMIT 2""")
+    assert guesses["column"].tolist() == ["species", "island"]

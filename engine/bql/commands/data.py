@@ -77,7 +77,7 @@ def list_population(call: DotCall) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["type", "name", "value"])
 
 
-@dot_command("subsample_columns")
+@dot_command("subsample_columns", options=["keep", "drop", "seed"])
 def subsample_columns(call: DotCall) -> None:
     words = Words(call, ".subsample_columns t u n [--keep a b] [--drop c] [--seed 1]", "table", "new_table")
     words.add_argument("n", type=int)
@@ -110,7 +110,7 @@ def check(call: DotCall) -> None:
     call.statement.workspace.on_note(Printout("Test passed.") if value else Caution("Test failed."))
 
 
-@dot_command("regress_sql", takes_query=True)
+@dot_command("regress_sql", takes_query=True, options=["table"])
 def regress_sql(call: DotCall) -> None:
     tables = call.statement.workspace.tables
     if call.options.keys() != {"table"} or len(call.tokens) < 2 or call.tokens[0].upper() != "REGRESS":

@@ -5,17 +5,10 @@ from typing import Any
 
 from lark import Token
 
-from bayesloom.engine.bql.commands.reading import (
-    command,
-    named,
-    position_of,
-    read_arguments,
-    whole,
-)
+from bayesloom.engine.bql.commands.reading import bracketed_arguments, command, named, position_of, whole
 from bayesloom.engine.bql.commands.replacing import Heading, minding_losses
 from bayesloom.engine.bql.parser import Node, model_numbers
 from bayesloom.engine.bql.statement import Statement
-from bayesloom.engine.bql.syntax import Cursor, Group, Items, nest, spellings, split
 from bayesloom.engine.bql.tokens import unquote
 from bayesloom.engine.errors import Error, located, unknown
 from bayesloom.engine.families import DEFAULT_FAMILY, FAMILIES, SYNONYMS
@@ -24,21 +17,16 @@ from bayesloom.engine.store.catalog import Settings
 from bayesloom.engine.variables.categories import CATEGORY_MODELS, with_category_model
 from bayesloom.engine.variables.variable import Variable
 
-_CLAUSES = ("SUBSAMPLE", "SET CATEGORY MODEL FOR")
-_PLUG_INS = ("LATENT", "OVERRIDE", "EXPOSE")
-
 
 @command
-def create_generator(
-    statement: Statement, or_replace: Node | None, head: Node, token: Token, rest: Node | None
-) -> None:
+def create_generator(statement: Statement, or_replace: Node | None, head: Node, token: Token, definition: Node) -> None:
     workspace, catalog = statement.workspace, statement.workspace.catalog
     heading = Heading.read("generator", head, bool(or_replace), catalog.population(*named(token)).name, token)
     with minding_losses(workspace, heading):
         if heading.gives_way_to(old := catalog.find_generator(heading.name)):
             return
-        population, cursor = catalog.population(*named(token)), Cursor(nest(statement.tokens(rest)) if rest else [])
-        family, settings = _read_definition(statement, cursor, catalog.variables(population))
+        population = catalog.population(*named(token))
+        family, settings = _read_definition(statement, definition, catalog.variables(population))
         if old:
             catalog.drop_generator(old)
         heading.require_room(population.name, catalog.generators(population))
@@ -52,56 +40,31 @@ def _read_family(token: Token) -> str:
     return family
 
 
-def _read_definition(statement: Statement, cursor: Cursor, variables: Sequence[Variable]) -> tuple[str, Settings]:
-    """Read `[WITH BASELINE crosscat] [USING family[(arguments)]] [(clauses)]`."""
-    family, offset, arguments = DEFAULT_FAMILY, cursor.offset, list[Any]()
-    if cursor.accept("WITH BASELINE"):
-        cursor.expect("CROSSCAT")
-        if isinstance(group := cursor.peek(), Group) and not group.items:
-            cursor.take()
-    if cursor.accept("USING"):
-        offset, family = cursor.offset, _read_family(cursor.name("a kind of generator"))
-        if isinstance(group := cursor.peek(), Group) and not _holds_clauses(group, family):
-            arguments = list(cursor.group().items)
-    settings = Settings()
-    if isinstance(group := cursor.peek(), Group):
-        cursor.take()
-        for clause in filter(None, split(group.items, ";")):
-            settings = _read_clause(statement, clause, variables, settings)
-    cursor.finish("USING", "clauses in brackets")
+def _read_definition(statement: Statement, definition: Any, variables: Sequence[Variable]) -> tuple[str, Settings]:
+    family, offset, arguments, settings = DEFAULT_FAMILY, None, None, Settings()
+    for part in definition.children:
+        match part.data:
+            case "baseline" | "family":
+                family, offset = _read_family(part.children[0]), part.children[0].start_pos
+            case "arguments":
+                arguments = part
+            case "subsample":
+                settings = settings._replace(subsample=whole(statement, part.children[0], least=1))
+            case "category_model":
+                settings = _with_category_model(settings, variables, *part.children)
+            case _:
+                raise Error(
+                    "This clause belongs to BayesDB's plug-in programs, which are not run.", part.meta.start_pos
+                )
     with located(offset):
-        options = FAMILIES[family].configure(*read_arguments(statement, arguments), variables)
+        options = FAMILIES[family].configure(*bracketed_arguments(statement, arguments), variables)
     return family, settings._replace(options=options)
 
 
-def _holds_clauses(group: Group, family: str) -> bool:
-    words = spellings(group.items)
-    is_keyword = words[1:2] == ["="]
-    return not is_keyword and (
-        not FAMILIES[family].takes_arguments_in_order
-        or ";" in words
-        or bool(Cursor(group.items).sees(*_CLAUSES, *_PLUG_INS))
-    )
-
-
-def _read_clause(statement: Statement, items: Items, variables: Sequence[Variable], settings: Settings) -> Settings:
-    cursor = Cursor(items)
-    if word := cursor.sees(*_PLUG_INS):
-        raise Error(
-            f"{word} belongs to BayesDB's plug-in programs, which bayesloom does not run. "
-            "To model a population another way, add a generator of another family with USING.",
-            cursor.offset,
-        )
-    if cursor.expect(*_CLAUSES) == "SUBSAMPLE":
-        if not isinstance(size := cursor.peek(), Token) or size.type not in ("NUMBER", "PARAMETER"):
-            raise cursor.expected("a number of rows")
-        cursor.take()
-        cursor.finish("a semicolon")
-        return settings._replace(subsample=whole(statement, size, least=1))
-    variable = variables[position_of(variables, cursor.name("a variable"))]
-    cursor.expect("TO", "USING")
-    name, offset = named(cursor.name("a distribution"))
-    cursor.finish("a semicolon")
+def _with_category_model(
+    settings: Settings, variables: Sequence[Variable], token: Token, distribution: Token
+) -> Settings:
+    variable, (name, offset) = variables[position_of(variables, token)], named(distribution)
     if name.lower() not in CATEGORY_MODELS:
         raise unknown("distribution", name, CATEGORY_MODELS, offset)
     if variable.key in dict(settings.category_models):

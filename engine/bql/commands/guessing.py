@@ -4,12 +4,11 @@ from collections.abc import Iterator
 from typing import Any
 
 import pandas as pd
-from lark import Token
 
-from bayesloom.engine.bql.commands.reading import Words, command, named
+from bayesloom.engine.bql.commands.reading import Words, named
 from bayesloom.engine.bql.dots import DotCall, dot_command
-from bayesloom.engine.bql.statement import Statement
-from bayesloom.engine.bql.tokens import unquote
+from bayesloom.engine.bql.sql import TAIL_WORDS, Compiler, form
+from bayesloom.engine.bql.syntax import Cursor, Data, Items
 from bayesloom.engine.notes import Printout
 from bayesloom.engine.store.columns import series_reader
 from bayesloom.engine.store.frames import Origin
@@ -38,13 +37,17 @@ def _guess_frame(frame: pd.DataFrame) -> Iterator[tuple[str, Evidence, Guess]]:
         yield str(label), evidence, guess_stattype(str(label), evidence)
 
 
-@command
-def guess_schema(statement: Statement, token: Token) -> pd.DataFrame:
-    tables = statement.workspace.tables
-    frame = None if tables.find(unquote(token)) else statement.frame(unquote(token))
+@form("GUESS SCHEMA")
+def guess_schema(compiler: Compiler, cursor: Cursor) -> Items:
+    cursor.expect("FOR")
+    token, tables = cursor.name("a table"), compiler.execution.workspace.tables
+    if not cursor.sees(*TAIL_WORDS):
+        cursor.finish("WHERE", "ORDER BY", "the end of the statement")
+    frame = compiler.frame_named(token)
     guesses = _guess_table(tables, tables.require(*named(token))) if frame is None else _guess_frame(frame)
     rows = [(name, guess.stattype, _count_distinct(evidence.cells), guess.reason) for name, evidence, guess in guesses]
-    return pd.DataFrame(rows, columns=["column", "stattype", "num_distinct", "reason"])
+    guessed = pd.DataFrame(rows, columns=["column", "stattype", "num_distinct", "reason"])
+    return ["SELECT * FROM", Data(guessed), *compiler.expression(cursor.rest())]
 
 
 def _count_distinct(column: "pd.Series[Any]") -> int:
@@ -53,7 +56,7 @@ def _count_distinct(column: "pd.Series[Any]") -> int:
     return int(hashable.nunique() + column.hasnans)
 
 
-@dot_command("guess_schema")
+@dot_command("guess_schema", options=["reasons"])
 def print_schema(call: DotCall) -> None:
     words = Words(call, ".guess_schema [--reasons] t", "table")
     words.add_argument("--reasons", action="store_true")

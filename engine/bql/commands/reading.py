@@ -9,8 +9,9 @@ import numpy as np
 from lark import Token
 
 from bayesloom.engine.bql.dots import DotCall
+from bayesloom.engine.bql.parser import Node
 from bayesloom.engine.bql.statement import COMMANDS, Statement
-from bayesloom.engine.bql.syntax import Cursor, Group, Items, is_name, offset_of, spelling, split
+from bayesloom.engine.bql.syntax import Cursor, Group, Items, is_name, nest, offset_of, spelling, split
 from bayesloom.engine.bql.tokens import unquote
 from bayesloom.engine.errors import Error, unknown
 from bayesloom.engine.variables.dtypes import plain
@@ -83,6 +84,11 @@ def read_arguments(statement: Statement, items: Items) -> tuple[list[Any], dict[
         else:
             arguments.append(_read_value(statement, part, offset_of(*items)))
     return arguments, keywords
+
+
+def bracketed_arguments(statement: Statement, arguments: Node | None) -> tuple[list[Any], dict[str, Any]]:
+    """Read what the grammar's `arguments` hold."""
+    return read_arguments(statement, nest(statement.tokens(arguments)[1:-1]) if arguments else [])
 
 
 def _parts(items: Items) -> Sequence[Items]:

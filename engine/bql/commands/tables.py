@@ -9,10 +9,9 @@ from typing import Any
 import pandas as pd
 from lark import Token
 
-from bayesloom.engine.bql.commands.guessing import guess_schema
 from bayesloom.engine.bql.commands.reading import command, named, read_arguments
 from bayesloom.engine.bql.commands.replacing import Heading, draft_of, minding_losses
-from bayesloom.engine.bql.parser import Node, parse
+from bayesloom.engine.bql.parser import Node
 from bayesloom.engine.bql.statement import Piece, Statement
 from bayesloom.engine.bql.syntax import Cursor, Group, Items, is_name, nest, offset_of, spelling, tokens_of
 from bayesloom.engine.bql.tokens import unquote
@@ -58,9 +57,6 @@ def create_table(statement: Statement, creation: Any) -> object:
         new.from_data(_read_source(statement, cursor))
     elif cursor.at_end:
         raise cursor.expected("a query")
-    elif cursor.sees("GUESS SCHEMA") and not columns:
-        table: Any = parse(tokens_of(cursor.rest())).children[0]
-        new.from_data(guess_schema(statement, table))
     else:
         new.from_query(cursor.rest(), columns)
     return None

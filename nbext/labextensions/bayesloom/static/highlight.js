@@ -1,39 +1,42 @@
 // Highlights BQL in JupyterLab. This is a module-federation container written by hand, so it needs no build.
 (() => {
   const KEYWORDS = new Set(
-    `ABORT ACCURACY ADD ALL ALTER ANALYSES ANALYSIS ANALYZE AND AS ASC BEGIN BELOW BETWEEN BLANKS BY CASE CAST
-    CHECK CHECKPOINT CLUSTER CLUSTERING COLUMN COLUMNS COMMIT COMPARE CONCENTRATION CONFIDENCE CONSENSUS CONTEXT
-    CONVERT COPY CORRELATION CREATE DEFERRED DELETE DENSITY DEPENDENCE DEPENDENCY DEPENDENT DESC DISTINCT DROP
-    EDGES ELSE END ENSURE ENTROPY ESTIMATE EXCEPTIONS EXCLUSIVE EXISTING EXISTS EXPLAIN EXPLICIT FALSE FIND FOR
-    FROM GENERATOR GENERATORS GIVEN GROUP GUESS HAVING HOUR HOURS HYPERPARAMETERS HYPOTHETICAL IF IGNORE IMMEDIATE
-    IN INDEPENDENT INDEX INFER INFORMATION INFORMATIVE INITIALIZE INNER INSERT INTERVAL INTO IS ITERATION
-    ITERATIONS JOIN LEFT LIKE LIMIT LIST LOG LOOM MERGE METAMODEL MINUTE MINUTES MISSING MODEL MODELED MODELLED
-    MODELS MUTUAL NOT NULL OF OFFSET ON OPTIMIZED OR ORDER OUTER OVER PAIRWISE PARAMETER PARTITION POPULATION
-    PREDICT PREDICTION PREDICTIVE PROBABILITY PVALUE QUIET RARE REGRESS RELEVANCE RENAME REPLACE REPORT RIGHT
-    ROLLBACK ROW ROWS RULE RULES SAMPLES SCHEMA SECOND SECONDS SELECT SET SHARED SIMILARITY SIMULATE SINGLETON
-    SKIP START STATES STATTYPE STATTYPES SUBPROBLEM SUBPROBLEMS SURPRISAL SYNTHESIZE TABLE TEMP TEMPORARY THE THEN
-    TO TRANSACTION TRUE TRUNCATE UNION UNIQUE UPDATE USING VALUE VALUES VARIABLE VARIABLES VIEW WAIT WHEN WHERE
+    `ABORT ACCURACY ADD ALL ALTER ANALYSES ANALYSIS ANALYZE AND AS ASC BASELINE BEGIN BELOW BETWEEN BLANKS BY CASE
+    CAST CATEGORY CHECK CHECKPOINT CLUSTER CLUSTERING COLUMN COLUMNS COMMIT COMPARE CONCENTRATION CONFIDENCE
+    CONSENSUS CONTEXT CONVERT COPY CORRELATION CREATE DEFERRED DELETE DENSITY DEPENDENCE DEPENDENCY DEPENDENT
+    DESC DISTINCT DROP EDGES ELSE END ENSURE ENTROPY ESTIMATE EXCEPTIONS EXCLUSIVE EXISTING EXISTS EXPLAIN
+    EXPLICIT EXPOSE FALSE FIND FOR FROM GENERATIVE GENERATOR GENERATORS GIVEN GROUP GUESS HAVING HOUR HOURS
+    HYPERPARAMETERS HYPOTHETICAL IF IGNORE IMMEDIATE IN INDEPENDENT INDEX INFER INFORMATION INFORMATIVE
+    INITIALIZE INNER INSERT INTERVAL INTO IS ITERATION ITERATIONS JOIN LATENT LEFT LIKE LIMIT LIST LOG LOOM
+    MERGE METAMODEL MINUTE MINUTES MISSING MODEL MODELED MODELLED MODELS MUTUAL NOT NULL OF OFFSET ON OPTIMIZED
+    OR ORDER OUTER OVER OVERRIDE PAIRWISE PARAMETER PARTITION POPULATION PREDICT PREDICTION PREDICTIVE
+    PROBABILITY PVALUE QUALIFY QUIET RARE REGRESS RELEVANCE RENAME REPLACE REPORT RIGHT ROLLBACK ROW ROWS RULE
+    RULES SAMPLE SAMPLES SCHEMA SECOND SECONDS SELECT SET SHARED SIMILARITY SIMULATE SINGLETON SKIP START STATES
+    STATTYPE STATTYPES SUBPROBLEM SUBPROBLEMS SUBSAMPLE SURPRISAL SYNTHESIZE TABLE TEMP TEMPORARY THE THEN TO
+    TRANSACTION TRUE TRUNCATE UNION UNIQUE UPDATE USING VALUE VALUES VARIABLE VARIABLES VIEW WAIT WHEN WHERE
     WITH WITHIN WORK`.split(/\s+/),
   );
   // A cell magic runs to the end of the cell; a line magic to the end of its last continued line.
   const MAGICS = /(?<![^])\s*%%(?:bql|mml)\b([^]*)|^[ \t]*(?:[\w.]+[ \t]*=[ \t]*)?%(?:bql|mml)\b((?:\\\n|.)*)/gm;
-  const TOKENS = new RegExp(
-    [
-      /(?<comment>--(?![a-z_0-9]+=).*|\/\*[^]*?(?:\*\/|(?![^])))/,
-      /(?<string>'(?:[^']|'')*'?)/,
-      /(?<meta>(?<!:):\w+|\{\{\s*\w+\s*\}\}|(?<!\S)\.[a-z_]+|--\w+)/,
-      /(?<number>\d+\.?\d*(?:e[+-]?\d+)?)/,
-      /(?<word>[\p{L}_][\p{L}\w]*)/,
-      /"[^"]*"?|[^\s\w]/,
-    ]
-      .map((pattern) => pattern.source)
-      .join("|"),
-    "giu",
-  );
+  const anyOf = (...patterns) => new RegExp(patterns.map((pattern) => pattern.source).join("|"), "giu");
+  const SHARED = [
+    /(?<comment>--.*|\/\*[^]*?(?:\*\/|(?![^])))/,
+    /(?<string>'(?:[^']|'')*'?)/,
+    /(?<command>(?<![^\s;])\.[a-z_]\w*)/,
+    /(?<meta>(?<!:):\w+|\{\{\s*\w+\s*\}\})/,
+    /(?<number>\d+\.?\d*(?:e[+-]?\d+)?)/,
+    /(?<word>[\p{L}_][\p{L}\w]*)/,
+    /"[^"]*"?|[^\s\w]/,
+  ];
+  // As in the parser, `--word` is an option from a dot command to the next semicolon, and elsewhere a comment.
+  const IN_STATEMENT = anyOf(...SHARED);
+  const IN_DOT_COMMAND = anyOf(/(?<option>(?<!\S)--[a-z][\w\-]*)/, ...SHARED);
   const COLORS = {
     comment: "var(--jp-mirror-editor-comment-color)",
     string: "var(--jp-mirror-editor-string-color)",
     meta: "var(--jp-mirror-editor-meta-color)",
+    command: "var(--jp-mirror-editor-meta-color)",
+    option: "var(--jp-mirror-editor-meta-color)",
     number: "var(--jp-mirror-editor-number-color)",
     keyword: "var(--jp-mirror-editor-keyword-color)",
     plain: "var(--jp-content-font-color1)",
@@ -43,10 +46,17 @@
     for (const magic of text.matchAll(MAGICS)) {
       const body = magic[1] ?? magic[2];
       const start = magic.index + magic[0].length - body.length;
-      for (const token of body.matchAll(TOKENS)) {
+      let [pattern, position] = [IN_STATEMENT, 0];
+      while (true) {
+        pattern.lastIndex = position;
+        const token = pattern.exec(body);
+        if (!token) break;
+        position = pattern.lastIndex;
         let kind = Object.keys(token.groups).find((name) => token.groups[name]) ?? "plain";
         if (kind === "word") kind = KEYWORDS.has(token[0].toUpperCase()) ? "keyword" : "plain";
-        yield [kind, start + token.index, start + token.index + token[0].length];
+        if (kind === "command") pattern = IN_DOT_COMMAND;
+        if (token[0] === ";") pattern = IN_STATEMENT;
+        yield [kind, start + token.index, start + position];
       }
     }
   }

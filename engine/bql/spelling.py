@@ -1,0 +1,88 @@
+"""Finding the keyword that was misspelt in a statement which failed.
+
+A misspelt keyword reads as a name, so the statement fails somewhere else, and for some other reason. The word to blame
+is one that names nothing, and that is a slip away from a keyword which could stand in its place.
+"""
+
+from collections.abc import Collection, Iterable, Sequence
+from typing import NamedTuple
+
+from lark import Token
+
+from bayesloom.engine.bql.syntax import spellings
+from bayesloom.engine.bql.vocabulary import expected, keywords, sql_keywords
+
+# Only so many unknown words are looked into, from the error outwards.
+_MOST_SUSPECTS = 40
+# A keyword this long is still recognised after two slips.
+_LONG = 7
+
+
+class Misspelling(NamedTuple):
+    token: Token
+    # The nearest keywords, which are equally near.
+    meant: list[str]
+
+
+def edit_distance(left: str, right: str) -> int:
+    """The fewest letters to add, drop or change, and neighbours to swap, that make one word the other."""
+    rows = [list(range(len(right) + 1))]
+    for i, letter in enumerate(left, 1):
+        rows.append(row := [i])
+        for j, other in enumerate(right, 1):
+            row.append(min(rows[i - 1][j - 1] + (letter != other), rows[i - 1][j] + 1, row[-1] + 1))
+            if i > 1 and j > 1 and (letter, left[i - 2]) == (right[j - 2], other):
+                row[j] = min(row[j], rows[i - 2][j - 2] + 1)
+    return rows[-1][-1]
+
+
+def nearest(word: str, candidates: Iterable[str]) -> list[str]:
+    """The nearest of those that the word could be a slip for."""
+    # Of two that are equally near, one with the same letters is the likelier: FORM is FROM, and not FOR.
+    distances = {
+        candidate: (distance, sorted(candidate) != sorted(word))
+        for candidate in candidates
+        if abs(len(candidate) - len(word)) <= (most := 1 + (len(candidate) >= _LONG))
+        and (distance := edit_distance(word, candidate)) <= most
+    }
+    return sorted(candidate for candidate, distance in distances.items() if distance == min(distances.values()))
+
+
+def is_unknown(tokens: Sequence[Token], place: int, names: Collection[str]) -> bool:
+    """Whether a token is a bare word that means nothing. `names` are in capitals."""
+    word, around = tokens[place].upper(), spellings([*tokens[place - 1 : place], *tokens[place + 1 : place + 2]])
+    return tokens[place].type == "WORD" and word not in names and "." not in around and not _is_keyword(word)
+
+
+def _is_keyword(word: str) -> bool:
+    # DuckDB has a statement of this name, which knows nothing of models.
+    return word != "ANALYSE" and (word in sql_keywords() or word in keywords())
+
+
+def find_misspelling(tokens: Sequence[Token], stumble: int, names: Collection[str]) -> Misspelling | None:
+    """The one nearest to the token at which the statement failed. `names` are all that mean something, in capitals."""
+    places = sorted(range(len(tokens)), key=lambda place: abs(place - stumble))[: 10 * _MOST_SUSPECTS]
+    for place in [place for place in places if is_unknown(tokens, place, names)][:_MOST_SUSPECTS]:
+        word = tokens[place].upper()
+        # One letter is far likelier an alias.
+        if len(word) == 1 or not nearest(word, keywords()):
+            continue
+        here = expected(tokens[:place])
+        if not (meant := nearest(word, here.keywords)):
+            continue
+        leading_on = [keyword for keyword in meant if _leads_on(tokens, place, keyword)]
+        # Where a name can stand too, and one is as near, the statement's own error says so.
+        if here.kinds and not leading_on and set(nearest(word, [*meant, *names])) - set(meant):
+            continue
+        return Misspelling(tokens[place], leading_on or meant)
+    return None
+
+
+def _leads_on(tokens: Sequence[Token], place: int, keyword: str) -> bool:
+    """Whether the next word could follow this keyword, and not a name."""
+    if place + 1 == len(tokens):
+        return False
+    mended = [*tokens[:place], tokens[place].update(value=keyword)]
+    following, after_keyword = tokens[place + 1].upper(), expected(mended)
+    is_possible = following in after_keyword.keywords or (following.isidentifier() and bool(after_keyword.kinds))
+    return is_possible and following not in expected(tokens[: place + 1]).keywords
