@@ -32,9 +32,9 @@ def pass_on(note: str) -> None:
         logging.getLogger("bayesloom").info(note)
 
 
-def warn(message: str) -> None:
+def warn(message: str, category: type[Warning] = BayesloomWarning) -> None:
     """The warning names the user's line, however deep the call."""
     frame, level = sys._getframe(), 1
     while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] in ("bayesloom", "contextlib"):
         frame, level = frame.f_back, level + 1
-    warnings.warn(str(message), BayesloomWarning, stacklevel=level)
+    warnings.warn(str(message), category, stacklevel=level)

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from bayesloom.engine.notes import BayesloomWarning as BayesloomWarning
     from bayesloom.engine.store.recovery import recover as recover
     from bayesloom.widgets import charts as charts
+    from bayesloom.widgets.charts import distribution_chart as distribution_chart
     from bayesloom.widgets.charts import heatmap as heatmap
     from bayesloom.widgets.charts import network_chart as network_chart
     from bayesloom.widgets.charts import state_path_chart as state_path_chart
@@ -32,6 +33,7 @@ _HOMES = {
     "BayesloomWarning": "engine.notes",
     "CrossCat": "engine.estimator",
     "synthesize": "engine.estimator",
+    "distribution_chart": "widgets.charts",
     "network_chart": "widgets.charts",
     "state_path_chart": "widgets.charts",
     "transition_chart": "widgets.charts",
@@ -51,7 +53,7 @@ def __getattr__(name: str) -> Any:
         return ["charts", *_HOMES, *(name for name in dir(_home(_MODELS)) if name[0].isupper())]
     if name == "charts":
         return _home("widgets.charts")
-    if name in _HOMES or (name[:1].isupper() and hasattr(_home(_MODELS), name)):
+    if name in _HOMES or name[:1].isupper():
         globals()[name] = value = getattr(_home(_HOMES.get(name, _MODELS)), name)
         return value
     raise AttributeError(f"module 'bayesloom' has no attribute {name!r}")

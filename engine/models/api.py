@@ -1,6 +1,7 @@
 """The classes that `bayesloom` exports. Importing one also lets `Model.load` find it by name."""
 
 from bayesloom.engine.models.data.checks import ModelWarning as ModelWarning
+from bayesloom.engine.models.data.spellings import refuse_class
 from bayesloom.engine.models.distributions.base import Distribution as Distribution
 from bayesloom.engine.models.distributions.categorical import Categorical as Categorical
 from bayesloom.engine.models.distributions.exponential_family import Bernoulli as Bernoulli
@@ -11,6 +12,7 @@ from bayesloom.engine.models.distributions.exponential_family import Gamma as Ga
 from bayesloom.engine.models.distributions.exponential_family import HalfNormal as HalfNormal
 from bayesloom.engine.models.distributions.exponential_family import Poisson as Poisson
 from bayesloom.engine.models.distributions.independent import IndependentComponents as IndependentComponents
+from bayesloom.engine.models.distributions.inflated import PointMass as PointMass
 from bayesloom.engine.models.distributions.inflated import ZeroInflated as ZeroInflated
 from bayesloom.engine.models.distributions.multivariate import MultivariateNormal as MultivariateNormal
 from bayesloom.engine.models.distributions.normal import LogNormal as LogNormal
@@ -30,3 +32,8 @@ from bayesloom.engine.models.networks.network import BayesianNetwork as Bayesian
 from bayesloom.engine.models.networks.numeric import LinearGaussian as LinearGaussian
 from bayesloom.engine.models.sequences.hmm import HiddenMarkovModel as HiddenMarkovModel
 from bayesloom.engine.models.sequences.markov_chain import MarkovChain as MarkovChain
+
+
+def __getattr__(name: str) -> object:
+    refuse_class(name)
+    raise AttributeError(f"module 'bayesloom' has no attribute {name!r}")

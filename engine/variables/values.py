@@ -47,13 +47,23 @@ def _inferred(column: "pd.Series[Any]") -> str:
     return types.infer_dtype(column.dropna()) if column.dtype == object else ""
 
 
-def factorize(column: "pd.Series[Any]", name: str) -> tuple[Ints, "pd.Index[Any]"]:
-    """Each cell's position among the distinct values, or -1 for a blank, and those values as objects."""
+def codes_and_values(column: Any, name: object) -> tuple[Ints, Any]:
+    """For a Series or an array: each cell's position among the distinct values, or -1 for a blank, and those values."""
+    if isinstance(column, pd.Series):
+        column = (
+            column.to_numpy() if isinstance(column.dtype, np.dtype) and column.dtype.kind in "biuO" else column.array
+        )
     try:
-        codes, distinct = pd.factorize(column)
+        # Without a hint, pandas makes a hash table as long as the column.
+        return pd.factorize(column, size_hint=64)
     except (TypeError, NotImplementedError):
         raise Error(f"Column {name!r} holds lists or the like, which cannot be labels. Ignore it.") from None
-    return codes, pd.Index(distinct.astype(object).to_numpy(), dtype=object)
+
+
+def factorize(column: "pd.Series[Any]", name: str) -> tuple[Ints, "pd.Index[Any]"]:
+    """The same, with the values as an index of objects."""
+    codes, distinct = codes_and_values(column, name)
+    return codes, pd.Index(np.asarray(distinct.astype(object)), dtype=object)
 
 
 def distinct_labels(column: "pd.Series[Any]", name: str) -> "pd.Index[Any]":
@@ -68,8 +78,8 @@ def is_constant(column: "pd.Series[Any]") -> bool:
         return False
 
 
-def as_numbers(column: "pd.Series[Any]", name: str) -> Floats:
-    """Read a column as floats, with times in seconds and NaN for blanks."""
+def as_numbers(column: "pd.Series[Any]", name: object, advice: str = "Model it as nominal") -> Floats:
+    """Read a column as floats, with times in seconds and NaN for blanks. `advice` is for text among them."""
     if isinstance(column.dtype, pd.PeriodDtype):
         column = column.dt.to_timestamp()
     if is_duration(column.dtype):
@@ -82,8 +92,7 @@ def as_numbers(column: "pd.Series[Any]", name: str) -> Floats:
         numbers = pd.to_numeric(cells.map(str, na_action="ignore"), errors="coerce")
         if len(text := cells[numbers.isna() & cells.notna()]):
             raise Error(
-                f"Column {name!r} holds {text.iloc[0]!r}, which is not a number. "
-                "Model it as nominal, or blank that value first."
+                f"Column {name!r} holds {text.iloc[0]!r}, which is not a number. {advice}, or blank that value first."
             )
         # Python's own conversion is exact, and that of pandas is not.
         return np.array(cells.where(cells.notna(), np.nan), dtype=np.float64)

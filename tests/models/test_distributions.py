@@ -173,7 +173,7 @@ def test_weights_count():
         (lambda: bl.Normal.from_samples([]), "X is empty"),
         (lambda: bl.Normal.from_samples([0, np.inf]), "X holds an infinite"),
         (lambda: bl.Normal(0, 1).fit([0, np.inf]), "X holds an infinite"),
-        (lambda: bl.Normal.from_samples(["a"]), "X holds 'a'"),
+        (lambda: bl.Normal.from_samples(["a"]), "holds 'a', which is not a number"),
         (lambda: bl.Normal.from_samples([1, 2], min_std=[1, 2, 3]), "min_std must be a number, or one for each"),
         (lambda: bl.Normal(0, 1).save("no/such/folder/model.json"), "Cannot write"),
         (lambda: bl.Normal(0, -1), "std must be positive"),
@@ -193,3 +193,52 @@ def test_weights_count():
 def test_bad_input_is_named(call, message):
     with pytest.raises(bl.Error, match=message):
         call()
+
+
+def test_a_categorical_of_several_columns_counts_each():
+    frame = pd.DataFrame({"colour": [*"rrgb", None], "size": [1, 2, 2, 2, 1]})
+    model = bl.Categorical(pseudocount=1).fit(frame)
+    expected = np.array([3, 3, 2, 2, 7]) / 7 * np.array([3, 4, 4, 4, 3]) / 7
+    assert_allclose(bl.Model.from_json(model.to_json()).probability(frame), expected)
+    assert (model.labels, model.n_parameters) == ([["b", "g", "r"], [1, 2]], 3)
+    assert model.impute(frame).colour[4] == "r"
+    drawn = model.sample(4000, given={"size": 1}, random_state=0)
+    assert_allclose(drawn.colour.value_counts(normalize=True)[[*"bgr"]], np.array([2, 2, 3]) / 7, atol=0.03)
+    assert bl.Categorical([[0.2, 0.8], [0.5, 0.5]]).probability([1, 0]) == pytest.approx(0.4)
+    assert bl.Categorical([{"a": 1}, {"x": 0.1, "y": 0.9}]).probability(["a", "y"]) == pytest.approx(0.9)
+
+
+def test_categoricals_of_several_columns_are_trained_in_place_as_components():
+    rng = np.random.default_rng(0)
+    X, y, parts = (
+        rng.integers([2, 3, 4], size=(200, 3)),
+        rng.integers(2, size=200),
+        [bl.Categorical(), bl.Categorical()],
+    )
+    model = bl.BayesClassifier(parts).fit(X, y)
+    assert_allclose(parts[1].probabilities[2], np.bincount(X[y == 1, 2]) / y.sum())
+    assert_allclose(model.predict_proba(X), bl.NaiveBayes(bl.Categorical).fit(X, y).predict_proba(X))
+    # As states of a chain, they still take a matrix for one sequence in each row.
+    assert bl.HiddenMarkovModel([bl.Categorical(), bl.Categorical()]).fit(X, max_iter=1).width == 1
+
+
+@pytest.mark.parametrize("inner", [bl.Poisson([2, 5]), bl.Gamma([2, 3], 1)])
+def test_zero_inflation_of_several_columns_is_that_of_each(inner):
+    X = bl.ZeroInflated(inner, [0.3, 0.6]).sample(3000, random_state=0)
+    X[np.random.default_rng(1).random(X.shape) < 0.1] = np.nan
+    model = bl.Model.from_json(bl.ZeroInflated(type(inner)).fit(X, tol=1e-14).to_json())
+    alone = bl.IndependentComponents([bl.ZeroInflated(type(inner)).fit(column, tol=1e-14) for column in X.T])
+    assert_allclose(model.log_probability(X), alone.log_probability(X), atol=1e-5)
+    assert_allclose(model.impute(X), alone.impute(X), atol=1e-5)
+    assert_allclose(model.p, [0.3, 0.6], atol=0.04)
+    drawn = model.sample(3000, given={0: 0}, random_state=0)
+    assert (drawn[:, 1] == 0).mean() == pytest.approx(model.probability([np.nan, 0])[0], abs=0.04)
+
+
+def test_a_point_mass_beside_a_count_is_zero_inflation():
+    assert_allclose(bl.PointMass([1, 2]).probability([[1, 2], [1, np.nan], [1, 3]]), [1, 1, 0])
+    x = bl.ZeroInflated(bl.Poisson(2), 0.3).sample(2000, random_state=0)
+    mixture = bl.GeneralMixtureModel([bl.PointMass(0), bl.Poisson]).fit(x, tol=1e-14, max_iter=1000, random_state=0)
+    loaded, expected = bl.Model.from_json(mixture.to_json()), bl.ZeroInflated.from_samples(x, tol=1e-14)
+    assert_allclose(loaded.log_probability(x), expected.log_probability(x), atol=1e-5)
+    assert (loaded.n_parameters, set(loaded.distributions[0].sample(5))) == (2, {0})

@@ -189,3 +189,9 @@ def test_a_learner_can_be_sent_to_a_cluster(db):
         for each in (pickle.loads(pickle.dumps(learner)), learner)
     ]
     assert fits[0]["model"].tobytes() == fits[1]["model"].tobytes()
+
+
+def test_a_tree_hangs_from_its_root():
+    frame = table()[["x", "y", "g"]]
+    with connect(frame.assign(h=frame.g), "GUESS (*)", "bayes_net(chow_liu, root = h)") as db:
+        assert set(db.execute("LIST EDGES OF p").child) == {"g", "x", "y"}

@@ -12,7 +12,7 @@ from sklearn import cluster, datasets, mixture, naive_bayes
 from sklearn.base import clone
 from sklearn.metrics import adjusted_rand_score
 from sklearn.model_selection import GridSearchCV, cross_val_score
-from sklearn.pipeline import Pipeline, make_pipeline
+from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import bayesloom as bl
@@ -78,7 +78,7 @@ def test_the_semi_supervised_experiment(model):
     rng = np.random.default_rng(0)
     y = rng.integers(2, size=120_000)
     X = rng.normal(y[:, None], 2, (len(y), 10))
-    known = np.where(np.arange(100_000) < 500, y[:100_000], -1)
+    known = np.where(np.arange(100_000) < 500, y[:100_000], np.nan)
     supervised = clone(model).fit(X[:500], y[:500]).score(X[100_000:], y[100_000:])
     accuracy = model.fit(X[:100_000], known, max_iter=10, tol=None).score(X[100_000:], y[100_000:])
     assert accuracy > max(0.75, supervised)
@@ -265,30 +265,6 @@ def test_a_weight_of_three_is_three_copies():
     assert_allclose(fitted(IRIS, weights), fitted(IRIS.repeat(weights, axis=0), None), atol=1e-10)
 
 
-@pytest.mark.parametrize(
-    "make",
-    [
-        lambda: bl.GeneralMixtureModel([bl.Normal(0, 1)]),
-        lambda: bl.GeneralMixtureModel(bl.Normal, n_components=1),
-        lambda: bl.KMeans(1),
-    ],
-)
-def test_the_second_argument_is_weights_unless_scikit_learn_passes_y(make):
-    X, second = np.array([[0.0], [10.0], [0.0], [10.0]]), np.array([9.0, 1.0, 9.0, 1.0])
-    assert make().fit(X, second).distributions[0].mean == pytest.approx(1)
-    assert make().summarize(X, second).from_summaries().distributions[0].mean == pytest.approx(1)
-    assert make().fit(X, y=second).distributions[0].mean == pytest.approx(5)
-    assert make_pipeline(make()).fit(X, second)[0].distributions[0].mean == pytest.approx(5)
-    assert GridSearchCV(make(), {}, cv=2).fit(X, second).best_estimator_.distributions[0].mean == pytest.approx(5)
-    weighted = Pipeline([("model", make())]).fit(X, [0, 1, 1, 1], model__sample_weight=second)
-    assert weighted[0].distributions[0].mean == pytest.approx(1)
-
-
-def test_labels_in_place_of_weights_are_refused():
-    with pytest.raises(bl.Error, match="could be weights or labels"):
-        bl.KMeans(3).fit(BLOBS, TRUTH)
-
-
 def test_a_frozen_model_is_neither_restarted_nor_summarized():
     model = bl.GeneralMixtureModel(bl.Normal, n_components=2, random_state=0).fit(BLOBS).freeze()
     before = model.to_json()
@@ -304,7 +280,7 @@ def test_a_frozen_model_is_neither_restarted_nor_summarized():
 
 
 def test_accuracy_leaves_out_unlabelled_rows():
-    model = bl.NaiveBayes().fit(BLOBS, TRUTH)
+    model = bl.NaiveBayes(unlabelled=-1).fit(BLOBS, TRUTH)
     y = pd.Series(model.predict(BLOBS[:5]), dtype="Int64")
     y[:3] = [pd.NA, -1, 7]
     assert model.score(BLOBS[:5], y) == pytest.approx(2 / 3)
@@ -337,11 +313,6 @@ def test_a_failed_fit_loses_nothing():
     with pytest.raises(bl.Error, match="y has length 3"):
         model.fit(IRIS, [7, 8, 9])
     assert model.to_json() == before
-
-
-def test_minus_one_is_not_silently_taken_from_two_classes():
-    with pytest.raises(bl.Error, match="-1 marks an unlabelled row"):
-        bl.NaiveBayes().fit(IRIS, np.where(SPECIES, 1, -1))
 
 
 def test_naive_bayes_takes_a_distribution_for_each_named_column():

@@ -260,7 +260,7 @@ def test_any_distribution_can_be_a_leaf():
         (lambda: random_network(3, 0).predict_proba({"n9": 0}), "no column named 'n9'"),
         (lambda: bl.BayesianNetwork.from_samples(np.eye(30), algorithm="exact"), "at most 20 columns"),
         (lambda: bl.BayesianNetwork.from_samples(np.eye(3), maxparents=1), "Did you mean 'max_parents'"),
-        (lambda: bl.BayesianNetwork.from_samples(np.eye(3), parents=[(), (0,), ()]), "parents must map"),
+        (lambda: bl.BayesianNetwork.from_samples(np.eye(3), parents=[(), (0,)]), "parents must map"),
         (lambda: bl.BayesianNetwork.from_samples(np.eye(3), parents={5: []}), "no column for parents"),
         (lambda: bl.BayesianNetwork.from_samples(np.eye(3), include_edges=[(0, 5)]), "include_edges"),
     ],

@@ -29,7 +29,11 @@ CASES = {
     "normal": (bl.MultivariateNormal, X, None),
     "mixture": (lambda: bl.GeneralMixtureModel(normals()), X, None),
     "classifier": (bl.BayesClassifier, X, Y),
-    "semi-supervised": (lambda: bl.BayesClassifier(normals()), X, np.where(np.arange(len(Y)) % 9, -1, Y)),
+    "semi-supervised": (
+        lambda: bl.BayesClassifier(normals(), unlabelled=-1),
+        X,
+        np.where(np.arange(len(Y)) % 9, -1, Y),
+    ),
     "hmm": (lambda: bl.HiddenMarkovModel(normals()), X.reshape(700, 100, 3), None),
     "kmeans": (lambda: bl.KMeans(init=X[:3]), X, None),
     "naive": (bl.NaiveBayes, X, Y),

@@ -14,6 +14,7 @@ from bayesloom.widgets.charts.diagnostics import structure_chart as structure_ch
 from bayesloom.widgets.charts.diagnostics import trace_chart as trace_chart
 from bayesloom.widgets.charts.distributions import shift_chart as shift_chart
 from bayesloom.widgets.charts.heatmap import heatmap as heatmap
+from bayesloom.widgets.charts.models import distribution_chart as distribution_chart
 from bayesloom.widgets.charts.network import network_chart as network_chart
 from bayesloom.widgets.charts.pairs import pair_chart as pair_chart
 from bayesloom.widgets.charts.pairs import pairplot as pairplot

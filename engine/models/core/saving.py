@@ -2,18 +2,22 @@
 
 import datetime
 import decimal
+import gzip
 import json
 import os
+import zlib
 from collections.abc import Callable, Mapping
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from bayesloom.engine.errors import Error
+from bayesloom.engine.models.data.decoding import Origin
+from bayesloom.engine.variables.dtypes import dtype_from_json, dtype_to_json
 
-FORMAT = 1
+# Format 2 added silent states, columns of times, and tables of several columns. It reads format 1 as it is.
+FORMAT = 2
 # Every subclass of Model that has been defined.
 CLASSES: dict[str, type] = {}
 # Labels that JSON has no type for, and how each is read back from `str`. Subclasses come before their bases.
@@ -57,6 +61,8 @@ def dumps(model: Any) -> str:
             arguments = {name: pack(item) for name, item in value.arguments().items()}
             numbers[id(value)] = len(numbers)
             extras = {"width": value.width, "columns": pack(value.columns), "frozen": value.frozen}
+            if value.origin.times:
+                extras["times"] = [[place, dtype_to_json(dtype)] for place, dtype in value.origin.times.items()]
             return {"class": name_of(type(value)), "arguments": arguments, **extras}
         for tag, (kind, _) in _TEXTUAL.items():
             if isinstance(value, kind):
@@ -77,6 +83,10 @@ def loads(text: str) -> Any:
         if "class" in value:
             model = _class_named(value["class"])(**{name: unpack(item) for name, item in value["arguments"].items()})
             model.width, model.columns, model.frozen = value["width"], unpack(value["columns"]), value["frozen"]
+            if "times" in value:
+                # A dtype that could not be described still holds moments.
+                times = {place: dtype_from_json(dtype or {"name": "datetime64[us]"}) for place, dtype in value["times"]}
+                model.origin = Origin(times)
             made.append(model)
             return model
         ((tag, content),) = value.items()
@@ -105,15 +115,22 @@ def _class_named(name: str) -> type:
     return CLASSES[name]
 
 
+def _opened(path: str | os.PathLike[str], mode: str, encoding: str) -> Any:
+    opener: Any = gzip.open if os.fspath(path).lower().endswith(".gz") else open
+    return opener(path, mode, encoding=encoding)
+
+
 def read_text(path: str | os.PathLike[str]) -> str:
     try:
-        return Path(path).read_text(encoding="utf-8-sig")
-    except (OSError, UnicodeDecodeError) as error:
+        with _opened(path, "rt", "utf-8-sig") as file:
+            return str(file.read())
+    except (OSError, UnicodeDecodeError, EOFError, zlib.error) as error:
         raise Error(f"Cannot read {os.fspath(path)!r}: {error}") from None
 
 
 def write_text(path: str | os.PathLike[str], text: str) -> None:
     try:
-        Path(path).write_text(text, encoding="utf-8")
+        with _opened(path, "wt", "utf-8") as file:
+            file.write(text)
     except OSError as error:
         raise Error(f"Cannot write {os.fspath(path)!r}: {error}") from None

@@ -6,14 +6,15 @@ from typing import Any, Generic, Protocol, TypeVar
 import numpy as np
 
 from bayesloom.engine.arrays import Floats, Ints
+from bayesloom.engine.errors import Error
 from bayesloom.engine.models.core import kernels
-from bayesloom.engine.models.core.summaries import Moments, Summary, add, ratio
-from bayesloom.engine.models.data.batches import Data, as_floats
+from bayesloom.engine.models.core.summaries import Moments, Summary, ratio
+from bayesloom.engine.models.data.batches import Batch, Data, as_floats, require_finite
 from bayesloom.engine.numerics.lanes import DOUBLES, aligned_zeros, round_up
 
 
 class Stackable(Protocol):
-    """What a stack needs of a model; see `Encoded`."""
+    """What a stack needs of a model; see `Model`."""
 
     frozen: bool
 
@@ -64,12 +65,8 @@ class Stack(Generic[Member]):
         return self.statistics(data, shares)
 
     def update(self, summary: Summary) -> None:
-        """A model that stands in several places learns from all of them."""
-        pooled: dict[int, Summary] = {}
         for member, part in zip(self.members, summary, strict=False):
-            pooled[id(member)] = add(pooled.get(id(member)), part)
-        for member in self.members:
-            if (part := pooled.pop(id(member), None)) is not None and not member.frozen:
+            if part is not None and not member.frozen:
                 member.update(part)
 
     def padded(self, shares: Floats) -> Floats:
@@ -86,6 +83,31 @@ class Stack(Generic[Member]):
         return padded
 
 
+class _TiedStack(Stack[Any]):
+    """Models of which some stand in several places. Each is scored once, and learns from all of its places."""
+
+    def __init__(self, members: Sequence[Any]) -> None:
+        super().__init__(members)
+        distinct = {id(member): member for member in members}
+        numbers = {key: number for number, key in enumerate(distinct)}
+        self._distinct, self._places = stack(list(distinct.values())), np.array([numbers[id(m)] for m in members])
+
+    def add_scores(self, data: Data, scores: Floats) -> None:
+        scores[:, : len(self.members)] += self._distinct.scores(data).take(self._places, axis=1)
+
+    def statistics(self, data: Data, shares: Floats) -> Summary:
+        order = np.argsort(self._places, kind="stable")
+        firsts = np.flatnonzero(np.diff(self._places[order], prepend=-1))
+        pooled = np.add.reduceat(shares.take(order, axis=1), firsts, axis=1)
+        return self._distinct.statistics(data, self._distinct.padded(pooled))
+
+    def labelled_statistics(self, data: Data, labels: Ints, weights: Floats) -> Summary:
+        return self._distinct.labelled_statistics(data, self._places[labels], weights)
+
+    def update(self, summary: Summary) -> None:
+        self._distinct.update(summary)
+
+
 def aligned_empty(n_rows: int, stride: int) -> Floats:
     """Rows of whole lanes that each start on a cache line. That pays only if there are many."""
     if n_rows < 1024:
@@ -97,7 +119,9 @@ def aligned_empty(n_rows: int, stride: int) -> Floats:
 
 def stack(members: Sequence[Stackable]) -> Stack[Any]:
     """The fastest stack for these models. A user's subclass may override anything, so it is never merged."""
-    is_uniform = len(set(map(type, members))) == 1 and len(set(map(id, members))) == len(members)
+    if len(set(map(id, members))) < len(members):
+        return _TiedStack(members)
+    is_uniform = len(set(map(type, members))) == 1
     is_built_in = type(members[0]).__module__.startswith("bayesloom.")
     return members[0].stack_with(members) if is_uniform and is_built_in else Stack(members)
 
@@ -143,3 +167,19 @@ def draw_many(masses: Floats, rng: np.random.Generator, n: int) -> Ints:
     """n indices from one vector."""
     cumulative = masses.cumsum()
     return np.asarray(cumulative[:-1].searchsorted(rng.random(n) * cumulative[-1], side="right"))
+
+
+def require_possible(log_densities: Floats, name: str = "X") -> None:
+    if not (log_densities > -np.inf).all():
+        raise Error(f"{name} holds values that the model gives probability zero: they lie outside its support.")
+
+
+def log_likelihood(log_densities: Floats, batch: Batch) -> float:
+    """The weighted sum, in which every observation that has weight must be possible."""
+    total = float((log_densities * batch.weights).sum())
+    if not np.isfinite(total):
+        require_finite(batch.data)
+        counted: Ints = np.flatnonzero(batch.weights > 0)
+        require_possible(log_densities[counted])
+        total = float((log_densities[counted] * batch.weights[counted]).sum())
+    return total

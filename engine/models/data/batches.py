@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bayesloom.engine.arrays import Bools, Floats, Ints
-from bayesloom.engine.errors import Error
+from bayesloom.engine.models.data.checks import Invalid
 
 # Rows shaped (n, n_columns), or `Sequences`. Either has a length, and takes a slice or an array of positions.
 Data = Any
@@ -23,6 +23,8 @@ class Sequences:
     bounds: Ints
     # Each step's state, or -1 where it is unknown.
     states: Ints | None = None
+    # What each state's probability at each step is multiplied by.
+    priors: Floats | None = None
 
     def __len__(self) -> int:
         return len(self.bounds) - 1
@@ -40,10 +42,18 @@ class Sequences:
             steps: Any = slice(starts[0], starts[0] + bounds[-1])
         else:
             steps = np.arange(bounds[-1]) + np.repeat(starts - bounds[:-1], lengths)
-        return Sequences(self.rows[steps], bounds, None if self.states is None else self.states[steps])
+        return Sequences(self.rows[steps], bounds, _part(self.states, steps), _part(self.priors, steps))
 
     def split(self, per_step: Any) -> list[Any]:
         return [per_step[start:end] for start, end in pairwise(self.bounds.tolist())]
+
+
+def _part(values: Any, which: Any) -> Any:
+    return None if values is None else values[which]
+
+
+def _joined(parts: Sequence[Any]) -> Any:
+    return None if any(part is None for part in parts) else np.concatenate(parts)
 
 
 def bounds_of(lengths: Any) -> Ints:
@@ -57,6 +67,15 @@ def rows_of(data: Data) -> Floats:
     return data.rows if isinstance(data, Sequences) else data
 
 
+class Inputs(NamedTuple):
+    """Training data, as the user gave it."""
+
+    X: Any
+    weights: Any = None
+    labels: Any = None
+    priors: Any = None
+
+
 class Batch(NamedTuple):
     """Encoded training data."""
 
@@ -64,26 +83,28 @@ class Batch(NamedTuple):
     weights: Floats
     # Each observation's component, or -1 where it is unknown.
     labels: Ints | None = None
+    # What each component's probability for each observation is multiplied by.
+    priors: Floats | None = None
 
     def take(self, which: Any) -> "Batch":
         """Some observations. Only now are they read from a memory map, or converted from another dtype."""
-        labels = None if self.labels is None else self.labels[which]
-        return Batch(as_floats(self.data[which]), np.ascontiguousarray(self.weights[which]), labels)
+        data, weights = as_floats(self.data[which]), np.ascontiguousarray(self.weights[which])
+        return Batch(data, weights, _part(self.labels, which), _part(self.priors, which))
 
 
 def join(batches: Sequence[Batch]) -> Batch:
-    parts, weights, labels = zip(*batches, strict=True)
+    parts, weights, labels, priors = zip(*batches, strict=True)
     data: Data = np.concatenate([rows_of(part) for part in parts])
     if isinstance(parts[0], Sequences):
-        states = None if parts[0].states is None else np.concatenate([part.states for part in parts])
-        data = Sequences(data, bounds_of(np.concatenate([part.lengths for part in parts])), states)
-    return Batch(data, np.concatenate(weights), None if labels[0] is None else np.concatenate(labels))
+        bounds = bounds_of(np.concatenate([part.lengths for part in parts]))
+        data = Sequences(data, bounds, _joined([p.states for p in parts]), _joined([p.priors for p in parts]))
+    return Batch(data, np.concatenate(weights), _joined(labels), _joined(priors))
 
 
 def as_floats(data: Data) -> Data:
     """Contiguous doubles, always marked read-only so that each kernel is compiled once."""
     if isinstance(data, Sequences):
-        return Sequences(as_floats(data.rows), data.bounds, data.states)
+        return Sequences(as_floats(data.rows), data.bounds, data.states, data.priors)
     rows = np.ascontiguousarray(data, np.float64).view()
     rows.flags.writeable = False
     return rows
@@ -91,7 +112,7 @@ def as_floats(data: Data) -> Data:
 
 def require_finite(data: Data) -> None:
     if np.isinf(rows_of(data)).any():
-        raise Error("X holds an infinite value. Replace it, with NaN if it is unknown.")
+        raise Invalid("X holds an infinite value. Replace it, with NaN if it is unknown.")
 
 
 def sort_patterns(flags: Bools) -> tuple[Ints, Ints]:
@@ -122,7 +143,7 @@ def chunks_of(data: Data, size: int) -> list[slice]:
     count = 2 * -(-n_rows // (2 * size))
     edges = np.arange(count + 1) * n_rows // count
     if isinstance(data, Sequences):
-        edges = np.unique(np.searchsorted(data.bounds, edges))
+        edges = np.unique([*np.searchsorted(data.bounds, edges[:-1]), len(data)])
     return [slice(start, end) for start, end in pairwise(edges.tolist())]
 
 

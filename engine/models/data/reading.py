@@ -7,8 +7,10 @@ import numpy as np
 import pandas as pd
 
 from bayesloom.engine.arrays import Ints
-from bayesloom.engine.errors import Error, unknown
+from bayesloom.engine.errors import unknown
+from bayesloom.engine.frames import as_pandas, is_frame
 from bayesloom.engine.models.data.batches import bounds_of
+from bayesloom.engine.models.data.checks import Invalid
 
 # A two-dimensional array or a DataFrame, as the user gave it.
 RawTable = Any
@@ -21,17 +23,20 @@ def as_array(values: Any, name: str = "X") -> Any:
     if isinstance(values, np.ndarray):
         return values
     if hasattr(values, "tocsr"):
-        raise Error(f"{name} is a sparse matrix. Pass {name}.toarray().")
+        raise Invalid(f"{name} is a sparse matrix. Pass {name}.toarray().")
     try:
         array = np.asarray(values)
     except ValueError:
-        raise Error(f"The rows of {name} differ in length.") from None
+        raise Invalid(f"The rows of {name} differ in length.") from None
     return array if array.dtype.kind in "fiub" else np.array(values, object)
 
 
 def as_table(X: Any, width: int | None) -> RawTable:
     """A vector is one column, unless the model has several and it is one row."""
-    if isinstance(X, Mapping):
+    if type(X) is np.ndarray and X.ndim == 2:
+        return X
+    X = as_pandas(X)
+    if isinstance(X, Mapping) and not hasattr(X, "tocsr"):
         X = pd.DataFrame(X) if all(np.ndim(value) == 1 for value in X.values()) else [X]
     if isinstance(X, list) and X and isinstance(X[0], Mapping):
         X = pd.DataFrame(X, dtype=object).infer_objects()
@@ -41,11 +46,11 @@ def as_table(X: Any, width: int | None) -> RawTable:
         return as_table(X.to_dict(), width)
     if isinstance(X, pd.DataFrame):
         if X.columns.has_duplicates:
-            raise Error(f"X has two columns named {X.columns[X.columns.duplicated()][0]!r}. Rename one.")
+            raise Invalid(f"X has two columns named {X.columns[X.columns.duplicated()][0]!r}. Rename one.")
         return X
     array = as_array(X)
     if array.ndim > 2:
-        raise Error(f"X must be a table of rows and columns, but its shape is {array.shape}.")
+        raise Invalid(f"X must be a table of rows and columns, but its shape is {array.shape}.")
     if array.ndim < 2:
         return array.reshape(1, -1) if width != 1 and width == array.size else array.reshape(-1, 1)
     return array
@@ -53,25 +58,28 @@ def as_table(X: Any, width: int | None) -> RawTable:
 
 def is_one_sequence(X: Any, width: int | None, labels: list[Any] | None) -> bool:
     """`labels` are those that a model of one column knows."""
-    if isinstance(X, pd.Series):
+    if is_frame(X):
+        return True
+    if not isinstance(X, np.ndarray | list) and isinstance(X := as_pandas(X), pd.Series):
         return not (len(X) and isinstance(X.iloc[0], list | np.ndarray))
-    if isinstance(X, str | pd.DataFrame | Mapping):
+    if isinstance(X, str | Mapping):
         return True
     if not hasattr(X, "__len__") or not len(X):
-        raise Error("X must be a sequence, or a list of sequences, and not empty.")
-    first = X[0]
+        raise Invalid("X must be a sequence, or a list of sequences, and not empty.")
+    if is_frame(first := X[0]):
+        return False
     if np.ndim(first) == 0:
         if not (isinstance(first, str) and all(isinstance(word, str) for word in X) and max(map(len, X)) > 1):
             return True
         # Strings are spelled out if the model knows only letters or, before it knows any, if nearly all differ.
         return not (all(len(str(label)) == 1 for label in labels) if labels else len(set(X)) > 0.8 * len(X))
-    if np.ndim(first) > 1 or isinstance(first, pd.Series):
+    if np.ndim(first) > 1 or isinstance(as_pandas(first), pd.Series):
         return False
     if width is not None and width > 1:
         return True
     if isinstance(X, np.ndarray):
         if width is None and len(X) > len(first) > 1:
-            raise Error(
+            raise Invalid(
                 f"X has shape {X.shape}, which could be one sequence or many. "
                 "Pass [X] for one sequence of rows, or list(X) for one sequence in each row."
             )
@@ -79,24 +87,25 @@ def is_one_sequence(X: Any, width: int | None, labels: list[Any] | None) -> bool
     return False
 
 
-def as_steps(X: Any, width: int | None, is_one: bool) -> tuple[RawTable, Ints]:
+def as_steps(X: Any, width: int | None, is_one: bool, allows_empty: bool = False) -> tuple[RawTable, Ints]:
     """One table of every sequence's steps, and the bounds of each sequence in it."""
     if isinstance(X, np.ndarray) and X.ndim == 3 and X.shape[1]:
         return X.reshape(-1, X.shape[2]), np.arange(len(X) + 1) * X.shape[1]
-    sequences = [X] if is_one else X
+    sequences = [X] if is_one else as_pandas(X)
     tables = [as_table(list(steps) if isinstance(steps, str) else steps, width) for steps in sequences]
     lengths = [len(table) for table in tables]
-    if 0 in lengths:
-        raise Error(f"Sequence {lengths.index(0)} of X is empty.")
+    if 0 in lengths and not allows_empty:
+        raise Invalid(f"Sequence {lengths.index(0)} of X is empty.")
+    tables = [table for table in tables if len(table)] or [np.empty((0, width or 1))]
     if len({(type(table) is pd.DataFrame, table.shape[1]) for table in tables}) > 1:
-        raise Error("The sequences of X must all have the same columns.")
+        raise Invalid("The sequences of X must all have the same columns.")
     if len(tables) == 1:
-        return tables[0], np.array([0, lengths[0]])
+        return tables[0], bounds_of(lengths)
     if isinstance(tables[0], pd.DataFrame):
         if tables[0].shape[1] == 1:
             tables = [table.set_axis(tables[0].columns, axis=1) for table in tables]
         if len({frozenset(table.columns) for table in tables}) > 1:
-            raise Error("The sequences of X must all have the same columns.")
+            raise Invalid("The sequences of X must all have the same columns.")
         return pd.concat(tables, ignore_index=True), bounds_of(lengths)
     is_mixed = len({table.dtype.kind in "fiub" for table in tables}) > 1
     return np.concatenate(tables, dtype=object if is_mixed else None), bounds_of(lengths)
@@ -106,24 +115,25 @@ def align(table: RawTable, names: Sequence[Hashable] | None, width: int, partial
     """Put a table's columns in the model's order. If it is `partial`, those that it lacks are blank."""
     if isinstance(table, pd.DataFrame) and (names is not None or (partial and table.columns.dtype.kind == "i")):
         names = list(range(width) if names is None else names)
-        if list(table.columns) != names:
+        if table.columns.tolist() != names:
             absent = [name for name in names if name not in table.columns]
             # A column too many beside one too few is probably misspelt.
             if partial and absent and (extra := [name for name in table.columns if name not in names]):
                 raise unknown("column", extra[0], names)
             if absent and not partial:
-                raise Error(f"X has no column {absent[0]!r}. To leave it unobserved, fill it with NaN.")
+                raise Invalid(f"X has no column {absent[0]!r}. To leave it unobserved, fill it with NaN.")
             table = table.reindex(columns=names)
     if table.shape[1] != width:
-        raise Error(f"X has {table.shape[1]} column{'s' * (table.shape[1] != 1)}, but the model has {width}.")
+        raise Invalid(f"X has {table.shape[1]} column{'s' * (table.shape[1] != 1)}, but the model has {width}.")
     return table
 
 
 def label_vector(values: Any, argument: str) -> Any:
     """A Series or a flat array."""
+    values = as_pandas(values)
     column = values if isinstance(values, pd.Series) else as_array(values, argument)
     if column.ndim == 2 and column.shape[1] == 1:
         column = column[:, 0]
     if column.ndim != 1:
-        raise Error(f"{argument} must be a vector, but its shape is {column.shape}.")
+        raise Invalid(f"{argument} must be a vector, but its shape is {column.shape}.")
     return column

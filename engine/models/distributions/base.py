@@ -28,38 +28,48 @@ class Distribution(Model):
     default_options: ClassVar = {"tol": 1e-10, "max_iter": 1000}
     # Whether a density is the probability of the very value.
     is_discrete: ClassVar[bool] = False
+    # Whether, as a pattern, it stands for one column, and is repeated for each.
+    is_repeated: ClassVar[bool] = False
 
     @classmethod
     def from_samples(cls, X: Any, weights: Any = None, **keywords: Any) -> Self:
         """The maximum-likelihood fit. Keywords are the constructor's, or training options."""
         return cls.from_keywords(X, weights, keywords)
 
-    def __init_subclass__(cls) -> None:
-        super().__init_subclass__()
+    def __init_subclass__(cls, **keywords: Any) -> None:
+        super().__init_subclass__(**keywords)
         if not cls.parameter_names and not cls.__module__.startswith("bayesloom."):
             declared = inspect.signature(cls).parameters.values()
             cls.parameter_names = tuple(each.name for each in declared if each.default in (None, each.empty))
             # One column, unless the class says otherwise.
             cls.width = cls.width or 1
 
+    @property
+    def is_stacked(self) -> bool:
+        """Whether its arithmetic lives in a stack of its own kind, of which it is the only member when alone."""
+        return type(self).stack_with is not Model.stack_with
+
+    def log_density(self, data: Floats) -> Floats:
+        return self.stack_with([self]).scores(data)[:, 0] if self.is_stacked else super().log_density(data)
+
+    def statistics(self, data: Floats, weights: Floats) -> Summary:
+        if not self.is_stacked:
+            return super().statistics(data, weights)
+        return self.stack_with([self]).labelled_statistics(data, np.zeros(len(data), np.intp), weights)
+
+    def update(self, summary: Summary) -> None:
+        if not self.is_stacked:
+            return super().update(summary)
+        return self.stack_with([self]).update(summary)
+
+    def discrete_columns(self) -> Bools:
+        return np.full(self.width or 0, self.is_discrete)
+
     def fill(self, rows: Floats, rng: np.random.Generator) -> Floats:
         is_blank = np.isnan(rows)
         if type(self).draw is Model.draw or (is_blank.any(1) != is_blank.all(1)).any():
             raise Error(f"{type(self).__name__} cannot draw these values: it defines no fill().")
         return np.where(is_blank, np.reshape(self.draw(len(rows), rng), rows.shape), rows)
-
-
-class Stacked(Distribution):
-    """A distribution whose arithmetic lives in its stack, of which it is the only member when alone."""
-
-    def log_density(self, data: Floats) -> Floats:
-        return self.stack_with([self]).scores(data)[:, 0]
-
-    def statistics(self, data: Floats, weights: Floats) -> Summary:
-        return self.stack_with([self]).labelled_statistics(data, np.zeros(len(data), np.intp), weights)
-
-    def update(self, summary: Summary) -> None:
-        self.stack_with([self]).update(summary)
 
 
 class Columnwise(Distribution):

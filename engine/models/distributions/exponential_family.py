@@ -14,7 +14,7 @@ from bayesloom.engine.models.core.stack import Stack, labelled_moments, log, mom
 from bayesloom.engine.models.core.summaries import Moments
 from bayesloom.engine.models.data import checks
 from bayesloom.engine.models.data.batches import as_floats
-from bayesloom.engine.models.distributions.base import Columnwise, Distribution, Stacked, require_finite_sums
+from bayesloom.engine.models.distributions.base import Columnwise, Distribution, require_finite_sums
 
 # Stands for log(0) in a product, where zero times it must be zero.
 _NEVER = -1e250
@@ -31,7 +31,7 @@ def _optional(name: str, value: Any, or_zero: bool = False) -> Floats | None:
     return None if value is None else checks.positive(name, value, or_zero=or_zero)
 
 
-class _Linear(Stacked, Columnwise):
+class _Linear(Columnwise):
     """log p(x) = sum(slope * feature(x)) + intercept + base(x)."""
 
     def features(self, rows: Floats) -> list[Floats]:

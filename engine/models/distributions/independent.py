@@ -13,15 +13,16 @@ from bayesloom.engine.models.core.stack import Stack, stack
 from bayesloom.engine.models.core.summaries import Summary
 from bayesloom.engine.models.data.batches import Batch, as_floats
 from bayesloom.engine.models.data.encoding import Labels
-from bayesloom.engine.models.distributions.base import Distribution, Stacked
+from bayesloom.engine.models.distributions.base import Columnwise, Distribution
 from bayesloom.engine.models.distributions.categorical import Categorical, CategoricalStack, LabelColumns
 from bayesloom.engine.models.distributions.exponential_family import Bernoulli
+from bayesloom.engine.models.distributions.multivariate import MultivariateNormal
 from bayesloom.engine.models.distributions.normal import Normal
 from bayesloom.engine.models.distributions.tables import Table
 from bayesloom.engine.models.model import Model
 
 
-class IndependentComponents(Stacked):
+class IndependentComponents(Distribution):
     """A distribution for each column, or group of columns.
 
     `distributions` is a list in the columns' order, or a mapping from their names; a class stands for
@@ -67,9 +68,9 @@ class IndependentComponents(Stacked):
         for part, group in self._each():
             part.adopt([labels[column] for column in group])
 
-    def start(self, batch: Batch, rng: np.random.Generator) -> None:
+    def initialize(self, batch: Batch, rng: np.random.Generator) -> None:
         for part, group in self._each():
-            part.start(Batch(_columns(batch.data, group), batch.weights), rng)
+            part.initialize(Batch(_columns(batch.data, group), batch.weights), rng)
 
     def _numeric(self) -> list[tuple[Model, list[int]]]:
         """A plain categorical supports every row, and has no latents."""
@@ -78,6 +79,12 @@ class IndependentComponents(Stacked):
     def supports(self, data: Floats) -> Bools:
         each = (part.supports(_columns(data, group)) for part, group in self._numeric())
         return reduce(np.logical_and, each, super().supports(data))
+
+    def discrete_columns(self) -> Bools:
+        is_discrete = np.zeros(self.width or 0, bool)
+        for part, group in self._each():
+            is_discrete[group] = part.discrete_columns()
+        return is_discrete
 
     def has_latents(self, data: Floats) -> bool:
         return any(part.has_latents(_columns(data, group)) for part, group in self._numeric())
@@ -117,10 +124,10 @@ class _IndependentStack(Stack[IndependentComponents]):
         super().__init__(members)
         stacks = [stack(parts) for parts in zip(*(member.distributions for member in members), strict=True)]
         pairs = list(zip(stacks, members[0].groups, strict=True))
-        labelled = {group[0]: part for part, group in pairs if isinstance(part, CategoricalStack)}
+        labelled = [(part, group) for part, group in pairs if isinstance(part, CategoricalStack)]
         self._labels = LabelColumns(labelled) if labelled else None
-        self._others = [(part, group) for part, group in pairs if group[0] not in labelled]
-        self._stacks = [*labelled.values(), *(part for part, _ in self._others)]
+        self._others = [(part, group) for part, group in pairs if not isinstance(part, CategoricalStack)]
+        self._stacks = [part for part, _ in (*labelled, *self._others)]
 
     def _each(self, rows: Floats) -> list[tuple[Stack[Any], Floats]]:
         return [(part, _columns(rows, group)) for part, group in self._others]
@@ -183,7 +190,7 @@ def build(pattern: Any, is_label: Sequence[bool]) -> Model:
             raise Error(f"distributions lists {len(pattern)} columns, but X has {len(is_label)}.")
         pattern = IndependentComponents([instance(each).copy() for each in pattern])
     model = instance(pattern).copy()
-    if model.width == 1 and len(is_label) > 1 and not model.takes_sequences:
+    if is_of_one_column(model) and len(is_label) > 1 and not model.takes_sequences:
         model = IndependentComponents([build(model, [kind]) for kind in is_label])
     elif any(is_label) and model.width is None and _takes_only_numbers(model):
         model = _with_categoricals(model, is_label)
@@ -195,5 +202,21 @@ def build(pattern: Any, is_label: Sequence[bool]) -> Model:
     return model
 
 
+def is_of_one_column(model: Model) -> bool:
+    return model.width == 1 or (model.width is None and getattr(model, "is_repeated", False))
+
+
+def is_columnwise(model: Model) -> bool:
+    """Whether its columns are independent of each other."""
+    if isinstance(model, IndependentComponents):
+        return all(map(is_columnwise, model.parts))
+    is_diagonal = isinstance(model, MultivariateNormal) and not model.is_full
+    return model.width == 1 or is_diagonal or isinstance(model, Columnwise | Categorical)
+
+
 def _takes_only_numbers(model: Model) -> bool:
-    return isinstance(model, Distribution) and not isinstance(model, Table | Bernoulli | IndependentComponents)
+    return (
+        isinstance(model, Distribution)
+        and not isinstance(model, Table | Bernoulli | IndependentComponents)
+        and not model.is_repeated
+    )

@@ -1,4 +1,4 @@
-"""A number with a spike at zero."""
+"""Numbers with a spike: at one value alone, or at zero beside another distribution."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -12,70 +12,157 @@ from bayesloom.engine.models.core.stack import log
 from bayesloom.engine.models.core.summaries import Summary, ratio
 from bayesloom.engine.models.data import checks
 from bayesloom.engine.models.data.batches import Batch, as_floats
-from bayesloom.engine.models.distributions.base import Distribution
+from bayesloom.engine.models.distributions.base import Columnwise, Distribution
 from bayesloom.engine.models.distributions.exponential_family import Poisson
-from bayesloom.engine.models.distributions.independent import instance
-from bayesloom.engine.models.distributions.tables import UNSEEN
+from bayesloom.engine.models.distributions.independent import build, instance, is_columnwise
+from bayesloom.engine.models.distributions.tables import UNSEEN, Table
 from bayesloom.engine.models.model import Model
 
 
-class ZeroInflated(Distribution):
-    """One column that is zero with probability `p`, and otherwise follows `distribution`.
+class PointMass(Columnwise):
+    """All the probability at one value, which training leaves as it is.
 
-    A discrete distribution may give zeros too. A continuous one is fitted to the other values.
+    Parameters
+    ----------
+    value : float, or a vector for several columns
+    """
+
+    is_discrete = True
+    domain = "its one value"
+    value: Any
+
+    def __init__(self, value: Any = 0.0) -> None:
+        self.set_parameters(value=checks.numbers("value", value))
+
+    def allows(self, rows: Floats) -> Bools:
+        return np.asarray(rows == self.value)
+
+    def log_density(self, data: Floats) -> Floats:
+        return np.where(self.supports(data), 0.0, -np.inf)
+
+    def statistics(self, data: Floats, weights: Floats) -> Summary:
+        self.require_support(data, weights[:, None])
+        return weights.sum()
+
+    def update(self, summary: Summary) -> None:
+        """There is nothing to learn."""
+
+    def draw_cells(self, shape: tuple[int, ...], rng: np.random.Generator) -> Any:
+        return np.full(shape, self.value)
+
+    def mean_and_std(self) -> tuple[Any, Any]:
+        return self.value, 0.0
+
+
+class ZeroInflated(Distribution):
+    """Each cell is zero with its column's probability `p`, and otherwise follows `distribution`.
+
+    Parameters
+    ----------
+    distribution : Model or class
+        Of numbers. A discrete one may give zeros too, and a continuous one is fitted to the other values.
+    p : float, or a vector for several columns, optional
     """
 
     parameter_names = ("p",)
-    width = 1
     is_iterative = True
+    is_repeated = True
+    p: Any
 
-    def __init__(self, distribution: Any = Poisson, p: float | None = None) -> None:
+    def __init__(self, distribution: Any = Poisson, p: Any = None) -> None:
         self.distribution = instance(distribution)
-        self.distribution.allocate([False])
-        if self.distribution.takes_sequences or self.distribution.column_labels() != [None]:
-            raise Error("distribution must be of one column of numbers.")
-        self.p: Any = None if p is None else checks.amount("p", p, or_zero=True)
-        if p is not None and p > 1:
-            raise Error(f"p must lie between 0 and 1; it is {p:g}.")
+        if self.distribution.takes_sequences or isinstance(self.distribution, Table):
+            raise Error("distribution must be of numbers.")
+        self.p = None if p is None else checks.positive("p", p, or_zero=True)
+        if p is not None and (self.p.ndim > 1 or self.p.max() > 1):
+            raise Error(f"p must lie between 0 and 1, as a number or one for each column; it is {p}.")
+        if width := self.distribution.width or (None if p is None else self.p.size):
+            self.allocate([False] * width)
 
     @property
     def parts(self) -> Sequence[Model]:
         return [self.distribution]
 
-    def supports(self, data: Floats) -> Bools:
-        return np.asarray((data[:, 0] == 0) | self.distribution.supports(data))
+    def allocate(self, is_label: Sequence[bool]) -> None:
+        if self.width is not None:
+            return
+        self.width, numbers = len(is_label), [False] * len(is_label)
+        if self.distribution.width not in (None, self.width):
+            self.distribution = build(self.distribution, numbers)
+        self.distribution.allocate(numbers)
+        if any(labels is not None for labels in self.distribution.column_labels()):
+            raise Error("distribution must be of numbers.")
+        if self.width > 1 and self.distribution.discrete_columns().any() and not is_columnwise(self.distribution):
+            raise Error("The columns of a discrete distribution must be independent, for each to have its own zeros.")
+        if self.p is not None:
+            if self.p.size not in (1, self.width):
+                raise Error(f"p must be a number, or one for each of the {self.width} columns.")
+            self._set_p(self.p)
 
-    def _other_zeros(self) -> float:
-        """The probability of a zero that comes from the distribution."""
-        if not getattr(self.distribution, "is_discrete", False):
-            return 0.0
-        return float((1 - self.p) * np.exp(self.distribution.log_density(as_floats(np.zeros((1, 1))))[0]))
+    def _set_p(self, values: Any) -> None:
+        vector = np.full(self.width or 1, values, np.float64)
+        self.p = float(vector[0]) if self.width == 1 else vector
+
+    def discrete_columns(self) -> Bools:
+        return self.distribution.discrete_columns()
+
+    def _others(self, rows: Floats) -> tuple[Floats, Bools]:
+        """The rows that hold more than zeros and blanks, with their zeros blank, and which rows those are."""
+        others = np.where(rows == 0, np.nan, rows)
+        has_others = np.asarray(~np.isnan(others).all(1))
+        return as_floats(others[has_others]), has_others
+
+    def _lone_zeros(self) -> Floats:
+        """For each discrete column, a row that is zero there, and otherwise blank."""
+        return np.asarray(np.where(np.eye(self.width or 1, dtype=bool), 0.0, np.nan)[self.discrete_columns()])
+
+    def _other_zeros(self) -> Floats:
+        """In each column, the probability of a zero that comes from the distribution."""
+        masses = np.zeros(self.width or 1)
+        if (is_discrete := self.discrete_columns()).any():
+            masses[is_discrete] = np.exp(self.distribution.log_density(as_floats(self._lone_zeros())))
+        return np.asarray((1 - self.p) * masses)
+
+    def supports(self, data: Floats) -> Bools:
+        return self.distribution.supports(as_floats(np.where(data == 0, np.nan, data)))
 
     def log_density(self, data: Floats) -> Floats:
-        values, others = data[:, 0], log(1 - self.p) + self.distribution.log_density(data)
-        return np.where(np.isnan(values), 0, np.where(values == 0, log(self.p + self._other_zeros()), others))
+        cells = np.where(data == 0, log(self.p + self._other_zeros()), log(1 - self.p))
+        totals, (others, has_others) = np.where(np.isnan(data), 0, cells).sum(1), self._others(data)
+        totals[has_others] += self.distribution.log_density(others)
+        return np.asarray(totals)
 
-    def start(self, batch: Batch, rng: np.random.Generator) -> None:
-        self.distribution.start(Batch(batch.data, batch.weights * (batch.data[:, 0] != 0)), rng)
-        self.p = 0.5 if self.p is None else self.p
+    def initialize(self, batch: Batch, rng: np.random.Generator) -> None:
+        others, has_others = self._others(batch.data)
+        self.distribution.initialize(Batch(others, batch.weights[has_others]), rng)
+        if self.p is None:
+            self._set_p(0.5)
 
     def statistics(self, data: Floats, weights: Floats) -> Summary:
-        spiked = weights * (data[:, 0] == 0) * ratio(self.p, np.float64(self.p + self._other_zeros()))
-        inner = None if self.distribution.frozen else self.distribution.statistics(data, weights - spiked)
-        return spiked.sum(), weights[~np.isnan(data[:, 0])].sum(), inner
+        zeros, totals = np.einsum("i,ij->j", weights, data == 0), np.einsum("i,ij->j", weights, ~np.isnan(data))
+        spiked, inner = zeros * ratio(self.p, self.p + self._other_zeros()), None
+        others, has_others = self._others(data)
+        if not self.distribution.frozen and len(rows := np.vstack([others, self._lone_zeros()])):
+            shares = np.append(weights[has_others], (zeros - spiked)[self.discrete_columns()])
+            inner = self.distribution.statistics(as_floats(rows), shares)
+        return spiked, totals, inner
 
     def update(self, summary: Summary) -> None:
-        spiked, total, inner = summary
-        if total > 0:
-            # An outcome that was never seen is not thereby impossible.
-            self.p = float(np.clip(spiked / total, UNSEEN, 1 - UNSEEN))
+        spiked, totals, inner = summary
+        # An outcome that was never seen is not thereby impossible.
+        self._set_p(np.where(totals > 0, np.clip(ratio(spiked, totals), UNSEEN, 1 - UNSEEN), self.p))
         if inner is not None:
             self.distribution.update(inner)
 
     def draw(self, n: int, rng: np.random.Generator) -> Floats:
-        return np.where(rng.random((n, 1)) < self.p, 0.0, np.reshape(self.distribution.draw(n, rng), (n, 1)))
+        is_spiked = rng.random((n, self.width or 1)) < self.p
+        return np.where(is_spiked, 0.0, np.reshape(self.distribution.draw(n, rng), is_spiked.shape))
+
+    def fill(self, rows: Floats, rng: np.random.Generator) -> Floats:
+        drawn = self.distribution.fill(as_floats(np.where(rows == 0, np.nan, rows)), rng)
+        return np.where(np.isnan(rows), np.where(rng.random(rows.shape) < self.p, 0.0, drawn), rows)
 
     def conditional(self, rows: Floats, column: int) -> Floats | Peaks:
-        ones = np.ones((len(rows), 1))
-        spike = Peaks(ones, 0 * ones, 0 * ones)
-        return mix(ones * [self.p, 1 - self.p], [spike, self.distribution.conditional(rows, column)])
+        ones, p = np.ones((len(rows), 1)), np.ravel(self.p)[column]
+        others = self.distribution.conditional(as_floats(np.where(rows == 0, np.nan, rows)), column)
+        return mix(ones * [p, 1 - p], [Peaks(ones, 0 * ones, 0 * ones), others])

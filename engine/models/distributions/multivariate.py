@@ -16,7 +16,7 @@ from bayesloom.engine.models.core.summaries import Moments
 from bayesloom.engine.models.data import checks
 from bayesloom.engine.models.data.batches import Batch, as_floats, sort_patterns
 from bayesloom.engine.models.distributions import gaussian_kernels
-from bayesloom.engine.models.distributions.base import COLLAPSED, Stacked, require_finite_sums
+from bayesloom.engine.models.distributions.base import COLLAPSED, Distribution, require_finite_sums
 from bayesloom.engine.models.distributions.gaussian_kernels import TILE
 from bayesloom.engine.models.distributions.normal import LOG_ROOT_TAU, NormalStack
 from bayesloom.engine.numerics.lanes import DOUBLES, aligned_zeros, round_up
@@ -60,7 +60,7 @@ class Completion(NamedTuple):
     covariance: Floats
 
 
-class MultivariateNormal(Stacked):
+class MultivariateNormal(Distribution):
     """`covariance` is a matrix ("full"), a variance for each column ("diagonal"), or one for all ("spherical").
 
     Training keeps the std in every direction at or above `min_std`, and `prior_std` over the weight of the rows.
@@ -136,7 +136,7 @@ class MultivariateNormal(Stacked):
     def has_latents(self, data: Floats) -> bool:
         return self.is_full and not isinstance(data, Resident) and bool(np.isnan(data).any())
 
-    def start(self, batch: Batch, rng: np.random.Generator) -> None:
+    def initialize(self, batch: Batch, rng: np.random.Generator) -> None:
         if self.is_fitted:
             return
         if self.has_latents(batch.data):

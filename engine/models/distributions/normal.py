@@ -11,12 +11,12 @@ from bayesloom.engine.models.core.stack import Stack, labelled_moments, shared_m
 from bayesloom.engine.models.core.summaries import Moments
 from bayesloom.engine.models.data import checks
 from bayesloom.engine.models.data.batches import as_floats
-from bayesloom.engine.models.distributions.base import COLLAPSED, Columnwise, Stacked, require_finite_sums
+from bayesloom.engine.models.distributions.base import COLLAPSED, Columnwise, require_finite_sums
 
 LOG_ROOT_TAU = 0.5 * np.log(2 * np.pi)
 
 
-class Normal(Stacked, Columnwise):
+class Normal(Columnwise):
     """A normal distribution for each column. Training keeps `std` at or above `min_std`."""
 
     parameter_names = ("mean", "std")

@@ -73,7 +73,7 @@ class StudentT(Columnwise):
         log_peak = gammaln((df + 1) / 2) - gammaln(df / 2) - np.log(np.sqrt(np.pi * df) * self.scale)
         return np.asarray(np.nansum(log_peak - (df + 1) / 2 * np.log1p(squares / df), axis=1))
 
-    def start(self, batch: Batch, rng: np.random.Generator) -> None:
+    def initialize(self, batch: Batch, rng: np.random.Generator) -> None:
         if not self.is_fitted:
             columns = moments(batch.data, batch.weights)
             self.assign(True, loc=columns.mean[0], scale=np.sqrt(columns.variance[0] + columns.variance_floor()))

@@ -16,6 +16,7 @@ from bayesloom.engine.models.data import checks
 from bayesloom.engine.models.data.batches import as_floats, groups_of
 from bayesloom.engine.models.data.encoding import Labels, plain
 from bayesloom.engine.models.distributions.base import Distribution
+from bayesloom.engine.models.model import Model
 
 # The probability of a label that training never met. It is too small to need taking from the others.
 UNSEEN = 1e-12
@@ -56,9 +57,15 @@ class Table(Distribution):
     axis: ClassVar[int | None] = None
 
     def __init__(self, probabilities: Any = None, labels: Any = None, pseudocount: float = 0.0) -> None:
-        """`probabilities` maps tuples of labels to numbers, or is an array whose axes have these `labels`."""
+        """`probabilities` maps tuples of labels to numbers, lists rows of labels that each end in a number, or is
+        an array whose axes have these `labels`.
+        """
         self.pseudocount = checks.amount("pseudocount", pseudocount, or_zero=True)
         self.probabilities: Any = None
+        if labels is not None and any(isinstance(axis, Model) for axis in labels):
+            raise Error("A table does not list its parents' distributions. Leave them out, and give the network edges.")
+        if labels is None and self._is_given_by_rows(probabilities):
+            probabilities = mapping_from_rows(probabilities)
         if isinstance(probabilities, Mapping):
             probabilities, labels = table_from_mapping(probabilities)
         self.axes: list[list[Any]] = [[plain(label) for label in axis] for axis in ([] if labels is None else labels)]
@@ -67,8 +74,19 @@ class Table(Distribution):
         if probabilities is not None:
             shape = None if labels is None else self.shape
             self.probabilities = checks.probabilities("probabilities", probabilities, shape, self.axis)
+            if labels is None and self.axis == -1 and self.probabilities.ndim > 2 and len(self.probabilities) == 1:
+                raise Error("The table is inside a list of one, as in pomegranate 1.x. Leave out that list.")
             self.axes = self.axes or [list(range(size)) for size in self.probabilities.shape]
         self.width = len(self.axes) or None
+
+    def _is_given_by_rows(self, given: Any) -> bool:
+        """Rows whose labels are whole numbers look like a matrix, and are one if it sums as it should."""
+        if not lists_rows(given):
+            return False
+        if not is_matrix(given):
+            return True
+        has_codes = len(given[0]) > 2 and all(isinstance(plain(label), int) for row in given for label in row[:-1])
+        return has_codes and not np.allclose(np.sum(given, self.axis), 1, atol=2e-3)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         """The lists of labels are replaced and never changed, so copies share them."""
@@ -79,6 +97,11 @@ class Table(Distribution):
     @property
     def labels(self) -> Any:
         return self.axes
+
+    @property
+    def is_conditional(self) -> bool:
+        """Whether it is the distribution of its last column given any others."""
+        return self.axis == -1
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -146,6 +169,27 @@ class Table(Distribution):
 
     def n_own_parameters(self) -> int:
         return math.prod(self.shape) - (1 if self.axis is None else math.prod(self.shape[:-1]))
+
+
+def lists_rows(given: Any) -> bool:
+    """Whether it is a list of flat rows of one length."""
+    if not (isinstance(given, list | tuple) and given and all(isinstance(row, list | tuple) for row in given)):
+        return False
+    is_flat = all(row and not isinstance(row[-1], list | tuple | np.ndarray) for row in given)
+    return is_flat and len(set(map(len, given))) == 1
+
+
+def is_matrix(rows: Sequence[Sequence[Any]]) -> bool:
+    return {type(plain(cell)) for row in rows for cell in row} <= {int, float}
+
+
+def mapping_from_rows(rows: Sequence[Sequence[Any]]) -> dict[tuple[Any, ...], Any]:
+    cells: dict[tuple[Any, ...], Any] = {}
+    for *labels, probability in rows:
+        if tuple(labels) in cells:
+            raise Error(f"probabilities has two rows for {labels}.")
+        cells[tuple(labels)] = probability
+    return cells
 
 
 def table_from_mapping(cells: Mapping[Any, Any]) -> tuple[Floats, list[list[Any]]]:

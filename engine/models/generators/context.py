@@ -1,7 +1,7 @@
 """Sequence models as models of a table's rows: a row's state is weighed by its neighbours in its sequence."""
 
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -11,11 +11,12 @@ from bayesloom.engine.limits import require_memory
 from bayesloom.engine.models.core.stack import log, stack
 from bayesloom.engine.models.core.summaries import ratio
 from bayesloom.engine.models.data.batches import Data, as_floats
-from bayesloom.engine.models.data.encoding import label_array
+from bayesloom.engine.models.data.decoding import label_array
 from bayesloom.engine.models.generators.codec import Codec
 from bayesloom.engine.models.mixtures.mixture import GeneralMixtureModel
 from bayesloom.engine.models.sequences.hmm import HiddenMarkovModel
 from bayesloom.engine.models.sequences.markov_chain import MarkovChain
+from bayesloom.engine.models.sequences.trellis import Trellis
 
 
 def keys_of(rows: Floats, sequence: int | None, order: int | None) -> Any:
@@ -43,12 +44,16 @@ class Along(GeneralMixtureModel):
         super().__init__(distributions, weights)
         self.chain, self.roles = chain, roles
 
-    def saved_names(self) -> tuple[str, ...]:
-        return ("distributions", "weights", "chain", "roles")
+    def arguments(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in ("distributions", "weights", "chain", "roles")}
 
     def attach(self, keys: Any, evidence: Any) -> "Along":
         self.keys, self.evidence = keys, evidence
         return self
+
+    def _trellis(self) -> Trellis:
+        """A generator's chain has no silent states."""
+        return cast(Trellis, self.chain.trellis())
 
     def _emissions(self, count: int, stride: int) -> Floats:
         """A Markov chain's trellis has a state for each history, whose last label is its number modulo theirs."""
@@ -60,7 +65,7 @@ class Along(GeneralMixtureModel):
     @cached_property
     def _messages(self) -> tuple[Floats, Floats]:
         """For each fitted row, its state's weights given the rows up to it, and given the rows from it onward."""
-        trellis, bounds = self.chain.trellis(), sequence_bounds(self.keys)
+        trellis, bounds = self._trellis(), sequence_bounds(self.keys)
         logs = self._emissions(trellis.count, trellis.stride)
         reverse = type(trellis)(np.ones(trellis.count), trellis.transitions.T)
         onward = reverse.forward(logs[::-1].copy(), len(logs) - bounds[::-1]).filtered[::-1]
@@ -73,7 +78,7 @@ class Along(GeneralMixtureModel):
 
     def _priors(self, places: Any) -> Floats:
         """From the fitted rows before and after each place, never from one at it."""
-        trellis, (past, future), last = self.chain.trellis(), self._messages, len(self.keys) - 1
+        trellis, (past, future), last = self._trellis(), self._messages, len(self.keys) - 1
         before, after = np.searchsorted(self.keys, places) - 1, np.searchsorted(self.keys, places, side="right")
         has_before = (before >= 0) & (self.keys.real[before] == places.real)
         has_after = (after <= last) & (self.keys.real[np.minimum(after, last)] == places.real)
@@ -91,7 +96,8 @@ class Along(GeneralMixtureModel):
         masses = ratio(masses, masses.sum(1, keepdims=True)) * (has_before | has_after)[:, None] + 1e-9 * self.weights
         return np.asarray(masses / masses.sum(1, keepdims=True))
 
-    def scores(self, data: Data) -> Floats:
+    def scores(self, data: Data, priors: Floats | None = None) -> Floats:
+        """The rows' places give their priors."""
         places, priors = keys_of(data, *self.roles[:2]), np.tile(self.weights, (len(data), 1))
         if len(known := np.flatnonzero(~np.isnan(places))):
             priors[known] = self._priors(places[known])
@@ -118,9 +124,9 @@ class Along(GeneralMixtureModel):
         return edges.assign(source=label_array(sources), target=names[edges.target])
 
     def state_path(self, codec: Codec) -> pd.DataFrame:
-        trellis, bounds, (sequence, order, _) = self.chain.trellis(), sequence_bounds(self.keys), self.roles
+        trellis, bounds, (sequence, order, _) = self._trellis(), sequence_bounds(self.keys), self.roles
         logs = self._emissions(trellis.count, trellis.stride)
-        path, passed = trellis.viterbi(logs.copy(), bounds)[0], trellis.forward(logs, bounds)
+        path, passed = trellis.best_paths(logs.copy(), bounds).steps, trellis.forward(logs, bounds)
         trellis.smooth(passed, bounds, np.ones(len(bounds) - 1))
         shares = passed.filtered[:, : trellis.count].reshape(len(path), -1, len(self.names)).sum(1)
         path %= len(self.names)

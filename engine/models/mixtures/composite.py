@@ -1,44 +1,97 @@
 """What mixtures, classifiers and hidden Markov models share: alternative distributions of the same columns."""
 
+import inspect
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
 
 from bayesloom.engine.arrays import Bools, Floats, Ints
 from bayesloom.engine.errors import Error, unknown
-from bayesloom.engine.models.core.encoded import require_possible
-from bayesloom.engine.models.core.stack import log, stack
+from bayesloom.engine.frames import as_pandas, is_frame
+from bayesloom.engine.models.core.stack import log, require_possible, stack
 from bayesloom.engine.models.core.summaries import NOTHING
 from bayesloom.engine.models.data import checks
-from bayesloom.engine.models.data.batches import Batch, Data, as_floats
-from bayesloom.engine.models.data.encoding import Labels, encode_labels, label_array, plain, union
+from bayesloom.engine.models.data.batches import Batch, Data, Inputs, as_floats, rows_of
+from bayesloom.engine.models.data.decoding import label_array
+from bayesloom.engine.models.data.encoding import Labels, encode_labels, plain, union
 from bayesloom.engine.models.data.reading import label_vector
-from bayesloom.engine.models.distributions.base import Stacked
+from bayesloom.engine.models.distributions.base import Distribution
 from bayesloom.engine.models.distributions.independent import build, instance
 from bayesloom.engine.models.mixtures import seeding
-from bayesloom.engine.models.mixtures.configurable import Configurable
 from bayesloom.engine.models.model import Model
-from bayesloom.engine.models.training.loop import Options, Source, tally_all
+from bayesloom.engine.models.training.loop import OPTION_NAMES, Options, Source, tally_all
 
 # An automatic search ends when this many larger sizes have failed to beat the best.
 _PATIENCE = 2
 _MOST_AUTOMATIC = 30
-# NumPy turns -1 into text when it stands among text.
-UNLABELLED = (-1, "-1")
 
 
-class Composite(Configurable):
-    """Components are given one by one, or as a `pattern` that is copied once the data's columns are known."""
+class Composite(Model):
+    """Components are given one by one, or as a pattern that is copied once the data's columns are known.
+
+    Each of the constructor's arguments, the training options too, is an attribute, from which `set_up` makes the rest.
+    """
+
+    # The arguments whose attributes come to hold what is learned.
+    learned_arguments: ClassVar[tuple[str, ...]] = ("distributions", "names")
+    # The argument that gives the size, and the one that gives the rows' labels.
+    size_name: ClassVar[str] = "n_components"
+    labels_name: ClassVar[str] = "labels"
 
     distributions: list[Model]
     # What `predict` calls each component.
     names: list[Any]
     # After a size was chosen automatically, how each one scored.
     comparison: pd.DataFrame | None = None
-    # What the size and the components are called, in messages.
-    size_name = "n_components"
+    # Like scikit-learn's estimators, one that was given no parameters starts afresh at each fit.
+    _restarts = False
+
+    def __init_subclass__(cls, **keywords: Any) -> None:
+        """Spell out `**options` in the signature, which is where scikit-learn and editors look for parameters."""
+        super().__init_subclass__(**keywords)
+        constructor: Any = cls.__init__
+        *own, last = inspect.signature(constructor).parameters.values()
+        if "__init__" in vars(cls) and last.kind is last.VAR_KEYWORD:
+            defaults = vars(Options.of(cls.default_options))
+            names = [name for name in defaults if all(name != each.name for each in own)]
+            options = [inspect.Parameter(name, last.KEYWORD_ONLY, default=defaults[name]) for name in names]
+            constructor.__signature__ = inspect.Signature([*own, *options])
+
+    def configure(self, options: Mapping[str, Any], **arguments: Any) -> None:
+        vars(self).update(vars(Options.of(self.default_options, options)), **arguments)
+        self._given = {name: arguments[name] for name in self.learned_arguments}
+        self.set_up()
+
+    def set_up(self) -> None:
+        """Check the arguments, and make the components if they are given one by one."""
+        raise NotImplementedError
+
+    def forget(self) -> None:
+        """Go back to the arguments as they were given. Attributes that other libraries have set stay."""
+        for name in ("width", "columns", "origin", "frozen", "history", "summaries", "comparison"):
+            vars(self).pop(name, None)
+        vars(self).update(self._given)
+
+    def reset(self) -> None:
+        if self._restarts and not self.frozen:
+            self.forget()
+            self.set_up()
+
+    def fit_once(self, inputs: Inputs) -> Self:
+        """For `from_samples`, whose model carries on at later fits."""
+        self._restarts = False
+        return self.fit_to(inputs, {})
+
+    @property
+    def options(self) -> Mapping[str, Any]:
+        return {name: getattr(self, name) for name in OPTION_NAMES}
+
+    def arguments(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in self.learned_arguments}
+
+    # The components
 
     def set_components(self, distributions: Any, size: Any, names: Any, is_pattern: bool) -> None:
         if isinstance(distributions, Mapping):
@@ -47,12 +100,13 @@ class Composite(Configurable):
         if len(set(self.names)) < len(self.names):
             raise Error("names must be distinct.")
         self._pattern, self._size, self._is_named = distributions if is_pattern else None, size, names is not None
-        self.restarts = is_pattern
+        self._restarts = is_pattern
         self.distributions = [] if is_pattern else [instance(each) for each in distributions]
         if is_pattern:
             for each in distributions if isinstance(distributions, list | tuple) else [distributions]:
                 instance(each)
-            self.columns = getattr(distributions, "columns", None)
+            if isinstance(distributions, Model) and distributions.columns:
+                self.columns = distributions.columns
             self._sizes()
             return
         widths = {part.width for part in self.distributions} - {None}
@@ -66,6 +120,14 @@ class Composite(Configurable):
         if any(columns != named[0] for columns in named) and self.width != 1:
             raise Error("The distributions must have the same columns, in the same order.")
         self.columns = named[0] if named and all(columns == named[0] for columns in named) else None
+
+    def add_component(self, name: Any, part: Model) -> None:
+        if self.width is not None and part.width not in (None, self.width):
+            raise Error(f"The distribution of {name!r} has {part.width} columns, but the others have {self.width}.")
+        if None not in (self.columns, part.columns) and self.columns != part.columns and self.width != 1:
+            raise Error("The distributions must have the same columns, in the same order.")
+        self.width, self.columns = self.width or part.width, self.columns or part.columns
+        self.names, self.distributions = [*self.names, name], [*self.distributions, part]
 
     def _sizes(self) -> list[int]:
         if self._size is None or (isinstance(self._size, str) and self._size == "auto"):
@@ -110,28 +172,51 @@ class Composite(Configurable):
         for part in self.examples():
             part.adopt(labels)
 
+    def discrete_columns(self) -> Bools:
+        return np.asarray(np.all([part.discrete_columns() for part in self.examples()], axis=0))
+
     def supports(self, data: Data) -> Bools:
         return np.asarray(np.any([part.supports(data) for part in self.examples()], axis=0))
 
-    def encode_names(self, values: Any, argument: str) -> Ints:
-        """Each label's component, or -1 where it is -1 or blank. New labels are learned if there is a pattern."""
-        column = label_vector(values, argument)
+    def blank_labels(self) -> Sequence[Any]:
+        """What stands for an unknown component, as a blank does. NumPy turns -1 into text when it stands among text."""
+        return () if -1 in self.names else (-1, "-1")
+
+    def encode_names(self, values: Any) -> Ints:
+        """Each label's component, or -1 where it is unknown. New labels are learned if there is a pattern."""
+        column = label_vector(values, self.labels_name)
         if isinstance(column.dtype, pd.CategoricalDtype):
             column = column.cat.remove_unused_categories()
         found: list[Any] = []
-        codes = encode_labels(column, found, argument, "learn")
-        is_unknown = [label in UNLABELLED for label in found]
-        known = [label for label, skip in zip(found, is_unknown, strict=True) if not skip]
+        codes, blanks = encode_labels(column, found, self.labels_name, "learn"), self.blank_labels()
+        known = [label for label in found if label not in blanks]
         fresh = [label for label in known if label not in self.names]
         if fresh and not self._is_named and len(known) == len(self.distributions) and self._pattern is None:
-            # Components that were given no names take the labels, in sorted order.
+            # Components that were given no names take the labels, in their order.
             self.names, self._is_named = known, True
         elif fresh and not self.can_grow():
-            raise unknown(f"component for {argument}", fresh[0], self.names)
+            advice = " If it marks the rows that have no label, make the model with unlabelled=-1." * (fresh[0] == -1)
+            raise Error(unknown(f"component for {self.labels_name}", fresh[0], self.names).message + advice)
         else:
-            self.names = self.names + fresh
-        places = [-1 if skip else self.names.index(label) for label, skip in zip(found, is_unknown, strict=True)]
-        return np.array([*places, -1], np.intp)[np.nan_to_num(codes, nan=-1).astype(np.intp)]
+            self.names = self.names + self.in_order(fresh)
+        places = [-1 if label in blanks else self.names.index(label) for label in found]
+        return np.array([*places, -1], np.intp)[np.fmax(codes, -1).astype(np.intp)]
+
+    def encode_priors(self, values: Any, count: int, kind: str = "rows") -> Floats | None:
+        """Before there are components, the priors say how many there are to be."""
+        if values is None:
+            return None
+        if is_frame(values) and set((frame := as_pandas(values)).columns) == set(self.names):
+            values = frame[self.names]
+        sizes = [len(self.names)] if self.distributions else self._sizes()
+        priors = checks.priors_for(values, count, sizes[0] if len(sizes) == 1 else None, kind)
+        if not self.distributions:
+            self._size = priors.shape[1]
+        return priors
+
+    def in_order(self, labels: list[Any]) -> list[Any]:
+        """New names, which come sorted or as a Categorical declares them, in the order of their components."""
+        return labels
 
     def can_grow(self) -> bool:
         return not self.distributions
@@ -146,14 +231,15 @@ class Composite(Configurable):
             self.names = self.names + [next(spare) for _ in range(size - len(self.names))]
             self.distributions = [self._prototype.copy() for _ in self.names]
 
-    def start_components(self, data: Data, weights: Floats, labels: Ints | None, rng: np.random.Generator) -> Floats:
-        """Start those with no parameters from the labels, or else from k-means, and return each one's weight."""
+    def start_components(self, batch: Batch, rng: np.random.Generator) -> Floats:
+        """Start those with no parameters from labels and priors, or else from k-means, and return their weights."""
+        data, weights = batch.data, batch.weights
         self.make_components()
         if all(part.is_fitted for part in self.distributions):
             return np.ones(len(self.distributions))
         is_inside = np.column_stack([part.supports(data) for part in self.distributions])
         require_possible(log(is_inside.any(1)))
-        shares = seeding.starting_shares(self.distributions, data, weights, labels, rng) * weights[:, None]
+        shares = seeding.starting_shares(self.distributions, batch, rng) * weights[:, None]
         masses: Floats = shares.sum(0) + 1e-3 * weights.mean()
         shares *= is_inside
         for position in np.flatnonzero(~shares.any(0)):
@@ -167,13 +253,13 @@ class Composite(Configurable):
         else:
             for part, own in zip(self.distributions, shares.T, strict=True):
                 rows = np.flatnonzero(own)
-                part.start(Batch(as_floats(data[rows]), own[rows]), rng)
+                part.initialize(Batch(as_floats(data[rows]), own[rows]), rng)
         return masses
 
     def _can_start_together(self, data: Data) -> bool:
         """Whether one update starts every component, and overwrites no parameters that were given."""
         inner = (model for part in self.distributions for model in part.walk())
-        is_plain = all(isinstance(model, Stacked) and (model.frozen or not model.is_fitted) for model in inner)
+        is_plain = all(isinstance(m, Distribution) and m.is_stacked and (m.frozen or not m.is_fitted) for m in inner)
         return is_plain and not any(part.frozen or part.has_latents(data) for part in self.distributions)
 
     def learn(self, source: Source, options: Options, rng: np.random.Generator) -> None:
@@ -182,8 +268,9 @@ class Composite(Configurable):
             return super().learn(source, options, rng)
         scores: list[tuple[float, ...]] = []
         best, best_bic, total = self, np.inf, NOTHING
+        n_rows = len(rows_of(source.sample(2 * sizes[-1], np.random.default_rng(0)).data))
         for size in sizes:
-            if scores and size > total.weight / 2:
+            if scores and size > min(total.weight / 2, n_rows):
                 break
             model = self.copy()
             model._size = size
@@ -209,14 +296,10 @@ class Composite(Configurable):
     def chunk_size(self, scored: bool) -> int:
         return min(self.examples()[0].chunk_size(scored), max((1 << 18) // max(len(self.distributions), 1), 256))
 
-    def saved_names(self) -> tuple[str, ...]:
-        return ("distributions", *self.parameter_names, "names")
-
 
 def _allocated(part: Model, is_label: Sequence[bool]) -> Model:
     """The user's own object if it suits the columns, so that it is the one that training updates."""
-    built = build(part, is_label)
-    if type(built) is not type(part):
+    if not getattr(part, "is_repeated", False) and type(built := build(part, is_label)) is not type(part):
         return built
     part.allocate(is_label)
     return part

@@ -5,13 +5,14 @@ from collections.abc import Sequence
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin
 
 from bayesloom.engine.arrays import Floats, Ints
 from bayesloom.engine.errors import Error
 from bayesloom.engine.models.core.stack import labelled_moments
 from bayesloom.engine.models.core.summaries import Points, Summary, Tally
 from bayesloom.engine.models.data import checks
-from bayesloom.engine.models.data.batches import Batch, chunks_of
+from bayesloom.engine.models.data.batches import Batch, Inputs, chunks_of
 from bayesloom.engine.models.distributions.base import TOO_LARGE
 from bayesloom.engine.models.distributions.normal import LOG_ROOT_TAU, Normal
 from bayesloom.engine.models.mixtures import seeding
@@ -23,39 +24,59 @@ from bayesloom.engine.running.threads import in_threads
 _STARTS = ("k-means++", "k-means||", "random")
 
 
-class KMeans(Mixture):
-    """`init` is "k-means++", "k-means||", "random", or the starting centres.
+class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Mixture):  # type: ignore[misc]
+    """Clusters about centres. Distances leave out blank cells.
 
-    `n_clusters` may be "auto", or several sizes, to choose by BIC. Distances leave out blank cells.
+    Parameters
+    ----------
+    n_clusters : int, several of them, or "auto", optional
+        Several sizes, or none, are chosen among by BIC.
+    init : "k-means++", "k-means||", "random", or the starting centres
+    std : float
+        The root mean square distance of a cell from its centre, which densities use. Training sets it.
+    names : list, optional
+        What `predict` calls the clusters.
+    **options
+        Training options, such as `max_iter` and `tol`.
     """
 
     parameter_names = ()
+    learned_arguments = ("std", "names")
     default_options: ClassVar = {"tol": 1e-5, "max_iter": 300}
-    estimator_type: ClassVar = "clusterer"
+    distributions: list[Any]
     size_name = "n_clusters"
     is_iterative = True
-    distributions: list[Any]
+    n_clusters: Any
+    init: Any
+    std: float
 
     def __init__(
         self, n_clusters: Any = None, init: Any = "k-means++", *, std: float = 1.0, names: Any = None, **options: Any
     ) -> None:
         self.configure(options, n_clusters=n_clusters, init=init, std=std, names=names)
-        self.weights = None
-        if isinstance(init, str):
-            self._init = checks.choice("init", init, _STARTS)
-            self.set_components(Normal, n_clusters, names, is_pattern=True)
-            return
-        centres, std = checks.numbers("init", init, 2), checks.amount("std", std)
-        if n_clusters not in (None, len(centres)):
-            raise Error(f"init has {len(centres)} centres, but n_clusters is {n_clusters!r}.")
-        self.set_components([Normal(centre, std) for centre in centres], None, names, is_pattern=False)
-        self.set_weights("weights", None)
+
+    def set_up(self) -> None:
+        if isinstance(self.init, str):
+            checks.choice("init", self.init, _STARTS)
+            self.set_components(Normal, self.n_clusters, self.names, is_pattern=True)
+        else:
+            centres, std = checks.numbers("init", self.init, 2), checks.amount("std", self.std)
+            if self.n_clusters not in (None, len(centres)):
+                raise Error(f"init has {len(centres)} centres, but n_clusters is {self.n_clusters!r}.")
+            self.set_components([Normal(centre, std) for centre in centres], None, self.names, is_pattern=False)
+        self.set_weights(None)
+
+    def forget(self) -> None:
+        super().forget()
+        self._forget_rows()
+
+    def _forget_rows(self) -> None:
+        for name in ("labels_", "inertia_"):
+            self.__dict__.pop(name, None)
 
     @classmethod
     def from_samples(cls, n_clusters: Any, X: Any, weights: Any = None, *, labels: Any = None, **keywords: Any) -> Self:
-        model = cls(n_clusters, **keywords)
-        model.restarts = False
-        return model.fit_to(X, weights, labels, {})
+        return cls(n_clusters, **keywords).fit_once(Inputs(X, weights, labels))
 
     @property
     def centres(self) -> Floats:
@@ -65,15 +86,11 @@ class KMeans(Mixture):
 
     cluster_centers_ = centres
 
-    @property
-    def std(self) -> float:
-        """The root mean square distance of a cell from its centre."""
-        return float(np.ravel(self.distributions[0].std)[0])
-
     def _place(self, centres: Floats, std: float) -> None:
         means, stds = (
             (centres, np.full(centres.shape[1], std)) if centres.shape[1] > 1 else (centres[:, 0].tolist(), std)
         )
+        self.std = std
         for part, mean in zip(self.distributions, means, strict=True):
             part.mean, part.std = part.mean if part.frozen else mean, stds
 
@@ -83,30 +100,30 @@ class KMeans(Mixture):
     def start_size(self) -> int:
         return 4 * super().start_size()
 
-    def start(self, batch: Batch, rng: np.random.Generator) -> None:
+    def initialize(self, batch: Batch, rng: np.random.Generator) -> None:
         if self.is_fitted:
             return
         self.make_components()
-        (rows, weights, labels), count = batch, len(self.names)
+        (rows, weights, labels, _), count = batch, len(self.names)
         if len(rows) < count:
-            raise Error(f"n_clusters is {count}, but X has only {len(rows)} rows.")
-        if self._init == "random":
+            raise checks.Invalid(f"n_clusters is {count}, but X has only {len(rows)} rows (n_samples={len(rows)}).")
+        if self.init == "random":
             centres = seeding.as_centres(rows, rng.choice(len(rows), count, replace=False), weights)
         else:
-            choose = seeding.plus_plus if self._init == "k-means++" else seeding.in_parallel
+            choose = seeding.plus_plus if self.init == "k-means++" else seeding.in_parallel
             centres = choose(rows, weights, count, rng)
         if labels is not None:
             known = labelled_moments(rows, np.maximum(labels, 0), weights * (labels >= 0), count)
             centres = np.where(known.weight > 0, known.mean, centres)
         self._place(centres, 1.0)
-        self.set_weights("weights", None)
+        self.set_weights(None)
 
     def chunk_size(self, scored: bool) -> int:
         # The kernel keeps to the cache by itself, so chunks need only be enough for the threads.
         return max((1 << 26) // ((self.width or 1) + 10) // max(len(self.names), 16), 1024)
 
     def tally(self, batch: Batch, scored: bool) -> Tally:
-        rows, weights, labels = batch
+        rows, weights, labels, _ = batch
         centres = self.centres
         nearest, distances, offsets, masses = seeding.assign(rows, weights, centres)
         sums = offsets + centres * masses
@@ -135,15 +152,14 @@ class KMeans(Mixture):
         self._place(centres, math.sqrt(max(variance, 1e-12 * spread / centres.size)))
 
     def learn(self, source: Source, options: Options, rng: np.random.Generator) -> None:
-        for stale in ("labels_", "inertia_"):
-            vars(self).pop(stale, None)
+        self._forget_rows()
         super().learn(source, options, rng)
         if isinstance(source, InMemory) and not options.batch_size:
-            rows, weights, _ = source.batch
-            nearest, distances = self._nearest(rows)
+            rows, weights, _, _ = source.batch
+            nearest, distances = self._assign(rows)
             self.labels_, self.inertia_ = self.named(nearest), float((distances * weights).sum())
 
-    def _nearest(self, rows: Floats, measured: bool = True) -> tuple[Ints, Floats]:
+    def _assign(self, rows: Floats, measured: bool = True) -> tuple[Ints, Floats]:
         """Each row's nearest centre and, if `measured`, its squared distance from it."""
         centres = self.centres
 
@@ -160,23 +176,35 @@ class KMeans(Mixture):
         nearest, distances = passes[0] if len(passes) == 1 else map(np.concatenate, zip(*passes, strict=True))
         return nearest, distances
 
-    def most_probable(self, data: Floats) -> Ints:
-        return self._nearest(data, measured=False)[0]
+    def nearest(self, data: Floats) -> Ints:
+        return self._assign(data, measured=False)[0]
 
-    def predict(self, X: Any) -> Any:
+    def read(self, inputs: Inputs) -> Batch:
+        if inputs.priors is not None:
+            raise Error("KMeans gives each row wholly to one cluster, so takes no priors. Use labels, or a mixture.")
+        return super().read(inputs)
+
+    def could_be_weights(self, y: Any) -> bool:
+        """Before a regressor in a pipeline, it is passed that one's target."""
+        return not self._restarts
+
+    def predict(self, X: Any, priors: Any = None) -> Any:
         """The name of each row's nearest centre."""
-        return self.named(self.most_probable(self.encode(X)))
+        return self.named(self.nearest(self.encode(X))) if priors is None else super().predict(X, priors)
+
+    fit_predict = Mixture.fit_predict
 
     def transform(self, X: Any) -> Floats:
         """Each row's distance from each centre."""
         return np.sqrt(self.evaluate(lambda rows: seeding.squared_distances(rows, self.centres), self.encode(X)))  # type: ignore[no-any-return]
 
-    def fit_transform(self, X: Any, *arguments: Any, **keywords: Any) -> Floats:
-        return self.fit(X, *arguments, **keywords).transform(X)
+    @property
+    def _n_features_out(self) -> int:
+        return len(self.centres)
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Minus the sum of squared distances from the nearest centres."""
-        distances = self._nearest(self.encode(X))[1]
+        distances = self._assign(self.encode(X))[1]
         return -float((distances * checks.weights_for("sample_weight", sample_weight, len(distances))).sum())
 
     @property

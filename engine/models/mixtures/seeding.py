@@ -9,7 +9,7 @@ from bayesloom.engine.arrays import Floats, Ints
 from bayesloom.engine.models.core import kernels
 from bayesloom.engine.models.core.stack import draw_many, labelled_moments, moments
 from bayesloom.engine.models.core.summaries import ratio
-from bayesloom.engine.models.data.batches import Data, Sequences, as_floats
+from bayesloom.engine.models.data.batches import Batch, Data, Sequences, as_floats
 from bayesloom.engine.models.data.encoding import Labels
 from bayesloom.engine.models.distributions.independent import IndependentComponents
 from bayesloom.engine.models.distributions.multivariate import MultivariateNormal
@@ -146,12 +146,19 @@ def _cluster(features: Floats, n_numbers: int, weights: Floats, count: int, rng:
     return best
 
 
-def starting_shares(
-    parts: Sequence[Model], data: Data, weights: Floats, labels: Ints | None, rng: np.random.Generator
-) -> Floats:
+def _favoured(batch: Batch) -> Ints:
+    """Each observation's label, or else the one component that its priors favour most; -1 if it has neither."""
+    known = np.full(len(batch.data), -1) if batch.labels is None else batch.labels
+    if batch.priors is None:
+        return known
+    has_favourite = (batch.priors == batch.priors.max(1, keepdims=True)).sum(1) == 1
+    return np.where((known < 0) & has_favourite, batch.priors.argmax(1), known)
+
+
+def starting_shares(parts: Sequence[Model], batch: Batch, rng: np.random.Generator) -> Floats:
     """How much of each observation each component starts from, shaped (n, n_components)."""
     count, column_labels = len(parts), parts[0].column_labels()
-    known = np.full(len(data), -1) if labels is None else labels
+    data, weights, known = batch.data, batch.weights, _favoured(batch)
     shares: Floats = (known[:, None] == np.arange(count)).astype(np.float64)
     free, rest = np.flatnonzero(~shares.any(0)), np.flatnonzero(known < 0)
     if len(free) and len(rest):
@@ -164,4 +171,5 @@ def starting_shares(
         if not all(isinstance(part, _TAKE_HARD_CLUSTERS) for each in parts for part in each.walk()):
             guesses += rng.random(guesses.shape) * 0.2 / count
         shares[np.ix_(rest, free)] = guesses
-    return shares
+    # A favourite is only that, so the other components get a little of the row too.
+    return shares if batch.priors is None else (shares + 0.01 / count) * (batch.priors > 0)

@@ -1,5 +1,6 @@
 """Factor graphs over labels."""
 
+import inspect
 from collections.abc import Hashable, Mapping, Sequence
 from typing import Any, Self
 
@@ -7,41 +8,117 @@ import numpy as np
 
 from bayesloom.engine.arrays import Floats
 from bayesloom.engine.errors import Error
-from bayesloom.engine.models.core.encoded import require_possible
+from bayesloom.engine.models.core.stack import require_possible
 from bayesloom.engine.models.core.summaries import Summary, ratio
 from bayesloom.engine.models.data import checks
-from bayesloom.engine.models.data.batches import Batch
-from bayesloom.engine.models.distributions.tables import UNSEEN, JointCategorical, Table, table_from_mapping
+from bayesloom.engine.models.data.batches import Batch, Inputs
+from bayesloom.engine.models.data.encoding import Labels
+from bayesloom.engine.models.distributions.tables import (
+    UNSEEN,
+    JointCategorical,
+    Table,
+    is_matrix,
+    lists_rows,
+    mapping_from_rows,
+    table_from_mapping,
+)
 from bayesloom.engine.models.model import Model
 from bayesloom.engine.models.networks.graphical import Graphical, set_aside_unseen
 from bayesloom.engine.models.networks.inference import Factor, Query
+from bayesloom.engine.models.networks.search import MOST_SEARCHED, Search
 
 
 class FactorGraph(Graphical):
     """A distribution in proportion to a product of tables.
 
-    `factors` lists pairs of some variables' names and a table over them, or maps the one to the other.
-    A table is a distribution over labels, a mapping from tuples of labels, or an array, on any scale.
+    Parameters
+    ----------
+    factors : list of pairs, or a mapping, optional
+        Some variables' names, and a table over them: a distribution over labels, a mapping from tuples of labels,
+        a list of rows, or an array, on any scale. `add_factor` adds more.
     """
 
     is_iterative = True
+    # How to find the factors at the first fit, and their pseudocount.
+    _search: tuple[Search, float] | None = None
 
-    def __init__(self, factors: Any) -> None:
-        pairs = list(factors.items() if isinstance(factors, Mapping) else factors)
-        if not pairs:
-            raise Error("factors must hold at least one table.")
-        self.factors = [(tuple(n) if isinstance(n, tuple | list) else (n,), _as_table(table)) for n, table in pairs]
-        for names, table in self.factors:
-            table.allocate([True] * len(names))
-            if table.width != len(set(names)) or table.width != len(names):
-                raise Error(f"In factors, the table over {names} must have one axis for each of them.")
-        self.columns = list(dict.fromkeys(name for names, _ in self.factors for name in names))
+    def __init__(self, factors: Any = ()) -> None:
+        self.factors: list[tuple[tuple[Hashable, ...], Table]] = []
+        self._labels: Labels = []
+        for pair in factors.items() if isinstance(factors, Mapping) else factors:
+            if not isinstance(pair, list | tuple) or len(pair) != 2:
+                raise Error("factors must list pairs: some variables' names, and a table over them.")
+            self.add_factor(*pair)
+
+    def add_factor(self, names: Any, table: Any) -> Self:
+        """Multiply the graph by one more table.
+
+        Parameters
+        ----------
+        names : a variable's name, or a list of them
+            New names become variables.
+        table
+            As in the constructor, with an axis for each name.
+
+        Returns
+        -------
+        FactorGraph
+            This graph.
+        """
+        scope = tuple(names) if isinstance(names, tuple | list) else (names,)
+        table = _as_table(table, len(scope))
+        table.allocate([True] * len(scope))
+        if table.width != len(set(scope)) or table.width != len(scope):
+            raise Error(f"In factors, the table over {scope} must have one axis for each of them.")
+        self.factors, self.columns = [*self.factors, (scope, table)], list(dict.fromkeys([*self.names, *scope]))
         self.width = len(self.columns)
+        return self
 
     @classmethod
-    def from_samples(cls, scopes: Sequence[Sequence[Hashable]], X: Any, weights: Any = None, **options: Any) -> Self:
-        """Learn a table over each group of columns."""
-        return cls([(scope, JointCategorical()) for scope in scopes]).fit_to(X, weights, None, options)
+    def from_samples(cls, scopes: Any, X: Any = None, weights: Any = None, **keywords: Any) -> Self:
+        """Learn a table over each group of columns. Given X alone, as `from_samples(X)`, learn the groups too.
+
+        Parameters
+        ----------
+        scopes : list of lists of names
+        X : table
+            Every column is taken for labels.
+        weights : array, optional
+        **keywords
+            `pseudocount`, training options, and to learn the groups, `BayesianNetwork`'s arguments for its search.
+            The groups are that network's families, so a tree has a factor for each edge.
+
+        Returns
+        -------
+        FactorGraph
+        """
+        pseudocount = checks.amount("pseudocount", keywords.pop("pseudocount", 0.0), or_zero=True)
+        if X is not None:
+            graph = cls([(scope, JointCategorical(pseudocount=pseudocount)) for scope in scopes])
+            return graph.fit_to(Inputs(X, weights), keywords)
+        graph, names = cls(), inspect.signature(Search).parameters
+        graph._search = Search(**{name: keywords.pop(name) for name in names if name in keywords}), pseudocount
+        return graph.fit_to(Inputs(scopes, weights), keywords)
+
+    @property
+    def scopes(self) -> list[tuple[Hashable, ...]]:
+        """The names that each factor covers."""
+        return [names for names, _ in self.factors]
+
+    @property
+    def is_fitted(self) -> bool:
+        return bool(self.factors) and super().is_fitted
+
+    def allocate(self, is_label: Sequence[bool]) -> None:
+        if self.width is None:
+            self.width, self._labels = len(is_label), [[] for _ in is_label]
+
+    def column_labels(self) -> Labels:
+        return super().column_labels() if self.factors else [list(own or ()) for own in self._labels]
+
+    def adopt(self, labels: Labels) -> None:
+        self._labels = labels
+        super().adopt(labels)
 
     def scoped(self) -> Sequence[tuple[Model, Sequence[int]]]:
         places = {name: column for column, name in enumerate(self.names)}
@@ -87,10 +164,31 @@ class FactorGraph(Graphical):
     def fill(self, rows: Floats, rng: np.random.Generator) -> Floats:
         return self._query().complete(rows, rng)
 
-    def start(self, batch: Batch, rng: np.random.Generator) -> None:
+    def start_size(self) -> int:
+        return super().start_size() if self.factors else MOST_SEARCHED // (self.width or 1)
+
+    def initialize(self, batch: Batch, rng: np.random.Generator) -> None:
+        if not self.factors:
+            self._find_factors(batch)
         for _, table in self.factors:
             if not table.is_fitted:
                 Table.update(table, np.ones(table.shape))
+
+    def _find_factors(self, batch: Batch) -> None:
+        """Each node of the best Bayesian network makes a group with its parents, unless another holds them all."""
+        (search, pseudocount), labels = (
+            self._search or (Search(), 0.0),
+            dict(zip(self.names, self._labels, strict=True)),
+        )
+        for name in (name for name, own in labels.items() if not own):
+            raise Error(f"Column {name!r} of X is all blank, so it has no labels to learn.")
+        families = {name: [name] for name in labels}
+        for parent, child in search.run(batch, self.names, [len(own or ()) for own in self._labels]):
+            families[child].insert(-1, parent)
+        for family in families.values():
+            if not any(set(family) < set(other) for other in families.values()):
+                table = JointCategorical(labels=[labels[name] for name in family], pseudocount=pseudocount)
+                self.factors = [*self.factors, (tuple(family), table)]
 
     def statistics(self, data: Floats, weights: Floats) -> Summary:
         query = self._query()
@@ -107,14 +205,18 @@ class FactorGraph(Graphical):
                 table.probabilities = scaled / scaled.sum()
 
 
-def _as_table(table: Any) -> Table:
+def _as_table(table: Any, n_axes: int) -> Table:
     """Conditional tables are rescaled like any other, since a factor has no direction."""
     if isinstance(table, JointCategorical):
         return table
     labels = None
     if isinstance(table, Table):
+        if not table.is_conditional:
+            raise Error("A Categorical of several columns is no factor. Give one for each column.")
         table, labels = table.probabilities, table.axes
     elif isinstance(table, Mapping):
         table, labels = table_from_mapping(table)
+    elif lists_rows(table) and (n_axes != 2 or not is_matrix(table)):
+        table, labels = table_from_mapping(mapping_from_rows(table))
     masses = checks.positive("factors", table, or_zero=True)
     return JointCategorical(ratio(masses, masses.sum()), labels)

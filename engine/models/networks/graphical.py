@@ -1,6 +1,6 @@
 """What Bayesian networks and factor graphs share: named variables, and queries about the blanks of each row."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,8 +8,11 @@ import pandas as pd
 
 from bayesloom.engine.arrays import Floats
 from bayesloom.engine.errors import unknown
+from bayesloom.engine.frames import in_kind
+from bayesloom.engine.models.core.stack import log
 from bayesloom.engine.models.data.batches import as_floats
-from bayesloom.engine.models.data.encoding import Labels, encode_column, label_array, label_index, union
+from bayesloom.engine.models.data.decoding import label_array, label_index
+from bayesloom.engine.models.data.encoding import Labels, encode_column, union
 from bayesloom.engine.models.distributions.tables import UNSEEN
 from bayesloom.engine.models.model import Model
 
@@ -72,6 +75,8 @@ class Graphical(Model):
         filled = self.evaluate(self.most_probable, self.encode(X, "error", partial=True))
         if not (_is_evidence(X) and self.columns):
             return self.decode_like(X, filled)
+        if self.origin.times:
+            return self.decode_like(pd.DataFrame(index=[0]), filled).astype(object).iloc[0].rename(None)
         cells = zip(filled[0].tolist(), self.column_labels(), strict=True)
         values = [cell if known is None else known[int(cell)] for cell, known in cells]
         return pd.Series(label_array(values), label_index(*self.columns).view())
@@ -81,21 +86,26 @@ class Graphical(Model):
 
         For a mapping of evidence, or none, each is a Series.
         """
+        return self._by_column(X, self.label_marginals)
+
+    def predict_log_proba(self, X: Any = None) -> dict[Hashable, Any]:
+        return self._by_column(X, lambda rows: log(self.label_marginals(rows)))
+
+    def _by_column(self, X: Any, marginals: Callable[[Floats], Floats]) -> dict[Hashable, Any]:
         X = {} if X is None else X
         rows, labels, is_lone = self.encode(X, "error", partial=True), self.column_labels(), _is_evidence(X)
-        masses = self.evaluate(self.label_marginals, rows)
+        masses = self.evaluate(marginals, rows)
         result, start = {}, 0
         index = X.index if isinstance(X, pd.DataFrame) else pd.RangeIndex(len(masses))
         for name, known in zip(self.names, labels, strict=True):
             if known is not None:
                 own, heads = masses[:, start : start + len(known)], label_index(*known).view()
-                result[name] = pd.Series(own[0], heads, name=name) if is_lone else pd.DataFrame(own, index, heads)
+                if is_lone:
+                    result[name] = pd.Series(own[0], heads, name=name, copy=False)
+                else:
+                    result[name] = in_kind(pd.DataFrame(own, index, heads), X)
                 start += len(known)
         return result
-
-    def predict_log_proba(self, X: Any = None) -> dict[Hashable, Any]:
-        with np.errstate(divide="ignore"):
-            return {name: np.log(masses) for name, masses in self.predict_proba(X).items()}
 
     def marginals(self, given: Mapping[Hashable, Any] | None = None) -> pd.DataFrame:
         """`variable, label, probability` for every label column, given some evidence."""

@@ -8,8 +8,7 @@ import numpy as np
 
 from bayesloom.engine.arrays import Bools, Floats, Ints
 from bayesloom.engine.models.core.conditionals import Peaks, mix
-from bayesloom.engine.models.core.encoded import require_possible
-from bayesloom.engine.models.core.stack import draw_indices, log
+from bayesloom.engine.models.core.stack import draw_indices, log, require_possible
 from bayesloom.engine.models.core.summaries import Summary, add
 from bayesloom.engine.models.data.batches import Batch, groups_of
 from bayesloom.engine.models.distributions.tables import cell_indices, count_cells
@@ -161,7 +160,7 @@ class Joint:
         """
         summary, logs = None, np.empty(len(batch.data))
         for (has_gaps,), places in groups_of(self._has_gaps(batch.data)[:, None]):
-            rows, weights, _ = batch if len(places) == len(logs) else batch.take(places)
+            rows, weights, _, _ = batch if len(places) == len(logs) else batch.take(places)
             counts, shares, logs[places] = (
                 self._expect(rows, weights) if has_gaps else self._count(rows, weights, scored)
             )

@@ -2,85 +2,116 @@
 
 import os
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from functools import cached_property
 from itertools import product
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 from pandas.api import types
 
-from bayesloom.engine.arrays import Bools, Floats
+from bayesloom.engine.arrays import Floats
 from bayesloom.engine.errors import Error, unknown
 from bayesloom.engine.models.core import saving
 from bayesloom.engine.models.core.conditionals import Peaks
-from bayesloom.engine.models.core.encoded import log_likelihood
-from bayesloom.engine.models.core.stack import moments
+from bayesloom.engine.models.core.stack import log_likelihood, moments
 from bayesloom.engine.models.core.summaries import Summary, Tally
 from bayesloom.engine.models.data import checks
 from bayesloom.engine.models.data.batches import Batch, as_floats
 from bayesloom.engine.models.data.encoding import Labels, holds_labels
-from bayesloom.engine.models.data.reading import as_table
+from bayesloom.engine.models.data.reading import RawTable
 from bayesloom.engine.models.distributions.independent import instance
 from bayesloom.engine.models.distributions.tables import ConditionalCategorical, Table, count_cells
 from bayesloom.engine.models.model import Model
-from bayesloom.engine.models.networks import bif, structure
+from bayesloom.engine.models.networks import bif
 from bayesloom.engine.models.networks.factor_graph import FactorGraph
 from bayesloom.engine.models.networks.graphical import Graphical
 from bayesloom.engine.models.networks.inference import Factor
 from bayesloom.engine.models.networks.joint import Joint
 from bayesloom.engine.models.networks.numeric import Cases, LinearGaussian, Node
-from bayesloom.engine.models.networks.scores import Scorer
+from bayesloom.engine.models.networks.search import MOST_SEARCHED, Edge, Search, checked_order, edge_matrix
+from bayesloom.engine.variables.values import codes_and_values, holds_times, is_duration
 
 # Whole numbers with no more distinct values than this are labels, unless `numerical` says otherwise.
 _MOST_CODES = 10
-# The structure is searched on at most this many cells of the table.
-_MOST_SEARCHED = 1 << 26
+
+
+class Layout(NamedTuple):
+    """What follows from the edges, by column."""
+
+    # Parents before children.
+    order: list[int]
+    parents: list[list[int]]
+    # The columns of the label axes of each node's distribution.
+    scopes: list[list[int]]
 
 
 class BayesianNetwork(Graphical):
-    """A distribution for each node given its parents.
+    """A distribution for each node given its parents. It can also be built with `add_node` and `add_edge`.
 
-    `distributions` maps each name to a Categorical, to a ConditionalCategorical over its parents and
-    then itself, or for a number to a distribution, or to a mapping from its label parents' labels to
-    one. With numeric parents, those are LinearGaussians. `parents` maps names to lists of names.
-    Without `distributions` they are learned, and without `parents` the edges are too.
+    Parameters
+    ----------
+    distributions : mapping, optional
+        For each name: a Categorical; a ConditionalCategorical over its parents and then itself; or for a number, a
+        distribution, or a mapping from its label parents' labels to one. With numeric parents, those are
+        LinearGaussians. By default they are learned.
+    parents : mapping, or a list for each column, optional
+        Each node's parents. Without them or `distributions`, the edges are learned, as the next arguments say.
+    algorithm : "greedy", "chow-liu" or "exact"
+    max_parents : int, optional
+    include_edges, exclude_edges : lists of (parent, child)
+    constraint_graph : list of (parents, children), or a NetworkX graph, optional
+        Pairs of groups of columns. An edge must lead from the first group of some pair to its second.
+    root : optional
+        The column at the top of Chow and Liu's tree.
+    penalty : float, optional
+        The nats that a parameter costs; by default as in BIC.
+    pseudocount : float
+        Added to each cell of a learned table.
+    min_std : float, or one for each column
+    numerical : list, optional
+        The columns that hold numbers; by default, all numeric ones but whole numbers with few values.
+    strengths : mapping, optional
+        What `edges` reports for each (parent, child).
     """
 
     def __init__(
         self,
         distributions: Mapping[Hashable, Any] | None = None,
-        parents: Mapping[Hashable, Sequence[Hashable]] | None = None,
+        parents: Any = None,
         *,
         algorithm: str = "greedy",
         max_parents: int | None = None,
-        include_edges: Iterable[tuple[Hashable, Hashable]] = (),
-        exclude_edges: Iterable[tuple[Hashable, Hashable]] = (),
+        include_edges: Iterable[Edge] = (),
+        exclude_edges: Iterable[Edge] = (),
+        constraint_graph: Any = None,
+        root: Hashable | None = None,
         penalty: float | None = None,
         pseudocount: float = 0.0,
         min_std: Any = 0.0,
         numerical: Iterable[Hashable] | None = None,
-        strengths: Mapping[tuple[Hashable, Hashable], float] | None = None,
+        strengths: Mapping[Edge, float] | None = None,
     ) -> None:
-        self._search = structure.SEARCHES[checks.choice("algorithm", algorithm, structure.SEARCHES)]
-        self._max_parents = None if max_parents is None else checks.whole("max_parents", max_parents, 0)
-        self._include, self._exclude = list(include_edges), list(exclude_edges)
-        self._penalty = None if penalty is None else checks.amount("penalty", penalty, or_zero=True)
+        self._search = Search(algorithm, max_parents, include_edges, exclude_edges, constraint_graph, root, penalty)
         self._pseudocount = checks.amount("pseudocount", pseudocount, or_zero=True)
         self._min_std = checks.positive("min_std", min_std, or_zero=True)
         self._numerical = None if numerical is None else list(numerical)
-        self._given_parents = parents
         # Called often while searching for edges; a background fit raises from it to stop.
         self.check: Callable[[], object] = _carry_on
         # Each learned edge's mutual information given the child's other parents.
         self.strengths = dict(strengths or {})
+        # The nodes that were given, with None for any to be learned. Once none is, they are `distributions`.
+        self._nodes: dict[Hashable, Any] = {}
         self.distributions: dict[Hashable, Any] = {}
+        self.parents: Any = parents
         self._labels: Labels = []
-        self._scopes: list[list[int]] = []
         if distributions is not None:
             if not isinstance(distributions, Mapping) or not distributions:
                 raise Error("distributions must map each node's name to its distribution.")
-            self.columns, self.width = list(distributions), len(distributions)
-            self._build({name: _as_node(node) for name, node in distributions.items()}, parents or {})
+            self.columns = list(distributions)
+            self.parents = self._by_child({} if parents is None else parents)
+            self._set_nodes({name: _as_node(node) for name, node in distributions.items()})
+            self.scoped()  # Refuses tables that do not match the edges now.
 
     @classmethod
     def from_samples(cls, X: Any, weights: Any = None, **keywords: Any) -> Self:
@@ -89,6 +120,7 @@ class BayesianNetwork(Graphical):
 
     @classmethod
     def from_bif(cls, path: str | os.PathLike[str]) -> Self:
+        """Read a network of labels from a BIF file, which is compressed if its name ends in .gz."""
         return cls(*bif.parse(saving.read_text(path)))
 
     def to_bif(self, path: str | os.PathLike[str]) -> None:
@@ -104,73 +136,93 @@ class BayesianNetwork(Graphical):
         return graph
 
     def arguments(self) -> dict[str, Any]:
+        self.scoped()  # A network that is half built would not load.
         return {"distributions": self.distributions, "parents": self.parents, "strengths": self.strengths}
 
     # Structure
 
-    def _matrix(self, pairs: Iterable[Any], argument: str) -> Bools:
-        places, edges = {name: column for column, name in enumerate(self.names)}, np.zeros((len(self.names),) * 2, bool)
-        for pair in pairs:
-            if isinstance(pair, str) or len(pair) != 2:
-                raise Error(f"{argument} must list (parent, child) pairs, but holds {pair!r}.")
-            for name in (name for name in pair if name not in places):
-                raise unknown(f"column for {argument}", name, places)
-            edges[places[pair[0]], places[pair[1]]] = True
-        return edges
+    def add_node(self, name: Hashable, distribution: Any = None) -> Self:
+        """Add a node, with no edges yet.
 
-    def _edges_of(self, parents: Any) -> Bools:
+        Parameters
+        ----------
+        name : hashable
+        distribution : optional
+            As in the constructor. Without one, `fit` learns it.
+
+        Returns
+        -------
+        BayesianNetwork
+            This network.
+        """
+        if isinstance(name, Model | type):
+            raise Error("add_node takes the node's name, and then its distribution.")
+        if name in self._nodes:
+            raise Error(f"There is already a node named {name!r}.")
+        nodes = self._nodes | {name: _as_node(distribution)}
+        self.columns, self.parents = list(nodes), {each: [] for each in nodes} | dict(self.parents or {})
+        self._set_nodes(nodes)
+        return self
+
+    def add_edge(self, parent: Hashable, child: Hashable) -> Self:
+        """Add a parent. A table's axes follow the order in which its node's parents were added.
+
+        Parameters
+        ----------
+        parent, child : hashable
+            The names of two nodes.
+
+        Returns
+        -------
+        BayesianNetwork
+            This network.
+        """
+        for name in (name for name in (parent, child) if name not in self._nodes):
+            raise unknown("node", name, self._nodes)
+        if parent in self.parents[child]:
+            raise Error(f"There is already an edge from {parent!r} to {child!r}.")
+        self.parents = self.parents | {child: [*self.parents[child], parent]}
+        self._set_nodes(self._nodes)
+        return self
+
+    def _set_nodes(self, nodes: dict[Hashable, Any]) -> None:
+        is_whole = all(node is not None for node in nodes.values())
+        self._nodes, self.distributions, self.width = nodes, nodes if is_whole else {}, len(nodes) if is_whole else None
+        vars(self).pop("_layout", None)
+
+    def _by_child(self, parents: Any) -> dict[Hashable, list[Hashable]]:
+        """A list has an entry for each column, in which a parent may be given by its position."""
+        names = self.names
+        if isinstance(parents, list | tuple) and len(parents) == len(names) and all(map(types.is_list_like, parents)):
+            known = dict(enumerate(names)) | {name: name for name in names}
+            parents = {name: [known.get(each, each) for each in own] for name, own in zip(names, parents, strict=True)}
         if not isinstance(parents, Mapping) or not all(map(types.is_list_like, parents.values())):
-            raise Error("parents must map each child's name to a list of names.")
-        for name in (name for name in parents if name not in self.names):
-            raise unknown("column for parents", name, self.names)
-        return self._matrix([(parent, child) for child in parents for parent in parents[child]], "parents")
+            raise Error("parents must map each child's name to a list of names, or hold a list for each column.")
+        for name in (name for child, own in parents.items() for name in (child, *own) if name not in names):
+            raise unknown("column for parents", name, names)
+        return {name: list(parents.get(name, ())) for name in names}
 
-    def _checked(self, edges: Bools, is_label: Any, argument: str) -> list[int]:
-        if len(wrong := np.argwhere(edges & ~is_label[:, None] & is_label)):
-            parent, child = (self.names[column] for column in wrong[0])
-            raise Error(f"In {argument}, the labels of {child!r} depend on the number {parent!r}. Reverse that edge.")
-        if (order := structure.topological_order(edges)) is None:
-            raise Error(f"The edges in {argument} form a cycle.")
-        return order
-
-    def _build(self, nodes: dict[Hashable, Any], parents: Mapping[Hashable, Sequence[Hashable]]) -> None:
-        edges = self._edges_of(parents)
-        is_label = np.array([isinstance(node, Table) for node in nodes.values()])
-        self._order = self._checked(edges, is_label, "parents")
-        self.distributions, self.parents = nodes, {name: list(parents.get(name, ())) for name in nodes}
-        places = {name: column for column, name in enumerate(nodes)}
-        self._families = [[places[parent] for parent in self.parents[name]] for name in nodes]
-        self._scopes = [
-            [each for each in (*own, column) if is_label[each]] for column, own in enumerate(self._families)
-        ]
-        for (name, node), family in zip(nodes.items(), self._families, strict=True):
-            n_labels = int(is_label[family].sum()) + isinstance(node, Table)
+    @cached_property
+    def _layout(self) -> Layout:
+        """Making it checks the nodes against the edges, which cannot be done while they are being added."""
+        names, nodes = self.names, self.distributions
+        is_label = [isinstance(node, Table) for node in nodes.values()]
+        edges = edge_matrix([(parent, child) for child in names for parent in self.parents[child]], names, "parents")
+        order = checked_order(edges, names, np.array(is_label), "parents")
+        places = {name: column for column, name in enumerate(names)}
+        parents = [[places[parent] for parent in self.parents[name]] for name in names]
+        scopes = [[each for each in (*own, column) if is_label[each]] for column, own in enumerate(parents)]
+        for (name, node), family, scope in zip(nodes.items(), parents, scopes, strict=True):
             if isinstance(node, Table):
-                node.allocate([True] * n_labels)
-            widths = {part.width for part in node.parts} - {None, int((~is_label[family]).sum()) + 1}
-            if len(node.axes) != n_labels or widths or getattr(node, "axis", -1) is None:
+                node.allocate([True] * len(scope))
+            widths = {part.width for part in node.parts} - {None, sum(not is_label[each] for each in family) + 1}
+            if len(node.axes) != len(scope) or widths or (isinstance(node, Table) and not node.is_conditional):
                 raise Error(f"The distribution of {name!r} does not match its parents, {self.parents[name]}.")
-        for part, columns in self.scoped():
-            for column, axis in zip(columns, getattr(part, "axes", ()), strict=True):
-                if set(axis) != set(own := nodes[self.names[column]].axes[-1]) and axis and own:
-                    raise Error(f"{self.names[column]!r} has the labels {own}, but a child's distribution has {axis}.")
-
-    def _find_parents(self, batch: Batch, sizes: list[int]) -> dict[Hashable, list[Hashable]]:
-        required, names = self._matrix(self._include, "include_edges"), self.names
-        self._checked(required, np.array(sizes) > 0, "include_edges")
-        allowed = ~self._matrix(self._exclude, "exclude_edges")
-        limit = len(sizes) if self._max_parents is None else self._max_parents
-        if (required & ~allowed).any() or required.sum(0).max() > limit:
-            raise Error("include_edges conflicts with exclude_edges, or with max_parents.")
-        scorer = Scorer(batch.data, batch.weights, sizes, self._penalty, self.check)
-        edges = self._search(scorer, structure.Constraints(required, allowed, limit))
-        parents = [np.flatnonzero(column).tolist() for column in edges.T]
-        self.strengths = {
-            (names[parent], names[child]): max(scorer.worth(child, frozenset(own), parent)[1], 0.0)
-            for child, own in enumerate(parents)
-            for parent in own
-        }
-        return {name: [names[parent] for parent in own] for name, own in zip(names, parents, strict=True)}
+        for node, scope in zip(nodes.values(), scopes, strict=True):
+            for column, axis in zip(scope, node.axes, strict=True):
+                if set(axis) != set(own := nodes[names[column]].axes[-1]) and axis and own:
+                    raise Error(f"{names[column]!r} has the labels {own}, but a child's distribution has {axis}.")
+        return Layout(order, parents, scopes)
 
     def edges(self) -> pd.DataFrame:
         """`parent, child, strength`: nats of mutual information given the other parents, if the edge was learned."""
@@ -181,30 +233,43 @@ class BayesianNetwork(Graphical):
 
     # Labels
 
-    def encode(self, X: Any, unseen: str = "score", partial: bool = False) -> Any:
-        if unseen == "learn" and self.width is None and self._numerical is None:
-            table = pd.DataFrame(as_table(X, None), copy=False)
-            numbers = (name for name, is_label in zip(table, holds_labels(table), strict=True) if not is_label)
-            self._numerical = [name for name in numbers if not _holds_codes(table[name])]
-        return super().encode(X, unseen, partial)
+    def check_table(self, table: RawTable, is_training: bool) -> None:
+        """The first table says which columns of whole numbers are codes for labels."""
+        if is_training and self.width is None and self._numerical is None:
+            frame = pd.DataFrame(table, copy=False) if isinstance(table, np.ndarray) else table
+            names = self.columns if isinstance(table, np.ndarray) and self.columns else frame.columns.tolist()
+            columns = zip(names, frame.columns, holds_labels(frame), strict=False)
+            self._numerical = [
+                name
+                for name, head, is_label in columns
+                if not is_label and name in (self.columns or names) and not _holds_codes(frame[head])
+            ]
 
     def allocate(self, is_label: Sequence[bool]) -> None:
-        if self.width is None:
-            self.width = len(is_label)
-            checks.floors(self._min_std, self.width)
-            if self._numerical is not None:
-                for name in (name for name in self._numerical if name not in self.names):
-                    raise unknown("column for numerical", name, self.names)
-                is_label = [name not in self._numerical for name in self.names]
-            self._labels = [[] if kind else None for kind in is_label]
+        if self.width is not None:
+            return
+        self.width = len(is_label)
+        checks.floors(self._min_std, self.width)
+        if self._numerical is not None:
+            for name in (name for name in self._numerical if name not in self.names):
+                raise unknown("column for numerical", name, self.names)
+            is_label = [name not in self._numerical for name in self.names]
+        self._labels = [[] if kind else None for kind in is_label]
+        for column, node in enumerate(self._nodes.values()):
+            if node is not None:
+                self._labels[column] = list((node.axes or [[]])[-1]) if isinstance(node, Table) else None
 
     def scoped(self) -> Sequence[tuple[Model, Sequence[int]]]:
-        return list(zip(self.distributions.values(), self._scopes, strict=True))
+        return list(zip(self.distributions.values(), self._layout.scopes, strict=True)) if self.distributions else []
+
+    @property
+    def parts(self) -> Sequence[Model]:
+        return list(self.distributions.values())
 
     def column_labels(self) -> Labels:
         if not self.distributions:
             return [None if labels is None else list(labels) for labels in self._labels]
-        return [list(node.axes[-1]) if isinstance(node, Table) else None for node in self.distributions.values()]
+        return [list(node.axes[-1]) if isinstance(node, Table) else None for node, _ in self.scoped()]
 
     def adopt(self, labels: Labels) -> None:
         self._labels = labels
@@ -217,49 +282,55 @@ class BayesianNetwork(Graphical):
     # Training
 
     def start_size(self) -> int:
-        return _MOST_SEARCHED // (self.width or 1)
+        return MOST_SEARCHED // (self.width or 1)
 
-    def start(self, batch: Batch, rng: np.random.Generator) -> None:
+    def initialize(self, batch: Batch, rng: np.random.Generator) -> None:
         if not self.distributions:
             self._make_nodes(batch)
         has_blanks = np.isnan(batch.data).any()
         for table, columns in self.scoped():
             if isinstance(table, Table) and not table.is_fitted:
                 # Only EM needs a good start; without blanks, the first update is the last.
-                rows, weights, _ = batch if has_blanks else batch.take(slice(0))
+                rows, weights, _, _ = batch if has_blanks else batch.take(slice(0))
                 Table.update(table, count_cells(rows, weights, table.shape, columns) + 0.5)
         for node in self.joint().nodes:
-            node.start(batch, rng)
+            node.initialize(batch, rng)
 
     def _make_nodes(self, batch: Batch) -> None:
         labels = dict(zip(self.names, self._labels, strict=True))
         for name in (name for name, known in labels.items() if known == []):
             raise Error(f"Column {name!r} of X is all blank, so it has no labels to learn.")
-        parents = self._given_parents
-        if parents is None:
-            parents = self._find_parents(batch, [len(known or ()) for known in self._labels])
-        self._edges_of(parents)
+        if self.parents is None:
+            self.strengths = self._search.run(batch, self.names, [len(own or ()) for own in self._labels], self.check)
+            self.parents = {name: [] for name in labels}
+            for parent, child in self.strengths:
+                self.parents[child].append(parent)
+        self.parents = parents = self._by_child(self.parents)
         # The floor of a case must be in proportion to the whole column, not to the case's own rows.
-        floors = np.maximum(self._min_std, np.sqrt(moments(batch.data, batch.weights).variance_floor()))
+        variances = moments(batch.data, batch.weights).variance_floor() if None in self._labels else [0] * len(labels)
+        floors = np.maximum(self._min_std, np.sqrt(variances))
         nodes: dict[Hashable, Any] = {}
         for (name, own), floor in zip(labels.items(), floors, strict=True):
-            axes = [known for parent in parents.get(name, ()) if (known := labels[parent]) is not None]
-            if own is None:
+            axes = [known for parent in parents[name] if (known := labels[parent]) is not None]
+            if self._nodes.get(name) is not None:
+                nodes[name] = self._nodes[name]
+            elif own is None:
                 nodes[name] = Cases({key: LinearGaussian(min_std=floor) for key in product(*axes)})
             else:
                 nodes[name] = ConditionalCategorical(labels=[*axes, own], pseudocount=self._pseudocount)
-        self._build(nodes, parents)
+        self._set_nodes(nodes)
+        self.adopt(self._labels)
 
     def joint(self) -> Joint:
         if not self.distributions:
             self.require_fitted()
         scoped, tables, nodes = self.scoped(), [], []
-        for column in self._order:
+        for column in self._layout.order:
             part, scope = scoped[column]
             if isinstance(part, Table):
                 tables.append(Factor(tuple(scope), part.probabilities))
             elif isinstance(part, Cases):
-                numbers = tuple(parent for parent in self._families[column] if parent not in scope)
+                numbers = tuple(parent for parent in self._layout.parents[column] if parent not in scope)
                 nodes.append(Node(column, tuple(scope), numbers, part))
         return Joint(tables, nodes)
 
@@ -312,12 +383,16 @@ def _carry_on() -> None:
     pass
 
 
-def _as_node(node: Any) -> Model:
+def _as_node(node: Any) -> Model | None:
+    if node is None:
+        return None
     if isinstance(node, Mapping):
         return Cases(node)
     return model if isinstance(model := instance(node), Table | Cases) else Cases({(): model})
 
 
 def _holds_codes(column: "pd.Series[Any]") -> bool:
-    values = pd.Series(column.unique()).dropna().astype(float)
+    if holds_times(column) or is_duration(column.dtype):
+        return False
+    values = np.asarray(codes_and_values(column, column.name)[1], np.float64)
     return 0 < len(values) <= _MOST_CODES and bool((values % 1 == 0).all())

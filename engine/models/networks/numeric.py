@@ -143,11 +143,11 @@ class Node(NamedTuple):
         members = stack(self.cases.parts)
         return members.statistics(self.values(rows), members.padded(shares))
 
-    def start(self, batch: Batch, rng: np.random.Generator) -> None:
+    def initialize(self, batch: Batch, rng: np.random.Generator) -> None:
         """Every case starts from all the rows, and keeps that fit if it has too few of its own."""
         for part in self.cases.parts:
             part.allocate([False] * (len(self.number_parents) + 1))
-            part.start(Batch(self.values(batch.data), batch.weights), rng)
+            part.initialize(Batch(self.values(batch.data), batch.weights), rng)
 
     def update(self, summary: Summary) -> None:
         parts = self.cases.parts

@@ -1,10 +1,12 @@
 """Searching for a network's edges."""
 
 import itertools
+import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
+from scipy.sparse.csgraph import connected_components
 
 from bayesloom.engine.arrays import Bools
 from bayesloom.engine.errors import Error
@@ -23,6 +25,8 @@ class Constraints(NamedTuple):
     required: Bools
     allowed: Bools
     max_parents: int
+    # Where a tree starts.
+    root: int | None = None
 
 
 def _parents(edges: Bools, child: int) -> Parents:
@@ -53,7 +57,7 @@ def chow_liu(scorer: Scorer, constraints: Constraints) -> Bools:
         if offers[parent, child] > -np.inf:
             edges[parent, child] = True
         else:
-            child = is_next.argmax()
+            child = is_next.argmax() if is_joined.any() or constraints.root is None else np.intp(constraints.root)
         is_joined[child] = True
         # A node with required parents joins when they all have.
         while (is_ready := ~is_joined & edges.any(0) & ~edges[~is_joined].any(0)).any():
@@ -122,17 +126,37 @@ def _families(scorer: Scorer, constraints: Constraints, child: int) -> Iterator[
 
 
 def exact(scorer: Scorer, constraints: Constraints) -> Bools:
-    """The best network, by dynamic programming over sets of nodes."""
-    count = len(scorer.sizes)
-    if count > MOST_EXACT:
-        raise Error(f"Exact search takes at most {MOST_EXACT} columns, and X has {count}. Use algorithm='greedy'.")
-    families, best_within = [], []
-    for child in range(count):
-        families.append(
-            {sum(1 << p for p in parents): score for parents, score in _families(scorer, constraints, child)}
+    """The best network. Only nodes that could lie on a cycle together need be searched together."""
+    possible = constraints.allowed & ~np.eye(len(scorer.sizes), dtype=bool)
+    groups = connected_components(possible, connection="strong")[1]
+    if (largest := np.bincount(groups).max()) > MOST_EXACT:
+        raise Error(
+            f"Exact search takes at most {MOST_EXACT} columns that could all be each other's ancestors, and X has "
+            f"{largest}. Use algorithm='greedy', or a constraint_graph of smaller groups."
         )
+    n_candidates = int(possible.sum(0).max())
+    if sum(math.comb(n_candidates, size) for size in range(constraints.max_parents + 1)) > 1 << MOST_EXACT:
+        raise Error(f"Exact search cannot try every set of {n_candidates} possible parents. Lower max_parents.")
+    edges = np.zeros(possible.shape, bool)
+    for group in range(groups.max() + 1):
+        for child, parents in _best_parents(scorer, constraints, np.flatnonzero(groups == group).tolist()):
+            edges[list(parents), child] = True
+    return edges
+
+
+def _best_parents(scorer: Scorer, constraints: Constraints, nodes: list[int]) -> Iterator[tuple[int, Parents]]:
+    """By dynamic programming over sets of these nodes, each a mask of bits. Other nodes are free to be parents."""
+    count, bits = len(nodes), {node: 1 << place for place, node in enumerate(nodes)}
+    families, best_within = [], []
+    for child in nodes:
+        # For each set of these nodes, the best score with just those among the parents, and all the parents.
+        own: dict[int, tuple[float, Parents]] = {}
+        for parents, score in _families(scorer, constraints, child):
+            if (mask := sum(bits.get(parent, 0) for parent in parents)) not in own or score > own[mask][0]:
+                own[mask] = score, parents
+        families.append(own)
         scores = np.full(1 << count, -np.inf)
-        scores[list(families[-1])] = list(families[-1].values())
+        scores[list(own)] = [score for score, _ in own.values()]
         for node in range(count):
             halves = scores.reshape(-1, 2, 1 << node)
             np.maximum(halves[:, 1], halves[:, 0], out=halves[:, 1])
@@ -148,13 +172,12 @@ def exact(scorer: Scorer, constraints: Constraints) -> Bools:
             is_better = offers > totals[before | 1 << child]
             after = before[is_better] | 1 << child
             totals[after], last[after] = offers[is_better], child
-    edges, rest = np.zeros((count, count), bool), (1 << count) - 1
+    rest = (1 << count) - 1
     while rest:
         child = int(last[rest])
         rest ^= 1 << child
-        chosen = max((mask for mask in families[child] if mask & ~rest == 0), key=families[child].__getitem__)
-        edges[:, child] = [chosen >> node & 1 for node in range(count)]
-    return edges
+        options = (family for mask, family in families[child].items() if mask & ~rest == 0)
+        yield nodes[child], max(options, key=lambda family: family[0])[1]
 
 
 SEARCHES = {"greedy": greedy, "chow-liu": chow_liu, "exact": exact}

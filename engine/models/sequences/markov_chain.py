@@ -9,12 +9,12 @@ import pandas as pd
 
 from bayesloom.engine.arrays import Floats
 from bayesloom.engine.errors import Error
-from bayesloom.engine.models.core.encoded import require_possible
-from bayesloom.engine.models.core.stack import draw_indices, log
+from bayesloom.engine.models.core.stack import draw_indices, log, require_possible
 from bayesloom.engine.models.core.summaries import Summary
 from bayesloom.engine.models.data import checks
-from bayesloom.engine.models.data.batches import Sequences, bounds_of
-from bayesloom.engine.models.data.encoding import Labels, label_array
+from bayesloom.engine.models.data.batches import Inputs, Sequences, bounds_of
+from bayesloom.engine.models.data.decoding import label_array
+from bayesloom.engine.models.data.encoding import Labels
 from bayesloom.engine.models.distributions.tables import (
     UNSEEN,
     ConditionalCategorical,
@@ -47,13 +47,15 @@ class MarkovChain(Model):
                 ConditionalCategorical(labels=[[]] * (n + 1), pseudocount=pseudocount) for n in range(k + 1)
             ]
         self.distributions: list[Table] = list(distributions)
-        is_table = [isinstance(table, Table) and table.axis == -1 for table in self.distributions]
+        is_table = [isinstance(table, Table) and table.is_conditional for table in self.distributions]
+        if is_table and is_table[0]:
+            self.distributions[0].allocate([True])
         if not is_table or not all(is_table) or [t.width for t in self.parts] != list(range(1, len(is_table) + 1)):
             raise Error("distributions must be a Categorical, then ConditionalCategoricals of 2, 3, ... columns.")
 
     @classmethod
     def from_samples(cls, X: Any, k: int = 1, weights: Any = None, pseudocount: float = 0.0, **options: Any) -> Self:
-        return cls(k=k, pseudocount=pseudocount).fit_to(X, weights, None, options)
+        return cls(k=k, pseudocount=pseudocount).fit_to(Inputs(X, weights), options)
 
     @property
     def k(self) -> int:

@@ -10,7 +10,7 @@ from bayesloom.engine.arrays import Floats, Ints
 from bayesloom.engine.errors import Error
 from bayesloom.engine.models.core.stack import log
 from bayesloom.engine.models.data.batches import as_floats
-from bayesloom.engine.models.data.encoding import label_array
+from bayesloom.engine.models.data.decoding import label_array
 from bayesloom.engine.models.sequences import kernels
 from bayesloom.engine.models.sequences.kernels import Blocks
 from bayesloom.engine.numerics.lanes import DOUBLES, aligned_zeros, round_up
@@ -26,6 +26,33 @@ class Filtered(NamedTuple):
     logs: Floats
     # Each sequence's log-probability.
     totals: Floats
+
+
+class Counts(NamedTuple):
+    """How often each edge is taken."""
+
+    starts: Floats
+    transitions: Floats
+    ends: Floats
+
+
+class Paths(NamedTuple):
+    """A path for each of several sequences, laid end to end."""
+
+    # The state that emits each step, counted among those that emit.
+    steps: Ints
+    # Every state visited, silent ones too, and the bounds of each sequence's among them.
+    states: Ints
+    bounds: Ints
+    # Each one's joint log-probability with its sequence.
+    totals: Floats
+
+    def counts(self, weights: Floats, size: int) -> Counts:
+        lasts, onward = self.bounds[1:] - 1, weights.repeat(np.diff(self.bounds))
+        onward[lasts] = 0
+        moves = np.bincount(self.states * size + np.roll(self.states, -1), onward, size**2).reshape(size, size)
+        starts, ends = (np.bincount(self.states[steps], weights, size) for steps in (self.bounds[:-1], lasts))
+        return Counts(*(np.asarray(each, np.float64) for each in (starts, moves, ends)))
 
 
 def _blocks(matrix: Floats) -> Blocks:
@@ -69,6 +96,17 @@ class Trellis:
         (filtered, offsets), last = self._forward_in_logs(logs, bounds, self._log_ends), bounds[1:] - 1
         return Filtered(filtered, logs, offsets[last] + log(filtered[last].sum(1)))
 
+    def totals(self, logs: Floats, bounds: Ints) -> Floats:
+        """Each sequence's log-probability."""
+        return self.forward(logs, bounds).totals
+
+    def expect(self, logs: Floats, bounds: Ints, weights: Floats) -> tuple[Floats, Counts, Floats]:
+        """Each step's weighted posteriors, padded like the emissions; the edges' expected use; and the totals."""
+        passed = self.forward(logs, bounds)
+        moves = self.smooth(passed, bounds, weights)
+        starts, ends = (passed.filtered[steps, : self.count].sum(0) for steps in (bounds[:-1], bounds[1:] - 1))
+        return passed.filtered, Counts(starts, moves, ends), passed.totals
+
     def smooth(self, passed: Filtered, bounds: Ints, weights: Floats) -> Floats:
         """Turn `passed.filtered` into weighted posteriors, and return the expected transitions."""
         matrix, reverse = self._matrix, self.reversed._matrix
@@ -101,29 +139,32 @@ class Trellis:
         result[bounds[1:] - 1] = self._log_ends[: self.count]
         return result
 
-    def viterbi(self, logs: Floats, bounds: Ints) -> tuple[Ints, Floats]:
+    def best_paths(self, logs: Floats, bounds: Ints) -> Paths:
         path, totals = np.empty(len(logs), np.intp), np.empty(len(bounds) - 1)
         kernels.viterbi(logs, bounds, self._log_starts, self._log_ends, self._matrix, path, totals)
-        return path, totals
+        return Paths(path, path, bounds, totals)
 
     def walks(self, n: int, length: int | None, rng: np.random.Generator) -> list[Ints]:
-        """Paths that run until the chain ends, or are cut at `length`."""
-        if length is None and self.ends is None:
-            raise Error("The model has no end state, so sample needs a length.")
         ends = np.zeros(self.count) if self.ends is None else self.ends
-        cumulative = np.column_stack([np.vstack([self.transitions, self.starts]), [*ends, 0]]).cumsum(1)
-        cumulative, paths = np.ascontiguousarray(cumulative), list[Ints]()
-        for _ in range(n):
-            path, room = np.empty(0, np.intp), length or 64
-            while room:
-                more = np.empty(room, np.intp)
-                taken = kernels.walk(cumulative, rng.random(room), path[-1] if len(path) else self.count, more)
-                path = np.concatenate([path, more[:taken]])
-                room = 0 if length or taken < room else 2 * room
-                if length is None and len(path) > _LONGEST_WALK:
-                    raise Error(f"A sequence ran past {_LONGEST_WALK:,} steps without ending. Give sample a length.")
-            paths.append(path)
-        return paths
+        return walks(np.column_stack([np.vstack([self.transitions, self.starts]), [*ends, 0]]), n, length, rng)
+
+
+def walks(moves: Floats, n: int, length: int | None, rng: np.random.Generator) -> list[Ints]:
+    """Paths that run until they end, or are cut at `length`. The last row is the start, and the last column the end."""
+    if length is None and not moves[:, -1].any():
+        raise Error("The model has no end state, so sample needs a length.")
+    cumulative, paths = np.ascontiguousarray(moves.cumsum(1)), list[Ints]()
+    for _ in range(n):
+        path, room = np.empty(0, np.intp), length or 64
+        while room:
+            more = np.empty(room, np.intp)
+            taken = kernels.walk(cumulative, rng.random(room), path[-1] if len(path) else len(moves) - 1, more)
+            path = np.concatenate([path, more[:taken]])
+            room = 0 if length or taken < room else 2 * room
+            if length is None and len(path) > _LONGEST_WALK:
+                raise Error(f"A sequence ran past {_LONGEST_WALK:,} steps without ending. Give sample a length.")
+        paths.append(path)
+    return paths
 
 
 def edge_frame(matrix: Floats, sources: list[Any], targets: list[Any]) -> pd.DataFrame:

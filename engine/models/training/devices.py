@@ -2,15 +2,16 @@
 
 import importlib
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import reduce
 from typing import Any
 
 import numpy as np
 
 from bayesloom.engine.errors import Error
-from bayesloom.engine.models.core.encoded import Encoded
 from bayesloom.engine.models.core.resident import Resident
 from bayesloom.engine.models.core.summaries import Tally
+from bayesloom.engine.models.core.trainable import Trainable
 from bayesloom.engine.models.data.batches import Batch, Sequences, chunks_of, require_finite, rows_of
 from bayesloom.engine.models.training.loop import Options
 from bayesloom.engine.models.training.sources import subsample
@@ -23,7 +24,7 @@ def cupy() -> Any:
     try:
         module = importlib.import_module("cupy")
     except ImportError:
-        raise Error('device="cuda" needs CuPy. Install it with: pip install "cupy-cuda12x>=13"') from None
+        raise Error('device="cuda" needs CuPy. Install it with: pip install "bayesloom[gpu]"') from None
     if not module.cuda.is_available():
         raise Error('device="cuda" needs a GPU, and CuPy finds none. Leave out device to train on the CPU.')
     return module
@@ -32,7 +33,7 @@ def cupy() -> Any:
 class OnDevice:
     """Training data that was copied once into the arrays of `library`, which is CuPy or behaves like it."""
 
-    def __init__(self, model: Encoded, batch: Batch, options: Options, library: Any) -> None:
+    def __init__(self, model: Trainable, batch: Batch, options: Options, library: Any) -> None:
         if not all(part.runs_on_gpu for part in model.examples()):
             raise Error('device="cuda" trains only MultivariateNormals of full covariance, alone or as components.')
         self._host, self._batches = batch, []
@@ -44,7 +45,7 @@ class OnDevice:
     def sample(self, size: int, rng: np.random.Generator) -> Batch:
         return subsample(self._host, size, rng)
 
-    def tallies(self, model: Encoded, scored: bool) -> Iterator[Tally]:
+    def tallies(self, model: Trainable, scored: bool) -> Iterator[Tally]:
         for parts in self._batches:
             yield reduce(Tally.plus, (model.tally(part, scored) for part in parts))
 
@@ -54,4 +55,4 @@ def _moved(data: Any, library: Any) -> Any:
     if np.isnan(rows_of(data)).any():
         raise Error('device="cuda" cannot train on blanks. Drop those rows of X, or leave out device.')
     rows: Any = Resident(library.asarray(rows_of(data)), library)
-    return Sequences(rows, data.bounds, data.states) if isinstance(data, Sequences) else rows
+    return replace(data, rows=rows) if isinstance(data, Sequences) else rows

@@ -7,10 +7,9 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from bayesloom.engine.errors import Error, unknown
-from bayesloom.engine.models.core.encoded import Encoded
 from bayesloom.engine.models.core.summaries import NOTHING, Summary, Tally, add, scale
-from bayesloom.engine.models.data import checks
+from bayesloom.engine.models.core.trainable import Trainable
+from bayesloom.engine.models.data import checks, spellings
 from bayesloom.engine.models.data.batches import Batch
 from bayesloom.engine.running.threads import count_threads
 
@@ -50,7 +49,7 @@ class Options:
         """Later layers override earlier ones."""
         merged = {name: value for layer in layers for name, value in layer.items()}
         for name in merged.keys() - OPTION_NAMES:
-            raise unknown("option", name, OPTION_NAMES)
+            raise spellings.unknown_keyword(name, OPTION_NAMES)
         return cls(**merged)
 
     def __post_init__(self) -> None:
@@ -64,8 +63,7 @@ class Options:
             if getattr(self, name) is not None:
                 checks.whole(name, getattr(self, name))
         for name in ("inertia", "lr_decay"):
-            if checks.amount(name, getattr(self, name), or_zero=True) > 1:
-                raise Error(f"{name} must lie between 0 and 1; it is {getattr(self, name)!r}.")
+            checks.share(name, getattr(self, name))
 
 
 OPTION_NAMES = tuple(field.name for field in fields(Options))
@@ -77,20 +75,20 @@ class Source(Protocol):
     def sample(self, size: int, rng: np.random.Generator) -> Batch:
         """About `size` rows or steps to start a model from, with some of every label."""
 
-    def tallies(self, model: Encoded, scored: bool) -> Iterator[Tally]:
+    def tallies(self, model: Trainable, scored: bool) -> Iterator[Tally]:
         """One pass, batch by batch. Each is summarized under the parameters of the moment that it is asked for."""
 
 
-def tally_all(model: Encoded, source: Source, scored: bool) -> Tally:
+def tally_all(model: Trainable, source: Source, scored: bool) -> Tally:
     total = NOTHING
     for tally in source.tallies(model, scored):
         total = total.plus(tally)
     if not total.weight > 0:
-        raise Error("There is nothing to learn from: X is empty, or all its weights are zero.")
+        raise checks.Invalid(checks.NOTHING_TO_LEARN)
     return total
 
 
-def train(model: Encoded, source: Source, options: Options) -> list[float]:
+def train(model: Trainable, source: Source, options: Options) -> list[float]:
     """Improve a model that has been started, and return the mean log-likelihood before each update."""
     history: list[float] = []
     started, is_minibatched = time.monotonic(), options.batches_per_epoch is not None
@@ -107,14 +105,14 @@ def train(model: Encoded, source: Source, options: Options) -> list[float]:
     return history
 
 
-def _whole_passes(model: Encoded, source: Source) -> Iterator[Tally]:
+def _whole_passes(model: Trainable, source: Source) -> Iterator[Tally]:
     # A model with a closed form is not scored, which would cost more than fitting it.
     yield (tally := tally_all(model, source, scored=model.is_iterative))
     while tally.is_provisional:
         yield (tally := tally_all(model, source, scored=True))
 
 
-def _minibatches(model: Encoded, source: Source, options: Options) -> Iterator[Tally]:
+def _minibatches(model: Trainable, source: Source, options: Options) -> Iterator[Tally]:
     """Stepwise EM: each update is from a running average of the minibatches' summaries."""
     running, pending, n_batches, n_updates = None, NOTHING, 0, 0
     while True:
@@ -132,15 +130,16 @@ def _minibatches(model: Encoded, source: Source, options: Options) -> Iterator[T
             return
 
 
-def update(model: Encoded, summary: Summary, inertia: float) -> None:
+def update(model: Trainable, summary: Summary, inertia: float) -> None:
     if model.frozen:
         return
-    parts = list(model.walk()) if inertia else []
-    before = [(part, name, getattr(part, name)) for part in parts for name in part.parameter_names]
+    parts = model.walk() if inertia else [model]
+    shares = [(part, share) for part in parts if (share := part.own_inertia(inertia))]
+    before = [(part, share, name, getattr(part, name)) for part, share in shares for name in part.parameter_names]
     model.update(summary)
-    for part, name, old in before:
+    for part, share, name, old in before:
         if old is not None and np.shape(old) == np.shape(getattr(part, name)):
-            setattr(part, name, old + (1 - inertia) * (getattr(part, name) - old))
+            setattr(part, name, old + (1 - share) * (getattr(part, name) - old))
 
 
 def report(progress: bool | Callable[[Iteration], object], iteration: Iteration) -> bool:

@@ -9,11 +9,11 @@ import numpy as np
 import pandas as pd
 
 from bayesloom.engine.errors import Error
-from bayesloom.engine.models.core.encoded import Encoded
 from bayesloom.engine.models.core.summaries import NOTHING, Tally
-from bayesloom.engine.models.data.batches import Batch
+from bayesloom.engine.models.core.trainable import Trainable
+from bayesloom.engine.models.data.batches import Batch, Inputs
 from bayesloom.engine.models.data.encoding import holds_labels
-from bayesloom.engine.models.data.reading import RawTable, as_table
+from bayesloom.engine.models.data.reading import as_table
 from bayesloom.engine.models.training.loop import Options
 from bayesloom.engine.models.training.sources import subsample, tally_batch
 from bayesloom.engine.running.threads import limited_to
@@ -35,8 +35,9 @@ def _pieces(collection: Any, like: Any, name: str) -> list[Any]:
     return list(collection.to_delayed())
 
 
-def _survey(model: Encoded, X: RawTable, weights: Any, labels: Any, size: int, seed: int) -> list[Any]:
+def _survey(model: Trainable, size: int, seed: int, *parts: Any) -> list[Any]:
     """Some of a partition's rows as they are: a random sample, and one row with each label that it has."""
+    X, _, labels, _ = parts
     chosen = [np.random.default_rng(seed).choice(len(X), min(size, len(X)), replace=False)]
     if labels is not None and np.ndim(labels) == 1:
         chosen.append(pd.Series(np.asarray(labels)).groupby(np.asarray(labels), sort=False).head(20).index.to_numpy())
@@ -47,15 +48,15 @@ def _survey(model: Encoded, X: RawTable, weights: Any, labels: Any, size: int, s
             if is_label or column[: 2 * _MOST_CODES].nunique() <= _MOST_CODES:
                 chosen.append(np.flatnonzero(~column.duplicated())[: None if is_label else _MOST_CODES])
     rows = np.unique(np.concatenate(chosen))
-    return [None if part is None else part.take(rows, axis=0) for part in (X, weights, labels)]
+    return [None if part is None else part.take(rows, axis=0) for part in parts]
 
 
-def _tally(model: Encoded, X: RawTable, weights: Any, labels: Any, scored: bool) -> Tally:
-    if not len(X):
+def _tally(model: Trainable, scored: bool, *parts: Any) -> Tally:
+    if not len(parts[0]):
         return NOTHING
     # Reading may teach a model labels, and tasks in one process share theirs.
     own = model.copy()
-    batch = own.read(X, weights, labels)
+    batch = own.read(Inputs(*parts))
     if own.column_labels() != model.column_labels():
         raise Error(f"A column of X holds over {_MOST_CODES:,} numbers as labels in one partition. Make it a category.")
     with limited_to(1):
@@ -69,9 +70,9 @@ def _total(*tallies: Tally) -> Tally:
 class Partitions:
     """Runs on the current Dask client if there is one, and otherwise on Dask's local scheduler."""
 
-    def __init__(self, model: Encoded, X: Any, weights: Any, labels: Any, options: Options) -> None:
-        named = {"X": X, "weights": weights, "y": labels}
-        columns = {name: _pieces(part, X, name) for name, part in named.items() if part is not None}
+    def __init__(self, model: Trainable, inputs: Inputs, options: Options) -> None:
+        named = dict(zip(("X", "weights", "y", "priors"), inputs, strict=True))
+        columns = {name: _pieces(part, inputs.X, name) for name, part in named.items() if part is not None}
         for name in (name for name, pieces in columns.items() if len(pieces) != len(columns["X"])):
             raise Error(f"{name} has {len(columns[name])} partitions, but X has {len(columns['X'])}.")
         self._parts = [
@@ -80,20 +81,18 @@ class Partitions:
         self._is_minibatched = options.batches_per_epoch is not None
         # Every worker must code labels alike, so one pass gathers them all, along with rows to start from.
         size = max(20_000 // len(self._parts), 50)
-        surveys = dask.compute(*(dask.delayed(_survey)(model, *part, size, i) for i, part in enumerate(self._parts)))
+        surveys = dask.compute(*(dask.delayed(_survey)(model, size, i, *part) for i, part in enumerate(self._parts)))
         fields = ([part for part in field if part is not None] for field in zip(*surveys, strict=True))
-        self._sample = model.read(*map(_concatenated, fields))
+        self._sample = model.read(Inputs(*map(_concatenated, fields)))
         model.admit(self._sample, np.random.default_rng(0))
 
     def sample(self, size: int, rng: np.random.Generator) -> Batch:
         return subsample(self._sample, size, rng)
 
-    def tallies(self, model: Encoded, scored: bool) -> Iterator[Tally]:
+    def tallies(self, model: Trainable, scored: bool) -> Iterator[Tally]:
         for parts in [[part] for part in self._parts] if self._is_minibatched else [self._parts]:
-            shipped = model.copy()
-            shipped.options, shipped.summaries = {}, None
-            sent = dask.delayed(shipped, traverse=False)
-            tasks = [dask.delayed(_tally)(sent, *part, scored) for part in parts]
+            sent = dask.delayed(model.portable(), traverse=False)
+            tasks = [dask.delayed(_tally)(sent, scored, *part) for part in parts]
             while len(tasks) > 1:
                 tasks = [dask.delayed(_total)(*tasks[at : at + _FAN_IN]) for at in range(0, len(tasks), _FAN_IN)]
             yield tasks[0].compute()

@@ -6,28 +6,31 @@ from typing import Any
 import numpy as np
 
 from bayesloom.engine.errors import Error
-from bayesloom.engine.models.core.encoded import Encoded
+from bayesloom.engine.frames import is_frame
+from bayesloom.engine.models.core.trainable import Trainable
+from bayesloom.engine.models.data.batches import Inputs
 from bayesloom.engine.models.training import devices
 from bayesloom.engine.models.training.loop import Options, Source
 from bayesloom.engine.models.training.sources import InMemory, Stream
 
 
-def source_of(model: Encoded, X: Any, weights: Any, labels: Any, options: Options) -> Source:
+def source_of(model: Trainable, inputs: Inputs, options: Options) -> Source:
+    X = inputs.X
     if options.device == "cuda":
         library = devices.cupy()
         if hasattr(X, "__dask_graph__") or _is_stream(X, model.takes_sequences):
             raise Error('device="cuda" keeps X on the GPU, so X must be an array or a DataFrame.')
-        return devices.OnDevice(model, model.read(X, weights, labels), options, library)
+        return devices.OnDevice(model, model.read(inputs), options, library)
     if hasattr(X, "__dask_graph__"):
         from bayesloom.engine.models.training.partitions import Partitions  # Dask is optional.
 
-        return Partitions(model, X, weights, labels, options)
+        return Partitions(model, inputs, options)
     if not _is_stream(X, model.takes_sequences):
         if options.batches_per_epoch and not options.batch_size:
             raise Error("batches_per_epoch needs a batch_size, or an iterable of batches for X.")
-        model.admit(batch := model.read(X, weights, labels), np.random.default_rng(0))
+        model.admit(batch := model.read(inputs), np.random.default_rng(0))
         return InMemory(batch, options, reread=model.is_iterative)
-    if weights is not None or labels is not None:
+    if any(part is not None for part in inputs[1:]):
         raise Error(
             f"When X is an iterable of batches, each carries the rest: yield ({', '.join(model.batch_fields)})."
         )
@@ -37,6 +40,6 @@ def source_of(model: Encoded, X: Any, weights: Any, labels: Any, options: Option
 def _is_stream(X: Any, takes_sequences: bool) -> bool:
     if isinstance(X, list) and X:
         first = X[0][0] if isinstance(X[0], tuple) and X[0] else X[0]
-        return bool(getattr(first, "ndim", 0) == (3 if takes_sequences else 2))
-    is_table = isinstance(X, list | tuple | range | str | Mapping) or hasattr(X, "shape")
+        return bool((2 if is_frame(first) else getattr(first, "ndim", 0)) == (3 if takes_sequences else 2))
+    is_table = isinstance(X, list | tuple | range | str | Mapping) or hasattr(X, "shape") or hasattr(X, "__array__")
     return not is_table and (callable(X) or isinstance(X, Iterable))

@@ -9,14 +9,14 @@ import numpy as np
 
 from bayesloom.engine.arrays import Ints
 from bayesloom.engine.errors import Error
-from bayesloom.engine.models.core.encoded import Encoded
 from bayesloom.engine.models.core.summaries import NOTHING, Tally
-from bayesloom.engine.models.data.batches import Batch, Sequences, chunks_of, join, rows_of
+from bayesloom.engine.models.core.trainable import Trainable
+from bayesloom.engine.models.data.batches import Batch, Inputs, Sequences, chunks_of, join, rows_of
 from bayesloom.engine.models.training.loop import Options
 from bayesloom.engine.running.threads import in_threads
 
 
-def tally_batch(model: Encoded, batch: Batch, scored: bool) -> Tally:
+def tally_batch(model: Trainable, batch: Batch, scored: bool) -> Tally:
     def tally(chunk: slice) -> Tally:
         # What an infinite value does to the sums is reported by the model that they reach.
         with np.errstate(invalid="ignore"):
@@ -61,7 +61,7 @@ class InMemory:
     def sample(self, size: int, rng: np.random.Generator) -> Batch:
         return subsample(self.batch, size, rng)
 
-    def tallies(self, model: Encoded, scored: bool) -> Iterator[Tally]:
+    def tallies(self, model: Trainable, scored: bool) -> Iterator[Tally]:
         if (size := self._options.batch_size) is None:
             yield tally_batch(model, self.batch, scored)
         else:
@@ -72,7 +72,7 @@ class InMemory:
 class Stream:
     """Batches from an iterable, or from a function that returns one for each pass."""
 
-    def __init__(self, model: Encoded, batches: Any, options: Options) -> None:
+    def __init__(self, model: Trainable, batches: Any, options: Options) -> None:
         self._model, self._options = model, options
         self._is_single_use, self._is_spent = isinstance(batches, Iterator), False
         if self._is_single_use:
@@ -95,7 +95,7 @@ class Stream:
 
     def _read(self, item: Any) -> Batch:
         fields = dict(zip(self._model.batch_fields, item if isinstance(item, tuple) else (item,), strict=False))
-        return self._model.read(fields["X"], fields.get("weights"), fields.get("y", fields.get("labels")))
+        return self._model.read(Inputs(**{"labels" if name == "y" else name: part for name, part in fields.items()}))
 
     def _each(self) -> Iterator[Batch]:
         if self._is_spent and not self._options.batches_per_epoch:
@@ -115,7 +115,7 @@ class Stream:
                 kept = [subsample(part, share, rng) for part in kept]
         return join(kept)
 
-    def tallies(self, model: Encoded, scored: bool) -> Iterator[Tally]:
+    def tallies(self, model: Trainable, scored: bool) -> Iterator[Tally]:
         for batch in self._each():
             model.admit(batch, np.random.default_rng(0))
             yield from InMemory(batch, self._options, reread=False).tallies(model, scored)

@@ -19,6 +19,7 @@ ARGUMENTS = {
     "include": arguments.edges,
     "exclude": arguments.edges,
     "penalty": arguments.amount,
+    "root": arguments.variable,
 }
 LISTINGS = frozenset({"edges"})
 IS_SEEDLESS = True
@@ -42,6 +43,7 @@ def fit(table: CodedTable, previous: Model | None, options: Options, rng: np.ran
             max_parents=max_parents,
             include_edges=[(parent[-1], child[-1]) for parent, child in columns("include")],
             exclude_edges=[edge for parent, child in columns("exclude") for edge in product(parent, child)],
+            root=codec.columns(table.positions[given["root"]])[0] if given.get("root") in table.positions else None,
             penalty=given.get("penalty"),
             pseudocount=0.5,
             min_std=codec.min_stds,
@@ -49,7 +51,7 @@ def fit(table: CodedTable, previous: Model | None, options: Options, rng: np.ran
         model.allocate([labels is not None for labels in codec.labels])
         model.adopt(codec.labels)
         model.check = lambda: report(options.progress, Iteration(0, np.nan, np.nan, 0.0))
-        model.start(sample, rng)
+        model.initialize(sample, rng)
         if model.joint().cost <= _MOST_PRODUCTS:
             break
     # The start has counted the rows that have a node and its parents, so EM has little to add.

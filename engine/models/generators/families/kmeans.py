@@ -25,4 +25,4 @@ def fit(table: CodedTable, previous: Model | None, options: Options, rng: np.ran
     assert isinstance(clusters, KMeans)
     table.train(clusters, numbers, options, rng)
     parts = [table.pattern(table.all_columns, "diagonal") for _ in clusters.names]
-    return table.classifier(parts, table.rows, clusters.most_probable(numbers), options, rng)
+    return table.classifier(parts, table.rows, clusters.nearest(numbers), options, rng)

@@ -1,0 +1,97 @@
+"""From floats back to the user's own kind of table."""
+
+from collections.abc import Hashable, Mapping, Sequence
+from functools import lru_cache
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+
+from bayesloom.engine import frames
+from bayesloom.engine.arrays import Floats
+from bayesloom.engine.models.data.encoding import Labels
+from bayesloom.engine.variables import values
+from bayesloom.engine.variables.variable import Variable
+
+
+class Origin(NamedTuple):
+    """What a model remembers of the DataFrame that it was fitted to."""
+
+    # The dtype of each column of moments or durations, by position. Models see those as seconds.
+    times: Mapping[int, Any] = {}
+    # The table without its rows, if it was not pandas'.
+    foreign: frames.Frame = None
+
+    @classmethod
+    def of(cls, X: Any, table: pd.DataFrame, labels: Labels) -> Self:
+        times = {
+            position: dtype
+            for position, dtype in enumerate(table.dtypes if None in labels else ())
+            if labels[position] is None
+            and dtype.kind not in "fiub"
+            and (values.is_duration(dtype) or values.holds_times(table.iloc[:, position]))
+        }
+        first = X[0] if isinstance(X, list) and X else X
+        is_foreign = frames.is_frame(first) and not isinstance(first, pd.DataFrame)
+        return cls(times, frames.without_rows(first) if is_foreign else None)
+
+    def in_kind(self, rows: Any) -> Any:
+        return rows if self.foreign is None else frames.rows_in_kind(rows, self.foreign)
+
+
+def label_array(labels: Sequence[Any]) -> Any:
+    """Labels as an array of their own dtype if they share one, and otherwise of objects."""
+    if {type(label) for label in labels} in ({int}, {float}, {bool}):
+        return np.array(labels)
+    return np.fromiter(labels, object, len(labels))
+
+
+@lru_cache(maxsize=1024, typed=True)
+def label_index(*labels: Any) -> "pd.Index[Any]":
+    """Labels in the dtype that pandas would infer. That takes long, so each is made once: do not change it."""
+    index: pd.Index[Any] = pd.Index(label_array(labels), tupleize_cols=False).infer_objects()
+    return index
+
+
+def decode(rows: Floats, labels: Labels, names: Sequence[Hashable] | None, origin: Origin) -> Any:
+    """A DataFrame if the columns have names, and otherwise an array, which is flat if there is one column."""
+    if all(known is None for known in labels) and not origin.times:
+        if names is not None:
+            return pd.DataFrame(rows, columns=list(names), copy=False)
+        return rows[:, 0] if len(labels) == 1 else rows
+    columns = list(rows.T)
+    for position, known in enumerate(labels):
+        if known is not None:
+            choices = label_array(known) if names is None else label_index(*known).array
+            columns[position] = choices.take(columns[position].astype(np.intp))
+    for position, dtype in origin.times.items():
+        stattype = "numerical" if values.is_duration(dtype) else "datetime"
+        columns[position] = Variable("", stattype, dtype).decode(columns[position])
+    if names is not None:
+        return pd.DataFrame(dict(zip(names, columns, strict=True)), copy=False)
+    if len(columns) == 1:
+        return columns[0]
+    return np.stack(columns, axis=1, dtype=None if len({column.dtype for column in columns}) == 1 else object)
+
+
+def fill(X: Any, rows: Floats, labels: Labels, names: Sequence[Hashable] | None, origin: Origin) -> Any:
+    """A DataFrame keeps its library, its index, its other columns and, where the filled values allow, its dtypes."""
+    if not frames.is_frame(X):
+        return origin.in_kind(decode(rows, labels, names, origin))
+    frame = frames.as_pandas(X)
+    names = names or list(frame.columns if frame.shape[1] == len(labels) else range(len(labels)))
+    columns = dict(frame.items())
+    for position, (name, column) in enumerate(decode(rows, labels, names, origin).set_axis(frame.index).items()):
+        columns[name] = _like(columns[name], column, position in origin.times) if name in columns else column
+    result = pd.DataFrame(columns)
+    return (frames.filled_in_kind if result.shape == frame.shape else frames.rows_in_kind)(result, X)
+
+
+def _like(given: "pd.Series[Any]", filled: "pd.Series[Any]", is_time: bool) -> "pd.Series[Any]":
+    if not given.hasnans:
+        return given
+    if is_time:
+        # Seconds as floats would round the known ones.
+        return filled.mask(given.notna().to_numpy(), given.to_numpy())
+    is_declared = isinstance(given.dtype, pd.CategoricalDtype) and filled.isin(given.dtype.categories).all()
+    return filled.astype(given.dtype) if is_declared else filled

@@ -1,0 +1,99 @@
+"""Inference over a chain in which some states emit nothing."""
+
+import graphlib
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from bayesloom.engine.arrays import Floats, Ints
+from bayesloom.engine.errors import Error
+from bayesloom.engine.models.data.batches import as_floats
+from bayesloom.engine.models.sequences import silent_kernels
+from bayesloom.engine.models.sequences.silent_kernels import Graph
+from bayesloom.engine.models.sequences.trellis import Counts, Paths, walks
+
+
+class SilentTrellis:
+    """Answers as a `Trellis` does. Edges and paths cover all states; emissions and posteriors, those that emit."""
+
+    def __init__(
+        self, starts: Floats, transitions: Floats, ends: Floats | None, emitting: Ints, names: Sequence[Any]
+    ) -> None:
+        count, self._emitting, self._has_ends = len(starts), emitting, ends is not None
+        # The start and the end follow the states. Without ends, a path stops at its last emission.
+        self._matrix = np.zeros((count + 2, count + 2))
+        self._matrix[:count, :count], self._matrix[count, :count] = transitions, starts
+        self._matrix[:count, -1] = np.isin(np.arange(count), emitting) if ends is None else ends
+        self._silent = np.array([count, *_in_order(transitions, emitting, names), count + 1])
+        self._states = np.concatenate([emitting, self._silent])
+        self._graph = _graph(self._matrix, emitting, self._silent)
+
+    @cached_property
+    def _reversed(self) -> Graph:
+        return _graph(self._matrix.T, self._emitting, self._silent[::-1])
+
+    def _room(self, bounds: Ints) -> tuple[Floats, Floats]:
+        """For the longest sequence's table, and for each one's total."""
+        return np.empty((np.diff(bounds).max(initial=0) + 1, len(self._states))), np.empty(len(bounds) - 1)
+
+    def totals(self, logs: Floats, bounds: Ints) -> Floats:
+        table, totals = self._room(bounds)
+        silent_kernels.forward(self._graph, logs, bounds, table, totals)
+        return totals
+
+    def log_forward(self, logs: Floats, bounds: Ints) -> Floats:
+        self.totals(arrivals := logs.copy(), bounds)
+        return (arrivals + logs)[:, : len(self._emitting)]
+
+    def log_backward(self, logs: Floats, bounds: Ints) -> Floats:
+        arrivals = logs[::-1].copy()
+        silent_kernels.forward(self._reversed, arrivals, len(logs) - bounds[::-1], *self._room(bounds))
+        return arrivals[::-1, : len(self._emitting)]
+
+    def expect(self, logs: Floats, bounds: Ints, weights: Floats) -> tuple[Floats, Counts, Floats]:
+        graph, (table, totals), count = self._graph, self._room(bounds), len(self._states) - 2
+        masses, flows = np.empty((2, count + 2)), np.zeros(len(graph.sources))
+        silent_kernels.expect(graph, logs, bounds, as_floats(weights), table, masses, totals, flows)
+        uses = np.zeros(self._matrix.shape)
+        uses[self._states[graph.sources], self._states.repeat(np.diff(graph.firsts).astype(np.intp))] = flows
+        return logs, Counts(uses[count, :count], uses[:count, :count], uses[:count, -1]), totals
+
+    def best_paths(self, logs: Floats, bounds: Ints) -> Paths:
+        (table, totals), path_bounds = self._room(bounds), np.zeros(len(bounds), np.intp)
+        # A path could pass every silent state between one step and the next.
+        nodes = np.empty((len(logs) + len(totals)) * len(self._silent), np.int32)
+        silent_kernels.viterbi(self._graph, logs, bounds, table, totals, nodes, path_bounds[1:])
+        nodes = nodes[: path_bounds[-1]]
+        return Paths(nodes[nodes < len(self._emitting)].astype(np.intp), self._states[nodes], path_bounds, totals)
+
+    def walks(self, n: int, length: int | None, rng: np.random.Generator) -> list[Ints]:
+        """The emitting states of random paths, found by summing over the ways through the silent ones."""
+        start, *silent, end = self._silent.tolist()
+        reach = self._matrix[:, [*self._emitting, end]]
+        for state in reversed(silent):
+            sources = np.flatnonzero(self._matrix[:, state])
+            reach[sources] += self._matrix[sources, state, None] * reach[state]
+        reach[:, -1] *= self._has_ends
+        return walks(reach[[*self._emitting, start]], n, length, rng)
+
+
+def _in_order(transitions: Floats, emitting: Ints, names: Sequence[Any]) -> list[int]:
+    """The silent states, each after those that lead to it."""
+    silent = np.setdiff1d(np.arange(len(transitions)), emitting)
+    sources = {state: silent[transitions[silent, state] > 0].tolist() for state in silent.tolist()}
+    try:
+        return list(graphlib.TopologicalSorter(sources).static_order())
+    except graphlib.CycleError as error:
+        cycle = " to ".join(repr(names[state]) for state in error.args[1])
+        raise Error(f"Silent states cannot form a cycle, such as {cycle}. Let one of them emit.") from None
+
+
+def _graph(matrix: Floats, emitting: Ints, silent: Ints) -> Graph:
+    states = np.concatenate([emitting, silent])
+    nodes, (sources, targets) = np.argsort(states), np.nonzero(matrix)
+    order = np.argsort(nodes[targets], kind="stable")
+    sources, targets = sources[order], targets[order]
+    firsts = np.searchsorted(nodes[targets], np.arange(len(states) + 1)).astype(np.uint32)
+    return Graph(len(emitting), firsts, nodes[sources].astype(np.uint32), np.log(matrix[sources, targets]))
