@@ -17,16 +17,18 @@ from bayesloom.engine.bql.tokens import unquote
 from bayesloom.engine.errors import Error, Outdated, located, unknown
 from bayesloom.engine.inference.prediction import tolerance_of
 from bayesloom.engine.protocol import Dataset, Ensemble
+from bayesloom.engine.rules.kinds import Rule
 from bayesloom.engine.store import datasets
-from bayesloom.engine.store.catalog import CATALOG, Generator, Population
+from bayesloom.engine.store.catalog import CATALOG, VARIABLES, Generator, Population
 from bayesloom.engine.store.tables import ROWS, TABLES
+from bayesloom.engine.survey import Survey
 from bayesloom.engine.variables.variable import Variable
 from bayesloom.engine.workspace import Workspace
 
 T = TypeVar("T")
 
 MOST_CELLS_KEPT = 40_000_000
-_MODEL_WORDS = ("USING MODELS", "USING MODEL", "USING ANALYSES", "USING ANALYSIS")
+MODEL_WORDS = ("USING MODELS", "USING MODEL", "USING ANALYSES", "USING ANALYSIS")
 
 
 @dataclass
@@ -54,7 +56,7 @@ class Subject:
             self.generator = self.workspace.catalog.generator(unquote(name), name.start_pos)
             with located(name.start_pos):
                 self.workspace.answering(self.population, self.generator)
-        if cursor.accept(*_MODEL_WORDS):
+        if cursor.accept(*MODEL_WORDS):
             offset, numbers = cursor.offset, set[int]()
             while not numbers or cursor.accept(","):
                 first = _model_number(cursor)
@@ -94,13 +96,24 @@ class Subject:
         read = partial(datasets.read, self.workspace.tables, self.population.table)
         return Dataset(self.variables, lambda j: read([self.variables[j]]).column(0), read([]).rowids)
 
+    @property
+    def rules(self) -> list[Rule]:
+        return self.workspace.rules.of(self.population)
+
+    @cached_property
+    def survey(self) -> Survey:
+        """It outlasts changes to the models."""
+        topics = [(VARIABLES, self.population.id), TABLES, (ROWS, self.population.table.lower())]
+        key, dataset = ("survey", self.population.id), self.dataset
+        return self.workspace.database.cached(key, topics, lambda: Survey(dataset, self.workspace.seed))
+
     def read_ahead(self) -> None:
         """Get ready to answer from DuckDB's threads, which cannot use the database while a query holds it."""
 
         def refuse(variable: int) -> Floats:
             raise Error("This table is too large to be read by a subquery that depends on an outer row.", self.offset)
 
-        _ = self.ensemble, self.plain, self.columns
+        _ = self.ensemble, self.plain, self.columns, self.survey
         self.dataset = replace(self.dataset, column=refuse) if self.is_large else self.dataset
 
     def _matching(self, read: Callable[[], T]) -> T:

@@ -24,7 +24,7 @@ from bayesloom.engine.running.threads import count_threads, limited_to
 from bayesloom.engine.store.datasets import remembering
 
 # Worked out when first needed, and never pickled.
-_DERIVED = ("_ensemble", "_models", "_dataset", "_findings", "_rules")
+_DERIVED = ("_ensemble", "_models", "_dataset", "_findings", "_rules", "_survey")
 
 Model = TypeVar("Model", bound="CrossCatBase")
 Arguments = ParamSpec("Arguments")

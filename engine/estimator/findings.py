@@ -1,21 +1,258 @@
-"""The methods of `CrossCat` that describe the fitted table: its related columns, and its groups of rows."""
+"""The methods of `CrossCat` that describe the fitted table: its relations, its groups of rows, and its mistakes."""
 
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from bayesloom.engine.arrays import Ints
 from bayesloom.engine.errors import Error
-from bayesloom.engine.estimator.arguments import Given
+from bayesloom.engine.estimator.arguments import Given, check_whole
 from bayesloom.engine.estimator.base import CrossCatBase, within_n_jobs
+from bayesloom.engine.frames import Frame, as_frame
 from bayesloom.engine.inference import similarity
 from bayesloom.engine.inference.consensus import consensus_clusters, consensus_views
 from bayesloom.engine.inference.correlation import correlate
 from bayesloom.engine.inference.dependence import dependence_probability, shared_view_probability
+from bayesloom.engine.inference.findings.effects import effects
+from bayesloom.engine.inference.findings.matching import matches
+from bayesloom.engine.inference.findings.overview import TOPICS
+from bayesloom.engine.inference.findings.segments import MOST_SEGMENTS
+from bayesloom.engine.inference.findings.space import distances
+from bayesloom.engine.inference.findings.suspects import Suspects, read_other_rows
+from bayesloom.engine.inference.findings.traits import describe_clusters
+from bayesloom.engine.protocol import Dataset
+from bayesloom.engine.survey import Survey
 
 
 class FindingsMethods(CrossCatBase):
+    @cached_property
+    def _survey(self) -> Survey:
+        return Survey(self._dataset, self._seed)
+
+    def _pairs(self, columns: Any) -> tuple[list[int], Ints, Ints]:
+        chosen = self._schema.positions(columns)
+        return chosen, np.repeat(chosen, len(chosen)), np.tile(chosen, len(chosen))
+
+    @within_n_jobs
+    def overview(self, topics: Any = None) -> pd.DataFrame:
+        """The main findings, in plain sentences.
+
+        Parameters
+        ----------
+        topics : str or list of str, optional
+            Some of "relations", "rules", "segments", "suspects", "blanks" and "trust". The default is all.
+
+        Returns
+        -------
+        DataFrame
+            Each `sentence`, and its `topic`.
+        """
+        listed = TOPICS if topics is None else topics if pd.api.types.is_list_like(topics) else [topics]
+        return self._survey.overview(listed, self._rules, lambda: self._ensemble)
+
+    @within_n_jobs
+    def strength(self, columns: Any = None, direct: bool = False) -> pd.DataFrame:
+        """How much each pair of columns tell about each other, whatever their types and the shape of the relation.
+
+        Parameters
+        ----------
+        columns : list, optional
+            The default is all.
+        direct : bool
+            Measure only what remains when all the other modelled columns are known.
+
+        Returns
+        -------
+        DataFrame
+            Square, from 0 to 1. It reads as a correlation's size does, and is discounted where few rows have both.
+        """
+        chosen, left, right = self._pairs(columns)
+        values = self._survey.direct_strength(left, right) if direct else self._survey.strength(left, right).strength
+        return self._schema.square(values, chosen)
+
+    @within_n_jobs
+    def drivers(self, column: Any) -> pd.DataFrame:
+        """What each other column tells about one.
+
+        Parameters
+        ----------
+        column : label
+
+        Returns
+        -------
+        DataFrame
+            Indexed by the other columns, the most telling first. `alone` is what it tells by itself, and `beyond` what
+            it adds to all the rest, in nats a row. `strength` is as that method gives it.
+        """
+        table = self._survey.drivers(self._schema.position(column))
+        return table.drop(columns="name").set_axis(self._schema.labels[table.index])
+
+    @within_n_jobs
+    def effects(self, column: Any, drivers: Any = None) -> pd.DataFrame:
+        """How a column moves with each of some others, in the data and by the models.
+
+        Parameters
+        ----------
+        column : label
+        drivers : label or list, optional
+            The default is all the other columns.
+
+        Returns
+        -------
+        DataFrame
+            For each driver's `name`, `outcome` and `group`: its `rows`; the column's mean there, or the outcome's rate,
+            in the `data`, with a 95% interval from `low` to `high`; and the same by the `model`.
+        """
+        target, chosen = self._schema.position(column), None if drivers is None else self._schema.positions(drivers)
+        return effects(self._ensemble, self._dataset, target, chosen, np.random.default_rng(self._seed))
+
+    @within_n_jobs
+    def segments(self, n: int | None = None, columns: Any = None, frame: Frame = None) -> pd.DataFrame:
+        """Put each row in one of a few groups. Those of a larger `n` lie within those of a smaller.
+
+        Parameters
+        ----------
+        n : int, optional
+            How many, up to 30. The default is the clearest handful.
+        columns : list, optional
+            Those to group by. The default is all.
+        frame : DataFrame, optional
+            New rows to assign. The default is the fitted ones.
+
+        Returns
+        -------
+        DataFrame
+            Indexed like the rows: each one's `segment`, numbered from the largest, and the segment's `description`.
+            A row with none of the columns has neither.
+        """
+        summary = self.describe_segments(n, columns)
+        segmentation, index = self._survey.segmentation(self._schema.positions(columns)), self._schema.index
+        if frame is None:
+            found = segmentation.segments(len(summary))
+        else:
+            found, index = segmentation.segments(len(summary), self._other_rows(frame).column), as_frame(frame).index
+        segments = pd.Series(found, index, "Int64" if np.isnan(found).any() else "int64")
+        return pd.DataFrame({"segment": segments, "description": summary["description"].reindex(found).array}, index)
+
+    @within_n_jobs
+    def describe_segments(self, n: int | None = None, columns: Any = None) -> pd.DataFrame:
+        """The groups that `segments` makes.
+
+        Parameters
+        ----------
+        n : int, optional
+        columns : list, optional
+            As for `segments`.
+
+        Returns
+        -------
+        DataFrame
+            Indexed by segment: its `rows`, its `share` of all, and a `description` by what sets it apart.
+        """
+        if n is not None:
+            check_whole("n", n, 1, MOST_SEGMENTS)
+        return self._survey.segmentation(self._schema.positions(columns)).summary(n).set_index("segment")
+
+    def _other_rows(self, frame: Frame) -> Dataset:
+        frame = as_frame(frame)
+        columns = {j: frame.iloc[:, place] for j, place in self._schema.places(frame).items()}
+        return read_other_rows(self._schema.variables, columns, np.arange(1, len(frame) + 1))
+
+    def _suspects(self, frame: Frame) -> "tuple[Suspects, pd.Index[Any]]":
+        if frame is None:
+            return self._survey.suspects(self._rules), self._schema.index
+        return self._survey.suspects(self._rules, self._other_rows(frame)), as_frame(frame).index
+
+    @within_n_jobs
+    def suspects(self, frame: Frame = None) -> pd.DataFrame:
+        """The cells that may be mistakes, each judged by a model that did not learn from its row.
+
+        Parameters
+        ----------
+        frame : DataFrame, optional
+            The rows to search, fitted or new. The default is the fitted ones.
+
+        Returns
+        -------
+        DataFrame
+            The likeliest mistake first, down to a `probability` of 0.01: its `row` label, `column` and `value`, the
+            `expected` value, and the likely `slip` if there is one.
+        """
+        (table, _), index = self._suspects(frame)
+        rows, columns = index.to_flat_index()[table["row"]], self._schema.labels.to_flat_index()[table["column"]]
+        return table.assign(row=rows, column=columns)
+
+    @within_n_jobs
+    def oddness(self, frame: Frame = None) -> pd.DataFrame:
+        """How badly each cell fits its row, on one scale for all columns. A row's sum ranks unusual rows.
+
+        Parameters
+        ----------
+        frame : DataFrame, optional
+            As for `suspects`.
+
+        Returns
+        -------
+        DataFrame
+            In nats, from 0, with a column for each modelled one; NaN for a blank.
+        """
+        (_, oddness), index = self._suspects(frame)
+        return pd.DataFrame(oddness.astype(np.float64), index, self._schema.labels)
+
+    def matches(self, given: Given) -> "pd.Series[Any]":
+        """Which fitted rows meet some conditions, as evidence beside `sample` or `probability`.
+
+        Parameters
+        ----------
+        given : dict
+            As for `sample`. A number matches within a quarter of its column's spread.
+
+        Returns
+        -------
+        Series of bool
+        """
+        cells, event = self._schema.conditions(given)
+        is_match = matches(self._dataset, {j: self._dataset.column(j) for j in (*cells, *event)}, cells, event)
+        return pd.Series(np.broadcast_to(is_match, len(self._schema.index)).copy(), self._schema.index, name="matches")
+
+    @within_n_jobs
+    def distance(self, row: Any, columns: Any = None) -> "pd.Series[Any]":
+        """How far each fitted row's cells are from those of one, which tells apart rows of equal `similarity`.
+
+        Parameters
+        ----------
+        row : index label
+        columns : list, optional
+            The default is all.
+
+        Returns
+        -------
+        Series
+            0 for a twin, and about 1 for a row drawn at random.
+        """
+        chosen, rowid = self._schema.positions(columns), int(self._schema.rowids([row])[0])
+        rows = np.array([self._dataset.column(j) for j in chosen]).T
+        return pd.Series(distances(self._dataset, chosen, rows, rowid), self._schema.index, name="distance")
+
+    @within_n_jobs
+    def describe_clusters(self, context: Any) -> pd.DataFrame:
+        """The groups that `clusters` makes.
+
+        Parameters
+        ----------
+        context : label
+            A column of the view.
+
+        Returns
+        -------
+        DataFrame
+            Indexed by cluster: its `rows`, its `share` of all, and a `description` by the view's columns.
+        """
+        return describe_clusters(self._ensemble, self._dataset, self._schema.position(context)).set_index("cluster")
+
     def dependence(self) -> pd.DataFrame:
         """For each pair of columns, the probability that they are related."""
         return self._schema.square(dependence_probability(self._ensemble), self._schema.positions(None))
@@ -27,8 +264,8 @@ class FindingsMethods(CrossCatBase):
     @within_n_jobs
     def correlation(self, columns: Any = None, p_values: bool = False) -> pd.DataFrame:
         """For each pair, from the data alone: r squared, Cramér's V or the ANOVA R squared; or their tests."""
-        chosen = self._schema.positions(columns)
-        found = correlate(self._dataset, np.repeat(chosen, len(chosen)), np.tile(chosen, len(chosen)))
+        chosen, left, right = self._pairs(columns)
+        found = correlate(self._dataset, left, right)
         return self._schema.square(found.p_value if p_values else found.strength, chosen)
 
     def similarity(self, row: Any, context: Any = None) -> "pd.Series[Any]":

@@ -5,8 +5,9 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
-from bayesloom.engine.arrays import Arrays, Ints
+from bayesloom.engine.arrays import Arrays, Floats, Ints
 from bayesloom.engine.errors import Error
 from bayesloom.engine.inference.conditions import Cells
 from bayesloom.engine.inference.densities import log_density
@@ -17,13 +18,8 @@ from bayesloom.engine.running.runs import Task
 from bayesloom.engine.variables.variable import Variable
 
 _PARTS = 5
-
-
-class Score(NamedTuple):
-    # The mean over rows, in nats, and that mean's standard error.
-    log_density: float
-    standard_error: float
-    n_rows: int
+# A model is behind another if the difference is this many standard errors.
+_CLEAR = 2.0
 
 
 class Fit(NamedTuple):
@@ -79,9 +75,30 @@ def hold_out(training: Dataset, rowids: Ints, rng: np.random.Generator) -> tuple
     return training.take(is_kept), tested
 
 
-def score(density: Density, cells: Cells) -> Score:
-    """`cells` has every variable."""
-    values = log_density(density, len(cells), cells, {}, {})
-    with np.errstate(invalid="ignore"):
+def score(density: Density, cells: Cells) -> Floats:
+    """Each row's log-density. `cells` has every variable."""
+    return log_density(density, len(cells), cells, {}, {})
+
+
+@np.errstate(invalid="ignore")
+def rank(scores: Sequence[Floats]) -> pd.DataFrame:
+    """From several models' scores of the same rows, which are empty for one that has none.
+
+    Each has its mean `log_density` with a `standard_error`, and its `n_rows`. Those errors are mostly that some rows
+    are odd to every model, so the `verdict` rests on each row's own difference from the best model: the mean that it
+    is `behind`, and that mean's `behind_error`.
+    """
+
+    def mean_and_error(values: Floats) -> tuple[float, float]:
         error = values.std(ddof=1) / np.sqrt(len(values)) if len(values) > 1 else np.nan
-    return Score(float(values.mean()) if len(values) else np.nan, float(error), len(values))
+        return float(values.mean()) if len(values) else np.nan, float(error)
+
+    table = pd.DataFrame(map(mean_and_error, scores), columns=["log_density", "standard_error"])
+    table["n_rows"] = [len(own) for own in scores]
+    best = scores[int(np.argmax(table["log_density"].fillna(-np.inf)))]
+    gaps = (np.where(best == own, 0.0, best - own) if len(own) == len(best) else own[:0] for own in scores)
+    table[["behind", "behind_error"]] = list(map(mean_and_error, gaps))
+    is_behind = (table["behind"] > _CLEAR * table["behind_error"]) | np.isinf(table["behind"])
+    is_level = table["behind"].notna() & ~is_behind
+    verdicts = np.select([is_behind, is_level], ["behind", "tied" if is_level.sum() > 1 else "best"], "")
+    return table.assign(verdict=pd.array([verdict or None for verdict in verdicts.tolist()], "string"))

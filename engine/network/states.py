@@ -100,15 +100,15 @@ class RowStates:
 
     def log_density(self, variable: int, values: Floats) -> Floats:
         """Of each row's value, given its other cells; 0 for NaN."""
-        own, wanted, logs = (
-            self._committee.encoder.features[variable],
-            np.flatnonzero(~np.isnan(values)),
-            np.zeros(len(values)),
-        )
-        if own.is_number:
-            logs[wanted] = self.predict(variable, wanted).log_density(values[wanted])
-        else:
-            symbols = own.coding.symbols(values[wanted])
-            chances = self._average(self._outputs(variable, wanted)[:, np.arange(len(wanted)), own.classes[symbols]])
-            logs[wanted] = np.log(chances * own.shares_of_classes[symbols] + 1e-30)
+        wanted, logs = np.flatnonzero(~np.isnan(values)), np.zeros(len(values))
+        logs[wanted] = self.log_density_at(variable, wanted, values[wanted])
         return logs
+
+    def log_density_at(self, variable: int, wanted: Ints, values: Floats) -> Floats:
+        """Of a value in each of the `wanted` rows, which may repeat."""
+        own = self._committee.encoder.features[variable]
+        if own.is_number:
+            return self.predict(variable, wanted).log_density(values)
+        symbols = own.coding.symbols(values)
+        chances = self._average(self._outputs(variable, wanted)[:, np.arange(len(wanted)), own.classes[symbols]])
+        return np.asarray(np.log(chances * own.shares_of_classes[symbols] + 1e-30), np.float64)

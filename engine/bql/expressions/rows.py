@@ -31,7 +31,7 @@ def _context(reader: Reader) -> int:
     return variables[0]
 
 
-def _require_own_rows(reader: Reader) -> None:
+def require_own_rows(reader: Reader) -> None:
     if isinstance(source := reader.scope.source, Rows) and not source.is_own:
         raise Error(f"{reader.phrase} needs rows that the models were fitted to, and these are others.", reader.start)
 
@@ -47,7 +47,7 @@ def similarity(reader: Reader) -> Evaluate:
     if reader.context is Context.CONSTANT and (first is None or second is None):
         raise reader.misplaced("OF (condition) TO (condition)")
     if first is None:
-        _require_own_rows(reader)
+        require_own_rows(reader)
     is_everywhere = reader.accept("IN THE CONTEXT OF *") or not reader.sees("IN THE")
     context = None if is_everywhere else _context(reader)
 
@@ -65,7 +65,7 @@ def predictive_relevance(reader: Reader) -> Evaluate:
     if (row is None) != (reader.context is Context.ROW):
         raise reader.misplaced("TO rows" if row is not None else "OF (condition) TO rows")
     if row is None:
-        _require_own_rows(reader)
+        require_own_rows(reader)
     reader.expect("TO")
     existing, hypothetical = np.empty(0, np.int64), list[Given]()
     while True:
@@ -94,7 +94,7 @@ def predictive_relevance(reader: Reader) -> Evaluate:
 @expression("CONSENSUS CLUSTER", "CONSENSUS CONFIDENCE")
 def consensus(reader: Reader) -> Evaluate:
     reader.require(Context.ROW)
-    _require_own_rows(reader)
+    require_own_rows(reader)
     context, subject, is_cluster = _context(reader), reader.subject, reader.phrase.endswith("CLUSTER")
 
     def evaluate(batch: Batch) -> "Floats | pd.Series[Any]":

@@ -1,11 +1,13 @@
 """Queries whose result has a shape of its own: EXPLAIN PREDICTION, COMPARE GENERATORS, CHECK and LIST."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from lark import Token
 
+from bayesloom.engine.arrays import Floats
 from bayesloom.engine.bql.forms.estimate import read_other
 from bayesloom.engine.bql.reader import Reader
 from bayesloom.engine.bql.scope import Scope
@@ -44,6 +46,11 @@ def as_report(subject: Subject, table: pd.DataFrame, tail: Items) -> Items:
     return Selection(scope, [Column([Token("SYMBOL", "*", subject.offset)])], tail).compile()
 
 
+def as_text(values: "pd.Series[Any]") -> Any:
+    """Variables differ in type, so their values can share a column only as text."""
+    return pd.array([None if pd.isna(value) else str(value) for value in values], "string")
+
+
 @form("EXPLAIN PREDICTION")
 def explain_prediction(compiler: Compiler, cursor: Cursor) -> Items:
     reader = read_request(compiler, cursor)
@@ -55,8 +62,7 @@ def explain_prediction(compiler: Compiler, cursor: Cursor) -> Items:
     [row] = as_rows(table_rows(subject).cells(rowid, range(len(subject.variables))), len(subject.variables))
     with located(offset):
         table = explain(subject.ensemble, subject.variables, row, target, subject.steady_rng())
-    # The variables differ in type, so their values can share a column only as text.
-    table["value"] = pd.array([None if pd.isna(value) else str(value) for value in table["value"]], "string")
+    table["value"] = as_text(table["value"])
     return as_report(subject, table.astype({"prediction_without": "string"}), cursor.rest())
 
 
@@ -74,7 +80,7 @@ def compare_generators(compiler: Compiler, cursor: Cursor) -> Items:
             workspace.answering(subject.population, generator)
     other = read_other(subject, cursor.group() if cursor.sees("(") else cursor.name()) if cursor.accept("ON") else None
 
-    scores = []
+    scores: list[Floats] = []
     for generator in steps(generators):
         with located(subject.offset):
             if other is None:
@@ -85,7 +91,7 @@ def compare_generators(compiler: Compiler, cursor: Cursor) -> Items:
                 fitted = family.load(
                     *comparison.fit(family, training, options, n_models, workspace.seed, workspace.n_threads)
                 )
-                fitted = keeping(fitted, workspace.rules.of(subject.population), subject.variables)
+                fitted = keeping(fitted, subject.rules, subject.variables)
                 cells = table_rows(subject).cells(tested, range(len(subject.variables)))
             else:
                 fitted = workspace.ensemble(subject.population, generator, None)
@@ -94,8 +100,8 @@ def compare_generators(compiler: Compiler, cursor: Cursor) -> Items:
             scores.append(comparison.score(fitted, cells))
         except Error as error:
             workspace.on_note(Caution(f"Generator {generator.name!r} has no score. {error.message}"))
-            scores.append(comparison.Score(np.nan, np.nan, 0))
-    table = pd.DataFrame(scores)
+            scores.append(np.empty(0))
+    table = comparison.rank(scores)
     table.insert(0, "generator", [generator.name for generator in generators])
     table.insert(1, "family", [generator.family for generator in generators])
     return as_report(subject, table.sort_values("log_density", ascending=False, kind="stable"), cursor.rest())
@@ -123,7 +129,7 @@ def list_exceptions(compiler: Compiler, cursor: Cursor) -> Items:
 def _about_rules(compiler: Compiler, cursor: Cursor, tabulate: Callable[[list[Rule], Dataset], pd.DataFrame]) -> Items:
     cursor.expect("OF")
     subject = Subject.read(compiler, cursor)
-    return as_report(subject, tabulate(subject.workspace.rules.of(subject.population), subject.dataset), cursor.rest())
+    return as_report(subject, tabulate(subject.rules, subject.dataset), cursor.rest())
 
 
 @form("LIST EDGES")

@@ -1,0 +1,128 @@
+"""A column of labels doubts a rare one that is a slip of the hand away from a common one."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bayesloom.engine.arrays import Bools, Floats
+from bayesloom.engine.inference.findings.conversions import SHIFTS
+from bayesloom.engine.inference.findings.screens import Slip
+from bayesloom.engine.variables.variable import Variable
+
+_SPELLING, _SPELLING_RATE = "near spelling", 2e-4
+# A slip is at most this common beside its label; one of case, spaces or the decimal point, the second.
+_RARE_SPELLING, _RARE_FORM = 0.03, 0.25
+# A label that recurs is doubted only in a column whose labels are less often so alike than this.
+_RARE_COINCIDENCE = 0.1
+_LONGEST_SPELT = 60
+
+
+class _Likeness(NamedTuple):
+    """How a label resembles a commoner one."""
+
+    n_rows: int
+    code: int
+    slip: str
+    # Among codes of one length, to differ in one letter is usual, and to have one more is not.
+    edit: str
+
+
+class LabelScreen:
+    def __init__(self, variable: Variable, column: Floats) -> None:
+        assert variable.labels is not None
+        self.variable, labels = variable, list(variable.labels)
+        self._counts = counts = np.bincount(column[np.isfinite(column)].astype(np.intp), minlength=len(labels))
+        index = _Index(labels, counts.tolist())
+        self._likenesses: dict[int, _Likeness] = {}
+        n_settled, n_alike = 0, defaultdict[str, int](int)
+        for code, count in enumerate(counts.tolist()):
+            found = [other for other in index.alike(labels[code]) if (other.n_rows, -other.code) > (count, -code)]
+            if slips := [other for other in found if count <= max(_most_common_share(other) * other.n_rows, 1)]:
+                self._likenesses[code] = max(slips)
+            elif count > 1:
+                n_settled += 1
+                for edit in {other.edit for other in found}:
+                    n_alike[edit] += 1
+        # For each label that may be a slip, the chance that a true one would be as like another.
+        self._coincidences = np.full(len(labels), np.nan)
+        for code, likeness in self._likenesses.items():
+            coincidence = (n_alike[likeness.edit] + 0.1) / (n_settled + 1)
+            self._coincidences[code] = coincidence if counts[code] <= 1 or coincidence < _RARE_COINCIDENCE else np.nan
+        self._n_values = max(counts.sum(), 1)
+        self._new_label_rate = max(np.sum((counts == 1) & np.isnan(self._coincidences)), 0.5) / self._n_values
+
+    def doubts(self, values: Floats) -> Bools:
+        return ~np.isnan(_by_code(self._coincidences, values, np.nan))
+
+    def as_modelled(self, values: Floats) -> Floats:
+        return values
+
+    def true_density(self, values: Floats, modelled: Floats) -> Floats:
+        """The models cannot know where a label belongs from the few other rows that have it."""
+        counts, coincidences = _by_code(self._counts, values, 0), _by_code(self._coincidences, values, np.nan)
+        density = modelled + 1 / np.maximum(counts, 1) / self._n_values
+        return np.where(np.isnan(coincidences), density, self._new_label_rate * coincidences)
+
+    def stray_density(self, values: Floats) -> Floats:
+        return np.zeros(len(values))
+
+    def company(self, values: Floats, weights: Floats) -> Floats:
+        return np.zeros(len(values))
+
+    def slips(self, values: Floats) -> Iterator[Slip]:
+        for slip in sorted({likeness.slip for likeness in self._likenesses.values()}):
+            meant = np.full(len(self._counts), np.nan)
+            for code, likeness in self._likenesses.items():
+                meant[code] = likeness.code if likeness.slip == slip else np.nan
+            yield Slip(slip, _SPELLING_RATE, _by_code(meant, values, np.nan), np.ones(len(values)))
+
+
+def _most_common_share(likeness: _Likeness) -> float:
+    return _RARE_FORM if likeness.edit == "form" else _RARE_SPELLING
+
+
+def _by_code(table: Any, values: Floats, otherwise: float) -> Floats:
+    is_listed = (values >= 0) & (values < len(table))
+    return np.append(table, otherwise)[np.where(is_listed, values, -1).astype(np.intp)]
+
+
+class _Index:
+    """The labels that recur. Two spellings are near if taking at most one letter from each leaves the same."""
+
+    def __init__(self, labels: Sequence[Any], counts: Sequence[int]) -> None:
+        self._labels, self._counts = labels, counts
+        self._by_key: dict[str | float, list[int]] = defaultdict(list)
+        for code, (label, count) in enumerate(zip(labels, counts, strict=True)):
+            for key in () if count <= 1 else [_rounded(label)] if _is_number(label) else _shortenings(label):
+                self._by_key[key].append(code)
+
+    def alike(self, label: Any) -> Iterator[_Likeness]:
+        if _is_number(label):
+            for shift in SHIFTS:
+                for code in self._by_key.get(_rounded(label / shift.factor), ()):
+                    yield _Likeness(self._counts[code], code, shift.words, "form")
+            return
+        own = _plain(label)
+        for code in {code for key in _shortenings(label) for code in self._by_key.get(key, ())}:
+            other = _plain(self._labels[code])
+            edit = "form" if other == own else "letter" if len(other) == len(own) else "length"
+            yield _Likeness(self._counts[code], code, _SPELLING, edit)
+
+
+def _is_number(label: Any) -> bool:
+    return isinstance(label, int | float | np.number) and not isinstance(label, bool | np.timedelta64)
+
+
+def _rounded(number: Any) -> float:
+    return float(f"{number:.12g}")
+
+
+def _plain(label: Any) -> str:
+    return " ".join(str(label).casefold().split())
+
+
+def _shortenings(label: Any) -> list[str | float]:
+    form = _plain(label)
+    return list({form, *(form[:at] + form[at + 1 :] for at in range(len(form) * (len(form) <= _LONGEST_SPELT)))})

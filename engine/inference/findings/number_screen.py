@@ -1,0 +1,158 @@
+"""A column of numbers doubts those that are off its grid, or beyond a wide gap from its bulk."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from bayesloom.engine.arrays import Bools, Floats, Ints
+from bayesloom.engine.inference.findings.conversions import SHIFTS, UNITS
+from bayesloom.engine.inference.findings.screens import Slip
+from bayesloom.engine.variables.stattypes import describe
+from bayesloom.engine.variables.support import Support
+from bayesloom.engine.variables.values import is_datetime, is_duration
+from bayesloom.engine.variables.variable import Variable
+
+_CODES_FOR_BLANKS = [0, -1, -9, *(sign * (10**digits - 1) for digits in range(2, 10) for sign in (1, -1))]
+_CODE_RATE = 5e-5
+# No more of a column than these shares is doubted: for being off its grid, and for lying beyond a gap at either end.
+_MOST_OFF_GRID, _MOST_BEYOND_GAP = 0.03, 0.1
+_FEWEST_VALUES, _MOST_VALUES, _MOST_DECIMALS = 20, 200_000, 9
+# A number with no grid is taken as known to this share of its size.
+_PRECISION = 1e-4
+# On a coarser grid, some conversion would turn nearly any value into nearly any other.
+_FEWEST_STEPS_TO_CONVERT = 20
+# Far values keep each other company if their logarithms are this close.
+_NEAR = 0.75
+_SIMILAR_SIZE = 3.0
+
+
+class NumberScreen:
+    def __init__(self, variable: Variable, column: Floats) -> None:
+        assert variable.support is not None
+        values = column[np.isfinite(column)]
+        has_blanks, values = len(values) < len(column), np.sort(values[:: len(values) // _MOST_VALUES + 1])
+        is_time = variable.stattype == "datetime" or is_datetime(variable.dtype) or is_duration(variable.dtype)
+        self._is_quantity = not is_time and not variable.support.wraps
+        # Other stattypes state their own support.
+        is_learnt = self._is_quantity and variable.stattype != "numericalranged"
+
+        self.variable, self._most_decimals, self._fences = variable, _MOST_DECIMALS, (-np.inf, np.inf)
+        decimals = _count_decimals(values)
+        if len(values) >= _FEWEST_VALUES and not variable.support.wraps:
+            self._fences = _find_fences(values)
+            if is_learnt:
+                self._most_decimals = int(np.quantile(decimals, 1 - _MOST_OFF_GRID, method="higher"))
+        if is_learnt and (is_doubted := self.doubts(values)).any():
+            kept = pd.Series(np.append(values[~is_doubted], [np.nan] * has_blanks))
+            self.variable = replace(variable, support=describe(variable.name, variable.stattype, kept, 0).support)
+
+        self._sizes = np.sort(np.abs(values))
+        self._off_grid_sizes = np.sort(np.abs(values[decimals > self._most_decimals]))
+        distinct, counts = np.unique(values, return_counts=True)
+        self._common = distinct[counts >= max(5, 0.01 * len(values))]
+        low, self._centre, high = np.quantile(distinct, [0.25, 0.5, 0.75]) if len(values) else np.zeros(3)
+        self._scale = (high - low) or 1.0
+
+    @property
+    def _support(self) -> Support:
+        assert self.variable.support is not None
+        return self.variable.support
+
+    def _is_far(self, values: Floats) -> Bools:
+        return np.isfinite(values) & ((values < self._fences[0]) | (values > self._fences[1]))
+
+    def doubts(self, values: Floats) -> Bools:
+        return self._is_far(values) | (np.isfinite(values) & (_count_decimals(values) > self._most_decimals))
+
+    def _resolutions(self, values: Floats) -> tuple[Floats, Bools]:
+        """How finely each value is written, and whether it is on the column's grid."""
+        if not (step := self._support.step):
+            return _PRECISION * np.maximum(np.abs(values), _PRECISION * self._scale), np.ones(len(values), bool)
+        is_on_grid = np.abs(self._support.round(values) - values) <= 1e-6 * step
+        return np.where(is_on_grid, step, np.minimum(10.0 ** -_count_decimals(values), step)), is_on_grid
+
+    def _widths(self, values: Floats) -> Floats:
+        """What turns a density into the chance that a value is written just so."""
+        resolutions, is_on_grid = self._resolutions(values)
+        # Small numbers are often written with more decimals, so only those of about the same size are counted.
+        sizes, step = np.abs(values), self._support.step
+        ends = sizes / _SIMILAR_SIZE - step, _SIMILAR_SIZE * (sizes + step)
+        n_off, n_all = (np.ptp(np.searchsorted(own, ends), axis=0) for own in (self._off_grid_sizes, self._sizes))
+        return resolutions * np.where(is_on_grid, 1.0, np.maximum(n_off - 1, 0.3) / np.maximum(n_all, 1))
+
+    def as_modelled(self, values: Floats) -> Floats:
+        return np.where(self._is_far(values) | self._resolutions(values)[1], values, self._support.snap(values))
+
+    def true_density(self, values: Floats, modelled: Floats) -> Floats:
+        return modelled
+
+    def stray_density(self, values: Floats) -> Floats:
+        """Cauchy's, on a scale that is logarithmic far from the centre."""
+        standard = (values - self._centre) / self._scale
+        density = 1 / (np.pi * (1 + np.arcsinh(standard) ** 2) * np.hypot(1, standard) * self._scale)
+        # Off a grid, the models give a spike a probability, which no density can be set against.
+        is_spike = np.isin(values, self._common) | ((values == 0) & (not self._support.step))
+        return np.where(is_spike & ~self._is_far(values), 0.0, density)
+
+    def company(self, values: Floats, weights: Floats) -> Floats:
+        """Half is for the very same value, and half is spread around it."""
+        density = np.zeros(len(values))
+        for side in (-1, 0, 1):
+            places = np.flatnonzero(self._is_far(values) & (np.sign(values) == side))
+            places = places[np.argsort(np.abs(values[places]))]
+            sizes, totals = np.abs(values[places]), np.append(0, weights[places].cumsum())
+            same, near = (
+                totals[np.searchsorted(sizes, sizes * reach, "right")] - totals[np.searchsorted(sizes, sizes / reach)]
+                for reach in (1.0, np.exp(_NEAR))
+            )
+            widths = self._widths(values[places])
+            density[places] = (same - weights[places]) / widths + (near - weights[places]) / (
+                2 * _NEAR * sizes + widths
+            )
+        return np.maximum(density, 0) / 2
+
+    def slips(self, values: Floats) -> Iterator[Slip]:
+        if not self._is_quantity:
+            return
+        support, resolutions, widths = self._support, self._resolutions(values)[0], self._widths(values)
+        for conversion in (*SHIFTS, *UNITS):
+            exact, blur = (values - conversion.offset) / conversion.factor, resolutions / abs(conversion.factor)
+            meant = support.round(exact)
+            is_possible = (np.abs(meant - exact) <= blur / 2) & (meant != values) & (values != 0) & (meant != 0)
+            is_possible &= (meant >= support.ends[0]) & (meant <= support.ends[1]) & ~self._is_far(meant)
+            if conversion in UNITS:
+                is_possible &= np.maximum(np.abs(meant), np.abs(values)) >= _FEWEST_STEPS_TO_CONVERT * support.step
+            factors = np.maximum(blur, support.step) / widths
+            yield Slip(conversion.words, conversion.rate, np.where(is_possible, meant, np.nan), factors)
+        # A zero that many rows have is more often a true one.
+        is_code = self._is_far(values) & np.isin(values, _CODES_FOR_BLANKS) & ((values != 0) | (0 not in self._common))
+        yield Slip("a code for a blank", _CODE_RATE, np.full(len(values), np.nan), is_code / widths, False)
+
+
+def _count_decimals(values: Floats) -> Ints:
+    """How many each is written with, up to a limit."""
+    decimals = np.full(len(values), _MOST_DECIMALS)
+    with np.errstate(over="ignore", invalid="ignore"):
+        for count in reversed(range(_MOST_DECIMALS)):
+            decimals[np.abs(np.round(values, count) - values) <= 1e-12 * np.abs(values)] = count
+    return decimals
+
+
+def _find_fences(ordered: Floats) -> tuple[float, float]:
+    """Where gaps that are nearly as wide as the bulk of some sorted values part it from others."""
+    n_tail = int(_MOST_BEYOND_GAP * len(ordered))
+    low, high = ordered[n_tail], ordered[-1 - n_tail]
+    if low == high:
+        return -np.inf, np.inf
+    # On these scales a long tail has no gaps. Among positive numbers, any other is placed as a very small one is.
+    if low > 0:
+        points = np.log(np.maximum(ordered, low / 1000))
+    else:
+        points = np.arcsinh(2 * (ordered - np.median(ordered)) / (high - low))
+    gaps = np.diff(points)
+    # The step of a coarse grid is no gap.
+    is_wide = gaps > max(0.75 * (points[-1 - n_tail] - points[n_tail]), 3 * gaps[n_tail:-n_tail].max())
+    middles = np.where(is_wide, ordered[:-1] / 2 + ordered[1:] / 2, np.nan)
+    return float(np.nanmax([-np.inf, *middles[:n_tail]])), float(np.nanmin([np.inf, *middles[-n_tail:]]))

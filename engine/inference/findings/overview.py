@@ -1,0 +1,156 @@
+"""The main findings, in plain sentences. Each figure in one can be checked by a query of the table."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import pandas as pd
+
+from bayesloom.engine.arrays import Floats
+from bayesloom.engine.inference.findings.effects import MEAN, GroupBy
+from bayesloom.engine.inference.findings.judging import Rule
+from bayesloom.engine.inference.findings.strength import Strength
+from bayesloom.engine.inference.findings.words import cell_words, count, percent, series, spell_roughly
+from bayesloom.engine.protocol import Dataset
+
+TOPICS = ("relations", "rules", "segments", "suspects", "blanks", "trust")
+_MOST_RELATIONS, _MOST_RULES, _MOST_SUSPECTS, _MOST_BLANK_COLUMNS = 3, 3, 3, 3
+# A relation is worth a sentence if it is this strong. Columns that are as strongly related as the second say the same.
+_WORTH_TELLING, _ALIKE = 0.15, 0.9
+_GROUPS, _FEWEST_IN_A_GROUP = 4, 10
+_LIKELY = 0.5
+
+
+def about_relations(dataset: Dataset, pairs: Strength, rules: Sequence[Rule]) -> Iterator[str]:
+    """`pairs` has every pair, row by row. Those among the best-connected columns come first, with no column twice."""
+    n_variables = len(dataset.variables)
+    strengths = pairs.strength.reshape(n_variables, -1) * (1 - np.eye(n_variables))
+    centrality = (strengths**2).sum(1)
+    coverage = pairs.n_rows.reshape(n_variables, -1) / max(pairs.n_rows.max(), 1)
+    scores = strengths * (strengths >= _WORTH_TELLING) * (np.outer(centrality, centrality) * coverage**2) ** 0.125
+    # Two labels of a column that has hundreds say little of the table.
+    commonness = np.array([_share_in_groups(dataset, j) for j in range(n_variables)])
+    scores *= np.outer(commonness, commonness)
+    # A rule has its own sentence.
+    for rule in rules:
+        if rule.kind != "order":
+            scores[np.ix_(rule.members, rule.members)] = 0
+    if not scores.any():
+        yield "No two columns are clearly related" + (", apart from their rules." if rules else ".")
+    n_told = 0
+    while scores.any() and n_told < _MOST_RELATIONS:
+        first, second = map(int, np.unravel_index(scores.argmax(), scores.shape))
+        scores[first, second] = scores[second, first] = 0
+        if contrasts := [own for pair in ((first, second), (second, first)) if (own := _contrast(dataset, *pair))]:
+            yield f"{max(contrasts)[1]} (strength {strengths[first, second]:.2f})."
+            is_told = (strengths[[first, second]] >= _ALIKE).any(0) | np.isin(range(n_variables), [first, second])
+            scores[is_told] = scores[:, is_told] = 0
+            n_told += 1
+
+
+def _share_in_groups(dataset: Dataset, position: int) -> float:
+    if dataset.variables[position].support is not None:
+        return 1.0
+    counts = np.bincount((column := dataset.column(position))[np.isfinite(column)].astype(np.intp))
+    return float(np.sort(counts)[-_GROUPS:].sum() / max(counts.sum(), 1))
+
+
+def _contrast(dataset: Dataset, target: int, driver: int) -> tuple[float, str] | None:
+    """The two groups of the driver in which the target differs most, and how well that reads."""
+    variables = dataset.variables
+    table = GroupBy(dataset, target, driver, _GROUPS).table()
+    table = table[table["rows"] >= _FEWEST_IN_A_GROUP]
+    if table["group"].nunique() < 2:
+        return None
+    by_outcome = table.groupby("outcome")["data"]
+    own = table[table["outcome"] == (outcome := (by_outcome.max() - by_outcome.min()).idxmax())]
+    high, low = own.iloc[own["data"].argmax()], own.iloc[own["data"].argmin()]
+    if not high["low"] > low["high"]:
+        return None
+    name, cause = variables[target].name, variables[driver].name
+    if is_mean := outcome == MEAN and variables[target].labels is None:
+        figures = [spell_roughly(variables[target], group["data"]) for group in (high, low)]
+        words = f"{name} averages {figures[0]} where {cause} is {high['group']}, and {figures[1]} where it is"
+    else:
+        words = f"{name} is {outcome} in {percent(high['data'])} of rows where {cause} is {high['group']}, "
+        words += f"and in {percent(low['data'])} where it is"
+    # A number by a label reads best, and then the wider difference between two rates.
+    ease = 2.0 * (is_mean and variables[driver].labels is not None) + (0 if is_mean else high["data"] - low["data"])
+    return ease, f"{words} {low['group']}"
+
+
+def about_rules(dataset: Dataset, rules: Sequence[Rule], listed: pd.DataFrame) -> Iterator[str]:
+    """`listed` is the table of the rules. One of each kind is given, the most exact kinds first."""
+    if listed.empty:
+        yield "No exact rule was found among the columns."
+        return
+    # An order whose two sides are sometimes equal is seldom an accident of their units.
+    tightness = [np.mean(np.equal(*map(dataset.column, own.members))) if own.kind == "order" else 0 for own in rules]
+    kinds = ["equation", "blank", "lookup", "order", "exclusion"]
+    ranked = listed.assign(rank=listed["kind"].map(kinds.index), tightness=tightness)
+    shown = ranked.sort_values(["rank", "tightness"], ascending=[True, False], kind="stable")
+    shown = shown.iloc[np.argsort(shown.groupby("kind").cumcount().to_numpy(), kind="stable")[:_MOST_RULES]]
+    for rule, n_rows, n_exceptions in zip(shown["rule"], shown["rows"], shown["exceptions"], strict=True):
+        yield f"{rule}, in " + (f"all but {n_exceptions:,} of" if n_exceptions else "all") + f" {count(n_rows, 'row')}."
+    if len(listed) > len(shown):
+        yield f"Answers keep these and {count(len(listed) - len(shown), 'other rule')}."
+
+
+def about_segments(summary: pd.DataFrame) -> Iterator[str]:
+    for share, description in zip(summary["share"], summary["description"], strict=True):
+        yield f"{percent(share)} of rows: {description}."
+
+
+def about_suspects(dataset: Dataset, suspects: pd.DataFrame) -> Iterator[str]:
+    likely = suspects[suspects["probability"] >= _LIKELY]
+    if likely.empty:
+        others = f", though {count(len(suspects), 'cell')} may be worth a look" if len(suspects) else ""
+        yield f"No cell is likely to be a mistake{others}."
+        return
+    yield f"{count(len(likely), 'cell')} {'look' if len(likely) > 1 else 'looks'} more likely wrong than right."
+    for row, column, value, expected, _, slip in likely.drop_duplicates("column")[:_MOST_SUSPECTS].itertuples(
+        index=False
+    ):
+        instead = "" if pd.isna(expected) else f", where {cell_words(expected)} was expected"
+        cause = "" if pd.isna(slip) else f" ({slip.partition(': ')[0]})"
+        yield f"In row {dataset.rowids[row]}, {dataset.variables[column].name} is {cell_words(value)}{instead}{cause}."
+
+
+def blank_shares(dataset: Dataset) -> Floats:
+    return np.array([np.mean(~np.isfinite(dataset.column(j))) for j in range(len(dataset.variables))])
+
+
+def about_blanks(dataset: Dataset, rules: Sequence[Rule]) -> Iterator[str]:
+    shares, n_rows = blank_shares(dataset), len(dataset.rowids)
+    if not shares.any():
+        yield "No modelled column has a blank."
+        return
+    n_blank = round(shares.sum() * n_rows)
+    yield (
+        f"{count(n_blank, 'cell')} {'are' if n_blank > 1 else 'is'} blank, {percent(shares.mean())} of all, "
+        f"in {np.count_nonzero(shares):,} of {count(len(shares), 'modelled column')}."
+    )
+    emptiest = np.argsort(-shares, kind="stable")[: min(_MOST_BLANK_COLUMNS, np.count_nonzero(shares))]
+    if len(emptiest) > 1:
+        yield f"The emptiest are {series([f'{dataset.variables[j].name} ({percent(shares[j])})' for j in emptiest])}."
+    if ruled := sorted({rule.members[0] for rule in rules if rule.kind == "blank"}):
+        which = series([dataset.variables[j].name for j in ruled]) if len(ruled) <= 2 else count(len(ruled), "column")
+        yield f"Some blanks in {which} mean “does not apply”, and are never filled."
+
+
+def about_trust(dataset: Dataset, differences: pd.DataFrame) -> Iterator[str]:
+    """From the table of `check`."""
+    if differences.empty:
+        yield "The models agree with the data: in no group of 20 rows or more is a rate clearly 5 points off."
+    else:
+        worst = differences.iloc[0]
+        where = "over all rows" if pd.isna(worst["given"]) else f"where {worst['given']} is {worst['group']}"
+        yield f"Checked group by group, the models differ from the data in {count(len(differences), 'place')}."
+        yield (
+            f"The clearest is {where}: {worst['name']} is {worst['value']} in {percent(worst['data'])} of "
+            f"{count(worst['n_rows'], 'row')}, and the models give {percent(worst['model'])}."
+        )
+    n_rows = len(dataset.rowids)
+    if n_rows < 1000:
+        margin = f"{100 / np.sqrt(n_rows):.0f} points"
+        yield f"With {count(n_rows, 'row')}, a rate is uncertain by up to {margin}, and by more within a group."
+    yield "A relation here need not be a cause."

@@ -1,0 +1,136 @@
+"""A few groups of rows, from a hierarchy of fine clusters.
+
+The rows are split in two by k-means, again and again, always where that gains most. A row belongs to the nearest of
+the fine clusters that result, and undoing the later splits merges those into any number of segments. Splitting from
+the top is far steadier, when the rows change a little, than merging the nearest clusters is. Nothing is random.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from bayesloom.engine.arrays import Bools, Floats, Ints, Singles
+from bayesloom.engine.errors import Error
+from bayesloom.engine.inference.densities import rows_at_once
+from bayesloom.engine.inference.findings.space import Points, Space, sample_rows
+from bayesloom.engine.inference.findings.traits import describe_groups
+from bayesloom.engine.protocol import Dataset
+from bayesloom.engine.running.progress import in_steps, parts_of, steps
+
+MOST_SEGMENTS = 30
+_HANDFUL = (3, 4, 5, 6)
+# Two segments are the default only if they stand out this many times as clearly as any handful does.
+_CLEARLY_TWO = 3.0
+# Fewer are preferred if they stand out nearly as clearly, so that a near tie does not fall now one way, now the other.
+_NEARLY_AS_CLEAR = 0.75
+# A split starts from each of this many principal axes, and is then improved for some rounds.
+_STARTS, _POWER_ROUNDS, _MOST_ROUNDS = 4, 6, 20
+# Rounds in which all the fine clusters compete, which returns rows that an early split cut off from their own kind.
+_SETTLING_ROUNDS = 2
+
+
+class _Split(NamedTuple):
+    # The fall in the sum of squared distances.
+    gain: float
+    is_second: Bools
+
+
+class Segmentation:
+    def __init__(self, dataset: Dataset, chosen: Sequence[int]) -> None:
+        """Over the `chosen` variables."""
+        self._dataset, self._chosen = dataset, chosen
+        rows = sample_rows(dataset, chosen)
+        self._space = Space([dataset.variables[j] for j in chosen], rows)
+        points = self._space.place(rows[~np.isnan(rows).all(1)])
+        if not len(points.presence):
+            raise Error("These columns have no values, so there are no segments.")
+
+        # Cluster k was split off from its parent by the k-th split.
+        clusters, self._parents, self._gains = np.zeros(len(points.presence), np.intp), [0], list[float]()
+        splits = [self._split(points)]
+        for new in steps(range(1, MOST_SEGMENTS)):
+            parent = max(range(new), key=lambda cluster: splits[cluster].gain)
+            if not splits[parent].gain:
+                break
+            self._parents.append(parent)
+            self._gains.append(splits[parent].gain)
+            clusters[np.flatnonzero(clusters == parent)[splits[parent].is_second]] = new
+            splits[parent] = self._split(points.take(clusters == parent))
+            splits.append(self._split(points.take(clusters == new)))
+        for _ in range(_SETTLING_ROUNDS):
+            self._centres = self._means(points, np.arange(len(splits))[:, None] == clusters)
+            nearest = self._space.costs(points, self._centres).argmin(1)
+            if len(np.unique(nearest)) < len(splits):
+                break
+            clusters = nearest
+
+    def _means(self, points: Points, members: Bools) -> Singles:
+        """Of each of some sets of rows. Where a set has only blanks, it takes the mean of all the rows."""
+        owners, shares = self._space.owners, np.vstack([members, np.ones(members.shape[1])], dtype=np.float32)
+        sums, counts = shares @ points.coordinates, (shares @ points.presence)[:, owners]
+        overall = sums[-1] / np.maximum(counts[-1], 1)
+        return np.asarray(np.where(counts[:-1] > 0, sums[:-1] / np.maximum(counts[:-1], 1), overall))
+
+    def _split(self, points: Points) -> _Split:
+        n_rows, centre = len(points.presence), self._means(points, np.ones((1, len(points.presence)), bool))
+        centred = points.coordinates - centre * points.presence[:, self._space.owners]
+        axes = np.random.default_rng(0).standard_normal((centred.shape[1], _STARTS), np.float32)
+        for _ in range(_POWER_ROUNDS):
+            axes = np.linalg.qr(centred.T @ (centred @ axes))[0]
+        sides, points = (centred @ axes).T > 0, Points(centred, points.presence)
+        for _ in range(_MOST_ROUNDS):
+            costs = self._space.costs(points, self._means(points, np.vstack([~sides, sides]))).T.reshape(2, -1, n_rows)
+            sides, previous = costs[1] < costs[0], sides
+            if np.array_equal(sides, previous):
+                break
+        gains = -costs.min(0).sum(1, dtype=np.float64) * (sides.any(1) & ~sides.all(1))
+        # Rows that differ only by rounding error are not split.
+        return _Split(float(gains.max()) if gains.max() > 1e-6 * n_rows else 0.0, sides[gains.argmax()])
+
+    @property
+    def usual_count(self) -> int:
+        """The handful after which one more split gains least, beside the last one."""
+        gains = np.append(self._gains, np.zeros(_HANDFUL[-1]))
+        clarity = {count: gains[count - 2] / max(gains[count - 1], 1e-9) for count in (2, *_HANDFUL)}
+        clarity[2] /= _CLEARLY_TWO
+        fewest = next(count for count, own in clarity.items() if own >= _NEARLY_AS_CLEAR * max(clarity.values()))
+        return min(fewest, len(self._parents))
+
+    def _clusters(self, column: Callable[[int], Floats]) -> Ints:
+        """Each row's fine cluster; -1 if it has none of the chosen cells."""
+        columns = [column(j) for j in self._chosen]
+
+        def nearest(part: slice) -> Ints:
+            points = self._space.place(np.array([own[part] for own in columns]).T)
+            return np.where(points.presence.any(1), self._space.costs(points, self._centres).argmin(1), -1)
+
+        size = rows_at_once(len(self._space.owners))
+        return np.concatenate(list(in_steps(nearest, parts_of(len(columns[0]), size))))
+
+    @cached_property
+    def _fitted_clusters(self) -> Ints:
+        return self._clusters(self._dataset.column)
+
+    def _merged(self, n_segments: int | None) -> Floats:
+        """Each fine cluster's segment, numbered from the largest; and last NaN."""
+        n_segments = self.usual_count if n_segments is None else n_segments
+        if n_segments > len(self._parents):
+            raise Error(f"The rows make at most {len(self._parents)} segments, and {n_segments} were asked for.")
+        merged = np.arange(len(self._parents))
+        for cluster in range(n_segments, len(merged)):
+            merged[cluster] = merged[self._parents[cluster]]
+        sizes = np.bincount(merged[self._fitted_clusters[self._fitted_clusters >= 0]], minlength=n_segments)
+        return np.append(np.argsort(np.argsort(-sizes, kind="stable"))[merged], np.nan)
+
+    def segments(self, n_segments: int | None, column: Callable[[int], Floats] | None = None) -> Floats:
+        """Of the table's rows, or of others whose cells `column` gives. NaN for a row with none of the cells."""
+        return self._merged(n_segments)[self._fitted_clusters if column is None else self._clusters(column)]
+
+    def summary(self, n_segments: int | None, most_traits: int = 3) -> pd.DataFrame:
+        """Each `segment`, with its `rows`, `share` and `description`."""
+        count = int(np.nanmax(self._merged(n_segments))) + 1
+        table = describe_groups(self._dataset, self.segments(n_segments), count, self._chosen, most_traits)
+        return table.rename_axis("segment").reset_index()

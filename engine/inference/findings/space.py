@@ -1,0 +1,121 @@
+"""Rows as points, so that they have distances whatever their columns' types.
+
+Each column counts about equally: two rows drawn at random differ in it by a squared distance of about 2.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from bayesloom.engine.arrays import Bools, Floats, Singles
+from bayesloom.engine.inference.densities import rows_at_once
+from bayesloom.engine.protocol import Dataset
+from bayesloom.engine.running.progress import in_steps, parts_of
+from bayesloom.engine.variables.variable import BLANK, Variable
+
+_MOST_LABELS = 30
+_SAMPLED_CELLS, _FEWEST_SAMPLED, _MOST_SAMPLED = 500_000, 2000, 20_000
+# No number counts as more deviations from the mean than this, so that a wild one is not a group by itself.
+_FARTHEST = 3.0
+# A number whose upper half is this many times as long as its lower is put on a logarithmic scale.
+_SKEWED = 3.0
+
+
+class Points(NamedTuple):
+    # (n_rows, n_axes), with 0 along the axes of a blank.
+    coordinates: Singles
+    # (n_rows, n_variables): 1 for a cell, and 0 for a blank.
+    presence: Singles
+
+    def take(self, rows: Bools) -> "Points":
+        return Points(self.coordinates[rows], self.presence[rows])
+
+
+def sample_rows(dataset: Dataset, chosen: Sequence[int]) -> Floats:
+    """Enough rows of some variables to learn from, always the same ones. Weighted rows are drawn by their weights."""
+    n_rows, rng = len(dataset.rowids), np.random.default_rng(0)
+    size = min(max(_SAMPLED_CELLS // len(chosen), _FEWEST_SAMPLED), _MOST_SAMPLED)
+    if dataset.weights is not None:
+        places = rng.choice(n_rows, size, p=dataset.weights / dataset.weights.sum())
+    else:
+        places = rng.choice(n_rows, size, replace=False) if n_rows > size else np.arange(n_rows)
+    return np.array([dataset.column(j)[places] for j in chosen]).T
+
+
+def distances(dataset: Dataset, chosen: Sequence[int], rows: Floats, rowid: int) -> Floats:
+    """From each of some rows to one of the dataset's, over the cells that it has.
+
+    That is 0 for its twin, and about 1 for a random row. `rows` have just the `chosen` variables.
+    """
+    space = Space([dataset.variables[j] for j in chosen], sample_rows(dataset, chosen))
+    other = np.array([dataset.column(j)[np.searchsorted(dataset.rowids, rowid)] for j in chosen])
+    centre = space.place(other[None])
+
+    def measure(part: slice) -> Floats:
+        points = space.place(rows[part])
+        gaps = np.add.reduceat((points.coordinates - centre.coordinates) ** 2, space.starts, axis=1)
+        # Two rare labels have the same place, and a blank may be anything.
+        gaps = np.where(points.presence == 0, 2.0, np.where(space.is_label, 4.0 * (rows[part] != other), gaps))
+        with np.errstate(invalid="ignore"):
+            return np.asarray(np.sqrt(gaps @ centre.presence[0] / (2 * centre.presence.sum())), np.float64)
+
+    return np.concatenate(list(in_steps(measure, parts_of(len(rows), rows_at_once(len(space.owners))))))
+
+
+class Space:
+    def __init__(self, variables: Sequence[Variable], rows: Floats) -> None:
+        """The scales are learnt from `rows`, which have a column for each of the variables."""
+        self._placers = [
+            _placer(variable, own[~np.isnan(own)]) for variable, own in zip(variables, rows.T, strict=True)
+        ]
+        self.is_label = np.array([variable.support is None for variable in variables])
+        widths = [place(np.empty(0)).shape[1] for place in self._placers]
+        # Each axis's variable, and each variable's first axis.
+        self.owners, self.starts = np.repeat(np.arange(len(widths)), widths), np.cumsum([0, *widths[:-1]])
+
+    def place(self, rows: Floats) -> Points:
+        coordinates = np.empty((len(rows), len(self.owners)), np.float32)
+        for place, start, values in zip(self._placers, self.starts, rows.T, strict=True):
+            own = np.nan_to_num(place(values))
+            coordinates[:, start : start + own.shape[1]] = own
+        return Points(coordinates, (~np.isnan(rows)).astype(np.float32))
+
+    def costs(self, points: Points, centres: Singles) -> Singles:
+        """Each row's squared distance to each centre over the cells that it has, less a constant of the row's."""
+        sizes = np.add.reduceat(centres**2, self.starts, axis=1)
+        return np.asarray(points.presence @ sizes.T - 2 * points.coordinates @ centres.T)
+
+
+def _placer(variable: Variable, values: Floats) -> Callable[[Floats], Floats]:
+    """The function from a variable's values to their coordinates, shaped (n, n_axes); NaN or 0 for a blank."""
+    support, numbers = variable.support, values[np.isfinite(values)]
+    if support is None:
+        distinct, counts = np.unique(values, return_counts=True)
+        common = distinct[np.argsort(-counts, kind="stable")[:_MOST_LABELS]] if len(values) else np.zeros(1)
+        return lambda own: np.float32(np.sqrt(2)) * (own[:, None] == common)
+    place = partial(_on_a_circle, support.high - support.low) if support.wraps else _standardiser(numbers)
+    if not variable.informative_blanks:
+        return place
+    return lambda own: np.column_stack([place(np.where(own == BLANK, np.nan, own)), 2.0 * (own == BLANK)])
+
+
+def _on_a_circle(period: float, values: Floats) -> Floats:
+    angles = 2 * np.pi * values / period
+    return np.column_stack([np.cos(angles), np.sin(angles)])
+
+
+def _standardiser(numbers: Floats) -> Callable[[Floats], Floats]:
+    low, middle, high = np.quantile(numbers, [0.02, 0.5, 0.98]) if len(numbers) else np.zeros(3)
+    if low == high:
+        low, high = numbers.min(initial=middle), numbers.max(initial=middle)
+    reach = (high - low) or 1.0
+    knee = max(middle - low, reach / 100) if high - middle > _SKEWED * (middle - low) else np.inf
+
+    def unskewed(own: Floats) -> Floats:
+        scaled = np.clip((own - low) / reach, -0.5, 1.5)
+        return np.asarray(scaled if knee == np.inf else np.arcsinh(scaled * reach / knee))
+
+    mean, deviation = (np.mean(own := unskewed(numbers)), np.std(own) or 1.0) if len(numbers) else (0.0, 1.0)
+    return lambda own: np.clip((unskewed(own) - mean) / deviation, -_FARTHEST, _FARTHEST)[:, None]

@@ -1,0 +1,144 @@
+"""One state of a table, and the findings that have been worked out from it so far."""
+
+import threading
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+import pandas as pd
+
+from bayesloom.engine.arrays import Floats, Ints
+from bayesloom.engine.errors import Error, unknown
+from bayesloom.engine.inference.checking import check
+from bayesloom.engine.inference.findings import overview
+from bayesloom.engine.inference.findings.drivers import direct_strength, drivers
+from bayesloom.engine.inference.findings.folds import FEWEST_ROWS, MOST_COLUMNS, Folds
+from bayesloom.engine.inference.findings.segments import Segmentation
+from bayesloom.engine.inference.findings.strength import Strength, strength
+from bayesloom.engine.inference.findings.suspects import Suspects, find_suspects
+from bayesloom.engine.limits import require_at_most
+from bayesloom.engine.protocol import Dataset, Ensemble
+from bayesloom.engine.rules.book import Rulebook
+from bayesloom.engine.rules.kinds import Rule
+from bayesloom.engine.rules.report import list_rules
+from bayesloom.engine.running.progress import report, steps
+from bayesloom.engine.running.threads import one_blas_thread
+
+T = TypeVar("T")
+
+_MOST_KEPT = 200
+
+
+class Survey:
+    """Any thread may ask. One that wants what another is working out waits for it."""
+
+    def __init__(self, dataset: Dataset, seed: int) -> None:
+        self.dataset, self._seed = dataset, seed
+        self._answers: dict[Hashable, Any] = {}
+        self._locks: dict[Hashable, threading.Lock] = {}
+
+    def _once(self, key: Hashable, work: Callable[[], T]) -> T:
+        lock = self._locks.setdefault(key, threading.Lock())
+        while not lock.acquire(timeout=0.05):
+            report(0.0)
+        try:
+            if (answer := self._answers.pop(key, None)) is None:
+                with one_blas_thread():
+                    answer = work()
+            self._answers[key] = answer
+        finally:
+            lock.release()
+        for oldest in list(self._answers)[:-_MOST_KEPT]:
+            self._answers.pop(oldest, None)
+        typed: T = answer
+        return typed
+
+    def _with_folds(self, key: Hashable, work: Callable[[Folds], T]) -> T:
+        # numba is slow to load.
+        from bayesloom.engine.network.cross_fitting import cross_fit
+
+        def fit() -> Folds:
+            return Folds(self.dataset, cross_fit, np.random.default_rng(self._seed))
+
+        def fit_and_work() -> T:
+            stages = steps(range(2))
+            next(stages)
+            folds = self._once("folds", fit)
+            next(stages)
+            answer = work(folds)
+            next(stages, None)
+            return answer
+
+        return fit_and_work() if key is None else self._once(key, fit_and_work)
+
+    def strength(self, left: Ints, right: Ints) -> Strength:
+        """For each pair of a variable from `left` with the one in the same place in `right`."""
+        n_variables = len(self.dataset.variables)
+        if "strength" not in self._answers and len(left) < n_variables**2 / 2:
+            return strength(self.dataset, left, right)
+        places = left * n_variables + right
+        whole = self._all_strengths()
+        return Strength(whole.strength[places], whole.n_rows[places], whole.information[places])
+
+    def _all_strengths(self) -> Strength:
+        left, right = np.divmod(np.arange(len(self.dataset.variables) ** 2), len(self.dataset.variables))
+        return self._once("strength", lambda: strength(self.dataset, left, right))
+
+    def direct_strength(self, left: Ints, right: Ints) -> Floats:
+        chosen = np.union1d(left, right)
+        if not len(chosen):
+            return np.empty(0)
+        key = ("direct", chosen.tobytes())
+        matrix = self._with_folds(key, lambda folds: direct_strength(folds, chosen.tolist()))
+        return np.asarray(matrix[np.searchsorted(chosen, left), np.searchsorted(chosen, right)])
+
+    def drivers(self, target: int) -> pd.DataFrame:
+        n_variables = len(self.dataset.variables)
+
+        def work(folds: Folds) -> pd.DataFrame:
+            return drivers(folds, target, self.strength(np.arange(n_variables), np.full(n_variables, target)))
+
+        return self._with_folds(("drivers", target), work).copy()
+
+    def segmentation(self, chosen: Iterable[int]) -> Segmentation:
+        positions = sorted(chosen)
+        require_at_most(len(positions), MOST_COLUMNS, "There are {} variables to make segments of", "Choose some.")
+        return self._once(("segments", *positions), lambda: Segmentation(self.dataset, positions))
+
+    def suspects(self, rules: Sequence[Rule], other: Dataset | None = None) -> Suspects:
+        """Among the table's rows, or an `other`'s."""
+        deduce = Rulebook(rules, self.dataset.variables).deduced
+
+        def work(folds: Folds) -> Suspects:
+            return find_suspects(self.dataset, folds, rules, deduce, other)
+
+        key = ("suspects", *(rule.words(self.dataset.variables) for rule in rules))
+        return self._with_folds(None if other else key, work)
+
+    def overview(self, topics: Iterable[str], rules: Sequence[Rule], models: Callable[[], Ensemble]) -> pd.DataFrame:
+        """Each `sentence` and its `topic`. Only that of trust calls for the `models`."""
+        found = [(topic, own) for topic in steps(list(topics)) for own in self._sentences(topic, rules, models)]
+        return pd.DataFrame(found, columns=["topic", "sentence"], dtype="string")
+
+    def _sentences(self, topic: str, rules: Sequence[Rule], models: Callable[[], Ensemble]) -> Iterable[str]:
+        dataset, n_variables = self.dataset, len(self.dataset.variables)
+        if topic not in overview.TOPICS:
+            raise unknown("topic", topic, overview.TOPICS)
+        if not len(dataset.rowids):
+            raise Error("The table is empty, so it implies nothing.")
+        match topic:
+            case "rules":
+                return overview.about_rules(dataset, rules, list_rules(rules, dataset))
+            case "blanks":
+                return overview.about_blanks(dataset, rules)
+            case _ if n_variables > MOST_COLUMNS:
+                return [f"This takes a population of at most {MOST_COLUMNS:,} variables."]
+            case "relations":
+                return overview.about_relations(dataset, self._all_strengths(), rules)
+            case "segments":
+                return overview.about_segments(self.segmentation(range(n_variables)).summary(None, most_traits=2))
+            case "suspects" if len(dataset.rowids) < FEWEST_ROWS:
+                return ["There are too few rows to tell mistakes from true values."]
+            case "suspects":
+                return overview.about_suspects(dataset, self.suspects(rules).table)
+        return overview.about_trust(dataset, check(models(), dataset, np.random.default_rng(self._seed)))
