@@ -234,6 +234,10 @@ class Plan:
     subproblems: frozenset[str] | None = None
 
 
+# Among a draft's arrays, the fraction of its first iteration that is done.
+UNFINISHED = "unfinished"
+
+
 @dataclass
 class Monitor:
     """The line between one model's fit and the thread that watches it."""
@@ -250,6 +254,8 @@ class Monitor:
     # Called after each whole iteration, with a function that packs the model. If `check` later
     # raises, that function is called, and must still give a sound model.
     on_iteration: Callable[[Callable[[], Arrays]], None] = lambda pack: None
+    # The same within a first iteration, for a rough model that has the key `UNFINISHED`, and that `fit` can finish.
+    on_draft: Callable[[Callable[[], Arrays]], None] = lambda pack: None
 
     def check(self) -> None:
         while time.monotonic() < self.resume_at[0] and not self.stop[0]:

@@ -20,10 +20,10 @@ from bayesloom.engine.population_rules import PopulationRules
 from bayesloom.engine.protocol import Dataset, Ensemble, Learner, Plan, Stopped
 from bayesloom.engine.rules.ensemble import keeping
 from bayesloom.engine.running.jobs import Job, Refinement, checked_client, stop_all, useful_threads
-from bayesloom.engine.running.runs import Checkpoint, Task
+from bayesloom.engine.running.runs import Checkpoint, Kept, Task
 from bayesloom.engine.running.threads import count_threads
 from bayesloom.engine.store import datasets, upkeep
-from bayesloom.engine.store.catalog import CATALOG, MODELS, Catalog, Generator, Population
+from bayesloom.engine.store.catalog import CATALOG, MODELS, Catalog, Generator, ModelStatus, Population, best_of
 from bayesloom.engine.store.database import Aborted, Database
 from bayesloom.engine.store.opening import as_path
 from bayesloom.engine.store.tables import ROWS, TABLES, Tables
@@ -184,10 +184,13 @@ class Workspace:
                 self.database.flush()
 
             self._held[generator.id] = self._loaded(generator)
-            read = partial(self.catalog.read_model, generator)
+            read, statuses = partial(self.catalog.read_model, generator), self.catalog.models(generator)
             job = self._jobs[generator.id] = Job(
                 prepare,
-                [Task(number, partial(read, number), self.model_seed(generator, number)) for number in chosen],
+                [
+                    Task(number, partial(read, number), self.model_seed(generator, number), _kept(statuses[number]))
+                    for number in chosen
+                ],
                 plan if isinstance(plan, Plan) else plan(dataset),
                 partial(self.catalog.write_model, generator, self.catalog.population_of(generator).revision),
                 useful_threads(dataset, self.n_threads),
@@ -213,7 +216,9 @@ class Workspace:
         def prepare() -> Learner:
             with self.database.lock:
                 statuses = catalog.models(generator)
-                numbers = [number for number, status in statuses.items() if status.revision == revision]
+                numbers = best_of(
+                    statuses, [number for number, status in statuses.items() if status.revision == revision]
+                )
                 models, previous = (
                     catalog.read_models(generator, numbers[:_MOST_COMPARED]),
                     catalog.read_refinement(generator),
@@ -275,17 +280,27 @@ class Workspace:
         # Another thread may edit the table meanwhile.
         for _ in range(0 if is_hurried and self.job_of(generator) else _MOST_CATCH_UPS):
             if not is_hurried:
+                awaited = self.job_of(generator)
                 self.settle(generator, models_only=True)
+                # Whoever pressed Stop does not want the statement that was waiting to start it all again.
+                if awaited and awaited.progress.status == "stopped" and not self._current(generator, named):
+                    raise Error(f"The analysis of {generator.name!r} was stopped before any model could answer.")
             statuses, wanted = self.catalog.models(generator), self._wanted(generator, named)
             revision = self.catalog.population_of(generator).revision
-            unfitted = [number for number in wanted if statuses[number].revision is None and not is_hurried]
-            outdated = [number for number in wanted if statuses[number].revision not in (None, revision)]
+            unfitted = [number for number in wanted if _awaits_first_fit(statuses[number]) and not is_hurried]
+            outdated = [
+                number
+                for number in wanted
+                if statuses[number].revision not in (None, revision) and number not in unfitted
+            ]
             for numbers, plan in ((unfitted, Plan()), (outdated, Plan(iterations=0))):
                 if numbers:
                     is_first = numbers is unfitted
-                    self.analyze(generator, numbers, plan, quiet=not is_first, refines=is_first).wait(
-                        models_only=is_first
-                    )
+                    job = self.analyze(generator, numbers, plan, quiet=not is_first, refines=is_first)
+                    if is_hurried:
+                        job.wait_as_step()
+                    else:
+                        job.wait(models_only=is_first)
             if revision == self.catalog.population_of(generator).revision:
                 break
         if numbers := self._current(generator, named):
@@ -295,16 +310,23 @@ class Workspace:
         raise Error(f"No model of {generator.name!r} has been fitted yet. Run ANALYZE {generator.name}.")
 
     def _wanted(self, generator: Generator, named: Sequence[int] | None) -> list[int]:
-        """A model whose first fit was stopped is left out, unless it is named or there is no other."""
+        """A model whose first fit was stopped is left out, unless it is named or there is none better."""
         statuses, numbers = self.catalog.models(generator), self.existing(generator, named)
         if named is None and any(status.revision is not None for status in statuses.values()):
-            return [number for number in numbers if not statuses[number].stopped]
+            going_on = [number for number in numbers if not statuses[number].stopped]
+            has_whole = any(status.iterations for status in statuses.values())
+            return (
+                going_on
+                if has_whole
+                else [number for number in numbers if number in going_on or statuses[number].is_draft]
+            )
         return numbers
 
     def _current(self, generator: Generator, named: Sequence[int] | None) -> list[int]:
         with self.database.lock:
             statuses, revision = self.catalog.models(generator), self.catalog.population_of(generator).revision
-            return [number for number in self.existing(generator, named) if statuses[number].revision == revision]
+            current = [number for number in self.existing(generator, named) if statuses[number].revision == revision]
+            return best_of(statuses, current) if named is None else current
 
     def _is_refinement_outdated(self, generator: Generator) -> bool:
         """One that was never finished is left for the next ANALYZE."""
@@ -341,8 +363,8 @@ class Workspace:
                     if key not in loaded:
                         loaded[key] = self._load(generator, numbers, is_refined)
                     break
-        if not is_hurried and named is None:
-            self._remark_on(generator, numbers)
+        if not is_hurried:
+            self._remark_on(generator, numbers, are_named=named is not None)
         if not (is_hurried or plain or is_refined) and family_of(generator).refines(generator.settings.options):
             self.on_note(
                 f"Plain CrossCat answers, and can miss clear effects. ANALYZE {generator.name} refines the models."
@@ -358,10 +380,15 @@ class Workspace:
         refinement = self.catalog.read_refinement(generator) if is_refined else None
         return family_of(generator).load(self.catalog.read_models(generator, numbers), variables, refinement)
 
-    def _remark_on(self, generator: Generator, numbers: Sequence[int]) -> None:
+    def _remark_on(self, generator: Generator, numbers: Sequence[int], are_named: bool) -> None:
         statuses = self.catalog.models(generator)
         iterations = [status.iterations for status in statuses.values()] or [0]
-        if len(numbers) < len(statuses):
+        if any(statuses[number].is_draft for number in numbers):
+            note = f"The first fit was stopped, so this is a rough answer. ANALYZE {generator.name} goes on from there."
+            self.on_note(Caution(note))
+        elif are_named:
+            return
+        elif len(numbers) < len(statuses):
             note = f"{len(numbers)} of {len(statuses)} models answer; ANALYZE {generator.name} fits the others."
             self.on_note(Caution(note))
         elif has_views(generator) and max(iterations) > _UNEVEN * max(min(iterations), 1):
@@ -381,6 +408,15 @@ class Workspace:
         """A worker that has not stopped within a few seconds is left behind, and can save nothing more."""
         stop_all(self.jobs(), timeout=5)
         self.database.close()
+
+
+def _kept(status: ModelStatus) -> Kept:
+    return "nothing" if status.revision is None else "draft" if status.is_draft else "whole"
+
+
+def _awaits_first_fit(status: ModelStatus) -> bool:
+    """A draft that nobody stopped is the checkpoint of a kernel that was killed."""
+    return status.revision is None or (status.is_draft and not status.stopped)
 
 
 @atexit.register

@@ -7,13 +7,13 @@ from collections import ChainMap
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
+import IPython
 from IPython.core.interactiveshell import InteractiveShell
 from IPython.core.magic import Magics, line_cell_magic, line_magic, magics_class, needs_local_scope, no_var_expand
 from IPython.core.magic_arguments import MagicArgumentParser
 from traitlets import Bool, Int
 
 from bayesloom.engine.errors import Error
-from bayesloom.magics.completion import Completer
 from bayesloom.magics.loading import Loader
 from bayesloom.widgets import painter
 from bayesloom.widgets.session import has_widgets, needs_pictures, session_of
@@ -224,6 +224,11 @@ def register(shell: InteractiveShell) -> None:
     taken = shell.find_line_magic("sql") or shell.find_cell_magic("sql")
     if taken is None or taken.__module__ == __name__:
         shell.register_magic_function(magics.sql, "line_cell", "sql")
+    # Colab's IPython 7 has no way to show a matcher the whole cell.
+    if IPython.version_info < (8, 6):
+        return
+    from bayesloom.magics.completion import Completer
+
     matchers = shell.Completer.custom_matchers
     matchers[:] = [matcher for matcher in matchers if not isinstance(matcher, Completer)]
     matchers.append(Completer(shell, magics.session, magics.loader))

@@ -6,6 +6,7 @@ import sys
 import threading
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import pandas as pd
@@ -16,7 +17,7 @@ from bayesloom.engine.running.jobs import Job
 from bayesloom.magics import plots
 from bayesloom.widgets.charts.base import GREY, Offline
 from bayesloom.widgets.live import LiveOutput
-from bayesloom.widgets.session import Listener, has_widgets, is_rich, listening
+from bayesloom.widgets.session import Listener, has_widgets, is_rich, is_unattended, listening
 from bayesloom.widgets.text import COMPILING, job_status
 
 _BANNERS = {"Test passed": "#009e73", "Test failed": "#d55e00"}
@@ -42,6 +43,9 @@ class Cell:
                 if isinstance(outcome, Job) and not self._magics.background:
                     outcome.wait()
                 result = None if isinstance(outcome, Job) else outcome
+            # The notebook is saved as soon as its last cell ends, and must have the analysis's chart by then.
+            for output in self._outputs if is_unattended(self._magics.shell) else ():
+                output.job.wait()
         wants_heatmap = isinstance(result, pd.DataFrame) and self._magics.heatmaps and is_rich(self._magics.shell)
         if wants_heatmap and (chart := plots.pairwise_heatmap(result, self._magics.heatmap_size)) is not None:
             display(chart)
@@ -59,9 +63,15 @@ class Cell:
     def _show_job(self, job: Job) -> None:
         if self._magics.progress and has_widgets(self._magics.shell):
             self._outputs.append(output := LiveOutput(job))
-            self._magics.session.until_rerun(output.close)
+            self._magics.session.until_rerun(partial(self._renew, output))
         elif self._magics.progress:
             self._jobs.append(job)
+
+    def _renew(self, output: LiveOutput) -> None:
+        """Running a cell again clears its output. An analysis that is still going on needs its Stop back."""
+        output.close()
+        if not output.job.done:
+            self._show_job(output.job)
 
     def _on_progress(self, fraction: float) -> None:
         self._query_fraction = fraction

@@ -22,6 +22,7 @@ _SETTINGS = {
     "notebook-extension/tracker": {"windowingMode": "none"},
     "apputils-extension/notification": {"fetchNews": "false", "checkForUpdates": False},
 }
+FRONT_ENDS = {"lab": "lab/tree", "notebook": "notebooks"}
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
 
 
@@ -90,10 +91,29 @@ class Lab:
         """Start one of Lab's commands, without waiting for it."""
         self.page.evaluate("([name, args]) => void jupyterapp.commands.execute(name, args)", [name, arguments])
 
-    def open(self, name):
+    def _create(self, name):
         if not (path := self.folder / name).exists():
             kernel = {"kernelspec": {"name": "python3", "display_name": "Python 3", "language": "python"}}
             nbformat.write(nbformat.v4.new_notebook(metadata=kernel), path)
+
+    def load(self, front_end, name):
+        """Load the page anew, in one of `FRONT_ENDS`, with a notebook open. A kernel that it has keeps running."""
+        self._create(name)
+        self.page.goto(f"{self.url}{FRONT_ENDS[front_end]}/{name}")
+        self.page.wait_for_function("window.jupyterapp?.shell.currentWidget?.sessionContext?.session?.kernel")
+        self.page.evaluate(
+            """async () => {
+                window.notebook = jupyterapp.shell.currentWidget;
+                await notebook.context.ready;
+                await notebook.sessionContext.session.kernel.info;
+            }"""
+        )
+
+    def save(self):
+        self.page.evaluate("notebook.context.save()")
+
+    def open(self, name):
+        self._create(name)
         self.page.evaluate(
             """async (path) => {
                 window.notebook = await jupyterapp.commands.execute("docmanager:open", { path });
@@ -154,3 +174,22 @@ def choose(within, label, option):
     field = within.locator(".bl-field", has=within.page.get_by_text(label, exact=True))
     field.get_by_role("combobox").click()
     field.get_by_role("option", name=option).first.click()
+
+
+def expect_chart(within):
+    """The first chart, once it is drawn. An empty canvas, or a white one, is one colour throughout."""
+    canvas = within.locator("canvas:visible").first
+    canvas.wait_for()
+    assert canvas.evaluate(
+        """(canvas) => {
+            const { data } = canvas.getContext("2d").getImageData(0, 0, canvas.width, canvas.height);
+            return new Set(new Uint32Array(data.buffer)).size > 20;
+        }"""
+    )
+    return canvas
+
+
+def download(button):
+    with button.page.expect_download() as started:
+        button.click()
+    return Path(started.value.path()).read_bytes()

@@ -2,6 +2,8 @@
 
 import ipywidgets
 
+from bayesloom.widgets.controls import StopButton
+
 
 def send(view, event, **fields):
     view._handle_custom_msg({"event": event, **fields}, [])
@@ -16,7 +18,8 @@ def parts(widget):
 
 
 def buttons(widget):
-    return {part.description: part for part in parts(widget) if isinstance(part, ipywidgets.Button)}
+    pressable = (part for part in parts(widget) if isinstance(part, ipywidgets.Button | StopButton))
+    return {getattr(part, "description", "Stop"): part for part in pressable}
 
 
 def press(widget, label):

@@ -8,12 +8,11 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from lab import serve
+from lab import FRONT_ENDS, serve
 from playwright.sync_api import expect
 
 ROOT = Path(__file__).parent.parent
 UV = ROOT / ".tools/bin/uv"
-FRONT_ENDS = {"lab": "lab/tree", "notebook": "notebooks"}
 
 # Each source meets each Python and each pandas, and each Python each pandas.
 INSTALLS = [("wheel", "3.11", "3"), ("wheel", "3.13", "2.2"), ("git", "3.11", "2.2"), ("git", "3.13", "3")]

@@ -1,10 +1,12 @@
-"""Buttons, boxes, and the controls that ipywidgets lacks: a list that can be searched, and a question."""
+"""Buttons, boxes, and the controls that ipywidgets lacks: a list that can be searched, Stop, and a question."""
 
+import weakref
 from collections.abc import Callable, Iterable, Mapping
 from importlib import resources
-from typing import Any
+from typing import Any, ClassVar
 
 import anywidget
+import comm
 import ipywidgets
 import traitlets
 
@@ -66,6 +68,31 @@ class Choice(Styled):
         self.index = self._position(self.value)
 
 
+class StopButton(Styled):
+    """Its click goes before any other and, where the front end allows, past a running cell. Elsewhere it says so."""
+
+    _esm = static("view.js", "stop.js")
+    address = traitlets.Unicode().tag(sync=True)
+    is_urgent = True
+    _at: ClassVar["weakref.WeakValueDictionary[str, StopButton]"] = weakref.WeakValueDictionary()
+
+    def __init__(self, stop: Callable[[], object]) -> None:
+        super().__init__()
+        self.address, self._stop = self.model_id, stop
+        self.on_msg(lambda *_: self.click())
+        self._at[self.address] = self
+        comm.get_comm_manager().register_target("bayesloom.stop", self._click_from_subshell)
+
+    def click(self) -> None:
+        self._stop()
+        self.send("heard")
+
+    @classmethod
+    def _click_from_subshell(cls, _: object, message: Any) -> None:
+        if pressed := cls._at.get(message["content"]["data"]["address"]):
+            pressed.click()
+
+
 class Question(ipywidgets.Box):  # type: ignore[misc]
     """A sentence, and a button for each answer. Put it below what raises it, so that a double click cannot answer."""
 
@@ -106,14 +133,6 @@ def button(label: str, action: Callable[[], object], *, primary: bool = False, i
     made = ipywidgets.Button(description=label, icon=icon, _dom_classes=["bl-primary"] if primary else [])
     made.on_click(lambda _: action())
     answer_in_turn(made)
-    return made
-
-
-def stop_button(stop: Callable[[], object]) -> ipywidgets.Button:
-    """It does not wait its turn behind other clicks."""
-    made = ipywidgets.Button(description="Stop", icon="stop")
-    made.on_click(lambda _: stop())
-    made.is_urgent = True
     return made
 
 

@@ -1,15 +1,19 @@
 """An analysis as it runs: progress, score traces, the heatmap as it forms, and Stop."""
 
+import base64
 import contextlib
+import contextvars
 import threading
 import time
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import duckdb
 import ipywidgets
 import numpy as np
 import pandas as pd
+import traitlets
 from IPython.display import display
 
 from bayesloom.engine.arrays import Floats
@@ -20,12 +24,14 @@ from bayesloom.engine.running.jobs import Job
 from bayesloom.widgets.charts.base import OWN_LEGENDS, AnyChart, ConcatChart, heading
 from bayesloom.widgets.charts.diagnostics import trace_chart
 from bayesloom.widgets.charts.heatmap import MOST_NAMES, heatmap
-from bayesloom.widgets.controls import box, close_all, set_visible, stop_button
+from bayesloom.widgets.controls import StopButton, Styled, box, close_all, set_visible, static
 from bayesloom.widgets.render import mime_bundle
 from bayesloom.widgets.text import job_status, paragraph
 from bayesloom.widgets.views import ChartView
 
 _TICK = 0.2
+# An analysis of fewer seconds ends before it is worth sending Vega to the browser, or a page can be reloaded.
+_BRIEF = 1.5
 # Drawing takes the GIL from the fit, so it gets no more than this share of the time.
 _DRAWING_SHARE = 0.04
 
@@ -67,7 +73,7 @@ class ProgressBar(ipywidgets.Box):  # type: ignore[misc]
     def __init__(self) -> None:
         self._status = ipywidgets.HTML()
         self._bar = ipywidgets.FloatProgress(max=1)
-        self._stop = stop_button(lambda: self._job.cancel())
+        self._stop = StopButton(lambda: self._job.cancel())
         super().__init__([box(self._status, self._bar, classes="bl-stack"), self._stop], _dom_classes=["bl-progress"])
 
     def show(self, job: Job) -> None:
@@ -81,8 +87,7 @@ class Pace:
     """Spaces out the redrawing of live charts, by how long it takes."""
 
     def __init__(self) -> None:
-        # A short analysis ends before it is worth sending Vega to the browser.
-        self._next = time.monotonic() + 1.5
+        self._next = time.monotonic() + _BRIEF
 
     def draw(self, redraw: Callable[[], None]) -> None:
         if time.monotonic() >= self._next:
@@ -122,6 +127,29 @@ def job_chart(job: Job) -> AnyChart | None:
     return ConcatChart(concat=plots, spacing=30, resolve=OWN_LEGENDS).of(traces)
 
 
+class Working(ipywidgets.Box):  # type: ignore[misc]
+    """How far a panel's long query has got, and a Stop for that query alone."""
+
+    def __init__(self, activity: str, stopped: threading.Event) -> None:
+        self._activity, self._stopped, self._status = activity, stopped, ipywidgets.HTML()
+        super().__init__([self._status, StopButton(stopped.set)], _dom_classes=["bl-progress"])
+        self.show(1)
+
+    def show(self, fraction: float) -> None:
+        """For the query's `on_progress`, where raising is what stops it."""
+        if fraction < 1 and self._stopped.is_set():
+            raise Error("Stopped.")
+        self._status.value = paragraph(f"{self._activity}: {fraction:.0%}", "status")
+        set_visible(self, fraction < 1)
+
+
+class _Ending(Styled):
+    """A page that was reloaded no longer hears updates to an output. This hands it the last one."""
+
+    _esm = static("ending.js")
+    output = traitlets.Dict().tag(sync=True)
+
+
 class LiveOutput:
     """A cell's view of a job. A widget would not survive reopening, so a static chart replaces it at the end."""
 
@@ -129,9 +157,13 @@ class LiveOutput:
         self.job = job
         self._bar, self._chart, self._pace = ProgressBar(), ChartView("analysis"), Pace()
         self._bar.show(job)
-        self._widget = box(box(self._bar, self._chart, classes="bl-stack bl-body"), classes="bl-app bl-live")
+        self._ending = _Ending()
+        self._widget = box(
+            box(self._bar, self._chart, self._ending, classes="bl-stack bl-body"), classes="bl-app bl-live"
+        )
         self._output = display(self._widget, display_id=True)
-        self.watcher = Watcher(job, self._tick, self._finish)
+        # The copied context tells the kernel which front end the last chart is for.
+        self.watcher = Watcher(job, self._tick, partial(contextvars.copy_context().run, self._finish))
 
     def close(self) -> None:
         self.watcher.dismiss()
@@ -146,14 +178,23 @@ class LiveOutput:
         self._bar.show(self.job)
         status, chart = job_status(self.job), None if self.job.error else job_chart(self.job)
         bundle: dict[str, Any] = {}
-        metadata = None
+        metadata: dict[str, Any] = {}
         if chart is not None:
             bundle, metadata = mime_bundle(
                 chart.properties(title=heading(status, self._advice(), 900) | {"offset": 18})
             )
-        self._output.update(bundle | {"text/plain": status}, metadata=metadata, raw=True)
-        close_all(self._widget)
+        self._output.update(bundle := bundle | {"text/plain": status}, metadata=metadata, raw=True)
+        if self.job.progress.elapsed < _BRIEF:
+            close_all(self._widget)
+        else:
+            self._chart.show(None)
+            if "image/png" in bundle:
+                bundle = bundle | {"image/png": base64.b64encode(bundle["image/png"]).decode()}
+            self._ending.output = {"shown": self._widget.model_id, "data": bundle, "metadata": metadata}
 
     def _advice(self) -> str:
-        matrix = _dependence(self.job)
-        return (None if matrix is None else advise(matrix, len(self.job.progress.views))) or ""
+        progress, matrix = self.job.progress, _dependence(self.job)
+        # A model that had no turn is kept, but has shown no views.
+        if matrix is None or len(progress.views) != progress.n_whole:
+            return ""
+        return advise(matrix, progress.n_whole) or ""

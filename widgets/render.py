@@ -1,9 +1,11 @@
 """From a chart to the Vega-Lite that is drawn, with no network and no Altair global."""
 
+import io
 from typing import Any
 
 import altair as alt
 from IPython.core.getipython import get_ipython
+from PIL import Image
 
 from bayesloom.widgets import painter
 from bayesloom.widgets.session import needs_pictures
@@ -42,8 +44,12 @@ def mime_bundle(chart: alt.TopLevelMixin) -> tuple[dict[str, Any], dict[str, Any
     """Output and its metadata. JupyterLab draws the Vega-Lite; nbconvert and other viewers show the PNG."""
     spec, mime = vega_lite(chart), "application/vnd.vegalite.v5+json"
     bundle: dict[str, Any] = {mime: spec, "text/plain": "<chart>"}
-    if needs_pictures(get_ipython()):
-        bundle["image/png"] = painter.png(spec)
     # The online editor would send the data to another site.
     options = {"actions": {"export": True, "source": False, "compiled": False, "editor": False}}
-    return bundle, {mime: {"embed_options": options}}
+    metadata: dict[str, Any] = {mime: {"embed_options": options}}
+    if needs_pictures(get_ipython()):
+        bundle["image/png"] = png = painter.png(spec)
+        # marimo fails on a picture that lacks its size.
+        width, height = Image.open(io.BytesIO(png)).size
+        metadata["image/png"] = {"width": width, "height": height}
+    return bundle, metadata

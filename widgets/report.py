@@ -3,12 +3,10 @@
 import html
 from collections.abc import Sequence
 
-import pandas as pd
-
 from bayesloom.widgets.controls import static
 from bayesloom.widgets.export import chart_html, page
 from bayesloom.widgets.panels.base import Panel
-from bayesloom.widgets.views import ChartView, TableView
+from bayesloom.widgets.views import ChartView
 
 
 def report_html(title: str, summary: str, notes: Sequence[str], panels: Sequence[Panel]) -> str:
@@ -21,7 +19,7 @@ def report_html(title: str, summary: str, notes: Sequence[str], panels: Sequence
 def _section(panel: Panel) -> str:
     if panel.error:
         return f"<h2>{panel.title}</h2>{_notes([panel.error])}"
-    figures = "".join(_chart(view) if isinstance(view, ChartView) else _table(view) for view in panel.views)
+    figures = "".join(_chart(view) if isinstance(view, ChartView) else view.as_html() for view in panel.views)
     if not figures or not panel.bql:
         return ""
     bql = f"<details><summary>The BQL behind this</summary><pre>{html.escape(panel.bql)}</pre></details>"
@@ -36,13 +34,3 @@ def _notes(notes: Sequence[str]) -> str:
 
 def _chart(view: ChartView) -> str:
     return "" if view.chart is None else chart_html(view.chart)
-
-
-def _table(view: TableView) -> str:
-    if view.frame is None:
-        return ""
-    columns = [column for column in view.table["columns"] if column["kind"] != "spark"]
-    rows = zip(*(column["cells"] for column in columns), strict=True)
-    shown = pd.DataFrame(list(rows), columns=[column["title"] for column in columns])
-    caption = html.escape(", ".join(filter(None, [view.table["caption"], view.table["remark"]])))
-    return f'<div class="table"><h3>{caption}</h3>{shown.to_html(index=False, border=0)}</div>'

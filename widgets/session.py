@@ -77,7 +77,8 @@ class Session:
         self._cleanups[self._cell].append(cleanup)
 
     def _enter_cell(self, cell: Any) -> None:
-        self._cell = cell.cell_id or cell.raw_cell
+        # Colab's IPython 7 gives no id.
+        self._cell = getattr(cell, "cell_id", None) or cell.raw_cell
         for cleanup in self._cleanups.pop(self._cell, []):
             cleanup()
 
@@ -96,6 +97,11 @@ def session_of(shell: Any = None) -> Session:
 def has_widgets(shell: Any) -> bool:
     """Whether the shell is a Jupyter kernel, as opposed to a terminal."""
     return getattr(shell, "kernel", None) is not None
+
+
+def is_unattended(shell: Any) -> bool:
+    """Whether a program such as nbconvert or papermill is running the notebook. Those take no input."""
+    return has_widgets(shell) and shell.get_parent().get("content", {}).get("allow_stdin") is False
 
 
 def is_rich(shell: Any) -> bool:

@@ -12,7 +12,7 @@ from bayesloom.engine.connection import Connection
 from bayesloom.engine.errors import Error
 from bayesloom.engine.families import has_views
 from bayesloom.engine.running.jobs import Job
-from bayesloom.engine.store.catalog import Generator, Population
+from bayesloom.engine.store.catalog import Generator, Population, best_of
 from bayesloom.engine.store.quoting import quote
 from bayesloom.engine.store.tables import ROWS, TABLES
 from bayesloom.engine.variables.variable import Variable
@@ -41,6 +41,8 @@ class Study:
         self.generator_name: str | None = None
         # Clicks, cells and a finishing analysis all redraw panels, from threads of their own.
         self.lock = threading.RLock()
+        # Set to break off the click that is being answered.
+        self.click_stopped = threading.Event()
         self._population = self.catalog.population(population)
         self._index = index
         self._answers: dict[str, pd.DataFrame] = {}
@@ -84,7 +86,8 @@ class Study:
         statuses = self.catalog.models(generator) if (generator := self.generator) else {}
         revisions = {number: status.revision for number, status in statuses.items() if status.revision is not None}
         is_idle = self.job is None
-        return [number for number, revision in revisions.items() if is_idle or revision == self.population.revision]
+        usable = [number for number, revision in revisions.items() if is_idle or revision == self.population.revision]
+        return best_of(statuses, usable)
 
     @property
     def job(self) -> Job | None:

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from bayesloom.engine import warmup
-from bayesloom.engine.running.jobs import Job
+from bayesloom.engine.running.jobs import Job, Progress
 
 COMPILING = "Compiling the engine, which is slow only the first time after installing"
 
@@ -68,13 +68,27 @@ def job_status(job: Job) -> str:
     if progress.status == "done":
         return f"Analyzed {count(progress.n_models, 'model')} of {job.title} in {duration(progress.elapsed)}"
     if progress.status == "stopped":
-        return f"Stopped analyzing {job.title} after {duration(progress.elapsed)}; every finished iteration is kept"
+        return f"Stopped analyzing {job.title} after {duration(progress.elapsed)}; {_what_is_kept(progress)}"
+    if progress.status == "stopping":
+        return f"Stopping the analysis of {job.title}, and saving its work"
     if warmup.is_compiling() and not progress.n_finished:
         return COMPILING
     left = f", about {duration(progress.seconds_left)} left" if progress.seconds_left else ""
     if progress.status == "refining":
         return f"Refining the models of {job.title}: {progress.fraction:.0%}{left}. Dependence and clusters are ready"
     return f"Analyzing {job.title}: {progress.fraction:.0%}, {models} finished{left}"
+
+
+def _what_is_kept(progress: Progress) -> str:
+    models = count(progress.n_models, "model")
+    if progress.n_whole == progress.n_models:
+        return "every finished iteration is kept"
+    if progress.n_whole:
+        drafts = f", and {count(progress.n_drafts, 'draft')} to go on from" * bool(progress.n_drafts)
+        return f"kept {progress.n_whole} of {models}{drafts}"
+    if progress.n_drafts:
+        return f"kept a rough draft of {progress.n_drafts} of {models}, to answer with and go on from"
+    return "nothing had been fitted yet"
 
 
 def paragraph(text: str, kind: str) -> str:

@@ -1,5 +1,6 @@
 """A chart and a table as widgets, each with buttons that save it."""
 
+import html
 import json
 import re
 import threading
@@ -7,8 +8,10 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import anywidget
+import ipywidgets
 import pandas as pd
 import traitlets
+from IPython.core.getipython import get_ipython
 
 from bayesloom.engine.errors import Error
 from bayesloom.widgets.charts.axes import is_number
@@ -16,29 +19,29 @@ from bayesloom.widgets.charts.base import AnyChart
 from bayesloom.widgets.controls import Styled, static
 from bayesloom.widgets.export import CHART_FORMATS, TABLE_FORMATS, Saved, chart_file, table_file, vega_script
 from bayesloom.widgets.render import vega_lite
+from bayesloom.widgets.session import has_widgets
 from bayesloom.widgets.text import column_texts, percent
 
 
 class _Vega(anywidget.AnyWidget):
-    """Carries Vega to the browser once, for all charts. It is never displayed."""
+    """Carries Vega to the browser once, for all charts, each of which refers to it."""
 
-    shared: "_Vega | None" = None
+    _esm = static("vega.js")
+    script = traitlets.Unicode().tag(sync=True)
+    _shared: "_Vega | None" = None
     _lock = threading.Lock()
 
-    def __init__(self) -> None:
-        self._esm = vega_script() + '\ndispatchEvent(new Event("bayesloom-vega"));\nexport default {};'
-        super().__init__()
-
     @classmethod
-    def send(cls) -> None:
-        def build() -> None:
-            try:
-                cls.shared = cls()
-            finally:
-                cls._lock.release()
+    def shared(cls) -> "_Vega":
+        """Its script follows in a moment."""
+        with cls._lock:
+            if cls._shared is None or cls._shared.comm is None:
+                cls._shared = cls()
+                threading.Thread(target=cls._shared._fill, name="bayesloom-vega", daemon=True).start()
+            return cls._shared
 
-        if (cls.shared is None or cls.shared.comm is None) and cls._lock.acquire(blocking=False):
-            threading.Thread(target=build, name="bayesloom-vega", daemon=True).start()
+    def _fill(self) -> None:
+        self.script = vega_script()
 
 
 class _View(Styled):
@@ -80,6 +83,7 @@ class ChartView(_View):
     spec = traitlets.Unicode().tag(sync=True)
     # Values for the chart's parameters, which change it without redrawing it.
     params = traitlets.Dict().tag(sync=True)
+    vega = traitlets.Instance(_Vega, allow_none=True).tag(sync=True, **ipywidgets.widget_serialization)
     wants_picture = traitlets.Bool(False).tag(sync=True)
 
     def __init__(self, name: str) -> None:
@@ -87,8 +91,8 @@ class ChartView(_View):
         self.chart: AnyChart | None = None
 
     def show(self, chart: AnyChart | None) -> None:
-        if chart is not None:
-            _Vega.send()
+        if chart is not None and has_widgets(get_ipython()):
+            self.vega = _Vega.shared()
         self.params = {}
         self.chart, self.spec = chart, "" if chart is None else json.dumps(vega_lite(chart), separators=(",", ":"))
 
@@ -164,6 +168,17 @@ class TableView(_View):
                 "pickable": "pick" in self._handlers,
             }
             self.picked = picked
+
+    def as_html(self, most: int | None = None) -> str:
+        """The caption and rows on show, or the first so many, as plain HTML."""
+        if self.frame is None:
+            return ""
+        columns = [column for column in self.table["columns"] if column["kind"] != "spark"]
+        rows = zip(*(column["cells"] for column in columns), strict=True)
+        shown = pd.DataFrame(list(rows), columns=[column["title"] for column in columns])
+        caption = html.escape(", ".join(filter(None, [self.table["caption"], self.table["remark"]])))
+        table = shown.to_html(index=False, border=0, max_rows=most)
+        return f'<div class="table tex2jax_ignore mathjax_ignore"><h3>{caption}</h3>{table}</div>'
 
     def restore(self) -> None:
         """Undo in the browser an edit that was refused."""

@@ -3,13 +3,14 @@
 import itertools
 import time
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from bayesloom.engine.arrays import Arrays
 from bayesloom.engine.crosscat import stored
-from bayesloom.engine.crosscat.resuming import resume
+from bayesloom.engine.crosscat.resuming import Draft, resume
 from bayesloom.engine.crosscat.sampler import editing
 from bayesloom.engine.crosscat.sampler.cells import Cells
 from bayesloom.engine.crosscat.sampler.constraints import Constraints
@@ -17,11 +18,11 @@ from bayesloom.engine.crosscat.sampler.state import State
 from bayesloom.engine.crosscat.sampler.sweeps import SUBPROBLEMS, sweep
 from bayesloom.engine.crosscat.sampler.view import Chain
 from bayesloom.engine.crosscat.search.affinity import Affinity
-from bayesloom.engine.crosscat.search.annealing import anneal
+from bayesloom.engine.crosscat.search.annealing import anneal, rows_annealed
 from bayesloom.engine.crosscat.search.linking import attachments
 from bayesloom.engine.crosscat.search.relations import as_matrix, direct_dependence
 from bayesloom.engine.edits import Edit
-from bayesloom.engine.protocol import Dataset, Monitor, Plan
+from bayesloom.engine.protocol import UNFINISHED, Dataset, Monitor, Plan
 from bayesloom.engine.running.threads import PortableLock, one_blas_thread
 
 # The share of a time limit that annealing may use; the rest is for packing the model.
@@ -52,13 +53,20 @@ class CrossCatLearner:
 
     @one_blas_thread()
     def fit(self, previous: Arrays | None, plan: Plan, rng: np.random.Generator, monitor: Monitor) -> Arrays:
-        """A new model's first iteration is a whole annealed fit; every other is a sweep of the exact kernels."""
+        """A new model's first iteration is a whole annealed fit; every other is a sweep of the exact kernels.
+
+        One that was stopped in its first iteration goes on with that.
+        """
         started, seconds = time.monotonic(), np.inf if plan.seconds is None else max(plan.seconds, 1e-9)
         n_sweeps = plan.iterations if plan.iterations is not None else 1 if plan.seconds is None else np.inf
         is_free = plan.variables is None and plan.rowids is None and plan.subproblems is None
         chain, monitor.direct_dependence = Chain(self.cells, rng, monitor.check), self._direct_dependence
         resumed = None if previous is None else self._resume(previous, chain, not n_sweeps, may_give_up=is_free)
-        head_start = _ANNEALING_SWEEPS * (resumed is None)
+        is_first = previous is None or UNFINISHED in previous
+        annealed = 0.0 if previous is None or resumed is None else float(previous.get(UNFINISHED, 1))
+        head_start = _ANNEALING_SWEEPS * (annealed < 1)
+        if resumed is not None and annealed < 1 and not n_sweeps:
+            return {**stored.pack(resumed, self.header), UNFINISHED: np.array(annealed)}
 
         def report(iteration: float, sweeps_done: float) -> None:
             by_time = (time.monotonic() - started) / seconds
@@ -70,19 +78,22 @@ class CrossCatLearner:
                 if len(trace) > _TRACE_POINTS:
                     del trace[1:-1:2]
 
-        if resumed is None:
-            state, affinity = State(chain, Constraints.none(self.cells.n_variables)), self.affinity
+        state = resumed or State(chain, Constraints.none(self.cells.n_variables))
+        if annealed < 1:
+            if resumed is not None:
+                state = Draft(resumed, rows_annealed(self.cells.n_rows, annealed)).as_state(chain)
             n_sweeps = max(n_sweeps - 1, 0)
             # With sweeps counted out too, whichever limit comes first ends the run, so time only caps annealing.
             may_stretch = n_sweeps in (0, np.inf)
-            for fraction in anneal(state, affinity, started + _ANNEALING_TIME * seconds, may_stretch):
+            for fraction in anneal(state, self.affinity, started + _ANNEALING_TIME * seconds, may_stretch, annealed):
                 report(fraction, fraction * head_start)
-            if previous is None or plan.iterations != 0:
+                # A draft must not take the place of a whole model that is being fitted anew.
+                if is_first and fraction < 1:
+                    monitor.on_draft(partial(Draft(state, state.n_rows).pack, self.header))
+            if is_first or plan.iterations != 0:
                 monitor.on_iteration(lambda: stored.pack(state, self.header))
-        else:
-            state = resumed
 
-        if n_sweeps and (resumed is not None or time.monotonic() < started + seconds):
+        if n_sweeps and (annealed == 1 or time.monotonic() < started + seconds):
             for done in self._sweeps(state, plan):
                 report(state.trace[-1][0] + 1, head_start + done)
                 monitor.on_iteration(lambda: stored.pack(state, self.header))

@@ -1,5 +1,6 @@
 """Laying a stored model over a table that may have changed since, so that it can be fitted further."""
 
+import copy
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -14,7 +15,7 @@ from bayesloom.engine.crosscat.search.proposals import Search
 from bayesloom.engine.crosscat.stored import Stored, kind_of, pack, pack_header, read_header
 from bayesloom.engine.encoding.coding import Coding
 from bayesloom.engine.encoding.fingerprint import Changes
-from bayesloom.engine.protocol import Dataset
+from bayesloom.engine.protocol import UNFINISHED, Dataset
 from bayesloom.engine.variables.variable import Variable
 
 # Sweeps cannot find the views that a much larger table shows; annealing can.
@@ -68,6 +69,36 @@ def resume(
     if is_unsettled.any():
         Search(state, affinity()).introduce(np.flatnonzero(is_unsettled))
     return state
+
+
+class Draft:
+    """A model in the middle of annealing. Noting one is cheap, and leaves the fit's random draws as they were."""
+
+    def __init__(self, state: State, n_rows: int) -> None:
+        """It keeps the partitions of the first `n_rows` rows."""
+        self._chain, self._n_rows, self._constraints = state.chain, n_rows, state.constraints
+        self._views = [
+            (view.columns, view.hypers.copy(), view.clusters[:n_rows].copy(), view.concentration)
+            for view in state.views
+        ]
+        self._alone, self._view_concentration = state.alone.hypers.copy(), state.view_concentration
+        self._trace, self._affinities = list(state.trace), state.affinities.copy()
+
+    def as_state(self, chain: Chain) -> State:
+        state = State(chain, self._constraints, self._n_rows)
+        state.views = [View(chain, *parts) for parts in self._views]
+        state.alone.hypers, state.view_concentration = self._alone, self._view_concentration
+        state.trace, state.affinities = list(self._trace), self._affinities
+        return state
+
+    def pack(self, header: Arrays) -> Arrays:
+        """A model that can answer: the rows that annealing has yet to reach join its clusters, in one pass."""
+        # This is what Stop waits for, so it cannot itself be stopped.
+        chain = copy.copy(self._chain)
+        chain.rng, chain.check = np.random.default_rng(0), lambda: None
+        state = self.as_state(chain)
+        state.grow(chain.cells.n_rows)
+        return {**pack(state, header), UNFINISHED: np.array(self._trace[-1][0])}
 
 
 def keep_rows(

@@ -61,6 +61,8 @@ def diagnose(
 
 def advise(dependence: Floats, n_models: int) -> str | None:
     """A remark if more models would probably move many pairs across a dependence probability of one half."""
+    if n_models == 1:
+        return "One model cannot show how sure its findings are. Try 16."
     shares = dependence[np.triu_indices(len(dependence), 1)]
     disputed = shares[(shares > 0) & (shares < 1)]
     errors = np.sqrt(disputed * (1 - disputed) / n_models)

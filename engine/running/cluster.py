@@ -16,7 +16,7 @@ import numpy as np
 
 from bayesloom.engine.arrays import Arrays, Floats, Ints
 from bayesloom.engine.errors import Error
-from bayesloom.engine.protocol import Learner, Monitor, Plan, Stopped
+from bayesloom.engine.protocol import UNFINISHED, Learner, Monitor, Plan, Stopped
 from bayesloom.engine.running.threads import limited_to
 
 try:
@@ -88,7 +88,11 @@ class _Fit:
     packed_at: float = field(default_factory=time.monotonic)
 
     def on_iteration(self, pack: Callable[[], Arrays]) -> None:
-        self.pack, self.n_iterations = pack, self.n_iterations + 1
+        self.n_iterations += 1
+        self.on_draft(pack)
+
+    def on_draft(self, pack: Callable[[], Arrays]) -> None:
+        self.pack = pack
         if time.monotonic() - self.packed_at > _SNAPSHOT_SECONDS:
             self.snapshots[:], self.packed_at = [_Snapshot(self.n_iterations, pack())], time.monotonic()
 
@@ -112,7 +116,7 @@ def _fit_on_worker(
     """Returns the last report, and the generator as the fit left it; None in its place if it was stopped."""
     holder = distributed.get_worker().plugins[holder_name]
     fit = holder.fits[key] = _Fit()
-    fit.monitor.on_iteration = fit.on_iteration
+    fit.monitor.on_iteration, fit.monitor.on_draft = fit.on_iteration, fit.on_draft
     try:
         with limited_to(1):
             arrays, is_whole = holder.learner.fit(previous, plan, rng, fit.monitor), True
@@ -200,6 +204,8 @@ class _Mirror:
         monitor = self._monitor
         monitor.fraction, monitor.trace[:], monitor.view_of, monitor.direct_dependence = report[:4]
         if (snapshot := report.snapshot) is not None:
+            if UNFINISHED in snapshot.arrays and not self._n_iterations:
+                monitor.on_draft(lambda: snapshot.arrays)
             # A task that is run again counts from nothing, and its repeats must not count twice.
             while self._n_iterations < snapshot.n_iterations:
                 self._n_iterations += 1

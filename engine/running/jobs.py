@@ -14,6 +14,7 @@ import numpy as np
 from bayesloom.engine.arrays import Arrays, Floats, Ints
 from bayesloom.engine.errors import Error
 from bayesloom.engine.protocol import Dataset, Learner, Monitor, Plan, Stopped
+from bayesloom.engine.running.progress import report
 from bayesloom.engine.running.runs import Checkpoint, Run, Task, share_of
 from bayesloom.engine.running.threads import limited_to
 
@@ -22,6 +23,7 @@ _running: "weakref.WeakSet[Job]" = weakref.WeakSet()
 # Long enough for a click to be answered and drawn.
 _PAUSE_SECONDS = 0.4
 _CELLS_A_THREAD = 10_000
+_ENDINGS = ("done", "stopped", "failed")
 # A refinement gets at most this share of a time limit, and none unless that buys this share of its usual work.
 _REFINING_TIME, _LEAST_EFFORT = 0.4, 0.1
 # Its share of the progress bar.
@@ -41,7 +43,7 @@ class Refinement(NamedTuple):
 class Progress:
     """A job at one moment."""
 
-    # "preparing", "running", "refining", "done", "stopped" or "failed".
+    # "preparing", "running", "refining", "stopping", "done", "stopped" or "failed".
     status: str
     fraction: float
     n_finished: int
@@ -54,6 +56,10 @@ class Progress:
     views: Mapping[int, Ints]
     # For each pair of variables, from the data alone; None until it is known.
     direct_dependence: Floats | None
+    # How many of the models are stored whole, and how many as drafts. Once the job has ended, `traces` are only of
+    # those, and `views` only of those that answer.
+    n_whole: int
+    n_drafts: int
 
 
 class Job:
@@ -126,7 +132,7 @@ class Job:
 
     @property
     def progress(self) -> Progress:
-        now, runs = self._ended_at or time.monotonic(), {run.task.number: run for run in self._runs}
+        now = self._ended_at or time.monotonic()
         fraction = float(np.mean([run.fraction for run in self._runs] or 1))
         if self._status == "running" and now < self._deadline:
             fraction = max(fraction, share_of(now - self._fitting_since, self._deadline - self._fitting_since))
@@ -134,20 +140,34 @@ class Job:
             fraction += self._refining_share * (self._refining.fraction - fraction)
         known = (run.monitor.direct_dependence for run in self._runs)
         left = (now - self._fitting_since) * (1 - fraction) / fraction if fraction > 0.005 else None
+        whole, drafts = ([run for run in self._runs if run.kept == kept] for kept in ("whole", "draft"))
+        traced, viewed = (whole + drafts, whole or drafts) if self._ended_at else (self._runs, self._runs)
         return Progress(
-            self._status,
+            "stopping" if self._stop[0] and self._status not in _ENDINGS else self._status,
             fraction,
             sum(run.is_finished for run in self._runs),
-            len(runs),
+            len(self._runs),
             now - self._started,
             0.0 if self._ended_at else left,
-            {number: trace for number, run in runs.items() if (trace := run.trace)},
-            {number: run.monitor.view_of for number, run in runs.items() if run.monitor.view_of is not None},
+            {run.task.number: trace for run in traced if (trace := run.trace)},
+            {run.task.number: run.monitor.view_of for run in viewed if run.monitor.view_of is not None},
             next((matrix for matrix in known if matrix is not None), None),
+            len(whole),
+            len(drafts),
         )
 
+    @property
+    def seconds_left(self) -> float:
+        """Of its time limit; infinite if it has none."""
+        return max(self._end - time.monotonic(), 0)
+
+    @property
+    def iterations_left(self) -> float:
+        """Of the model that has the most to do; infinite if only time limits it."""
+        return max((run.iterations_left for run in self._runs), default=0)
+
     def cancel(self) -> None:
-        """Stop soon, keeping every whole iteration. `wait` returns once that is saved."""
+        """Stop soon, keeping every whole iteration, and a draft of any first one. `wait` returns once that is saved."""
         self._stop[0] = 1
 
     def give_way(self) -> None:
@@ -175,6 +195,14 @@ class Job:
             self.is_reported = True
             raise self.error
         return self.done
+
+    def wait_as_step(self) -> None:
+        """Wait as part of a query, which shows the job's progress as its own, and stops the job if it is stopped."""
+        try:
+            while not self.wait(0.1):
+                report(self.progress.fraction)
+        finally:
+            self.cancel()
 
     def _run(self, on_end: Callable[["Job"], None]) -> None:
         if self._runs:

@@ -3,18 +3,20 @@
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from bayesloom.engine.arrays import Arrays
-from bayesloom.engine.protocol import Learner, Monitor, Plan, Stopped
+from bayesloom.engine.protocol import UNFINISHED, Learner, Monitor, Plan, Stopped
 
 # Each turn starts by laying the model over the table, so it should not be brief.
 _SHORTEST_ITERATIONS, _SHORTEST_SECONDS = 16, 2.0
 _TRACE_POINTS = 400
 
 Trace = list[tuple[float, float]]
+# What is stored of a model. A draft is what a first fit leaves if it is stopped.
+Kept = Literal["nothing", "draft", "whole"]
 
 
 class Task(NamedTuple):
@@ -25,6 +27,7 @@ class Task(NamedTuple):
     previous: Callable[[], Arrays | None]
     # Depends on nothing but the database's seed and the model, so the thread count cannot change a result.
     seed: Sequence[int]
+    kept: Kept = "nothing"
 
 
 class Checkpoint(NamedTuple):
@@ -40,6 +43,7 @@ class Run:
     ) -> None:
         self.task = task
         self.monitor = monitor
+        self.kept = task.kept
         self.has_begun = self.is_finished = False
         # Its share of the job's time.
         self.seconds = np.inf
@@ -53,6 +57,7 @@ class Run:
         # The fractions of the whole run at which this turn starts and ends, and the trace of earlier turns.
         self._span = (0.0, 0.0)
         self._earlier: Trace = []
+        # Gives what has been fitted since the last save.
         self._pack: Callable[[], Arrays] | None = None
         self._n_in_turn = self._n_unsaved = 0
         self._saved_at = 0.0
@@ -60,6 +65,10 @@ class Run:
     @property
     def fraction(self) -> float:
         return 1.0 if self.is_finished else self._overall(self.monitor.fraction)
+
+    @property
+    def iterations_left(self) -> float:
+        return self._iterations - self._iterations_done
 
     @property
     def trace(self) -> Trace:
@@ -75,15 +84,17 @@ class Run:
     def take_turn(self, learner: Learner, most_seconds: float) -> None:
         if not self.has_begun:
             self.has_begun, self.arrays = True, self.task.previous()
-        if self.arrays is not None and not most_seconds:
+        if not self._is_first_fit and not most_seconds:
             self.is_finished = True
             return
         iterations, seconds = self._size_turn(most_seconds)
         # A first fit seldom needs all the time that it may take.
-        expected = 0 if self.arrays is None else seconds
+        expected = 0 if self._is_first_fit else seconds
         end = self._fraction_after(self._iterations_done + iterations, self._seconds_done + expected)
         earlier, start = self.trace, self.fraction
-        self.monitor = replace(self.monitor, fraction=0.0, trace=[], on_iteration=self._on_iteration)
+        self.monitor = replace(
+            self.monitor, fraction=0.0, trace=[], on_iteration=self._on_iteration, on_draft=self._on_progress
+        )
         self._earlier, self._span = earlier, (start, max(start, end))
         plan = replace(
             self._plan,
@@ -108,14 +119,18 @@ class Run:
         self.is_finished = reached >= 1 - 1e-9
 
     @property
+    def _is_first_fit(self) -> bool:
+        return self.arrays is None or UNFINISHED in self.arrays
+
+    @property
     def _is_unlimited(self) -> bool:
         return self._plan.iterations is None and self._plan.seconds is None
 
     def _size_turn(self, most_seconds: float) -> tuple[float, float]:
         """A new model's first turn is its first fit alone. Each later turn doubles what has been done."""
-        iterations = self._iterations - self._iterations_done
+        iterations = self.iterations_left
         seconds = min(self.seconds - self._seconds_done, most_seconds)
-        if self.arrays is None:
+        if self._is_first_fit:
             return min(iterations, 1), seconds
         if iterations < np.inf:
             iterations = min(iterations, max(self._iterations_done, _SHORTEST_ITERATIONS))
@@ -124,9 +139,12 @@ class Run:
         return iterations, seconds
 
     def _on_iteration(self, pack: Callable[[], Arrays]) -> None:
-        self._pack = pack
         self._n_in_turn += 1
         self._n_unsaved += 1
+        self._on_progress(pack)
+
+    def _on_progress(self, pack: Callable[[], Arrays]) -> None:
+        self._pack = pack
         if len(self.monitor.trace) > 2 * _TRACE_POINTS:
             self.monitor.trace[:] = _thinned(self.monitor.trace)
         is_late = time.monotonic() - self._saved_at >= self._checkpoint.seconds
@@ -134,12 +152,13 @@ class Run:
             self._save_last()
 
     def _save_last(self) -> None:
-        if self._pack is not None and self._n_unsaved:
+        if self._pack is not None:
             self._save(self._pack())
 
     def _save(self, arrays: Arrays) -> None:
         self._write(self.task.number, arrays, self._n_unsaved)
-        self._n_unsaved, self._saved_at = 0, time.monotonic()
+        self._pack, self._n_unsaved, self._saved_at = None, 0, time.monotonic()
+        self.kept = "draft" if UNFINISHED in arrays else "whole"
 
 
 def share_of(part: float, whole: float) -> float:

@@ -53,10 +53,20 @@ class Generator(NamedTuple):
 
 class ModelStatus(NamedTuple):
     iterations: int
-    # The user stopped its first fit, so queries go on without it.
+    # The user stopped its first fit, so no query starts that again.
     stopped: bool
     # That of the population when the model was saved; None for a model that has not been fitted.
     revision: int | None
+
+    @property
+    def is_draft(self) -> bool:
+        """Whether it was saved in the course of its first fit."""
+        return self.revision is not None and not self.iterations
+
+
+def best_of(statuses: Mapping[int, ModelStatus], numbers: Sequence[int]) -> list[int]:
+    """Drafts would only blur the answers of whole models, so they count where there are none of those."""
+    return [number for number in numbers if not statuses[number].is_draft] or list(numbers)
 
 
 class RefinementStatus(NamedTuple):
@@ -261,7 +271,7 @@ class Catalog:
 
     def mark_stopped(self, generator: Generator, numbers: Sequence[int]) -> None:
         sql = """UPDATE bayesloom_catalog.models SET stopped = true
-            WHERE generator_id = ? AND number IN ?::INTEGER[] AND revision IS NULL"""
+            WHERE generator_id = ? AND number IN ?::INTEGER[] AND iterations = 0"""
         self._change_models(generator, sql, list(numbers))
 
     def read_models(self, generator: Generator, numbers: Sequence[int]) -> dict[int, Arrays]:
@@ -285,8 +295,10 @@ class Catalog:
             if status := self.models(generator).get(number):
                 # Deleting and inserting a large BLOB is twice as fast as updating it.
                 self.drop_models(generator, [number])
-                sql = "INSERT INTO bayesloom_catalog.models VALUES (?, ?, ?, false, ?, ?)"
-                self._change_models(generator, sql, number, status.iterations + new_iterations, revision, blob)
+                sql = "INSERT INTO bayesloom_catalog.models VALUES (?, ?, ?, ?, ?, ?)"
+                iterations = status.iterations + new_iterations
+                is_stopped = status.stopped and not iterations
+                self._change_models(generator, sql, number, iterations, is_stopped, revision, blob)
                 self._count_garbage("models", len(blob), len(blob) * len(self.models(generator)))
 
     def refinement(self, generator: Generator) -> RefinementStatus | None:

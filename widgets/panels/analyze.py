@@ -65,7 +65,7 @@ class AnalyzePanel(Panel):
 
     def resume(self) -> None:
         """Fit the models further, and add any that are wanted."""
-        is_whole = len(self.study.fitted_models) >= self.n_models.value
+        is_whole = self._n_whole >= self.n_models.value
         limit = self._limit(f" FOR {_MORE_ITERATIONS} ITERATIONS" if is_whole else "")
         self.action(self.analyze)(self.n_models.value, limit)
         self._show_buttons()
@@ -96,7 +96,7 @@ class AnalyzePanel(Panel):
             self._chart.show(diagnostics_chart(diagnostics, columns=3))
             if len(study.variables) <= MOST_CHECKED_COLUMNS:
                 misfits = self.ask(f"CHECK MODELS OF {study.modelled}")
-            self.note(diagnostics.advice or "The models are ready, and agree well enough. Go on to Dependence.")
+            self.note(self._shortfall() or diagnostics.advice or "The models are ready, and agree well enough.")
         else:
             self._chart.show(None)
         self._misfits.show(None if misfits is None or misfits.empty else check_chart(misfits, rows=6))
@@ -121,6 +121,18 @@ class AnalyzePanel(Panel):
             )
         else:
             self.start()
+
+    @property
+    def _n_whole(self) -> int:
+        """How many models have had all of their first fit."""
+        statuses = self.study.catalog.models(generator) if (generator := self.study.generator) else {}
+        return sum(status.iterations > 0 for status in statuses.values())
+
+    def _shortfall(self) -> str:
+        if not self._n_whole:
+            return "The first fit was stopped, so the models are rough. Continue goes on from there."
+        is_short = self._n_whole < self._n_existing
+        return f"{self._n_whole} of {self._n_existing} models are fitted. Continue fits the others." * is_short
 
     def _show_buttons(self) -> None:
         is_fitted = bool(self.study.saved_models)

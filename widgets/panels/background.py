@@ -3,22 +3,20 @@
 import threading
 from collections.abc import Sequence
 
-import ipywidgets
 import pandas as pd
 
 from bayesloom.engine.errors import Error
-from bayesloom.widgets.controls import set_visible, stop_button
+from bayesloom.widgets.live import Working
 from bayesloom.widgets.panels.base import Panel
 from bayesloom.widgets.session import Listener, listening
-from bayesloom.widgets.text import paragraph
 
 
 class Background:
     def __init__(self, panel: Panel, activity: str) -> None:
         """`activity` is shown beside the share that is done."""
-        self._panel, self._activity = panel, activity
-        self._stop, self._status = stop_button(panel.study.connection.interrupt), ipywidgets.HTML()
-        self.controls = [self._stop, self._status]
+        self._panel, self._stopped = panel, threading.Event()
+        self._working = Working(activity, self._stopped)
+        self.controls = [self._working]
         self._worker: threading.Thread | None = None
         self.forget()
 
@@ -36,6 +34,8 @@ class Background:
         if not self.is_running:
             self.forget()
             self._queries = queries
+            self._stopped.clear()
+            self._working.show(0)
             self._worker = threading.Thread(target=self._work, name="bayesloom-panel", daemon=True)
             self._worker.start()
 
@@ -45,7 +45,6 @@ class Background:
 
     def tell(self) -> list[pd.DataFrame]:
         """For the panel's `draw`: give it the queries, their notes and any error. The results, once all are in."""
-        set_visible(self._stop, self.is_running)
         for query in self._queries:
             self._panel.record(query)
         for note in self._notes:
@@ -54,19 +53,20 @@ class Background:
             raise self._error
         return self.results
 
-    def _work(self) -> None:
-        def show(fraction: float) -> None:
-            self._status.value = paragraph(f"{self._activity}: {fraction:.0%}" if fraction < 1 else "", "blurb")
+    def _show(self, fraction: float) -> None:
+        # One query's end is not the end of all.
+        if fraction < 1:
+            self._working.show(fraction)
 
+    def _work(self) -> None:
         study = self._panel.study
-        show(0)
         try:
-            with listening(study.connection, Listener(self._notes.append, on_progress=show)):
+            with listening(study.connection, Listener(self._notes.append, on_progress=self._show)):
                 self.results = [study.query(query) for query in self._queries]
         except Error as error:
             self._error = error
         finally:
             with study.lock:
-                show(1)
+                self._working.show(1)
                 self._worker = None
                 self._panel.redraw()

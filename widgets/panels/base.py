@@ -1,6 +1,7 @@
 """What every panel does: run BQL and show it, turn errors into plain words, and redraw when out of date."""
 
 import html
+import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
@@ -19,7 +20,7 @@ from bayesloom.widgets.app import App
 from bayesloom.widgets.charts.base import AnyChart
 from bayesloom.widgets.controls import Choice, box, button, is_visible, labelled, set_visible
 from bayesloom.widgets.export import TABLE_FORMATS, table_file
-from bayesloom.widgets.live import Pace, ProgressBar
+from bayesloom.widgets.live import Pace, ProgressBar, Working
 from bayesloom.widgets.session import Listener, listening
 from bayesloom.widgets.sources import Source, open_study
 from bayesloom.widgets.text import paragraph
@@ -58,6 +59,7 @@ class Panel(App):
         self._drawn_at: object = None
         self.is_acting = self._is_inviting = False
         self._progress, self._message, self._bql = ProgressBar(), ipywidgets.HTML(), ipywidgets.HTML()
+        self._working = Working("Working", self.study.click_stopped)
         self._invitation = box(
             ipywidgets.HTML(paragraph("This panel asks models of the table, and there are none yet.", "blurb")),
             button("Analyze now", self.action(self.analyze), primary=True, icon="play"),
@@ -65,7 +67,7 @@ class Panel(App):
         )
         self._body = box(*self.build(), classes="bl-stack bl-body")
         blurb = ipywidgets.HTML(paragraph(f"{self.blurb} {self.hint}".strip(), "blurb"))
-        self.children = [blurb, self._progress, self._message, self._invitation, self._body, self._bql]
+        self.children = [blurb, self._progress, self._working, self._message, self._invitation, self._body, self._bql]
         set_visible(self._progress, False)
         set_visible(self._invitation, False)
         if self.host is self:
@@ -151,11 +153,20 @@ class Panel(App):
             return self.study.ask(bql)
 
     def run(self, *statements: str) -> None:
-        """Change the database. An ANALYZE goes on in the background."""
+        """Change the database. An ANALYZE goes on in the background, and one that is running follows the change."""
+        study = self.study
+        job, generator, revision = study.job, study.generator, study.population.revision
         for statement in statements:
-            list(self.study.connection.run(statement))
-            self.study.history.append(statement)
+            list(study.connection.run(statement))
+            study.history.append(statement)
             self._statements.append(statement)
+        # It is fitting the table as it was, so it hands its models and the rest of its time to another.
+        if job and generator and study.population.revision != revision:
+            job.cancel()
+            job.join()
+            left = {"ITERATIONS": job.iterations_left, "SECONDS": job.seconds_left}
+            limits = [f"{max(amount, 1):.0f} {unit}" for unit, amount in left.items() if math.isfinite(amount)]
+            self.run(f"ANALYZE {quote(generator.name)} FOR {' OR '.join(limits)}")
 
     def record(self, query: str) -> None:
         if query not in self._statements:
@@ -258,10 +269,8 @@ class Panel(App):
 
     @contextmanager
     def _acting(self, statements: Sequence[str], notes: Sequence[str]) -> Iterator[None]:
-        def show_query(fraction: float) -> None:
-            self._message.value = paragraph(f"Working: {fraction:.0%}" if fraction < 1 else "", "note")
-
-        with self.study.lock, listening(self.study.connection, Listener(self.note, on_progress=show_query)):
+        with self.study.lock, listening(self.study.connection, Listener(self.note, on_progress=self._working.show)):
+            self.study.click_stopped.clear()
             self._statements, self.notes, self.is_acting, error = list(statements), list(notes), True, ""
             self.add_class("bl-busy")
             try:

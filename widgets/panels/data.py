@@ -63,14 +63,8 @@ class DataPanel(Panel):
 
     def set_stattype(self, column: str, stattype: str) -> None:
         """Model a column as `stattype`, or leave it out with "ignore"."""
-
-        def alter() -> None:
-            study, generator = self.study, self.study.generator
-            self.run(f"ALTER POPULATION {quote(study.population.name)} SET STATTYPE OF {quote(column)} TO {stattype}")
-            if generator and study.catalog.models(generator) and not study.fitted_models:
-                self.run(f"ANALYZE {quote(generator.name)} FOR 1 ITERATION")
-
-        self.action(alter)()
+        population = quote(self.study.population.name)
+        self.action(self.run)(f"ALTER POPULATION {population} SET STATTYPE OF {quote(column)} TO {stattype}")
         if self.error:
             self._table.restore()
 

@@ -4,10 +4,15 @@ const LEAST_SCALE = 0.65;
 const isDark = () =>
   document.body.dataset.jpThemeLight === "false" || document.body.dataset.vscodeThemeKind === "vscode-dark";
 
+/** Lab builds every widget as it arrives. Colab builds one only when it is asked for, and in each output anew. */
+async function loadVega(model) {
+  if (globalThis.bayesloomEmbed) return;
+  const loaded = new Promise((resolve) => addEventListener("bayesloom-vega", resolve, { once: true }));
+  model.widget_manager?.get_model(model.get("vega").replace("IPY_MODEL_", "")).catch(() => {});
+  await loaded;
+}
+
 async function embed(host, spec) {
-  if (!globalThis.bayesloomEmbed) {
-    await new Promise((resolve) => addEventListener("bayesloom-vega", resolve, { once: true }));
-  }
   const theme = isDark() ? "dark" : undefined;
   const config = { background: isDark() ? "#111" : "#fff" };
   return bayesloomEmbed(host, spec, { actions: false, renderer: "canvas", theme, tooltip: { theme }, config });
@@ -102,6 +107,7 @@ function render({ model, el }) {
     const spec = JSON.parse(model.get("spec") || "null");
     // Drawn off the page and then swapped in, so that a live chart never flickers.
     const host = element("div");
+    if (spec) await loadVega(model);
     room = roomNow();
     const drawn = spec && (await embedWithin(host, spec, room));
     clearTimeout(pictureTimer);

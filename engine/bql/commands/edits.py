@@ -21,7 +21,7 @@ from bayesloom.engine.edits import (
 )
 from bayesloom.engine.errors import Error, located
 from bayesloom.engine.families import family_of, has_views
-from bayesloom.engine.protocol import Dataset
+from bayesloom.engine.protocol import UNFINISHED, Dataset
 from bayesloom.engine.store.catalog import Generator
 from bayesloom.engine.store.tables import name_taken
 
@@ -53,9 +53,10 @@ def alter_generator(statement: Statement, token: Token, models: Any, *changes: A
         read = _read_edits(statement, edits, dataset)
         editor = cast(Editor, family_of(generator).learner(dataset, generator.settings.options, workspace.seed))
         for number in numbers:
-            if (previous := catalog.read_model(generator, number)) is None:
+            if (previous := catalog.read_model(generator, number)) is None or UNFINISHED in previous:
                 raise Error(
-                    f"Model {number} was stopped before it was fitted, so it cannot be edited.", token.start_pos
+                    f"Model {number} was stopped before it was fitted, so it cannot be edited. ANALYZE it first.",
+                    token.start_pos,
                 )
             rng = np.random.default_rng(workspace.model_seed(generator, number))
             catalog.write_model(generator, revision, number, editor.edit(previous, read, rng), 0)

@@ -2,7 +2,7 @@
 
 import itertools
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -52,17 +52,33 @@ class _Pace:
         )
 
 
-def anneal(state: State, affinity: Affinity, deadline: float, may_stretch: bool) -> Iterator[float]:
+def rows_annealed(n_rows: int, done: float) -> int:
+    """How many of a table's rows are in once this fraction of annealing is done."""
+    stages = schedule(n_rows)
+    return stages[max(_n_stages_done(stages, done) - 1, 0)].n_rows
+
+
+def _n_stages_done(stages: Sequence[Stage], done: float) -> int:
+    """The last is always left to do."""
+    work = np.cumsum([stage.searching + stage.sweeping for stage in stages])
+    return int(np.searchsorted(work[:-1] / work[-1], done + 1e-9))
+
+
+def anneal(state: State, affinity: Affinity, deadline: float, may_stretch: bool, done: float = 0) -> Iterator[float]:
     """Take an empty state to one that covers every row, yielding the fraction done as it goes.
 
     `deadline` is on the monotonic clock, or infinite. If it `may_stretch`, the work grows to use the time.
+    To go on from a fraction that is `done`, give a state of its `rows_annealed`.
     """
     n_rows = state.chain.cells.n_rows
     stages = schedule(n_rows)
-    pace = _Pace(total_work := sum(stage.searching + stage.sweeping for stage in stages), deadline, may_stretch)
-    state.grow(stages[0].n_rows)
-    state.affinities = affinity.links.sum(1)
-    Search(state, affinity).start()
+    total_work = sum(stage.searching + stage.sweeping for stage in stages)
+    stages = stages[_n_stages_done(stages, done) :]
+    pace = _Pace(sum(stage.searching + stage.sweeping for stage in stages), deadline, may_stretch)
+    if not state.n_rows:
+        state.grow(stages[0].n_rows)
+        state.affinities = affinity.links.sum(1)
+        Search(state, affinity).start()
     for to_go, stage in zip(reversed(range(len(stages))), stages, strict=True):
         started, n_new = time.monotonic(), stage.n_rows - state.n_rows
         state.grow(stage.n_rows)
