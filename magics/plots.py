@@ -14,9 +14,9 @@ from bayesloom.engine.errors import Error, located, unknown
 from bayesloom.engine.families import listing
 from bayesloom.engine.store.quoting import quote
 from bayesloom.widgets import charts
-from bayesloom.widgets.charts.axes import LogBase, is_number
+from bayesloom.widgets.charts.axes import LogBase
 from bayesloom.widgets.charts.base import COMMANDS, AnyChart
-from bayesloom.widgets.charts.heatmap import MOST_NAMES
+from bayesloom.widgets.charts.heatmap import MOST_NAMES, pairs_in
 from bayesloom.widgets.partitions import Partition
 from bayesloom.widgets.study import Study
 
@@ -204,12 +204,7 @@ def render_crosscat(call: DotCall) -> AnyChart:
 
 def pairwise_heatmap(result: pd.DataFrame, size: int) -> AnyChart | None:
     """A heatmap of a result's first number for pairs of variables or rows; None for any other result."""
-    names = list(result.columns)
-    for pair in (["name0", "name1"], ["rowid0", "rowid1"]):
-        start = names.index(pair[0]) if pair[0] in names else len(names)
-        amounts = [place for place in range(start + 2, len(names)) if is_number(result.iloc[:, place])]
-        if names[start : start + 2] == pair and amounts and len(result) > 1:
-            cells = result.iloc[:, [start, start + 1, amounts[0]]]
-            if max(cells.iloc[:, side].nunique() for side in (0, 1)) <= MOST_NAMES // 2:
-                return charts.heatmap(cells, size=size)
-    return None
+    if (cells := pairs_in(result)) is None or len(cells) < 2:
+        return None
+    is_small = max(cells.iloc[:, side].nunique() for side in (0, 1)) <= MOST_NAMES // 2
+    return charts.heatmap(cells, size=size) if is_small else None

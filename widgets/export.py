@@ -20,6 +20,7 @@ from bayesloom.engine.arrays import Bools
 from bayesloom.engine.errors import Error, suggest
 from bayesloom.engine.notes import warn
 from bayesloom.engine.store.frames import to_arrow
+from bayesloom.widgets.charts.heatmap import heatmap, pairs_in
 from bayesloom.widgets.painter import VEGA_LITE
 from bayesloom.widgets.render import vega_lite
 from bayesloom.widgets.text import count
@@ -34,8 +35,17 @@ class Saved(NamedTuple):
     remark: str = ""
 
 
-def save_chart(chart: alt.TopLevelMixin, path: str | os.PathLike[str]) -> None:
-    """Write a chart as the path's extension says: .png, .svg, .pdf, .html, .json (Vega-Lite) or .csv (its data)."""
+def save_chart(chart: alt.TopLevelMixin | pd.DataFrame, path: str | os.PathLike[str]) -> None:
+    """Write a chart as the path's extension says: .png, .svg, .pdf, .html, .json (Vega-Lite) or .csv (its data).
+
+    A pairwise result, or a matrix, is saved as its heatmap.
+    """
+    if isinstance(chart, pd.DataFrame) and (pairs := pairs_in(chart)) is not None:
+        chart = heatmap(pairs)
+    if not isinstance(chart, alt.TopLevelMixin):
+        raise Error(
+            f"Give a chart or a pairwise result, not this {type(chart).__name__}. bayesloom.charts draws tables."
+        )
     saved = chart_file(chart, Path(path).suffix.removeprefix(".").lower())
     write_file(path, saved.content)
     if saved.remark:

@@ -60,7 +60,9 @@ def test_planted_groups_are_found_described_and_given_new_rows(fit):
 @pytest.mark.parametrize("n_groups", [2, 3, 4, 5, 6])
 def test_the_default_number_is_that_of_clear_groups(fit, n_groups):
     groups = np.arange(600) % n_groups
-    frame = pd.DataFrame(8 * np.eye(n_groups)[groups].repeat(2, 1) + np.random.default_rng(0).normal(size=(600, 2 * n_groups)))
+    frame = pd.DataFrame(
+        8 * np.eye(n_groups)[groups].repeat(2, 1) + np.random.default_rng(0).normal(size=(600, 2 * n_groups))
+    )
     assert adjusted_rand_score(groups, fit(frame).segments()["segment"]) > 0.99
 
 

@@ -66,7 +66,7 @@ def test_a_histogram_counts_every_row_and_can_have_an_area_of_one():
     )
     for axes in ({}, {"xlog": 10}):
         bars = drawn_rows(charts.histogram(frame, normed=True, **axes), "y")
-        assert np.allclose((bars["y"] * (bars["end"] - bars["x"])).groupby(bars["label"]).sum(), 1)
+        assert np.allclose((bars["y"] * (bars["high"] - bars["low"])).groupby(bars["label"]).sum(), 1)
 
 
 def test_a_density_follows_the_distribution():
@@ -220,3 +220,66 @@ def test_a_shift_chart_gives_each_sources_shares():
         bars = drawn_rows(charts.shift_chart(frame[[name, "source"]]), field)
         shares = bars[bars["share"] > 0].groupby("source")["share"].agg(sorted)
         assert shares.to_dict() == {"s": [1 / 3, 2 / 3] if name == "n" else [1], "t": [1]}
+
+
+def test_a_cut_axis_is_binned_within_its_ends_and_says_what_it_leaves_out():
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"x": np.r_[rng.normal(100, 10, 20_000), np.zeros(700), 1e6]})
+    inside = frame["x"].between(80, 130)
+    chart = charts.histogram(frame, xmin=80, xmax=130)
+    bars = drawn_rows(chart, "end")
+    assert len(bars) == 40
+    assert bars["y"].sum() == inside.sum()
+    assert chart.title["text"] == f"{(~inside).sum():,} rows beyond the axis"
+    assert charts.histogram(frame, xlog=10).title["text"].startswith("700 rows at or below 0")
+    assert charts.scatter(frame[["x", "x"]][-800:], xlog=10).title["text"].startswith("700 rows at or below 0")
+    curve = drawn_rows(charts.density(frame, xmin=80, xmax=130), "y")
+    truth = stats.norm.pdf(curve["x"], 100, 10) * 20_000 / len(frame)
+    # A twentieth of the peak: some four standard errors of a kernel estimate from this many rows.
+    assert np.abs(curve["y"] - truth).max() < 0.002
+    with pytest.raises(bayesloom.Error, match="No value of 'x' lies"):
+        charts.histogram(frame, xmax=-1)
+
+
+def test_no_group_or_name_hides_another():
+    frame = pd.DataFrame({"x": np.arange(1000) % 10, "kind": np.where(np.arange(1000) < 970, "many", "few")})
+    bars = drawn_rows(charts.histogram(frame), "end").sort_values("x")
+    assert bars.groupby("label")["y"].sum().to_dict() == {"few": 30, "many": 970}
+    assert (bars["x"].to_numpy()[1:] >= bars["end"].to_numpy()[:-1] - 1e-9).all()
+    bars = drawn_rows(charts.bar_chart(pd.DataFrame({"name": ["a", "a (2)", "a"], "n": [1, 2, 3]})), "amount")
+    assert bars.to_numpy().tolist() == [["a", 1], ["a (2)", 2], ["a (3)", 3]]
+
+
+def test_a_number_colours_by_its_size():
+    frame = pd.DataFrame({"x": np.arange(100), "y": 1, "age": np.arange(100) + 20})
+    assert charts.scatter(frame).to_dict()["encoding"]["color"]["type"] == "quantitative"
+    bars = drawn_rows(charts.count_chart(frame[["y", "age"]]), "amount")
+    for label, n_rows in zip(bars["label"], bars["amount"], strict=True):
+        assert frame["age"].between(*map(int, label.split(" to "))).sum() == n_rows
+    assert (len(bars), bars["amount"].sum()) == (4, 100)
+
+
+def test_a_matrix_or_a_pairwise_result_is_drawn_and_saved_as_its_heatmap(tmp_path, monkeypatch):
+    matrix = pd.DataFrame(np.random.default_rng(0).normal(size=(30, 4)), columns=list("abcd")).corr()
+    cells = drawn_rows(charts.heatmap(matrix), "value")
+    assert np.allclose(cells.pivot(index="row", columns="column", values="value"), matrix)
+    monkeypatch.setenv("HOME", str(tmp_path))
+    bayesloom.save_chart(cells.set_axis(["name0", "name1", "r"], axis=1), "~/pairs.svg")
+    assert ">d<" in (tmp_path / "pairs.svg").read_text()
+    with pytest.raises(bayesloom.Error, match="Give a chart"):
+        bayesloom.save_chart(cells[["value"]], "~/values.svg")
+
+
+def test_joined_charts_need_no_network():
+    one = charts.bar_chart(pd.DataFrame({"name": ["a"], "n": [1]}))
+    for joined in (one | one, one & one, one + one, (one | one) & one | one):
+        assert "application/vnd.vegalite.v5+json" in joined._repr_mimebundle_()[0]
+        assert not hasattr(joined, "frame")
+    assert len(one.frame) == 1
+
+
+def test_a_wide_table_has_some_columns_labelled():
+    table = pd.DataFrame(np.random.default_rng(0).random((20, 300))).add_prefix("c")
+    views = pd.DataFrame({"name": table.columns, "view": 0})
+    chart = charts.cluster_chart(table, views, pd.DataFrame({"view": 0, "rowid": table.index, "cluster": 0}))
+    assert {"c0", "c5", "c295", "One column in 5 is labelled"} <= set(texts(chart))

@@ -24,6 +24,7 @@ from bayesloom.engine.frames import Frame, as_pandas
 from bayesloom.engine.variables.orders import natural_order
 from bayesloom.widgets.render import mime_bundle
 from bayesloom.widgets.session import is_rich
+from bayesloom.widgets.text import cell_text
 
 # Beyond this many marks a browser takes seconds to draw.
 MOST_MARKS = 10_000
@@ -35,6 +36,8 @@ INK = "luminance(background) < 0.2 ? 'white' : 'black'"
 PALETTE = [BLUE, ORANGE, "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#c9bd2b", GREY]
 # Low values fade into the page, so one ramp serves light and dark themes. Red, green, blue, opacity.
 _RAMP = np.array([[110, 165, 215, 0.1], [45, 135, 215, 0.5], [26, 112, 218, 1.0]])
+# For points coloured by an amount. Neither end fades into a light page or a dark one.
+SHADES: Any = {"scheme": {"name": "viridis", "extent": [0.15, 0.95]}, "zero": False}
 OTHER, BLANK = "(other)", "(blank)"
 # For plots side by side, each of which keeps its legend by it.
 OWN_LEGENDS: Any = {"scale": {"fill": "independent"}, "legend": {"fill": "independent"}}
@@ -61,6 +64,15 @@ class Offline:
             spec["datasets"][name] = list(records) if isinstance(records, tuple) else records
         return spec
 
+    def __or__(self, other: Any) -> Any:
+        return _offline(super().__or__(other))  # type: ignore[misc]
+
+    def __and__(self, other: Any) -> Any:
+        return _offline(super().__and__(other))  # type: ignore[misc]
+
+    def __add__(self, other: Any) -> Any:
+        return _offline(super().__add__(other))  # type: ignore[misc]
+
     def _repr_mimebundle_(self: Any, *args: Any, **kwargs: Any) -> Any:
         return mime_bundle(self) if is_rich(get_ipython()) else None
 
@@ -82,6 +94,22 @@ class LayerChart(Offline, alt.LayerChart):
 
 class ConcatChart(Offline, alt.ConcatChart):
     pass
+
+
+class HConcatChart(Offline, alt.HConcatChart):
+    pass
+
+
+class VConcatChart(Offline, alt.VConcatChart):
+    pass
+
+
+def _offline(joined: Any) -> Any:
+    """Charts that Altair has joined, as our class of that kind. No one DataFrame is theirs."""
+    kinds = (LayerChart, ConcatChart, HConcatChart, VConcatChart)
+    object.__setattr__(joined, "__class__", next(kind for kind in kinds if isinstance(joined, kind.__bases__[1])))
+    vars(joined).pop("frame", None)
+    return joined
 
 
 AnyChart = Chart | LayerChart | ConcatChart
@@ -180,6 +208,27 @@ def labels(column: "pd.Series[Any]", most: int = len(PALETTE)) -> "pd.Series[Any
     order = list(dict.fromkeys([*(natural_order(kept) if has_no_order(column) else kept), *rest]))
     positions = np.array([order.index(name) if name in order else -1 for name in np.where(is_kept, names, OTHER)])
     return pd.Series(pd.Categorical.from_codes(positions[codes], pd.Index(order, dtype=object)), index=column.index)
+
+
+def is_amount(column: "pd.Series[Any]") -> bool:
+    """Whether a column is of numbers or times, and has too many for each to get a colour."""
+    is_ordered = types.is_numeric_dtype(column) or types.is_datetime64_any_dtype(column)
+    return is_ordered and column.nunique() > len(PALETTE)
+
+
+def groups(column: "pd.Series[Any]") -> "pd.Series[Any]":
+    """Like `labels`, but an amount is cut into its quarters, each named by its range."""
+    if not is_amount(column):
+        return labels(column)
+    ordered = column.sort_values()
+    # A value that fills a quarter or more may end several, and ends only one.
+    ends = ordered.iloc[len(ordered) * np.arange(1, 4) // 4].unique()
+    quarters = column.groupby(pd.Index(ends).searchsorted(column))
+    lows, highs = quarters.min().tolist(), quarters.max().tolist()
+    names = [" to ".join(dict.fromkeys(map(cell_text, span))) for span in zip(lows, highs, strict=True)]
+    if len(set(names)) < len(names):
+        names = [f"{low} to {high}" for low, high in zip(lows, highs, strict=True)]
+    return pd.Series(pd.Categorical.from_codes(quarters.ngroup(), pd.Index(names, dtype=object)), index=column.index)
 
 
 def color(column: "pd.Series[Any]", title: str | None, palette: Sequence[str] = PALETTE) -> alt.Color:

@@ -1,5 +1,6 @@
 """The everyday charts. Each takes its columns by position, and leaves out rows with a blank."""
 
+import itertools
 import json
 from typing import Any, Unpack
 
@@ -20,6 +21,7 @@ from bayesloom.widgets.charts.axes import (
     from_floats,
     is_continuous,
     is_skewed,
+    is_time,
     kind,
     position,
 )
@@ -36,17 +38,19 @@ from bayesloom.widgets.charts.base import (
     take,
     tip,
 )
+from bayesloom.widgets.text import count
 
 _SIZE: dict[str, Any] = {"width": 460, "height": 300}
-_MOST_BARS = 100
+_MOST_BARS, _MOST_BINS = 100, 80
 
 
 @command("scatter")
 @command("interactive_scatter", zoom=True)
 def scatter(frame: pd.DataFrame, title: str = "", *, zoom: bool = False, **axes: Unpack[Axes]) -> Chart:
     """x, y, and perhaps a label to colour by. A large table is sampled. With `zoom`, the mouse pans and zooms."""
-    data, titles = take(frame, "x", "y", optional="label")
-    data, remark = base.thin(_positive(data, axes))
+    whole, titles = take(frame, "x", "y", optional="label")
+    data, thinned = base.thin(placed := _positive(whole, axes))
+    remark = "; ".join(filter(None, [thinned, _unplaced(len(whole) - len(placed))]))
     channels: list[Any] = []
     for field, channel in (("x", alt.X), ("y", alt.Y)):
         if not is_continuous(data[field]):
@@ -55,7 +59,9 @@ def scatter(frame: pd.DataFrame, title: str = "", *, zoom: bool = False, **axes:
         if is_continuous(data[field]):
             place["scale"] = {"nice": False, "padding": 10} | place["scale"]
         channels.append(channel(**place))
-    if "label" in data:
+    if "label" in data and base.is_amount(data["label"]):
+        channels.append(alt.Color(f"label:{kind(data['label'])}", title=titles["label"], scale=base.SHADES))
+    elif "label" in data:
         data = data.assign(label=labels(data["label"]))
         channels.append(base.color(data["label"], titles["label"]))
     size, opacity = (36, 0.75) if len(data) < 500 else (22, 0.6) if len(data) < 2000 else (14, 0.4)
@@ -67,30 +73,35 @@ def scatter(frame: pd.DataFrame, title: str = "", *, zoom: bool = False, **axes:
 
 @command("histogram_numerical")
 def histogram(frame: pd.DataFrame, title: str = "", *, normed: bool = False, **axes: Unpack[Axes]) -> Chart:
-    """A number or a time, and perhaps a label. With `normed`, each label's bars have an area of one."""
-    data, titles = take(frame, "x", optional="label")
-    data, warped = _warp(_positive(data, axes), titles["x"], axes)
-    edges = bin_edges(warped)
-    ends = _unwarp(edges, data["x"], axes)
+    """A number or a time, and perhaps a label. With `normed`, each label's density adds up to one."""
+    spread = _Spread(frame, axes)
+    groups = _groups(spread.data)
+    edges = bin_edges(spread.shown, max(_MOST_BINS // len(groups), 12) if len(groups) > 2 else _MOST_BINS // 2)
+    widths = np.diff(np.exp(edges) if "xlog" in axes else edges)
     parts = []
-    for label, members in _groups(data):
-        heights = np.histogram(warped[members], edges)[0].astype(float)
-        heights /= members.sum() * np.diff(np.asarray(ends, float) if "xlog" in axes else edges) if normed else 1
-        parts.append(pd.DataFrame({"x": ends[:-1], "end": ends[1:], "y": heights, "label": label})[heights > 0])
+    for place, (label, members) in enumerate(groups):
+        heights = np.histogram(spread.numbers[members & spread.is_shown], edges)[0].astype(float)
+        heights /= members.sum() * widths if normed else 1
+        # The labels' bars stand side by side in each bin, so that none hides another.
+        inset = 0.08 if len(groups) > 1 else 0
+        start, end = inset + (1 - 2 * inset) * np.array([place, place + 1]) / len(groups)
+        across = {"x": start, "end": end, "low": 0, "high": 1}
+        ends = {field: spread.unwarp(edges[:-1] + share * np.diff(edges)) for field, share in across.items()}
+        parts.append(pd.DataFrame({**ends, "y": heights, "label": label})[heights > 0])
     bars, amount = pd.concat(parts), "density" if normed else "rows"
     floor = float(axes.get("ymin", bars["y"].min() / 2)) if "ylog" in axes else 0
     chart = (
-        marks(bars, "rect", clip=True, color=BLUE, opacity=0.6 if "label" in data else 0.9, x2Offset=-0.5)
-        .sized(**_SIZE, title=heading(title))
+        marks(bars, "rect", clip=True, color=BLUE, opacity=0.9, x2Offset=-0.5 * (len(groups) == 1))
+        .sized(**_SIZE, title=heading(title, spread.remark))
         .encode(
-            alt.X(**position("x", bars["x"], titles["x"], axes, grid=False)),
+            alt.X(**position("x", bars["x"], spread.titles["x"], axes, grid=False)),
             alt.Y(**position("y", bars["y"], amount, axes)),
             x2=alt.X2(field="end"),
             y2=alt.Y2Datum(floor),
-            tooltip=[tip(f"x:{kind(bars['x'])}", "from"), tip(f"end:{kind(bars['x'])}", "to"), tip("y:Q", amount)],
+            tooltip=[tip(f"low:{kind(bars['x'])}", "from"), tip(f"high:{kind(bars['x'])}", "to"), tip("y:Q", amount)],
         )
     )
-    return (chart.encode(base.color(data["label"], titles["label"])) if "label" in data else chart).of(frame)
+    return (chart if spread.hue is None else chart.encode(spread.hue)).of(frame)
 
 
 @command("density")
@@ -98,17 +109,17 @@ def density(
     frame: pd.DataFrame, title: str = "", *, shade: bool = True, rug: bool = False, **axes: Unpack[Axes]
 ) -> LayerChart:
     """A smoothed distribution of a number, perhaps for each label."""
-    data, titles = take(frame, "x", optional="label")
-    data, warped = _warp(_positive(data, axes), titles["x"], axes)
-    margin = max(0.08 * (np.ptp(warped) or 1), 512 * np.spacing(np.abs(warped).max()))
-    edges = np.linspace(warped.min() - margin, warped.max() + margin, 257)
-    middles = _unwarp((edges[1:] + edges[:-1]) / 2, data["x"], axes)
+    spread = _Spread(frame, axes)
+    data, titles, shown = spread.data, spread.titles, spread.shown
+    margin = max(0.08 * (np.ptp(shown) or 1), 512 * np.spacing(np.abs(shown).max()))
+    edges = np.linspace(shown.min() - margin, shown.max() + margin, 257)
+    middles = spread.unwarp((edges[1:] + edges[:-1]) / 2)
     curves = pd.concat(
-        pd.DataFrame({"x": middles, "y": _smooth(warped[members], edges), "label": label})
+        pd.DataFrame({"x": middles, "y": _smooth(spread.numbers[members], edges), "label": label})
         for label, members in _groups(data)
     )
     x = alt.X(**position("x", curves["x"], titles["x"], axes))
-    hue = base.color(data["label"], titles["label"]) if "label" in data else alt.ColorValue(BLUE)
+    hue = spread.hue or alt.ColorValue(BLUE)
     x["scale"]["nice"] = False
     y = alt.Y(**position("y", curves["y"], "density", axes), stack=None)
     tips = [tip(f"x:{kind(curves['x'])}", titles["x"]), tip("y:Q", "density", ".3~g")]
@@ -117,7 +128,7 @@ def density(
     if rug:
         ticks = marks(base.thin(data, 1000)[0], "tick", clip=True, opacity=0.5, size=10, thickness=1)
         layers.append(ticks.encode(x, hue, alt.YValue(_SIZE["height"] - 5)))
-    return LayerChart(layer=layers, title=heading(title), **_SIZE).of(frame)
+    return LayerChart(layer=layers, title=heading(title, spread.remark), **_SIZE).of(frame)
 
 
 @command("histogram_nominal")
@@ -126,7 +137,7 @@ def count_chart(frame: pd.DataFrame, title: str = "", *, normed: bool = False) -
     data, titles = take(frame, "name", optional="label")
     names, amount = labels(data["name"], 30), "share" if normed else "rows"
     if "label" in data:
-        data["label"] = labels(data["label"])
+        data["label"] = base.groups(data["label"])
     bars = pd.concat(
         names[members].value_counts(normalize=normed, sort=False).rename("amount").reset_index().assign(label=label)
         for label, members in _groups(data)
@@ -142,11 +153,15 @@ def count_chart(frame: pd.DataFrame, title: str = "", *, normed: bool = False) -
 @command("bar", "interactive_bar")
 @command("barh", horizontal=True)
 def bar_chart(frame: pd.DataFrame, title: str = "", *, horizontal: bool = False) -> Chart:
-    """A name and a height, in the frame's order."""
+    """A name and a height, in the frame's order. A name that is repeated gets a bar each time."""
     data, titles = take(frame, "name", "amount")
-    bars = pd.DataFrame({"name": data["name"].map(str), "amount": as_numbers(data["amount"], titles["amount"])})
-    remark = f"The first {_MOST_BARS} of {len(bars):,} rows" if len(bars) > _MOST_BARS else ""
-    return _bars(bars[:_MOST_BARS], titles["name"], titles["amount"], horizontal, heading(title, remark)).of(frame)
+    names: list[str] = []
+    for name in map(str, data["name"][:_MOST_BARS]):
+        numbered = (name if turn == 1 else f"{name} ({turn})" for turn in itertools.count(1))
+        names.append(next(free for free in numbered if free not in names))
+    bars = pd.DataFrame({"name": names, "amount": as_numbers(data["amount"], titles["amount"])[:_MOST_BARS]})
+    remark = f"The first {_MOST_BARS} of {len(data):,} rows" if len(data) > _MOST_BARS else ""
+    return _bars(bars, titles["name"], titles["amount"], horizontal, heading(title, remark)).of(frame)
 
 
 def interval_chart(frame: pd.DataFrame, title: str = "") -> LayerChart:
@@ -205,15 +220,33 @@ def _positive(data: pd.DataFrame, axes: Any) -> pd.DataFrame:
     return data
 
 
-def _warp(data: pd.DataFrame, title: str, axes: Any) -> tuple[pd.DataFrame, Floats]:
-    """The data with its labels made ready, and x as the axis spaces it."""
-    numbers = as_floats(data["x"], title)
-    labelled = data.assign(label=labels(data["label"])) if "label" in data else data
-    return labelled, np.log(numbers) if "xlog" in axes else numbers
+def _unplaced(n_rows: int) -> str:
+    return f"{count(n_rows, 'row')} at or below 0 left off the logarithmic axis" if n_rows else ""
 
 
-def _unwarp(numbers: Floats, like: "pd.Series[Any]", axes: Any) -> Any:
-    return np.exp(numbers) if "xlog" in axes else from_floats(numbers, like)
+class _Spread:
+    """A column of numbers or times, perhaps with labels, as it lies along an x axis that may be cut or logarithmic."""
+
+    def __init__(self, frame: pd.DataFrame, axes: Any) -> None:
+        whole, self.titles = take(frame, "x", optional="label")
+        data, self._is_log = _positive(whole, axes), "xlog" in axes
+        self.data = data.assign(label=base.groups(data["label"])) if "label" in data else data
+        self.hue = base.color(self.data["label"], self.titles["label"]) if "label" in data else None
+        numbers = as_floats(data["x"], self.titles["x"])
+        # A time axis is cut in milliseconds.
+        unit = 1000 if is_time(data["x"]) else 1
+        self.is_shown = (unit * numbers >= axes.get("xmin", -np.inf)) & (unit * numbers <= axes.get("xmax", np.inf))
+        if not self.is_shown.any():
+            raise Error(f"No value of {self.titles['x']!r} lies between xmin and xmax.")
+        # As the axis spaces them.
+        self.numbers: Floats = np.log(numbers) if self._is_log else numbers
+        self.shown = self.numbers[self.is_shown]
+        n_beyond = len(data) - len(self.shown)
+        beyond = f"{count(n_beyond, 'row')} beyond the axis" if n_beyond else ""
+        self.remark = "; ".join(filter(None, [_unplaced(len(whole) - len(data)), beyond]))
+
+    def unwarp(self, numbers: Floats) -> Any:
+        return np.exp(numbers) if self._is_log else from_floats(numbers, self.data["x"])
 
 
 def _groups(data: pd.DataFrame) -> list[tuple[str, Any]]:
@@ -224,7 +257,13 @@ def _groups(data: pd.DataFrame) -> list[tuple[str, Any]]:
 
 def _smooth(numbers: Floats, edges: Floats) -> Floats:
     """A Gaussian kernel density by Silverman's rule, on a grid, so that a million rows cost one pass."""
-    spread = min(numbers.std(), np.subtract(*np.percentile(numbers, [75, 25])) / 1.34 or np.inf)
-    bandwidth = max(0.9 * spread * len(numbers) ** -0.2 / (edges[1] - edges[0]), 1)
-    heights = np.histogram(numbers, edges, density=True)[0]
-    return np.asarray(ndimage.gaussian_filter1d(heights, bandwidth, mode="constant"))
+    near = numbers[(numbers >= edges[0]) & (numbers <= edges[-1])]
+    if not len(near):
+        return np.zeros(len(edges) - 1)
+    spread, step = min(near.std(), np.subtract(*np.percentile(near, [75, 25])) / 1.34 or np.inf), edges[1] - edges[0]
+    bandwidth = max(0.9 * spread * len(near) ** -0.2 / step, 1)
+    # Rows just past a cut axis count too, or the curve would sag at its ends.
+    reach = int(4 * bandwidth) + 1
+    counts = np.histogram(numbers, edges[0] + step * np.arange(-reach, len(edges) + reach))[0]
+    heights = ndimage.gaussian_filter1d(counts / (len(numbers) * step), bandwidth, mode="constant")
+    return np.asarray(heights[reach:-reach])

@@ -18,6 +18,8 @@ MOST_ROWS = 400
 _MOST_LABELLED_ROWS = 80
 # The room on the left of each view, for the labels of rows or else the numbers of clusters.
 _ROW_LABEL_ROOM, _NUMBER_ROOM = 100, 26
+# Where columns are too narrow for each to have its name, names stand this many pixels apart.
+_LABEL_ROOM = 14
 _BLANK = (*ImageColor.getrgb(ORANGE), 80)
 _OUTLINE = {"domain": [0, 0.04], "range": [0.1, 1.5], "clamp": True}
 
@@ -65,10 +67,14 @@ def cluster_chart(
 
     outlines = pd.concat(bands, ignore_index=True)
     outlines = outlines.assign(bottom=outlines["top"] + outlines["size"], share=outlines["size"] / n_rows)
+    stride = 1 if step >= 9 else -(-_LABEL_ROOM // step)
+    named = pd.concat(view_names[::stride] for view_names in names)
+    if stride > 1:
+        remark = "; ".join(filter(None, [remark, f"One column in {stride} is labelled"]))
     layers = [
         base.picture(pixels),
         _legend(),
-        _outlines(outlines, pd.concat(names) if step >= 9 else None, width, n_rows, xticklabelsize),
+        _outlines(outlines, named, width, n_rows, xticklabelsize),
     ]
     if row_labels is not None and is_labelled:
         texts = drawn.merge(outlines[["view", "left"]].drop_duplicates())
@@ -104,19 +110,17 @@ def _legend() -> Chart:
     return marks(pd.DataFrame(), "point").encode(fill)
 
 
-def _outlines(bands: pd.DataFrame, names: pd.DataFrame | None, width: int, n_rows: int, font_size: float) -> Chart:
+def _outlines(bands: pd.DataFrame, names: pd.DataFrame, width: int, n_rows: int, font_size: float) -> Chart:
     """A box around each cluster, to point at, click or brush. The parameter `picked`, [view, cluster], marks one."""
-    axis: Any = None
-    if names is not None:
-        axis = {
-            "values": names["x"].tolist(),
-            "labelAngle": -55 if np.diff(names["x"]).min(initial=99) >= 14 else -90,
-            "labelAlign": "right",
-            "labelBaseline": "middle",
-        }
-        axis |= {"labelFontSize": font_size, "labelOverlap": False, "labelFlush": False, "labelLimit": 160}
-        axis |= {"grid": False, "domain": False, "title": None, "tickCount": width}
-        axis["labelExpr"] = f"{json.dumps(list(names['name']))}[indexof({names['x'].tolist()}, datum.value)]"
+    axis: dict[str, Any] = {
+        "values": names["x"].tolist(),
+        "labelAngle": -55 if np.diff(names["x"]).min(initial=99) >= 20 else -90,
+        "labelAlign": "right",
+        "labelBaseline": "middle",
+    }
+    axis |= {"labelFontSize": font_size, "labelOverlap": False, "labelFlush": False, "labelLimit": 160}
+    axis |= {"grid": False, "domain": False, "title": None, "tickCount": width}
+    axis["labelExpr"] = f"{json.dumps(list(names['name']))}[indexof({names['x'].tolist()}, datum.value)]"
     is_picked = "datum.view == picked[0] && datum.cluster == picked[1]"
     brush = alt.selection_interval("brush", encodings=["y"], mark={"fill": ORANGE, "fillOpacity": 0.15})
     return (

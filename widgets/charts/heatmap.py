@@ -11,7 +11,7 @@ from scipy.spatial import distance
 from bayesloom.engine.arrays import Floats, Ints
 from bayesloom.engine.errors import Error
 from bayesloom.widgets.charts import base
-from bayesloom.widgets.charts.axes import as_numbers
+from bayesloom.widgets.charts.axes import as_numbers, is_number
 from bayesloom.widgets.charts.base import Chart, LayerChart, command, heading, marks, tip
 
 MOST_NAMES = 2_000
@@ -23,7 +23,11 @@ LABEL_ROOM = 9
 
 @command("heatmap", "clustermap", "interactive_heatmap")
 def heatmap(frame: pd.DataFrame, title: str = "", *, size: int = 640, cluster: bool = True) -> LayerChart:
-    """Draw the last three columns as row, column and value, at most `size` pixels a side. NULL is left blank."""
+    """Draw the last three columns as row, column and value, at most `size` pixels a side. NULL is left blank.
+
+    A matrix, such as `model.dependence()` or a crosstab, is drawn as it stands.
+    """
+    whole, frame = frame, _melted(frame) if _is_matrix(frame) else frame
     if frame.shape[1] < 3 or frame.empty:
         raise Error("A heatmap needs rows that end in three columns: row, column and value.")
     titles = [base.plain(name) for name in frame.columns[-3:]]
@@ -54,7 +58,34 @@ def heatmap(frame: pd.DataFrame, title: str = "", *, size: int = 640, cluster: b
         pixels = base.picture(base.shade((matrix - low) / (high - low)))
         layers = [pixels, *_strips(matrix, rows, columns, titles, x, y, fill)]
     remark = f"One name in {stride} is labelled; point at a row to see its own" if stride > 1 else ""
-    return LayerChart(layer=layers, title=heading(title, remark), width=width, height=height).of(frame)
+    return LayerChart(layer=layers, title=heading(title, remark), width=width, height=height).of(whole)
+
+
+def pairs_in(result: pd.DataFrame) -> pd.DataFrame | None:
+    """A matrix's cells, or a result's first number for pairs of variables or rows. None for any other table."""
+    if _is_matrix(result):
+        return _melted(result)
+    names = list(result.columns)
+    for pair in (["name0", "name1"], ["rowid0", "rowid1"]):
+        start = names.index(pair[0]) if pair[0] in names else len(names)
+        amounts = [place for place in range(start + 2, len(names)) if is_number(result.iloc[:, place])]
+        if names[start : start + 2] == pair and amounts:
+            return result.iloc[:, [start, start + 1, amounts[0]]]
+    return None
+
+
+def _is_matrix(frame: pd.DataFrame) -> bool:
+    """Whether it is all numbers, under columns that are named like its rows or are the values of a pivot."""
+    is_square = len(frame) == frame.shape[1] and set(frame.index) == set(frame.columns)
+    is_pivot = frame.columns.name is not None and frame.index.name is not None
+    return (is_square or is_pivot) and all(map(pd.api.types.is_numeric_dtype, frame.dtypes))
+
+
+def _melted(matrix: pd.DataFrame) -> pd.DataFrame:
+    rows, columns = matrix.index.to_numpy(), matrix.columns.to_numpy()
+    cells = [rows.repeat(len(columns)), np.tile(columns, len(rows)), matrix.to_numpy(float, na_value=np.nan).ravel()]
+    titles = [matrix.index.name or "row", matrix.columns.name or "column", "value"]
+    return pd.DataFrame(dict(enumerate(cells))).set_axis(titles, axis=1)
 
 
 def _pivot(rows: "pd.Series[Any]", columns: "pd.Series[Any]", amounts: Floats) -> tuple[Floats, Any, Any]:
