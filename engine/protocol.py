@@ -130,6 +130,11 @@ class Density(Protocol):
         return False
 
     @property
+    def costly_blanks(self) -> frozenset[int]:
+        """The variables that are slow to sum out, so that a row drawn cell by cell should get them first."""
+        return frozenset()
+
+    @property
     def partition(self) -> "Partition | None":
         """One model's views and clusters, if its family has them."""
         return None

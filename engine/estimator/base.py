@@ -15,6 +15,8 @@ from bayesloom.engine.inference import comparison
 from bayesloom.engine.inference.schema import Schema
 from bayesloom.engine.limits import MAX_FITTED_ROWS, MAX_MODELS, require_at_most
 from bayesloom.engine.network.recipe import is_trainable
+from bayesloom.engine.overrides.ensemble import overriding
+from bayesloom.engine.overrides.fitting import Fitted, Override, fit_overrides
 from bayesloom.engine.protocol import Dataset, Ensemble
 from bayesloom.engine.rules.ensemble import keeping
 from bayesloom.engine.rules.kinds import Rule
@@ -24,7 +26,7 @@ from bayesloom.engine.running.threads import count_threads, limited_to
 from bayesloom.engine.store.datasets import remembering
 
 # Worked out when first needed, and never pickled.
-_DERIVED = ("_ensemble", "_models", "_dataset", "_findings", "_rules", "_survey")
+_DERIVED = ("_ensemble", "_models", "_dataset", "_findings", "_rules", "_overrides", "_survey")
 
 Model = TypeVar("Model", bound="CrossCatBase")
 Arguments = ParamSpec("Arguments")
@@ -102,6 +104,7 @@ class CrossCatBase:
         self.stattypes_ = {label: v.stattype for label, v in zip(schema.labels, schema.variables, strict=True)}
         self.ignored_, self._weights = schema.ignored, dataset.weights
         self.refined_ = fit.refinement is not None and bool(fit.refinement.get("keeps_networks", False))
+        self._declared: dict[int, Override] = {}
         return self._choose(Choices(bool(self.find_rules)))
 
     def _choose(self, choices: Choices) -> Self:
@@ -129,8 +132,13 @@ class CrossCatBase:
         return self._findings.standing(self._choices)
 
     @cached_property
+    def _overrides(self) -> Fitted:
+        dataset = self._dataset
+        return fit_overrides(list(self._declared.values()), dataset)
+
+    @cached_property
     def _ensemble(self) -> Ensemble:
-        return keeping(self._models, self._rules, self._schema.variables)
+        return keeping(overriding(self._models, self._overrides, self._rules), self._rules, self._schema.variables)
 
     @cached_property
     def _dataset(self) -> Dataset:

@@ -11,6 +11,7 @@ from bayesloom.engine.errors import Error
 from bayesloom.engine.estimator.arguments import Given, as_generator, check_whole
 from bayesloom.engine.estimator.base import within_n_jobs
 from bayesloom.engine.estimator.findings import FindingsMethods
+from bayesloom.engine.estimator.overriding import OverrideMethods
 from bayesloom.engine.inference import densities, regression
 from bayesloom.engine.inference.checking import check
 from bayesloom.engine.inference.conditions import Cells, as_rows, select
@@ -25,7 +26,7 @@ from bayesloom.engine.protocol import Dataset
 from bayesloom.engine.rules.report import list_exceptions, list_rules
 
 
-class CrossCat(FindingsMethods):
+class CrossCat(OverrideMethods, FindingsMethods):
     """An ensemble of CrossCat models: a joint distribution over the columns of a table.
 
     `stattypes` maps columns to stattypes, or to "ignore"; the others are guessed. `max_seconds` sizes

@@ -79,7 +79,8 @@ def _predict(
     elif variable.labels is None:
         marginals = ensemble.predict_numbers(rows, target)
         median = marginals.quantile(0.5)
-        median = variable.support.snap(median) if variable.support else median
+        # Models keep to where the data stop, but an override's law may run on.
+        median = variable.support._replace(least=-np.inf, most=np.inf).snap(median) if variable.support else median
         values[:] = ensemble.reconcile(rows, target, median)
         middle = np.where(np.isnan(values), median, values)
         if tolerance:

@@ -126,8 +126,8 @@ class Drawer:
 
     def _needed(self, targets: Sequence[int], event: Event) -> list[int]:
         """The variables that must be settled for the targets' sake, in order. Those with conditions are first."""
-        book = self._book
-        order = sorted(book.drawing_order, key=lambda j: j not in event)
+        book, costly = self._book, self._model.costly_blanks
+        order = sorted(book.drawing_order, key=lambda j: (j not in event, costly.isdisjoint(book.group_of[j])))
         last = {book.group_of[j]: place for place, j in enumerate(order) if j in targets}
         return [j for place, j in enumerate(order) if place <= last.get(book.group_of[j], -1)]
 

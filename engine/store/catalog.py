@@ -40,6 +40,8 @@ class Settings(NamedTuple):
     subsample: int | None = None
     # (variable's key, distribution's name).
     category_models: Sequence[tuple[int, str]] = ()
+    # Each has the keys of its `target` and `inputs`, and the `name` and `arguments` of what predicts it.
+    overrides: Sequence[Mapping[str, Any]] = ()
 
 
 class Generator(NamedTuple):
