@@ -1,5 +1,6 @@
 """The data and starting parameters of the model benchmarks, which each library's environment makes for itself."""
 
+import os
 import time
 
 import numpy as np
@@ -14,6 +15,8 @@ SHAPES = {
     "kmeans": [(500_000, 20, 16), (50_000, 200, 50), (5000, 3, 8)],
 }
 ITERATIONS = {"wide_mixture": 10, "mixture": 10, "hmm": 5, "kmeans": 20}
+# On one core, as under `taskset -c 0`, CPU time holds even if the machine is doing other things.
+CLOCK = time.process_time if len(os.sched_getaffinity(0)) == 1 else time.perf_counter
 QUERY_SIZES = (100, 200_000)
 QUERY_SHAPES = {
     "naive_bayes": [(200_000, 30, 5)],
@@ -48,11 +51,11 @@ def query_inputs(X):
         yield pd.DataFrame(rows)
 
 
-def timed(call, budget=1.0):
+def timed(call, budget=1.0, clock=CLOCK):
     """The least time of as many calls as the budget allows, and the result. A quick call is made at least thrice."""
     seconds = []
     while (sum(seconds) < budget and len(seconds) < 200) or (sum(seconds) < 1 and len(seconds) < 3):
-        started = time.perf_counter()
+        started = clock()
         result = call()
-        seconds.append(time.perf_counter() - started)
+        seconds.append(clock() - started)
     return min(seconds), result

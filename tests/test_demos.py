@@ -97,7 +97,9 @@ def test_million_rows(run):
 
 
 def test_sequences(run):
-    found = run("sequences", "kinds agreement", n_letters=10_000)
+    found = run("sequences", "kinds agreement consensus alignment", n_letters=10_000)
+    assert found.consensus == "algorithm"
+    assert "".join(found.alignment.loc["algorthm"]) == "ALGOR-THM"
     [vowel_state] = set(found.kinds[list("aeio")])
     assert vowel_state not in set(found.kinds[list("cdlmnr")])
     assert found.agreement.shape == (3, 3)

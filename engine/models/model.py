@@ -1,6 +1,7 @@
 """The one base of all models: what each provides on encoded data, and the vocabulary that is written against that."""
 
 import copy
+import functools
 import inspect
 import os
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
@@ -39,6 +40,11 @@ from bayesloom.engine.running.threads import in_threads, limited_to
 _EXPLAINED = ("__init__", "from_samples", "from_summaries", "sample", "predict", "predict_proba")
 
 
+@functools.cache
+def _arguments_of(kind: type) -> Mapping[str, inspect.Parameter]:
+    return inspect.signature(kind).parameters
+
+
 class Model(metaclass=spellings.Explaining):
     """A probability distribution over rows, or over sequences of rows.
 
@@ -50,6 +56,8 @@ class Model(metaclass=spellings.Explaining):
     # What a tuple in an iterable of batches holds.
     batch_fields: ClassVar[tuple[str, ...]] = Inputs._fields
     default_options: ClassVar[Mapping[str, Any]] = {}
+    # Whether all of its probability is at one row.
+    is_point: ClassVar[bool] = False
 
     width: int | None = None
     # The names of the columns, if the model was fitted to a DataFrame.
@@ -182,8 +190,14 @@ class Model(metaclass=spellings.Explaining):
 
     @property
     def is_fitted(self) -> bool:
-        is_set = self.width is not None and all(getattr(self, name) is not None for name in self.parameter_names)
-        return is_set and all(part.is_fitted for part in self.parts)
+        # Every query asks this of every part, and plain loops take half the time of `all`.
+        for name in self.parameter_names:
+            if getattr(self, name) is None:
+                return False
+        for part in self.parts:
+            if not part.is_fitted:
+                return False
+        return self.width is not None
 
     @property
     def n_parameters(self) -> int:
@@ -204,7 +218,7 @@ class Model(metaclass=spellings.Explaining):
 
     def arguments(self) -> dict[str, Any]:
         """What the constructor needs to make this model again."""
-        declared = inspect.signature(type(self)).parameters.values()
+        declared = _arguments_of(type(self)).values()
         return {each.name: getattr(self, each.name) for each in declared if each.kind is not each.VAR_KEYWORD}
 
     def copy(self) -> Self:
@@ -228,7 +242,8 @@ class Model(metaclass=spellings.Explaining):
             self._take_shape(table, X)
         labels = self.column_labels()
         rows = encoding.encode(reading.align(table, self.columns, len(labels), partial), labels, unseen)
-        self.adopt(labels)
+        if any(known is not None for known in labels):
+            self.adopt(labels)
         return rows if bounds is None else Sequences(rows, bounds)
 
     def _take_shape(self, table: RawTable, X: Any) -> None:
@@ -246,7 +261,7 @@ class Model(metaclass=spellings.Explaining):
 
     def is_one(self, X: Any) -> bool:
         """Whether X is one sequence, and not several."""
-        return reading.is_one_sequence(X, self.width, self.column_labels()[0] if self.width == 1 else None)
+        return reading.is_one_sequence(X, self.width, lambda: self.column_labels()[0] if self.width == 1 else None)
 
     def steps_of(self, X: Any) -> tuple[RawTable, Any]:
         """One table of all the steps of X, and the bounds of each sequence in it."""
@@ -363,7 +378,7 @@ class Model(metaclass=spellings.Explaining):
         """Make a model and fit it, given the constructor's arguments and the training options together."""
         own = {name: value for name, value in keywords.items() if name not in OPTION_NAMES}
         for name in own:
-            if name not in (declared := inspect.signature(cls).parameters):
+            if name not in (declared := _arguments_of(cls)):
                 raise spellings.unknown_keyword(name, [*declared, *OPTION_NAMES])
         return cls(**own).fit_to(Inputs(X, weights), {name: keywords[name] for name in keywords.keys() - own.keys()})
 
@@ -457,8 +472,9 @@ class Model(metaclass=spellings.Explaining):
         drawn, seeds = np.empty((n, row.shape[1])), rng.integers(2**63, size=len(chunks))
 
         def draw(number: int) -> None:
+            # Of NumPy's generators, this one gives normals the quickest.
             own = drawn[chunks[number]]
-            own[:] = self.draw_given(row, len(own), np.random.default_rng(seeds[number]))
+            own[:] = self.draw_given(row, len(own), np.random.Generator(np.random.SFC64(seeds[number])))
 
         with limited_to(self.n_jobs):
             list(in_threads(draw, range(len(chunks))))

@@ -242,3 +242,18 @@ def test_a_point_mass_beside_a_count_is_zero_inflation():
     loaded, expected = bl.Model.from_json(mixture.to_json()), bl.ZeroInflated.from_samples(x, tol=1e-14)
     assert_allclose(loaded.log_probability(x), expected.log_probability(x), atol=1e-5)
     assert (loaded.n_parameters, set(loaded.distributions[0].sample(5))) == (2, {0})
+
+
+@pytest.mark.parametrize("unit", [1e-6, 1e6])
+def test_a_point_mass_takes_its_value_from_a_density_in_any_units(unit):
+    x = np.maximum(np.random.default_rng(0).normal(size=500), 0) * unit
+    mixture = bl.GeneralMixtureModel([bl.PointMass(0), bl.Exponential]).fit(np.append(x, np.nan), tol=1e-12)
+    assert mixture.weights[0] == pytest.approx((x == 0).mean())
+    assert 1 / mixture.distributions[1].rate == pytest.approx(x[x > 0].mean())
+
+
+def test_zero_inflation_reports_its_true_likelihood():
+    X, weights = np.array([[0, 2], [0, 0], [np.nan, 1], [3, np.nan]]), np.array([1, 2, 3, 4.0])
+    model = bl.ZeroInflated(bl.Poisson([2, 5]), [0.3, 0.6])
+    expected = np.average(model.log_probability(X), weights=weights)
+    assert model.fit(X, weights, max_iter=1).history == pytest.approx([expected])

@@ -83,3 +83,20 @@ def test_times_are_numbers_and_come_back_as_times(zone):
         assert drawn.dtypes.equals(frame.dtypes)
         assert_allclose(drawn.level, 20, atol=0.05)
     assert abs(model.predict({"level": 20.0}).when - frame.when[20]) < pd.Timedelta("1h")
+
+
+def test_a_blank_among_dates_is_filled_with_a_date():
+    days = pd.Series(pd.date_range("2020-01-01", periods=4)).dt.date
+    frame = pd.DataFrame({"day": days.mask(days.index == 3)})
+    assert bl.Normal.from_samples(frame).impute(frame).day.tolist() == days[[0, 1, 2, 1]].tolist()
+
+
+@pytest.mark.parametrize("n_rows", [30, 1200])
+def test_each_column_of_text_gets_its_own_labels(n_rows):
+    frame = pd.DataFrame(
+        {name: [f"{name}{row % size}" for row in range(n_rows)] for size, name in enumerate("abcde", 1)}
+    )
+    filled = bl.Categorical.from_samples(frame).impute(frame.mask(np.eye(n_rows, 5, dtype=bool)))
+    pd.testing.assert_frame_equal(filled[5:], frame[5:])
+    filled.loc[0, "b"] = "edited"
+    assert filled.a[0] + filled.c[0] == "a0c0"

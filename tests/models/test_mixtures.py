@@ -320,3 +320,18 @@ def test_naive_bayes_takes_a_distribution_for_each_named_column():
     model = bl.NaiveBayes.from_samples({"island": bl.Categorical, "body_mass_g": bl.Gamma}, penguins, penguins.species)
     mass = model.distributions[model.names.index("Gentoo")].distributions[1]
     assert mass.shape / mass.rate == pytest.approx(penguins.query("species == 'Gentoo'").body_mass_g.mean())
+
+
+@pytest.mark.parametrize("width", [3, 11, 40])
+def test_draws_have_their_components_moments(width):
+    rng = np.random.default_rng(0)
+    roots = np.eye(width) + rng.normal(size=(2, width, width)) / np.sqrt(width) / 2
+    parts = [
+        bl.MultivariateNormal(np.full(width, mean), root @ root.T) for mean, root in zip((-50, 50), roots, strict=True)
+    ]
+    drawn = bl.GeneralMixtureModel(parts, [0.4, 0.6]).sample(50_000, random_state=0)
+    assert (drawn[:, 0] > 0).mean() == pytest.approx(0.6, abs=0.01)
+    for part, own in zip(parts, (drawn[drawn[:, 0] < 0], drawn[drawn[:, 0] > 0]), strict=True):
+        # Five standard errors, for variances of up to 2.5 and 20,000 rows.
+        assert_allclose(own.mean(0), part.mean, atol=0.06)
+        assert_allclose(np.cov(own.T), part.covariance, atol=0.12)

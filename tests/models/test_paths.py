@@ -95,6 +95,13 @@ def test_one_update_counts_the_paths(arguments, algorithm):
     assert_allclose(model.transitions * visits[:, None], moves, atol=1e-12)
 
 
+def test_each_sequence_has_its_own_expectations():
+    model, sequences = random_model(3, silent=()), [X, [0.1, 0.2], [2.0]]
+    for place, x in enumerate(sequences):
+        for together, alone in zip(model.forward_backward(sequences), model.forward_backward(x), strict=True):
+            assert_allclose(together[place], alone)
+
+
 def test_several_sequences_are_answered_one_by_one():
     model, sequences = random_model(0), [X, [], [0.1, 0.2], []]
     expected = [np.log(every_path(model, x)[1].sum()) for x in sequences]
@@ -208,6 +215,7 @@ def pieces():
         ),
         (lambda: pieces().add_edge("a", "a", 1).add_edge("d", "d", 1).predict([0]), "cycle, such as 'd' to 'd'"),
         (lambda: pieces().fit([0, 1]), "needs its edges"),
+        (lambda: bl.HiddenMarkovModel().add_state("d").fit([0, 1]), "Every state is silent"),
         (lambda: random_model(0).predict_proba(X, labels=["s0", None, None]), "holds 's0'"),
         (lambda: random_model(0).predict_proba(X, labels=["s1"]), "a state for each step"),
     ],
@@ -215,3 +223,18 @@ def pieces():
 def test_bad_input_is_named(call, message):
     with pytest.raises(bl.Error, match=message):
         call()
+
+
+@pytest.mark.parametrize("spread", [1, 30, 1e4])
+def test_a_silent_detour_changes_nothing_however_small_the_masses(spread):
+    rng = np.random.default_rng(0)
+    moves = rng.dirichlet(np.ones(4), 4) * np.exp(-300 * rng.random((4, 4)) * (1 - np.eye(4)))
+    moves /= moves.sum(1, keepdims=True)
+    parts, x = [bl.Normal(spread * n, 1e-3 if n else 1) for n in range(4)], spread * rng.uniform(0, 3, 300)
+    # Each state leaves through a silent one of its own.
+    detour = np.block([[np.zeros((4, 4)), np.eye(4)], [moves, np.zeros((4, 4))]])
+    silent = bl.HiddenMarkovModel([*parts, *[None] * 4], detour, [0.25] * 4 + [0] * 4)
+    plain = bl.HiddenMarkovModel(parts, moves)
+    assert silent.log_probability(x) == pytest.approx(plain.log_probability(x), rel=1e-12)
+    assert_allclose(silent.predict_proba(x), plain.predict_proba(x), atol=1e-9)
+    assert_allclose(silent.backward(x), plain.backward(x), rtol=1e-10, atol=1e-9)

@@ -1,6 +1,5 @@
 """A fitted distribution or mixture over its data, one column at a time."""
 
-from collections.abc import Hashable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import altair as alt
@@ -46,9 +45,7 @@ class Part(NamedTuple):
         return np.histogram(values, edges, weights=self.weight * counts * (counts > 1) / _DRAWS)[0]
 
 
-def distribution_chart(
-    model: "Model", X: Any = None, title: str = "", *, columns: Sequence[Hashable] | None = None
-) -> ConcatChart:
+def distribution_chart(model: "Model", X: Any = None, title: str = "", *, columns: Any = None) -> ConcatChart:
     """Draw each column's distribution under a model, over a histogram of the data.
 
     Parameters
@@ -74,10 +71,11 @@ def distribution_chart(
     model.require_fitted()
     model.adopt(labels := model.column_labels())
     names = model.columns or list(range(len(labels)))
-    for name in (name for name in columns or () if name not in names):
+    columns = [] if columns is None else list(columns) if pd.api.types.is_list_like(columns) else [columns]
+    for name in (name for name in columns if name not in names):
         raise unknown("column", name, names)
     rows = np.empty((0, len(names))) if X is None else np.asarray(model.encode(X, partial=True), np.float64)
-    parts, chosen = _parts(model), list(columns or names[:_MOST_PLOTS])
+    parts, chosen = _parts(model), columns or names[:_MOST_PLOTS]
     hue = _colours(parts, has_data=X is not None)
     size = (420, 240) if len(chosen) == 1 else (230, 150)
     plots, frames = [], []

@@ -6,7 +6,7 @@ whole lanes. Parameters are laid out [column, component] to match. NaN cells are
 
 import math
 
-from bayesloom.engine.arrays import Floats, Ints
+from bayesloom.engine.arrays import Bools, Floats, Ints
 from bayesloom.engine.numerics import lanes
 from bayesloom.engine.numerics.compiled import index, inlined, kernel
 from bayesloom.engine.numerics.lanes import DOUBLES
@@ -18,6 +18,14 @@ def fill_rows(line: Floats, scores: Floats) -> None:
     for row in range(len(scores)):
         for block in range(0, len(line), DOUBLES):
             lanes.store(scores, row * len(line) + block, lanes.load(line, block))
+
+
+@kernel
+def add_rows(terms: Floats, scores: Floats) -> None:
+    """Add to the first columns of each row, which NumPy is slow to do too."""
+    for row in range(len(terms)):
+        for column in range(terms.shape[1]):
+            scores[row, column] += terms[row, column]
 
 
 @inlined
@@ -183,6 +191,20 @@ def labelled_moments(
                 masses[column] += 0.0 if is_blank else share
                 sums[column] += share * gap
                 squares[column] += share * gap * gap
+
+
+@kernel
+def set_zeros_aside(rows: Floats, weights: Floats, others: Floats, has_others: Bools, counts: Floats) -> None:
+    """Copy the rows with their zeros blank, and add each column's weight of zeros, and of other values, to `counts`."""
+    for row in range(len(rows)):
+        found = False
+        for column in range(rows.shape[1]):
+            value = rows[row, column]
+            is_other = abs(value) > 0
+            others[row, column], found = value if is_other else math.nan, found | is_other
+            counts[0, column] += weights[row] * (value == 0)
+            counts[1, column] += weights[row] * is_other
+        has_others[row] = found
 
 
 @kernel

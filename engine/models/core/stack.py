@@ -1,11 +1,11 @@
 """Several models of the same columns, scored and summarized together."""
 
 from collections.abc import Sequence
-from typing import Any, Generic, Protocol, TypeVar
+from typing import Any, ClassVar, Generic, Protocol, TypeVar
 
 import numpy as np
 
-from bayesloom.engine.arrays import Floats, Ints
+from bayesloom.engine.arrays import Bools, Floats, Ints
 from bayesloom.engine.errors import Error
 from bayesloom.engine.models.core import kernels
 from bayesloom.engine.models.core.summaries import Moments, Summary, ratio
@@ -17,10 +17,14 @@ class Stackable(Protocol):
     """What a stack needs of a model; see `Model`."""
 
     frozen: bool
+    is_point: ClassVar[bool]
 
+    def supports(self, data: Data) -> Bools: ...
+    def discrete_columns(self) -> Bools: ...
     def log_density(self, data: Data) -> Floats: ...
     def statistics(self, data: Data, weights: Floats) -> Summary: ...
     def update(self, summary: Summary) -> None: ...
+    def draw_given(self, row: Floats, n: int, rng: np.random.Generator) -> Floats: ...
     def stack_with(self, members: Sequence[Any]) -> "Stack[Any]": ...
 
 
@@ -49,6 +53,11 @@ class Stack(Generic[Member]):
     def add_scores(self, data: Data, scores: Floats) -> None:
         for position, member in enumerate(self.members):
             scores[:, position] += member.log_density(data)
+        # At its own value, a point's mass outweighs any density, in whatever units.
+        for point in (member for member in self.members if member.is_point):
+            is_at_point = ~np.isnan(data) & point.supports(data)[:, None]
+            for position, member in enumerate(self.members):
+                scores[(is_at_point & ~member.discrete_columns()).any(1), position] = -np.inf
 
     def statistics(self, data: Data, shares: Floats) -> Summary:
         """Summarize each model's share of the observations."""
@@ -68,6 +77,14 @@ class Stack(Generic[Member]):
         for member, part in zip(self.members, summary, strict=False):
             if part is not None and not member.frozen:
                 member.update(part)
+
+    def draw_given(self, row: Floats, chosen: Ints, rng: np.random.Generator) -> Floats:
+        """For each entry of `chosen`, a copy of the row with its blanks drawn by that model."""
+        drawn = np.empty((len(chosen), row.shape[1]))
+        for position in np.flatnonzero(np.bincount(chosen)).tolist():
+            own = np.flatnonzero(chosen == position)
+            drawn[own] = self.members[position].draw_given(row, len(own), rng)
+        return drawn
 
     def padded(self, shares: Floats) -> Floats:
         """Shares with a column for each model, as `statistics` takes them."""
@@ -124,6 +141,12 @@ def stack(members: Sequence[Stackable]) -> Stack[Any]:
     is_uniform = len(set(map(type, members))) == 1
     is_built_in = type(members[0]).__module__.startswith("bayesloom.")
     return members[0].stack_with(members) if is_uniform and is_built_in else Stack(members)
+
+
+def add_priors(scores: Floats, priors: Floats | None) -> None:
+    """Multiply each component's probability in each row, if there are priors."""
+    if priors is not None:
+        kernels.add_rows(as_floats(log(priors)), scores)
 
 
 def normalize(scores: Floats, weights: Floats | None = None) -> Floats:

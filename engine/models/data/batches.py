@@ -106,7 +106,7 @@ def as_floats(data: Data) -> Data:
     if isinstance(data, Sequences):
         return Sequences(as_floats(data.rows), data.bounds, data.states, data.priors)
     rows = np.ascontiguousarray(data, np.float64).view()
-    rows.flags.writeable = False
+    rows.setflags(write=False)
     return rows
 
 

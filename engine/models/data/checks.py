@@ -79,7 +79,7 @@ def priors_for(values: Any, count: int, size: int | None, kind: str = "rows") ->
     priors = positive("priors", values, 2, or_zero=True)
     if priors.shape != (shape := (count, size or priors.shape[1])):
         raise Invalid(f"priors must have shape {shape}, for the {kind} of X and the model's names, not {priors.shape}.")
-    if not (is_open := priors.any(1)).all():
+    if not (is_open := np.einsum("ij->i", priors) > 0).all():
         raise Invalid(f"Row {is_open.argmin()} of priors is all zeros. To say nothing of it, give equal numbers.")
     return priors
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Mapping, Sequence
 from functools import lru_cache
+from itertools import chain
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -9,6 +10,7 @@ import pandas as pd
 
 from bayesloom.engine import frames
 from bayesloom.engine.arrays import Floats
+from bayesloom.engine.models.data.batches import bounds_of
 from bayesloom.engine.models.data.encoding import Labels
 from bayesloom.engine.variables import values
 from bayesloom.engine.variables.variable import Variable
@@ -53,6 +55,16 @@ def label_index(*labels: Any) -> "pd.Index[Any]":
     return index
 
 
+def _text_columns(rows: Floats, labels: Labels) -> dict[int, Any]:
+    """For a short table, the columns of text by position. Looking each up alone costs more than all of its cells."""
+    texts = {place: known for place, known in enumerate(labels) if known and set(map(type, known)) == {str}}
+    if len(texts) < 4 or len(rows) > 1000:
+        return {}
+    codes = rows[:, list(texts)].astype(np.intp) + bounds_of(list(map(len, texts.values())))[:-1]
+    cells = label_index(*chain.from_iterable(texts.values())).array.take(codes.T.ravel())
+    return {place: cells[turn * len(rows) : (turn + 1) * len(rows)] for turn, place in enumerate(texts)}
+
+
 def decode(rows: Floats, labels: Labels, names: Sequence[Hashable] | None, origin: Origin) -> Any:
     """A DataFrame if the columns have names, and otherwise an array, which is flat if there is one column."""
     if all(known is None for known in labels) and not origin.times:
@@ -60,8 +72,11 @@ def decode(rows: Floats, labels: Labels, names: Sequence[Hashable] | None, origi
             return pd.DataFrame(rows, columns=list(names), copy=False)
         return rows[:, 0] if len(labels) == 1 else rows
     columns = list(rows.T)
+    texts = {} if names is None else _text_columns(rows, labels)
     for position, known in enumerate(labels):
-        if known is not None:
+        if position in texts:
+            columns[position] = texts[position]
+        elif known is not None:
             choices = label_array(known) if names is None else label_index(*known).array
             columns[position] = choices.take(columns[position].astype(np.intp))
     for position, dtype in origin.times.items():
@@ -91,6 +106,8 @@ def _like(given: "pd.Series[Any]", filled: "pd.Series[Any]", is_time: bool) -> "
     if not given.hasnans:
         return given
     if is_time:
+        if pd.api.types.infer_dtype(given) == "date":
+            filled = pd.to_datetime(filled).dt.round("D").dt.date
         # Seconds as floats would round the known ones.
         return filled.mask(given.notna().to_numpy(), given.to_numpy())
     is_declared = isinstance(given.dtype, pd.CategoricalDtype) and filled.isin(given.dtype.categories).all()

@@ -1,6 +1,7 @@
 """The many shapes in which users pass a table or sequences, read as one table."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -56,9 +57,9 @@ def as_table(X: Any, width: int | None) -> RawTable:
     return array
 
 
-def is_one_sequence(X: Any, width: int | None, labels: list[Any] | None) -> bool:
-    """`labels` are those that a model of one column knows."""
-    if is_frame(X):
+def is_one_sequence(X: Any, width: int | None, known: Callable[[], list[Any] | None] = list) -> bool:
+    """`known` gives the labels that a model of one column knows."""
+    if (type(X) is np.ndarray and X.shape[1:] == (width,) and len(X)) or is_frame(X):
         return True
     if not isinstance(X, np.ndarray | list) and isinstance(X := as_pandas(X), pd.Series):
         return not (len(X) and isinstance(X.iloc[0], list | np.ndarray))
@@ -72,6 +73,7 @@ def is_one_sequence(X: Any, width: int | None, labels: list[Any] | None) -> bool
         if not (isinstance(first, str) and all(isinstance(word, str) for word in X) and max(map(len, X)) > 1):
             return True
         # Strings are spelled out if the model knows only letters or, before it knows any, if nearly all differ.
+        labels = known()
         return not (all(len(str(label)) == 1 for label in labels) if labels else len(set(X)) > 0.8 * len(X))
     if np.ndim(first) > 1 or isinstance(as_pandas(first), pd.Series):
         return False
@@ -87,11 +89,22 @@ def is_one_sequence(X: Any, width: int | None, labels: list[Any] | None) -> bool
     return False
 
 
+def _holds_text(sequences: Any) -> bool:
+    """Whether they are plain lists or strings, none empty, that start with text."""
+    is_plain = isinstance(sequences, list) and set(map(type, sequences)) <= {str, list} and all(sequences)
+    return is_plain and isinstance(sequences[0][0], str)
+
+
 def as_steps(X: Any, width: int | None, is_one: bool, allows_empty: bool = False) -> tuple[RawTable, Ints]:
     """One table of every sequence's steps, and the bounds of each sequence in it."""
     if isinstance(X, np.ndarray) and X.ndim == 3 and X.shape[1]:
         return X.reshape(-1, X.shape[2]), np.arange(len(X) + 1) * X.shape[1]
     sequences = [X] if is_one else as_pandas(X)
+    if _holds_text(sequences):
+        # Making an array of each would take longer than scoring it.
+        cells = np.fromiter(chain.from_iterable(sequences), object)
+        if width in (None, 1) and pd.api.types.infer_dtype(cells) == "string":
+            return cells[:, None], bounds_of(list(map(len, sequences)))
     tables = [as_table(list(steps) if isinstance(steps, str) else steps, width) for steps in sequences]
     lengths = [len(table) for table in tables]
     if 0 in lengths and not allows_empty:

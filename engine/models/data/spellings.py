@@ -135,6 +135,8 @@ def refuse_attribute(name: str) -> None:
 
 
 def unknown_keyword(name: str, known: Iterable[str]) -> Error:
+    if name in ("unlabelled", "edge_inertia"):
+        return Error(f"{name}= does not go here. Give it to the constructor of the model that takes it.")
     ours = _KEYWORDS.get(name) or _PARAMETERS.get(name)
     return Error(_instead(f"{name}=", ours)) if ours else unknown("option", name, known)
 

@@ -1,5 +1,6 @@
 """What the distributions share."""
 
+import copy
 import inspect
 from typing import Any, ClassVar, Self
 
@@ -77,6 +78,13 @@ class Columnwise(Distribution):
 
     # The values that the family allows, in words.
     domain: ClassVar[str] = "any number"
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        """Numbers need no copying, and the general way to find that out would outlast a small fit."""
+        twin = memo[id(self)] = object.__new__(type(self))
+        for name, own in vars(self).items():
+            setattr(twin, name, own if own is None or isinstance(own, int | float) else copy.deepcopy(own, memo))
+        return twin
 
     def set_parameters(self, **values: Floats | None) -> None:
         given = {name: value for name, value in values.items() if value is not None}

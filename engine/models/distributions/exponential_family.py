@@ -59,7 +59,7 @@ class _Linear(Columnwise):
 class _LinearStack(Stack[_Linear]):
     def add_scores(self, data: Floats, scores: Floats) -> None:
         family, ones = self.members[0], np.ones(data.shape[1])
-        is_inside = family.reaches(data)
+        is_inside = family.reaches(data) | np.isnan(data)
         rows = data if (is_plain := is_inside.all()) else np.where(is_inside, data, np.nan)
         slopes, intercepts = zip(*(member.coefficients() for member in self.members), strict=True)
         for position, feature in enumerate(family.features(rows)):
@@ -69,15 +69,15 @@ class _LinearStack(Stack[_Linear]):
         if np.any(log_base := family.log_base(rows)):
             scores += log_base[:, None]
         if not is_plain:
-            scores[~(is_inside | np.isnan(data)).all(1)] = -np.inf
+            scores[~is_inside.all(1)] = -np.inf
         np.multiply(scores, np.inf, out=scores, where=np.abs(scores) > 1e200)
 
     def _features(self, rows: Floats, weights: Floats) -> Floats:
         family = self.members[0]
-        if not (is_inside := family.allows(rows)).all():
+        if not (is_inside := family.allows(rows) | np.isnan(rows)).all():
             family.require_support(rows, weights)
             rows = np.where(is_inside, rows, np.nan)
-        return np.hstack(family.features(rows))
+        return np.hstack(features) if len(features := family.features(rows)) > 1 else features[0]
 
     def statistics(self, data: Floats, shares: Floats) -> Moments:
         return shared_moments(self._features(data, shares), shares, len(self.members))

@@ -59,6 +59,24 @@ def add_narrow_scores(rows: Floats, whiteners: Floats, origins: Floats, log_peak
 
 
 @kernel
+def colour_noise(rows: Floats, chosen: Ints, tables: Floats, line: Floats) -> None:
+    """Turn standard normal rows, in place, into draws from the chosen components. `line` is room for one.
+
+    A component's table is an upper triangular matrix to multiply by, and then a mean to add.
+    """
+    width, stride = rows.shape[1], len(line)
+    for row in range(len(rows)):
+        noise, table = rows[row], tables[chosen[row]]
+        for block in range(0, stride, DOUBLES):
+            total = lanes.load(table, width * stride + block)
+            for column in range(min(block + DOUBLES, width)):
+                total += lanes.load(table, column * stride + block) * noise[column]
+            lanes.store(line, block, total)
+        for column in range(width):
+            noise[column] = line[column]
+
+
+@kernel
 def moments(rows: Floats, shares: Floats, component: int, tile: Floats, mean: Floats, scatter: Floats) -> float:
     """Fill a zeroed mean and the lower triangle of a zeroed scatter, and return the total weight.
 

@@ -1,15 +1,17 @@
 """Numbers with a spike: at one value alone, or at zero beside another distribution."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.special import xlogy
 
 from bayesloom.engine.arrays import Bools, Floats
 from bayesloom.engine.errors import Error
+from bayesloom.engine.models.core import kernels
 from bayesloom.engine.models.core.conditionals import Peaks, mix
-from bayesloom.engine.models.core.stack import log
-from bayesloom.engine.models.core.summaries import Summary, ratio
+from bayesloom.engine.models.core.stack import log, log_likelihood, require_possible
+from bayesloom.engine.models.core.summaries import Summary, Tally, add, ratio
 from bayesloom.engine.models.data import checks
 from bayesloom.engine.models.data.batches import Batch, as_floats
 from bayesloom.engine.models.distributions.base import Columnwise, Distribution
@@ -27,7 +29,7 @@ class PointMass(Columnwise):
     value : float, or a vector for several columns
     """
 
-    is_discrete = True
+    is_discrete = is_point = True
     domain = "its one value"
     value: Any
 
@@ -52,6 +54,17 @@ class PointMass(Columnwise):
 
     def mean_and_std(self) -> tuple[Any, Any]:
         return self.value, 0.0
+
+
+class Split(NamedTuple):
+    """Rows with their zeros set aside."""
+
+    # Those that hold any other value, with their zeros blank, and which rows they are.
+    others: Floats
+    has_others: Bools
+    # For each column, by weight.
+    n_zeros: Floats
+    n_others: Floats
 
 
 class ZeroInflated(Distribution):
@@ -106,11 +119,12 @@ class ZeroInflated(Distribution):
     def discrete_columns(self) -> Bools:
         return self.distribution.discrete_columns()
 
-    def _others(self, rows: Floats) -> tuple[Floats, Bools]:
-        """The rows that hold more than zeros and blanks, with their zeros blank, and which rows those are."""
-        others = np.where(rows == 0, np.nan, rows)
-        has_others = np.asarray(~np.isnan(others).all(1))
-        return as_floats(others[has_others]), has_others
+    def _split(self, rows: Floats, weights: Floats) -> Split:
+        others, has_others, counts = np.empty(rows.shape), np.empty(len(rows), bool), np.zeros((2, rows.shape[1]))
+        kernels.set_zeros_aside(as_floats(rows), as_floats(weights), others, has_others, counts)
+        return Split(
+            as_floats(others if has_others.all() else others.compress(has_others, axis=0)), has_others, *counts
+        )
 
     def _lone_zeros(self) -> Floats:
         """For each discrete column, a row that is zero there, and otherwise blank."""
@@ -128,24 +142,32 @@ class ZeroInflated(Distribution):
 
     def log_density(self, data: Floats) -> Floats:
         cells = np.where(data == 0, log(self.p + self._other_zeros()), log(1 - self.p))
-        totals, (others, has_others) = np.where(np.isnan(data), 0, cells).sum(1), self._others(data)
-        totals[has_others] += self.distribution.log_density(others)
+        totals, split = np.einsum("ij->i", np.where(np.isnan(data), 0, cells)), self._split(data, np.ones(len(data)))
+        totals[split.has_others] += self.distribution.log_density(split.others)
         return np.asarray(totals)
 
     def initialize(self, batch: Batch, rng: np.random.Generator) -> None:
-        others, has_others = self._others(batch.data)
-        self.distribution.initialize(Batch(others, batch.weights[has_others]), rng)
+        split = self._split(batch.data, batch.weights)
+        self.distribution.initialize(Batch(split.others, batch.weights[split.has_others]), rng)
         if self.p is None:
             self._set_p(0.5)
 
+    def tally(self, batch: Batch, scored: bool) -> Tally:
+        """The zeros' part of the likelihood needs only their counts."""
+        split, other_zeros, score = self._split(batch.data, batch.weights), self._other_zeros(), np.nan
+        kept = Batch(split.others, batch.weights[split.has_others])
+        if scored:
+            score = (xlogy(split.n_zeros, self.p + other_zeros) + xlogy(split.n_others, 1 - self.p)).sum()
+            require_possible(np.array([score]))
+            score += log_likelihood(self.distribution.log_density(kept.data), kept)
+        spiked, inner = split.n_zeros * ratio(self.p, self.p + other_zeros), None
+        for rows, weights, _, _ in kept, Batch(self._lone_zeros(), (split.n_zeros - spiked)[self.discrete_columns()]):
+            if len(rows) and not self.distribution.frozen:
+                inner = add(inner, self.distribution.statistics(as_floats(rows), weights))
+        return Tally((spiked, split.n_zeros + split.n_others, inner), score, batch.weights.sum(), True)
+
     def statistics(self, data: Floats, weights: Floats) -> Summary:
-        zeros, totals = np.einsum("i,ij->j", weights, data == 0), np.einsum("i,ij->j", weights, ~np.isnan(data))
-        spiked, inner = zeros * ratio(self.p, self.p + self._other_zeros()), None
-        others, has_others = self._others(data)
-        if not self.distribution.frozen and len(rows := np.vstack([others, self._lone_zeros()])):
-            shares = np.append(weights[has_others], (zeros - spiked)[self.discrete_columns()])
-            inner = self.distribution.statistics(as_floats(rows), shares)
-        return spiked, totals, inner
+        return self.tally(Batch(data, weights), scored=False).summary
 
     def update(self, summary: Summary) -> None:
         spiked, totals, inner = summary

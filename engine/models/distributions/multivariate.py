@@ -22,6 +22,8 @@ from bayesloom.engine.models.distributions.normal import LOG_ROOT_TAU, NormalSta
 from bayesloom.engine.numerics.lanes import DOUBLES, aligned_zeros, round_up
 
 _TYPES = {"full": "full", "diagonal": "diagonal", "diag": "diagonal", "spherical": "spherical"}
+# Past this many columns, one matrix product for each component is quicker.
+_WIDEST_DRAWN_BY_ROW = 32
 
 
 class Factors:
@@ -246,6 +248,17 @@ class FullStack(Stack[MultivariateNormal]):
         own[:, width] = -np.einsum("ki,kij->kj", [member.mean for member in self.members], own[:, :width])
         own[:, -1, 0] = [member.factors.log_peak for member in self.members]
         gaussian_kernels.add_narrow_scores(as_floats(rows), table[:width], table[width], table[-1, 0], scores)
+
+    def draw_given(self, row: Floats, chosen: Ints, rng: np.random.Generator) -> Floats:
+        if not np.isnan(row).all() or (width := row.shape[1]) > _WIDEST_DRAWN_BY_ROW:
+            return super().draw_given(row, chosen, rng)
+        # Each member's transposed root, and then its mean.
+        tables = aligned_zeros((len(self.members), width + 1, round_up(width, DOUBLES)), np.float64)
+        tables[:, :width, :width] = [member.factors.root.T for member in self.members]
+        tables[:, width, :width] = [member.mean for member in self.members]
+        drawn = rng.standard_normal((len(chosen), width))
+        gaussian_kernels.colour_noise(drawn, chosen, tables, np.empty(tables.shape[2]))
+        return drawn
 
     def statistics(self, data: Floats | Resident, shares: Floats) -> Moments:
         if isinstance(data, Resident):

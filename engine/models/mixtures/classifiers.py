@@ -151,7 +151,7 @@ class BayesClassifier(ClassifierMixin, Mixture):  # type: ignore[misc]
         return () if self.unlabelled is None else tuple(dict.fromkeys([self.unlabelled, str(self.unlabelled)]))
 
     def read(self, inputs: Inputs) -> Batch:
-        if inputs.labels is None and inputs.priors is None and not self.is_fitted:
+        if inputs.labels is None and not self.is_fitted and (inputs.priors is None or not self.names):
             raise checks.Invalid("A classifier requires y to be passed, but the target y is None.")
         if getattr(inputs.labels, "shape", ())[1:] == (1,):
             warn("A column-vector y was passed when a 1d array was expected. Flatten it.", DataConversionWarning)
@@ -179,7 +179,7 @@ class BayesClassifier(ClassifierMixin, Mixture):  # type: ignore[misc]
             self.distributions, self.weights = [*self.distributions, part], np.append(self.weights, 1e-9)
 
     def start_size(self) -> int:
-        return super().start_size() if self.is_iterative else 500
+        return super().start_size() if self.is_iterative else 2000
 
     def learn(self, source: Source, options: Options, rng: np.random.Generator) -> None:
         super().learn(source, options, rng)

@@ -103,8 +103,8 @@ class Composite(Model):
         self._restarts = is_pattern
         self.distributions = [] if is_pattern else [instance(each) for each in distributions]
         if is_pattern:
-            for each in distributions if isinstance(distributions, list | tuple) else [distributions]:
-                instance(each)
+            listed = distributions if isinstance(distributions, list | tuple) else [distributions]
+            self._pattern_takes_sequences = True in [instance(each).takes_sequences for each in listed]
             if isinstance(distributions, Model) and distributions.columns:
                 self.columns = distributions.columns
             self._sizes()
@@ -147,8 +147,7 @@ class Composite(Model):
 
     @property
     def takes_sequences(self) -> bool:
-        pattern = self._pattern[0] if isinstance(self._pattern, list | tuple) else self._pattern
-        return (self.distributions[0] if self.distributions else instance(pattern)).takes_sequences
+        return self.distributions[0].takes_sequences if self.distributions else self._pattern_takes_sequences
 
     @property
     def is_fitted(self) -> bool:
@@ -162,7 +161,7 @@ class Composite(Model):
 
     def column_labels(self) -> Labels:
         each = [part.column_labels() for part in self.examples()]
-        if all(labels == each[0] for labels in each):
+        if each.count(each[0]) == len(each):
             return each[0]
         if any(len({labels is None for labels in column}) > 1 for column in zip(*each, strict=True)):
             raise Error("The distributions disagree on which columns hold labels and which hold numbers.")
@@ -233,10 +232,16 @@ class Composite(Model):
 
     def start_components(self, batch: Batch, rng: np.random.Generator) -> Floats:
         """Start those with no parameters from labels and priors, or else from k-means, and return their weights."""
-        data, weights = batch.data, batch.weights
+        data, weights, labels, _ = batch
         self.make_components()
         if all(part.is_fitted for part in self.distributions):
             return np.ones(len(self.distributions))
+        if labels is not None and labels.min() >= 0:
+            totals = np.asarray(np.bincount(labels, weights, len(self.names)), np.float64)
+            if totals.all() and self._can_start_together(data):
+                members = stack(self.distributions)
+                members.update(members.labelled_statistics(data, labels, weights))
+                return totals
         is_inside = np.column_stack([part.supports(data) for part in self.distributions])
         require_possible(log(is_inside.any(1)))
         shares = seeding.starting_shares(self.distributions, batch, rng) * weights[:, None]

@@ -13,9 +13,11 @@ from bayesloom.engine.models.core.stack import labelled_moments
 from bayesloom.engine.models.core.summaries import Points, Summary, Tally
 from bayesloom.engine.models.data import checks
 from bayesloom.engine.models.data.batches import Batch, Inputs, chunks_of
+from bayesloom.engine.models.data.encoding import Labels
 from bayesloom.engine.models.distributions.base import TOO_LARGE
 from bayesloom.engine.models.distributions.normal import LOG_ROOT_TAU, Normal
 from bayesloom.engine.models.mixtures import seeding
+from bayesloom.engine.models.mixtures.kmeans_kernels import move_centres
 from bayesloom.engine.models.mixtures.mixture import Mixture
 from bayesloom.engine.models.training.loop import Options, Source
 from bayesloom.engine.models.training.sources import InMemory
@@ -80,8 +82,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Mi
 
     @property
     def centres(self) -> Floats:
-        if self.weights is None:
-            self.require_fitted()
+        self.require_fitted()
         return np.array([part.mean for part in self.distributions]).reshape(len(self.names), -1)
 
     cluster_centers_ = centres
@@ -93,6 +94,13 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Mi
         self.std = std
         for part, mean in zip(self.distributions, means, strict=True):
             part.mean, part.std = part.mean if part.frozen else mean, stds
+
+    @property
+    def is_fitted(self) -> bool:
+        return self.weights is not None
+
+    def column_labels(self) -> Labels:
+        return [None] * (self.width or 0)
 
     def allocate(self, is_label: Sequence[bool]) -> None:
         super().allocate([False] * len(is_label))
@@ -143,13 +151,11 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Mi
 
     def update(self, summary: Summary) -> None:
         sums, masses, cost, farthest = summary
-        old, is_seen = self.centres, masses > 1e-13 * masses.max()
-        centres = np.divide(sums, masses, out=old.copy(), where=is_seen)
-        variance = (cost - (masses * (centres - old) ** 2).sum()) / (masses.sum() or 1)
-        if not is_seen.all() and len(empty := np.flatnonzero(~is_seen.any(1))) and farthest.weights[0] > 0:
-            centres[empty[0]] = np.where(np.isnan(farthest.rows[0]), old[empty[0]], farthest.rows[0])
-        spread = np.square(centres - centres[0]).sum() or np.square(centres).sum() or 1
-        self._place(centres, math.sqrt(max(variance, 1e-12 * spread / centres.size)))
+        centres = self.centres
+        empty, variance = move_centres(centres, sums, np.ascontiguousarray(masses), cost)
+        if empty >= 0 and farthest.weights[0] > 0:
+            centres[empty] = np.where(np.isnan(farthest.rows[0]), centres[empty], farthest.rows[0])
+        self._place(centres, math.sqrt(variance))
 
     def learn(self, source: Source, options: Options, rng: np.random.Generator) -> None:
         self._forget_rows()
@@ -171,9 +177,10 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Mi
                 raise Error(TOO_LARGE)
             return nearest, distances
 
+        if len(chunks := chunks_of(rows, self.chunk_size(True) // 4)) == 1:
+            return assign(chunks[0])
         with self.own_threads():
-            passes = list(in_threads(assign, chunks_of(rows, self.chunk_size(True) // 4)))
-        nearest, distances = passes[0] if len(passes) == 1 else map(np.concatenate, zip(*passes, strict=True))
+            nearest, distances = map(np.concatenate, zip(*in_threads(assign, chunks), strict=True))
         return nearest, distances
 
     def nearest(self, data: Floats) -> Ints:

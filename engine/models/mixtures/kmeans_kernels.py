@@ -13,7 +13,7 @@ from bayesloom.engine.arrays import Floats, Ints, Singles
 from bayesloom.engine.models.core.pairs import add_pair
 from bayesloom.engine.numerics import lanes
 from bayesloom.engine.numerics.compiled import index, inlined, kernel, single
-from bayesloom.engine.numerics.lanes import DOUBLES, SINGLES
+from bayesloom.engine.numerics.lanes import DOUBLES, HAS_AVX512, SINGLES, round_up
 
 # The rows that lie side by side in lanes, and the centres that are scored together: eight sums in flight.
 TILE, GROUP = 2 * SINGLES, 4
@@ -82,6 +82,35 @@ def _lay_out(centres: Floats, room: Room) -> float:
 
 
 @inlined
+def _score_group(room: Room, first: int) -> None:
+    width, tile = len(room.tile), room.tile
+    a = b = c = d = lanes.splat(single(0)), lanes.splat(single(0))
+    for column in range(width):
+        low, high = lanes.load(tile, column * TILE), lanes.load(tile, column * TILE + SINGLES)
+        slopes = room.slopes[column, first:]
+        a, b = add_pair(a, low, high, slopes[0]), add_pair(b, low, high, slopes[1])
+        c, d = add_pair(c, low, high, slopes[2]), add_pair(d, low, high, slopes[3])
+    sums = a, b, c, d
+    for place in range(GROUP):
+        intercept, at = room.intercepts[first + place], (first + place) * TILE
+        lanes.store(room.scores, at, sums[place][0] + intercept)
+        lanes.store(room.scores, at + SINGLES, sums[place][1] + intercept)
+
+
+@inlined
+def _score_group_by_halves(room: Room, first: int) -> None:
+    """The same with four sums in flight, since eight fill every register of a processor without AVX-512."""
+    for half in range(0, TILE, SINGLES):
+        a = b = c = d = lanes.splat(single(0))
+        for column in range(len(room.tile)):
+            cells, slopes = lanes.load(room.tile, column * TILE + half), room.slopes[column, first:]
+            a, b, c, d = a + cells * slopes[0], b + cells * slopes[1], c + cells * slopes[2], d + cells * slopes[3]
+        sums = a, b, c, d
+        for place in range(GROUP):
+            lanes.store(room.scores, (first + place) * TILE + half, sums[place] + room.intercepts[first + place])
+
+
+@inlined
 def _score_tile(cells: Floats, start: int, scale: float, room: Room) -> None:
     width, flat, tile = len(room.tile), room.flat, room.tile
     own = cells[start * width : (start + TILE) * width]
@@ -94,17 +123,10 @@ def _score_tile(cells: Floats, start: int, scale: float, room: Room) -> None:
         for line in range(TILE):
             tile[column, line] = flat[np.uint64(line * width + column)]
     for first in range(0, len(room.intercepts), GROUP):
-        a = b = c = d = lanes.splat(single(0)), lanes.splat(single(0))
-        for column in range(width):
-            low, high = lanes.load(tile, column * TILE), lanes.load(tile, column * TILE + SINGLES)
-            slopes = room.slopes[column, first:]
-            a, b = add_pair(a, low, high, slopes[0]), add_pair(b, low, high, slopes[1])
-            c, d = add_pair(c, low, high, slopes[2]), add_pair(d, low, high, slopes[3])
-        sums = a, b, c, d
-        for place in range(GROUP):
-            intercept, at = room.intercepts[first + place], (first + place) * TILE
-            lanes.store(room.scores, at, sums[place][0] + intercept)
-            lanes.store(room.scores, at + SINGLES, sums[place][1] + intercept)
+        if HAS_AVX512:
+            _score_group(room, first)
+        else:
+            _score_group_by_halves(room, first)
 
 
 @inlined
@@ -152,14 +174,43 @@ def _assign_slowly(
     return nearest, least
 
 
+def room_sizes(count: int, width: int) -> tuple[tuple[int, int], tuple[int, int]]:
+    """The shapes of the zeroed singles and doubles that `assign_rows` carves its room and totals from."""
+    padded, stride = round_up(count, GROUP), round_up(width, DOUBLES)
+    n_singles, n_doubles = 2 * width + 4 + padded + -(-(width + 1) * padded // TILE), 3 * count + 1 + TILE
+    return (n_singles, TILE), (n_doubles + -(-count // stride), stride)
+
+
+@inlined
+def _carve(singles: Singles, doubles: Floats, count: int, width: int) -> tuple[Room, Totals]:
+    """Taking these views in Python would outlast a small pass. The totals' offsets and blanks come first."""
+    padded = -(-count // GROUP) * GROUP
+    ranked = 2 * width + padded
+    spare, origin = singles[ranked + 4 :].reshape(-1), doubles[3 * count + 1 :].reshape(-1)
+    room = Room(
+        spare[: width * padded].reshape(width, padded),
+        spare[width * padded : (width + 1) * padded],
+        singles[:width].reshape(-1),
+        singles[width : 2 * width],
+        singles[2 * width : ranked],
+        singles[ranked : ranked + 4],
+        origin[: TILE * width],
+        doubles[2 * count : 3 * count],
+        doubles[3 * count],
+    )
+    return room, Totals(doubles[:count], origin[TILE * width : TILE * width + count], doubles[count : 2 * count])
+
+
 @kernel
 def assign_rows(
-    cells: Floats, weights: Floats, centres: Floats, room: Room, totals: Totals, nearest: Ints, distances: Floats
+    cells: Floats, weights: Floats, centres: Floats, singles: Singles, doubles: Floats, nearest: Ints, distances: Floats
 ) -> None:
     """Find each row's nearest centre and squared distance, and add it to the totals while it is in cache.
 
     `cells` holds the rows end to end. With no weights, only the nearest centres and infinite distances are sure.
+    `doubles` comes to start with each cluster's summed offsets, and then each one's weight in each column.
     """
+    room, totals = _carve(singles, doubles, len(centres), centres.shape[1])
     width, stride, scale = centres.shape[1], len(room.mask), _lay_out(centres, room)
     squares, best, top, second = room.ranking[0], room.ranking[1], room.ranking[2], room.ranking[3]
     for start in range(0, len(nearest), TILE):
@@ -187,4 +238,34 @@ def assign_rows(
                     cells[at : at + width], weight, room.scores[:, line], top[line], room, totals
                 )
             nearest[row], distances[row] = cluster, distance
-            totals.masses[cluster] += weight
+            if weight:
+                totals.masses[cluster] += weight
+    for cluster in range(len(centres)):
+        for column in range(width):
+            totals.blanks[cluster, column] = totals.masses[cluster] - totals.blanks[cluster, column]
+
+
+@kernel
+def move_centres(centres: Floats, sums: Floats, masses: Floats, cost: float) -> tuple[int, float]:
+    """Move each centre to its rows' mean. Return the first that has none, or -1, and a cell's variance about its own.
+
+    `cost` is the sum of squared distances from the centres as they were.
+    """
+    total, empty, spread, size = 0.0, -1, 0.0, 0.0
+    for cluster in range(len(centres)):
+        for mass in masses[cluster]:
+            total += mass
+    for cluster in range(len(centres) - 1, -1, -1):
+        centre, is_seen = centres[cluster], False
+        for column in range(len(centre)):
+            mass = masses[cluster, column]
+            if mass > 1e-13 * total / masses.size:
+                mean = sums[cluster, column] / mass
+                cost -= mass * (mean - centre[column]) ** 2
+                centre[column], is_seen = mean, True
+            spread += (centre[column] - centres[-1, column]) ** 2
+            size += centre[column] ** 2
+        empty = empty if is_seen else cluster
+    # Rows that all lie on their centres still need a density.
+    scale = spread if spread > 0 else size if size > 0 else 1.0
+    return empty, max(cost / total if total > 0 else 0.0, 1e-12 * scale / centres.size)

@@ -2,7 +2,6 @@
 
 import copy
 from collections.abc import Mapping
-from itertools import pairwise
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -14,10 +13,18 @@ from bayesloom.engine.arrays import Bools, Floats, Ints
 from bayesloom.engine.errors import Error, unknown
 from bayesloom.engine.models.core import kernels
 from bayesloom.engine.models.core.conditionals import Peaks, mix
-from bayesloom.engine.models.core.stack import draw_indices, log, log_likelihood, normalize, require_possible, stack
+from bayesloom.engine.models.core.stack import (
+    add_priors,
+    draw_indices,
+    log,
+    log_likelihood,
+    normalize,
+    require_possible,
+    stack,
+)
 from bayesloom.engine.models.core.summaries import Summary, Tally, add
 from bayesloom.engine.models.data import checks
-from bayesloom.engine.models.data.batches import Batch, Data, Inputs, as_floats, bounds_of, join
+from bayesloom.engine.models.data.batches import Batch, Data, Inputs, as_floats, join
 from bayesloom.engine.models.data.reading import RawTable
 from bayesloom.engine.models.distributions.independent import instance
 from bayesloom.engine.models.distributions.multivariate import MultivariateNormal
@@ -52,8 +59,7 @@ class Mixture(Composite, BaseEstimator):  # type: ignore[misc]
     def scores(self, data: Data, priors: Floats | None = None) -> Floats:
         """The log of each component's weight times its prior and its density, padded as in `Stack`."""
         scores = stack(self.distributions).scores(data, log(self.weights))
-        if priors is not None:
-            scores[:, : len(self.names)] += log(priors)
+        add_priors(scores, priors)
         return scores
 
     def posterior(self, data: Data, priors: Floats | None = None) -> Floats:
@@ -91,8 +97,7 @@ class Mixture(Composite, BaseEstimator):  # type: ignore[misc]
         is_labelled, score = labels is not None and labels.min() >= 0, np.nan
         if scored or not is_labelled:
             shares = members.scores(data, log(self.weights))
-            if priors is not None:
-                shares[:, : len(self.names)] += log(priors)
+            add_priors(shares, priors)
             if labels is not None:
                 shares[(labels[:, None] >= 0) & (labels[:, None] != np.arange(members.stride))] = -np.inf
             score = log_likelihood(normalize(shares, weights), batch)
@@ -123,14 +128,10 @@ class Mixture(Composite, BaseEstimator):  # type: ignore[misc]
 
     def draw_given(self, row: Floats, n: int, rng: np.random.Generator) -> Floats:
         shares = self.weights if np.isnan(row).all() else self.posterior(as_floats(row))[0]
-        counts: list[int] = rng.multinomial(n, shares / shares.sum()).tolist()
-        if n in counts:
-            return self.distributions[counts.index(n)].draw_given(row, n, rng)
-        drawn = np.empty((n, row.shape[1]))
-        for part, (start, end) in zip(self.distributions, pairwise(bounds_of(counts).tolist()), strict=True):
-            if end > start:
-                drawn[start:end] = part.draw_given(row, end - start, rng)
-        return drawn.take(rng.permutation(n), axis=0)
+        chosen = draw_indices(shares[None], rng, np.zeros(n, np.intp))
+        if n and chosen.min() == chosen.max():
+            return self.distributions[int(chosen[0])].draw_given(row, n, rng)
+        return stack(self.distributions).draw_given(row, chosen, rng)
 
     def fill(self, rows: Floats, rng: np.random.Generator) -> Floats:
         chosen, filled = draw_indices(self.posterior(rows), rng), np.empty_like(rows)

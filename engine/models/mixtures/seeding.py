@@ -15,7 +15,7 @@ from bayesloom.engine.models.distributions.independent import IndependentCompone
 from bayesloom.engine.models.distributions.multivariate import MultivariateNormal
 from bayesloom.engine.models.distributions.normal import Normal
 from bayesloom.engine.models.distributions.shapes import KernelDensity, StudentT, Uniform
-from bayesloom.engine.models.mixtures.kmeans_kernels import GROUP, TILE, Room, Totals, assign_rows
+from bayesloom.engine.models.mixtures.kmeans_kernels import assign_rows, room_sizes
 from bayesloom.engine.models.model import Model
 from bayesloom.engine.numerics.lanes import DOUBLES, aligned_zeros, round_up
 
@@ -34,29 +34,12 @@ class Assignment(NamedTuple):
 
 
 def assign(rows: Floats, weights: Floats, centres: Floats) -> Assignment:
-    (count, width), cells = centres.shape, as_floats(rows).reshape(-1)
-    padded = round_up(count, GROUP)
-    singles = aligned_zeros((2 * width + 4 + padded, TILE), np.float32)
-    doubles = aligned_zeros((3 * count + 1, round_up(width, DOUBLES)), np.float64)
-    points, offsets, blanks = doubles[:-1].reshape(3, count, -1)
-    room = Room(
-        slopes=np.zeros((width, padded), np.float32),
-        intercepts=np.zeros(padded, np.float32),
-        flat=singles[:width].reshape(-1),
-        tile=singles[width : 2 * width],
-        scores=singles[2 * width : -4],
-        ranking=singles[-4:],
-        origin=np.zeros(TILE * width),
-        points=points,
-        mask=doubles[-1],
-    )
-    totals, nearest, distances = (
-        Totals(offsets, np.zeros(count), blanks),
-        np.empty(len(rows), np.intp),
-        np.empty(len(rows)),
-    )
-    assign_rows(cells, as_floats(weights), as_floats(centres), room, totals, nearest, distances)
-    return Assignment(nearest, distances, offsets[:, :width], totals.masses[:, None] - blanks[:, :width])
+    (count, width), nearest, distances = centres.shape, np.empty(len(rows), np.intp), np.empty(len(rows))
+    rows, weights, centres = as_floats(rows), as_floats(weights), as_floats(centres)
+    n_singles, n_doubles = room_sizes(count, width)
+    singles, doubles = aligned_zeros(n_singles, np.float32), aligned_zeros(n_doubles, np.float64)
+    assign_rows(rows.reshape(-1), weights, centres, singles, doubles, nearest, distances)
+    return Assignment(nearest, distances, doubles[:count, :width], doubles[count : 2 * count, :width])
 
 
 def squared_distances(rows: Floats, centres: Floats) -> Floats:

@@ -35,7 +35,7 @@ def _blocks(text: str) -> list[tuple[list[str], list[list[str]]]]:
             continue
         words = []
     if depth or words or not blocks:
-        raise ValueError("its braces do not balance")
+        raise ValueError("its braces do not balance" if depth or words else "it is empty")
     return blocks
 
 
@@ -80,8 +80,9 @@ def parse(text: str) -> tuple[dict[Hashable, Table], dict[Hashable, list[str]]]:
         for heading, statements in sorted(_blocks(text), key=lambda block: block[0][0] != "variable"):
             place = repr(" ".join(heading))
             if heading[0] == "variable":
-                (declaration,) = (statement for statement in statements if statement[0] == "type")
-                words[name := heading[1].strip('"')] = _inside(declaration, "{", "}")
+                if len(declarations := [statement for statement in statements if statement[0] == "type"]) != 1:
+                    raise ValueError("it needs one statement that starts with the word type")
+                words[name := heading[1].strip('"')] = _inside(declarations[0], "{", "}")
                 spelt[name] = _true_spellings([name, *words[name]], statements)
             elif heading[0] == "probability":
                 name, *given = _inside(heading, "(", ")")

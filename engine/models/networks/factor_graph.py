@@ -75,7 +75,7 @@ class FactorGraph(Graphical):
         return self
 
     @classmethod
-    def from_samples(cls, scopes: Any, X: Any = None, weights: Any = None, **keywords: Any) -> Self:
+    def from_samples(cls, scopes: Any = None, X: Any = None, weights: Any = None, **keywords: Any) -> Self:
         """Learn a table over each group of columns. Given X alone, as `from_samples(X)`, learn the groups too.
 
         Parameters
@@ -93,12 +93,12 @@ class FactorGraph(Graphical):
         FactorGraph
         """
         pseudocount = checks.amount("pseudocount", keywords.pop("pseudocount", 0.0), or_zero=True)
-        if X is not None:
+        if scopes is not None and X is not None:
             graph = cls([(scope, JointCategorical(pseudocount=pseudocount)) for scope in scopes])
             return graph.fit_to(Inputs(X, weights), keywords)
         graph, names = cls(), inspect.signature(Search).parameters
         graph._search = Search(**{name: keywords.pop(name) for name in names if name in keywords}), pseudocount
-        return graph.fit_to(Inputs(scopes, weights), keywords)
+        return graph.fit_to(Inputs(scopes if X is None else X, weights), keywords)
 
     @property
     def scopes(self) -> list[tuple[Hashable, ...]]:

@@ -4,7 +4,7 @@ import math
 import warnings
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
-from itertools import combinations
+from itertools import combinations, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -157,7 +157,7 @@ class Query:
             kernels.infer(
                 tree.buckets, as_floats(rows), varying, as_floats(shares), inputs, work, log_masses, marginals
             )
-            found = Posterior(log_masses, np.split(marginals, bounds[1:-1], axis=1))
+            found = Posterior(log_masses, [marginals[:, start:end] for start, end in pairwise(bounds.tolist())])
         certain, each = shares[:, None] if weights is None else shares.sum().reshape(1, 1), iter(found.marginals)
         return Posterior(found.log_masses, [next(each) if scope else certain for scope in wanted])
 

@@ -30,7 +30,7 @@ from bayesloom.engine.models.networks.inference import Factor
 from bayesloom.engine.models.networks.joint import Joint
 from bayesloom.engine.models.networks.numeric import Cases, LinearGaussian, Node
 from bayesloom.engine.models.networks.search import MOST_SEARCHED, Edge, Search, checked_order, edge_matrix
-from bayesloom.engine.variables.values import codes_and_values, holds_times, is_duration
+from bayesloom.engine.variables.values import codes_and_values, holds_numbers, is_duration
 
 # Whole numbers with no more distinct values than this are labels, unless `numerical` says otherwise.
 _MOST_CODES = 10
@@ -236,13 +236,14 @@ class BayesianNetwork(Graphical):
     def check_table(self, table: RawTable, is_training: bool) -> None:
         """The first table says which columns of whole numbers are codes for labels."""
         if is_training and self.width is None and self._numerical is None:
-            frame = pd.DataFrame(table, copy=False) if isinstance(table, np.ndarray) else table
-            names = self.columns if isinstance(table, np.ndarray) and self.columns else frame.columns.tolist()
-            columns = zip(names, frame.columns, holds_labels(frame), strict=False)
+            is_array = isinstance(table, np.ndarray)
+            names = (self.columns or range(table.shape[1])) if is_array else table.columns.tolist()
             self._numerical = [
                 name
-                for name, head, is_label in columns
-                if not is_label and name in (self.columns or names) and not _holds_codes(frame[head])
+                for position, (name, is_label) in enumerate(zip(names, holds_labels(table), strict=False))
+                if not is_label
+                and name in (self.columns or names)
+                and not _holds_codes(table[:, position] if is_array else table[name])
             ]
 
     def allocate(self, is_label: Sequence[bool]) -> None:
@@ -291,8 +292,10 @@ class BayesianNetwork(Graphical):
         for table, columns in self.scoped():
             if isinstance(table, Table) and not table.is_fitted:
                 # Only EM needs a good start; without blanks, the first update is the last.
-                rows, weights, _, _ = batch if has_blanks else batch.take(slice(0))
-                Table.update(table, count_cells(rows, weights, table.shape, columns) + 0.5)
+                if has_blanks or 0 in table.shape:
+                    Table.update(table, count_cells(batch.data, batch.weights, table.shape, columns) + 0.5)
+                else:
+                    table.probabilities = np.full(table.shape, 1 / table.shape[-1])
         for node in self.joint().nodes:
             node.initialize(batch, rng)
 
@@ -391,8 +394,8 @@ def _as_node(node: Any) -> Model | None:
     return model if isinstance(model := instance(node), Table | Cases) else Cases({(): model})
 
 
-def _holds_codes(column: "pd.Series[Any]") -> bool:
-    if holds_times(column) or is_duration(column.dtype):
+def _holds_codes(column: Any) -> bool:
+    if is_duration(column.dtype) or not (column.dtype.kind in "fiu" or holds_numbers(pd.Series(column))):
         return False
-    values = np.asarray(codes_and_values(column, column.name)[1], np.float64)
+    values = np.asarray(codes_and_values(column, "")[1], np.float64)
     return 0 < len(values) <= _MOST_CODES and bool((values % 1 == 0).all())

@@ -39,19 +39,75 @@ def list_unusual(codes: Ints, usual: Ints, firsts: Ints, bounds: Ints, slots: In
 
 
 @inlined
+def _cost(n_parameters: float, n_rows: float, penalty: float, n_columns: int) -> float:
+    """`penalty` is that of one parameter, or NaN for BIC's."""
+    if not math.isnan(penalty):
+        return penalty * n_parameters
+    # Among many columns, the best by chance gains about the log of their number.
+    return max(math.log(max(n_rows, 3.0)) / 2 * n_parameters, math.log(n_columns))
+
+
+@kernel
+def label_candidates(
+    sizes: Ints,
+    is_asked: Bools,
+    n_cells: float,
+    size: int,
+    present: float,
+    penalty: float,
+    most_counts: float,
+    n_parameters: Floats,
+    candidates: Ints,
+) -> int:
+    """List the columns worth counting as a further parent of labels, return how many, and write each one's parameters.
+
+    A label cannot depend on a number. Nor need we count where even a perfect prediction would not pay, except for
+    a first parent, which a tree takes whatever it costs.
+    """
+    count = 0
+    for column in range(len(sizes)):
+        n_parameters[column] = n_cells * (size - 1) * (sizes[column] - 1)
+        could_pay = _cost(n_parameters[column], present, penalty, len(sizes)) < present * math.log(size)
+        is_small = n_cells * size * sizes[column] <= most_counts
+        if is_asked[column] and sizes[column] > 0 and is_small and (could_pay or n_cells == 1):
+            candidates[count], count = column, count + 1
+    return count
+
+
+@kernel
+def charge(gains: Floats, totals: Floats, n_parameters: Floats, penalty: float, least_rows: float) -> None:
+    """Take each column's cost from its gain, and turn `totals` into its gain for each row. Too few rows rule it out."""
+    for column in range(len(gains)):
+        gain, n_rows = gains[column] if totals[column] >= least_rows else -math.inf, totals[column]
+        gains[column] = gain - _cost(n_parameters[column], n_rows, penalty, len(gains))
+        totals[column] = gain / max(n_rows, 1e-300)
+
+
+@kernel
+def add_usual(counts: Floats, firsts: Ints, usual: Ints) -> None:
+    """After `count_unusual`, give each column's usual code the rows that its others leave."""
+    for line in counts:
+        for column in range(len(usual)):
+            rest = line[len(line) - 1]
+            for slot in range(firsts[column], firsts[column + 1]):
+                rest -= line[slot]
+            line[firsts[column] + usual[column]] = rest
+
+
+@inlined
 def _x_log_x(value: float) -> float:
     return value * math.log(value) if value > 0 else 0.0
 
 
 @kernel
-def label_gains(counts: Floats, candidates: Ints, firsts: Ints, gains: Floats, totals: Floats) -> None:
+def label_gains(counts: Floats, candidates: Ints, firsts: Ints, sizes: Ints, gains: Floats, totals: Floats) -> None:
     """The log-likelihood that each candidate adds to a child's, from counts[parents' cell, child, slot].
 
     Each is measured on the rows that have it, whose weight goes to `totals`.
     """
     for place in range(len(candidates)):
-        # The last slot holds the blanks.
-        first, last = index(firsts[place]), index(firsts[place + 1]) - 1
+        # The slot after these holds the blanks.
+        first, last = index(firsts[place]), index(firsts[place]) + sizes[candidates[place]]
         gain = weight = 0.0
         for cell in range(len(counts)):
             in_cell = 0.0
@@ -153,11 +209,13 @@ def number_gains(
 def descendants(edges: Bools, waiting: Ints, order: Ints, reach: Bools, detours: Bools) -> None:
     """Mark in zeroed matrices the nodes that each one leads to, and those that it leads to by two edges or more.
 
-    `waiting` counts each node's children, and is used up.
+    `waiting` and `order` are room for a number for each node.
     """
     n_ready = 0
     for node in range(len(edges)):
-        order[n_ready] = node
+        order[n_ready], waiting[node] = node, 0
+        for is_edge in edges[node]:
+            waiting[node] += is_edge
         n_ready += waiting[node] == 0
     for position in range(len(edges)):
         child = order[position]
@@ -171,3 +229,25 @@ def descendants(edges: Bools, waiting: Ints, order: Ints, reach: Bools, detours:
                 if waiting[parent] == 0:
                     order[n_ready] = parent
                     n_ready += 1
+
+
+@kernel
+def best_move(
+    edges: Bools, toggles: Floats, reach: Bools, detours: Bools, resting_until: Floats, now: int, record: float
+) -> tuple[float, bool, int, int]:
+    """The gain of the best toggle or reversal that makes no cycle, whether it is a reversal, and its edge.
+
+    A pair that is resting may move only to gain more than `record`, and not at all if it rests for ever.
+    """
+    best = -math.inf, False, 0, 0
+    for is_reversal in (False, True):
+        for parent in range(len(edges)):
+            for child in range(len(edges)):
+                is_legal = (
+                    edges[parent, child] and not detours[parent, child] if is_reversal else not reach[child, parent]
+                )
+                gain = toggles[parent, child] + (toggles[child, parent] if is_reversal else 0.0)
+                until = resting_until[parent, child]
+                if is_legal and gain > best[0] and (until <= now or (gain > record and until < math.inf)):
+                    best = gain, is_reversal, parent, child
+    return best

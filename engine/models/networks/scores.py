@@ -13,7 +13,7 @@ from bayesloom.engine.models.data.batches import as_floats, bounds_of
 from bayesloom.engine.models.networks import score_kernels
 
 Parents = frozenset[int]
-_MOST_COUNTS = 1 << 21
+_MOST_COUNTS = 2.0**21
 # Parents may not leave a child with less than this share of its rows to learn from.
 _LEAST_OVERLAP = 0.25
 # A number has a regression for each combination of its label parents.
@@ -31,7 +31,10 @@ class Scorer:
 
         `check` is called often, and may raise to end a long search.
         """
-        self.sizes, self._weights, self._penalty, self._check = np.array(sizes), as_floats(weights), penalty, check
+        self.sizes, self._counts, self._weights, self._check = np.array(sizes), sizes, as_floats(weights), check
+        self._penalty = math.nan if penalty is None else penalty
+        # The gain and the rows of a column that cannot be a parent.
+        self._unmeasured = np.array([[-np.inf], [1.0]]).repeat(len(sizes), 1)
         # A blank's code is the column's size.
         self._codes = np.fmin(rows * (self.sizes > 0), self.sizes).astype(np.min_scalar_type(max(sizes)), order="C")
         self._firsts = bounds_of(self.sizes + 1).astype(np.uint32)
@@ -49,38 +52,30 @@ class Scorer:
         kernels.find_cells(self._codes, axes, self.sizes[axes], cells)
         return cells
 
-    def _costs(self, n_parameters: Floats, n_rows: Any) -> Floats:
-        if self._penalty is not None:
-            return self._penalty * n_parameters
-        # Among many columns, the best by chance gains about the log of their number.
-        return np.asarray(np.maximum(np.log(np.maximum(n_rows, 3)) / 2 * n_parameters, np.log(len(self.sizes))))
-
     def _measure_label(self, child: int, parents: list[int], is_asked: Bools, gains: Floats, totals: Floats) -> Floats:
-        sizes, n_cells, present = self.sizes, math.prod(self.sizes[parents].tolist()), self._present[child]
-        n_parameters: Floats = n_cells * (sizes[child] - 1.0) * (sizes - 1)
-        # A label cannot depend on a number. Nor need we count where even a perfect prediction would not pay.
-        could_pay = self._costs(n_parameters, present) < present * np.log(sizes[child])
-        is_small = float(n_cells) * sizes[child] * sizes <= _MOST_COUNTS
-        candidates = np.flatnonzero(is_asked & (sizes > 0) & is_small & (could_pay | (not parents))).astype(np.uint32)
-        if len(candidates):
-            counted, firsts, counts = self._count(self._cells([*parents, child]), n_cells * sizes[child], candidates)
-            found = np.empty((2, len(sizes)))
-            score_kernels.label_gains(counts.reshape(n_cells, sizes[child], -1), counted, firsts, *found)
-            gains[candidates], totals[candidates] = found[:, candidates]
+        sizes, n_cells = self.sizes, math.prod([self._counts[parent] for parent in parents])
+        size, n_parameters, room = self._counts[child], np.empty(len(sizes)), np.empty(len(sizes), np.uint32)
+        n_candidates = score_kernels.label_candidates(
+            sizes, is_asked, float(n_cells), size, self._present[child], self._penalty, _MOST_COUNTS, n_parameters, room
+        )
+        if n_candidates:
+            candidates = room[:n_candidates]
+            counts, firsts = self._count(self._cells([*parents, child]), n_cells * size, candidates)
+            score_kernels.label_gains(counts.reshape(n_cells, size, -1), candidates, firsts, sizes, gains, totals)
         return n_parameters
 
-    def _count(self, cells: Ints, n_cells: int, candidates: Ints) -> tuple[Ints, Ints, Floats]:
-        """The columns counted, where each one's slots start, and counts[cell, slot]."""
+    def _count(self, cells: Ints, n_cells: int, candidates: Ints) -> tuple[Floats, Ints]:
+        """counts[cell, slot], and where each candidate's slots start."""
         if 2 * len(candidates) < len(self.sizes) or n_cells * int(self._firsts[-1]) > len(cells):
             firsts = bounds_of(self.sizes[candidates] + 1).astype(np.uint32)
             counts = np.zeros((n_cells, firsts[-1]))
             score_kernels.count_beside(self._codes, cells, self._weights, candidates, firsts, counts)
-            return candidates, firsts, counts
+            return counts, firsts
         # Most cells hold their column's usual code, whose count is what the others leave.
-        counts, starts = np.zeros((n_cells, self._firsts[-1] + 1)), self._firsts[:-1]
+        counts = np.zeros((n_cells, self._firsts[-1] + 1))
         score_kernels.count_unusual(self._bounds, self._slots, cells, self._weights, counts)
-        counts[:, starts + self._usual] = counts[:, -1:] - np.add.reduceat(counts[:, :-1], starts, axis=1)
-        return np.arange(len(self.sizes), dtype=np.uint32), self._firsts, counts
+        score_kernels.add_usual(counts, self._firsts, self._usual)
+        return counts, self._firsts.take(candidates)
 
     def _measure_number(self, child: int, parents: list[int], is_asked: Bools, gains: Floats, totals: Floats) -> Floats:
         sizes, labelled = self.sizes, [parent for parent in parents if self.sizes[parent]]
@@ -102,13 +97,14 @@ class Scorer:
         if key not in self._known:
             self._check()
             count = len(self.sizes)
-            gains, totals = np.full(count, -np.inf), np.ones(count)
-            is_asked = np.ones(count, bool) if only is None else np.arange(count) == only
-            is_asked[[child, *parents]] = False
-            measure = self._measure_label if self.sizes[child] else self._measure_number
+            (gains, totals), is_asked = self._unmeasured.copy(), np.zeros(count, bool)
+            is_asked[slice(None) if only is None else only] = True
+            for column in (child, *parents):
+                is_asked[column] = False
+            measure = self._measure_label if self._counts[child] else self._measure_number
             n_parameters = measure(child, sorted(parents), is_asked, gains, totals)
-            gains[totals < _LEAST_OVERLAP * self._present[child]] = -np.inf
-            self._known[key] = gains - self._costs(n_parameters, totals), gains / np.maximum(totals, 1e-300)
+            score_kernels.charge(gains, totals, n_parameters, self._penalty, _LEAST_OVERLAP * self._present[child])
+            self._known[key] = gains, totals
         return self._known[key]
 
     def worth(self, child: int, parents: Parents, parent: int) -> tuple[float, float]:

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -10,7 +11,7 @@ from scipy.sparse.csgraph import connected_components
 
 from bayesloom.engine.arrays import Bools
 from bayesloom.engine.errors import Error
-from bayesloom.engine.models.networks.score_kernels import descendants
+from bayesloom.engine.models.networks.score_kernels import best_move, descendants
 from bayesloom.engine.models.networks.scores import Parents, Scorer
 
 MOST_EXACT = 20
@@ -30,16 +31,16 @@ class Constraints(NamedTuple):
 
 
 def _parents(edges: Bools, child: int) -> Parents:
-    return frozenset(np.flatnonzero(edges[:, child]).tolist())
+    return frozenset(edges[:, child].nonzero()[0].tolist())
 
 
 def topological_order(edges: Bools) -> list[int] | None:
     """Parents before children, or None if there is a cycle."""
-    waiting = edges.sum(0)
-    order = np.flatnonzero(waiting == 0).tolist()
+    waiting, order = edges.sum(0).tolist(), np.flatnonzero(~edges.any(0)).tolist()
     for node in order:
-        waiting -= edges[node]
-        order += np.flatnonzero(edges[node] & (waiting == 0)).tolist()
+        for child in edges[node].nonzero()[0].tolist():
+            waiting[child] -= 1
+            order += [] if waiting[child] else [child]
     return order if len(order) == len(edges) else None
 
 
@@ -69,12 +70,12 @@ def greedy(scorer: Scorer, constraints: Constraints) -> Bools:
     """Hill climbing by adding, removing and reversing edges, which goes on past a peak without retracing its steps."""
     count, edges = len(scorer.sizes), constraints.required.copy()
     # What toggling each edge would gain.
-    toggles = np.empty((count, count))
+    toggles, bars = np.empty((count, count)), np.where(constraints.allowed, 0, -np.inf)
 
     def rescore(child: int) -> None:
         parents = _parents(edges, child)
-        is_free = constraints.allowed[:, child] & (len(parents) < constraints.max_parents)
-        toggles[:, child] = np.where(is_free, scorer.gains(child, parents), -np.inf)
+        has_room = len(parents) < constraints.max_parents
+        toggles[:, child] = scorer.gains(child, parents) + bars[:, child] if has_room else -np.inf
         for parent in parents:
             loss = scorer.worth(child, parents, parent)[0]
             toggles[parent, child] = -np.inf if constraints.required[parent, child] else -loss if loss > -np.inf else 0
@@ -84,24 +85,24 @@ def greedy(scorer: Scorer, constraints: Constraints) -> Bools:
     best, best_score, score, n_stale = edges.copy(), 0.0, 0.0, 0
     patience = min(count // 2 + 2, _PATIENCE)
     # The move at which each pair of nodes may be touched again.
-    resting_until = np.zeros((count, count), int)
+    resting_until = np.zeros((count, count))
     # With blanks, edges are judged on different rows, and a round of moves can seem to gain. So each pair is limited.
-    n_touches = np.zeros((count, count), int)
+    n_touches = Counter[frozenset[int]]()
+    waiting, order = np.empty((2, count), np.intp)
     for move in itertools.count():
         reach, has_detour = np.zeros((2, count, count), bool)
-        descendants(edges, edges.sum(1), np.empty(count, np.intp), reach, has_detour)
-        moves = np.stack(
-            [np.where(reach.T, -np.inf, toggles), np.where(edges & ~has_detour, toggles + toggles.T, -np.inf)]
-        )
-        moves[((resting_until > move) & (score + moves <= best_score + 1e-6)) | (n_touches >= _MOST_TOUCHES)] = -np.inf
-        is_reversal, parent, child = map(int, np.unravel_index(moves.argmax(), moves.shape))
-        if n_stale >= patience or moves[is_reversal, parent, child] == -np.inf:
+        descendants(edges, waiting, order, reach, has_detour)
+        record = best_score + 1e-6 - score
+        gain, is_reversal, parent, child = best_move(edges, toggles, reach, has_detour, resting_until, move, record)
+        if n_stale >= patience or gain == -np.inf:
             break
-        score += moves[is_reversal, parent, child]
+        score += gain
         edges[parent, child] ^= True
         edges[child, parent] = is_reversal
-        resting_until[[parent, child], [child, parent]] = move + patience
-        n_touches[[parent, child], [child, parent]] += 1
+        n_touches[pair := frozenset((parent, child))] += 1
+        resting_until[parent, child] = resting_until[child, parent] = (
+            move + patience if n_touches[pair] < _MOST_TOUCHES else np.inf
+        )
         for node in (child, parent)[: 1 + is_reversal]:
             rescore(node)
         n_stale += 1

@@ -13,7 +13,7 @@ from bayesloom.engine.errors import Error, unknown
 from bayesloom.engine.frames import as_pandas, in_kind
 from bayesloom.engine.models.core.conditionals import fill_expected, mix
 from bayesloom.engine.models.core.resident import Resident
-from bayesloom.engine.models.core.stack import aligned_empty, log, log_likelihood, require_possible, stack
+from bayesloom.engine.models.core.stack import add_priors, aligned_empty, log, log_likelihood, require_possible, stack
 from bayesloom.engine.models.core.summaries import Summary, Tally, add
 from bayesloom.engine.models.data import checks, reading
 from bayesloom.engine.models.data.batches import Batch, Inputs, Sequences, as_floats, bounds_of, chunks_of
@@ -275,13 +275,15 @@ class HiddenMarkovModel(Composite):
 
     def is_one(self, X: Any) -> bool:
         if self.width is None and self.distributions and all(map(is_of_one_column, self.distributions)):
-            return reading.is_one_sequence(X, 1, None)
+            return reading.is_one_sequence(X, 1)
         return super().is_one(X)
 
     def steps_of(self, X: Any) -> tuple[Any, Any]:
         return reading.as_steps(X, self.width, self.is_one(X), allows_empty=bool(self._all_states) and self.has_ends)
 
     def read(self, inputs: Inputs) -> Batch:
+        if self._all_states and not self.distributions:
+            raise Error("Every state is silent. Add one that has a distribution.")
         if inputs.labels is None and self.algorithm.startswith("label"):
             raise Error("Labelled training needs labels: a state for each step, with -1 for those unknown.")
         batch = super().read(Inputs(inputs.X, inputs.weights))
@@ -350,8 +352,7 @@ class HiddenMarkovModel(Composite):
         members = stack(self.distributions)
         logs = aligned_empty(len(data.rows), members.stride)
         _in_parts(lambda rows, part: members.scores(rows, out=logs[part]), data.rows)
-        if data.priors is not None:
-            logs[:, : len(self.names)] += log(data.priors)
+        add_priors(logs, data.priors)
         if data.states is not None:
             logs[(data.states[:, None] >= 0) & (data.states[:, None] != np.arange(logs.shape[1]))] = -np.inf
         return logs
@@ -445,11 +446,8 @@ class HiddenMarkovModel(Composite):
         """
 
         def expectations(part: Sequences) -> tuple[Floats, ...]:
-            trellis, logs, one = self.trellis(), self.emissions(part), np.ones(1)
-            each = [trellis.expect(own, np.array([0, len(own)]), one) for own in part.split(logs)]
-            shares, counts, totals = zip(*each, strict=True)
-            starts, moves, ends = map(np.array, zip(*counts, strict=True))
-            return moves, log(np.concatenate(shares)[:, : len(self.names)]), starts, ends, np.concatenate(totals)
+            shares, counts, totals = self.trellis().expect(self.emissions(part), part.bounds, None)
+            return counts.transitions, log(shares[:, : len(self.names)]), counts.starts, counts.ends, totals
 
         data = self._observed(X, labels, priors)
         moves, logs, starts, ends, totals = self.evaluate(expectations, data)

@@ -187,17 +187,19 @@ def smooth(
     reverse: Blocks,
     filtered: Floats,
     gains: Floats,
-    flows: Floats,
-    counts: Floats,
+    all_flows: Floats,
+    all_counts: Floats,
 ) -> None:
     """After a forward pass, turn `filtered` into each state's posterior times the sequence's weight.
 
-    The expected transitions are `flows` times the matrix's weights, plus `counts`; both are shaped like those.
+    The expected transitions are the flows times the matrix's weights, plus the counts. Both have an array shaped
+    like those for each sequence, or one for all.
     `gains` is room for one step's ratios of posterior to predicted mass.
     """
     stride = logs.shape[1]
     for sequence in range(len(bounds) - 1):
         first, last, weight = bounds[sequence], bounds[sequence + 1] - 1, weights[sequence]
+        flows, counts = all_flows[sequence % len(all_flows)], all_counts[sequence % len(all_counts)]
         mass = lanes.splat(0.0)
         for at in range(last * stride, (last + 1) * stride, DOUBLES):
             mass += lanes.load(filtered, at)

@@ -11,7 +11,7 @@ from bayesloom.engine.arrays import Floats, Ints
 from bayesloom.engine.errors import Error
 from bayesloom.engine.models.data.batches import as_floats
 from bayesloom.engine.models.sequences import silent_kernels
-from bayesloom.engine.models.sequences.silent_kernels import Graph
+from bayesloom.engine.models.sequences.silent_kernels import Graph, widened
 from bayesloom.engine.models.sequences.trellis import Counts, Paths, walks
 
 
@@ -34,31 +34,35 @@ class SilentTrellis:
     def _reversed(self) -> Graph:
         return _graph(self._matrix.T, self._emitting, self._silent[::-1])
 
-    def _room(self, bounds: Ints) -> tuple[Floats, Floats]:
+    def _room(self, bounds: Ints, *depth: int) -> tuple[Floats, Floats]:
         """For the longest sequence's table, and for each one's total."""
-        return np.empty((np.diff(bounds).max(initial=0) + 1, len(self._states))), np.empty(len(bounds) - 1)
+        return np.empty((np.diff(bounds).max(initial=0) + 1, len(self._states), *depth)), np.empty(len(bounds) - 1)
 
-    def totals(self, logs: Floats, bounds: Ints) -> Floats:
-        table, totals = self._room(bounds)
-        silent_kernels.forward(self._graph, logs, bounds, table, totals)
+    def _forward(self, graph: Graph, logs: Floats, bounds: Ints, keeps_arrivals: bool) -> Floats:
+        table, totals = self._room(bounds, 2)
+        silent_kernels.forward(graph, logs, bounds, table, totals, np.empty((2, logs.shape[1])), keeps_arrivals)
         return totals
 
+    def totals(self, logs: Floats, bounds: Ints) -> Floats:
+        return self._forward(self._graph, logs, bounds, keeps_arrivals=False)
+
     def log_forward(self, logs: Floats, bounds: Ints) -> Floats:
-        self.totals(arrivals := logs.copy(), bounds)
+        self._forward(self._graph, arrivals := logs.copy(), bounds, keeps_arrivals=True)
         return (arrivals + logs)[:, : len(self._emitting)]
 
     def log_backward(self, logs: Floats, bounds: Ints) -> Floats:
-        arrivals = logs[::-1].copy()
-        silent_kernels.forward(self._reversed, arrivals, len(logs) - bounds[::-1], *self._room(bounds))
+        self._forward(self._reversed, arrivals := logs[::-1].copy(), len(logs) - bounds[::-1], keeps_arrivals=True)
         return arrivals[::-1, : len(self._emitting)]
 
-    def expect(self, logs: Floats, bounds: Ints, weights: Floats) -> tuple[Floats, Counts, Floats]:
-        graph, (table, totals), count = self._graph, self._room(bounds), len(self._states) - 2
-        masses, flows = np.empty((2, count + 2)), np.zeros(len(graph.sources))
-        silent_kernels.expect(graph, logs, bounds, as_floats(weights), table, masses, totals, flows)
-        uses = np.zeros(self._matrix.shape)
-        uses[self._states[graph.sources], self._states.repeat(np.diff(graph.firsts).astype(np.intp))] = flows
-        return logs, Counts(uses[count, :count], uses[:count, :count], uses[:count, -1]), totals
+    def expect(self, logs: Floats, bounds: Ints, weights: Floats | None) -> tuple[Floats, Counts, Floats]:
+        graph, (table, totals), count = self._graph, self._room(bounds, 2), len(self._states) - 2
+        shares, n_sums = (np.ones(len(totals)), len(totals)) if weights is None else (weights, 1)
+        emissions, masses = np.empty((2, logs.shape[1])), np.empty((2, count + 2))
+        flows, uses = np.zeros((n_sums, len(graph.sources))), np.zeros((n_sums, *self._matrix.shape))
+        silent_kernels.expect(graph, logs, bounds, table, totals, emissions, as_floats(shares), masses, flows)
+        uses[:, self._states[graph.sources], self._states.repeat(np.diff(graph.firsts).astype(np.intp))] = flows
+        own = uses if weights is None else uses[0]
+        return logs, Counts(own[..., count, :count], own[..., :count, :count], own[..., :count, -1]), totals
 
     def best_paths(self, logs: Floats, bounds: Ints) -> Paths:
         (table, totals), path_bounds = self._room(bounds), np.zeros(len(bounds), np.intp)
@@ -96,4 +100,5 @@ def _graph(matrix: Floats, emitting: Ints, silent: Ints) -> Graph:
     order = np.argsort(nodes[targets], kind="stable")
     sources, targets = sources[order], targets[order]
     firsts = np.searchsorted(nodes[targets], np.arange(len(states) + 1)).astype(np.uint32)
-    return Graph(len(emitting), firsts, nodes[sources].astype(np.uint32), np.log(matrix[sources, targets]))
+    weights = matrix[sources, targets]
+    return Graph(len(emitting), firsts, nodes[sources].astype(np.uint32), np.log(weights), widened(weights))

@@ -1,18 +1,25 @@
-"""The recursions of a hidden Markov model that has silent states, edge by edge and on logarithms.
+"""The recursions of a hidden Markov model that has silent states, edge by edge.
 
-A table has a row for each number of steps emitted so far, from none to all, and a column for each node.
+A table has a row for each number of steps emitted so far, from none to all, and a column for each node. A run of silent
+states can make one node's mass underflow beside another's, and logarithms at every edge are slow. So sums are of *wide*
+numbers: a part between 1 / _BASE and 1, times _BASE to the power of a whole level. Zero has a level of -inf.
 """
 
 import math
 from typing import NamedTuple
 
-from bayesloom.engine.arrays import Floats, Ints
-from bayesloom.engine.numerics.compiled import index, inlined, kernel
+import numpy as np
 
+from bayesloom.engine.arrays import Floats, Ints
+from bayesloom.engine.numerics import lanes
+from bayesloom.engine.numerics.compiled import index, inlined, kernel
+from bayesloom.engine.numerics.lanes import DOUBLES
+
+_BASE = 2.0**128
+_LOG_BASE = math.log(_BASE)
+_PART, _LEVEL = 0, 1
 # A node that paths visit with less probability than this is not traced further back.
 _NEGLIGIBLE = 1e-40
-# A term this far below the largest, in nats, is lost in rounding.
-_LOST = -37.0
 
 
 class Graph(NamedTuple):
@@ -23,6 +30,130 @@ class Graph(NamedTuple):
     firsts: Ints
     sources: Ints
     log_weights: Floats
+    # The same weights as wide numbers, shaped (n_edges, 2).
+    weights: Floats
+
+
+def widened(weights: Floats) -> Floats:
+    levels = np.ceil(np.log(weights) / _LOG_BASE)
+    return np.column_stack([np.ldexp(weights, -128 * levels.astype(np.int32)), levels])
+
+
+@inlined
+def _term(graph: Graph, edge: int, row: Floats, level: float) -> float:
+    """What an edge carries, at a level no lower than its own. Three levels down, it is lost in rounding."""
+    source = graph.sources[edge]
+    depth = level - row[source, _LEVEL] - graph.weights[edge, _LEVEL]
+    scale = 1.0 if depth == 0 else 1 / _BASE if depth == 1 else 1 / _BASE**2 if depth == 2 else 0.0
+    return float(row[source, _PART] * (graph.weights[edge, _PART] * scale))
+
+
+@inlined
+def _arrival(graph: Graph, node: int, row: Floats) -> tuple[float, float]:
+    """The mass that comes into a node from one row of the table, as a sum and its level."""
+    total, level = 0.0, -math.inf
+    for edge in range(graph.firsts[node], graph.firsts[node + 1]):
+        level = max(level, row[graph.sources[edge], _LEVEL] + graph.weights[edge, _LEVEL])
+    for edge in range(graph.firsts[node], graph.firsts[node + 1]):
+        total += _term(graph, edge, row, level)
+    return total, level
+
+
+@inlined
+def _store(row: Floats, node: int, part: float, level: float) -> None:
+    while 0 < part < 1 / _BASE:
+        part, level = part * _BASE, level - 1
+    if part > 1:
+        part, level = part / _BASE, level + 1
+    row[node, _PART], row[node, _LEVEL] = part, level
+
+
+@inlined
+def _widen_emissions(logs: Floats, emissions: Floats) -> None:
+    for state in range(len(logs)):
+        level = np.ceil(logs[state] / _LOG_BASE)
+        rest = logs[state] - level * _LOG_BASE
+        emissions[_PART, state], emissions[_LEVEL, state] = rest if -2 * _LOG_BASE < rest < 1 else 0.0, level
+    for block in range(0, len(logs), DOUBLES):
+        lanes.store(emissions, block, lanes.exp(lanes.load(emissions, block)))
+
+
+@inlined
+def _fill_table(graph: Graph, logs: Floats, table: Floats, emissions: Floats, keeps_arrivals: bool) -> float:
+    """For one sequence, whose log-probability is returned. `emissions` is room for one step's."""
+    start, end = graph.n_emitting, table.shape[1] - 1
+    for node in range(start + 1):
+        _store(table[0], node, 1.0 if node == start else 0.0, 0.0 if node == start else -math.inf)
+    for step in range(len(logs) + 1):
+        row = table[step]
+        if step:
+            before = table[step - 1]
+            _widen_emissions(logs[step - 1], emissions)
+            for state in range(start):
+                total, level = _arrival(graph, state, before)
+                _store(row, state, total * emissions[_PART, state], level + emissions[_LEVEL, state])
+                if keeps_arrivals:
+                    logs[step - 1, state] = math.log(total) + level * _LOG_BASE
+            _store(row, start, 0.0, -math.inf)
+        for node in range(start + 1, end + (step == len(logs))):
+            total, level = _arrival(graph, node, row)
+            _store(row, node, total, level)
+    return float(math.log(table[len(logs), end, _PART]) + table[len(logs), end, _LEVEL] * _LOG_BASE)
+
+
+@kernel
+def forward(
+    graph: Graph, logs: Floats, bounds: Ints, table: Floats, totals: Floats, emissions: Floats, keeps_arrivals: bool
+) -> None:
+    """Write each sequence's total. If asked, turn `logs` into log P(earlier steps, state)."""
+    for sequence in range(len(totals)):
+        own = logs[bounds[sequence] : bounds[sequence + 1]]
+        totals[sequence] = _fill_table(graph, own, table, emissions, keeps_arrivals)
+
+
+@inlined
+def _share_out(graph: Graph, node: int, mass: float, row: Floats, into: Floats, flows: Floats) -> None:
+    """Pass a node's posterior mass back along its edges, in proportion to what came by each."""
+    total, level = _arrival(graph, node, row)
+    for edge in range(graph.firsts[node], graph.firsts[node + 1]):
+        flow = mass * (_term(graph, edge, row, level) / total)
+        into[graph.sources[edge]] += flow
+        flows[edge] += flow
+
+
+@kernel
+def expect(
+    graph: Graph,
+    logs: Floats,
+    bounds: Ints,
+    table: Floats,
+    totals: Floats,
+    emissions: Floats,
+    weights: Floats,
+    masses: Floats,
+    all_flows: Floats,
+) -> None:
+    """Turn `logs` into each state's posterior times the sequence's weight, and add up each edge's use.
+
+    `all_flows` has a row for each sequence, or one for all. `masses` is room for two rows of posteriors.
+    """
+    start, end = graph.n_emitting, table.shape[1] - 1
+    for sequence in range(len(totals)):
+        own, least = logs[bounds[sequence] : bounds[sequence + 1]], _NEGLIGIBLE * weights[sequence]
+        totals[sequence], flows = _fill_table(graph, own, table, emissions, False), all_flows[sequence % len(all_flows)]
+        for node in range(end + 1):
+            masses[len(own) % 2, node] = weights[sequence] if node == end and totals[sequence] > -math.inf else 0.0
+        for step in range(len(own), -1, -1):
+            now, before = masses[step % 2], masses[1 - step % 2]
+            for node in range(end, start, -1):
+                if now[node] > least:
+                    _share_out(graph, node, now[node], table[step], now, flows)
+            for node in range(end + 1):
+                before[node] = 0.0
+            for state in range(own.shape[1] if step else 0):
+                own[step - 1, state] = mass = now[state] if state < start else 0.0
+                if mass > least:
+                    _share_out(graph, state, mass, table[step - 1], before, flows)
 
 
 @inlined
@@ -35,86 +166,17 @@ def _best_edge(graph: Graph, node: int, row: Floats) -> tuple[int, float]:
 
 
 @inlined
-def _arrival(graph: Graph, node: int, row: Floats, maximize: bool) -> float:
-    """The log of the mass that comes into a node from one row of the table, or of the greatest part of it."""
-    chosen, best = _best_edge(graph, node, row)
-    if maximize or best == -math.inf:
-        return best
-    others = 0.0
-    for edge in range(graph.firsts[node], graph.firsts[node + 1]):
-        gap = row[graph.sources[edge]] + graph.log_weights[edge] - best
-        if edge != chosen and gap > _LOST:
-            others += math.exp(gap)
-    return best + math.log(1 + others) if others else best
-
-
-@inlined
-def _fill_table(graph: Graph, logs: Floats, table: Floats, maximize: bool) -> float:
-    """For one sequence, whose total is returned. Each log emission is replaced by the state's arrival at that step."""
+def _fill_best(graph: Graph, logs: Floats, table: Floats) -> float:
+    """The same table for the best path alone, which needs no sums, and so holds logarithms."""
     start, end = graph.n_emitting, table.shape[1] - 1
     for step in range(len(logs) + 1):
         row = table[step]
         for state in range(start):
-            row[state] = -math.inf
-            if step:
-                arrival = _arrival(graph, state, table[step - 1], maximize)
-                row[state], logs[step - 1, state] = arrival + logs[step - 1, state], arrival
+            row[state] = _best_edge(graph, state, table[step - 1])[1] + logs[step - 1, state] if step else -math.inf
         row[start] = -math.inf if step else 0.0
         for node in range(start + 1, end + (step == len(logs))):
-            row[node] = _arrival(graph, node, row, maximize)
+            row[node] = _best_edge(graph, node, row)[1]
     return float(table[len(logs), end])
-
-
-@kernel
-def forward(graph: Graph, logs: Floats, bounds: Ints, table: Floats, totals: Floats) -> None:
-    """Write each sequence's total, and turn `logs` into log P(earlier steps, state)."""
-    for sequence in range(len(totals)):
-        totals[sequence] = _fill_table(graph, logs[bounds[sequence] : bounds[sequence + 1]], table, False)
-
-
-@inlined
-def _share_out(graph: Graph, node: int, mass: float, arrival: float, row: Floats, into: Floats, flows: Floats) -> None:
-    """Pass a node's posterior mass back along its edges, in proportion to what came by each."""
-    for edge in range(graph.firsts[node], graph.firsts[node + 1]):
-        flow = mass * math.exp(max(row[graph.sources[edge]] + graph.log_weights[edge] - arrival, -700.0))
-        if flow > 1e-300:
-            into[graph.sources[edge]] += flow
-            flows[edge] += flow
-
-
-@kernel
-def expect(
-    graph: Graph,
-    logs: Floats,
-    bounds: Ints,
-    weights: Floats,
-    table: Floats,
-    masses: Floats,
-    totals: Floats,
-    flows: Floats,
-) -> None:
-    """Turn `logs` into each state's posterior times the sequence's weight, and add each edge's use to `flows`.
-
-    `masses` is room for two rows of posteriors.
-    """
-    start, end = graph.n_emitting, table.shape[1] - 1
-    for sequence in range(len(totals)):
-        own, least = logs[bounds[sequence] : bounds[sequence + 1]], _NEGLIGIBLE * weights[sequence]
-        totals[sequence] = _fill_table(graph, own, table, False)
-        for node in range(end + 1):
-            masses[len(own) % 2, node] = weights[sequence] if node == end and totals[sequence] > -math.inf else 0.0
-        for step in range(len(own), -1, -1):
-            now, before = masses[step % 2], masses[1 - step % 2]
-            for node in range(end, start, -1):
-                if now[node] > least:
-                    _share_out(graph, node, now[node], table[step, node], table[step], now, flows)
-            for node in range(end + 1):
-                before[node] = 0.0
-            for state in range(own.shape[1] if step else 0):
-                mass = now[state] if state < start else 0.0
-                if mass > least:
-                    _share_out(graph, state, mass, own[step - 1, state], table[step - 1], before, flows)
-                own[step - 1, state] = mass
 
 
 @kernel
@@ -123,7 +185,7 @@ def viterbi(graph: Graph, logs: Floats, bounds: Ints, table: Floats, totals: Flo
     start, count = graph.n_emitting, 0
     for sequence in range(len(totals)):
         own, first = logs[bounds[sequence] : bounds[sequence + 1]], count
-        totals[sequence] = _fill_table(graph, own, table, True)
+        totals[sequence] = _fill_best(graph, own, table)
         node, step = table.shape[1] - 1, len(own)
         while totals[sequence] > -math.inf:
             step -= node < start

@@ -100,24 +100,26 @@ class Trellis:
         """Each sequence's log-probability."""
         return self.forward(logs, bounds).totals
 
-    def expect(self, logs: Floats, bounds: Ints, weights: Floats) -> tuple[Floats, Counts, Floats]:
-        """Each step's weighted posteriors, padded like the emissions; the edges' expected use; and the totals."""
+    def expect(self, logs: Floats, bounds: Ints, weights: Floats | None) -> tuple[Floats, Counts, Floats]:
+        """Each step's weighted posteriors, padded like the emissions; the edges' expected use; and the totals.
+
+        Without weights the counts are not added up, and have a first axis for the sequences.
+        """
         passed = self.forward(logs, bounds)
         moves = self.smooth(passed, bounds, weights)
-        starts, ends = (passed.filtered[steps, : self.count].sum(0) for steps in (bounds[:-1], bounds[1:] - 1))
-        return passed.filtered, Counts(starts, moves, ends), passed.totals
+        starts, ends = (passed.filtered[steps, : self.count] for steps in (bounds[:-1], bounds[1:] - 1))
+        counts = Counts(starts, moves, ends) if weights is None else Counts(starts.sum(0), moves[0], ends.sum(0))
+        return passed.filtered, counts, passed.totals
 
-    def smooth(self, passed: Filtered, bounds: Ints, weights: Floats) -> Floats:
-        """Turn `passed.filtered` into weighted posteriors, and return the expected transitions."""
-        matrix, reverse = self._matrix, self.reversed._matrix
-        (flows, counts), gains = (
-            aligned_zeros((2, *matrix.weights.shape), np.float64),
-            aligned_zeros((1, self.stride), np.float64),
-        )
+    def smooth(self, passed: Filtered, bounds: Ints, weights: Floats | None) -> Floats:
+        """Turn `passed.filtered` into weighted posteriors, and return the expected transitions of all or of each."""
+        matrix, reverse, n_sums = self._matrix, self.reversed._matrix, len(bounds) - 1 if weights is None else 1
+        flows, counts = aligned_zeros((2, n_sums, *matrix.weights.shape), np.float64)
+        gains, weights = aligned_zeros((1, self.stride), np.float64), np.ones(n_sums) if weights is None else weights
         kernels.smooth(passed.logs, bounds, as_floats(weights), matrix, reverse, passed.filtered, gains, flows, counts)
-        expected = np.zeros((self.count, self.stride // DOUBLES, DOUBLES))
-        expected[matrix.sources, self._block_of_entry] = flows * matrix.weights + counts
-        return expected.reshape(self.count, -1)[:, : self.count]
+        expected = np.zeros((n_sums, self.count, self.stride // DOUBLES, DOUBLES))
+        expected[:, matrix.sources, self._block_of_entry] = flows * matrix.weights + counts
+        return expected.reshape(n_sums, self.count, -1)[:, :, : self.count]
 
     @cached_property
     def _block_of_entry(self) -> Ints:

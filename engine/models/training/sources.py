@@ -24,7 +24,8 @@ def tally_batch(model: Trainable, batch: Batch, scored: bool) -> Tally:
 
     if not len(batch.data):
         return NOTHING
-    return reduce(Tally.plus, in_threads(tally, chunks_of(batch.data, model.chunk_size(scored))))
+    chunks = chunks_of(batch.data, model.chunk_size(scored))
+    return tally(chunks[0]) if len(chunks) == 1 else reduce(Tally.plus, in_threads(tally, chunks))
 
 
 def subsample(batch: Batch, size: int, rng: np.random.Generator) -> Batch:
