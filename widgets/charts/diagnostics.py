@@ -23,8 +23,18 @@ def trace_chart(frame: pd.DataFrame, title: str = "Score of each model") -> Char
     # The first scores, from a handful of rows, would flatten the rest. Every line's later part stays in view.
     is_late = data["x"] >= data.groupby("model")["x"].transform("median")
     floor = float(min(data["score"].quantile(0.05), data["score"][is_late].min()))
+    # A fit that was short of time leaves one score, which makes no line.
+    dots = {"color": BLUE} if data["model"].value_counts().min() == 1 else False
     return (
-        marks(data, "line", color=BLUE, strokeWidth=1.5, opacity=max(0.4, data["model"].nunique() ** -0.15), clip=True)
+        marks(
+            data,
+            "line",
+            color=BLUE,
+            strokeWidth=1.5,
+            point=dots,
+            opacity=max(0.4, data["model"].nunique() ** -0.15),
+            clip=True,
+        )
         .encode(
             alt.X("x:Q", title=titles["x"]),
             alt.Y(
@@ -57,6 +67,8 @@ def structure_chart(frame: pd.DataFrame) -> ConcatChart:
 def agreement_chart(frame: pd.DataFrame) -> base.LayerChart:
     """Two models, and how far they agree on which columns belong together."""
     chart = heatmap(frame.set_axis(["model", "other model", "agreement"], axis=1), size=220, cluster=False)
+    # Above, it would lift the title out of line with those beside it.
+    chart.layer[0].encoding.fill["legend"]["orient"] = "bottom"
     return chart.properties(title=heading("How the models agree", "On which columns go together")).of(frame)
 
 

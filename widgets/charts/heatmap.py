@@ -40,7 +40,7 @@ def heatmap(frame: pd.DataFrame, title: str = "", *, size: int = 640, cluster: b
     step = min(38, size / max(matrix.shape))
     width, height = max(step * len(columns), 38), max(step * len(rows), 38)
     # If only some names can be labelled, those get room to breathe.
-    stride = 1 if step >= LABEL_ROOM else int(np.ceil(1.4 * LABEL_ROOM / step))
+    stride = 1 if step >= LABEL_ROOM else int(np.ceil(2 * LABEL_ROOM / step))
     axis = {"labelFontSize": min(11, step * stride), "domain": False, "ticks": False, "labelPadding": 5}
     # Cutting labels by length, not by measuring them, makes a PNG several times faster.
     axis |= {"labelLimit": 0, "labelExpr": "truncate(datum.label, 28)"}

@@ -8,14 +8,14 @@ import traitlets
 
 from bayesloom.engine.store.quoting import quote
 from bayesloom.widgets.charts import count_chart, interval_chart
-from bayesloom.widgets.controls import Choice, box, set_visible
+from bayesloom.widgets.controls import Choice, box, button, set_visible
 from bayesloom.widgets.panels.base import Panel
 from bayesloom.widgets.study import listed
 from bayesloom.widgets.text import count
 from bayesloom.widgets.views import ChartView, TableView
 
 _MOST_PREVIEWED = 100
-_MOST_TRIED, _LEAST_TRIED_ROWS = 3000, 30
+_MOST_TRIED, _MOST_TRIED_COLUMNS = 4000, 20
 
 
 class BlanksPanel(Panel):
@@ -38,7 +38,9 @@ class BlanksPanel(Panel):
         self._chart = self.view(ChartView("predictions"))
         sureness = self.field("Fill only if at least this sure", self.confidence, beside=[typed, ipywidgets.HTML("%")])
         save = self.save_buttons("Save the filled table", self._save)
-        self._controls = box(self.field("Column", self.column), sureness, save, classes="bl-controls")
+        self._counted_at: object = None
+        self._count = button("Count", self._count_exactly)
+        self._controls = box(self.field("Column", self.column), sureness, self._count, save, classes="bl-controls")
         return [self._controls, box(self._table, self._chart, classes="bl-row")]
 
     @property
@@ -87,14 +89,25 @@ class BlanksPanel(Panel):
         return f"INFER {columns} WITH CONFIDENCE {self.confidence.value:g} FROM {self.study.modelled}"
 
     def _count_fills(self, names: list[str]) -> str:
-        """How many blanks of all columns will be filled. Of very many, a sample is tried."""
+        """How many blanks of all columns will be filled. Unless asked to count, it tries only as many as is quick."""
         study, n_blank = self.study, int(self.study.n_blank[names].sum())
-        where = study.sampled(max(study.n_rows * _MOST_TRIED // n_blank, _LEAST_TRIED_ROWS))
+        blanks = f"{count(n_blank, 'blank')} in {count(len(names), 'column')}"
+        is_asked = self._counted_at == (study.revision, self.confidence.value)
+        where = "" if is_asked else study.sampled(max(study.n_rows * _MOST_TRIED // n_blank, 1))
+        is_wide = not is_asked and len(names) > _MOST_TRIED_COLUMNS
+        set_visible(self._count, is_wide or bool(where))
         before = study.ask(f"SELECT {listed(names)} FROM {study.table}{where}").isna().sum().sum()
+        if is_wide or not before:
+            return f"In all, up to {blanks} will be filled."
         after = self.ask(self._filling(listed(names)) + where).isna().sum().sum()
-        n_filled = round(n_blank * (1 - after / before)) if before else n_blank
-        amount = f"about {float(f'{n_filled:.2g}'):,.0f}" if where and 0 < after < before else f"{n_filled:,}"
-        return f"In all, {amount} of {count(n_blank, 'blank')} in {count(len(names), 'column')} will be filled."
+        n_filled = round(n_blank * (1 - after / before))
+        amount = f"about {min(float(f'{n_filled:.2g}'), n_blank):,.0f}" if where else f"{n_filled:,}"
+        rest = " The rest do not apply, by the table's rules." * bool(after and not self.confidence.value)
+        return f"In all, {amount} of {blanks} will be filled.{rest}"
+
+    def _count_exactly(self) -> None:
+        self._counted_at = self.study.revision, self.confidence.value
+        self.redraw()
 
     def _save(self, extension: str) -> None:
         study = self.study

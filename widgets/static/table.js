@@ -1,3 +1,5 @@
+const LEAST_SEARCHED = 30;
+
 // Each kind of column draws a cell from its value, its column and its row's position.
 const CELLS = {
   text: (text) => element("span", { title: text, className: text.length > 18 ? "bl-long" : "" }, text),
@@ -43,8 +45,9 @@ function tableRow(model, { columns, pickable }, row) {
 
 function render({ model, el }) {
   const [caption, frame] = [element("div", { className: "bl-caption" }), element("div", { className: "bl-scroll" })];
+  const search = element("input", { type: "text", placeholder: "Find a row", ariaLabel: "Find a row", oninput: sift });
   el.classList.add("bl-table");
-  el.append(caption, frame, saveButtons(model));
+  el.append(search, caption, frame, saveButtons(model));
 
   function draw() {
     const table = model.get("table");
@@ -57,7 +60,18 @@ function render({ model, el }) {
     el.classList.toggle("bl-wide", table.columns.length > 8);
     caption.hidden = !caption.textContent;
     frame.replaceChildren(element("table", {}, head, element("tbody", {}, ...rows)));
+    // A list that is cut short could not find everything.
+    search.hidden = !table.pickable || rows.length < LEAST_SEARCHED || Boolean(table.remark);
+    sift();
     mark();
+  }
+
+  function sift() {
+    const wanted = search.hidden ? "" : search.value.trim().toLowerCase();
+    const texts = model.get("table").columns.filter(({ kind }) => kind === "text" || kind === "number");
+    frame.querySelectorAll("tbody tr").forEach((line, row) => {
+      line.hidden = Boolean(wanted) && !texts.some(({ cells }) => cells[row].toLowerCase().includes(wanted));
+    });
   }
 
   function mark() {
