@@ -31,7 +31,7 @@ check: $(UV)
 
 # Builds several environments from the last commit, so it needs a network and is no part of `make test`.
 release-check: $(UV)
-	$(RUN) pytest tests/release.py -v
+	$(RUN) pytest tests/release.py -v -o faulthandler_timeout=7200
 
 $(UV):
 	$(PYTHON) -m venv .tools

@@ -1,18 +1,12 @@
 """Plain IPython, on a real pseudo-terminal, shows results and progress as text."""
 
 import os
-import signal
 import sys
 
 import pexpect
 
 # In seconds. Generous, because a loaded machine may first have to compile the engine.
 TIMEOUT = 150
-
-
-def heed_interrupts():
-    """A shell's background job inherits an ignored Ctrl-C."""
-    signal.signal(signal.SIGINT, signal.SIG_DFL)
 
 
 def test_results_and_progress_are_text(tmp_path):
@@ -27,7 +21,6 @@ def test_results_and_progress_are_text(tmp_path):
         env=environment,
         encoding="utf-8",
         timeout=TIMEOUT,
-        preexec_fn=heed_interrupts,
     ) as shell:
 
         def enter(number, line, expected):
