@@ -3,6 +3,14 @@
 import contextlib
 import threading
 
+import pandas as pd
+
+# Two threads that import one package can deadlock, so all that the fit would import is imported here.
+from bayesloom.engine.crosscat import learner as _crosscat_learner  # noqa: F401
+from bayesloom.engine.estimator import CrossCat
+from bayesloom.engine.inference import kernels  # noqa: F401
+from bayesloom.engine.refinement import ensemble, learner  # noqa: F401
+
 _thread: threading.Thread | None = None
 
 
@@ -21,10 +29,6 @@ def is_compiling() -> bool:
 def _exercise() -> None:
     # A background thread must not print. Whatever fails here fails again, visibly, on first use.
     with contextlib.suppress(Exception):
-        import pandas as pd
-
-        from bayesloom.engine.estimator import CrossCat
-
         frame = pd.DataFrame({"label": list("ab") * 20, "number": [row % 2 + row / 97 for row in range(40)]})
         frame["linked"] = 2 * frame["number"] + frame.index % 3 / 500
         model = CrossCat(n_models=1, random_state=0, n_jobs=1).fit(frame)

@@ -1,11 +1,11 @@
-"""The magics. Whatever is slow to import is imported by the method that needs it."""
+"""The magics."""
 
 import contextlib
 import json
 import re
 from collections import ChainMap
 from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import IPython
 from IPython.core.interactiveshell import InteractiveShell
@@ -13,13 +13,16 @@ from IPython.core.magic import Magics, line_cell_magic, line_magic, magics_class
 from IPython.core.magic_arguments import MagicArgumentParser
 from traitlets import Bool, Int
 
+from bayesloom.engine import warmup
+from bayesloom.engine.bql.commands.dump import dump_models
 from bayesloom.engine.errors import Error
-from bayesloom.magics.loading import Loader
+from bayesloom.engine.running.threads import count_threads
+from bayesloom.engine.workspace import Workspace
+from bayesloom.magics.cell import Cell
+from bayesloom.magics.source import expand_names, explaining_braces, split_target
 from bayesloom.widgets import painter
+from bayesloom.widgets.export import write_file
 from bayesloom.widgets.session import has_widgets, needs_pictures, session_of
-
-if TYPE_CHECKING:
-    from bayesloom.engine.workspace import Workspace
 
 # All that comes before a comment. A # inside quotes or inside a word is part of a name.
 _CODE = re.compile(r"""(?:"[^"]*"|'[^']*'|(?<=\S)#|[^#])*""")
@@ -40,7 +43,6 @@ class BQLMagics(Magics):
         self.session = session_of(shell)
         if has_widgets(shell) and needs_pictures(shell):
             painter.start()
-        self.loader = Loader(shell)
 
     @no_var_expand
     @needs_local_scope
@@ -127,8 +129,6 @@ class BQLMagics(Magics):
     def multiprocess(self, line: str) -> None:
         """`on` fits models on every core; `off` on one. The results are the same."""
         with self._plain_errors():
-            from bayesloom.engine.running.threads import count_threads
-
             if (switch := _uncommented(line).lower()) not in ("on", "off"):
                 raise Error("Write %multiprocess on, or %multiprocess off.")
             self.session.connection.workspace.n_threads = count_threads(None if switch == "on" else 1)
@@ -157,9 +157,6 @@ class BQLMagics(Magics):
     def dump_models(self, line: str) -> None:
         """Write a population's stattypes, labels, partitions and hyperparameters to <population>_models.json."""
         with self._plain_errors():
-            from bayesloom.engine.bql.commands.dump import dump_models
-            from bayesloom.widgets.export import write_file
-
             if not (population := _unquoted(_uncommented(line))):
                 raise Error("Name a population, as in %dump_models p.")
             dumped = dump_models(self.session.connection.workspace, population)
@@ -176,9 +173,6 @@ class BQLMagics(Magics):
 
     def _run(self, line: str, cell: str | None, local_ns: Mapping[str, Any] | None, plain_sql: bool) -> Any:
         with self._plain_errors():
-            from bayesloom.magics.cell import Cell
-            from bayesloom.magics.source import expand_names, explaining_braces, split_target
-
             variables = ChainMap(dict(local_ns or {}), self.shell.user_ns)
             target, text = split_target(line if cell is None else f"{line}\n{cell}")
             with explaining_braces(text := expand_names(text, variables), variables):
@@ -192,7 +186,6 @@ class BQLMagics(Magics):
     def _plain_errors(self) -> Iterator[None]:
         """A user's mistake or interrupt still ends the cell, and Run All, but shows no traceback."""
         try:
-            self.loader.finish()
             yield
         except (Error, KeyboardInterrupt) as error:
             message = f"\x1b[31mError:\x1b[0m {error}" if isinstance(error, Error) else "Interrupted."
@@ -200,7 +193,7 @@ class BQLMagics(Magics):
             raise
 
 
-def _contents(workspace: "Workspace") -> str:
+def _contents(workspace: Workspace) -> str:
     catalog = workspace.catalog
     counts = {
         "table": len(workspace.tables.names()),
@@ -224,6 +217,7 @@ def register(shell: InteractiveShell) -> None:
     taken = shell.find_line_magic("sql") or shell.find_cell_magic("sql")
     if taken is None or taken.__module__ == __name__:
         shell.register_magic_function(magics.sql, "line_cell", "sql")
+    warmup.start()
     # Colab's IPython 7 has no way to show a matcher the whole cell.
     if IPython.version_info < (8, 6):
         return
@@ -231,4 +225,4 @@ def register(shell: InteractiveShell) -> None:
 
     matchers = shell.Completer.custom_matchers
     matchers[:] = [matcher for matcher in matchers if not isinstance(matcher, Completer)]
-    matchers.append(Completer(shell, magics.session, magics.loader))
+    matchers.append(Completer(shell, magics.session))

@@ -1,16 +1,19 @@
-"""Tab completion inside the magics. The engine is imported by the methods, so that loading the extension is quick."""
+"""Tab completion inside the magics."""
 
 import re
 from collections.abc import Collection, Iterable
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from IPython.core.completer import CompletionContext, SimpleCompletion, SimpleMatcherResult
 
-from bayesloom.magics.loading import Loader
+from bayesloom.engine.bql.dots import DOT_COMMANDS
+from bayesloom.engine.bql.script import Step, split_script
+from bayesloom.engine.bql.vocabulary import built_in_names, expected, keywords, sql_keywords
+from bayesloom.engine.errors import Error
+from bayesloom.engine.frames import as_frame, is_frame, without_rows
+from bayesloom.engine.store.quoting import quote
+from bayesloom.magics.source import split_target
 from bayesloom.widgets.session import Session
-
-if TYPE_CHECKING:
-    from bayesloom.engine.bql.script import Step
 
 _CELL_MAGIC = re.compile(r"\s*%%(bql|mml|sql)(?=\s)")
 _LINE_MAGIC = re.compile(r"\s*(?:[\w.]+\s*=\s*)?%(bql|mml|sql|bayesloom|dump_models)(?=\s)")
@@ -38,12 +41,11 @@ class Completer:
     matcher_api_version = 2
     matcher_priority = 100
 
-    def __init__(self, shell: Any, session: Session, loader: Loader) -> None:
+    def __init__(self, shell: Any, session: Session) -> None:
         # IPython takes a matcher for a function.
         self.__qualname__ = type(self).__qualname__
         self._shell = shell
         self._session = session
-        self._loader = loader
 
     def __call__(self, context: CompletionContext) -> SimpleMatcherResult:
         line = context.text_until_cursor
@@ -52,7 +54,6 @@ class Completer:
         # %sql may be another extension's, and inside a string IPython completes file names.
         if not magic or line.count("'") % 2 or not self._is_ours(magic[1]):
             return {"completions": []}
-        self._loader.finish()
         if is_quoted := line.count('"') % 2 == 1:
             form, typed = "name", line[line.rfind('"') :]
         else:
@@ -74,9 +75,6 @@ class Completer:
 
     def _candidates(self, form: str, before: str | None, typed: str, cell: str) -> list[Candidate]:
         """`before` is the statements up to the word; None in a magic that takes only a name."""
-        from bayesloom.engine.bql.dots import DOT_COMMANDS
-        from bayesloom.engine.bql.vocabulary import expected, keywords
-
         if form == "python":
             return _listed((name for name in self._shell.user_ns if not name.startswith("_")), "variable")
         if form == "command":
@@ -95,14 +93,12 @@ class Completer:
             self._names(("column", *_OBJECTS), cell, step) + _keywords(keywords(), is_lower) if typed else []
         )
 
-    def _names(self, kinds: Collection[str], cell: str, step: "Step | None") -> list[Candidate]:
+    def _names(self, kinds: Collection[str], cell: str, step: Step | None) -> list[Candidate]:
         # A DataFrame can stand wherever a table can.
         kinds = [*kinds, "DataFrame"] if "table" in kinds else kinds
         return [candidate for kind in kinds for candidate in _listed(self._names_of(kind, cell, step), kind)]
 
-    def _names_of(self, kind: str, cell: str, step: "Step | None") -> Iterable[str]:
-        from bayesloom.engine.bql.vocabulary import built_in_names
-
+    def _names_of(self, kind: str, cell: str, step: Step | None) -> Iterable[str]:
         workspace = self._session.connection.workspace
         match kind:
             case "column":
@@ -118,14 +114,10 @@ class Completer:
         return built_in_names(kind, step.tokens if step else [])
 
     def _frames(self) -> dict[str, Any]:
-        from bayesloom.engine.frames import is_frame
-
         return {name: value for name, value in self._shell.user_ns.items() if is_frame(value) and name[:1] != "_"}
 
     def _columns(self, cell: str) -> list[str]:
         """Those of the tables and DataFrames that the cell names, or of all tables if it names none."""
-        from bayesloom.engine.frames import as_frame, without_rows
-
         workspace, words = self._session.connection.workspace, set(re.findall(r"\w+", cell.lower()))
         tables, catalog = workspace.tables.names(), workspace.catalog
         populations = [population for population in catalog.populations() if population.name.lower() in words]
@@ -140,12 +132,8 @@ class Completer:
         return [*stored, *(str(column) for frame in frames for column in frame.columns)]
 
 
-def _last_step(text: str) -> "Step | None":
+def _last_step(text: str) -> Step | None:
     """The statement that is being typed, ending in a placeholder for the next word. None within a comment."""
-    from bayesloom.engine.bql.script import split_script
-    from bayesloom.engine.errors import Error
-    from bayesloom.magics.source import split_target
-
     text = split_target(text)[1] + _PLACEHOLDER
     try:
         steps = split_script(text)
@@ -164,7 +152,4 @@ def _keywords(words: Iterable[str], is_lower: bool) -> list[Candidate]:
 
 
 def _spelled(name: str, is_quoted: bool) -> str:
-    from bayesloom.engine.bql.vocabulary import sql_keywords
-    from bayesloom.engine.store.quoting import quote
-
     return quote(name) if is_quoted or not name.isidentifier() or sql_keywords().get(name.upper()) else name

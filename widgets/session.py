@@ -1,7 +1,4 @@
-"""What a notebook's cells and panels share: one database, and the widgets that each cell has made.
-
-Importing this loads nothing heavy, so that `%load_ext` returns at once.
-"""
+"""What a notebook's cells and panels share: one database, and the widgets that each cell has made."""
 
 import weakref
 from collections import defaultdict
@@ -9,16 +6,14 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from IPython.core.getipython import get_ipython
 
+from bayesloom.engine.connection import Connection, connect
 from bayesloom.engine.errors import Error
 from bayesloom.engine.notes import pass_on
-
-if TYPE_CHECKING:
-    from bayesloom.engine.connection import Connection
-    from bayesloom.engine.running.jobs import Job
+from bayesloom.engine.running.jobs import Job
 
 
 class Session:
@@ -33,14 +28,12 @@ class Session:
             shell.events.register("pre_run_cell", self._enter_cell)
 
     @property
-    def connection(self) -> "Connection":
+    def connection(self) -> Connection:
         """The open database; one in memory until a file is opened."""
         return self._connection or self.open(None)
 
-    def open(self, path: str | None, seed: int = 0) -> "Connection":
+    def open(self, path: str | None, seed: int = 0) -> Connection:
         """Switch databases. If the new one cannot be opened, the old one stays."""
-        from bayesloom.engine.connection import connect
-
         old, old_path = self._connection, self._path
         new_path = None if path in (None, ":memory:") else Path(str(path)).expanduser().resolve()
         if old and new_path and new_path == old_path:
@@ -55,7 +48,7 @@ class Session:
             self.unsaved = old
         return self._connection
 
-    def save(self, path: str, seed: int | None = None) -> "Connection":
+    def save(self, path: str, seed: int | None = None) -> Connection:
         """Put the work that was done in memory into a new file, and switch to that."""
         if (source := self.unsaved if self._path else self.connection) is None:
             raise Error(
@@ -127,7 +120,7 @@ _listener: ContextVar[Listener | None] = ContextVar("listener", default=None)
 
 
 @contextmanager
-def listening(connection: "Connection", listener: Listener) -> Iterator[None]:
+def listening(connection: Connection, listener: Listener) -> Iterator[None]:
     """A click can be handled while a cell runs, so each thread has its own listener."""
     connection.workspace.on_note = lambda note: (_listener.get() or Listener(pass_on)).on_note(note)
     connection.workspace.on_job = lambda job: (_listener.get() or Listener()).on_job(job)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy import stats
+import scipy
 from threadpoolctl import threadpool_limits
 
 from bayesloom.engine.arrays import Bools, Floats
@@ -92,7 +92,7 @@ def detection(variables: Sequence[Variable], real: Floats, drawn: Floats) -> Fig
         with threadpool_limits(1, "openmp"):
             odds = trees.fit(features[folds != fold], is_real[folds != fold]).decision_function(features[folds == fold])
         sides = odds[is_real[folds == fold]], odds[~is_real[folds == fold]]
-        scores.append(stats.mannwhitneyu(*sides, method="asymptotic").statistic / len(sides[0]) / len(sides[1]))
+        scores.append(scipy.stats.mannwhitneyu(*sides, method="asymptotic").statistic / len(sides[0]) / len(sides[1]))
     return Figure(float(np.mean(scores)), 2 * np.sqrt((1 / len(real) + 1 / len(drawn)) / 12), 0.5)
 
 

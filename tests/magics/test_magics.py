@@ -207,19 +207,19 @@ assert shell.run_line_magic("bql", "SELECT typeof(1)").iloc[0, 0] == "INTEGER"
     subprocess.run([sys.executable, "-c", program], check=True, cwd=tmp_path)
 
 
-def test_imports_happen_between_cells_and_leave_the_iri_checker_working(tmp_path, monkeypatch):
-    pytest.importorskip("rfc3987_syntax")
+def test_loading_starts_a_warm_up_that_imports_nothing_of_ours(tmp_path, monkeypatch):
     monkeypatch.setenv("IPYTHONDIR", str(tmp_path))
     program = """
+import sys, threading
 from IPython import InteractiveShell
-shell = InteractiveShell.instance()
-for cell in (
-    "%load_ext bayesloom\\nimport gc, sys, time; time.sleep(0.3); assert 'numba' not in sys.modules",
-    "assert 'altair' in sys.modules and 'rfc3987_syntax' not in sys.modules and gc.isenabled()",
-):
-    shell.run_cell(cell).raise_error()
-from jsonschema import FormatChecker
-assert FormatChecker().conforms("https://example.org/", "iri") and not FormatChecker().conforms("no iri", "iri")
+InteractiveShell.instance().run_line_magic("load_ext", "bayesloom")
+loaded = set(sys.modules)
+[thread] = [thread for thread in threading.enumerate() if thread.name == "bayesloom-warmup"]
+thread.join()
+assert [name for name in set(sys.modules) - loaded if name.startswith("bayesloom")] == []
+assert "sklearn" not in sys.modules
+from bayesloom.engine.inference.kernels import count_pairs
+assert count_pairs.signatures, "the warm-up failed before its last step"
 """
     subprocess.run([sys.executable, "-c", program], check=True)
 
