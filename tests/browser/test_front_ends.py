@@ -36,7 +36,6 @@ def server(tmp_path_factory):
 
 @pytest.fixture(scope="module", params=FRONT_ENDS)
 def front_end(request, server):
-    pytest.importorskip({"lab": "jupyterlab", "notebook": "notebook"}[request.param])
     server.load(request.param, "test.ipynb")
     yield request.param
     server.save()
