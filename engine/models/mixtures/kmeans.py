@@ -65,7 +65,12 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Mi
             centres, std = checks.numbers("init", self.init, 2), checks.amount("std", self.std)
             if self.n_clusters not in (None, len(centres)):
                 raise Error(f"init has {len(centres)} centres, but n_clusters is {self.n_clusters!r}.")
-            self.set_components([Normal(centre, std) for centre in centres], None, self.names, is_pattern=False)
+            if not centres.size:
+                raise Error("init must hold at least one centre, of at least one column.")
+            self.set_components([Normal() for _ in centres], None, self.names, is_pattern=False)
+            for model in (self, *self.distributions):
+                model.width = centres.shape[1]
+            self._place(centres, std)
         self.set_weights(None)
 
     def forget(self) -> None:
