@@ -19,17 +19,20 @@ from bayesloom.engine.bql.statement import Statement
 from bayesloom.engine.errors import Error
 from bayesloom.engine.frames import Frame
 from bayesloom.engine.inference.diagnostics import Diagnostics, diagnose
+from bayesloom.engine.running.bar import progress_bar
 from bayesloom.engine.running.jobs import Job
-from bayesloom.engine.running.progress import Watch, watched
+from bayesloom.engine.running.progress import Watch, report, watched
 from bayesloom.engine.running.threads import limited_to
 from bayesloom.engine.workspace import Workspace
+
+_SECONDS_BETWEEN_LOOKS = 0.1
 
 
 class Connection:
     """A database of tables, populations and models. Make one with `bayesloom.connect`."""
 
-    def __init__(self, workspace: Workspace) -> None:
-        self.workspace = workspace
+    def __init__(self, workspace: Workspace, progress: bool = False) -> None:
+        self.workspace, self._shows_bar = workspace, progress
         # A front end replaces this. It is told how far a long query has got, and 1 when that has ended.
         self.on_progress: Callable[[float], None] = lambda fraction: None
         self._watches: list[Watch] = []
@@ -44,8 +47,13 @@ class Connection:
         result = None
         for result in self.run(text, params):
             if isinstance(result, Job):
-                result.wait()
+                self._wait_for(result)
         return result if isinstance(result, pd.DataFrame) else None
+
+    def _wait_for(self, job: Job) -> None:
+        with progress_bar(f"Analyzing {job.title}", self._shows_bar):
+            while not job.wait(_SECONDS_BETWEEN_LOOKS if self._shows_bar else None):
+                report(job.progress.fraction)
 
     def start(self, text: str, params: Parameters = None) -> Job:
         """Run statements that end in an ANALYZE, and return its job without waiting for it."""
@@ -126,10 +134,15 @@ def _explained(text: str) -> Iterator[None]:
 
 
 def connect(
-    path: str | os.PathLike[str] | None = None, seed: int = 0, n_jobs: int | None = None, client: Any = None
+    path: str | os.PathLike[str] | None = None,
+    seed: int = 0,
+    n_jobs: int | None = None,
+    client: Any = None,
+    progress: bool = False,
 ) -> Connection:
     """Open or create a database file; with no path, the database lives in memory.
 
-    With a `dask.distributed.Client`, ANALYZE runs on its cluster.
+    With a `dask.distributed.Client`, ANALYZE runs on its cluster. With `progress`, `execute` draws a bar on standard
+    error while it waits for one.
     """
-    return Connection(Workspace(path, seed, n_jobs, client))
+    return Connection(Workspace(path, seed, n_jobs, client), progress)

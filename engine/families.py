@@ -10,7 +10,7 @@ from bayesloom.engine.arrays import Arrays
 from bayesloom.engine.errors import Error
 from bayesloom.engine.models.generators import families
 from bayesloom.engine.models.generators.arguments import configure
-from bayesloom.engine.network.recipe import seconds_to_train
+from bayesloom.engine.network.recipe import MOST_COLUMNS, is_trainable, seconds_to_train
 from bayesloom.engine.protocol import Dataset, Ensemble, Family, Learner, Listable, Refiner
 from bayesloom.engine.store.catalog import Generator
 from bayesloom.engine.variables.variable import Variable
@@ -98,6 +98,16 @@ FAMILIES: dict[str, Family] = {
     **{module.name: _Parametric(module.name) for module in pkgutil.iter_modules(families.__path__)},
 }
 SYNONYMS = {"loom": DEFAULT_FAMILY, "cgpm": DEFAULT_FAMILY}
+
+
+def require_following(family: Family, options: Mapping[str, Any], dataset: Dataset) -> None:
+    """Refuse a fit whose answers would describe the sample, where those of the weighted population were asked for."""
+    if dataset.weights is not None and not (family.refines(options) and is_trainable(dataset)):
+        raise Error(
+            "Only the refined model follows weights. It needs CrossCat with refine on, and at most 1,000 columns."
+        )
+    if dataset.groups is not None and family.has_views and len(dataset.variables) > MOST_COLUMNS:
+        raise Error(f"Groups are allowed for in at most {MOST_COLUMNS:,} columns. Ignore some.")
 
 
 def family_of(generator: Generator) -> Family:

@@ -44,7 +44,8 @@ class PopulationRules:
     def _findings(self, population: Population) -> Findings:
         def read() -> Findings:
             tables, variables = self._catalog.tables, self._catalog.variables(population)
-            return Findings(datasets.read_at_most(tables, population.table, variables, rows_searched(len(variables))))
+            size = rows_searched(len(variables))
+            return Findings(datasets.read_at_most(tables, population.table, variables, size, population.design))
 
         return self._database.cached(("findings", population.id), _topics(population), read)
 

@@ -288,6 +288,10 @@ class Refiner(NamedTuple):
     # From some fitted models, how many there are in all, and the last refinement. Its fit takes no `previous`.
     learner: Callable[[Sequence[Arrays], int, Arrays | None], Learner]
 
+    def seconds_within(self, limit: float | None, dataset: Dataset) -> float:
+        """What to plan for. Only the refinement follows weights, so then no time limit may leave it out."""
+        return self.seconds if dataset.weights is None or limit is None else min(self.seconds, limit)
+
 
 class Family(Protocol):
     """A kind of generator."""

@@ -3,13 +3,23 @@
 import contextlib
 import threading
 
+import numpy as np
 import pandas as pd
 
 # Two threads that import one package can deadlock, so all that the fit would import is imported here.
 from bayesloom.engine.crosscat import learner as _crosscat_learner  # noqa: F401
-from bayesloom.engine.estimator import CrossCat
-from bayesloom.engine.inference import kernels  # noqa: F401
+from bayesloom.engine.families import DEFAULT_FAMILY, FAMILIES
+from bayesloom.engine.inference import (
+    comparison,
+    densities,
+    kernels,  # noqa: F401
+)
+from bayesloom.engine.inference.consensus import consensus_clusters
+from bayesloom.engine.inference.correlation import correlate
+from bayesloom.engine.inference.prediction import predict
+from bayesloom.engine.inference.schema import Schema
 from bayesloom.engine.refinement import ensemble, learner  # noqa: F401
+from bayesloom.engine.running.threads import limited_to
 
 _thread: threading.Thread | None = None
 
@@ -31,9 +41,12 @@ def _exercise() -> None:
     with contextlib.suppress(Exception):
         frame = pd.DataFrame({"label": list("ab") * 20, "number": [row % 2 + row / 97 for row in range(40)]})
         frame["linked"] = 2 * frame["number"] + frame.index % 3 / 500
-        model = CrossCat(n_models=1, random_state=0, n_jobs=1).fit(frame)
-        model.sample(2)
-        model.predict(frame, "number")
-        model.surprisal(frame)
-        model.clusters("number")
-        model.correlation()
+        # The CrossCat class would import scikit-learn, which the first heatmap must not wait for.
+        family, schema, positions = FAMILIES[DEFAULT_FAMILY], Schema(frame, {}, ()), range(frame.shape[1])
+        with limited_to(1):
+            ensemble = family.load(*comparison.fit(family, schema.dataset, {}, n_models=1, seed=0, n_threads=1))
+            densities.simulate(ensemble, len(positions), 2, positions, {}, {}, np.random.default_rng(0))
+            predict(ensemble, schema.variables, schema.cells(frame), target=1, tolerance=0.1)
+            densities.surprisals(ensemble, len(positions), schema.cells(frame), positions)
+            consensus_clusters(ensemble, schema.dataset.rowids, 1)
+            correlate(schema.dataset, np.repeat(positions, len(positions)), np.tile(positions, len(positions)))

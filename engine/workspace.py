@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from bayesloom.engine.errors import Error
-from bayesloom.engine.families import family_of, has_views
+from bayesloom.engine.families import family_of, has_views, require_following
 from bayesloom.engine.notes import Caution, pass_on
 from bayesloom.engine.pool import Pool
 from bayesloom.engine.population_rules import PopulationRules
@@ -137,8 +137,9 @@ class Workspace:
         """Today's table, encoded. The columns are shared, and read-only."""
 
         def read() -> Dataset:
+            variables = self.catalog.variables(population)
             return datasets.remembering(
-                datasets.read(self.tables, population.table, self.catalog.variables(population))
+                datasets.read(self.tables, population.table, variables, design=population.design)
             )
 
         topics = [CATALOG, TABLES, (ROWS, population.table.lower())]
@@ -149,7 +150,7 @@ class Workspace:
         with self.database.lock:
             upkeep.narrow_variables(self.catalog, population := self.catalog.population_of(generator))
             variables = datasets.variables_of(generator, self.catalog.variables(population))
-            return datasets.read_for_fitting(self.tables, population.table, variables, generator, self.n_threads)
+            return datasets.read_for_fitting(self.tables, population, variables, generator, self.n_threads)
 
     def model_seed(self, generator: Generator, number: int) -> tuple[int, ...]:
         return *self._seed_of(generator), number, self.catalog.models(generator)[number].iterations
@@ -173,6 +174,7 @@ class Workspace:
         self.settle(generator)
         with self.idle(generator):
             chosen, dataset = self.existing(generator, numbers), self.training_data(generator)
+            require_following(family_of(generator), generator.settings.options, dataset)
 
             def prepare() -> Learner:
                 return family_of(generator).learner(dataset, generator.settings.options, self.seed)
@@ -191,7 +193,7 @@ class Workspace:
                     Task(number, partial(read, number), self.model_seed(generator, number), _kept(statuses[number]))
                     for number in chosen
                 ],
-                plan if isinstance(plan, Plan) else plan(dataset),
+                limits := plan if isinstance(plan, Plan) else plan(dataset),
                 partial(self.catalog.write_model, generator, self.catalog.population_of(generator).revision),
                 useful_threads(dataset, self.n_threads),
                 checkpoint=checkpoint,
@@ -199,13 +201,13 @@ class Workspace:
                 names=[variable.name for variable in dataset.variables],
                 on_end=on_end,
                 client=self.client,
-                refinement=self._refinement(generator, dataset) if refines else None,
+                refinement=self._refinement(generator, dataset, limits.seconds) if refines else None,
             )
         if not quiet:
             self.on_job(job)
         return job
 
-    def _refinement(self, generator: Generator, dataset: Dataset) -> Refinement | None:
+    def _refinement(self, generator: Generator, dataset: Dataset, seconds: float | None) -> Refinement | None:
         """None if the generator has none, or if it is up to date and fully trained."""
         family, catalog = family_of(generator), self.catalog
         revision = catalog.population_of(generator).revision
@@ -227,7 +229,8 @@ class Workspace:
                 raise Stopped
             return refiner.learner(list(models.values()), len(statuses), previous)
 
-        return Refinement(refiner.seconds, prepare, partial(catalog.write_refinement, generator, revision))
+        save = partial(catalog.write_refinement, generator, revision)
+        return Refinement(refiner.seconds_within(seconds, dataset), prepare, save)
 
     def existing(self, generator: Generator, numbers: Sequence[int] | None, offset: int | None = None) -> list[int]:
         """The models' numbers, by default all; an error if one is not there."""
@@ -366,9 +369,10 @@ class Workspace:
         if not is_hurried:
             self._remark_on(generator, numbers, are_named=named is not None)
         if not (is_hurried or plain or is_refined) and family_of(generator).refines(generator.settings.options):
-            self.on_note(
-                f"Plain CrossCat answers, and can miss clear effects. ANALYZE {generator.name} refines the models."
-            )
+            is_weighted = self.catalog.population_of(generator).weights is not None
+            fault = "ignores the weights" if is_weighted else "can miss clear effects"
+            note = f"Plain CrossCat answers, and {fault}. ANALYZE {generator.name} refines the models."
+            self.on_note(Caution(note) if is_weighted else note)
         return loaded[key]
 
     def _loaded(self, generator: Generator) -> dict[Hashable, Ensemble]:

@@ -10,7 +10,12 @@ if TYPE_CHECKING:
     from bayesloom.engine.connection import connect as connect
     from bayesloom.engine.errors import Error as Error
     from bayesloom.engine.estimator import CrossCat as CrossCat
+    from bayesloom.engine.estimator import CrossCatClassifier as CrossCatClassifier
+    from bayesloom.engine.estimator import CrossCatImputer as CrossCatImputer
+    from bayesloom.engine.estimator import CrossCatOutlierDetector as CrossCatOutlierDetector
+    from bayesloom.engine.estimator import CrossCatRegressor as CrossCatRegressor
     from bayesloom.engine.estimator import synthesize as synthesize
+    from bayesloom.engine.inference.pooling import pool as pool
     from bayesloom.engine.models.api import *  # noqa: F403
     from bayesloom.engine.notes import BayesloomWarning as BayesloomWarning
     from bayesloom.engine.store.recovery import recover as recover
@@ -32,7 +37,12 @@ _HOMES = {
     "Error": "engine.errors",
     "BayesloomWarning": "engine.notes",
     "CrossCat": "engine.estimator",
+    "CrossCatClassifier": "engine.estimator",
+    "CrossCatImputer": "engine.estimator",
+    "CrossCatOutlierDetector": "engine.estimator",
+    "CrossCatRegressor": "engine.estimator",
     "synthesize": "engine.estimator",
+    "pool": "engine.inference.pooling",
     "distribution_chart": "widgets.charts",
     "network_chart": "widgets.charts",
     "state_path_chart": "widgets.charts",

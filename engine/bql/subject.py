@@ -94,7 +94,8 @@ class Subject:
         if not self.is_large:
             return self._matching(lambda: self.workspace.dataset(self.population))
         read = partial(datasets.read, self.workspace.tables, self.population.table)
-        return Dataset(self.variables, lambda j: read([self.variables[j]]).column(0), read([]).rowids)
+        rows = read([], design=self.population.design)
+        return replace(rows, variables=self.variables, column=lambda j: read([self.variables[j]]).column(0))
 
     @property
     def rules(self) -> list[Rule]:

@@ -5,9 +5,7 @@ from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
-from bayesloom.engine.arrays import Floats
 from bayesloom.engine.errors import Error
 
 # Maps a column to a value, to a list of values, or to a range: `slice(low, high)` or a `pd.Interval`.
@@ -25,20 +23,6 @@ def check_whole(name: str, value: Any, least: int, most: int) -> None:
     if not isinstance(value, Integral) or isinstance(value, bool) or not least <= int(value) <= most:
         limit = f"from {least} to {most:,}" if most < 2**62 else f"of {least} or more"
         raise Error(f"{name} must be a whole number {limit}; it is {value!r}.")
-
-
-def checked_weights(weights: Any, frame: pd.DataFrame) -> Floats | None:
-    """None if all rows count alike. A Series is matched to the rows by its index."""
-    if weights is None:
-        return None
-    try:
-        is_shuffled = isinstance(weights, pd.Series) and not weights.index.equals(frame.index)
-        values = np.asarray(weights.reindex(frame.index) if is_shuffled else weights, np.float64)
-    except (TypeError, ValueError):
-        values = np.empty(0)
-    if values.shape != (len(frame),) or not (np.isfinite(values).all() and values.min() >= 0 and values.any()):
-        raise Error(f"sample_weight must hold {len(frame):,} numbers, one for each row: none negative, and not all 0.")
-    return values / values.max() if np.ptp(values) else None
 
 
 def as_generator(random_state: Any) -> np.random.Generator:

@@ -1,6 +1,6 @@
 """How `CrossCat` is made and fitted, and what it holds afterwards."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property, wraps
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
@@ -8,22 +8,26 @@ from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 import numpy as np
 import pandas as pd
 
-from bayesloom.engine.errors import Error
-from bayesloom.engine.estimator.arguments import as_generator, check_settings, check_whole, checked_weights
-from bayesloom.engine.families import DEFAULT_FAMILY, FAMILIES
+from bayesloom.engine.estimator.arguments import as_generator
+from bayesloom.engine.estimator.settings import NotFitted, Settings, as_invalid
+from bayesloom.engine.estimator.tables import as_table, read_design
+from bayesloom.engine.families import DEFAULT_FAMILY, FAMILIES, require_following
+from bayesloom.engine.frames import Frame, as_frame, without_rows
 from bayesloom.engine.inference import comparison
 from bayesloom.engine.inference.schema import Schema
-from bayesloom.engine.limits import MAX_FITTED_ROWS, MAX_MODELS, require_at_most
-from bayesloom.engine.network.recipe import is_trainable
+from bayesloom.engine.limits import MAX_FITTED_ROWS, require_at_most
+from bayesloom.engine.notes import warn
 from bayesloom.engine.overrides.ensemble import overriding
 from bayesloom.engine.overrides.fitting import Fitted, Override, fit_overrides
 from bayesloom.engine.protocol import Dataset, Ensemble
 from bayesloom.engine.rules.ensemble import keeping
 from bayesloom.engine.rules.kinds import Rule
 from bayesloom.engine.rules.standing import Choices, Findings
+from bayesloom.engine.running.bar import progress_bar
 from bayesloom.engine.running.jobs import checked_client
 from bayesloom.engine.running.threads import count_threads, limited_to
 from bayesloom.engine.store.datasets import remembering
+from bayesloom.engine.variables.design import find_repeated_key
 
 # Worked out when first needed, and never pickled.
 _DERIVED = ("_ensemble", "_models", "_dataset", "_findings", "_rules", "_overrides", "_survey")
@@ -44,79 +48,76 @@ def within_n_jobs(
     return limited
 
 
-class CrossCatBase:
-    """The settings and the fitted state, which the methods of `CrossCat` build on."""
+class CrossCatBase(Settings):
+    """The fitted state, which the methods of `CrossCat` build on."""
 
-    def __init__(
-        self,
-        n_models: int = 16,
-        stattypes: Mapping[Any, str] | None = None,
-        max_seconds: float | None = None,
-        random_state: int | np.random.Generator | None = None,
-        n_jobs: int | None = None,
-        informative_blanks: Collection[Any] = (),
-        client: Any = None,
-        refine: bool = True,
-        find_rules: bool = True,
-    ) -> None:
-        self.find_rules = find_rules
-        self.refine = refine
-        self.client = client
-        self.n_models = n_models
-        self.stattypes = stattypes
-        self.max_seconds = max_seconds
-        self.random_state = random_state
-        self.n_jobs = n_jobs
-        self.informative_blanks = informative_blanks
-        self._fitted: Schema | None = None
+    # scikit-learn's diagram would hide the `repr`, which says what was set aside.
+    _repr_html_ = _repr_mimebundle_ = None
 
-    def fit(self, frame: pd.DataFrame, *, sample_weight: Any = None) -> Self:
-        """With a `sample_weight` for each row, answers about values describe the weighted population."""
-        for name in ("refine", "find_rules"):
-            if not isinstance(getattr(self, name), bool | np.bool_):
-                raise Error(f"{name} must be True or False; it is {getattr(self, name)!r}.")
-        check_whole("n_models", self.n_models, 1, MAX_MODELS)
-        check_settings(self.stattypes, self.max_seconds)
-        if not pd.api.types.is_list_like(self.informative_blanks):
-            raise Error(f"informative_blanks must be a list of columns; it is {self.informative_blanks!r}.")
+    @as_invalid()
+    def fit(self, frame: Frame, y: Any = None, *, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Fit the models to a table.
+
+        Parameters
+        ----------
+        frame : DataFrame, Arrow table or array
+        y : ignored
+            To predict a column, leave it in the table.
+        sample_weight : column name or array of shape (n_rows,), optional
+            How many of the population each row stands for. Answers then describe that population.
+        groups : column name or array of shape (n_rows,), optional
+            The unit that each row was sampled with, such as its patient.
+
+        Returns
+        -------
+        CrossCat
+            This model.
+        """
+        self._check_settings()
         seed, n_threads = int(as_generator(self.random_state).integers(2**63)), count_threads(self.n_jobs)
-        schema = Schema(frame, self.stattypes or {}, list(self.informative_blanks))
-        require_at_most(len(frame), MAX_FITTED_ROWS, "The DataFrame has {} rows", "Fit a sample of it.")
-        dataset = replace(schema.dataset, weights=checked_weights(sample_weight, frame))
-        if dataset.weights is not None and not (self.refine and is_trainable(dataset)):
-            raise Error(
-                "Only the refined model follows sample_weight. It needs refine=True, and at most 1,000 columns."
-            )
-        fit = comparison.fit(
-            FAMILIES[DEFAULT_FAMILY],
-            dataset,
-            {"refine": bool(self.refine)},
-            self.n_models,
-            seed,
-            n_threads,
-            self.max_seconds,
-            checked_client(self.client),
-        )
+        table = as_frame(frame := as_table(frame))
+        require_at_most(len(table), MAX_FITTED_ROWS, "The DataFrame has {} rows", "Fit a sample of it.")
+        design = read_design(table, sample_weight, groups)
+        schema = Schema(table, self.stattypes or {}, list(self.informative_blanks), design.roles)
+        dataset = replace(schema.dataset, weights=design.weights, groups=design.groups)
+        family, options = FAMILIES[DEFAULT_FAMILY], {"refine": bool(self.refine)}
+        require_following(family, options, dataset)
+        if groups is None:
+            _remark_on_repeats(table, schema)
+        client = checked_client(self.client)
+        with progress_bar("Fitting", self.progress):
+            fit = comparison.fit(family, dataset, options, self.n_models, seed, n_threads, self.max_seconds, client)
 
         for name in _DERIVED:
-            vars(self).pop(name, None)
+            self.__dict__.pop(name, None)
         self._fitted, self._fit, self._seed, self._rng = schema, fit, seed, np.random.default_rng(seed)
         self.stattypes_ = {label: v.stattype for label, v in zip(schema.labels, schema.variables, strict=True)}
-        self.ignored_, self._weights = schema.ignored, dataset.weights
+        self.ignored_, self._design, self._kind = schema.ignored, design, without_rows(frame)
+        self.n_features_in_ = table.shape[1]
+        if all(isinstance(label, str) for label in table.columns):
+            self.feature_names_in_ = table.columns.to_numpy(object)
+        else:
+            self.__dict__.pop("feature_names_in_", None)
         self.refined_ = fit.refinement is not None and bool(fit.refinement.get("keeps_networks", False))
         self._declared: dict[int, Override] = {}
-        return self._choose(Choices(bool(self.find_rules)))
+        # Loaded now, since scikit-learn expects a prediction to leave an estimator as it was.
+        _ = self._choose(Choices(bool(self.find_rules)))._ensemble
+        return self
 
     def _choose(self, choices: Choices) -> Self:
         self._choices, self._rules = choices, self._findings.standing(choices)
-        vars(self).pop("_ensemble", None)
+        self.__dict__.pop("_ensemble", None)
         return self
 
     @property
     def _schema(self) -> Schema:
-        if self._fitted is None:
-            raise Error("This CrossCat has not been fitted. Call fit(frame) first.")
+        if not hasattr(self, "_fitted"):
+            raise NotFitted("This CrossCat has not been fitted. Call fit(frame) first.")
         return self._fitted
+
+    @as_invalid()
+    def _read(self, frame: Frame) -> pd.DataFrame:
+        return self._schema.read(as_table(frame))
 
     @cached_property
     def _models(self) -> Ensemble:
@@ -125,7 +126,7 @@ class CrossCatBase:
 
     @cached_property
     def _findings(self) -> Findings:
-        return Findings(self._schema.dataset)
+        return Findings(replace(self._schema.dataset, groups=self._design.groups))
 
     @cached_property
     def _rules(self) -> list[Rule]:
@@ -142,14 +143,20 @@ class CrossCatBase:
 
     @cached_property
     def _dataset(self) -> Dataset:
-        return remembering(replace(self._schema.dataset, weights=self._weights))
+        return remembering(replace(self._schema.dataset, weights=self._design.weights, groups=self._design.groups))
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name not in _DERIVED} | {"client": None}
+        return {name: value for name, value in super().__getstate__().items() if name not in _DERIVED}
 
     def __repr__(self) -> str:
-        if self._fitted is None:
+        if not hasattr(self, "_fitted"):
             return f"CrossCat(n_models={self.n_models!r}), not fitted"
         shape = f"{len(self._fitted.index):,} rows and {len(self._fitted.labels):,} columns"
         notes = "".join(f"\n  {label!r} is set aside: {reason}" for label, reason in self.ignored_.items())
         return f"CrossCat(n_models={len(self._fit.models)}), fitted to {shape}{notes}"
+
+
+def _remark_on_repeats(table: pd.DataFrame, schema: Schema) -> None:
+    names = [str(label) for label in table.columns]
+    if found := find_repeated_key(names, lambda place: table.iloc[:, place], schema.variables):
+        warn(f"{found[1]} To allow for that, pass groups={found[0]!r} to fit.")

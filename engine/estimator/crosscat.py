@@ -10,43 +10,85 @@ from bayesloom.engine.arrays import Floats
 from bayesloom.engine.errors import Error
 from bayesloom.engine.estimator.arguments import Given, as_generator, check_whole
 from bayesloom.engine.estimator.base import within_n_jobs
+from bayesloom.engine.estimator.blanks import BlanksMethods
 from bayesloom.engine.estimator.findings import FindingsMethods
 from bayesloom.engine.estimator.overriding import OverrideMethods
-from bayesloom.engine.inference import densities, regression
+from bayesloom.engine.estimator.tables import read_design
+from bayesloom.engine.frames import Frame, in_kind, rows_in_kind
+from bayesloom.engine.inference import densities
 from bayesloom.engine.inference.checking import check
-from bayesloom.engine.inference.conditions import Cells, as_rows, select
+from bayesloom.engine.inference.conditions import as_rows
 from bayesloom.engine.inference.diagnostics import Diagnostics, diagnose
 from bayesloom.engine.inference.explanation import explain
 from bayesloom.engine.inference.information import DEFAULT_DRAWS, Information
-from bayesloom.engine.inference.prediction import Prediction, checked_confidence, predict, tolerance_of
-from bayesloom.engine.inference.schema import filled
+from bayesloom.engine.inference.prediction import label_chances, predict, predict_mean, tolerance_of
 from bayesloom.engine.limits import require_memory
-from bayesloom.engine.notes import warn
 from bayesloom.engine.protocol import Dataset
 from bayesloom.engine.rules.report import list_exceptions, list_rules
 
 
-class CrossCat(OverrideMethods, FindingsMethods):
+class CrossCat(OverrideMethods, FindingsMethods, BlanksMethods):
     """An ensemble of CrossCat models: a joint distribution over the columns of a table.
 
-    `stattypes` maps columns to stattypes, or to "ignore"; the others are guessed. `max_seconds` sizes
-    the whole fit. In the columns of `informative_blanks`, being blank is itself modelled. With a
-    Dask `client`, the models are fitted on its cluster. Unless `refine` is False, networks are then trained to answer
-    about values, where held-out rows show that they do so as well or better. Unless `find_rules` is False, the
-    table's exact rules are found, and answers keep them.
+    A table given to a method after `fit` may lack columns, which count as blank. Polars, Arrow and NumPy tables are
+    taken too, and rows come back in kind.
 
-    After `fit`, `stattypes_` has each modelled column's stattype, and `ignored_` the reason why each
-    other column was set aside. `refined_` says whether networks answer.
-    A frame given to a later method may lack columns, which count as blank.
+    Parameters
+    ----------
+    n_models : int, default 16
+        More models give steadier answers.
+    stattypes : dict, optional
+        Maps columns to stattypes, or to "ignore". The others are guessed.
+    max_seconds : float, optional
+        Sizes the whole fit.
+    random_state : int or numpy.random.Generator, optional
+    n_jobs : int, optional
+        Threads, for fitting and for queries. By default all cores.
+    informative_blanks : list, optional
+        Columns in which being blank is itself modelled.
+    client : dask.distributed.Client, optional
+        A cluster to fit the models on.
+    refine : bool, default True
+        Whether to train networks, which answer about values where held-out rows show that they do so as well or better.
+    find_rules : bool, default True
+        Whether to find the table's exact rules, which answers then keep.
+    progress : bool, default False
+        Whether `fit` and `imputations` draw a progress bar on standard error.
+
+    Attributes
+    ----------
+    stattypes_ : dict
+        Each modelled column's stattype.
+    ignored_ : dict
+        Why each other column was set aside.
+    refined_ : bool
+        Whether networks answer.
     """
 
     @within_n_jobs
-    def log_probability(self, frame: pd.DataFrame, columns: Any = None) -> Floats:
+    def log_probability(self, frame: Frame, columns: Any = None) -> Floats:
         """Each row's log-density, in nats; or that of some `columns`, given the rest. Blanks are summed out."""
-        cells, chosen = self._schema.cells(frame), self._schema.positions(columns)
+        cells, chosen = self._schema.cells(self._read(frame)), self._schema.positions(columns)
         targets = {j: values for j, values in cells.items() if j in chosen}
         given = {j: values for j, values in cells.items() if j not in chosen}
         return densities.log_density(self._ensemble, len(self._schema.variables), targets, given, {})
+
+    def score(self, frame: Frame, y: Any = None, sample_weight: Any = None) -> float:
+        """How well the model fits some rows, for scikit-learn's model selection.
+
+        Parameters
+        ----------
+        frame : DataFrame, Arrow table or array
+        y : ignored
+        sample_weight : array or column name, optional
+
+        Returns
+        -------
+        float
+            The mean of `log_probability`, in nats a row.
+        """
+        weights = read_design(table := self._read(frame), sample_weight, None).weights
+        return float(np.average(self.log_probability(table), weights=weights))
 
     def probability(self, event: Given, given: Given = None) -> float:
         """The chance that a new row has these values, or lies in these ranges."""
@@ -56,57 +98,81 @@ class CrossCat(OverrideMethods, FindingsMethods):
         return float(chance)
 
     @within_n_jobs
-    def surprisal(self, frame: pd.DataFrame, columns: Any = None) -> pd.DataFrame:
+    def surprisal(self, frame: Frame, columns: Any = None) -> Frame:
         """For each cell, minus its log-density given the rest of its row, averaged over the models; NaN for a blank."""
-        schema, cells = self._schema, self._schema.cells(frame)
+        schema, cells = self._schema, self._schema.cells(table := self._read(frame))
         chosen = [j for j in schema.positions(columns) if j in cells]
         values = densities.surprisals(self._ensemble, len(schema.variables), cells, chosen)
-        return pd.DataFrame(values, frame.index, schema.labels[chosen])
+        return in_kind(pd.DataFrame(values, table.index, schema.labels[chosen]), frame)
 
     @within_n_jobs
     def sample(
         self, n: int, given: Given = None, columns: Any = None, random_state: int | np.random.Generator | None = None
-    ) -> pd.DataFrame:
+    ) -> Frame:
         """Draw `n` independent rows of the modelled columns. Each call goes on from the last, unless it has a seed."""
         schema, targets = self._schema, self._schema.positions(columns)
         check_whole("n", n, 0, 2**62)
         require_memory(24 * int(n) * len(targets), f"Drawing {n:,} rows", "Ask for fewer.")
         rng = self._rng if random_state is None else as_generator(random_state)
         drawn = densities.simulate(self._ensemble, len(schema.variables), n, targets, *schema.conditions(given), rng)
-        return schema.decoded(drawn, targets, given)
+        return rows_in_kind(schema.decoded(drawn, targets, given), self._kind)
 
     @within_n_jobs
-    def predict(self, frame: pd.DataFrame, column: Any, interval: float | None = None) -> pd.DataFrame:
-        """Each row's `value` and `confidence` for one column, from its other cells; `low` and `high` if asked."""
-        target = self._schema.position(column)
-        variable = self._schema.variables[target]
+    def predict(self, frame: Frame, column: Any = None, interval: float | None = None) -> Frame:
+        """Each row's `value` and `confidence` for one column, from its other cells; `low` and `high` if asked.
+
+        With no column, the result has the value that is predicted for every modelled cell.
+        """
+        schema, cells = self._schema, self._schema.cells(table := self._read(frame))
+        if column is None:
+            if interval is not None:
+                raise Error("Name the column whose interval you want.")
+            every = schema.positions(None)
+            values = np.array([predict(self._ensemble, schema.variables, cells, j).values for j in every])
+            return rows_in_kind(schema.decoded(values, every, None).set_axis(table.index), frame)
+        variable = schema.variables[target := schema.position(column)]
         if interval is not None and variable.labels is not None:
             raise Error(f"{column!r} has labels, so it has no interval.")
-        prediction = self._predict(self._schema.cells(frame), target, True, interval)
-        table = {"value": variable.decode(prediction.values), "confidence": prediction.confidence}
+        found = predict(self._ensemble, schema.variables, cells, target, tolerance_of(self._dataset, target), interval)
+        result = {"value": variable.decode(found.values), "confidence": found.confidence}
         if interval is not None:
-            table |= {"low": variable.decode(prediction.low), "high": variable.decode(prediction.high)}
-        return pd.DataFrame(table).set_axis(frame.index)
-
-    def _predict(self, cells: Cells, target: int, needs_confidence: bool, interval: float | None = None) -> Prediction:
-        tolerance = tolerance_of(self._dataset, target) if needs_confidence else 0.0
-        return predict(self._ensemble, self._schema.variables, cells, target, tolerance, interval)
+            result |= {"low": variable.decode(found.low), "high": variable.decode(found.high)}
+        return in_kind(pd.DataFrame(result).set_axis(table.index), frame)
 
     @within_n_jobs
-    def impute(self, frame: pd.DataFrame, confidence: float = 0.0) -> pd.DataFrame:
-        """A copy of the frame with a label's mode, or a number's median, in each blank where it is confident enough."""
-        confidence = checked_confidence(confidence)
-        schema, cells, result = self._schema, self._schema.cells(frame), frame.copy()
-        for target, place in schema.places(frame).items():
-            if len(blanks := np.flatnonzero((column := frame.iloc[:, place]).isna())):
-                prediction = self._predict(select(cells, blanks), target, confidence > 0)
-                is_kept = (prediction.confidence >= confidence) & ~np.isnan(prediction.values)
-                values = schema.variables[target].decode(prediction.values[is_kept])
-                result.isetitem(place, filled(column, blanks[is_kept], values))  # type: ignore[arg-type]
-        inapplicable = {rule.members[0] for rule in self._rules if rule.kind == "blank"}
-        if left := schema.left_blank(result, inapplicable):
-            warn(f"impute left blanks in {left}.")
-        return result
+    def predict_proba(self, frame: Frame, column: Any = None) -> Frame:
+        """The probability of each of a column's labels, given the rest of each row.
+
+        Parameters
+        ----------
+        frame : DataFrame, Arrow table or array
+        column : label, optional
+            By default every column that has labels, side by side.
+
+        Returns
+        -------
+        DataFrame
+            A column for each label, or by default for each pair of a column and a label. A column's sum to one.
+        """
+        schema, cells = self._schema, self._schema.cells(table := self._read(frame))
+        chosen = schema.positions(None) if column is None else [schema.position(column)]
+        parts = {
+            schema.labels[j]: pd.DataFrame(
+                label_chances(self._ensemble, schema.variables, cells, j), table.index, labels
+            )
+            for j in chosen
+            if (labels := schema.variables[j].labels) is not None
+        }
+        if column is None:
+            return in_kind(pd.concat(parts, axis=1) if parts else pd.DataFrame(index=table.index), frame)
+        if not parts:
+            raise Error(f"{column!r} is a number. For its distribution, use predict with an interval, or probability.")
+        return in_kind(parts[column], frame)
+
+    @within_n_jobs
+    def _mean(self, table: pd.DataFrame, column: Any) -> Floats:
+        schema = self._schema
+        return predict_mean(self._ensemble, schema.variables, schema.cells(table), schema.position(column))
 
     @within_n_jobs
     def explain(self, row: "Mapping[Any, Any] | pd.Series[Any]", column: Any) -> pd.DataFrame:
@@ -118,22 +184,23 @@ class CrossCat(OverrideMethods, FindingsMethods):
         table = explain(self._ensemble, schema.variables, encoded, target, np.random.default_rng(self._seed))
         return table.drop(columns="name").set_axis(schema.labels.delete(target)[table.index])
 
-    def rules(self, frame: pd.DataFrame | None = None) -> pd.DataFrame:
+    def rules(self, frame: Frame = None) -> pd.DataFrame:
         """The exact rules that answers keep, with the `rows` that each is about and the `exceptions` among them.
 
         Those are counted in `frame`, by default the fitted one.
         """
         return list_rules(self._rules, self._dataset_of(frame))
 
-    def exceptions(self, frame: pd.DataFrame | None = None) -> pd.DataFrame:
+    def exceptions(self, frame: Frame = None) -> pd.DataFrame:
         """Likely mistakes: each `row` that breaks a `rule`, by its index label, with the `cells` in question."""
+        frame = None if frame is None else self._read(frame)
         table, index = list_exceptions(self._rules, self._dataset_of(frame)), self._schema.index
         return table.assign(row=(index if frame is None else frame.index).to_flat_index()[table["row"].to_numpy() - 1])
 
-    def _dataset_of(self, frame: pd.DataFrame | None) -> Dataset:
+    def _dataset_of(self, frame: Frame) -> Dataset:
         if frame is None:
             return self._dataset
-        cells, blanks = self._schema.cells(frame), np.full(len(frame), np.nan)
+        cells, blanks = self._schema.cells(frame := self._read(frame)), np.full(len(frame), np.nan)
         return Dataset(self._schema.variables, lambda j: cells.get(j, blanks), np.arange(1, len(frame) + 1))
 
     def add_rule(self, rule: str) -> Self:
@@ -168,18 +235,6 @@ class CrossCat(OverrideMethods, FindingsMethods):
     def entropy(self, columns: Any, given: Given = None, n_samples: int = DEFAULT_DRAWS) -> float:
         """In nats, of a column or of a list of columns together."""
         return self.mutual_information(columns, columns, given, n_samples)
-
-    @within_n_jobs
-    def regress(
-        self, column: Any, predictors: Any = None, n_samples: int = regression.DEFAULT_ROWS
-    ) -> "pd.Series[Any]":
-        """Least-squares coefficients on simulated rows; the default predictors are all other columns."""
-        check_whole("n_samples", n_samples, 1, 10**9)
-        schema, target, rng = self._schema, self._schema.position(column), np.random.default_rng(self._seed)
-        table = regression.regress(
-            self._ensemble, schema.variables, target, schema.positions(predictors), n_samples, rng
-        )
-        return table.set_index("variable")["coefficient"]
 
     @within_n_jobs
     def check(self) -> pd.DataFrame:

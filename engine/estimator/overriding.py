@@ -75,5 +75,5 @@ class OverrideMethods(CrossCatBase):
     def _override(self, declared: dict[int, Override]) -> Self:
         """If the fit fails, nothing changes."""
         self._overrides, self._declared = fit_overrides(list(declared.values()), self._dataset), declared
-        vars(self).pop("_ensemble", None)
+        self.__dict__.pop("_ensemble", None)
         return self

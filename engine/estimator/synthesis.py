@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from bayesloom.engine.estimator.arguments import as_generator, check_settings, check_whole
+from bayesloom.engine.frames import Frame, as_frame, rows_in_kind
 from bayesloom.engine.inference.schema import Schema
 from bayesloom.engine.rules.standing import Choices, Findings
 from bayesloom.engine.running.threads import count_threads, limited_to
@@ -18,7 +19,7 @@ from bayesloom.engine.variables.values import is_constant
 
 
 def synthesize(
-    frame: pd.DataFrame,
+    frame: Frame,
     n: int | None = None,
     *,
     stattypes: Mapping[Any, str] | None = None,
@@ -38,6 +39,7 @@ def synthesize(
     check_settings(stattypes, max_seconds)
     check_whole("n", 0 if n is None else n, 0, 2**62)
     check_whole("rare_below", rare_below, 1, 2**62)
+    original, frame = frame, as_frame(frame)
     rng, schema = as_generator(random_state), Schema(frame, stattypes or {}, ())
     require_room(n := len(frame) if n is None else int(n), frame.shape[1])
     variables = {variable.key: variable for variable in schema.variables}
@@ -56,4 +58,4 @@ def synthesize(
         model = Synthesizer(shown, choose_rules, int(rng.integers(2**63)), count_threads(n_jobs), max_seconds)
         table = model.table(n, rng).set_axis(frame.columns, axis=1)
         changes = pd.Series(list(model.changes.values()), frame.columns[list(model.changes)], str)
-        return Synthetic(table, model.report if report else None, changes)
+        return Synthetic(rows_in_kind(table, original), model.report if report else None, changes)

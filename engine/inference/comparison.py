@@ -44,10 +44,10 @@ def fit(
     refinement, saved = None, list[Arrays | None]([None])
     if family.refines(options):
         refiner = family.refiner(dataset, seed)
-        # Only the refinement follows weights, so no time limit may leave it out.
-        usual = refiner.seconds if dataset.weights is None else min(refiner.seconds, seconds or np.inf)
         refinement = Refinement(
-            usual, lambda: refiner.learner([*models.values()], n_models, None), partial(saved.__setitem__, 0)
+            refiner.seconds_within(seconds, dataset),
+            lambda: refiner.learner([*models.values()], n_models, None),
+            partial(saved.__setitem__, 0),
         )
     job = Job(
         lambda: family.learner(dataset, options, seed),
@@ -66,12 +66,15 @@ def fit(
     return Fit(models, dataset.variables, saved[0])
 
 
-def hold_out(training: Dataset, rowids: Ints, rng: np.random.Generator) -> tuple[Dataset, Ints]:
-    """Choose a fifth of a table's `rowids` to test on, and take them out of the rows that a generator is fitted to."""
-    tested = np.sort(rng.choice(rowids, len(rowids) // _PARTS, replace=False))
+def hold_out(training: Dataset, table: Dataset, rng: np.random.Generator) -> tuple[Dataset, Ints]:
+    """Choose a fifth of a table's rows, or of its groups, to test on, and take them out of a generator's rows."""
+    units = np.arange(len(table.rowids)) if table.groups is None else table.groups
+    n_units = units.max(initial=-1) + 1
+    tested = table.rowids[np.isin(units, rng.choice(n_units, n_units // _PARTS, replace=False))]
     is_kept = ~np.isin(training.rowids, tested)
     if not len(tested) or not is_kept.any():
-        raise Error(f"The table has too few rows to hold a fifth of them out; it needs at least {_PARTS}.")
+        kind = "rows" if table.groups is None else "groups"
+        raise Error(f"The table has too few {kind} to hold a fifth of them out; it needs at least {_PARTS}.")
     return training.take(is_kept), tested
 
 

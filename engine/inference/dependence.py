@@ -31,11 +31,17 @@ def shared_view_probability(ensemble: Ensemble) -> Floats:
 
 
 def mean_dependence(views: Sequence[Ints], direct: Sequence[Floats], weights: Floats) -> Floats:
-    """The mean over models of 1 for a pair in one view, and otherwise of its direct dependence."""
-    each = (np.where(view_of[:, None] == view_of, 1.0, own) for view_of, own in zip(views, direct, strict=True))
-    return np.asarray(sum(weight * matrix for weight, matrix in zip(weights, each, strict=True)) / weights.sum()).round(
-        12
+    """The mean over models of 1 for a pair in one view, and otherwise of its direct dependence.
+
+    Views take each row for one observation. So they have no say about rows with weights or groups, whose direct
+    dependence has a diagonal of ones.
+    """
+    each = (
+        own if own.flat[0] else np.where(view_of[:, None] == view_of, 1.0, own)
+        for view_of, own in zip(views, direct, strict=True)
     )
+    total = sum(weight * matrix for weight, matrix in zip(weights, each, strict=True))
+    return np.asarray(total / weights.sum()).round(12)
 
 
 def dependence_probability(ensemble: Ensemble) -> Floats:

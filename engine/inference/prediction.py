@@ -1,21 +1,24 @@
 """What belongs in a cell, given the rest of its row."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from numbers import Real
 from typing import NamedTuple
 
 import numpy as np
+from scipy import special
 
 from bayesloom.engine.arrays import Floats
 from bayesloom.engine.errors import Error
 from bayesloom.engine.inference.conditions import Cells, as_rows, count_rows, select
 from bayesloom.engine.inference.densities import rows_at_once
+from bayesloom.engine.inference.pooling import checked_interval
 from bayesloom.engine.protocol import Dataset, Ensemble, Marginals
 from bayesloom.engine.running.progress import in_steps, parts_of
 from bayesloom.engine.variables.support import Support
 from bayesloom.engine.variables.variable import BLANK, Variable
 
 _MOST_ROWS_AT_ONCE = 2048
+_N_QUANTILES, _FARTHEST_SCORE = 25, 3.0
 
 
 class Prediction(NamedTuple):
@@ -40,16 +43,39 @@ def predict(
 
     It is a blank where a rule says so, and where blanks are informative and one is more likely than not.
     """
-    if interval is not None and not (isinstance(interval, Real) and 0 < interval < 1):
-        raise Error(f"An interval's probability must lie between 0 and 1; it is {interval!r}.")
-
-    def predict_part(part: slice) -> Floats:
-        rows = as_rows(select(cells, part), len(variables))
-        return _predict(ensemble, rows, target, variables[target], tolerance, interval)
-
-    n_rows, size = count_rows(cells), min(rows_at_once(len(variables)), _MOST_ROWS_AT_ONCE)
-    parts = in_steps(predict_part, parts_of(n_rows, size)) if n_rows else []
+    if interval is not None:
+        checked_interval(interval)
+    parts = _by_parts(
+        lambda rows: _predict(ensemble, rows, target, variables[target], tolerance, interval), cells, len(variables)
+    )
     return Prediction(*np.hstack([np.empty((len(Prediction._fields), 0)), *parts]))
+
+
+def label_chances(ensemble: Ensemble, variables: Sequence[Variable], cells: Cells, target: int) -> Floats:
+    """Each label's probability given that a row has one of them, shaped (n_rows, n_labels)."""
+    labels = variables[target].labels
+    assert labels is not None
+    parts = _by_parts(lambda rows: ensemble.predict_labels(rows, target), cells, len(variables))
+    chances = np.vstack([np.empty((0, len(labels))), *parts]) + 1e-300
+    return np.asarray(chances / chances.sum(1, keepdims=True))
+
+
+def predict_mean(ensemble: Ensemble, variables: Sequence[Variable], cells: Cells, target: int) -> Floats:
+    """A number's mean in each row, as an integral of its quantiles over evenly spaced normal scores."""
+    scores = np.linspace(-_FARTHEST_SCORE, _FARTHEST_SCORE, _N_QUANTILES)
+    shares = special.softmax(-(scores**2) / 2)
+
+    def integrate(rows: Floats) -> Floats:
+        marginals = ensemble.predict_numbers(rows, target)
+        return np.asarray(shares @ [marginals.quantile(level) for level in special.ndtr(scores)])
+
+    return np.concatenate([np.empty(0), *_by_parts(integrate, cells, len(variables))])
+
+
+def _by_parts(answer: Callable[[Floats], Floats], cells: Cells, n_variables: int) -> Iterable[Floats]:
+    n_rows, size = count_rows(cells), min(rows_at_once(n_variables), _MOST_ROWS_AT_ONCE)
+    parts = parts_of(n_rows, size)
+    return in_steps(lambda part: answer(as_rows(select(cells, part), n_variables)), parts) if n_rows else []
 
 
 def checked_confidence(least: object) -> float:

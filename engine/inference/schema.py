@@ -11,8 +11,10 @@ from pandas.api import types
 
 from bayesloom.engine.arrays import Floats, Ints
 from bayesloom.engine.errors import Error, unknown
+from bayesloom.engine.frames import Frame, as_frame
 from bayesloom.engine.inference.conditions import Cells, as_given, as_rows, encode, encode_given, region
 from bayesloom.engine.protocol import Dataset, Event, all_of
+from bayesloom.engine.variables.guess import IGNORE
 from bayesloom.engine.variables.schema import describe_columns
 from bayesloom.engine.variables.variable import Variable
 
@@ -20,13 +22,22 @@ from bayesloom.engine.variables.variable import Variable
 class Schema:
     """The modelled columns of the frame that was fitted. Columns that share a label are told apart by their order."""
 
-    def __init__(self, frame: pd.DataFrame, stattypes: Mapping[Any, str], informative_blanks: Collection[Any]) -> None:
+    def __init__(
+        self,
+        frame: pd.DataFrame,
+        stattypes: Mapping[Any, str],
+        informative_blanks: Collection[Any],
+        roles: Mapping[Any, str] | None = None,
+    ) -> None:
+        """A column that has one of the `roles`, such as "the weights", is modelled only if it has a stattype."""
         identities = _identities(frame)
         if frame.empty:
-            raise Error("The DataFrame is empty, so there is nothing to model.")
+            raise Error(f"The table is empty, so there is nothing to model: its shape is {frame.shape}.")
         for label in (*stattypes, *informative_blanks):
             if (label, 0) not in identities:
                 raise unknown("column", label, frame.columns)
+        roles = {label: role for label, role in (roles or {}).items() if label not in stattypes}
+        stattypes = {**dict.fromkeys(roles, IGNORE), **stattypes}
         columns = [column for _, column in frame.items()]
         self.variables, set_aside = describe_columns(
             [str(label) for label in frame.columns],
@@ -38,7 +49,8 @@ class Schema:
         self.labels = frame.columns[keys]
         reasons = (set_aside.get(key, "it was set to be ignored") for key in range(len(columns)))
         self.ignored = {frame.columns[key]: reason for key, reason in enumerate(reasons) if key not in keys}
-        self.index = frame.index
+        self.ignored |= {label: f"it holds {role}" for label, role in roles.items()}
+        self.index, self.columns = frame.index, frame.columns
         self._positions = {identities[key]: position for position, key in enumerate(keys)}
         self._columns = [columns[key].copy() for key in keys]
 
@@ -74,6 +86,18 @@ class Schema:
         places = np.arange(1, len(self.index) + 1)
         return np.concatenate([places[:0], *(np.atleast_1d(places[self.index.get_loc(label)]) for label in listed)])
 
+    def read(self, frame: Frame) -> pd.DataFrame:
+        """Any table as pandas. An array has the columns of the fitted table, in order."""
+        table = as_frame(frame)
+        if not isinstance(frame, np.ndarray) or frame.dtype.names:
+            return table
+        if table.shape[1] != len(self.columns):
+            raise Error(
+                f"X has {table.shape[1]} features, but CrossCat is expecting {len(self.columns)} features as input: "
+                "an array must have all of the fitted table's columns."
+            )
+        return table.set_axis(self.columns, axis=1)
+
     def places(self, frame: pd.DataFrame) -> dict[int, int]:
         """For each variable that another frame has, which of its columns that is."""
         found = {self._positions[key]: place for place, key in enumerate(_identities(frame)) if key in self._positions}
@@ -81,7 +105,8 @@ class Schema:
             raise Error(f"The DataFrame has none of the modelled columns, such as {self.labels[0]!r}.")
         return found
 
-    def cells(self, frame: pd.DataFrame) -> dict[int, Floats]:
+    def cells(self, frame: Frame) -> dict[int, Floats]:
+        frame = self.read(frame)
         return {j: encode(self.variables[j], frame.iloc[:, place]) for j, place in self.places(frame).items()}
 
     def conditions(self, given: Mapping[Any, Any] | None, as_event: bool = False) -> tuple[Cells, Event]:
@@ -148,8 +173,6 @@ def _listed(labels: Any) -> list[Any]:
 
 def _identities(frame: pd.DataFrame) -> list[tuple[Hashable, int]]:
     """Each column's label, with how often it has come before."""
-    if not isinstance(frame, pd.DataFrame):
-        raise Error(f"Expected a pandas DataFrame, but got a {type(frame).__name__}.")
     seen: Counter[Hashable] = Counter()
     identities: list[tuple[Hashable, int]] = []
     # NaN is not equal to itself, and so cannot be looked up.

@@ -72,5 +72,6 @@ def cross_fit(dataset: Dataset, fold_of: Ints, n_folds: int, rng: np.random.Gene
     networks = [trainer.network for trainer in trainers]
     committee = Committee(table.encoder, recipe.shape, table.order, groups, networks, np.ones(n_folds))
     if recipe.shrinks:
-        shrink_heads(committee, [rows[fold_of == fold][:_SHRINKING_ROWS] for fold in range(n_folds)], rng)
+        held_out = [np.flatnonzero(fold_of == fold)[:_SHRINKING_ROWS] for fold in range(n_folds)]
+        shrink_heads(committee, rows, dataset.weights, held_out, rng)
     return [FoldNetwork(committee._replace(networks=[own], weights=np.ones(1))) for own in networks]

@@ -7,7 +7,7 @@ import numpy as np
 from bayesloom.engine.protocol import Dataset
 
 # Fewer rows leave too few to hold out. More columns would need gigabytes of weights.
-_FEWEST_ROWS, _MOST_COLUMNS = 64, 1000
+_FEWEST_ROWS, MOST_COLUMNS = 64, 1000
 # What a cell costs to learn from, at the largest shape. It only shares out a time limit.
 _SECONDS_A_CELL = 7e-7
 
@@ -40,7 +40,7 @@ class Recipe(NamedTuple):
 def is_trainable(dataset: Dataset) -> bool:
     """Only networks can follow weights, so they are trained on however few weighted rows."""
     has_rows = len(dataset.rowids) >= _FEWEST_ROWS or dataset.weights is not None
-    return has_rows and len(dataset.variables) <= _MOST_COLUMNS
+    return has_rows and len(dataset.variables) <= MOST_COLUMNS
 
 
 def seconds_to_train(dataset: Dataset) -> float:
@@ -58,7 +58,8 @@ def recipe_for(n_rows: int, n_variables: int, n_models: int) -> Recipe:
 
     if n_rows < 2_000:
         n_steps = steps(36_000 * (n_rows / 1_000) ** 0.5, 64)
-        return Recipe(min(n_models, 4), n_rows // 8, Shape(64, 32), 64, n_steps, 0.03, 0.33, 0.15, True, True)
+        n_held_out = n_rows // 8 if n_rows >= _FEWEST_ROWS else 0
+        return Recipe(min(n_models, 4), n_held_out, Shape(64, 32), 64, n_steps, 0.03, 0.33, 0.15, True, True)
     if n_rows < 10_000:
         return Recipe(
             min(n_models, 2),

@@ -8,9 +8,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from bayesloom.engine.arrays import Floats
+from bayesloom.engine.arrays import Floats, Ints
 from bayesloom.engine.network.kernels import FEW_CELLS
 from bayesloom.engine.network.states import Committee, RowStates
+from bayesloom.engine.variables.design import effective_rows
 
 _FACTORS = np.array([1.0, 0.75, 0.5, 0.25, 0.0])
 # A head is shrunk no more than it takes to come within this many nats of the best. The average of several networks
@@ -18,17 +19,23 @@ _FACTORS = np.array([1.0, 0.75, 0.5, 0.25, 0.0])
 _TOLERANCE = 4.0
 
 
-def shrink_heads(committee: Committee, held_out: Sequence[Floats], rng: np.random.Generator) -> None:
+def shrink_heads(
+    committee: Committee, rows: Floats, weights: Floats | None, held_out: Sequence[Ints], rng: np.random.Generator
+) -> None:
     """Set the networks' `trust` to the factors that best predict each one's held-out rows."""
-    pairs = zip(committee.networks, held_out, strict=True)
+    weights = np.ones(len(rows)) if weights is None else weights * effective_rows(weights) / weights.sum()
     scores = np.sum(
-        [_scores(committee._replace(networks=[own], weights=np.ones(1)), rows, rng) for own, rows in pairs], 0
+        [
+            _scores(committee._replace(networks=[own], weights=np.ones(1)), rows[places], weights[places], rng)
+            for own, places in zip(committee.networks, held_out, strict=True)
+        ],
+        0,
     )
     for network in committee.networks:
         network.trust[:] = _FACTORS[(scores >= scores.max(2, keepdims=True) - _TOLERANCE).argmax(2)]
 
 
-def _scores(committee: Committee, rows: Floats, rng: np.random.Generator) -> Floats:
+def _scores(committee: Committee, rows: Floats, weights: Floats, rng: np.random.Generator) -> Floats:
     """For each variable, case and factor: the log-density of its cells, given all, half or a few of the others."""
     [network], (n_rows, n_variables) = committee.networks, rows.shape
     shares, rows = np.repeat([1, 0.5, 1.5 / n_variables], n_rows), np.tile(rows, (3, 1))
@@ -40,5 +47,5 @@ def _scores(committee: Committee, rows: Floats, rng: np.random.Generator) -> Flo
         network.trust[:] = factor
         for variable in range(n_variables):
             logs = np.maximum(states.log_density(variable, rows[:, variable]), -1e6)
-            scores[variable, :, place] = np.bincount(cases[:, variable], logs, 2)
+            scores[variable, :, place] = np.bincount(cases[:, variable], logs * np.tile(weights, 3), 2)
     return scores

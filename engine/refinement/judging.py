@@ -5,11 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayesloom.engine.arrays import Arrays, Bools, Floats
+from bayesloom.engine.arrays import Arrays, Bools, Floats, Ints
 from bayesloom.engine.crosscat.stored import Stored
 from bayesloom.engine.encoding.coding import Coding
 from bayesloom.engine.encoding.predictive import RESOLUTION
 from bayesloom.engine.network.anchors import partial_correlations, unexplained
+from bayesloom.engine.network.recipe import Recipe
 from bayesloom.engine.network.states import Committee
 from bayesloom.engine.protocol import Density
 
@@ -26,6 +27,8 @@ _BLEND_GAIN = 1.0
 _LINEAR = 0.05
 # A predictor tells if it has this partial correlation. Views part a pair if this share of the models do.
 _TELLING, _APART = 0.1, 0.25
+# A network cannot do without a group that has a larger share of the rows.
+_LARGEST_GROUP = 0.2
 
 
 class Contest(NamedTuple):
@@ -41,6 +44,20 @@ class Verdict(NamedTuple):
     keeps_networks: bool
     # For each variable, whether averaging the two predicts it better than the networks do alone.
     is_blended: Bools
+
+
+def hold_out(n_rows: int, groups: Ints | None, recipe: Recipe, rng: np.random.Generator) -> list[Ints]:
+    """For each network, the rows that it is not given. They are whole groups, and none where a table has too few."""
+    shuffled, size = rng.permutation(n_rows), recipe.n_held_out
+    if groups is None:
+        return [np.sort(shuffled[number * size :][:size]) for number in range(recipe.n_networks)]
+    sizes = np.bincount(groups)
+    spare, parts = rng.permutation(np.flatnonzero((sizes > 0) & (sizes <= _LARGEST_GROUP * n_rows))), list[Ints]()
+    for _ in range(recipe.n_networks):
+        chosen = spare[: np.searchsorted(sizes[spare].cumsum(), size) + bool(size)]
+        parts.append(np.flatnonzero(np.isin(groups, chosen)))
+        spare = np.roll(spare, -len(chosen))
+    return parts
 
 
 def judge(contests: Sequence[Contest], codings: Sequence[Coding], has_cut: bool, may_blend: Bools) -> Verdict:

@@ -6,6 +6,7 @@ either a checkpoint for each network, or the verdict with the networks if they w
 
 import json
 import time
+import zlib
 from collections import Counter
 from collections.abc import Sequence
 from functools import partial
@@ -26,7 +27,7 @@ from bayesloom.engine.network.states import Committee
 from bayesloom.engine.network.table import REGRESSED_ROWS, TrainingTable
 from bayesloom.engine.network.training import Trainer, resample
 from bayesloom.engine.protocol import Dataset, Monitor, Plan
-from bayesloom.engine.refinement.judging import Contest, Verdict, blendable, find_cuts, judge
+from bayesloom.engine.refinement.judging import Contest, Verdict, blendable, find_cuts, hold_out, judge
 from bayesloom.engine.running.threads import in_threads, one_blas_thread
 
 # Training has time for no more rows than these.
@@ -52,10 +53,8 @@ class RefinementLearner:
         self._recipe = recipe_for(n_rows, len(self._variables), n_models)
         size = min(n_rows, _MOST_ROWS, _MOST_CELLS // len(self._variables)) * self._is_refinable
         chosen = np.sort(np.random.default_rng(seed).choice(n_rows, size, replace=False))
-        self._rowids, self._weights = (
-            dataset.rowids[chosen],
-            None if dataset.weights is None else dataset.weights[chosen],
-        )
+        sample = dataset.take(chosen)
+        self._rowids, self._weights, self._units = sample.rowids, sample.weights, sample.groups
         self._rows, ranges = np.empty((len(self._variables), size)).T, np.zeros((len(self._variables), 2))
         for variable in range(len(self._variables) * self._is_refinable):
             values = dataset.column(variable)
@@ -63,8 +62,9 @@ class RefinementLearner:
             ranges[variable] = (finite.min(), finite.max()) if len(finite) else 0
         model = self._models[0]
         outline = [(v.key, kind_of(v), v.support, None if v.labels is None else len(v.labels)) for v in self._variables]
+        design = [zlib.crc32(part.tobytes()) for part in (dataset.weights, dataset.groups) if part is not None]
         self._subject: dict[str, Any] = {
-            "outline": np.frombuffer(json.dumps([outline, self._recipe.n_networks]).encode(), np.uint8),
+            "outline": np.frombuffer(json.dumps([outline, self._recipe.n_networks, *design]).encode(), np.uint8),
             "apart": model["apart"],
             "row_checksums": model["row_checksums"],
             "ranges": ranges,
@@ -93,11 +93,10 @@ class RefinementLearner:
         rng = np.random.default_rng(self._seed)
         codings = self._codings(rng)
         table, groups = TrainingTable(self._rows, codings, rng, monitor.check), _independent_groups(self._models[0])
-        shuffled, size = rng.permutation(len(self._rows)), recipe.n_held_out * (self._weights is None)
-        held_out = [np.sort(shuffled[number * size :][:size]) for number in range(recipe.n_networks)]
+        held_out = hold_out(len(self._rows), self._units, recipe, rng)
 
         def prepare(number: int) -> Trainer:
-            rows = np.setdiff1d(shuffled, held_out[number])
+            rows = np.setdiff1d(np.arange(len(self._rows)), held_out[number])
             return Trainer(table, rows, self._weights, groups, recipe, (self._seed, number))
 
         trainers = list(in_threads(prepare, range(recipe.n_networks)))
@@ -108,8 +107,9 @@ class RefinementLearner:
 
         networks = [trainer.network for trainer in trainers]
         committee = Committee(table.encoder, recipe.shape, table.order, groups, networks, np.ones(len(networks)))
-        if size and recipe.shrinks:
-            shrink_heads(committee, [self._rows[rows] for rows in held_out], rng)
+        # A network learns a group by heart, however many rows the table has.
+        if (recipe.shrinks or self._units is not None) and all(map(len, held_out)):
+            shrink_heads(committee, self._rows, self._weights, held_out, rng)
         verdict = self._judge(committee, held_out, codings, monitor)
         outcome = {"effort": np.array(effort)} | {name: np.array(value) for name, value in verdict._asdict().items()}
         return self._subject | outcome | dict(stored.pack(committee) if verdict.keeps_networks else {})
@@ -158,7 +158,8 @@ class RefinementLearner:
     def _judge(
         self, committee: Committee, held_out: Sequence[Ints], codings: Sequence[Coding], monitor: Monitor
     ) -> Verdict:
-        if self._weights is not None:
+        # CrossCat follows no weights, and its clusters are the groups over again.
+        if self._weights is not None or self._units is not None:
             return Verdict(np.nan, np.nan, True, np.zeros(len(self._variables), bool))
         sample = Dataset(self._variables, lambda j: self._rows[:, j], self._rowids)
         members = NetworkDensity(committee, self._variables).members

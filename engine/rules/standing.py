@@ -8,7 +8,9 @@ from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
+import pandas as pd
 
+from bayesloom.engine.arrays import Ints
 from bayesloom.engine.errors import Error, suggest
 from bayesloom.engine.protocol import Dataset
 from bayesloom.engine.rules.finding import find_rules
@@ -51,7 +53,17 @@ class Findings:
 
     @cached_property
     def _found(self) -> list[Rule]:
-        return find_rules(Sample(self._dataset))
+        found, groups = find_rules(Sample(self._dataset)), self._dataset.groups
+        if groups is None or not (doubted := [rule for rule in found if self._rests_on_repeats(rule, groups)]):
+            return found
+        once_each = self._dataset.take(np.sort(np.unique(groups, return_index=True)[1]))
+        confirmed = [self._outline(rule) for rule in find_rules(Sample(once_each))]
+        return [rule for rule in found if rule not in doubted or self._outline(rule) in confirmed]
+
+    def _rests_on_repeats(self, rule: Rule, groups: Ints) -> bool:
+        """Whether a group's rows mostly say the same about it. No equation holds by chance, even in a few groups."""
+        cells = pd.DataFrame(np.column_stack([groups, *map(self._dataset.column, rule.members)]))
+        return not isinstance(rule, Equation) and len(cells.drop_duplicates()) < 2 * len(np.unique(groups))
 
     def standing(self, choices: Choices) -> list[Rule]:
         added = list(self._added(choices).values())

@@ -12,6 +12,7 @@ from bayesloom.engine.errors import Error, unknown
 from bayesloom.engine.running.threads import in_threads
 from bayesloom.engine.store import blobs
 from bayesloom.engine.store.database import Database
+from bayesloom.engine.store.designs import Design
 from bayesloom.engine.store.tables import Tables, name_taken
 from bayesloom.engine.variables.variable import Variable
 
@@ -30,6 +31,16 @@ class Population(NamedTuple):
     revision: int
     # Keys are never used twice, since stored models know variables by them.
     last_key: int
+    # The columns that hold its rows' weights and sampled groups.
+    weights: str | None = None
+    groups: str | None = None
+
+    @property
+    def design(self) -> Design:
+        return Design(self.weights, self.groups)
+
+    def under(self, design: Design) -> "Population":
+        return self._replace(weights=design.weights, groups=design.groups)
 
 
 class Settings(NamedTuple):
@@ -125,15 +136,19 @@ class Catalog:
                 return population
         raise Error(f"The population of generator {generator.name!r} has been dropped.")
 
-    def create_population(self, name: str, table: str, implicit: bool, variables: Sequence[Variable]) -> None:
-        self.set_variables(Population(self._new_id("populations"), name, table, implicit, 0, -1), variables)
+    def create_population(
+        self, name: str, table: str, implicit: bool, variables: Sequence[Variable], design: Design
+    ) -> None:
+        self.set_variables(Population(self._new_id("populations"), name, table, implicit, 0, -1, *design), variables)
 
     def save_population(self, population: Population) -> None:
         _require_own_name("population", population, self.find_population(population.name))
         with self.database.transaction():
             self._delete("populations", "id", population.id)
             self.database.record(
-                "INSERT INTO bayesloom_catalog.populations VALUES (?, ?, ?, ?, ?, ?)", [*population], about=[CATALOG]
+                "INSERT INTO bayesloom_catalog.populations VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+                [*population],
+                about=[CATALOG],
             )
 
     def outdate(self, population: Population) -> None:

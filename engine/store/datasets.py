@@ -11,8 +11,9 @@ from bayesloom.engine.errors import Error
 from bayesloom.engine.frames import as_series
 from bayesloom.engine.limits import MAX_FITTED_ROWS, require_at_most, require_memory
 from bayesloom.engine.protocol import Dataset
-from bayesloom.engine.store.catalog import Generator
+from bayesloom.engine.store.catalog import Generator, Population
 from bayesloom.engine.store.columns import freeze, read_columns
+from bayesloom.engine.store.designs import NO_DESIGN, Design
 from bayesloom.engine.store.tables import ROWID, Tables
 from bayesloom.engine.variables.categories import with_category_model
 from bayesloom.engine.variables.variable import Variable
@@ -24,14 +25,21 @@ _MOST_CELLS_COPIED = 20_000_000
 _ADVICE = "Fit a sample of it: CREATE GENERATOR g FOR p (SUBSAMPLE 100000)."
 
 
-def read(tables: Tables, table: str, variables: Sequence[Variable], where: str = "true") -> Dataset:
+def read(
+    tables: Tables, table: str, variables: Sequence[Variable], where: str = "true", design: Design = NO_DESIGN
+) -> Dataset:
     """The rows as they are now; later changes to the table do not reach it."""
-    cells = read_columns(tables, table, [*(variable.name for variable in variables), ROWID], where)
-    return Dataset(variables, lambda j: variables[j].encode(as_series(cells.column(j))), cells[ROWID].to_numpy())
+    names = dict.fromkeys([*(variable.name for variable in variables), *design.columns, ROWID])
+    cells = read_columns(tables, table, list(names), where)
+    dataset = Dataset(variables, lambda j: variables[j].encode(as_series(cells.column(j))), cells[ROWID].to_numpy())
+    return design.laid_over(dataset, lambda name: as_series(cells[name]))
 
 
-def read_at_most(tables: Tables, table: str, variables: Sequence[Variable], size: int) -> Dataset:
-    return read(tables, table, variables, _among_first(tables, table, size) if size < tables.count(table) else "true")
+def read_at_most(
+    tables: Tables, table: str, variables: Sequence[Variable], size: int, design: Design = NO_DESIGN
+) -> Dataset:
+    where = _among_first(tables, table, size) if size < tables.count(table) else "true"
+    return read(tables, table, variables, where, design)
 
 
 def _among_first(tables: Tables, table: str, size: int) -> str:
@@ -60,10 +68,10 @@ def variables_of(generator: Generator, variables: Sequence[Variable]) -> list[Va
 
 
 def read_for_fitting(
-    tables: Tables, table: str, variables: Sequence[Variable], generator: Generator, n_threads: int
+    tables: Tables, population: Population, variables: Sequence[Variable], generator: Generator, n_threads: int
 ) -> Dataset:
     """A subsample is the first rows in a fixed shuffle, so it changes little when the table does."""
-    n_rows, where = tables.count(table), "true"
+    n_rows, where = tables.count(table := population.table), "true"
     if not n_rows:
         raise Error(f"Table {table!r} is empty, so there is nothing to model.")
     if (size := generator.settings.subsample) is not None and size < n_rows:
@@ -73,7 +81,7 @@ def read_for_fitting(
     require_memory(n_rows * (100 + len(variables) * (2 + 2 * n_threads)), f"Fitting {table!r}", _ADVICE)
     is_large = where == "true" and n_rows * len(variables) > _MOST_CELLS_COPIED
     if not is_large or (column := freeze(tables, table)) is None:
-        return read(tables, table, variables, where)
+        return read(tables, table, variables, where, population.design)
 
     def encoded(position: int) -> Floats:
         values = variables[position].encode(as_series(column(variables[position].name)))
@@ -81,4 +89,5 @@ def read_for_fitting(
         pa.default_memory_pool().release_unused()
         return values
 
-    return Dataset(variables, encoded, column(ROWID).to_numpy())
+    dataset = Dataset(variables, encoded, column(ROWID).to_numpy())
+    return population.design.laid_over(dataset, lambda name: as_series(column(name)))

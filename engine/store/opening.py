@@ -17,7 +17,8 @@ FORMAT_VERSION = 2
 _CATALOG = {
     "format": "version INTEGER",
     "tables": "name TEXT, last_rowid BIGINT, origin TEXT",
-    "populations": "id INTEGER, name TEXT, table_name TEXT, implicit BOOLEAN, revision INTEGER, last_key INTEGER",
+    "populations": """id INTEGER, name TEXT, table_name TEXT, implicit BOOLEAN, revision INTEGER, last_key INTEGER,
+        weights TEXT, groups TEXT""",
     "variables": "population_id INTEGER, key INTEGER, colno INTEGER, name TEXT, stattype TEXT, description BLOB",
     "generators": "id INTEGER, population_id INTEGER, name TEXT, family TEXT, implicit BOOLEAN, settings TEXT",
     "models": """generator_id INTEGER, number INTEGER, iterations BIGINT, stopped BOOLEAN, revision INTEGER,
@@ -41,7 +42,9 @@ CREATE VIEW bayesdb_generator_model AS
 """
 # What brings a file of each earlier format to the next. Stored models are read as they are.
 _MIGRATIONS = {
-    1: f"""CREATE TABLE bayesloom_catalog.refinements ({_CATALOG["refinements"]});
+    1: f"""ALTER TABLE bayesloom_catalog.populations ADD COLUMN weights TEXT;
+    ALTER TABLE bayesloom_catalog.populations ADD COLUMN groups TEXT;
+    CREATE TABLE bayesloom_catalog.refinements ({_CATALOG["refinements"]});
     CREATE TABLE bayesloom_catalog.rules ({_CATALOG["rules"]});
     INSERT INTO bayesloom_catalog.rules SELECT id, '{{"waits": true}}' FROM bayesloom_catalog.populations"""
 }

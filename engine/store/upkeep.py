@@ -10,6 +10,7 @@ from bayesloom.engine.store.catalog import Catalog, Population
 from bayesloom.engine.store.columns import read_columns, read_series, series_reader
 from bayesloom.engine.store.quoting import quote
 from bayesloom.engine.store.tables import ROWID
+from bayesloom.engine.variables.design import as_weights
 from bayesloom.engine.variables.schema import admit, narrowed, redescribe
 from bayesloom.engine.variables.variable import Variable
 
@@ -45,9 +46,16 @@ def follow_table(
             after.append(new)
         if after != before:
             catalog.set_variables(population, after)
-        if has_deleted or new_rows is not None or any(v.name.lower() in changed or v.name in retyped for v in before):
+        used = [*(variable.name for variable in before), *population.design.columns]
+        if has_deleted or new_rows is not None or any(name.lower() in changed or name in retyped for name in used):
+            check_weights(catalog, population)
             catalog.outdate(population)
     return notes
+
+
+def check_weights(catalog: Catalog, population: Population) -> None:
+    if (name := population.weights) is not None:
+        as_weights(read_series(catalog.tables, population.table, name), f"Column {name!r}")
 
 
 def narrow_variables(catalog: Catalog, population: Population) -> None:
@@ -86,6 +94,12 @@ def alter_table(catalog: Catalog, table: str, sql: str, changed: Collection[str]
                     raise Error(
                         f"Column {variable.name!r} is a variable of {population.name!r}. "
                         f"Run ALTER POPULATION {population.name} DROP VARIABLE {variable.name} first."
+                    )
+            for role, name in population.design._asdict().items():
+                if name is not None and name not in after:
+                    raise Error(
+                        f"Column {name!r} holds the {role} of {population.name!r}. "
+                        f"Run ALTER POPULATION {population.name} DROP {role.upper()} first."
                     )
             # The columns' numbers may have moved.
             catalog.set_variables(population, catalog.variables(population))
@@ -128,7 +142,7 @@ def rename_column(catalog: Catalog, table: str, old: str, new: str) -> None:
         sql = f"ALTER TABLE {tables.stored(table)} RENAME COLUMN {quote(old)} TO {quote(new)}"
         tables.alter(table, sql, tables.origin(table).renamed(old, new))
         for population in catalog.populations(table):
-            variables = catalog.variables(population)
+            variables, population = catalog.variables(population), population.under(population.design.renamed(old, new))
             catalog.set_variables(population, [replace(v, name=new) if v.name == old else v for v in variables])
 
 

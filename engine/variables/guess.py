@@ -129,6 +129,12 @@ def names_individuals(name: str, n_labels: int) -> bool:
     return is_personal or (subject != "name" and n_labels > _MOST_CLOSED_LABELS)
 
 
+def names_units(name: str) -> bool:
+    """Whether a column's name is that of a key, or of the people or the like that were sampled."""
+    subject = _words(name)[-1]
+    return subject in _NAMING_WORDS - {"name", "number"} or subject.removesuffix("id") in _PEOPLE_WORDS
+
+
 def _guess_text(labels: "pd.Index[Any]", n_values: int) -> Guess:
     guess = _guess_labels(n_values, len(labels))
     if n_values < _FEWEST_FOR_KEY:

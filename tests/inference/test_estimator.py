@@ -188,7 +188,7 @@ def test_later_changes_to_the_frame_do_not_reach_the_model():
         (lambda model: fit(base(), stattypes={"z": "nominal"}), "no column named 'z'"),
         (lambda model: fit(base(), stattypes={"g": "numerical"}), "not a number"),
         (lambda model: fit(base(), informative_blanks="x"), "informative_blanks"),
-        (lambda model: fit(base().to_numpy()), "DataFrame"),
+        (lambda model: bayesloom.CrossCat().fit("table.csv"), "DataFrame"),
         (lambda model: fit(base()[:0]), "empty"),
         (lambda model: bayesloom.CrossCat().sample(1), "not been fitted"),
         (lambda model: model.sample(-1), "n must be"),

@@ -129,7 +129,7 @@ def test_weights_give_the_rates_of_the_weighted_population():
 
 @pytest.mark.parametrize("weights", [[1, 2], [-1] + [1] * 99, [0] * 100, [np.nan] + [1] * 99, "w"])
 def test_bad_weights_are_refused(weights):
-    with pytest.raises(bayesloom.Error, match="sample_weight must hold 100 numbers"):
+    with pytest.raises(bayesloom.Error, match=r"sample_weight must|no column named .w."):
         bayesloom.CrossCat(1).fit(chain_of_labels(100), sample_weight=weights)
 
 

@@ -72,7 +72,9 @@ def list_columns(call: DotCall) -> pd.DataFrame:
 def list_population(call: DotCall) -> pd.DataFrame:
     catalog = call.statement.workspace.catalog
     population = catalog.population(Words(call, ".population p", "population").read().population, call.offset)
+    rows: list[tuple[str, str, str | None]]
     rows = [("variable", variable.name, variable.stattype) for variable in catalog.variables(population)]
+    rows += [(role, name, None) for role, name in population.design._asdict().items() if name is not None]
     rows += [("generator", generator.name, generator.family) for generator in catalog.generators(population)]
     return pd.DataFrame(rows, columns=["type", "name", "value"])
 

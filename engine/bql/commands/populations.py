@@ -8,6 +8,7 @@ from typing import Any
 import pandas as pd
 from lark import Token
 
+from bayesloom.engine.bql.commands.designs import DESIGN_CLAUSES, read_design, remark_on_repeats
 from bayesloom.engine.bql.commands.guessing import guess_stored
 from bayesloom.engine.bql.commands.reading import command, named, position_of, read_arguments
 from bayesloom.engine.bql.commands.replacing import Heading, draft_of, minding_losses
@@ -21,7 +22,10 @@ from bayesloom.engine.notes import Caution
 from bayesloom.engine.store import upkeep
 from bayesloom.engine.store.catalog import Catalog, Population
 from bayesloom.engine.store.columns import read_series, series_reader
-from bayesloom.engine.store.frames import to_arrow
+from bayesloom.engine.store.designs import NO_DESIGN, Design
+from bayesloom.engine.store.frames import Origin, to_arrow
+from bayesloom.engine.store.quoting import quote
+from bayesloom.engine.store.tables import ROWID
 from bayesloom.engine.variables.guess import IGNORE, Evidence
 from bayesloom.engine.variables.schema import describe_columns
 from bayesloom.engine.variables.stattypes import Stattype, canonical, describe
@@ -36,13 +40,18 @@ def _listed(items: Sequence[object], separator: str) -> str:
 
 
 @command
-def create_population(statement: Statement, or_replace: Node | None, head: Node, token: Token, schema: Any) -> None:
+def create_population(
+    statement: Statement, or_replace: Node | None, head: Node, token: Token, schema: Any, sampling: Any
+) -> None:
     workspace, catalog, tables = statement.workspace, statement.workspace.catalog, statement.workspace.tables
     heading = Heading.read("population", head, bool(or_replace), tables.find(unquote(token)) or unquote(token), token)
     with minding_losses(workspace, heading):
         if heading.gives_way_to(catalog.find_population(heading.name)):
             return
-        table = _find_or_import(statement, token, heading)
+        if _is_view(statement, unquote(token)):
+            table, heading = _copy_view(statement, token, heading), heading._replace(implicit=False)
+        else:
+            table = _find_or_import(statement, token, heading)
         heading.require_room(table, _others(catalog, table, heading))
         if not tables.count(table):
             raise Error(f"Table {table!r} is empty, so there is nothing to model.", token.start_pos)
@@ -51,14 +60,16 @@ def create_population(statement: Statement, or_replace: Node | None, head: Node,
                 f"Table {table!r} is TEMP, and would be gone when its models are next opened. Create it without TEMP.",
                 token.start_pos,
             )
-        variables, set_aside = _Schema(statement, table, schema).describe()
-        is_kept = _save(catalog, heading, table, variables)
+        design = read_design(tables, table, NO_DESIGN, sampling.children)
+        variables, set_aside = _Schema(statement, table, schema, design).describe()
+        is_kept = _save(catalog, heading, table, variables, design)
     if is_kept:
         workspace.on_note(f"Population {heading.name!r} is as it was, so its generators and models are kept.")
     if set_aside:
         reasons = [f"{name} ({reason})" for name, reason in set_aside.items()]
         workspace.on_note(f"Not modelled: {_listed(reasons, '; ')}.")
     remark_on_rules(workspace, catalog.population(heading.name))
+    remark_on_repeats(workspace, catalog.population(heading.name))
     _remark_on_orders(statement, variables)
 
 
@@ -82,17 +93,44 @@ def _find_or_import(statement: Statement, token: Token, heading: Heading) -> str
     return tables.require(name, token.start_pos)
 
 
-def _save(catalog: Catalog, heading: Heading, table: str, variables: Sequence[Variable]) -> bool:
+def _is_view(statement: Statement, name: str) -> bool:
+    """Each of our tables is a view too, to DuckDB."""
+    query = "FROM system.main.duckdb_views() WHERE NOT internal AND lower(view_name) = lower(?)"
+    return not statement.workspace.tables.find(name) and bool(statement.workspace.database.rows(query, [name]))
+
+
+def _copy_view(statement: Statement, token: Token, heading: Heading) -> str:
+    """Models know rows by rowid, which a view's rows lack. So each population gets a table of them as they are now."""
+    workspace, view, name = statement.workspace, unquote(token), f"{heading.name}_rows"
+    tables = workspace.tables
+    if tables.find(name) and (not tables.origin(name).is_mirror or _others(workspace.catalog, name, heading)):
+        raise Error(
+            f"The rows of view {view!r} would be copied to {name!r}, but that table has been made or changed "
+            "otherwise. Drop it, or give the population another name.",
+            token.start_pos,
+        )
+    # A join gives its rows in no fixed order. Sorted, the same rows are the same table, whose models are kept.
+    numbered = f"AS SELECT *, row_number() OVER () AS {ROWID} FROM (FROM {quote(view)} ORDER BY ALL)"
+    with located(token.start_pos), draft_of(workspace.catalog, name) as draft:
+        tables.create(draft, False, numbered, origin=Origin(is_mirror=True))
+    workspace.on_note(
+        f"The {tables.count(name):,} rows of view {view!r} are copied to table {name!r}. "
+        "After a change to the view's tables, CREATE OR REPLACE POPULATION copies them again."
+    )
+    return tables.require(name)
+
+
+def _save(catalog: Catalog, heading: Heading, table: str, variables: Sequence[Variable], design: Design) -> bool:
     """True if a population with generators was there already, and is kept because it models the table alike."""
     if old := catalog.find_population(heading.name):
         before = catalog.variables(old)
-        is_alike = (old.table, old.implicit) == (table, heading.implicit) and _choices(before) == _choices(variables)
-        if is_alike and catalog.generators(old):
+        is_alike = (old.table, old.implicit, old.design) == (table, heading.implicit, design)
+        if is_alike and _choices(before) == _choices(variables) and catalog.generators(old):
             pairs = zip(before, variables, strict=True)
             catalog.set_variables(old, [replace(kept, guessed=new.guessed) for kept, new in pairs])
             return True
         catalog.drop_population(old)
-    catalog.create_population(heading.name, table, heading.implicit, variables)
+    catalog.create_population(heading.name, table, heading.implicit, variables, design)
     return False
 
 
@@ -103,7 +141,7 @@ def _choices(variables: Sequence[Variable]) -> list[tuple[Any, ...]]:
 class _Schema:
     """What a schema's clauses say of each column."""
 
-    def __init__(self, statement: Statement, table: str, schema: Any) -> None:
+    def __init__(self, statement: Statement, table: str, schema: Any, design: Design) -> None:
         self._tables, self._table = statement.workspace.tables, table
         self._declared: dict[str, Stattype] = {}
         self._informative: dict[str, int | None] = {}
@@ -112,9 +150,9 @@ class _Schema:
         for clause in clauses:
             for token in clause.children[0].children if clause.children else ():
                 self._read(statement, clause, token)
-        index = self._tables.origin(table).index
-        self._declared |= {name: Stattype(IGNORE) for name in index if name not in self._places}
-        rest = [name for name in self._tables.columns(table) if name not in self._places and name not in index]
+        aside = [*self._tables.origin(table).index, *design.columns]
+        self._declared |= {name: Stattype(IGNORE) for name in aside if name not in self._places}
+        rest = [name for name in self._tables.columns(table) if name not in self._places and name not in aside]
         if rest and schema and all(clause.children for clause in clauses):
             listed = _listed([repr(name) for name in rest], ", ")
             raise Error(
@@ -189,11 +227,17 @@ def alter_population(statement: Statement, token: Token, *changes: Any) -> None:
         for change in changes:
             if change.data == "rename":
                 name = change.children[0]
-            elif change.data not in RULE_CHANGES:
+            elif change.data not in (*RULE_CHANGES, *DESIGN_CLAUSES):
                 getattr(variables, change.data)(*change.children)
+        sampling = [change for change in changes if change.data in DESIGN_CLAUSES]
+        design = read_design(catalog.tables, population.table, population.design, sampling)
+        if design != population.design:
+            new = {*design.columns} - {*population.design.columns}
+            variables.kept = [each for each in variables.kept if not (each.guessed and each.name in new)]
+            population = population.under(design)._replace(revision=population.revision + 1)
         if not variables.kept:
             raise Error(f"Population {population.name!r} must keep at least one variable.", token.start_pos)
-        if variables.kept != before:
+        if variables.kept != before or sampling:
             catalog.set_variables(population, variables.kept)
         for change in changes:
             if change.data in RULE_CHANGES:

@@ -9,12 +9,13 @@ from lark import Token
 from bayesloom.engine.arrays import Floats
 from bayesloom.engine.bql.expressions.densities import confident_values, predicted, read_confidence
 from bayesloom.engine.bql.forms.estimate import read_rows
+from bayesloom.engine.bql.forms.imputations import read_imputations
 from bayesloom.engine.bql.reader import Reader
 from bayesloom.engine.bql.scope import Batch, Scope
 from bayesloom.engine.bql.selection import Selection, named, read_columns
 from bayesloom.engine.bql.sources.rows import Rows
 from bayesloom.engine.bql.sql import TAIL_WORDS, Compiler, form
-from bayesloom.engine.bql.syntax import Column, Cursor, Items, is_name, names_in
+from bayesloom.engine.bql.syntax import Column, Cursor, Items, is_name, names_in, spelling
 from bayesloom.engine.bql.tokens import unquote
 from bayesloom.engine.errors import Error
 from bayesloom.engine.store.quoting import quote
@@ -29,6 +30,13 @@ def infer(compiler: Compiler, cursor: Cursor) -> Items:
     listed = cursor.until({"FROM"} if is_explicit else {"FROM", "WITH", "USING"})
     end, options = cursor.offset, cursor.until({"FROM"})
     cursor.expect("FROM")
+    if spelling(cursor.peek(1)) == "IMPUTATIONS" and spelling(cursor.peek(2)) == "OF":
+        if is_explicit or options:
+            raise Error("Imputations are draws, so they take no EXPLICIT, CONFIDENCE or SAMPLES.", end)
+        scope = Scope(read_imputations(compiler, cursor))
+        heading, columns = read_columns(scope, listed, end)
+        shown = [named(scope, items, keeps_spelling=True) for items in columns]
+        return Selection(scope, shown, cursor.rest(), heading).compile()
     scope = Scope(read_rows(compiler, cursor), is_inferring=is_explicit)
     (heading, columns), tail = read_columns(scope, listed, end), cursor.rest()
     if is_explicit:

@@ -13,10 +13,12 @@ def regress(compiler: Compiler, cursor: Cursor) -> Items:
     subject, offset, target = reader.subject, reader.offset, reader.variable()
     reader.expect("GIVEN")
     predictors = reader.variables() or range(len(subject.variables))
-    n_rows = reader.samples(regression.DEFAULT_ROWS)
-    reader.finish("USING", "BY")
+    n_samples, interval = reader.samples(0) or None, regression.DEFAULT_INTERVAL
+    if reader.accept("INTERVAL"):
+        interval = reader.number(reader.term(), "An interval's probability")
+    reader.finish("USING", "INTERVAL", "BY")
     with located(offset):
         table = regression.regress(
-            subject.ensemble, subject.variables, target, predictors, n_rows, subject.steady_rng()
+            lambda: subject.ensemble, subject.dataset, target, predictors, subject.steady_rng(), n_samples, interval
         )
     return as_report(subject, table, cursor.rest())

@@ -86,7 +86,7 @@ def compare_generators(compiler: Compiler, cursor: Cursor) -> Items:
             if other is None:
                 n_models = len(workspace.catalog.models(generator)) or 1
                 data, options = workspace.training_data(generator), generator.settings.options
-                training, tested = comparison.hold_out(data, subject.dataset.rowids, subject.steady_rng())
+                training, tested = comparison.hold_out(data, subject.dataset, subject.steady_rng())
                 family = family_of(generator)
                 fitted = family.load(
                     *comparison.fit(family, training, options, n_models, workspace.seed, workspace.n_threads)

@@ -39,6 +39,9 @@ class Cells:
     # The share of each variable's cells that are not blank.
     filled: Floats
     fingerprint: Fingerprint
+    # As in the dataset. The sampler reads neither.
+    weights: Floats | None
+    groups: Ints | None
 
     @classmethod
     def pack(cls, dataset: Dataset, rng: np.random.Generator, known: Sequence[Coding] | None = None) -> Self:
@@ -78,6 +81,8 @@ class Cells:
             log_slopes,
             filled,
             fingerprint,
+            dataset.weights,
+            dataset.groups,
         )
 
     @property

@@ -3,6 +3,9 @@
 Each pair's table of counts gives three Bayes factors against independence: for any difference between the rows of
 the table, finely and coarsely binned, and for a trend in ranks. Their mean is weighed against prior odds that fall
 with the number of pairs, so that chance alone seldom makes any pair of a table probable.
+
+Weighted rows are counted by their weights, in all as Kish's effective number. Where rows come in groups, each table
+is divided by its design effect, as in Rao and Scott's test.
 """
 
 import math
@@ -14,6 +17,7 @@ from scipy import special
 
 from bayesloom.engine.arrays import Floats, Ints
 from bayesloom.engine.crosscat.sampler.cells import Cells
+from bayesloom.engine.variables.design import count_companions, effective_rows, likeness
 
 _MOST_COLUMNS = 1000
 # Rows are thinned until the pairs have this many in all, and counted in parts of the second size.
@@ -31,32 +35,45 @@ class _Binned(NamedTuple):
     # For each of `_MOST_BINS` bins: its coarse bin, and its mean rank, which is 0 for labels that have no order.
     coarse: Ints
     ranks: Floats
+    # How alike it is within groups.
+    likeness: float
 
 
 def direct_dependence(cells: Cells) -> Ints:
-    """In hundredths, for the pairs of `np.triu_indices(n_variables, 1)`; empty for a table that is too wide."""
+    """In hundredths, for the pairs of `np.triu_indices(n_variables, 1)`; empty for a table that is too wide.
+
+    For rows with weights or groups the diagonal follows, which `as_matrix` describes.
+    """
     n_variables, n_pairs = cells.n_variables, math.comb(cells.n_variables, 2)
     if not n_pairs or n_variables > _MOST_COLUMNS:
         return np.empty(0, np.uint8)
     rows = slice(None, None, math.ceil(cells.n_rows * n_pairs / _MOST_COUNTS))
     columns = [_bin(cells, variable, rows) for variable in range(n_variables)]
+    weights = None if cells.weights is None else cells.weights[rows]
+    weights = None if weights is None else weights * effective_rows(weights) / max(weights.sum(), 1e-300)
+    n_companions = 0.0 if cells.groups is None else count_companions(cells.groups[rows])
     # Each column is compared with those that have fewer bins, in parts whose tables are padded to one size.
     order, log_factors = np.argsort([-column.n_bins for column in columns]), np.zeros((n_variables, n_variables))
     for place, first in enumerate(order[:-1].tolist()):
         later = order[place + 1 :]
         size = max(_COUNTS_AT_ONCE // (len(columns[first].codes) + columns[first].n_bins * columns[later[0]].n_bins), 1)
         for part in np.split(later, range(size, len(later), size)):
-            log_factors[first, part] = _log_factors(columns[first], [columns[second] for second in part])
+            others = [columns[second] for second in part]
+            log_factors[first, part] = _log_factors(columns[first], others, weights, n_companions)
     log_odds = (log_factors + log_factors.T)[np.triu_indices(n_variables, 1)] - np.log(_SCEPTICISM * max(n_pairs, 3))
-    chances = special.expit(log_odds)
+    has_design = cells.weights is not None or cells.groups is not None
+    chances = np.append(special.expit(log_odds), np.ones(n_variables * has_design))
     return np.where(chances < _NEGLIGIBLE, 0, np.round(100 * chances)).astype(np.uint8)
 
 
 def as_matrix(hundredths: Ints | None, n_variables: int) -> Floats:
+    """The diagonal is 1 where this is all the evidence that counts, and 0 where shared views count too."""
     matrix = np.zeros((n_variables, n_variables))
-    if hundredths is not None and len(hundredths):
-        matrix[np.triu_indices(n_variables, 1)] = hundredths / 100
-    return matrix + matrix.T
+    if hundredths is None or not len(hundredths):
+        return matrix
+    pairs, diagonal = np.split(hundredths / 100, [math.comb(n_variables, 2)])
+    matrix[np.triu_indices(n_variables, 1)] = pairs
+    return matrix + matrix.T + (np.diag(diagonal) if len(diagonal) else 0)
 
 
 def _bin(cells: Cells, variable: int, rows: slice) -> _Binned:
@@ -83,16 +100,23 @@ def _bin(cells: Cells, variable: int, rows: slice) -> _Binned:
         coarse, ranks = np.arange(_MOST_BINS), ranks * (np.count_nonzero(counts) == 2)
     else:
         coarse = np.minimum(ranks * _COARSE_BINS, _COARSE_BINS - 1).astype(np.intp)
-    return _Binned(codes.astype(np.uint8), max(int(codes.max()), 1), coarse, ranks)
+    alike = 0.0
+    if cells.groups is not None:
+        values = np.where(codes > 0, codes, np.nan).astype(np.float64)
+        alike = max(likeness(values, cells.groups[rows], is_ordered) for is_ordered in {False, coding.warp is not None})
+    return _Binned(codes.astype(np.uint8), max(int(codes.max()), 1), coarse, ranks, alike)
 
 
-def _log_factors(first: _Binned, others: Sequence[_Binned]) -> Floats:
+def _log_factors(first: _Binned, others: Sequence[_Binned], weights: Floats | None, n_companions: float) -> Floats:
     """Of a relation between one column and each of some others."""
     n_others, height, width = len(others), first.n_bins, max(other.n_bins for other in others)
     cells = np.array([other.codes for other in others], np.intp) + first.codes.astype(np.intp) * (width + 1)
     cells += np.arange(n_others)[:, None] * (height + 1) * (width + 1)
-    counts = np.bincount(cells.ravel(), minlength=n_others * (height + 1) * (width + 1))
+    weights = None if weights is None else np.tile(weights, n_others)
+    counts = np.bincount(cells.ravel(), weights, n_others * (height + 1) * (width + 1))
     tables = counts.reshape(n_others, height + 1, width + 1)[:, 1:, 1:].astype(np.float64)
+    if n_companions:
+        tables /= 1 + n_companions * first.likeness * np.array([other.likeness for other in others])[:, None, None]
 
     down, across = first.coarse[:height], np.array([other.coarse[:width] for other in others])
     coarse = np.eye(down.max() + 1)[down].T @ tables @ np.eye(across.max() + 1)[across]

@@ -1,0 +1,67 @@
+"""What is handed to `fit` and its kin: a table, and the vectors that go with its rows."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+import pandas as pd
+from pandas.api import types
+from sklearn.utils import check_array
+
+from bayesloom.engine.arrays import Floats, Ints
+from bayesloom.engine.errors import Error, unknown
+from bayesloom.engine.frames import Frame, as_pandas, is_frame
+from bayesloom.engine.variables.design import as_groups, as_weights
+
+T = TypeVar("T")
+
+
+def as_table(data: Any) -> Frame:
+    """A frame as it is, and rows in any other form as an array. Numbers beside text stay numbers."""
+    is_array = isinstance(data, list | tuple) or hasattr(data, "__array__") or hasattr(data, "toarray")
+    if is_frame(data) or not is_array or getattr(getattr(data, "dtype", None), "names", None):
+        return data
+    try:
+        array = check_array(data, dtype=None, ensure_all_finite=False, ensure_min_samples=0)
+    except (TypeError, ValueError) as error:
+        raise Error(str(error)) from None
+    return np.array(data, object) if array.dtype.kind in "SU" else array
+
+
+def by_row(values: Any, frame: pd.DataFrame, name: str) -> "pd.Series[Any]":
+    """One value for each row. A Series with the frame's index labels is matched by those, and all else by position."""
+    values = as_pandas(values)
+    if not isinstance(values, pd.Series):
+        array = values if isinstance(values, list | tuple) else np.asarray(values)
+        values = pd.Series(array) if np.ndim(array) == 1 else None
+    elif not values.index.equals(frame.index) and values.index.is_unique and frame.index.isin(values.index).all():
+        values = values.reindex(frame.index)
+    if values is None or len(values) != len(frame):
+        raise Error(f"{name} must hold {len(frame):,} values, one for each row.")
+    column: pd.Series[Any] = values.set_axis(frame.index)
+    return column
+
+
+class Design(NamedTuple):
+    weights: Floats | None
+    groups: Ints | None
+    # What each of the frame's own columns was taken for.
+    roles: dict[Any, str]
+
+
+def read_design(frame: pd.DataFrame, sample_weight: Any, groups: Any) -> Design:
+    """Each is None, a column's name, or a value for each row."""
+    roles = {}
+
+    def read(given: Any, name: str, role: str, convert: "Callable[[pd.Series[Any], str], T]") -> T | None:
+        if given is None:
+            return None
+        if isinstance(given, str) and given not in frame.columns:
+            raise unknown("column", given, frame.columns)
+        column = by_row(frame[given] if isinstance(given, str) else given, frame, name)
+        if types.is_hashable(column.name) and column.name in frame.columns and column.equals(frame[column.name]):
+            roles[column.name] = role
+        return convert(column, name)
+
+    weights = read(sample_weight, "sample_weight", "the weights", as_weights)
+    return Design(weights, read(groups, "groups", "the groups", as_groups), roles)
