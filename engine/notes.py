@@ -35,6 +35,10 @@ def pass_on(note: str) -> None:
 def warn(message: str, category: type[Warning] = BayesloomWarning) -> None:
     """The warning names the user's line, however deep the call."""
     frame, level = sys._getframe(), 1
-    while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] in ("bayesloom", "contextlib"):
+    while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] in (
+        "bayesloom",
+        "contextlib",
+        "functools",
+    ):
         frame, level = frame.f_back, level + 1
     warnings.warn(str(message), category, stacklevel=level)

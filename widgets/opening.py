@@ -8,12 +8,14 @@ from typing import NamedTuple
 
 import ipywidgets
 import pandas as pd
+from IPython.core.getipython import get_ipython
 
 from bayesloom.engine.connection import Connection
 from bayesloom.engine.errors import Ambiguous, Error
 from bayesloom.engine.store.files.reading import is_data_file, sheets_of
 from bayesloom.engine.store.quoting import literal
 from bayesloom.widgets.controls import Choice, Question, box, button, labelled, set_visible
+from bayesloom.widgets.session import has_widgets, is_unattended
 from bayesloom.widgets.sources import Source, notebook_frames, open_study
 from bayesloom.widgets.study import Study
 from bayesloom.widgets.text import count, paragraph
@@ -71,10 +73,10 @@ class Opening(ipywidgets.Box):  # type: ignore[misc]
         self.listing.show(listed, f"In this notebook, and in {folder}", most=_MOST_LISTED)
 
     def begin(self, source: Source) -> None:
-        """Open what `explore` was given. A file that can be read in several ways brings up a question."""
+        """Open what `explore` was given. A doubt about a file is asked, or raised if nobody is there to answer."""
         self._set_source(source)
         set_visible(self._browser, False)
-        self._read()
+        self._read(is_watched=has_widgets(shell := get_ipython()) and not is_unattended(shell))
 
     def _in_the_notebook(self) -> list[_Entry]:
         workspace = self._connection.workspace
@@ -155,15 +157,17 @@ class Opening(ipywidgets.Box):  # type: ignore[misc]
     def _add_option(self, option: str) -> None:
         self.options.value = ", ".join(filter(None, [_unbracketed(self.options.value), option]))
 
-    def _read(self) -> None:
+    def _read(self, is_watched: bool = True) -> None:
         assert self._source is not None
         sheet = "" if self.sheet.value is None else f"SHEET = {literal(self.sheet.value)}"
         options = ", ".join(filter(None, [sheet, _unbracketed(self.options.value)]))
         self._question.dismiss()
         self._message.value = paragraph("Reading…", "blurb")
         try:
-            study = open_study(self._source, self._connection, options)
+            study = open_study(self._source, self._connection, options, warns=not is_watched)
         except Ambiguous as doubt:
+            if not is_watched:
+                raise
             self._message.value = ""
             answers = {label: partial(self._add_option, option) for label, option in doubt.options.items()}
             return self._question.ask(doubt.question, answers)

@@ -14,7 +14,7 @@ from bayesloom.engine.errors import Error, unknown
 from bayesloom.engine.frames import Frame, as_frame, is_frame
 from bayesloom.engine.notes import pass_on
 from bayesloom.engine.store.quoting import literal, quote
-from bayesloom.widgets.session import Listener, has_widgets, listening, session_of
+from bayesloom.widgets.session import Listener, listening, session_of
 from bayesloom.widgets.study import Study
 
 Source = pd.DataFrame | str | os.PathLike[str]
@@ -32,12 +32,19 @@ def _source_names(connection: Connection) -> list[str]:
     return list(dict.fromkeys([*names, *notebook_frames()]))
 
 
-def open_study(source: Source, connection: Connection | None = None, options: str = "") -> Study:
+def open_study(source: Source, connection: Connection | None = None, options: str = "", warns: bool = True) -> Study:
     """A name is looked up as a population, a table, a DataFrame and a file, in that order.
 
-    `options` are a file's, as in "DATES = 'DMY'". The study keeps the import's notes.
+    `options` are a file's, as in "DATES = 'DMY'". The study keeps the import's notes; a caller that shows them
+    needs no warning of them.
     """
-    connection = connection or session_of().connection
+    study = _open(source, connection or session_of().connection, options)
+    for note in study.notes if warns else ():
+        pass_on(note)
+    return study
+
+
+def _open(source: Source, connection: Connection, options: str) -> Study:
     workspace = connection.workspace
     if is_frame(source):
         name = next((name for name, frame in notebook_frames().items() if frame is source), "data")
@@ -67,9 +74,6 @@ def _import(connection: Connection, name: str, origin: str, frame: pd.DataFrame 
     if frame is None:
         with listening(connection, Listener(notes.append)):
             connection.execute(f"CREATE TABLE {quote(table)} FROM {origin}")
-        # A script has no workbench on show to read them in.
-        for note in [] if has_widgets(get_ipython()) else notes:
-            pass_on(note)
     else:
         connection.import_frame(table, frame)
     fingerprint = _fingerprint(connection, table) if earlier else None

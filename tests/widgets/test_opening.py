@@ -5,6 +5,7 @@ import pytest
 from panels import buttons, press, send, text_of
 from shells import notebook
 
+import bayesloom
 from bayesloom.widgets.workbench import explore
 
 pytestmark = pytest.mark.filterwarnings("ignore::bayesloom.BayesloomWarning")
@@ -67,6 +68,15 @@ def test_a_doubt_is_settled_by_a_button(nb, tmp_path, text, answer, first):
     press(bench, answer)
     assert bench.study.sample.iloc[0, 0] == first
     assert answer not in buttons(bench)
+
+
+def test_a_script_hears_of_doubts_and_of_what_was_left_out(nb, tmp_path):
+    (tmp_path / "t.csv").write_text("7.5,1\n2.5,3\n7.5,3\n")
+    with pytest.raises(bayesloom.Error, match="seems to have no header"):
+        explore("t.csv")
+    (tmp_path / "t.csv").write_text("Title\n\na,b\n1,3\n2,3\n1,4\n")
+    with pytest.warns(bayesloom.BayesloomWarning, match="Left out above the header"):
+        explore("t.csv")
 
 
 def test_options_are_typed_as_the_advice_gives_them(nb, tmp_path):

@@ -41,7 +41,9 @@ def heatmap(frame: pd.DataFrame, title: str = "", *, size: int = 640, cluster: b
     width, height = max(step * len(columns), 38), max(step * len(rows), 38)
     # If only some names can be labelled, those get room to breathe.
     stride = 1 if step >= LABEL_ROOM else int(np.ceil(2 * LABEL_ROOM / step))
-    axis = {"labelFontSize": min(11, step * stride), "domain": False, "ticks": False, "labelPadding": 5}
+    # A panel may narrow the chart. Beside other plots the scale has another name, and so no width by this one.
+    font_size = {"expr": f"min(11, (bandwidth('y') || {step}) * {stride})"}
+    axis = {"labelFontSize": font_size, "domain": False, "ticks": False, "labelPadding": 5}
     # Cutting labels by length, not by measuring them, makes a PNG several times faster.
     axis |= {"labelLimit": 0, "labelExpr": "truncate(datum.label, 28)"}
     x_axis = axis | {"values": list(columns[::stride]), "labelAngle": 0 if 6 * columns.str.len().max() < step else -90}
