@@ -13,7 +13,6 @@ from bayesloom.engine.inference.conditions import Cells
 from bayesloom.engine.inference.densities import log_density
 from bayesloom.engine.protocol import Dataset, Density, Family, Plan
 from bayesloom.engine.running.jobs import Job, Refinement, useful_threads
-from bayesloom.engine.running.progress import report
 from bayesloom.engine.running.runs import Task
 from bayesloom.engine.variables.variable import Variable
 
@@ -58,11 +57,7 @@ def fit(
         client=client,
         refinement=refinement,
     )
-    try:
-        while not job.wait(0.1):
-            report(job.progress.fraction)
-    finally:
-        job.cancel()
+    job.wait_as_step()
     return Fit(models, dataset.variables, saved[0])
 
 

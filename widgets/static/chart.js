@@ -80,7 +80,8 @@ async function narrow({ view, spec, vgSpec }, frame) {
   if (view.width() !== spec.width) await resize(spec.width);
   const nLabels = vgSpec.axes?.find(({ scale, values }) => scale === "x" && values)?.values.length ?? 0;
   const least = Math.min(Math.max(LABEL_ROOM * nLabels, spec.width / 2), spec.width);
-  if (excess() > 0) await resize(Math.max(spec.width - excess() - 1, least));
+  // Slanted labels reach further out as the plot narrows, so it may take a second step.
+  for (let step = 0; step < 2 && excess() > 0; step++) await resize(Math.max(view.width() - excess() - 1, least));
 }
 
 /** For the saved notebook. */
