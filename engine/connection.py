@@ -42,6 +42,20 @@ class Connection:
         """Copy a pandas or Polars DataFrame, or an Arrow table, into a new table."""
         self.workspace.tables.create_from(name, frame)
 
+    def register(self, name: str, using: Any) -> None:
+        """Let `OVERRIDE ... USING name` mean a function or an estimator, for as long as this connection is open.
+
+        A database file keeps only the name, so this is needed again each time that the file is opened.
+
+        Parameters
+        ----------
+        name : str
+            As it is written after USING. Case is ignored.
+        using : function or scikit-learn estimator
+            A function takes a Series for each given variable, and returns the overridden one's values.
+        """
+        self.workspace.overrides.register(str(name), using)
+
     def execute(self, text: str, params: Parameters = None) -> pd.DataFrame | None:
         """Run statements in order, waiting for each ANALYZE. Returns the last one's table, if it has one."""
         result = None

@@ -5,7 +5,7 @@ registered by whoever opens the file, so that opening one runs no code. It is fi
 """
 
 import json
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 from bayesloom.engine.errors import Error
@@ -18,14 +18,15 @@ from bayesloom.engine.store.quoting import quote
 from bayesloom.engine.store.tables import ROWS, TABLES
 from bayesloom.engine.variables.variable import Variable
 
+# Some of these will lack a cell that an override needs.
+_MOST_ROWS_READ = 10 * MOST_ROWS
+
 
 class GeneratorOverrides:
     def __init__(self, catalog: Catalog) -> None:
         self._catalog = catalog
         # By name, in small letters.
         self._registered: dict[str, Any] = {}
-        # Grows with each registration, so that nothing fitted to an earlier function is used again.
-        self.version = 0
 
     @property
     def names(self) -> list[str]:
@@ -38,7 +39,6 @@ class GeneratorOverrides:
         if not is_usable(using):
             raise Error(f"{name} must be a function or a scikit-learn estimator; it is a {type(using).__name__}.")
         self._registered[name.lower()] = using
-        self.version += 1
 
     def of(self, generator: Generator, dataset: Dataset | None = None) -> Fitted | None:
         """Fitted to the generator's table, or else to `dataset`. None if it has none."""
@@ -50,13 +50,18 @@ class GeneratorOverrides:
         overrides = self._declared(generator, variables)
         if dataset is not None:
             return fit_overrides(overrides, dataset)
-
-        def fit() -> Fitted:
-            size = settings.subsample or 10 * MOST_ROWS
-            return fit_overrides(overrides, datasets.read_at_most(catalog.tables, population.table, variables, size))
-
-        key = ("overrides", generator.id, json.dumps(settings), self.version)
-        return catalog.database.cached(key, [(VARIABLES, population.id), TABLES, (ROWS, population.table.lower())], fit)
+        # Only the latest fit is kept. It is filled in afterwards, so that fitting does not hold the database.
+        topics = [(VARIABLES, population.id), TABLES, (ROWS, population.table.lower())]
+        kept: dict[Hashable, Fitted] = catalog.database.cached(("overrides", generator.id), topics, dict)
+        registered = tuple(id(self._registered.get(override.name.lower())) for override in overrides)
+        key = (json.dumps(settings), population.design, registered)
+        if (fitted := kept.get(key)) is None:
+            size = settings.subsample or _MOST_ROWS_READ
+            dataset = datasets.read_at_most(catalog.tables, population.table, variables, size, population.design)
+            fitted = fit_overrides(overrides, dataset)
+            kept.clear()
+            kept[key] = fitted
+        return fitted
 
     def _declared(self, generator: Generator, variables: Sequence[Variable]) -> list[Override]:
         """One whose own variable is no longer modelled is passed over."""

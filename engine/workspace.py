@@ -14,7 +14,9 @@ import numpy as np
 
 from bayesloom.engine.errors import Error
 from bayesloom.engine.families import family_of, has_views, require_following
+from bayesloom.engine.generator_overrides import GeneratorOverrides
 from bayesloom.engine.notes import Caution, pass_on
+from bayesloom.engine.overrides.ensemble import overriding
 from bayesloom.engine.pool import Pool
 from bayesloom.engine.population_rules import PopulationRules
 from bayesloom.engine.protocol import Dataset, Ensemble, Learner, Plan, Stopped
@@ -50,6 +52,7 @@ class Workspace:
         self.tables = Tables(self.database)
         self.catalog = Catalog(self.database, self.tables)
         self.rules = PopulationRules(self.catalog)
+        self.overrides = GeneratorOverrides(self.catalog)
         # A front end replaces these, to show each job as it starts and to pass on remarks.
         self.on_job: Callable[[Job], None] = lambda job: None
         self.on_note: Callable[[str], None] = pass_on
@@ -263,19 +266,23 @@ class Workspace:
     ) -> Ensemble:
         """The models that answer a query, fitted first if they never were. Generators count equally.
 
-        They keep the population's rules. A question about views or clusters asks for the `plain` models, which do
-        not, and so need not wait for their refinement.
+        They follow their generators' overrides, and keep the population's rules. A question about views or clusters
+        asks for the `plain` models, which do neither, and need not wait for their refinement.
         """
-        members = tuple(self._ensemble(member, numbers, plain) for member in self.answering(population, generator))
+        generators = self.answering(population, generator)
+        overrides = [None if plain else self.overrides.of(member) for member in generators]
+        members = tuple(self._ensemble(member, numbers, plain) for member in generators)
         if len(members) == 1 and plain:
             return members[0]
 
         def combine() -> Ensemble:
-            pooled = members[0] if len(members) == 1 else Pool(members)
+            rules = self.rules.of(population) if any(overrides) else []
+            overridden = [overriding(*pair, rules) for pair in zip(members, overrides, strict=True)]
+            pooled = overridden[0] if len(members) == 1 else Pool(overridden)
             return pooled if plain else keeping(pooled, self.rules.of(population), self.catalog.variables(population))
 
         topics = [CATALOG, *((MODELS, member.id) for member in self.catalog.generators(population))]
-        return self.database.cached(("pool", plain, *map(id, members)), topics, combine)
+        return self.database.cached(("pool", plain, *map(id, (*members, *overrides))), topics, combine)
 
     def ready(self, generator: Generator, named: Sequence[int] | None) -> list[int]:
         """Bring models up to date with the population's table, and give the numbers of those that are."""

@@ -1,5 +1,6 @@
 """Tab completion inside the magics."""
 
+import inspect
 import re
 from collections.abc import Collection, Iterable
 from typing import Any, NamedTuple
@@ -109,12 +110,19 @@ class Completer:
                 return [population.name for population in workspace.catalog.populations()]
             case "generator":
                 return [generator.name for generator in workspace.catalog.generators()]
+            case "predictor":
+                return [*workspace.overrides.names, *self._predictors()]
             case "DataFrame":
                 return self._frames()
         return built_in_names(kind, step.tokens if step else [])
 
     def _frames(self) -> dict[str, Any]:
         return {name: value for name, value in self._shell.user_ns.items() if is_frame(value) and name[:1] != "_"}
+
+    def _predictors(self) -> list[str]:
+        """The notebook's own functions, and its estimators."""
+        variables = [(name, value) for name, value in self._shell.user_ns.items() if name[:1] != "_"]
+        return [name for name, value in variables if inspect.isfunction(value) or hasattr(type(value), "get_params")]
 
     def _columns(self, cell: str) -> list[str]:
         """Those of the tables and DataFrames that the cell names, or of all tables if it names none."""

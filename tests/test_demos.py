@@ -62,9 +62,12 @@ def test_workbench(run, tmp_path):
 
 
 def test_satellites(run):
-    found = run("satellites", "satellites impossible suspects", stand_ins.satellites(), n_models=4)
-    assert set(found.satellites.Name[found.impossible]) == {stand_ins.MISTYPED_PERIOD, stand_ins.MISTYPED_APOGEE}
-    assert found.suspects.Name.iloc[0] == stand_ins.MISTYPED_PERIOD
+    found = run("satellites", "impossible suspects mended", stand_ins.satellites(), n_models=4)
+    assert (
+        set(found.impossible) == set(found.suspects.Name[:2]) == {stand_ins.MISTYPED_PERIOD, stand_ins.MISTYPED_APOGEE}
+    )
+    # The apogee was multiplied by ten, and the notebook's constants differ from the table's by a kilometre or two.
+    assert found.mended.expected[0] == pytest.approx(found.mended.Apogee_km[0] / 10, abs=3)
 
 
 def test_sharing(run, tmp_path):

@@ -86,9 +86,13 @@ class Execution:
             return int(token) if token.replace("_", "").isdigit() and len(token) < 40 else float(token)
         return unquote(token)
 
+    def variable(self, name: str) -> Any:
+        """The Python variable of that name; None if there is none."""
+        return self._variables.get(name)
+
     def frame(self, name: str) -> pd.DataFrame | None:
         """The Python DataFrame of that name, if there is one."""
-        return as_frame(frame) if is_frame(frame := self._variables.get(name)) else None
+        return as_frame(frame) if is_frame(frame := self.variable(name)) else None
 
     def read_frame(self, frame: pd.DataFrame) -> Imported:
         """A DataFrame as DuckDB can read it."""

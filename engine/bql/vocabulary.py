@@ -60,6 +60,7 @@ _PHRASES = """
     EXPLAIN PREDICTION OF <column>
     LIST DRIVERS/EFFECTS OF <column>
     COMPARE GENERATORS <generator>
+    LIST OVERRIDES OF <generator>
     GUESS SCHEMA FOR <table>
     INSERT/MERGE INTO <table>
     DELETE FROM <table>
@@ -75,6 +76,7 @@ _NAMED_IN_COMMANDS = {
     "population": r"^CREATE [^(]*FOR$|^(ALTER|DROP) POPULATION( IF EXISTS)?$",
     "generator": r"^(ANALYZE|CONVERT|(ALTER|DROP) (GENERATOR|METAMODEL)( IF EXISTS)?|(INITIALIZE|DROP) .* (FOR|FROM))$",
     "family": r"^(CREATE|CONVERT) [^(]*(USING|BASELINE)$",
+    "predictor": r"OVERRIDE [^;]* USING$",
     "distribution": r"CATEGORY MODEL FOR \S+ (TO|USING)$",
     "stattype": r"(STATTYPES? [^;]* TO|POPULATION .* AS|ADD VARIABLE \S+)$"
     r"|POPULATION .*[({;,] (?!IGNORE|GUESS|MODEL)\w+$",

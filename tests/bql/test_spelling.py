@@ -46,7 +46,7 @@ def complaint(db, statement):
         db.execute("ROLLBACK")
 
 
-@pytest.mark.parametrize("page", ["bql", "commands", "rules"])
+@pytest.mark.parametrize("page", ["bql", "commands", "rules", "overrides"])
 def test_a_misspelt_keyword_is_named_with_the_nearest(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     missed, n_tried = [], 0

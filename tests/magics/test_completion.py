@@ -66,6 +66,7 @@ def offered(complete, text):
         ("%bql CREATE GENERATOR g FOR flock USING crosscat(", ["refine"]),
         ("%bql CREATE POPULATION q FOR birds (IGNORE sex; year ", ["numerical", "magnitude"]),
         ("%bql ALTER POPULATION flock SET STATTYPE OF year TO ", ["numerical"]),
+        ("%bql ALTER GENERATOR learner OVERRIDE MODEL FOR sex GIVEN year USING ", ["linear_regression"]),
         ("%bql CREATE TABLE u FROM 'u.csv' (HEADER = 2, ", ["DELIMITER"]),
     ],
 )

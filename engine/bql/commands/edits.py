@@ -6,6 +6,7 @@ import numpy as np
 from lark import Token
 
 from bayesloom.engine.bql.commands.analysis import read_rowids
+from bayesloom.engine.bql.commands.overrides import OVERRIDE_CHANGES, register_named, with_overrides
 from bayesloom.engine.bql.commands.reading import amount, command, named, position_of
 from bayesloom.engine.bql.parser import model_numbers
 from bayesloom.engine.bql.statement import Statement
@@ -32,13 +33,17 @@ _CONCENTRATIONS = 1e-12, 1e12
 @command
 def alter_generator(statement: Statement, token: Token, models: Any, *changes: Any) -> None:
     workspace, catalog = statement.workspace, statement.workspace.catalog
-    generator = renamed = catalog.generator(*named(token))
+    generator = catalog.generator(*named(token))
+    if models is not None and any(change.data in OVERRIDE_CHANGES for change in changes):
+        raise Error("An override is for the whole generator, so it takes no MODELS.", models.meta.start_pos)
+    register_named(statement, changes)
+    altered = with_overrides(statement, generator, changes)
     for change in changes:
         if change.data == "rename":
-            renamed = _renamed(statement, generator, change.children[0], has_models=models is not None)
-    if not (edits := [change for change in changes if change.data != "rename"]):
+            altered = _renamed(statement, altered, change.children[0], has_models=models is not None)
+    if not (edits := [change for change in changes if change.data not in ("rename", *OVERRIDE_CHANGES)]):
         with located(token.start_pos):
-            catalog.save_generator(renamed)
+            catalog.save_generator(altered)
         return
     if not has_views(generator):
         raise Error(
@@ -61,8 +66,8 @@ def alter_generator(statement: Statement, token: Token, models: Any, *changes: A
             rng = np.random.default_rng(workspace.model_seed(generator, number))
             catalog.write_model(generator, revision, number, editor.edit(previous, read, rng), 0)
         catalog.outdate_refinement(generator)
-        if renamed is not generator:
-            catalog.save_generator(renamed)
+        if altered is not generator:
+            catalog.save_generator(altered)
 
 
 def _renamed(statement: Statement, generator: Generator, token: Token, has_models: bool) -> Generator:

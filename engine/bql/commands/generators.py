@@ -5,6 +5,7 @@ from typing import Any
 
 from lark import Token
 
+from bayesloom.engine.bql.commands.overrides import register_named, with_overrides
 from bayesloom.engine.bql.commands.reading import bracketed_arguments, command, named, position_of, whole
 from bayesloom.engine.bql.commands.replacing import Heading, minding_losses
 from bayesloom.engine.bql.parser import Node, model_numbers
@@ -19,9 +20,11 @@ from bayesloom.engine.variables.variable import Variable
 
 
 @command
-def create_generator(statement: Statement, or_replace: Node | None, head: Node, token: Token, definition: Node) -> None:
+def create_generator(statement: Statement, or_replace: Node | None, head: Node, token: Token, definition: Any) -> None:
     workspace, catalog = statement.workspace, statement.workspace.catalog
     heading = Heading.read("generator", head, bool(or_replace), catalog.population(*named(token)).name, token)
+    # Even if the generator is kept as it is, so that running a notebook again brings back its functions.
+    register_named(statement, definition.children)
     with minding_losses(workspace, heading):
         if heading.gives_way_to(old := catalog.find_generator(heading.name)):
             return
@@ -30,7 +33,8 @@ def create_generator(statement: Statement, or_replace: Node | None, head: Node, 
         if old:
             catalog.drop_generator(old)
         heading.require_room(population.name, catalog.generators(population))
-        catalog.create_generator(heading.name, population, family, heading.implicit, settings)
+        generator = catalog.create_generator(heading.name, population, family, heading.implicit, settings)
+        catalog.save_generator(with_overrides(statement, generator, definition.children))
 
 
 def _read_family(token: Token) -> str:
@@ -52,10 +56,6 @@ def _read_definition(statement: Statement, definition: Any, variables: Sequence[
                 settings = settings._replace(subsample=whole(statement, part.children[0], least=1))
             case "category_model":
                 settings = _with_category_model(settings, variables, *part.children)
-            case _:
-                raise Error(
-                    "This clause belongs to BayesDB's plug-in programs, which are not run.", part.meta.start_pos
-                )
     with located(offset):
         options = FAMILIES[family].configure(*bracketed_arguments(statement, arguments), variables)
     return family, settings._replace(options=options)

@@ -26,6 +26,7 @@ from bayesloom.engine.inference.checking import check
 from bayesloom.engine.inference.conditions import as_rows
 from bayesloom.engine.inference.explanation import explain
 from bayesloom.engine.notes import Caution
+from bayesloom.engine.overrides.ensemble import overriding
 from bayesloom.engine.protocol import Dataset
 from bayesloom.engine.rules import report
 from bayesloom.engine.rules.ensemble import keeping
@@ -91,6 +92,7 @@ def compare_generators(compiler: Compiler, cursor: Cursor) -> Items:
                 fitted = family.load(
                     *comparison.fit(family, training, options, n_models, workspace.seed, workspace.n_threads)
                 )
+                fitted = overriding(fitted, workspace.overrides.of(generator, training), subject.rules)
                 fitted = keeping(fitted, subject.rules, subject.variables)
                 cells = table_rows(subject).cells(tested, range(len(subject.variables)))
             else:
