@@ -27,6 +27,7 @@ EXPECTED_FAILURES = {
     "check_dont_overwrite_parameters": ONE_VOCABULARY,
     "check_do_not_raise_errors_in_init_or_set_params": "A model that is built by hand answers without a fit.",
     "check_dtype_object": "A dict in a cell is refused with an error that names the column, not NumPy's TypeError.",
+    "check_sample_weight_equivalence_on_sparse_data": "Sparse input is refused. Only scikit-learn 1.6.0 tries it.",
     "check_fit1d": A_VECTOR,
     "check_fit2d_predict1d": A_VECTOR,
 }
@@ -191,6 +192,8 @@ shell.run_line_magic("load_ext", "bayesloom")
 shell.run_cell_magic("bql", "", "CREATE TABLE t FROM t; CREATE POPULATION p FOR t (GUESS (*))")
 shell.run_cell_magic("bql", "", "CREATE GENERATOR m FOR p; INITIALIZE 1 MODEL FOR m; ANALYZE m WAIT")
 bl.heatmap(shell.run_line_magic("bql", "ESTIMATE DEPENDENCE PROBABILITY FROM PAIRWISE VARIABLES OF p"))
+bl.HiddenMarkovModel([bl.Normal(0, 1)]).predict([1, 2])
 assert "sklearn" not in sys.modules
+assert type(bl.Model.from_json(sys.argv[1])).__name__ == "KMeans"
 """
-    subprocess.run([sys.executable, "-c", script], check=True, capture_output=True)
+    subprocess.run([sys.executable, "-c", script, bl.KMeans(init=BLOBS[:2]).to_json()], check=True, capture_output=True)

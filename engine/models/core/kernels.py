@@ -231,3 +231,11 @@ def pick(masses: Floats, lines: Ints, uniforms: Floats, picks: Ints) -> None:
             total += line[entry]
             place += total <= threshold
         picks[row] = place
+
+
+@kernel
+def count_passed(thresholds: Floats, values: Floats, counts: Ints) -> None:
+    """Add how many thresholds each value reaches. For a few, that is quicker than a search, whose branches mislead."""
+    for threshold in thresholds:
+        for row in range(len(values)):
+            counts[row] += values[row] >= threshold

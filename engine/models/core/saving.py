@@ -3,6 +3,7 @@
 import datetime
 import decimal
 import gzip
+import importlib
 import json
 import os
 import zlib
@@ -110,6 +111,9 @@ def loads(text: str) -> Any:
 
 
 def _class_named(name: str) -> type:
+    if name not in CLASSES:
+        # Some of our own are defined only when they are first asked for.
+        getattr(importlib.import_module("bayesloom.engine.models.api"), name, None)
     if name not in CLASSES:
         raise Error(f"The saved model uses the class {name.removeprefix('custom.')}. Define or import it first.")
     return CLASSES[name]

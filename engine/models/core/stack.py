@@ -189,7 +189,10 @@ def draw_indices(masses: Floats, rng: np.random.Generator, lines: Ints | None = 
 def draw_many(masses: Floats, rng: np.random.Generator, n: int) -> Ints:
     """n indices from one vector."""
     cumulative = masses.cumsum()
-    return np.asarray(cumulative[:-1].searchsorted(rng.random(n) * cumulative[-1], side="right"))
+    if len(masses) > 32 or not cumulative[-1] > 0:
+        return np.asarray(cumulative[:-1].searchsorted(rng.random(n) * cumulative[-1], side="right"))
+    kernels.count_passed(cumulative[:-1] / cumulative[-1], rng.random(n), picks := np.zeros(n, np.intp))
+    return picks
 
 
 def require_possible(log_densities: Floats, name: str = "X") -> None:

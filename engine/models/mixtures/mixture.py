@@ -16,6 +16,7 @@ from bayesloom.engine.models.core.conditionals import Peaks, mix
 from bayesloom.engine.models.core.stack import (
     add_priors,
     draw_indices,
+    draw_many,
     log,
     log_likelihood,
     normalize,
@@ -128,7 +129,7 @@ class Mixture(Composite, BaseEstimator):  # type: ignore[misc]
 
     def draw_given(self, row: Floats, n: int, rng: np.random.Generator) -> Floats:
         shares = self.weights if np.isnan(row).all() else self.posterior(as_floats(row))[0]
-        chosen = draw_indices(shares[None], rng, np.zeros(n, np.intp))
+        chosen = draw_many(shares, rng, n)
         if n and chosen.min() == chosen.max():
             return self.distributions[int(chosen[0])].draw_given(row, n, rng)
         return stack(self.distributions).draw_given(row, chosen, rng)

@@ -1,7 +1,6 @@
 """Hidden Markov models."""
 
 from collections.abc import Callable, Hashable, Mapping
-from dataclasses import replace
 from functools import reduce
 from typing import Any, NamedTuple, Self
 
@@ -10,7 +9,7 @@ import pandas as pd
 
 from bayesloom.engine.arrays import Bools, Floats, Ints
 from bayesloom.engine.errors import Error, unknown
-from bayesloom.engine.frames import as_pandas, in_kind
+from bayesloom.engine.frames import in_kind
 from bayesloom.engine.models.core.conditionals import fill_expected, mix
 from bayesloom.engine.models.core.resident import Resident
 from bayesloom.engine.models.core.stack import add_priors, aligned_empty, log, log_likelihood, require_possible, stack
@@ -18,13 +17,13 @@ from bayesloom.engine.models.core.summaries import Summary, Tally, add
 from bayesloom.engine.models.data import checks, reading
 from bayesloom.engine.models.data.batches import Batch, Inputs, Sequences, as_floats, bounds_of, chunks_of
 from bayesloom.engine.models.data.decoding import label_array
-from bayesloom.engine.models.data.encoding import encode_labels, plain, union
+from bayesloom.engine.models.data.encoding import plain, union
 from bayesloom.engine.models.distributions.independent import instance, is_of_one_column
 from bayesloom.engine.models.distributions.normal import Normal
 from bayesloom.engine.models.distributions.tables import table_from_mapping
 from bayesloom.engine.models.mixtures.composite import Composite
 from bayesloom.engine.models.model import Model
-from bayesloom.engine.models.sequences import edges
+from bayesloom.engine.models.sequences import edges, known
 from bayesloom.engine.models.sequences.silent import SilentTrellis
 from bayesloom.engine.models.sequences.trellis import Paths, Trellis, edge_frame
 from bayesloom.engine.models.training.sources import subsample
@@ -287,32 +286,13 @@ class HiddenMarkovModel(Composite):
         if inputs.labels is None and self.algorithm.startswith("label"):
             raise Error("Labelled training needs labels: a state for each step, with -1 for those unknown.")
         batch = super().read(Inputs(inputs.X, inputs.weights))
-        return batch._replace(data=self._informed(batch.data, inputs, self.encode_names))
-
-    def _informed(self, data: Sequences, inputs: Inputs, encode_names: Callable[[Any], Ints]) -> Sequences:
-        """The sequences, with what is known of their states. None stands for a sequence of which nothing is."""
-        is_one = self.is_one(inputs.X)
-        if inputs.labels is not None:
-            each = _by_sequence("labels", inputs.labels, is_one, data)
-            states = [state for n, own in each for state in ([None] * n if own is None else as_pandas(own))]
-            data = replace(data, states=encode_names(label_array(states)))
-        if inputs.priors is not None:
-            each = _by_sequence("priors", inputs.priors, is_one, data)
-            parts = [self.encode_priors(own, n, "steps") for n, own in each]
-            if size := next((part.shape[1] for part in parts if part is not None), 0):
-                pairs = zip(parts, data.lengths, strict=True)
-                data = replace(data, priors=np.vstack([np.ones((n, size)) if p is None else p for p, n in pairs]))
-        return data
+        return batch._replace(data=known.informed(self, batch.data, inputs, is_training=True))
 
     def _observed(self, X: Any, labels: Any, priors: Any, unseen: str = "error") -> Sequences:
-        def known_states(states: Any) -> Ints:
-            codes = encode_labels(states, [*self.names, *self.blank_labels()], "labels", "error")
-            return np.where(codes < len(self.names), codes, -1).astype(np.intp)
-
         data: Sequences = self.encode(X, unseen)
-        if labels is None and priors is None:
-            return data
-        return self._informed(data, Inputs(X, None, labels, priors), known_states)
+        return (
+            data if labels is None and priors is None else known.informed(self, data, Inputs(X, None, labels, priors))
+        )
 
     # Training
 
@@ -576,20 +556,6 @@ class HiddenMarkovModel(Composite):
 def _require_rows(*distributions: Model) -> None:
     if any(part.takes_sequences for part in distributions):
         raise Error("A state emits one row at a time, so distributions cannot hold a model of sequences.")
-
-
-def _by_sequence(name: str, values: Any, is_one: bool, data: Sequences) -> list[tuple[int, Any]]:
-    """Each sequence's length, with its own part of the labels or priors."""
-    each, lengths = [values] if is_one else list(as_pandas(values)), data.lengths.tolist()
-    pairs = list(zip(lengths, each, strict=False))
-    if len(each) != len(data) or any(own is not None and not _has_length(own, length) for length, own in pairs):
-        entry = "a state" if name == "labels" else "a row"
-        raise Error(f"{name} must hold {entry} for each step of each sequence of X, or None for a whole sequence.")
-    return pairs
-
-
-def _has_length(values: Any, length: int) -> bool:
-    return hasattr(values, "__len__") and len(values) == length
 
 
 def _in_parts(function: Callable[[Floats, slice], Any], rows: Floats) -> list[Any]:
