@@ -33,6 +33,13 @@ class App(ipywidgets.Box):  # type: ignore[misc]
     def update(self) -> None:
         """Redraw whatever is out of date."""
 
+    def show(self, title: str) -> None:
+        """Turn to another panel, if there are others."""
+
+    @property
+    def is_displayed(self) -> bool:
+        return self._pictures_output is not None
+
     def show_progress(self) -> None:
         """Called a few times a second during an analysis."""
 

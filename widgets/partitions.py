@@ -6,18 +6,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesloom.engine.arrays import Floats, Ints
 from bayesloom.engine.store.quoting import quote
-from bayesloom.widgets.charts.axes import is_continuous
 from bayesloom.widgets.charts.base import LayerChart, thin
 from bayesloom.widgets.charts.clusters import MOST_ROWS, cluster_chart
 from bayesloom.widgets.study import Study
-from bayesloom.widgets.text import cell_text, count, percent
-
-_DESCRIBED_ROWS = 4000
-_MOST_TRAITS = 3
-# A difference that moves a column's rank, or a label's share, less than this is not worth a mention.
-_LEAST_DIFFERENCE = 0.15
+from bayesloom.widgets.text import count
 
 
 class Partition:
@@ -60,45 +53,5 @@ class Partition:
 
     def describe(self, view: int) -> pd.DataFrame:
         """Each cluster's size, and what sets it apart."""
-        study, names = self._study, self.members[view]
-        cluster = f'{self.cluster_in(view)} AS "_cluster"'
-        sizes = self._ask(
-            f'SELECT "_cluster" AS "cluster", count(*) AS "rows" FROM (ESTIMATE {cluster} FROM {self.source})\n'
-            f'  WHERE "_cluster" IS NOT NULL GROUP BY 1 ORDER BY 1'
-        )
-        sample = self._ask(f"ESTIMATE {cluster}, * FROM {self.source}{study.sampled(_DESCRIBED_ROWS)}")
-        clusters = pd.Index(sizes["cluster"]).get_indexer(pd.Index(sample.iloc[:, 0]))
-        sample = study.for_drawing(sample.iloc[:, 1:].set_axis(list(study.columns), axis=1))
-        traits = [_Trait(sample[name], clusters, len(sizes)) for name in names]
-        strongest = np.argsort([-trait.strengths for trait in traits], axis=0, kind="stable")[:_MOST_TRAITS].T
-        texts = [
-            "; ".join(traits[j].words(place) for j in chosen if traits[j].strengths[place] >= _LEAST_DIFFERENCE)
-            for place, chosen in enumerate(strongest)
-        ]
-        return sizes.assign(share=sizes["rows"] / sizes["rows"].sum(), **{"what sets it apart": texts})
-
-
-class _Trait:
-    """How one column differs between clusters: a number by its mean rank, a label by the one most in excess."""
-
-    def __init__(self, column: "pd.Series[Any]", clusters: Ints, n_clusters: int) -> None:
-        """`clusters` numbers each row's from 0, or is -1."""
-        self._name, self._is_number = column.name, is_continuous(column)
-        codes, self._values = pd.factorize(column, sort=self._is_number)
-        is_known, n_values = (codes >= 0) & (clusters >= 0), max(len(self._values), 1)
-        counts = np.bincount((clusters * n_values + codes)[is_known], minlength=n_clusters * n_values)
-        counts = counts.reshape(n_clusters, n_values)
-        overall = counts.sum(0) / max(counts.sum(), 1)
-        self._shares = counts / counts.sum(1, keepdims=True).clip(1)
-        self._excess = self._shares - overall
-        self._leanings = 2 * self._excess @ (overall.cumsum() - overall / 2)
-        # A column that is mostly blank in a cluster says little about it.
-        coverage = counts.sum(1) / np.bincount(clusters[clusters >= 0], minlength=n_clusters).clip(1)
-        self.strengths: Floats = coverage * (np.abs(self._leanings) if self._is_number else self._excess.max(1))
-
-    def words(self, cluster: int) -> str:
-        if self._is_number:
-            median = self._values[int(np.searchsorted(self._shares[cluster].cumsum(), 0.5))]
-            return f"{'high' if self._leanings[cluster] > 0 else 'low'} {self._name} (about {cell_text(median)})"
-        best = self._excess[cluster].argmax()
-        return f"{self._name} is {cell_text(self._values[best])} ({percent(self._shares[cluster, best])})"
+        table = self._ask(f"LIST CLUSTERS OF {self.source} IN THE CONTEXT OF {quote(self.members[view][0])}")
+        return table.rename(columns={"description": "what sets it apart"})

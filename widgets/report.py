@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from bayesloom.widgets.controls import static
 from bayesloom.widgets.export import chart_html, page
 from bayesloom.widgets.panels.base import Panel
+from bayesloom.widgets.panels.overview import OverviewPanel
 from bayesloom.widgets.views import ChartView
 
 
@@ -20,7 +21,12 @@ def _section(panel: Panel) -> str:
     if panel.error:
         return f"<h2>{panel.title}</h2>{_notes([panel.error])}"
     figures = "".join(_chart(view) if isinstance(view, ChartView) else view.as_html() for view in panel.views)
-    if not figures or not panel.bql:
+    if isinstance(panel, OverviewPanel):
+        figures = "".join(
+            f'<div class="finding"><h3>{heading}</h3>{sentences}{_chart(view)}</div>'
+            for heading, sentences, view in panel.sections()
+        )
+    if not (figures or panel.notes) or not panel.bql:
         return ""
     bql = f"<details><summary>The BQL behind this</summary><pre>{html.escape(panel.bql)}</pre></details>"
     settings = " · ".join(f"{label}: {text}" for label, text in panel.settings.items())

@@ -9,6 +9,9 @@ import numpy as np
 import pandas as pd
 
 from bayesloom.engine import warmup
+from bayesloom.engine.inference.findings.words import count as count
+from bayesloom.engine.inference.findings.words import percent as percent
+from bayesloom.engine.inference.findings.words import series as series
 from bayesloom.engine.running.jobs import Job, Progress
 
 COMPILING = "Compiling the engine, which is slow only the first time after installing"
@@ -39,15 +42,6 @@ def column_texts(column: "pd.Series[Any]") -> list[str]:
     most = max(3 - int(np.floor(np.log10(np.median(sizes)))), 0)
     decimals = next(n for n in range(most + 1) if np.array_equal(sizes.round(n), sizes.round(most)))
     return ["" if np.isnan(value) else f"{value:.{decimals}f}" for value in numbers]
-
-
-def percent(share: float) -> str:
-    """Only none is 0%, and only all is 100%."""
-    return "<1%" if 0 < share < 0.005 else ">99%" if 0.995 <= share < 1 else f"{share:.0%}"
-
-
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def some(names: Sequence[Any], most: int) -> str:

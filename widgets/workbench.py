@@ -3,6 +3,7 @@
 import contextlib
 import os
 from pathlib import Path
+from typing import cast
 
 import ipywidgets
 import pandas as pd
@@ -16,6 +17,7 @@ from bayesloom.widgets.export import write_file
 from bayesloom.widgets.opening import Opening
 from bayesloom.widgets.panels import PANELS
 from bayesloom.widgets.panels.base import Panel
+from bayesloom.widgets.panels.overview import OverviewPanel
 from bayesloom.widgets.report import report_html
 from bayesloom.widgets.session import session_of
 from bayesloom.widgets.sources import Source
@@ -66,6 +68,7 @@ class Workbench(App):
         write_file(path, self._report())
 
     def update(self) -> None:
+        self._open_overview_after_first_fit()
         # Shown before it is drawn, so that a slow panel can be seen to be working.
         self._stage.children = [panel := self._panel(self._tabs.value)]
         panel.update()
@@ -74,6 +77,25 @@ class Workbench(App):
     def show_progress(self) -> None:
         self._panels[self._tabs.value].show_progress()
         self._show_heading()
+        # Training the networks leaves a core free.
+        if (job := self.study.job) and job.progress.status == "refining" and self._awaits_overview:
+            self._overview.read_ahead()
+
+    @property
+    def _overview(self) -> OverviewPanel:
+        return cast(OverviewPanel, self._panel(OverviewPanel.title))
+
+    @property
+    def _awaits_overview(self) -> bool:
+        return self.is_displayed and not self._had_models
+
+    def _open_overview_after_first_fit(self) -> None:
+        """Someone who has gone on to another finding, or has stopped the fit, is left where they are."""
+        job = self._watcher.job if self._watcher else None
+        if self._awaits_overview and job and job.progress.status == "done":
+            self._had_models = True
+            if self._tabs.value in ("Data", "Analyze"):
+                self._tabs.value = OverviewPanel.title
 
     def close(self) -> None:
         super().close()
@@ -104,7 +126,9 @@ class Workbench(App):
                     close_all(part)
             self.study = study
             self._heading, self._stage = ipywidgets.HTML(), box(classes="bl-stack")
-            self._tabs = ipywidgets.ToggleButtons(options=list(PANELS), _dom_classes=["bl-tabs"])
+            self._had_models = bool(study.fitted_models) and study.job is None
+            first = OverviewPanel.title if self._had_models else "Data"
+            self._tabs = ipywidgets.ToggleButtons(options=list(PANELS), value=first, _dom_classes=["bl-tabs"])
             self._tabs.observe(self.follow, "value")
             answer_in_turn(self._tabs)
             # An empty table is never seen, but can still hand the browser a file.
@@ -121,6 +145,7 @@ class Workbench(App):
 
     def _report(self) -> bytes:
         with (study := self.study).lock:
+            self._overview.wait()
             panels = [self[title] for title in PANELS]
             return report_html(study.population.name, self._summary(), study.notes, panels).encode()
 

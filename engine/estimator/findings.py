@@ -234,7 +234,7 @@ class FindingsMethods(CrossCatBase):
             0 for a twin, and about 1 for a row drawn at random.
         """
         chosen, rowid = self._schema.positions(columns), int(self._schema.rowids([row])[0])
-        rows = np.array([self._dataset.column(j) for j in chosen]).T
+        rows = {j: self._dataset.column(j) for j in chosen}
         return pd.Series(distances(self._dataset, chosen, rows, rowid), self._schema.index, name="distance")
 
     @within_n_jobs

@@ -99,10 +99,20 @@ def test_from_a_frame_to_findings_by_clicks_alone(lab):
     field("Models").fill("3")
     field("Models").press("Tab")
     press("Start")
-    expect(bql).to_contain_text(".diagnostics")
+    expect(app.locator(".bl-finding ul")).to_have_count(6)
     expect(app).to_contain_text("3 models")
+    open_tab("Analyze", ".diagnostics")
 
-    open_tab("Dependence", "DEPENDENCE PROBABILITY")
+    open_tab("Overview", "LIST FINDINGS")
+    press("Mistakes")
+    expect(bql).to_contain_text("LIST SUSPECTS")
+    open_tab("Segments", "LIST SEGMENTS")
+    expect_chart(app).click(position={"x": 90, "y": 70})
+    expect(app).to_contain_text("152 rows selected")
+    open_tab("Drivers", "LIST EFFECTS")
+    expect_chart(app)
+
+    open_tab("Dependence", "STRENGTH")
     heatmap = app.locator(".bl-chart").first
     first_pair = re.search("SIMULATE .*", bql.inner_text())[0]
     expect_chart(heatmap).click(position={"x": 130, "y": 300})
@@ -134,7 +144,7 @@ def test_from_a_frame_to_findings_by_clicks_alone(lab):
     open_tab("Fill blanks", "PREDICT")
     assert b",," not in download(app.locator(".bl-field").get_by_role("button", name="CSV"))
 
-    open_tab("Unusual rows", "SURPRISAL")
+    open_tab("Unusual rows", "ODDNESS")
     rowid = app.locator("tbody tr").nth(1).locator("td").first
     rowid.click()
     expect(app).to_contain_text(f"Row {rowid.inner_text()}, cell by cell")

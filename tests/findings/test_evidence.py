@@ -54,7 +54,7 @@ def test_the_overview_of_penguins_is_true(connect, penguins):
     name, high, driver, top, low, bottom = re.match(pattern, found["relations"][0]).groups()
     means = penguins.groupby(driver)[name].mean()
     assert [float(high), float(low)] == pytest.approx([means[top], means[bottom]], rel=0.005)
-    assert found["segments"][0].startswith(f"{(penguins['species'] == 'Adelie').mean():.0%} of rows: species is Adelie")
+    assert found["segments"][1].startswith(f"{(penguins['species'] == 'Adelie').mean():.0%} of rows: species is Adelie")
     assert found["blanks"][0].startswith(f"{penguins.isna().sum().sum()} cells are blank")
     assert set(db.execute("LIST FINDINGS OF p ABOUT rules, blanks")["topic"]) == {"rules", "blanks"}
     with pytest.raises(bayesloom.Error, match="blanks"):

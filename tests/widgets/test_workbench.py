@@ -82,6 +82,7 @@ def test_retyping_a_column_keeps_the_models(bench):
 
 
 def test_panels_see_what_cells_do(nb, fresh):
+    fresh["Dependence"].measure.value = "Dependence"
     assert fresh["Dependence"].frame is None
     nb.run("%%bql\nCREATE GENERATOR g FOR penguins; INITIALIZE 2 MODELS FOR g; ANALYZE g WAIT")
     assert len(fresh["Dependence"].frame) == 64
@@ -98,7 +99,7 @@ def test_the_bql_of_every_panel_runs_in_a_cell(nb, bench):
         if title not in ("Data", "Compare", "Share"):
             nb.run(f"%%bql\n{panel.bql}")
     pasted = nb.run(f"%%bql\n{bench['Dependence'].bql.splitlines()[0]}")
-    pd.testing.assert_frame_equal(pasted.iloc[:, -3:], bench["Dependence"].frame)
+    pd.testing.assert_frame_equal(pasted.iloc[:, -4:], bench["Dependence"].frame)
 
 
 def test_dependence_switches_measure_searches_and_shows_a_pair(bench, penguins):
@@ -218,7 +219,7 @@ def test_generators_are_compared(bench):
 def test_clicks_do_not_wait_for_an_analysis(nb, bench):
     nb.run("%bql ANALYZE penguins_crosscat FOR 1000000 ITERATIONS")
     bench["What if"].given = {"sex": "male"}
-    assert set(bench["What if"].frame["source"]) == {"Any row", "Supposing this"}
+    assert set(bench["What if"].frame["source"]) == {"Any row", "Supposing this", "168 real rows like this"}
     assert bench.connection.workspace.jobs()
 
 

@@ -13,10 +13,16 @@ from bayesloom.widgets.charts.diagnostics import diagnostics_chart as diagnostic
 from bayesloom.widgets.charts.diagnostics import structure_chart as structure_chart
 from bayesloom.widgets.charts.diagnostics import trace_chart as trace_chart
 from bayesloom.widgets.charts.distributions import shift_chart as shift_chart
+from bayesloom.widgets.charts.findings import drivers_chart as drivers_chart
+from bayesloom.widgets.charts.findings import effects_chart as effects_chart
+from bayesloom.widgets.charts.findings import segments_chart as segments_chart
+from bayesloom.widgets.charts.findings import suspects_chart as suspects_chart
 from bayesloom.widgets.charts.heatmap import heatmap as heatmap
 from bayesloom.widgets.charts.models import distribution_chart as distribution_chart
 from bayesloom.widgets.charts.network import network_chart as network_chart
 from bayesloom.widgets.charts.pairs import pair_chart as pair_chart
 from bayesloom.widgets.charts.pairs import pairplot as pairplot
+from bayesloom.widgets.charts.relations import direct_chart as direct_chart
+from bayesloom.widgets.charts.relations import strength_chart as strength_chart
 from bayesloom.widgets.charts.sequences import state_path_chart as state_path_chart
 from bayesloom.widgets.charts.sequences import transition_chart as transition_chart

@@ -1,6 +1,8 @@
 """A matrix of pairwise values, ordered so that related names sit together."""
 
-from typing import Any
+import json
+from collections.abc import Collection
+from typing import Any, NamedTuple
 
 import altair as alt
 import numpy as np
@@ -21,22 +23,52 @@ _MOST_OPTIMALLY_ORDERED = 150
 LABEL_ROOM = 9
 
 
+class Emphasis(NamedTuple):
+    """What a heatmap may add to its cells."""
+
+    # The names that stand out.
+    found: Collection[str] = ()
+    remark: str = ""
+    # For each pair, the rows that its value rests on.
+    counts: "pd.Series[Any] | None" = None
+    # The share of the way from the least value to the greatest that gets the middle colour.
+    middle: float = 0.5
+
+
 @command("heatmap", "clustermap", "interactive_heatmap")
 def heatmap(frame: pd.DataFrame, title: str = "", *, size: int = 640, cluster: bool = True) -> LayerChart:
     """Draw the last three columns as row, column and value, at most `size` pixels a side. NULL is left blank.
 
     A matrix, such as `model.dependence()` or a crosstab, is drawn as it stands.
     """
-    whole, frame = frame, _melted(frame) if _is_matrix(frame) else frame
-    if frame.shape[1] < 3 or frame.empty:
-        raise Error("A heatmap needs rows that end in three columns: row, column and value.")
-    titles = [base.plain(name) for name in frame.columns[-3:]]
-    matrix, rows, columns = _pivot(frame.iloc[:, -3], frame.iloc[:, -2], as_numbers(frame.iloc[:, -1], titles[2]))
-    if cluster:
-        row_order = _order(matrix)
-        column_order = row_order if rows.equals(columns) else _order(matrix.T)
-        matrix, rows, columns = matrix[row_order][:, column_order], rows[row_order], columns[column_order]
+    return draw_matrix(as_pairs(frame), title, size, cluster, Emphasis()).of(frame)
 
+
+def as_pairs(frame: pd.DataFrame) -> pd.DataFrame:
+    """Just a row, a column and a value for each cell."""
+    pairs = _melted(frame) if _is_matrix(frame) else frame
+    if pairs.shape[1] < 3 or pairs.empty:
+        raise Error("A heatmap needs rows that end in three columns: row, column and value.")
+    return pairs.iloc[:, -3:]
+
+
+def ordered(pairs: pd.DataFrame, cluster: bool) -> tuple[Floats, Any, Any]:
+    """The matrix, and the names of its rows and columns. With `cluster`, those that are alike stand together."""
+    amounts = as_numbers(pairs.iloc[:, 2], base.plain(pairs.columns[2]))
+    matrix, rows, columns = _pivot(pairs.iloc[:, 0], pairs.iloc[:, 1], amounts)
+    if not cluster:
+        return matrix, rows, columns
+    row_order = _order(matrix)
+    column_order = row_order if rows.equals(columns) else _order(matrix.T)
+    return matrix[row_order][:, column_order], rows[row_order], columns[column_order]
+
+
+def draw_matrix(pairs: pd.DataFrame, title: str, size: int, cluster: bool, emphasis: Emphasis) -> LayerChart:
+    titles, (matrix, rows, columns) = [base.plain(name) for name in pairs.columns], ordered(pairs, cluster)
+    counts = None
+    if emphasis.counts is not None:
+        counts, *names = _pivot(pairs.iloc[:, 0], pairs.iloc[:, 1], emphasis.counts.to_numpy(np.float64))
+        counts = counts[np.ix_(names[0].get_indexer_for(rows), names[1].get_indexer_for(columns))]
     step = min(38, size / max(matrix.shape))
     width, height = max(step * len(columns), 38), max(step * len(rows), 38)
     # If only some names can be labelled, those get room to breathe.
@@ -46,21 +78,26 @@ def heatmap(frame: pd.DataFrame, title: str = "", *, size: int = 640, cluster: b
     axis = {"labelFontSize": font_size, "domain": False, "ticks": False, "labelPadding": 5}
     # Cutting labels by length, not by measuring them, makes a PNG several times faster.
     axis |= {"labelLimit": 0, "labelExpr": "truncate(datum.label, 28)"}
+    if emphasis.found:
+        is_found = f"indexof({json.dumps(list(emphasis.found))}, datum.value) >= 0"
+        axis["labelColor"] = {"expr": f"{is_found} ? '{base.PALETTE[5]}' : {base.INK}"}
+        axis["labelFontWeight"] = {"expr": f"{is_found} ? 'bold' : 'normal'"}
     x_axis = axis | {"values": list(columns[::stride]), "labelAngle": 0 if 6 * columns.str.len().max() < step else -90}
     x = alt.X("column:N", title=None, scale={"domain": list(columns)}, axis=x_axis)
     y = alt.Y("row:N", title=None, scale={"domain": list(rows)}, axis=axis | {"values": list(rows[::stride])})
     low, high = _extent(matrix)
     legend = {"orient": "top", "titleOrient": "left", "offset": 6, "gradientLength": 90, "gradientThickness": 8}
     legend["tickCount"] = 3
-    fill = alt.Fill("value:Q", title=titles[2], scale=base.ramp(low, high), legend=legend)
+    stops = [low, low + emphasis.middle * (high - low), high]
+    fill = alt.Fill("value:Q", title=titles[2], scale=base.ramp(low, high) | {"domain": stops}, legend=legend)
 
     if matrix.size <= base.MOST_MARKS:
-        layers = _cells(matrix, rows, columns, titles, x, y, fill, gap=0.06 if step > 12 else 0)
+        layers = _cells(matrix, counts, rows, columns, titles, x, y, fill, gap=0.06 if step > 12 else 0)
     else:
-        pixels = base.picture(base.shade((matrix - low) / (high - low)))
-        layers = [pixels, *_strips(matrix, rows, columns, titles, x, y, fill)]
-    remark = f"One name in {stride} is labelled; point at a row to see its own" if stride > 1 else ""
-    return LayerChart(layer=layers, title=heading(title, remark), width=width, height=height).of(whole)
+        pixels = base.picture(base.shade(np.interp(matrix, stops, [0, 0.5, 1])))
+        layers = [pixels, *_strips(matrix, counts, rows, columns, titles, x, y, fill)]
+    remark = f"One name in {stride} is labelled; point at a row to see its own" if stride > 1 else emphasis.remark
+    return LayerChart(layer=layers, title=heading(title, remark), width=width, height=height)
 
 
 def pairs_in(result: pd.DataFrame) -> pd.DataFrame | None:
@@ -131,23 +168,34 @@ def _order(matrix: Floats) -> Ints:
     return order if weights @ np.linspace(1, -1, len(order)) >= 0 else order[::-1]
 
 
-def _cells(matrix: Floats, rows: Any, columns: Any, titles: list[str], *channels: Any, gap: float) -> list[Chart]:
+def _cells(
+    matrix: Floats, counts: Floats | None, rows: Any, columns: Any, titles: list[str], *channels: Any, gap: float
+) -> list[Chart]:
     i, j = np.nonzero(~np.isnan(matrix))
     cells = pd.DataFrame({"row": rows[i], "column": columns[j], "value": matrix[i, j]})
     picked = alt.selection_point("cell", fields=["row", "column"], empty=False, toggle=False)
     tips = [tip("row:N", titles[0]), tip("column:N", titles[1]), tip("value:Q", titles[2], ".3~g")]
+    if counts is not None:
+        cells["rows"] = counts[i, j]
+        tips.append(tip("rows:Q", "rows with both"))
     band = {"band": 1 - gap}
     outline = alt.StrokeValue(None, condition={"param": picked.name, "empty": False, "value": base.ORANGE})
     squares = marks(cells, "rect", aria=False, strokeWidth=2, width=band, height=band)
     return [squares.encode(*channels, outline, tooltip=tips).add_params(picked)]
 
 
-def _strips(matrix: Floats, rows: Any, columns: Any, titles: list[str], x: Any, y: Any, fill: Any) -> list[Chart]:
+def _strips(
+    matrix: Floats, counts: Floats | None, rows: Any, columns: Any, titles: list[str], x: Any, y: Any, fill: Any
+) -> list[Chart]:
     """Unseen marks that give a picture its axes, legend and tooltips."""
     others = np.where(np.isnan(matrix) | (rows.to_numpy()[:, None] == columns.to_numpy()), -np.inf, matrix)
+
+    def words(i: int, j: int) -> str:
+        return f"{columns[j]} ({matrix[i, j]:.2g}" + (")" if counts is None else f", in {counts[i, j]:,.0f} rows)")
+
     strongest = [
-        "; ".join(f"{columns[j]} ({amounts[j]:.2g})" for j in np.argsort(-amounts)[:3] if amounts[j] > -np.inf)
-        for amounts in others
+        "; ".join(words(i, j) for j in np.argsort(-amounts)[:3] if amounts[j] > -np.inf)
+        for i, amounts in enumerate(others)
     ]
     return [
         marks(pd.DataFrame({"column": columns[:1], "value": 0}), "rect", fillOpacity=0).encode(x, fill),

@@ -23,10 +23,11 @@ from bayesloom.widgets.export import TABLE_FORMATS, table_file
 from bayesloom.widgets.live import Pace, ProgressBar, Working
 from bayesloom.widgets.session import Listener, listening
 from bayesloom.widgets.sources import Source, open_study
-from bayesloom.widgets.text import paragraph
+from bayesloom.widgets.text import count, paragraph
 from bayesloom.widgets.views import ChartView, TableView
 
 DEFAULT_MODELS = 16
+_MOST_PREVIEWED = 20
 _BQL = '<details class="bl-bql" open><summary>The BQL behind this</summary><pre>%%bql\n{}</pre></details>'
 View = TypeVar("View", bound=ChartView | TableView)
 
@@ -38,7 +39,7 @@ class Panel(App):
     blurb: ClassVar[str]
     # How to use the panel, which a report leaves out.
     hint: ClassVar[str] = ""
-    needs_models: ClassVar[bool] = True
+    needs_models = True
 
     bql = traitlets.Unicode(help="The statements behind what the panel shows.")
     error = traitlets.Unicode(help="What went wrong in the last action, if anything did.")
@@ -183,6 +184,16 @@ class Panel(App):
         self.record(f"SELECT * FROM {self.study.table} WHERE {self.study.rowid} = {rowid}")
         self.study.selected_rowids = [int(rowid)]
 
+    def select_rows(self, rows: str, preview: TableView) -> None:
+        """Make the selection the rows that a FROM clause and its WHERE give, and show the first of them."""
+        study = self.study
+        study.selected_rowids = self.ask(f"ESTIMATE {study.rowid} {rows}").iloc[:, 0].tolist()
+        rowids = ", ".join(map(str, study.selected_rowids[:_MOST_PREVIEWED])) or "NULL"
+        first = study.query(f"SELECT * FROM {study.table} WHERE {study.rowid} IN ({rowids}) ORDER BY {study.rowid}")
+        whole = partial(study.selection, flat=True) if len(first) < len(study.selected_rowids) else None
+        caption = f"{count(len(study.selected_rowids), 'row')} selected, and in Python as .selection"
+        preview.show(first, caption, whole=whole)
+
     def analyze(self, n_models: int | None = None, limit: str = "") -> None:
         """Fit the generator's models, making it and them first if need be."""
         study, generator = self.study, self.study.generator
@@ -242,8 +253,7 @@ class Panel(App):
 
     def close(self) -> None:
         super().close()
-        for view in self.views:
-            view.show(None)
+        self._clear()
 
     def _show_job(self) -> None:
         job = self.study.job
@@ -252,17 +262,22 @@ class Panel(App):
         if job is not None:
             self._progress.show(job)
 
+    def _clear(self) -> None:
+        """What the views showed would pass for the answer to the new question."""
+        for view in self.views:
+            view.show(None)
+
     def _draw(self) -> None:
         self._drawn_at = self.study.revision
         self._is_inviting = self.needs_models and not self.study.fitted_models
         set_visible(self._body, not self._is_inviting)
         try:
-            if not self._is_inviting:
+            if self._is_inviting:
+                self._clear()
+            else:
                 self.draw()
         except Error:
-            # What they showed would pass for the answer to the new question.
-            for view in self.views:
-                view.show(None)
+            self._clear()
             raise
         finally:
             self._drawn_statements, self._drawn_notes = list(self._statements), list(self.notes)

@@ -1,7 +1,6 @@
 """Groups of rows, within each group of columns."""
 
 from collections.abc import Sequence
-from functools import partial
 from typing import Any
 
 import ipywidgets
@@ -10,11 +9,10 @@ import numpy as np
 from bayesloom.widgets.controls import Choice, box
 from bayesloom.widgets.panels.base import Panel
 from bayesloom.widgets.partitions import Partition
-from bayesloom.widgets.text import count, some
+from bayesloom.widgets.text import some
 from bayesloom.widgets.views import ChartView, TableView
 
 _MOST_VIEWS = 12
-_MOST_PREVIEWED = 20
 # A drag that ends within this share of the chart's height from a cluster's border means that border.
 _SNAP = 0.012
 
@@ -97,11 +95,5 @@ class ClustersPanel(Panel):
     def _select(self, view: int, condition: str) -> None:
         if view != self._view:
             self._describe(view)
-        study, rows = self.study, f"FROM {self._partition.source} WHERE {condition}"
-        study.selected_rowids = self.ask(f"ESTIMATE {study.rowid} {rows}").iloc[:, 0].tolist()
-        first = self.ask(f"ESTIMATE * {rows} LIMIT {_MOST_PREVIEWED}")
-        whole = partial(study.selection, flat=True) if len(first) < len(study.selected_rowids) else None
-        self._rows.show(
-            first, f"{count(len(study.selected_rowids), 'row')} selected, and in Python as .selection", whole=whole
-        )
+        self.select_rows(f"FROM {self._partition.source} WHERE {condition}", self._rows)
         self._clusters.picked, self._chart.params = None, {"picked": [-1, -1]}

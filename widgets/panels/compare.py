@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import ipywidgets
+import numpy as np
 import pandas as pd
 
 from bayesloom.engine.store.quoting import quote
@@ -10,7 +11,7 @@ from bayesloom.widgets.charts import interval_chart
 from bayesloom.widgets.controls import Choice, Question, box, button, named, set_visible
 from bayesloom.widgets.panels.background import Background
 from bayesloom.widgets.panels.base import Panel
-from bayesloom.widgets.text import count
+from bayesloom.widgets.text import count, series
 from bayesloom.widgets.views import ChartView, TableView
 
 # The families that need no settings.
@@ -75,12 +76,12 @@ class ComparePanel(Panel):
             self._table.show(listing if generators else None, "To be compared")
             return self._chart.show(None)
         [scores] = results
-        self._table.show(scores, "Best first")
-        reach = 2 * scores["standard_error"]
-        bars = scores[["generator", "log_density"]].assign(
-            low=scores["log_density"] - reach, high=scores["log_density"] + reach
-        )
-        return self._chart.show(interval_chart(bars, "Score on unseen rows, with two standard errors"))
+        self._table.show(scores, _verdict(scores))
+        reach, gaps = 2 * scores["behind_error"], 0 - scores["behind"]
+        bars = pd.DataFrame({"generator": scores["generator"], "nats a row, against the best": gaps})
+        bars = bars.assign(low=gaps - reach, high=gaps + reach).replace([np.inf, -np.inf], np.nan).dropna()
+        title = "Row by row differences, with two standard errors"
+        return self._chart.show(interval_chart(bars, title) if len(bars) > 1 else None)
 
     @property
     def _subject(self) -> object:
@@ -94,3 +95,10 @@ class ComparePanel(Panel):
             self._question.confirm(asked, "Discard", self.action(lambda: self.remove(name)))
         else:
             self.remove(name)
+
+
+def _verdict(scores: pd.DataFrame) -> str:
+    level = scores["generator"][scores["verdict"].isin(["best", "tied"])].tolist()
+    if scores["verdict"].count() < 2:
+        return "There is nothing to compare it with"
+    return f"{level[0]} wins" if len(level) == 1 else f"A tie between {series(level)}"

@@ -1,6 +1,6 @@
 """The heatmap, and any one pair's data beside what the models simulate."""
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Sized
 from typing import Any
 
 import ipywidgets
@@ -8,33 +8,42 @@ import numpy as np
 import pandas as pd
 
 from bayesloom.engine.errors import Error, suggest
-from bayesloom.engine.store.quoting import quote
-from bayesloom.widgets.charts.heatmap import LABEL_ROOM, heatmap
+from bayesloom.engine.store.quoting import literal, quote
+from bayesloom.widgets.charts.heatmap import LABEL_ROOM, Emphasis, as_pairs, draw_matrix
 from bayesloom.widgets.charts.pairs import pair_chart
+from bayesloom.widgets.charts.relations import direct_map, strength_heatmap
 from bayesloom.widgets.controls import box
 from bayesloom.widgets.live import forming_dependence
 from bayesloom.widgets.panels.base import Panel
-from bayesloom.widgets.study import listed
+from bayesloom.widgets.study import Study, listed
 from bayesloom.widgets.text import count
 from bayesloom.widgets.views import ChartView
 
 # Each measure's BQL, its name in the legend, and what it tells.
 _MEASURES = {
+    "Strength": ("STRENGTH", "strength", "How much two columns tell about each other"),
+    "Direct": ("DIRECT STRENGTH", "strength", "What remains when all other columns are known"),
     "Dependence": ("DEPENDENCE PROBABILITY", "probability", "How probable it is that two columns are related at all"),
     "Mutual information": ("MUTUAL INFORMATION USING 200 SAMPLES", "nats", "How much one column tells about another"),
     "Correlation": ("CORRELATION", "r² or V", "From the data alone: r² if either is a number, else Cramér's V"),
 }
-_MOST_FOUND = 30
+_ASKED_OF_MODELS = ("Dependence", "Mutual information")
+_MOST_FOUND, _MOST_MAPPED = 30, 50
 _PAIR_ROWS = 1200
 # A heatmap this large leaves room for the pair beside it, where a click can be seen to answer.
 _SIDE = 470
 
 
+def strength_query(study: Study) -> str:
+    population = quote(study.population.name)
+    return f'ESTIMATE STRENGTH AS strength, SHARED ROWS AS "rows" FROM PAIRWISE VARIABLES OF {population}'
+
+
 class DependencePanel(Panel):
     place = 30
     title = "Dependence"
-    blurb = "Blue blocks are groups of columns that depend on each other."
-    hint = "Click a cell to see that pair."
+    blurb = "Blue blocks are groups of columns that tell about each other."
+    hint = "Click a cell or an arc to see that pair."
 
     def build(self) -> Sequence[ipywidgets.Widget]:
         self.measure = ipywidgets.ToggleButtons(options=list(_MEASURES))
@@ -65,22 +74,40 @@ class DependencePanel(Panel):
         both.insert(2, "source", pd.Series(pd.Categorical(names, list(sources))), allow_duplicates=True)
         return self._pair.show(pair_chart(both, "No row has both of these" * data.empty, columns=1))
 
+    @property
+    def needs_models(self) -> bool:  # type: ignore[override]
+        return self.measure.value in _ASKED_OF_MODELS
+
     def draw(self) -> None:
-        expression, unit, _ = _MEASURES[self.measure.value]
-        # A column's information about itself would dwarf the rest.
-        where = " WHERE name0 <> name1" if unit == "nats" else ""
-        pairs = self.ask(
-            f"ESTIMATE {expression} AS {quote(unit)} FROM PAIRWISE VARIABLES OF {self.study.modelled}{where}"
-        )
-        pairs = self._show_heatmap(pairs.iloc[:, -3:])
+        measure, self._strengths = self.measure.value, self.ask(strength_query(self.study))
+        expression, unit, title = _MEASURES[measure]
+        found, names, remark = self._choose(_MOST_MAPPED if measure == "Direct" else None)
+        if measure == "Strength":
+            pairs = _among(names, self._strengths.iloc[:, -4:])
+            self._heatmap.show(strength_heatmap(pairs, title, _side_for(names), found, remark))
+        else:
+            source = self.study.modelled if self.needs_models else quote(self.study.population.name)
+            # A column's information about itself would dwarf the rest.
+            conditions = ["name0 <> name1"] * (unit == "nats")
+            if remark:
+                conditions += [f"{side} IN ({', '.join(map(literal, names))})" for side in ("name0", "name1")]
+            where = f" WHERE {' AND '.join(conditions)}" if conditions else ""
+            pairs = self.ask(f"ESTIMATE {expression} AS {quote(unit)} FROM PAIRWISE VARIABLES OF {source}{where}")
+            pairs = pairs.iloc[:, -3:]
+            if measure == "Direct":
+                self._heatmap.show(direct_map(pairs, title, found, remark))
+            else:
+                self._show_heatmap(pairs, found, remark)
         others = pairs[pairs["name0"] != pairs["name1"]].dropna()
-        if self._picked and set(self._picked) <= set(pairs["name0"]):
+        if found:
+            others = others[others["name0"] == found[0]]
+        if self._picked and set(self._picked) <= set(names) and (not found or set(found) & set(self._picked)):
             self.show_pair(*self._picked)
         elif len(others):
-            # Of equally strong pairs, two numbers make the clearest picture.
+            # Of pairs that are about as strong, two numbers make the clearest picture.
             numbers = [name for name, variable in self.study.variables.items() if variable.labels is None]
             n_numbers = others[["name0", "name1"]].isin(numbers).sum(axis=1)
-            self.show_pair(*others.iloc[int((others[unit] + 1e-9 * n_numbers).argmax())].iloc[:2])
+            self.show_pair(*others.iloc[int((others[unit] * (1 + 0.1 * n_numbers)).argmax())].iloc[:2])
         else:
             self._pair.show(None)
 
@@ -90,18 +117,32 @@ class DependencePanel(Panel):
             self.pace.draw(lambda: self._show_forming(forming_dependence(job)))
 
     def _show_forming(self, pairs: pd.DataFrame | None) -> None:
-        if pairs is not None:
-            self._show_heatmap(pairs)
+        if pairs is not None and not self.search.value.strip():
+            self._show_heatmap(pairs, [], "")
             self.reveal()
 
-    def _show_heatmap(self, pairs: pd.DataFrame) -> pd.DataFrame:
-        if text := self.search.value.strip():
-            pairs = _around(text, pairs)
-        n_names = pairs["name0"].nunique()
-        # The heatmap grows if every name can then have its label.
-        size = max(_SIDE, LABEL_ROOM * n_names) if n_names < 100 else _SIDE
-        self._heatmap.show(heatmap(pairs, _MEASURES[self.measure.value][2], size=size))
-        return pairs
+    def _show_heatmap(self, pairs: pd.DataFrame, found: Sequence[str], remark: str) -> None:
+        size, title = _side_for(pairs["name0"].unique()), _MEASURES[self.measure.value][2]
+        self._heatmap.show(draw_matrix(as_pairs(pairs), title, size, True, Emphasis(found, remark)).of(pairs))
+
+    def _choose(self, most: int | None) -> tuple[list[str], list[str], str]:
+        """The columns whose names hold the text searched for; all those to draw; and a remark if those are not all."""
+        pairs, names, text = self._strengths, list(self.study.variables), self.search.value.strip()
+        if not text:
+            if most is None or len(names) <= most:
+                return [], names, ""
+            kept = pairs.groupby("name0")["strength"].sum().nlargest(_MOST_FOUND).index.tolist()
+            return [], kept, f"The {len(kept)} best connected of {len(names):,} columns; search for others"
+        found = [name for name in names if text.lower() == name.lower()]
+        if not (found := found or [name for name in names if text.lower() in name.lower()]):
+            raise Error(f"No column's name contains {text!r}.{suggest(text, names)}")
+        # Many matches leave half of the room to their relations.
+        found, n_found = sorted(found, key=len)[: _MOST_FOUND // 2], len(found)
+        nearness = pairs[pairs["name0"].isin(found)].groupby("name1")["strength"].max().drop(index=found)
+        nearest = nearness[nearness > 0].nlargest(_MOST_FOUND - len(found)).index.tolist()
+        matched = f"{len(found)} of {n_found} matches" if len(found) < n_found else "What was found"
+        remark = f"{matched}, and the {len(nearest)} most related of the other {count(len(nearness), 'column')}"
+        return found, [*found, *nearest], remark
 
     def _on_pick(self, datum: dict[str, Any], x: str | None, **_: Any) -> None:
         column, row = datum.get("column", x), datum.get("row")
@@ -109,13 +150,10 @@ class DependencePanel(Panel):
             self.show_pair(column, row)
 
 
-def _around(text: str, pairs: pd.DataFrame) -> pd.DataFrame:
-    """The pairs among the columns whose names hold the text, and those most related to them."""
-    names = pairs["name0"].unique()
-    found = [name for name in names if text.lower() in name.lower()]
-    if not found:
-        raise Error(f"No column's name contains {text!r}.{suggest(text, names)}")
-    strengths = pairs[pairs["name0"].isin(found)].groupby("name1")[pairs.columns[-1]].max()
-    kept = list(dict.fromkeys([*found, *strengths[strengths > 0].sort_values(ascending=False).index]))
-    kept = kept[: max(_MOST_FOUND, len(found))]
-    return pairs[pairs["name0"].isin(kept) & pairs["name1"].isin(kept)]
+def _among(names: Sequence[str], pairs: pd.DataFrame) -> pd.DataFrame:
+    return pairs[pairs["name0"].isin(names) & pairs["name1"].isin(names)]
+
+
+def _side_for(names: Sized) -> int:
+    """The heatmap grows if every name can then have its label."""
+    return max(_SIDE, LABEL_ROOM * len(names)) if len(names) < 100 else _SIDE

@@ -11,6 +11,8 @@ from bayesloom.engine.store.quoting import quote
 from bayesloom.widgets.charts.axes import as_floats, is_continuous
 from bayesloom.widgets.controls import Choice, box, named, set_visible
 from bayesloom.widgets.panels.base import Panel
+from bayesloom.widgets.partitions import Partition
+from bayesloom.widgets.study import listed
 from bayesloom.widgets.text import cell_text, percent, some
 from bayesloom.widgets.views import TableView
 
@@ -52,11 +54,17 @@ class SimilarPanel(Panel):
             raise Error(f"The table has no row {rowid}. Rows are numbered from 1.")
         regard = f" IN THE CONTEXT OF {quote(context)}" if context else ""
         similarity = f"SIMILARITY TO ({study.rowid} = {rowid}){regard}"
+        distance = f"ROW DISTANCE TO ({study.rowid} = {rowid}){self._view_of(context)}"
         ranked = self.ask(
-            f"ESTIMATE {study.identity}, {similarity} AS similarity, avg({similarity}) OVER () AS usual\n"
-            f"  FROM {study.modelled} ORDER BY {study.rowid} <> {rowid}, similarity DESC, 1 LIMIT {_RANKED + 1}"
+            f"ESTIMATE {study.identity}, {similarity} AS similarity, {distance} AS distance,\n"
+            f"  avg({similarity}) OVER () AS usual, count(*) OVER (PARTITION BY {similarity}) AS n_tied\n"
+            f"  FROM {study.modelled}\n"
+            f"  ORDER BY {study.rowid} <> {rowid}, similarity DESC, distance, 1 LIMIT {_RANKED + 1}"
         )
-        usual = ranked.pop("usual").fillna(0).iloc[0]
+        usual, n_tied = ranked.pop("usual").fillna(0).iloc[0], ranked.pop("n_tied").iloc[min(1, len(ranked) - 1)]
+        top = ranked["similarity"].fillna(0).iloc[min(1, len(ranked) - 1)]
+        n_tied -= top == ranked["similarity"].iloc[0]
+        ties = f"; {n_tied:,} tie at {percent(top)}, nearest first" * int(n_tied > 1)
         rowids = ", ".join(map(str, ranked["row"]))
         rows = self.ask(f"SELECT {study.rowid}, * FROM {study.table} WHERE {study.rowid} IN ({rowids})")
         rows = rows.iloc[:, 1:].set_axis(rows.iloc[:, 0]).set_axis(list(study.columns), axis=1)
@@ -65,11 +73,18 @@ class SimilarPanel(Panel):
         alike = [some(list(gaps.index[gaps <= _NEAR]), 2) for _, gaps in self._gaps.iterrows()]
         self._table.show(
             ranked.assign(**{"alike in": ["(this is your row)", *alike[1:]]}),
-            f"Most similar first; the average row has {percent(usual)}",
+            f"The average row has {percent(usual)}{ties}",
             picked=min(1, len(ranked) - 1),
             meters=["similarity"],
         )
         self._show_beside(min(1, len(ranked) - 1))
+
+    def _view_of(self, context: str | None) -> str:
+        """BQL's words for the columns that the models group with the chosen one."""
+        if context is None:
+            return ""
+        views = Partition(self.study, self.ask, None).members.values()
+        return f" IN THE CONTEXT OF ({listed(next(names for names in views if context in names))})"
 
     def _offer_names(self) -> None:
         study = self.study

@@ -14,13 +14,15 @@ from bayesloom.engine.variables.variable import Variable
 from bayesloom.widgets.charts.distributions import shift, shift_chart
 from bayesloom.widgets.controls import Choice, box, button, close_all, named
 from bayesloom.widgets.panels.base import Panel
+from bayesloom.widgets.study import listed
 from bayesloom.widgets.suppositions import condition, ends_of, parse, spelled
-from bayesloom.widgets.text import cell_text, paragraph
+from bayesloom.widgets.text import cell_text, count, paragraph
 from bayesloom.widgets.views import ChartView
 
 _DRAWS = 2000
 _MOST_SHOWN = 8
 _MOST_LABELS = 500
+_FEW_ROWS = 10
 
 
 class WhatIfPanel(Panel):
@@ -58,14 +60,41 @@ class WhatIfPanel(Panel):
         conditions = ", ".join(condition(name, value) for name, value in self.given.items())
         if self.given:
             sources["Supposing this"] = self.ask(f"{simulate} GIVEN {conditions} LIMIT {_DRAWS}")
-        both = study.for_drawing(pd.concat(sources.values(), ignore_index=True))
-        is_supposed = np.arange(len(both)) >= _DRAWS
-        moves = {name: shift(both[name], is_supposed) if self.given else 0 for name in free}
-        shown = both[sorted(free, key=lambda name: (name != watched, -moves[name]))[:_MOST_SHOWN]]
-        shown.insert(shown.shape[1], "source", np.repeat(list(sources), _DRAWS), allow_duplicates=True)
+        simulated, is_supposed = study.for_drawing(pd.concat(sources.values())), np.arange(2 * _DRAWS) >= _DRAWS
+        moves = {name: shift(simulated[name], is_supposed) if self.given else 0 for name in free}
+        names = sorted(free, key=lambda name: (name != watched, -moves[name]))[:_MOST_SHOWN]
+        if self.given:
+            sources |= self._real_rows(conditions, names)
+        shown = study.for_drawing(pd.concat([rows[names] for rows in sources.values()], ignore_index=True))
+        source = np.repeat(list(sources), [len(rows) for rows in sources.values()])
+        shown.insert(shown.shape[1], "source", source, allow_duplicates=True)
         supposed = " and ".join(f"{name} is {spelled(value)}" for name, value in self.given.items())
         title = f"What moves most if {supposed}" if self.given else "What the models expect"
         self._chart.show(shift_chart(shown, title, columns=4))
+
+    def _real_rows(self, conditions: str, names: Sequence[str]) -> dict[str, pd.DataFrame]:
+        """Those that meet the conditions, under their name in the legend. A note says if there are few or none."""
+        study = self.study
+        matching = f"FROM {quote(study.population.name)} WHERE ROW MATCHES ({conditions})"
+        if not (n_rows := self.ask(f"ESTIMATE count(*) {matching}").to_numpy().item()):
+            self.note(f"No real row is near this, so the models can only guess.{self._ranges_missed()}")
+            return {}
+        if n_rows < _FEW_ROWS:
+            self.note(f"Only {count(n_rows, 'real row')} {'are' if n_rows > 1 else 'is'} near this.")
+        rows = self.ask(f"ESTIMATE {listed(names)} {matching} ORDER BY hash({study.rowid}) LIMIT {_DRAWS}")
+        return {f"{count(n_rows, 'real row')} like this": rows}
+
+    def _ranges_missed(self) -> str:
+        """The range of each number that no row matches even by itself."""
+        study, told = self.study, ""
+        for name, supposed in self.given.items():
+            if study.variables[name].labels is None:
+                column = quote(name)
+                ends = study.ask(f"SELECT min({column}), max({column}) FROM {study.table}").iloc[0].tolist()
+                query = f"ESTIMATE count(*) FROM {quote(study.population.name)} WHERE ROW MATCHES "
+                if not study.ask(f"{query}({condition(name, supposed)})").to_numpy().item():
+                    told += f" In the table, {name} runs from {cell_text(ends[0])} to {cell_text(ends[1])}."
+        return told
 
     def suppose(self, name: str | None) -> None:
         """Add a condition on a column: its commonest label, or the top quarter of its values."""

@@ -13,7 +13,7 @@ from bayesloom.engine.bql.reader import Reader, expression
 from bayesloom.engine.bql.scope import Batch, Evaluate
 from bayesloom.engine.bql.selection import matching_rowids
 from bayesloom.engine.bql.sources.base import Context
-from bayesloom.engine.inference.conditions import as_rows
+from bayesloom.engine.bql.sources.rows import Rows
 from bayesloom.engine.inference.findings.matching import matches
 from bayesloom.engine.inference.findings.segments import MOST_SEGMENTS
 from bayesloom.engine.inference.findings.space import distances
@@ -58,7 +58,11 @@ def segment_number(reader: Reader) -> Evaluate:
     chosen, n_segments, subject = read_context(reader), read_segment_count(reader), reader.subject
 
     def evaluate(batch: Batch) -> "pd.Series[Any]":
-        segments = subject.survey.segmentation(chosen).segments(n_segments, batch.cells(chosen).__getitem__)
+        survey, segmentation = subject.survey, subject.survey.segmentation(chosen)
+        if isinstance(batch.source, Rows) and batch.source.is_own:
+            segments = segmentation.segments(n_segments)[np.searchsorted(survey.dataset.rowids, batch.keys)]
+        else:
+            segments = segmentation.segments(n_segments, batch.cells(chosen).__getitem__)
         return pd.Series(segments, dtype="Int64")
 
     return evaluate
@@ -74,7 +78,7 @@ def oddness(reader: Reader) -> Evaluate:
     def evaluate(batch: Batch) -> Floats:
         survey = subject.survey
         places = np.searchsorted(survey.dataset.rowids, batch.keys)
-        cells = survey.suspects(subject.rules).oddness[:, chosen][places]
+        cells = survey.suspects(subject.rules).oddness[places[:, None], chosen]
         return np.where(np.isnan(cells).all(1), np.nan, np.nansum(cells, 1, np.float64))
 
     return evaluate
@@ -88,8 +92,7 @@ def row_distance(reader: Reader) -> Evaluate:
     rowid, chosen = matching_rowids(subject, reader.group())[:1], read_context(reader)
 
     def evaluate(batch: Batch) -> Floats:
-        rows = as_rows(dict(enumerate(batch.cells(chosen).values())), len(chosen))
-        return distances(subject.dataset, chosen, rows, int(rowid[0]))
+        return distances(subject.dataset, chosen, batch.cells(chosen), int(rowid[0]))
 
     return evaluate
 

@@ -19,7 +19,7 @@ from bayesloom.engine.running.progress import steps
 from bayesloom.engine.variables.variable import Variable
 
 # The prior chances that a cell holds another row's value; a stray one by mistake; and a stray one that is true.
-_SWAP_RATE, _STRAY_RATE, _TRUE_STRAY_RATE = 5e-4, 2e-4, 5e-5
+_SWAP_RATE, _STRAY_RATE, _TRUE_STRAY_RATE = 5e-4, 5e-4, 2e-5
 _MISTAKE_RATE = 1e-3
 # Of the rows that break a rule, the share that are true exceptions to it; and the least rate of those.
 _TRUE_EXCEPTIONS, _RAREST_EXCEPTION = 0.05, 1e-6
@@ -61,7 +61,8 @@ class Verdicts(NamedTuple):
 
     # 0 for a blank.
     probabilities: Floats
-    # In nats: the logarithm of one more than how many times likelier the cell is as a mistake. NaN for a blank.
+    # In nats: the logarithm of one more than how many times likelier the cell is as a mistake, and its
+    # `remoteness`. NaN for a blank.
     oddness: Floats
     # By row and variable, where one slip is the likeliest cause.
     explanations: dict[tuple[int, int], Explanation]
@@ -93,6 +94,9 @@ class Judge:
         probabilities[places] += shares[places].max(1, keepdims=True) * _contest(again)
 
         oddness = np.where(np.isfinite(self._rows), np.logaddexp(0, log_odds - np.log(_MISTAKE_RATE)), np.nan)
+        for target, screen in enumerate(self._screens):
+            is_doubted = self._is_doubted[:, target]
+            oddness[is_doubted, target] += screen.remoteness(self._rows[is_doubted, target])
         return Verdicts(np.minimum(probabilities, 1), oddness, self._explanations, self._trusted)
 
     @np.errstate(divide="ignore")

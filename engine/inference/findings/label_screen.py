@@ -68,6 +68,9 @@ class LabelScreen:
     def stray_density(self, values: Floats) -> Floats:
         return np.zeros(len(values))
 
+    def remoteness(self, values: Floats) -> Floats:
+        return np.zeros(len(values))
+
     def company(self, values: Floats, weights: Floats) -> Floats:
         return np.zeros(len(values))
 

@@ -26,6 +26,10 @@ _FEWEST_STEPS_TO_CONVERT = 20
 # Far values keep each other company if their logarithms are this close.
 _NEAR = 0.75
 _SIMILAR_SIZE = 3.0
+# A gap is wide at this share of the bulk's width; or at the second, if the values inside it are so many times closer.
+_WIDE_GAP, _GAP_AT_EDGE, _SHARP_EDGE = 0.75, 0.2, 5
+# A mistake is often copied to a row or two, so that many others are no company.
+_COPIES = 1.5
 
 
 class NumberScreen:
@@ -96,6 +100,9 @@ class NumberScreen:
         is_spike = np.isin(values, self._common) | ((values == 0) & (not self._support.step))
         return np.where(is_spike & ~self._is_far(values), 0.0, density)
 
+    def remoteness(self, values: Floats) -> Floats:
+        return np.asarray(4 * np.log(np.hypot(1, (values - self._centre) / self._scale)) * self._is_far(values))
+
     def company(self, values: Floats, weights: Floats) -> Floats:
         """Half is for the very same value, and half is spread around it."""
         density = np.zeros(len(values))
@@ -107,11 +114,10 @@ class NumberScreen:
                 totals[np.searchsorted(sizes, sizes * reach, "right")] - totals[np.searchsorted(sizes, sizes / reach)]
                 for reach in (1.0, np.exp(_NEAR))
             )
+            same, near = (np.maximum(total - weights[places] - _COPIES, 0) for total in (same, near))
             widths = self._widths(values[places])
-            density[places] = (same - weights[places]) / widths + (near - weights[places]) / (
-                2 * _NEAR * sizes + widths
-            )
-        return np.maximum(density, 0) / 2
+            density[places] = same / widths + near / (2 * _NEAR * sizes + widths)
+        return density / 2
 
     def slips(self, values: Floats) -> Iterator[Slip]:
         if not self._is_quantity:
@@ -141,7 +147,7 @@ def _count_decimals(values: Floats) -> Ints:
 
 
 def _find_fences(ordered: Floats) -> tuple[float, float]:
-    """Where gaps that are nearly as wide as the bulk of some sorted values part it from others."""
+    """Where wide gaps part the bulk of some sorted values from others."""
     n_tail = int(_MOST_BEYOND_GAP * len(ordered))
     low, high = ordered[n_tail], ordered[-1 - n_tail]
     if low == high:
@@ -151,8 +157,16 @@ def _find_fences(ordered: Floats) -> tuple[float, float]:
         points = np.log(np.maximum(ordered, low / 1000))
     else:
         points = np.arcsinh(2 * (ordered - np.median(ordered)) / (high - low))
-    gaps = np.diff(points)
-    # The step of a coarse grid is no gap.
-    is_wide = gaps > max(0.75 * (points[-1 - n_tail] - points[n_tail]), 3 * gaps[n_tail:-n_tail].max())
-    middles = np.where(is_wide, ordered[:-1] / 2 + ordered[1:] / 2, np.nan)
-    return float(np.nanmax([-np.inf, *middles[:n_tail]])), float(np.nanmin([np.inf, *middles[-n_tail:]]))
+    bulk, usual_step = points[-1 - n_tail] - points[n_tail], np.median(np.diff(np.unique(points[n_tail:-n_tail])))
+
+    def fence(inward: Floats, values: Floats) -> float:
+        """From the points and values in order from one end; NaN if there is none."""
+        gaps, n_beyond = np.abs(np.diff(inward[: n_tail + 1])), np.arange(1, n_tail + 1)
+        edges = np.abs(inward[np.maximum(3 * n_beyond, n_beyond + 10)] - inward[n_beyond])
+        is_wide = (gaps > _WIDE_GAP * bulk) | ((gaps > _GAP_AT_EDGE * bulk) & (gaps > _SHARP_EDGE * edges))
+        # The step of a coarse grid is no gap.
+        if not len(found := np.flatnonzero(is_wide & (gaps > 3 * usual_step))):
+            return np.nan
+        return float(values[found[-1]] / 2 + values[found[-1] + 1] / 2)
+
+    return np.fmax(fence(points, ordered), -np.inf), np.fmin(fence(points[::-1], ordered[::-1]), np.inf)

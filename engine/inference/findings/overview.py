@@ -96,6 +96,10 @@ def about_rules(dataset: Dataset, rules: Sequence[Rule], listed: pd.DataFrame) -
 
 
 def about_segments(summary: pd.DataFrame) -> Iterator[str]:
+    if len(summary) < 2:
+        yield "The rows are all alike."
+        return
+    yield f"The rows fall into {len(summary)} segments. Brackets give the share of the segment, and of the other rows."
     for share, description in zip(summary["share"], summary["description"], strict=True):
         yield f"{percent(share)} of rows: {description}."
 

@@ -41,6 +41,9 @@ class Screen(Protocol):
     def stray_density(self, values: Floats) -> Floats:
         """A density so broad that any value could come from it."""
 
+    def remoteness(self, values: Floats) -> Floats:
+        """Nats for lying far from the column's bulk. The odds of a mistake level off there; oddness must not."""
+
     def company(self, values: Floats, weights: Floats) -> Floats:
         """For each value that lies far from the column's bulk, the density of the others' weights around it."""
 

@@ -42,6 +42,7 @@ class Segmentation:
     def __init__(self, dataset: Dataset, chosen: Sequence[int]) -> None:
         """Over the `chosen` variables."""
         self._dataset, self._chosen = dataset, chosen
+        self._summaries: dict[tuple[int, int], pd.DataFrame] = {}
         rows = sample_rows(dataset, chosen)
         self._space = Space([dataset.variables[j] for j in chosen], rows)
         points = self._space.place(rows[~np.isnan(rows).all(1)])
@@ -132,5 +133,8 @@ class Segmentation:
     def summary(self, n_segments: int | None, most_traits: int = 3) -> pd.DataFrame:
         """Each `segment`, with its `rows`, `share` and `description`."""
         count = int(np.nanmax(self._merged(n_segments))) + 1
-        table = describe_groups(self._dataset, self.segments(n_segments), count, self._chosen, most_traits)
-        return table.rename_axis("segment").reset_index()
+        if (key := (count, most_traits)) not in self._summaries:
+            self._summaries[key] = describe_groups(
+                self._dataset, self.segments(count), count, self._chosen, most_traits
+            )
+        return self._summaries[key].rename_axis("segment").reset_index()

@@ -10,9 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from bayesloom.engine.arrays import Bools, Floats, Singles
-from bayesloom.engine.inference.densities import rows_at_once
+from bayesloom.engine.inference.conditions import Cells, count_rows
 from bayesloom.engine.protocol import Dataset
-from bayesloom.engine.running.progress import in_steps, parts_of
+from bayesloom.engine.running.progress import steps
 from bayesloom.engine.variables.variable import BLANK, Variable
 
 _MOST_LABELS = 30
@@ -44,24 +44,24 @@ def sample_rows(dataset: Dataset, chosen: Sequence[int]) -> Floats:
     return np.array([dataset.column(j)[places] for j in chosen]).T
 
 
-def distances(dataset: Dataset, chosen: Sequence[int], rows: Floats, rowid: int) -> Floats:
-    """From each of some rows to one of the dataset's, over the cells that it has.
+def distances(dataset: Dataset, chosen: Sequence[int], rows: Cells, rowid: int) -> Floats:
+    """From each of some rows to one of the dataset's, over those of the `chosen` cells that it has.
 
-    That is 0 for its twin, and about 1 for a random row. `rows` have just the `chosen` variables.
+    That is 0 for its twin, and about 1 for a random row.
     """
-    space = Space([dataset.variables[j] for j in chosen], sample_rows(dataset, chosen))
-    other = np.array([dataset.column(j)[np.searchsorted(dataset.rowids, rowid)] for j in chosen])
-    centre = space.place(other[None])
-
-    def measure(part: slice) -> Floats:
-        points = space.place(rows[part])
-        gaps = np.add.reduceat((points.coordinates - centre.coordinates) ** 2, space.starts, axis=1)
-        # Two rare labels have the same place, and a blank may be anything.
-        gaps = np.where(points.presence == 0, 2.0, np.where(space.is_label, 4.0 * (rows[part] != other), gaps))
-        with np.errstate(invalid="ignore"):
-            return np.asarray(np.sqrt(gaps @ centre.presence[0] / (2 * centre.presence.sum())), np.float64)
-
-    return np.concatenate(list(in_steps(measure, parts_of(len(rows), rows_at_once(len(space.owners))))))
+    total, n_cells, sample = np.zeros(count_rows(rows)), 0, sample_rows(dataset, chosen)
+    for position, known in steps(list(zip(chosen, sample.T, strict=True))):
+        variable, values = dataset.variables[position], rows[position]
+        if np.isnan(other := dataset.column(position)[np.searchsorted(dataset.rowids, [rowid])]):
+            continue
+        if variable.support is None:
+            gaps = 4.0 * (values != other)
+        else:
+            place = _placer(variable, known[~np.isnan(known)])
+            gaps = ((np.nan_to_num(place(values)) - np.nan_to_num(place(other))) ** 2).sum(1)
+        # A blank may be anything.
+        total, n_cells = total + np.where(np.isnan(values), 2.0, gaps), n_cells + 1
+    return np.sqrt(total / (2 * n_cells)) if n_cells else total + np.nan
 
 
 class Space:
@@ -70,7 +70,6 @@ class Space:
         self._placers = [
             _placer(variable, own[~np.isnan(own)]) for variable, own in zip(variables, rows.T, strict=True)
         ]
-        self.is_label = np.array([variable.support is None for variable in variables])
         widths = [place(np.empty(0)).shape[1] for place in self._placers]
         # Each axis's variable, and each variable's first axis.
         self.owners, self.starts = np.repeat(np.arange(len(widths)), widths), np.cumsum([0, *widths[:-1]])

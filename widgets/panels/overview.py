@@ -1,0 +1,166 @@
+"""The main findings on one screen, each of which leads to its panel."""
+
+import html
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import ipywidgets
+import numpy as np
+import pandas as pd
+from IPython.core.getipython import get_ipython
+
+from bayesloom.engine.store.quoting import quote
+from bayesloom.widgets.charts.base import AnyChart
+from bayesloom.widgets.charts.findings import small_bars
+from bayesloom.widgets.controls import box, button
+from bayesloom.widgets.panels.base import Panel
+from bayesloom.widgets.panels.dependence import strength_query
+from bayesloom.widgets.panels.drivers import drivers_query, likely_outcome
+from bayesloom.widgets.panels.read_ahead import ReadAhead
+from bayesloom.widgets.panels.suspects import suspects_query
+from bayesloom.widgets.session import is_unattended
+from bayesloom.widgets.study import Study
+from bayesloom.widgets.text import paragraph
+from bayesloom.widgets.views import ChartView, TableView
+
+_MOST_BARS = 4
+
+
+class _Topic(NamedTuple):
+    heading: str
+    # The title of the panel that says more.
+    panel: str
+    # The query behind its small chart, and that chart from the query's result.
+    query: Callable[[Study], str] | None = None
+    chart: Callable[[pd.DataFrame], AnyChart | None] = lambda table: None
+
+
+def _best_connected(pairs: pd.DataFrame) -> AnyChart | None:
+    means = pairs[pairs["name0"] != pairs["name1"]].groupby("name0")["strength"].mean()
+    return _bars(means.rename("mean strength with the others"))
+
+
+def _segment_shares(segments: pd.DataFrame) -> AnyChart:
+    return small_bars(
+        segments[["segment", "share"]].assign(segment=[f"Segment {n}" for n in segments["segment"]]), True
+    )
+
+
+def _likely_mistakes(suspects: pd.DataFrame) -> AnyChart | None:
+    return _bars(suspects["column"][suspects["probability"] >= 0.5].value_counts().rename("likely mistakes"))
+
+
+def _blank_shares(study: Study) -> str:
+    shares = ", ".join(f"1 - count({name}) / count(*) AS {name}" for name in map(quote, study.variables))
+    return f"SELECT {shares} FROM {study.table}"
+
+
+def _bars(amounts: "pd.Series[Any]", is_share: bool = False) -> AnyChart | None:
+    largest = amounts[amounts > 0].nlargest(_MOST_BARS)
+    return small_bars(largest.rename_axis("column").reset_index(), is_share) if len(largest) else None
+
+
+_TOPICS = {
+    "relations": _Topic("Relations", "Dependence", strength_query, _best_connected),
+    "rules": _Topic("Rules", "Data"),
+    "segments": _Topic(
+        "Segments", "Segments", lambda study: f"LIST SEGMENTS OF {quote(study.population.name)}", _segment_shares
+    ),
+    "suspects": _Topic("Mistakes", "Suspects", suspects_query, _likely_mistakes),
+    "blanks": _Topic(
+        "Blanks",
+        "Fill blanks",
+        _blank_shares,
+        lambda row: _bars(row.iloc[0].astype(np.float64).rename("share that is blank"), True),
+    ),
+    "trust": _Topic("Trust", "Analyze"),
+}
+# The quick ones are asked first.
+_ORDER = ("rules", "blanks", "relations", "segments", "suspects", "trust")
+
+
+class OverviewPanel(Panel):
+    place = 0
+    title = "Overview"
+    blurb = "What the table implies."
+    hint = "Click a heading for more."
+
+    def build(self) -> Sequence[ipywidgets.Widget]:
+        # It is never seen, but holds the panel's `frame`.
+        self._all = self.view(TableView("overview"))
+        self._work = ReadAhead(self, "Looking")
+        self._sentences = {name: ipywidgets.HTML() for name in _TOPICS}
+        self._charts = {name: self.view(ChartView(name)) for name in _TOPICS}
+        self._is_wanted = False
+        self._shown: dict[str, list[object]] = {}
+        return [*self._work.controls, *map(self._lay_out, _TOPICS)]
+
+    def _lay_out(self, name: str) -> ipywidgets.Widget:
+        topic = _TOPICS[name]
+        link = button(topic.heading, lambda: self.host.show(topic.panel))
+        link.disabled, link.tooltip = self.host is self, f"Open {topic.panel}"
+        return box(link, self._sentences[name], self._charts[name], classes="bl-finding")
+
+    def _queries(self, name: str) -> list[str]:
+        study, query = self.study, _TOPICS[name].query
+        source = study.modelled if name == "trust" else quote(study.population.name)
+        return [f"LIST FINDINGS OF {source} ABOUT {name}", *([query(study)] if query else [])]
+
+    def read_ahead(self) -> None:
+        """Start on all that needs no models, so that it is ready when they are."""
+        self._work.start([query for name in _ORDER if name != "trust" for query in self._queries(name)], False)
+
+    def wait(self) -> None:
+        """Until every finding is in."""
+        self._is_wanted = True
+        self.redraw()
+        self._work.wait()
+        self.redraw()
+
+    def update(self) -> None:
+        # Nothing is worked out for a workbench that nobody sees.
+        if self.host.is_displayed and not self._is_wanted:
+            self._is_wanted = True
+            self.redraw()
+        super().update()
+
+    @property
+    def frame(self) -> pd.DataFrame | None:
+        self.wait()
+        return super().frame
+
+    def close(self) -> None:
+        self._work.stop()
+        super().close()
+
+    def draw(self) -> None:
+        study = self.study
+        wanted = [query for name in _ORDER for query in self._queries(name)]
+        # Drivers then opens at once too.
+        self._work.start([*wanted, drivers_query(study, likely_outcome(study))] if self._is_wanted else [])
+        if is_unattended(get_ipython()):
+            self._work.wait()
+        found = []
+        for name, topic in _TOPICS.items():
+            queries = self._queries(name)
+            self.record(queries[0])
+            told, *charted = answers = [self._work.answer(query) for query in queries]
+            if isinstance(told, pd.DataFrame):
+                found.append(told)
+            if name not in self._shown or any(map(operator.is_not, self._shown[name], answers)):
+                self._shown[name], self._sentences[name].value = [*answers], _as_html(told)
+                tables = (table for table in charted if isinstance(table, pd.DataFrame))
+                self._charts[name].show(next(map(topic.chart, tables), None))
+        self._all.show(pd.concat(found, ignore_index=True) if found else None)
+
+    def sections(self) -> list[tuple[str, str, ChartView]]:
+        """For a report: each topic's heading, the HTML of its sentences, and its chart."""
+        return [(topic.heading, self._sentences[name].value, self._charts[name]) for name, topic in _TOPICS.items()]
+
+
+def _as_html(told: "pd.DataFrame | str | None") -> str:
+    if not isinstance(told, pd.DataFrame):
+        return paragraph(told or "…", "blurb")
+    items = "".join(f"<li>{html.escape(sentence)}</li>" for sentence in told["sentence"])
+    return f'<ul class="tex2jax_ignore mathjax_ignore">{items}</ul>'
