@@ -23,6 +23,7 @@ _KINDS = {
     "$END": "the end of the statement",
 }
 _MOST_RETRIES = 8
+_FIRST_WORDS = 5
 # Whatever else is created, altered or dropped is DuckDB's business.
 _OBJECTS = {"TABLE", "POPULATION", "GENERATOR", "METAMODEL", "ANALYSIS", "ANALYSES", "MODEL", "MODELS", "VIEW", "INDEX"}
 _MODIFIERS = {"OR", "REPLACE", "TEMP", "TEMPORARY", "UNIQUE"}
@@ -62,7 +63,7 @@ def verbs() -> set[str]:
 
 def is_command(tokens: Sequence[Token]) -> bool:
     """Whether a statement is one of commands.lark. The others are queries, or DuckDB's own."""
-    verb, *rest = [token.upper() for token in tokens[:5]] or [""]
+    verb, *rest = [token.upper() for token in tokens[:_FIRST_WORDS]] or [""]
     if verb in ("CREATE", "ALTER", "DROP"):
         return next((word for word in rest if word not in _MODIFIERS), "TABLE") in _OBJECTS
     # DuckDB would take ANALYSE for a statement of its own, and do nothing to the models.
@@ -119,6 +120,9 @@ class Accepted(NamedTuple):
 
 def accepted_after(tokens: Sequence[Token]) -> Accepted | None:
     """What the grammar takes next. None if the tokens start no command, or end within SQL."""
+    # SQL that starts within a command's first words runs to its end, which may be megabytes away.
+    if len(tokens) > _FIRST_WORDS and accepted_after(tokens[:_FIRST_WORDS]) is None:
+        return None
     lark, terminals = _grammar()
     parser = lark.parse_interactive()
     try:

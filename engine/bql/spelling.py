@@ -71,11 +71,22 @@ def find_misspelling(tokens: Sequence[Token], stumble: int, names: Collection[st
         if not (meant := nearest(word, here.keywords)):
             continue
         leading_on = [keyword for keyword in meant if _leads_on(tokens, place, keyword)]
-        # Where a name can stand too, and one is as near, the statement's own error says so.
-        if here.kinds and not leading_on and set(nearest(word, [*meant, *names])) - set(meant):
-            continue
+        # Where a name can stand too, the statement's own error is better if one is as near, or if no keyword reads on.
+        if here.kinds and not leading_on:
+            meant = [keyword for keyword in meant if not _is_stranded(tokens, place, keyword)]
+            if not meant or set(nearest(word, [*meant, *names])) - set(meant):
+                continue
         return Misspelling(tokens[place], leading_on or meant)
     return None
+
+
+def _is_stranded(tokens: Sequence[Token], place: int, keyword: str) -> bool:
+    """Whether the keyword needs more after it, and what comes is what would follow a name."""
+    [following] = spellings(tokens[place + 1 : place + 2]) or [")"]
+    follows_name = following in {*",)=<>+/", *expected(tokens[: place + 1]).keywords}
+    after_keyword = expected([*tokens[:place], tokens[place].update(value=keyword)]).keywords
+    # FROM can follow whatever is a whole value.
+    return follows_name and after_keyword.isdisjoint([following, "FROM"])
 
 
 def _leads_on(tokens: Sequence[Token], place: int, keyword: str) -> bool:
