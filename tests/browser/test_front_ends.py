@@ -87,7 +87,7 @@ def test_an_analysis_keeps_its_stop_through_a_rerun_and_its_chart_through_a_relo
 
 def test_no_click_holds_up_the_kernel_or_discards_models(lab):
     lab.run(FIT)
-    app = lab.run("bench = bayesloom.explore('t')\nbench").locator(".bl-app")
+    app = lab.run("bench = bayesloom.explore('t')\nbench.show('Data')\nbench").locator(".bl-app")
     lab.run(f"{ENDLESS} (QUIET)")
     app.locator("tr", has_text="year").locator("select").select_option("ignore")
     expect(app.locator(".bl-header")).to_contain_text("7 of 9 columns modelled · 2 models")
@@ -132,7 +132,7 @@ def test_a_file_is_uploaded_and_its_doubts_are_asked(lab, tmp_path):
 
 def test_keys_stay_in_the_workbench_and_files_are_exact(lab):
     lab.run(FIT)
-    app = lab.run("bayesloom.explore('t')").locator(".bl-app")
+    app = lab.run("bench = bayesloom.explore('t')\nbench.show('Data')\nbench").locator(".bl-app")
     n_cells = lab.cells.count()
     # "x" cuts a cell, "dd" deletes it, and "M" merges it.
     app.locator("select").last.press_sequentially("Mexico dd")
