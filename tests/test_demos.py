@@ -78,6 +78,12 @@ def test_sharing(run, tmp_path):
     assert (tmp_path / "out/synthetic_satellites.csv").exists()
 
 
+def test_survey(run):
+    slopes = run("survey", "slopes", n_models=4).slopes.set_index("method")
+    truth = slopes.slope["The full survey"]
+    assert list(slopes.index[(slopes.low < truth) & (truth < slopes.high)]) == ["The full survey", "Imputed and pooled"]
+
+
 def test_gapminder(run):
     # Guessing the median would be off by 5.4 years, and knowing the country's development by 0.7.
     assert run("gapminder", "error", stand_ins.countries(), n_models=4).error < 2.5

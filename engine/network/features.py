@@ -17,6 +17,8 @@ from bayesloom.engine.protocol import has_cells
 # Rarer labels share one class, and are told apart by their frequencies alone.
 _MOST_CLASSES = 1024
 _MOST_KNOTS = 48
+# Fewer values are not worth looking for repeats in.
+_MANY = 1000
 # Rows with this many cells are worth remembering, up to this many cells in all.
 _WIDE, _MOST_REMEMBERED = 60, 1 << 20
 # The marginal mixture leaves out points this many deviations from the mean.
@@ -204,9 +206,23 @@ class Encoder:
 
     def write(self, inputs: Inputs, variable: int, values: Floats, is_target: bool = False) -> None:
         own = self.features[variable]
-        inputs.symbols[:, variable] = own.symbols(own.coding.snap(values))
+        # A number on a grid repeats its values, and finding those costs far less than warping each.
+        values, places = _distinct(values, own.coding.support.step if own.coding.support else 0)
+        inputs.symbols[:, variable] = own.symbols(own.coding.snap(values))[places]
         if own.is_number:
-            inputs.numbers[:, self.slots[variable]] = own.fields(values, is_target).T
+            fields = own.fields(values, is_target).T
+            inputs.numbers[:, self.slots[variable]] = fields if isinstance(places, slice) else fields.take(places, 0)
+
+
+def _distinct(values: Floats, step: float) -> tuple[Floats, Ints | slice]:
+    """Fewer values and each one's place among them, if there are many with none blank on a short grid; or else all."""
+    if step and len(values) >= _MANY and (top := values.max()) < (low := values.min()) + step * len(values) / 4:
+        places = np.rint((values - low) / step).astype(np.intp)
+        distinct = np.full(places.max() + 1, top)
+        distinct[places] = values
+        if np.array_equal(distinct[places], values):
+            return distinct, places
+    return values, slice(None)
 
 
 def take(inputs: Inputs, rows: Ints) -> Inputs:

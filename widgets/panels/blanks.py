@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import ipywidgets
+import numpy as np
 import pandas as pd
 import traitlets
 
@@ -16,6 +17,10 @@ from bayesloom.widgets.views import ChartView, TableView
 
 _MOST_PREVIEWED = 100
 _MOST_TRIED, _MOST_TRIED_COLUMNS = 4000, 20
+_ABOUT_IMPUTATIONS = (
+    "The file will hold {} copies of the table, numbered in the column “imputation”. In each, every blank has a draw "
+    "from around the prediction below. Analyse each copy, and combine the results with bayesloom.pool."
+)
 
 
 class BlanksPanel(Panel):
@@ -25,6 +30,8 @@ class BlanksPanel(Panel):
 
     def build(self) -> Sequence[ipywidgets.Widget]:
         self.column = Choice()
+        draws = [(f"{n} imputations, for statistics", n) for n in (5, 20, 50)]
+        self.imputations = Choice([("One best guess", 0), *draws])
         self.confidence = ipywidgets.FloatSlider(0, max=1, step=0.01, readout=False, readout_format=".0%")
         self.confidence.continuous_update = False
         # The slider's own readout would take a typed 80 for 8,000%.
@@ -36,17 +43,22 @@ class BlanksPanel(Panel):
         )
         self._table = self.view(TableView("predictions"), self._on_row)
         self._chart = self.view(ChartView("predictions"))
-        sureness = self.field("Fill only if at least this sure", self.confidence, beside=[typed, ipywidgets.HTML("%")])
+        sureness = self._sureness = self.field(
+            "Fill only if at least this sure", self.confidence, beside=[typed, ipywidgets.HTML("%")]
+        )
         save = self.save_buttons("Save the filled table", self._save)
         self._counted_at: object = None
         self._count = button("Count", self._count_exactly)
-        self._controls = box(self.field("Column", self.column), sureness, self._count, save, classes="bl-controls")
+        choices = self.field("Column", self.column), self.field("Fill with", self.imputations)
+        self._controls = box(*choices, sureness, self._count, save, classes="bl-controls")
         return [self._controls, box(self._table, self._chart, classes="bl-row")]
 
     @property
     def filled(self) -> pd.DataFrame:
-        """The whole table, with every blank filled that the models are sure enough of."""
+        """The whole table, with every blank filled that the models are sure enough of; or its imputations."""
         with self.study.lock:
+            if self.imputations.value:
+                return self.study.query(self._imputing)
             return self.study.as_imported(self._filling(f"{self.study.rowid}, *"))
 
     def draw(self) -> None:
@@ -57,7 +69,12 @@ class BlanksPanel(Panel):
             self.note("No modelled column has a blank, so there is nothing to fill.")
             self._table.show(None)
             return self._chart.show(None)
-        self.note(self._count_fills([blank for _, blank in options]))
+        set_visible(self._sureness, not self.imputations.value)
+        if self.imputations.value:
+            set_visible(self._count, False)
+            self.note(_ABOUT_IMPUTATIONS.format(self.imputations.value))
+        else:
+            self.note(self._count_fills([blank for _, blank in options]))
         is_number = variables[name].labels is None
         predicted = self.ask(
             f"INFER EXPLICIT {study.identity}, PREDICT {quote(name)} AS prediction CONFIDENCE confidence"
@@ -65,7 +82,7 @@ class BlanksPanel(Panel):
             f"  FROM {study.modelled} WHERE {study.table}.{quote(name)} IS NULL LIMIT {_MOST_PREVIEWED}"
         ).rename(columns={"prediction_low": "low", "prediction_high": "high"})
         predicted["confidence"] = predicted.pop("confidence")
-        is_sure = predicted["confidence"] >= self.confidence.value
+        is_sure = predicted["confidence"] >= (0 if self.imputations.value else self.confidence.value)
         among = (
             count(len(predicted), "blank") if len(predicted) == n_blank[name] else f"the first {len(predicted)} blanks"
         )
@@ -84,6 +101,10 @@ class BlanksPanel(Panel):
     def _on_row(self, row: int) -> None:
         assert self._table.frame is not None
         self.select_row(self._table.frame["row"].iloc[row])
+
+    @property
+    def _imputing(self) -> str:
+        return f"INFER * FROM {self.imputations.value} IMPUTATIONS OF {self.study.modelled}"
 
     def _filling(self, columns: str) -> str:
         return f"INFER {columns} WITH CONFIDENCE {self.confidence.value:g} FROM {self.study.modelled}"
@@ -111,9 +132,11 @@ class BlanksPanel(Panel):
 
     def _save(self, extension: str) -> None:
         study = self.study
-        self.record(query := self._filling("*"))
+        self.record(query := self._imputing if self.imputations.value else self._filling("*"))
         with study.connection.workspace.without_waiting():
             filled, known = study.query(query), study.query(f"SELECT * FROM {study.table}")
-        is_filled = known.isna().to_numpy() & filled.notna().to_numpy()
-        self.offer(f"{study.population.table}_filled", filled, extension, is_filled)
+        was_blank = known.isna().reindex(columns=filled.columns, fill_value=False).to_numpy()
+        is_filled = np.tile(was_blank, (self.imputations.value or 1, 1)) & filled.notna().to_numpy()
+        kind = "imputations" if self.imputations.value else "filled"
+        self.offer(f"{study.population.table}_{kind}", filled, extension, is_filled)
         self.note(f"Filled {count(is_filled.sum(), 'blank')}{', which the workbook tints' * (extension == 'xlsx')}.")

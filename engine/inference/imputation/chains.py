@@ -118,10 +118,16 @@ class _Step(NamedTuple):
     blanks: Ints
     correction: Correction
 
+    def _rest_of(self, places: Ints) -> Floats:
+        """A model need not encode the cell that it predicts."""
+        rows = _take(self.rows, places)
+        rows[:, self.target] = np.nan
+        return rows
+
     def draw_numbers(self, support: Support, implied: Floats | None, rng: np.random.Generator) -> Floats:
         def marginals_in(places: Ints) -> Iterator[tuple[Ints, Marginals]]:
             for part in parts_of(len(places), _ROWS_AT_ONCE):
-                yield places[part], self.model.predict_numbers(_take(self.rows, places[part]), self.target)
+                yield places[part], self.model.predict_numbers(self._rest_of(places[part]), self.target)
 
         values = self.rows[:, self.target]
         points = np.array([np.nextafter(values, -np.inf), values, *(() if implied is None else implied)])
@@ -143,7 +149,7 @@ class _Step(NamedTuple):
         codes = common_labels(outcomes, _MOST_CORRECTED_LABELS)
 
         def chances_in(places: Ints) -> Floats:
-            chances = np.asarray(self.model.predict_labels(_take(self.rows, places), self.target), np.float64)
+            chances = np.asarray(self.model.predict_labels(self._rest_of(places), self.target), np.float64)
             return np.asarray(chances / (chances.sum(1, keepdims=True) + 1e-300))
 
         chances = np.hstack([chances_in(self.known[part]).T[codes] for part in parts_of(len(self.known), size)])

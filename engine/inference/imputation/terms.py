@@ -28,8 +28,9 @@ class Term(NamedTuple):
 
     def of(self, values: Floats) -> Floats:
         """0 for a blank."""
-        cells = values if np.isnan(self.code) else values == self.code
-        return np.where(np.isfinite(values), np.clip((cells - self.centre) / self.scale, -_FARTHEST, _FARTHEST), 0)
+        if not np.isnan(self.code):
+            return np.asarray((values == self.code) - self.centre * np.isfinite(values))
+        return np.where(np.isfinite(values), np.clip((values - self.centre) / self.scale, -_FARTHEST, _FARTHEST), 0)
 
 
 class Terms(NamedTuple):
