@@ -102,7 +102,7 @@ def crosscat_features(fitted):
         return consensus.agree(np.array(partitions), ensemble.weights)
 
     def compare():
-        training, tested = comparison.hold_out(dataset, rowids, rng)
+        training, tested = comparison.hold_out(dataset, dataset, rng)
         refitted = crosscat.load(fit(training), variables)
         return comparison.score(refitted, select(fitted.cells, np.searchsorted(rowids, tested)))
 
@@ -202,7 +202,7 @@ def crosscat_features(fitted):
         ),
         Feature(
             "Regress",
-            lambda: regress(ensemble, variables, number, range(n_columns), 1000, rng),
+            lambda: regress(lambda: ensemble, dataset, number, range(n_columns), rng, 1000),
             lambda: model.regress("number0", n_samples=1000),
             "REGRESS number0 GIVEN (*) USING 1000 SAMPLES BY p",
         ),

@@ -49,19 +49,7 @@ def mice(tables):
         yield [each[tables[0].columns] for _, each in own.groupby(".imp")]
 
 
-def _miceforest(tables, n):
-    answer = run_peer("miceforest_imputation", MICEFOREST, {"tables": [each.to_parquet() for each in tables], "n": n})
-    return [[pd.read_parquet(io.BytesIO(each)) for each in own] for own in answer["completed"]], answer["cpu"]
-
-
-def miceforest(tables):
-    as_labels = {"y": "category"} if tables[0].y.nunique() == 2 else {}
-    tables = [table.assign(y=table.y.astype("Int64").astype("string")) if as_labels else table for table in tables]
-    completed, _ = _miceforest([table.astype(as_labels) for table in tables], N_IMPUTATIONS)
-    return [[each.astype(float) for each in own] for own in completed]
-
-
-METHODS = {"bayesloom": ours, "mice": mice, "scikit-learn": chained_equations, "miceforest": miceforest}
+METHODS = {"bayesloom": ours, "mice": mice, "scikit-learn": chained_equations}
 
 
 def analyse(case, table):
@@ -105,7 +93,9 @@ def speed(*options):
     rows = [("bayesloom's fit", fitted - started), ("bayesloom's 20 imputations", time.process_time() - fitted)]
     if "--peers" in options:
         labelled = holed.astype(dict.fromkeys(holed.select_dtypes(exclude="number"), "category"))
-        rows.append(("miceforest's one imputation", _miceforest([labelled], 1)[1]))
+        rows.append(
+            ("miceforest's one imputation", run_peer("miceforest_imputation", MICEFOREST, labelled.to_parquet()))
+        )
     print_table(["", "CPU seconds"], [(name, f"{seconds:.1f}") for name, seconds in rows])
 
 

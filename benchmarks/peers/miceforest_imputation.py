@@ -1,4 +1,4 @@
-"""miceforest: some imputations of each table, after five iterations."""
+"""miceforest: the CPU seconds of one imputation, after five iterations."""
 
 import io
 import pickle
@@ -10,11 +10,9 @@ import pandas as pd
 
 # The library prints, and standard output is for the answer.
 answer_stream, sys.stdout = sys.stdout.buffer, sys.stderr
-request, completed, started = pickle.load(sys.stdin.buffer), [], time.process_time()
-for seed, stored in enumerate(request["tables"]):
-    table = pd.read_parquet(io.BytesIO(stored))
-    kernel = miceforest.ImputationKernel(table, request["n"], mean_match_strategy="fast", random_state=seed)
-    # On one thread, its CPU seconds hold no waiting.
-    kernel.mice(5, num_threads=1)
-    completed.append([kernel.complete_data(number).to_parquet() for number in range(request["n"])])
-pickle.dump({"completed": completed, "cpu": time.process_time() - started}, answer_stream)
+table, started = pd.read_parquet(io.BytesIO(pickle.load(sys.stdin.buffer))), time.process_time()
+kernel = miceforest.ImputationKernel(table, 1, mean_match_strategy="fast", random_state=0)
+# On one thread, its CPU seconds hold no waiting.
+kernel.mice(5, num_threads=1)
+kernel.complete_data(0)
+pickle.dump(time.process_time() - started, answer_stream)
