@@ -154,12 +154,12 @@ def test_from_a_frame_to_findings_by_clicks_alone(lab):
     press("Add")
     expect(app).to_contain_text("penguins_mixture")
     app.locator(".bl-controls").get_by_role("button", name="Compare").click()
-    expect(app).to_contain_text("Best first")
+    expect(app).to_contain_text(re.compile(" wins|A tie between"))
 
     (report := lab.folder / "report.html").write_bytes(download(app.get_by_role("button", name="Save report")))
     with lab.context.new_page() as page:
         page.goto(report.as_uri())
-        expect(page.locator("h2")).to_have_count(9)
+        expect(page.locator("h2")).to_have_count(13)
         expect(page.locator(".chart :is(canvas, svg.marks)")).to_have_count(page.locator(".chart").count())
 
 

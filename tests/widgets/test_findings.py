@@ -115,9 +115,9 @@ def test_the_overview_follows_the_table_and_opens_the_report(open_bench, penguin
     bench = fit(open_bench(penguins), 2)
     panel = bench["Overview"]
     assert panel.frame["topic"].nunique() == 6
-    assert f"{len(IN_KILOGRAMS)} cells look more likely wrong" in text_of(panel)
+    assert f"{len(IN_KILOGRAMS)} cells are probably mistakes" in text_of(panel)
     report = bench._report().decode()
-    assert report.index("<h2>") == report.index("<h2>Overview") < report.index("cells look more likely wrong")
+    assert report.index("<h2>") == report.index("<h2>Overview") < report.index("cells are probably mistakes")
     press(panel, "Mistakes")
     assert "Accept" in buttons(bench)
     bench.connection.execute(f"UPDATE {bench.study.table} SET body_mass_g = 1000 * body_mass_g WHERE body_mass_g < 10")

@@ -43,7 +43,7 @@ def group_values(variable: Variable, values: Floats, most: int) -> Grouping:
             break
         starts.append(start)
     ends = zip(distinct[starts], distinct[np.append(starts[1:], len(distinct)).astype(np.intp) - 1], strict=True)
-    names = [" to ".join(dict.fromkeys(spell(variable, end, 5) for end in own)) for own in ends]
+    names = [" to ".join(dict.fromkeys(spell(variable, end, 4) for end in own)) for own in ends]
     return Grouping(np.searchsorted(starts, repeats, "right") - 1, names)
 
 

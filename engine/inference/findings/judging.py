@@ -18,9 +18,9 @@ from bayesloom.engine.inference.findings.screens import Screen, Slip
 from bayesloom.engine.running.progress import steps
 from bayesloom.engine.variables.variable import Variable
 
-# The prior chances that a cell holds another row's value; a stray one by mistake; and a stray one that is true.
-_SWAP_RATE, _STRAY_RATE, _TRUE_STRAY_RATE = 5e-4, 5e-4, 2e-5
-_MISTAKE_RATE = 1e-3
+# The prior chances that a cell holds another row's value, and a stray one, by mistake.
+_SWAP_RATE = _STRAY_RATE = 5e-4
+_MISTAKE_RATE = _SWAP_RATE + _STRAY_RATE
 # Of the rows that break a rule, the share that are true exceptions to it; and the least rate of those.
 _TRUE_EXCEPTIONS, _RAREST_EXCEPTION = 0.05, 1e-6
 # A wrong number leaves an equation whole about this seldom.
@@ -117,8 +117,7 @@ class Judge:
         modelled, stray = screen.as_modelled(distinct), screen.stray_density(distinct)[repeats]
         marginal = np.exp(self._nothing_known.log_density(target, np.zeros(len(distinct), np.intp), modelled))[repeats]
         mistaken = _SWAP_RATE * marginal + _STRAY_RATE * stray
-        true = screen.true_density(values, density(np.arange(len(places)), modelled[repeats]))
-        true += _TRUE_STRAY_RATE * stray + _TINY
+        true = screen.true_density(values, density(np.arange(len(places)), modelled[repeats])) + _TINY
         if target not in self._misfit_rates:
             self._misfit_rates[target] = _misfit_rate(true[~is_doubted], marginal[~is_doubted], self._n_cells)
         true += self._misfit_rates[target] * marginal
@@ -190,13 +189,13 @@ def _learn_rates(
     """
     priors = np.array([[slip.rate] for slip in slips])
     by_slip, far = priors * cells.given_slips, np.zeros(len(is_doubted))
-    # It starts undecided between the two.
-    shares, far_shares = 0.5 * (by_slip == by_slip.max(0)) * (by_slip > cells.true), np.full(len(far), 0.5)
+    # It starts with both in play.
+    shares, far_shares = 0.75 * (by_slip == by_slip.max(0)) * (by_slip > cells.true), np.full(len(far), 0.5)
     for _ in range(_EM_STEPS if is_doubted.any() else 0):
         # Only doubted cells are evidence of a slip's rate, or it would grow to patch the models' own errors.
         shares *= is_doubted
-        # Nor is a cell evidence for its own explanation.
-        counts = priors * _PRIOR_CELLS + shares.sum(1, keepdims=True) - shares
+        # Nor is a cell evidence for its own explanation, and among so many slips one other can agree by chance.
+        counts = priors * _PRIOR_CELLS + np.maximum(shares.sum(1, keepdims=True) - shares - 1, 0)
         by_slip = np.maximum(counts / (_PRIOR_CELLS + n_cells), priors) * cells.given_slips
         far = company(far_shares) / n_cells
         shares = by_slip / (cells.true + far + cells.mistaken + by_slip.sum(0))

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from bayesloom.engine.arrays import Bools, Floats, Ints
-from bayesloom.engine.inference.findings.conversions import SHIFTS, UNITS
+from bayesloom.engine.inference.findings.conversions import SHIFTS, unit_conversions
 from bayesloom.engine.inference.findings.screens import Slip
 from bayesloom.engine.variables.stattypes import describe
 from bayesloom.engine.variables.support import Support
@@ -16,6 +16,8 @@ from bayesloom.engine.variables.variable import Variable
 
 _CODES_FOR_BLANKS = [0, -1, -9, *(sign * (10**digits - 1) for digits in range(2, 10) for sign in (1, -1))]
 _CODE_RATE = 5e-5
+# The prior chance that a cell holds a stray value that is true; and how many a column with a long tail has in all.
+_TRUE_STRAY_RATE, _TRUE_STRAYS = 2e-5, 0.5
 # No more of a column than these shares is doubted: for being off its grid, and for lying beyond a gap at either end.
 _MOST_OFF_GRID, _MOST_BEYOND_GAP = 0.03, 0.1
 _FEWEST_VALUES, _MOST_VALUES, _MOST_DECIMALS = 20, 200_000, 9
@@ -25,7 +27,7 @@ _PRECISION = 1e-4
 _FEWEST_STEPS_TO_CONVERT = 20
 # Far values keep each other company if their logarithms are this close.
 _NEAR = 0.75
-_SIMILAR_SIZE = 3.0
+_SIMILAR_SIZE, _NEAR_ZERO = 3.0, 0.4
 # A gap is wide at this share of the bulk's width; or at the second, if the values inside it are so many times closer.
 _WIDE_GAP, _GAP_AT_EDGE, _SHARP_EDGE = 0.75, 0.2, 5
 # A mistake is often copied to a row or two, so that many others are no company.
@@ -43,9 +45,12 @@ class NumberScreen:
         is_learnt = self._is_quantity and variable.stattype != "numericalranged"
 
         self.variable, self._most_decimals, self._fences = variable, _MOST_DECIMALS, (-np.inf, np.inf)
-        decimals = _count_decimals(values)
+        decimals, self._nears_zero = _count_decimals(values), True
         if len(values) >= _FEWEST_VALUES and not variable.support.wraps:
-            self._fences = _find_fences(values)
+            # In a column that comes near to zero, zero and less are natural, and so is a long tail.
+            others = values[values != 0]
+            self._nears_zero = len(others) < _FEWEST_VALUES or np.quantile(others, 0.05) < _NEAR_ZERO * np.median(others)
+            self._fences = _find_fences(others if self._nears_zero and len(others) >= _FEWEST_VALUES else values, self._nears_zero)
             if is_learnt:
                 self._most_decimals = int(np.quantile(decimals, 1 - _MOST_OFF_GRID, method="higher"))
         if is_learnt and (is_doubted := self.doubts(values)).any():
@@ -65,7 +70,8 @@ class NumberScreen:
         return self.variable.support
 
     def _is_far(self, values: Floats) -> Bools:
-        return np.isfinite(values) & ((values < self._fences[0]) | (values > self._fences[1]))
+        is_beyond = (values < self._fences[0]) | (values > self._fences[1])
+        return np.asarray(np.isfinite(values) & is_beyond & ~((values == 0) & self._nears_zero))
 
     def doubts(self, values: Floats) -> Bools:
         return self._is_far(values) | (np.isfinite(values) & (_count_decimals(values) > self._most_decimals))
@@ -90,7 +96,8 @@ class NumberScreen:
         return np.where(self._is_far(values) | self._resolutions(values)[1], values, self._support.snap(values))
 
     def true_density(self, values: Floats, modelled: Floats) -> Floats:
-        return modelled
+        rate = max(_TRUE_STRAYS * self._nears_zero / max(len(self._sizes), 1), _TRUE_STRAY_RATE)
+        return modelled + rate * self.stray_density(values)
 
     def stray_density(self, values: Floats) -> Floats:
         """Cauchy's, on a scale that is logarithmic far from the centre."""
@@ -123,12 +130,12 @@ class NumberScreen:
         if not self._is_quantity:
             return
         support, resolutions, widths = self._support, self._resolutions(values)[0], self._widths(values)
-        for conversion in (*SHIFTS, *UNITS):
+        for conversion in (*SHIFTS, *unit_conversions(self.variable.name)):
             exact, blur = (values - conversion.offset) / conversion.factor, resolutions / abs(conversion.factor)
             meant = support.round(exact)
             is_possible = (np.abs(meant - exact) <= blur / 2) & (meant != values) & (values != 0) & (meant != 0)
             is_possible &= (meant >= support.ends[0]) & (meant <= support.ends[1]) & ~self._is_far(meant)
-            if conversion in UNITS:
+            if conversion not in SHIFTS:
                 is_possible &= np.maximum(np.abs(meant), np.abs(values)) >= _FEWEST_STEPS_TO_CONVERT * support.step
             factors = np.maximum(blur, support.step) / widths
             yield Slip(conversion.words, conversion.rate, np.where(is_possible, meant, np.nan), factors)
@@ -146,14 +153,14 @@ def _count_decimals(values: Floats) -> Ints:
     return decimals
 
 
-def _find_fences(ordered: Floats) -> tuple[float, float]:
+def _find_fences(ordered: Floats, nears_zero: bool) -> tuple[float, float]:
     """Where wide gaps part the bulk of some sorted values from others."""
     n_tail = int(_MOST_BEYOND_GAP * len(ordered))
     low, high = ordered[n_tail], ordered[-1 - n_tail]
     if low == high:
         return -np.inf, np.inf
     # On these scales a long tail has no gaps. Among positive numbers, any other is placed as a very small one is.
-    if low > 0:
+    if ordered[0] > 0 or (low > 0 and not nears_zero):
         points = np.log(np.maximum(ordered, low / 1000))
     else:
         points = np.arcsinh(2 * (ordered - np.median(ordered)) / (high - low))

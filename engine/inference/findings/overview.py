@@ -30,6 +30,9 @@ def about_relations(dataset: Dataset, pairs: Strength, rules: Sequence[Rule]) ->
     # Two labels of a column that has hundreds say little of the table.
     commonness = np.array([_share_in_groups(dataset, j) for j in range(n_variables)])
     scores *= np.outer(commonness, commonness)
+    # Two numbers that are so alike are seldom news: more often they are one thing measured twice.
+    is_number = np.array([variable.labels is None for variable in dataset.variables])
+    scores[np.outer(is_number, is_number) & (strengths >= _ALIKE)] *= 0.6
     # A rule has its own sentence.
     for rule in rules:
         if rule.kind != "order":
@@ -110,7 +113,8 @@ def about_suspects(dataset: Dataset, suspects: pd.DataFrame) -> Iterator[str]:
         others = f", though {count(len(suspects), 'cell')} may be worth a look" if len(suspects) else ""
         yield f"No cell is likely to be a mistake{others}."
         return
-    yield f"{count(len(likely), 'cell')} {'look' if len(likely) > 1 else 'looks'} more likely wrong than right."
+    verdict = "are probably mistakes, or else true oddities" if len(likely) > 1 else "is probably a mistake, or else a true oddity"
+    yield f"{count(len(likely), 'cell')} {verdict}."
     for row, column, value, expected, _, slip in likely.drop_duplicates("column")[:_MOST_SUSPECTS].itertuples(
         index=False
     ):
