@@ -82,14 +82,14 @@ class BlanksPanel(Panel):
             f"  FROM {study.modelled} WHERE {study.table}.{quote(name)} IS NULL LIMIT {_MOST_PREVIEWED}"
         ).rename(columns={"prediction_low": "low", "prediction_high": "high"})
         predicted["confidence"] = predicted.pop("confidence")
-        is_sure = predicted["confidence"] >= (0 if self.imputations.value else self.confidence.value)
+        applies = predicted["prediction"].notna()
+        is_sure = applies & (predicted["confidence"] >= (0 if self.imputations.value else self.confidence.value))
         among = (
             count(len(predicted), "blank") if len(predicted) == n_blank[name] else f"the first {len(predicted)} blanks"
         )
         caption = f"{is_sure.sum():,} of {among} would be filled"
-        self._table.show(
-            predicted.assign(filled=is_sure.map({True: "yes", False: "no"})), caption, meters=["confidence"]
-        )
+        verdicts = is_sure.map({True: "yes", False: "no"}).where(applies, "does not apply")
+        self._table.show(predicted.assign(filled=verdicts), caption, meters=["confidence"])
         sure = predicted[is_sure].rename(columns={"prediction": f"predicted {name}"})
         if sure.empty:
             return self._chart.show(None)
