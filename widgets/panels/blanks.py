@@ -30,7 +30,7 @@ class BlanksPanel(Panel):
 
     def build(self) -> Sequence[ipywidgets.Widget]:
         self.column = Choice()
-        draws = [(f"{n} imputations, for statistics", n) for n in (5, 20, 50)]
+        draws = [(f"{n} imputations", n) for n in (5, 20, 50)]
         self.imputations = Choice([("One best guess", 0), *draws])
         self.confidence = ipywidgets.FloatSlider(0, max=1, step=0.01, readout=False, readout_format=".0%")
         self.confidence.continuous_update = False
