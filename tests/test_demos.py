@@ -50,8 +50,8 @@ def test_a_notebook_is_listed_tested_and_without_outputs(name):
 
 
 def test_tour(run, tmp_path):
-    dependence = run("tour", "dependence").dependence.set_index(["name0", "name1"]).probability
-    assert dependence["species", "body_mass_g"] > 0.9
+    dependence = run("tour", "dependence").dependence.set_index(["name0", "name1"]).strength
+    assert dependence["species", "body_mass_g"] > 0.7 > 0.1 > dependence["species", "sex"]
     assert {path.name for path in (tmp_path / "out").iterdir()} == {"dependence.png", "dependence.html", "report.html"}
 
 

@@ -178,7 +178,7 @@ class FindingsMethods(CrossCatBase):
         Returns
         -------
         DataFrame
-            The likeliest mistake first, down to a `probability` of 0.01: its `row` label, `column` and `value`, the
+            The likeliest mistake first, down to a `probability` of 0.003: its `row` label, `column` and `value`, the
             `expected` value, and the likely `slip` if there is one.
         """
         (table, _), index = self._suspects(frame)

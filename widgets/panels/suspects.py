@@ -88,7 +88,7 @@ class SuspectsPanel(Panel):
         self._previous.disabled, self._next.disabled = start == 0, start + _PAGE >= len(suspects)
         set_visible(self._correcting, not suspects.empty)
         if suspects.empty:
-            self.note("No cell has as much as a 1% chance of being a mistake.")
+            self.note("No cell looks like a mistake.")
             self._table.show(None)
             return self._row.show(None)
         page = suspects[start : start + _PAGE]

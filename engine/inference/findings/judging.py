@@ -24,7 +24,7 @@ _MISTAKE_RATE = _SWAP_RATE + _STRAY_RATE
 # Of the rows that break a rule, the share that are true exceptions to it; and the least rate of those.
 _TRUE_EXCEPTIONS, _RAREST_EXCEPTION = 0.05, 1e-6
 # A wrong number leaves an equation whole about this seldom.
-_COINCIDENCE = 1e-3
+_COINCIDENCE = 1e-4
 # Slips are tried on the oddest cells of each column: this share of them, within these counts.
 _TRIED, _FEWEST_TRIED, _MOST_TRIED = 0.04, 20, 1000
 # A prior rate counts for as much as this many cells of a column.
@@ -76,6 +76,9 @@ class Judge:
         self._folds, self._screens, self._rules, self._rows = folds, screens, rules, rows
         self.fold_of, self._n_cells = folds.fold_for(rows), max(len(rows), len(folds.rows))
         self._is_doubted = np.column_stack([screen.doubts(own) for screen, own in zip(screens, rows.T, strict=True)])
+        self._is_confirmed = np.zeros(rows.shape, bool)
+        for rule in (rule for rule in rules if rule.kind == "equation"):
+            self._is_confirmed[:, rule.members] |= (rule.covers(rows) & ~rule.breaks(rows))[:, None]
         self._trusted = np.where(self._is_doubted, np.nan, rows)
         self._nothing_known = folds.models[0].given(np.full((1, rows.shape[1]), np.nan))
         self._explanations: dict[tuple[int, int], Explanation] = {}
@@ -121,7 +124,7 @@ class Judge:
         if target not in self._misfit_rates:
             self._misfit_rates[target] = _misfit_rate(true[~is_doubted], marginal[~is_doubted], self._n_cells)
         true += self._misfit_rates[target] * marginal
-        exception_rates, is_confirmed = self._under_rules(target, places, values)
+        exception_rates = self._exception_rates(target, places, values)
         true = np.fmin(true, exception_rates * (marginal + _STRAY_RATE * stray) + _TINY)
 
         n_tried = int(np.clip(_TRIED * len(values), _FEWEST_TRIED, _MOST_TRIED)) + is_doubted.sum()
@@ -129,7 +132,7 @@ class Judge:
         if slips := list(screen.slips(values[tried])):
             meant = np.array([slip.meant for slip in slips])
             kinds, cells = np.nonzero(~np.isnan(meant))
-            is_allowed = np.isnan(self._under_rules(target, places[tried[cells]], meant[kinds, cells])[0])
+            is_allowed = np.isnan(self._exception_rates(target, places[tried[cells]], meant[kinds, cells]))
             densities = np.array([np.full(len(tried), float(not slip.depends_on_row)) for slip in slips])
             densities[kinds, cells] = density(tried[cells], meant[kinds, cells]) * is_allowed
             weighed = _Weighed(true[tried], mistaken[tried], np.nan_to_num(densities * [own.factors for own in slips]))
@@ -140,13 +143,11 @@ class Judge:
                 self._explanations.setdefault((int(places[tried[at]]), target), Explanation(best.words, best.meant[at]))
             true[tried] += far
             mistaken[tried] += by_slip.sum(0)
-        return np.nan_to_num(mistaken / true) * np.where(is_confirmed, _COINCIDENCE, 1)
+        return np.nan_to_num(mistaken / true) * np.where(self._is_confirmed[places, target], _COINCIDENCE, 1)
 
-    def _under_rules(self, target: int, places: Ints, values: Floats) -> tuple[Floats, Bools]:
-        """For a value in each of some rows: how often a true one breaks the rules that it breaks, or NaN if it breaks
-        none; and whether an equation bears it out.
-        """
-        rates, is_confirmed = np.full(len(places), np.nan), np.zeros(len(places), bool)
+    def _exception_rates(self, target: int, places: Ints, values: Floats) -> Floats:
+        """For a value in each of some rows: how often a true one breaks the same rules; NaN if it breaks none."""
+        rates = np.full(len(places), np.nan)
         if rules := [rule for rule in self._rules if target in rule.members]:
             # Zeros take no memory until they are written to.
             rows = np.zeros((len(places), len(self._screens)), order="F")
@@ -155,8 +156,7 @@ class Judge:
             for rule in rules:
                 is_broken = rule.breaks(rows)
                 rates[is_broken] = np.fmin(rates[is_broken], max(_TRUE_EXCEPTIONS * rule.slip_rate, _RAREST_EXCEPTION))
-                is_confirmed |= rule.kind == "equation" and rule.covers(rows) & ~is_broken
-        return rates, is_confirmed
+        return rates
 
 
 class _Weighed(NamedTuple):

@@ -15,7 +15,7 @@ from bayesloom.engine.variables.values import is_datetime, is_duration
 from bayesloom.engine.variables.variable import Variable
 
 _CODES_FOR_BLANKS = [0, -1, -9, *(sign * (10**digits - 1) for digits in range(2, 10) for sign in (1, -1))]
-_CODE_RATE = 5e-5
+_CODE_RATE, _ZERO_AS_CODE = 5e-5, 0.1
 # The prior chance that a cell holds a stray value that is true; and how many a column with a long tail has in all.
 _TRUE_STRAY_RATE, _TRUE_STRAYS = 2e-5, 0.5
 # No more of a column than these shares is doubted: for being off its grid, and for lying beyond a gap at either end.
@@ -49,8 +49,12 @@ class NumberScreen:
         if len(values) >= _FEWEST_VALUES and not variable.support.wraps:
             # In a column that comes near to zero, zero and less are natural, and so is a long tail.
             others = values[values != 0]
-            self._nears_zero = len(others) < _FEWEST_VALUES or np.quantile(others, 0.05) < _NEAR_ZERO * np.median(others)
-            self._fences = _find_fences(others if self._nears_zero and len(others) >= _FEWEST_VALUES else values, self._nears_zero)
+            self._nears_zero = len(others) < _FEWEST_VALUES or np.quantile(others, 0.05) < _NEAR_ZERO * np.median(
+                others
+            )
+            self._fences = _find_fences(
+                others if self._nears_zero and len(others) >= _FEWEST_VALUES else values, self._nears_zero
+            )
             if is_learnt:
                 self._most_decimals = int(np.quantile(decimals, 1 - _MOST_OFF_GRID, method="higher"))
         if is_learnt and (is_doubted := self.doubts(values)).any():
@@ -139,9 +143,9 @@ class NumberScreen:
                 is_possible &= np.maximum(np.abs(meant), np.abs(values)) >= _FEWEST_STEPS_TO_CONVERT * support.step
             factors = np.maximum(blur, support.step) / widths
             yield Slip(conversion.words, conversion.rate, np.where(is_possible, meant, np.nan), factors)
-        # A zero that many rows have is more often a true one.
-        is_code = self._is_far(values) & np.isin(values, _CODES_FOR_BLANKS) & ((values != 0) | (0 not in self._common))
-        yield Slip("a code for a blank", _CODE_RATE, np.full(len(values), np.nan), is_code / widths, False)
+        # A far zero that several rows share is more often a true one.
+        chances = self._is_far(values) * np.isin(values, _CODES_FOR_BLANKS) * np.where(values == 0, _ZERO_AS_CODE, 1)
+        yield Slip("a code for a blank", _CODE_RATE, np.full(len(values), np.nan), chances / widths, False)
 
 
 def _count_decimals(values: Floats) -> Ints:

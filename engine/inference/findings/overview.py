@@ -17,7 +17,7 @@ _MOST_RELATIONS, _MOST_RULES, _MOST_SUSPECTS, _MOST_BLANK_COLUMNS = 3, 3, 3, 3
 # A relation is worth a sentence if it is this strong. Columns that are as strongly related as the second say the same.
 _WORTH_TELLING, _ALIKE = 0.15, 0.9
 _GROUPS, _FEWEST_IN_A_GROUP = 4, 10
-_LIKELY = 0.5
+_LIKELY, _POSSIBLE = 0.5, 0.05
 
 
 def about_relations(dataset: Dataset, pairs: Strength, rules: Sequence[Rule]) -> Iterator[str]:
@@ -110,10 +110,15 @@ def about_segments(summary: pd.DataFrame) -> Iterator[str]:
 def about_suspects(dataset: Dataset, suspects: pd.DataFrame) -> Iterator[str]:
     likely = suspects[suspects["probability"] >= _LIKELY]
     if likely.empty:
-        others = f", though {count(len(suspects), 'cell')} may be worth a look" if len(suspects) else ""
+        n_possible = int((suspects["probability"] >= _POSSIBLE).sum())
+        others = f", though {count(n_possible, 'cell')} may be worth a look" if n_possible else ""
         yield f"No cell is likely to be a mistake{others}."
         return
-    verdict = "are probably mistakes, or else true oddities" if len(likely) > 1 else "is probably a mistake, or else a true oddity"
+    verdict = (
+        "are probably mistakes, or else true oddities"
+        if len(likely) > 1
+        else "is probably a mistake, or else a true oddity"
+    )
     yield f"{count(len(likely), 'cell')} {verdict}."
     for row, column, value, expected, _, slip in likely.drop_duplicates("column")[:_MOST_SUSPECTS].itertuples(
         index=False

@@ -16,7 +16,7 @@ from bayesloom.engine.running.progress import slices
 from bayesloom.engine.variables.values import distinct_labels
 from bayesloom.engine.variables.variable import Variable
 
-LEAST_PROBABILITY = 0.01
+LEAST_PROBABILITY = 0.003
 _CELLS_AT_ONCE, _MOST_WITNESSES = 5_000_000, 2000
 
 
