@@ -2,12 +2,14 @@
 
 import sys
 import tempfile
+import time
 from pathlib import Path
 
 from harness import ROOT, SHARED, print_table, tasks
 
 sys.path.append(str(ROOT / "tests"))
 from lab import choose, serve
+from playwright.sync_api import expect
 
 N_MODELS = 16
 # Clicks, and gives the milliseconds until the panel has stopped changing and its charts are drawn.
@@ -57,6 +59,12 @@ def open_bench(lab, frame, seconds=None, n_models=N_MODELS):
         f"INITIALIZE {n_models} MODELS FOR t; ANALYZE t {limit} WAIT (QUIET)"
     )
     app = lab.run("bayesloom.explore('t')").locator(".bl-app")
+    # The overview comes first, and the other panels draw on what it has worked out.
+    started = time.monotonic()
+    expect(app.locator(".bl-finding ul")).to_have_count(6)
+    print(f"The overview was whole after {time.monotonic() - started:.1f} s\n")
+    expect(app.locator(".bl-progress:visible")).to_have_count(0)
+    tab(app, "Data").click()
     app.locator("tbody tr").first.wait_for()
     # This waits for Vega, which reaches the browser once a session.
     app.locator("tbody tr").nth(2).locator("td").first.click()
@@ -115,9 +123,12 @@ def clicks(lab):
     actions = {
         "Data": lambda turn: click(app.locator("tbody tr").nth(9 + turn)),
         "Dependence": lambda turn: click(app.locator("canvas").first, [300 + 40 * turn, 120]),
+        "Drivers": lambda turn: click(app.locator("canvas").first, [175, 75 + 26 * turn]),
+        "Segments": lambda turn: click(app.locator("canvas").first, [80, 70 + 60 * turn]),
         "Clusters": lambda turn: click(app.locator("canvas").first, [200, 120 + 150 * turn]),
         "What if": lambda turn: click(app.get_by_role("combobox").first, 3),
         "Fill blanks": lambda turn: click(app.get_by_role("combobox").first, 2 + turn),
+        "Suspects": lambda turn: click(app.locator("tbody tr").nth(1 + turn)),
         "Unusual rows": lambda turn: click(app.locator("tbody tr").nth(1 + turn)),
         "Similar rows": lambda turn: click(app.get_by_role("combobox").last, 3 + turn),
     }

@@ -86,6 +86,9 @@ def find_repeated_key(
             continue
         if groups is None or (n_units := groups.max() + 1) < _FEWEST_UNITS:
             continue
+        # A code, such as a type's, is told from a unit's key by the few values that most rows have.
+        if np.sum((np.bincount(groups) / len(groups)) ** 2) > 2 / _FEWEST_UNITS:
+            continue
         rows = np.flatnonzero(groups % (1 + len(groups) // _MOST_ROWS) == 0)
         others = [variable for variable in variables if variable.name != name][:_MOST_VARIABLES]
         cells = ((each, each.encode(column_of(names.index(each.name)).iloc[rows])) for each in others)

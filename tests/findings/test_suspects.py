@@ -74,6 +74,15 @@ def test_a_far_group_that_no_slip_explains_is_left_alone(fit, orders):
     assert model.suspects(frame[:1]).query("probability > 0.5").empty
 
 
+def test_rare_codes_and_natural_zeros_are_left_alone(fit):
+    rng = np.random.default_rng(0)
+    shares = 0.55 ** np.arange(14)
+    codes = rng.choice([str(code) for code in range(1, 15)], 6000, p=shares / shares.sum())
+    growth = np.append(rng.lognormal(1, 0.8, 5990), [0, 0, *-rng.random(8)])
+    frame = pd.DataFrame({"code": codes, "growth": growth, "other": rng.normal(size=6000)})
+    assert fit(frame).suspects()["probability"].max() < 0.5
+
+
 def test_new_rows_are_judged_with_their_own_spellings(fit, connect, orders):
     new = orders[:3].set_axis([*"abc"]).drop(columns="tip")
     new.loc["b", "town"] += "e"

@@ -39,6 +39,12 @@ def strength_query(study: Study) -> str:
     return f'ESTIMATE STRENGTH AS strength, SHARED ROWS AS "rows" FROM PAIRWISE VARIABLES OF {population}'
 
 
+def direct_queries(study: Study) -> list[str]:
+    """What the map will ask, if it has all the columns."""
+    query = f"ESTIMATE DIRECT STRENGTH FROM PAIRWISE VARIABLES OF {quote(study.population.name)}"
+    return [query] if len(study.variables) <= _MOST_MAPPED else []
+
+
 class DependencePanel(Panel):
     place = 30
     title = "Dependence"

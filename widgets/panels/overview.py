@@ -15,7 +15,7 @@ from bayesloom.widgets.charts.base import AnyChart
 from bayesloom.widgets.charts.findings import small_bars
 from bayesloom.widgets.controls import box, button
 from bayesloom.widgets.panels.base import Panel
-from bayesloom.widgets.panels.dependence import strength_query
+from bayesloom.widgets.panels.dependence import direct_queries, strength_query
 from bayesloom.widgets.panels.drivers import drivers_query, likely_outcome
 from bayesloom.widgets.panels.read_ahead import ReadAhead
 from bayesloom.widgets.panels.suspects import suspects_query
@@ -137,8 +137,9 @@ class OverviewPanel(Panel):
     def draw(self) -> None:
         study = self.study
         wanted = [query for name in _ORDER for query in self._queries(name)]
-        # Drivers then opens at once too.
-        self._work.start([*wanted, drivers_query(study, likely_outcome(study))] if self._is_wanted else [])
+        # Drivers and the direct map then open at once too.
+        wanted += [drivers_query(study, likely_outcome(study)), *direct_queries(study)]
+        self._work.start(wanted if self._is_wanted else [])
         if is_unattended(get_ipython()):
             self._work.wait()
         found = []

@@ -1,5 +1,6 @@
 """How one column moves with another: by a GROUP BY of the data, and by the models."""
 
+import itertools
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -42,8 +43,13 @@ def group_values(variable: Variable, values: Floats, most: int) -> Grouping:
         if (start := max(int(np.abs(totals - wanted).argmin()), starts[-1] + 1)) >= len(distinct):
             break
         starts.append(start)
-    ends = zip(distinct[starts], distinct[np.append(starts[1:], len(distinct)).astype(np.intp) - 1], strict=True)
-    names = [" to ".join(dict.fromkeys(spell(variable, end, 4) for end in own)) for own in ends]
+    ends = np.column_stack([distinct[starts], distinct[np.append(starts[1:], len(distinct)).astype(np.intp) - 1]])
+    # With as few digits as keep each run apart from the next.
+    for n_digits in (4, 6, 8, 12):
+        texts = [[spell(variable, end, n_digits) for end in own] for own in ends]
+        if all(before[1] != after[0] for before, after in itertools.pairwise(texts)):
+            break
+    names = [" to ".join(dict.fromkeys(own)) for own in texts]
     return Grouping(np.searchsorted(starts, repeats, "right") - 1, names)
 
 

@@ -16,7 +16,7 @@ _SPELLING, _SPELLING_RATE = "near spelling", 2e-4
 _RARE_SPELLING, _RARE_FORM = 0.03, 0.25
 # A label that recurs is doubted only in a column whose labels are less often so alike than this.
 _RARE_COINCIDENCE = 0.1
-_LONGEST_SPELT = 60
+_FEW_ROWS, _LONGEST_SPELT = 5, 60
 
 
 class _Likeness(NamedTuple):
@@ -36,25 +36,26 @@ class LabelScreen:
         self._counts = counts = np.bincount(column[np.isfinite(column)].astype(np.intp), minlength=len(labels))
         index = _Index(labels, counts.tolist())
         self._likenesses: dict[int, _Likeness] = {}
-        n_settled, n_alike = 0, defaultdict[str, int](int)
+        # The recurring labels that are taken to be true, and for each kind of edit those that are so like another.
+        settled, alike = set[int](), defaultdict[str, set[int]](set)
         for code, count in enumerate(counts.tolist()):
             found = [other for other in index.alike(labels[code]) if (other.n_rows, -other.code) > (count, -code)]
             if slips := [other for other in found if count <= max(_most_common_share(other) * other.n_rows, 1)]:
                 self._likenesses[code] = max(slips)
-            elif count > 1:
-                n_settled += 1
-                for edit in {other.edit for other in found}:
-                    n_alike[edit] += 1
+            if count > (max(_FEW_ROWS, _SPELLING_RATE * max(slips).n_rows) if slips else 1):
+                settled.add(code)
+                for other in found:
+                    alike[other.edit].add(code)
         # For each label that may be a slip, the chance that a true one would be as like another.
         self._coincidences = np.full(len(labels), np.nan)
         for code, likeness in self._likenesses.items():
-            coincidence = (n_alike[likeness.edit] + 0.1) / (n_settled + 1)
-            self._coincidences[code] = coincidence if counts[code] <= 1 or coincidence < _RARE_COINCIDENCE else np.nan
+            self._coincidences[code] = (len(alike[likeness.edit] - {code}) + 0.1) / (len(settled - {code}) + 1)
+        self._is_doubted = (self._coincidences < _RARE_COINCIDENCE) | ((counts <= 1) & (self._coincidences >= 0))
         self._n_values = max(counts.sum(), 1)
-        self._new_label_rate = max(np.sum((counts == 1) & np.isnan(self._coincidences)), 0.5) / self._n_values
+        self._new_label_rate = max(np.sum((counts == 1) & ~self._is_doubted), 0.5) / self._n_values
 
     def doubts(self, values: Floats) -> Bools:
-        return ~np.isnan(_by_code(self._coincidences, values, np.nan))
+        return _by_code(self._is_doubted, values, 0) > 0
 
     def as_modelled(self, values: Floats) -> Floats:
         return values
@@ -63,7 +64,7 @@ class LabelScreen:
         """The models cannot know where a label belongs from the few other rows that have it."""
         counts, coincidences = _by_code(self._counts, values, 0), _by_code(self._coincidences, values, np.nan)
         density = modelled + 1 / np.maximum(counts, 1) / self._n_values
-        return np.where(np.isnan(coincidences), density, self._new_label_rate * coincidences)
+        return np.where(self.doubts(values), self._new_label_rate * coincidences, density)
 
     def stray_density(self, values: Floats) -> Floats:
         return np.zeros(len(values))
@@ -75,11 +76,13 @@ class LabelScreen:
         return np.zeros(len(values))
 
     def slips(self, values: Floats) -> Iterator[Slip]:
+        # Where labels crowd together, as codes do, a slip could as well have given any of many others.
+        shares = np.minimum(_RARE_COINCIDENCE / 2 / _by_code(self._coincidences, values, 1.0), 1) ** 2
         for slip in sorted({likeness.slip for likeness in self._likenesses.values()}):
             meant = np.full(len(self._counts), np.nan)
             for code, likeness in self._likenesses.items():
                 meant[code] = likeness.code if likeness.slip == slip else np.nan
-            yield Slip(slip, _SPELLING_RATE, _by_code(meant, values, np.nan), np.ones(len(values)))
+            yield Slip(slip, _SPELLING_RATE, _by_code(meant, values, np.nan), shares)
 
 
 def _most_common_share(likeness: _Likeness) -> float:
@@ -96,6 +99,11 @@ class _Index:
 
     def __init__(self, labels: Sequence[Any], counts: Sequence[int]) -> None:
         self._labels, self._counts = labels, counts
+        # Every string of digits is near others. Only a key that was struck twice, as in 00, shows a slip among them.
+        forms = (_plain(label) for label in labels)
+        self._code_lengths = {
+            len(form) for form in forms if form.isdigit() and (len(form) == 1 or form[-1] != form[-2])
+        }
         self._by_key: dict[str | float, list[int]] = defaultdict(list)
         for code, (label, count) in enumerate(zip(labels, counts, strict=True)):
             for key in () if count <= 1 else [_rounded(label)] if _is_number(label) else _shortenings(label):
@@ -108,10 +116,12 @@ class _Index:
                     yield _Likeness(self._counts[code], code, shift.words, "form")
             return
         own = _plain(label)
+        is_code = own.isdigit() and len(own) in self._code_lengths
         for code in {code for key in _shortenings(label) for code in self._by_key.get(key, ())}:
             other = _plain(self._labels[code])
             edit = "form" if other == own else "letter" if len(other) == len(own) else "length"
-            yield _Likeness(self._counts[code], code, _SPELLING, edit)
+            if edit == "form" or not is_code:
+                yield _Likeness(self._counts[code], code, _SPELLING, edit)
 
 
 def _is_number(label: Any) -> bool:

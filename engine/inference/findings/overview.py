@@ -90,6 +90,9 @@ def about_rules(dataset: Dataset, rules: Sequence[Rule], listed: pd.DataFrame) -
     tightness = [np.mean(np.equal(*map(dataset.column, own.members))) if own.kind == "order" else 0 for own in rules]
     kinds = ["equation", "blank", "lookup", "order", "exclusion"]
     ranked = listed.assign(rank=listed["kind"].map(kinds.index), tightness=tightness)
+    # A blank that follows from a number is more often about which rows were measured.
+    is_doubtful = [own.kind == "blank" and dataset.variables[own.members[1]].labels is None for own in rules]
+    ranked = ranked if all(is_doubtful) else ranked[~np.array(is_doubtful)]
     shown = ranked.sort_values(["rank", "tightness"], ascending=[True, False], kind="stable")
     shown = shown.iloc[np.argsort(shown.groupby("kind").cumcount().to_numpy(), kind="stable")[:_MOST_RULES]]
     for rule, n_rows, n_exceptions in zip(shown["rule"], shown["rows"], shown["exceptions"], strict=True):
