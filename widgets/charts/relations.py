@@ -13,6 +13,8 @@ from bayesloom.widgets.charts.heatmap import Emphasis, as_pairs, draw_matrix, or
 
 # Strength reads as |r| does, so its square is nearer to how much is told. This one gets the middle colour.
 _MIDDLE = 0.7
+# With more names than these, those that have no arc are not drawn.
+_MOST_IDLE_NAMES = 30
 _MOST_ARCS_A_NAME, _ARC_POINTS, _ROW_HEIGHT = 1.5, 21, 15
 
 
@@ -46,7 +48,13 @@ def direct_map(frame: pd.DataFrame, title: str, found: Collection[str] = (), rem
     strongest = np.argsort(-matrix[first, second], kind="stable")[: int(_MOST_ARCS_A_NAME * len(names)) + 2]
     if len(strongest) < len(first):
         remark = "; ".join(filter(None, [remark, f"the strongest {len(strongest)} of {len(first):,} are drawn"]))
-    first, second = first[strongest].repeat(_ARC_POINTS), second[strongest].repeat(_ARC_POINTS)
+    first, second = first[strongest], second[strongest]
+    if len(names) > _MOST_IDLE_NAMES and len(first):
+        is_kept = np.isin(range(len(names)), [first, second]) | names.isin(found)
+        first, second = (np.cumsum(is_kept)[own] - 1 for own in (first, second))
+        remark += f"{'; ' * bool(remark)}{np.sum(~is_kept)} columns with none are left out" * int(not is_kept.all())
+        matrix, names = matrix[is_kept][:, is_kept], names[is_kept]
+    first, second = first.repeat(_ARC_POINTS), second.repeat(_ARC_POINTS)
     angles = np.tile(np.linspace(0, np.pi, _ARC_POINTS), len(strongest))
     reach = (second - first) / max((second - first).max(initial=1), 1)
     arcs = pd.DataFrame(

@@ -82,7 +82,7 @@ def _contrast(dataset: Dataset, target: int, driver: int) -> tuple[float, str] |
 
 
 def about_rules(dataset: Dataset, rules: Sequence[Rule], listed: pd.DataFrame) -> Iterator[str]:
-    """`listed` is the table of the rules. One of each kind is given, the most exact kinds first."""
+    """`listed` is the table of the rules. The most exact kinds come first, with no column twice."""
     if listed.empty:
         yield "No exact rule was found among the columns."
         return
@@ -93,8 +93,12 @@ def about_rules(dataset: Dataset, rules: Sequence[Rule], listed: pd.DataFrame) -
     # A blank that follows from a number is more often about which rows were measured.
     is_doubtful = [own.kind == "blank" and dataset.variables[own.members[1]].labels is None for own in rules]
     ranked = ranked if all(is_doubtful) else ranked[~np.array(is_doubtful)]
-    shown = ranked.sort_values(["rank", "tightness"], ascending=[True, False], kind="stable")
-    shown = shown.iloc[np.argsort(shown.groupby("kind").cumcount().to_numpy(), kind="stable")[:_MOST_RULES]]
+    ranked = ranked.sort_values(["rank", "tightness"], ascending=[True, False], kind="stable")
+    chosen: list[int] = []
+    for place in ranked.index[np.argsort(ranked.groupby("kind").cumcount().to_numpy(), kind="stable")]:
+        if len(chosen) < _MOST_RULES and all({*rules[place].members}.isdisjoint(rules[own].members) for own in chosen):
+            chosen.append(place)
+    shown = listed.loc[chosen]
     for rule, n_rows, n_exceptions in zip(shown["rule"], shown["rows"], shown["exceptions"], strict=True):
         yield f"{rule}, in " + (f"all but {n_exceptions:,} of" if n_exceptions else "all") + f" {count(n_rows, 'row')}."
     if len(listed) > len(shown):
