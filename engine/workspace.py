@@ -290,7 +290,8 @@ class Workspace:
         # Another thread may edit the table meanwhile.
         for _ in range(0 if is_hurried and self.job_of(generator) else _MOST_CATCH_UPS):
             if not is_hurried:
-                awaited = self.job_of(generator)
+                job = self.job_of(generator)
+                awaited = job if job and job.progress.status not in ("stopping", "stopped") else None
                 self.settle(generator, models_only=True)
                 # Whoever pressed Stop does not want the statement that was waiting to start it all again.
                 if awaited and awaited.progress.status == "stopped" and not self._current(generator, named):

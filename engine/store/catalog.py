@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 
 from bayesloom.engine.arrays import Arrays
 from bayesloom.engine.errors import Error, unknown
-from bayesloom.engine.running.threads import in_threads
 from bayesloom.engine.store import blobs
 from bayesloom.engine.store.database import Database
 from bayesloom.engine.store.designs import Design
@@ -296,8 +295,7 @@ class Catalog:
         query = """SELECT number, arrays FROM bayesloom_catalog.models
             WHERE generator_id = ? AND number IN ?::INTEGER[] AND revision IS NOT NULL"""
         found = sorted(self.database.rows(query, [generator.id, list(numbers)]))
-        models = in_threads(blobs.arrays_from_bytes, [blob for _, blob in found])
-        return dict(zip((number for number, _ in found), models, strict=True))
+        return {number: blobs.arrays_from_bytes(blob) for number, blob in found}
 
     def read_model(self, generator: Generator, number: int) -> Arrays | None:
         """None for a model that has not been fitted."""
