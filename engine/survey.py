@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Callable, Hashable, Iterable, Sequence
+from dataclasses import replace
 from typing import Any, TypeVar
 
 import numpy as np
@@ -32,8 +33,9 @@ _MOST_KEPT = 200
 class Survey:
     """Any thread may ask. One that wants what another is working out waits for it."""
 
-    def __init__(self, dataset: Dataset, seed: int) -> None:
-        self.dataset, self._seed = dataset, seed
+    def __init__(self, dataset: Dataset, seed: int, row_names: Any = None) -> None:
+        """Sentences call each row by its entry in `row_names`, or by its rowid."""
+        self.dataset, self._seed, self._row_names = dataset, seed, dataset.rowids if row_names is None else row_names
         self._answers: dict[Hashable, Any] = {}
         self._locks: dict[Hashable, threading.Lock] = {}
 
@@ -53,17 +55,19 @@ class Survey:
         typed: T = answer
         return typed
 
-    def _with_folds(self, key: Hashable, work: Callable[[Folds], T]) -> T:
+    def _with_folds(self, key: Hashable, work: Callable[[Folds], T], is_weighted: bool = True) -> T:
         # numba is slow to load.
         from bayesloom.engine.network.cross_fitting import cross_fit
 
+        dataset = self.dataset if is_weighted else replace(self.dataset, weights=None)
+
         def fit() -> Folds:
-            return Folds(self.dataset, cross_fit, np.random.default_rng(self._seed))
+            return Folds(dataset, cross_fit, np.random.default_rng(self._seed))
 
         def fit_and_work() -> T:
             stages = steps(range(2))
             next(stages)
-            folds = self._once("folds", fit)
+            folds = self._once(("folds", dataset.weights is None), fit)
             next(stages)
             answer = work(folds)
             next(stages, None)
@@ -113,7 +117,8 @@ class Survey:
             return find_suspects(self.dataset, folds, rules, deduce, other)
 
         key = ("suspects", *(rule.words(self.dataset.variables) for rule in rules))
-        return self._with_folds(None if other else key, work)
+        # A row is no likelier to be wrong for having little weight.
+        return self._with_folds(None if other else key, work, is_weighted=False)
 
     def overview(self, topics: Iterable[str], rules: Sequence[Rule], models: Callable[[], Ensemble]) -> pd.DataFrame:
         """Each `sentence` and its `topic`. Only that of trust calls for the `models`."""
@@ -140,5 +145,5 @@ class Survey:
             case "suspects" if len(dataset.rowids) < FEWEST_ROWS:
                 return ["There are too few rows to tell mistakes from true values."]
             case "suspects":
-                return overview.about_suspects(dataset, self.suspects(rules).table)
+                return overview.about_suspects(dataset, self.suspects(rules).table, self._row_names)
         return overview.about_trust(dataset, check(models(), dataset, np.random.default_rng(self._seed)))

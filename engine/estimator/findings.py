@@ -30,7 +30,7 @@ from bayesloom.engine.survey import Survey
 class FindingsMethods(CrossCatBase):
     @cached_property
     def _survey(self) -> Survey:
-        return Survey(self._dataset, self._seed)
+        return Survey(self._dataset, self._seed, self._schema.index)
 
     def _pairs(self, columns: Any) -> tuple[list[int], Ints, Ints]:
         chosen = self._schema.positions(columns)

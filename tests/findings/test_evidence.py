@@ -61,6 +61,24 @@ def test_the_overview_of_penguins_is_true(connect, penguins):
         db.execute("LIST FINDINGS OF p ABOUT blank")
 
 
+def test_the_overview_calls_a_row_by_its_label(fit, penguins):
+    dirty = penguins.rename(index="bird {}".format)
+    dirty.loc["bird 60", "body_mass_g"] /= 1000
+    assert "In row bird 60, body_mass_g" in " ".join(fit(dirty[::-1]).overview("suspects")["sentence"])
+
+
+def test_effects_allow_for_groups_and_weights():
+    rng = np.random.default_rng(0)
+    means, unit = rng.normal(size=40), np.arange(800) // 20
+    frame = pd.DataFrame(
+        {"unit": unit, "y": means[unit] + rng.normal(0, 0.05, 800), "arm": np.array([*"abc"])[unit % 3]}
+    )
+    model = bayesloom.CrossCat(1, random_state=0).fit(frame, groups="unit", sample_weight=1.0 * (unit % 3 < 2))
+    found = model.effects("y", "arm").set_index("group").sort_index()
+    errors = frame.groupby(["arm", "unit"])["y"].mean().groupby("arm").sem()
+    np.testing.assert_allclose(found["high"] - found["data"], 1.96 * errors[["a", "b"]], rtol=0.02)
+
+
 def test_noise_has_no_findings(fit):
     sentences = fit(pd.DataFrame(np.random.default_rng(0).normal(size=(300, 4)))).overview(["relations", "suspects"])
     assert [sentence.split()[0] for sentence in sentences["sentence"]] == ["No", "No"]

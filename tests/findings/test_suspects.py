@@ -88,6 +88,7 @@ def test_new_rows_are_judged_with_their_own_spellings(fit, connect, orders):
     new.loc["b", "town"] += "e"
     found = fit(orders).suspects(new)
     assert found.iloc[0][["row", "value", "expected"]].tolist() == ["b", new.loc["b", "town"], orders.loc[1, "town"]]
+    assert fit(orders).suspects(new.assign(town="???")).query("probability > 0.3")["row"].nunique() == 3
     db = connect(orders)
     db.import_frame("new", new.reset_index(drop=True))
     listed = db.execute("LIST SUSPECTS OF p ON new WHERE probability > 0.5")

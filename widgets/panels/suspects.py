@@ -69,7 +69,10 @@ class SuspectsPanel(Panel):
         is_current = self._listed_at == study.revision
         change = f"{quote(suspect['column'])} = {literal(text) if text else 'NULL'}"
         self.run(f"UPDATE {study.table} SET {change} WHERE {study.rowid} = {suspect['row']}")
-        self.note(f"In row {suspect['row']}, {suspect['column']} was {suspect['value']}, and is now {text or 'blank'}.")
+        # The column's type may have rounded it.
+        cell = f"SELECT {quote(suspect['column'])} FROM {study.table} WHERE {study.rowid} = {suspect['row']}"
+        now = value_text(study.query(cell).iloc[0, 0]) or "blank"
+        self.note(f"In row {suspect['row']}, {suspect['column']} was {suspect['value']}, and is now {now}.")
         self._all, self._n_corrected = self._all.drop(index=suspect.name), self._n_corrected + 1
         self._listed_at = study.revision if is_current else None
 

@@ -107,6 +107,8 @@ def list_findings(compiler: Compiler, cursor: Cursor) -> Items:
     subject, topics = reader.subject, list[str]()
     while reader.accept("," if topics else "ABOUT"):
         topics.append(unquote(reader.name("a topic")).lower())
+    has_generator = bool(subject.workspace.catalog.generators(subject.population))
+    topics = topics or [topic for topic in TOPICS if has_generator or topic != "trust"]
     with located(subject.offset):
-        table = subject.survey.overview(topics or TOPICS, subject.rules, lambda: subject.ensemble)
+        table = subject.survey.overview(topics, subject.rules, lambda: subject.ensemble)
     return as_report(subject, table, reader.rest())

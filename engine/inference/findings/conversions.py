@@ -33,7 +33,7 @@ _UNITS = [
     ("centimetres", "inches", 2.54, 0.0, "height|length|width|depth|cm|inch"),
     ("feet", "metres", 3.28084, 0.0, "height|length|depth|altitude|elevation|feet|met(re|er)"),
     ("kilometres", "miles", 1.609344, 0.0, "dist|speed|km|mile"),
-    ("minutes", "hours", 60.0, 0.0, "time|duration|period|minute|hour|second"),
+    ("minutes", "hours", 60.0, 0.0, r"(\b|_)time|duration|period|minute|hour|second"),
     ("months", "years", 12.0, 0.0, r"(\b|_)age|tenure|duration|month|salary|income"),
     ("Fahrenheit", "Celsius", 1.8, 32.0, "temp"),
 ]

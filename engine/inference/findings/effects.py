@@ -1,7 +1,7 @@
 """How one column moves with another: by a GROUP BY of the data, and by the models."""
 
-import itertools
 from collections.abc import Sequence
+from decimal import ROUND_CEILING, ROUND_FLOOR, Context
 from typing import NamedTuple
 
 import numpy as np
@@ -44,13 +44,22 @@ def group_values(variable: Variable, values: Floats, most: int) -> Grouping:
             break
         starts.append(start)
     ends = np.column_stack([distinct[starts], distinct[np.append(starts[1:], len(distinct)).astype(np.intp) - 1]])
-    # With as few digits as keep each run apart from the next.
-    for n_digits in (4, 6, 8, 12):
-        texts = [[spell(variable, end, n_digits) for end in own] for own in ends]
-        if all(before[1] != after[0] for before, after in itertools.pairwise(texts)):
-            break
-    names = [" to ".join(dict.fromkeys(own)) for own in texts]
+    names = [" to ".join(dict.fromkeys(spell(variable, end) for end in own)) for own in _widened(variable, ends)]
     return Grouping(np.searchsorted(starts, repeats, "right") - 1, names)
+
+
+def _widened(variable: Variable, ends: Floats) -> Floats:
+    """Runs' ends, rounded outward to as few digits as take in no value of another run."""
+    support = variable.support
+    if variable.stattype not in ("numerical", "magnitude") or support is None or support.has_only_multiples_of(1):
+        return ends
+    for n_digits in (4, 6, 8):
+        contexts = Context(n_digits, ROUND_FLOOR), Context(n_digits, ROUND_CEILING)
+        sides = zip(contexts, ends.T.tolist(), strict=True)
+        wide = np.array([[float(context.create_decimal(repr(end))) for end in side] for context, side in sides]).T
+        if (wide[:-1, 1] < ends[1:, 0]).all() and (wide[1:, 0] > ends[:-1, 1]).all():
+            return np.where(ends[:, :1] == ends[:, 1:], ends, wide)
+    return ends
 
 
 class GroupBy:
@@ -62,6 +71,8 @@ class GroupBy:
             raise Error(f"An effect is that of another column than {variables[target].name!r}.")
         outcomes, causes = dataset.column(target), dataset.column(driver)
         has_both: Bools = np.isfinite(outcomes) & np.isfinite(causes)
+        has_both &= True if dataset.weights is None else dataset.weights > 0
+        self._units = None if dataset.groups is None else pd.factorize(dataset.groups[has_both])[0]
         if not has_both.any():
             raise Error(f"No row has both {variables[target].name!r} and {variables[driver].name!r}.")
         self._variables, self._causes, outcomes = variables, causes[has_both], outcomes[has_both]
@@ -89,12 +100,18 @@ class GroupBy:
             return np.bincount(codes, values, n_groups + 1)[1:].astype(np.float64)
 
         tables, sizes = [], np.maximum(total(weights), 1e-300)
-        n_effective = np.maximum(sizes**2 / np.maximum(total(weights**2), 1e-300), 1)
+        n_independent = np.maximum(sizes**2 / np.maximum(total(weights**2), 1e-300), 1)
         for outcome, responses in zip(self._outcome_names, self._responses, strict=True):
             data = total(weights * responses) / sizes
             # Scaled first, since the squares of very large numbers do not fit a float.
             scale = (np.abs(responses).max() if self._has_mean else 0) or 1.0
-            variances = total(weights * ((responses - np.append(0, data)[codes]) / scale) ** 2) / sizes
+            residuals = (responses - np.append(0, data)[codes]) / scale
+            variances, n_effective = total(weights * residuals**2) / sizes, n_independent
+            if self._units is not None:
+                # Rows that were sampled together err together.
+                by_unit = pd.Series(weights * residuals).groupby([codes, self._units]).sum()
+                errors = by_unit.pow(2).groupby(level=0).sum().loc[1:].to_numpy(np.float64) / sizes**2
+                n_effective = np.clip(variances / np.maximum(errors, 1e-300), 1, n_independent)
             if self._has_mean:
                 centres, reach = (
                     data,

@@ -69,9 +69,8 @@ class Folds:
         # The fewer the rows, the more it costs a model to go without some.
         n_folds = 6 if n_rows < 1000 else 3 if n_rows < 20_000 else 2
         units = np.arange(len(chosen)) if dataset.groups is None else pd.factorize(dataset.groups[chosen])[0]
-        if units.max() < n_folds:
-            raise Error(f"This takes more than {n_folds} groups, so that some can be held out.")
-        self.fold_of = units % n_folds
+        # A few groups cannot be held out whole.
+        self.fold_of = (units if units.max() >= 2 * n_folds else np.arange(len(chosen))) % n_folds
         self._fold_by_hash = pd.Series(self.fold_of, hashes)[~pd.Index(hashes).duplicated()]
         sample = replace(dataset.take(chosen), variables=self.variables, column=lambda j: self.rows[:, j])
         self.models = cross_fit(sample, self.fold_of, n_folds, rng)

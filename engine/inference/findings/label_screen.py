@@ -16,6 +16,8 @@ _SPELLING, _SPELLING_RATE = "near spelling", 2e-4
 _RARE_SPELLING, _RARE_FORM = 0.03, 0.25
 # A label that recurs is doubted only in a column whose labels are less often so alike than this.
 _RARE_COINCIDENCE = 0.1
+# The new labels that a column with no rare ones is due, and the share of stray cells that hold a new label.
+_PRIOR_NEW_LABELS, _NEW_IF_STRAY = 0.1, 0.2
 _FEW_ROWS, _LONGEST_SPELT = 5, 60
 
 
@@ -52,7 +54,7 @@ class LabelScreen:
             self._coincidences[code] = (len(alike[likeness.edit] - {code}) + 0.1) / (len(settled - {code}) + 1)
         self._is_doubted = (self._coincidences < _RARE_COINCIDENCE) | ((counts <= 1) & (self._coincidences >= 0))
         self._n_values = max(counts.sum(), 1)
-        self._new_label_rate = max(np.sum((counts == 1) & ~self._is_doubted), 0.5) / self._n_values
+        self._n_rare = np.sum(1 / counts[(counts > 0) & ~self._is_doubted])
 
     def doubts(self, values: Floats) -> Bools:
         return _by_code(self._is_doubted, values, 0) > 0
@@ -63,11 +65,15 @@ class LabelScreen:
     def true_density(self, values: Floats, modelled: Floats) -> Floats:
         """The models cannot know where a label belongs from the few other rows that have it."""
         counts, coincidences = _by_code(self._counts, values, 0), _by_code(self._coincidences, values, np.nan)
-        density = modelled + 1 / np.maximum(counts, 1) / self._n_values
-        return np.where(self.doubts(values), self._new_label_rate * coincidences, density)
+        # As for Good and Turing, the other rare labels say how often a new one comes.
+        n_others = self._n_rare - ((counts == 1) & ~self.doubts(values))
+        as_new = (n_others + _PRIOR_NEW_LABELS) / self._n_values
+        density = np.where(counts > 1, modelled + 1 / np.maximum(counts, 1) / self._n_values, as_new)
+        return np.where(self.doubts(values), as_new * coincidences, density)
 
     def stray_density(self, values: Floats) -> Floats:
-        return np.zeros(len(values))
+        is_new = (_by_code(self._counts, values, 0) <= 1) & ~self.doubts(values)
+        return np.where(is_new, _NEW_IF_STRAY, 0.0)
 
     def remoteness(self, values: Floats) -> Floats:
         return np.zeros(len(values))

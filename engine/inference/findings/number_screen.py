@@ -169,6 +169,7 @@ def _find_fences(ordered: Floats, nears_zero: bool) -> tuple[float, float]:
     else:
         points = np.arcsinh(2 * (ordered - np.median(ordered)) / (high - low))
     bulk, usual_step = points[-1 - n_tail] - points[n_tail], np.median(np.diff(np.unique(points[n_tail:-n_tail])))
+    finest_step = np.diff(np.unique(ordered[n_tail:-n_tail])).min()
 
     def fence(inward: Floats, values: Floats) -> float:
         """From the points and values in order from one end; NaN if there is none."""
@@ -176,7 +177,8 @@ def _find_fences(ordered: Floats, nears_zero: bool) -> tuple[float, float]:
         edges = np.abs(inward[np.maximum(3 * n_beyond, n_beyond + 10)] - inward[n_beyond])
         is_wide = (gaps > _WIDE_GAP * bulk) | ((gaps > _GAP_AT_EDGE * bulk) & (gaps > _SHARP_EDGE * edges))
         # The step of a coarse grid is no gap.
-        if not len(found := np.flatnonzero(is_wide & (gaps > 3 * usual_step))):
+        is_wide &= (gaps > 3 * usual_step) & (np.abs(np.diff(values[: n_tail + 1])) > 3 * finest_step)
+        if not len(found := np.flatnonzero(is_wide)):
             return np.nan
         return float(values[found[-1]] / 2 + values[found[-1] + 1] / 2)
 

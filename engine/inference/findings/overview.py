@@ -1,11 +1,13 @@
 """The main findings, in plain sentences. Each figure in one can be checked by a query of the table."""
 
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from bayesloom.engine.arrays import Floats
+from bayesloom.engine.inference.checking import ABOVE_ITS_DRAW
 from bayesloom.engine.inference.findings.effects import MEAN, GroupBy
 from bayesloom.engine.inference.findings.judging import Rule
 from bayesloom.engine.inference.findings.strength import Strength
@@ -37,8 +39,6 @@ def about_relations(dataset: Dataset, pairs: Strength, rules: Sequence[Rule]) ->
     for rule in rules:
         if rule.kind != "order":
             scores[np.ix_(rule.members, rule.members)] = 0
-    if not scores.any():
-        yield "No two columns are clearly related" + (", apart from their rules." if rules else ".")
     n_told = 0
     while scores.any() and n_told < _MOST_RELATIONS:
         first, second = map(int, np.unravel_index(scores.argmax(), scores.shape))
@@ -48,6 +48,8 @@ def about_relations(dataset: Dataset, pairs: Strength, rules: Sequence[Rule]) ->
             is_told = (strengths[[first, second]] >= _ALIKE).any(0) | np.isin(range(n_variables), [first, second])
             scores[is_told] = scores[:, is_told] = 0
             n_told += 1
+    if not n_told:
+        yield "No relation is clear enough to put in figures" + (", apart from the rules." if rules else ".")
 
 
 def _share_in_groups(dataset: Dataset, position: int) -> float:
@@ -114,7 +116,7 @@ def about_segments(summary: pd.DataFrame) -> Iterator[str]:
         yield f"{percent(share)} of rows: {description}."
 
 
-def about_suspects(dataset: Dataset, suspects: pd.DataFrame) -> Iterator[str]:
+def about_suspects(dataset: Dataset, suspects: pd.DataFrame, row_names: Any) -> Iterator[str]:
     likely = suspects[suspects["probability"] >= _LIKELY]
     if likely.empty:
         n_possible = int((suspects["probability"] >= _POSSIBLE).sum())
@@ -132,7 +134,7 @@ def about_suspects(dataset: Dataset, suspects: pd.DataFrame) -> Iterator[str]:
     ):
         instead = "" if pd.isna(expected) else f", where {cell_words(expected)} was expected"
         cause = "" if pd.isna(slip) else f" ({slip.partition(': ')[0]})"
-        yield f"In row {dataset.rowids[row]}, {dataset.variables[column].name} is {cell_words(value)}{instead}{cause}."
+        yield f"In row {row_names[row]}, {dataset.variables[column].name} is {cell_words(value)}{instead}{cause}."
 
 
 def blank_shares(dataset: Dataset) -> Floats:
@@ -163,14 +165,17 @@ def about_trust(dataset: Dataset, differences: pd.DataFrame) -> Iterator[str]:
         yield "The models agree with the data: in no group of 20 rows or more is a rate clearly 5 points off."
     else:
         worst = differences.iloc[0]
-        where = "over all rows" if pd.isna(worst["given"]) else f"where {worst['given']} is {worst['group']}"
+        rows = f"the {count(worst['n_rows'], 'row')}"
+        rows += "" if pd.isna(worst["given"]) else f" where {worst['given']} is {worst['group']}"
         yield f"Checked group by group, the models differ from the data in {count(len(differences), 'place')}."
-        yield (
-            f"The clearest is {where}: {worst['name']} is {worst['value']} in {percent(worst['data'])} of "
-            f"{count(worst['n_rows'], 'row')}, and the models give {percent(worst['model'])}."
-        )
-    n_rows = len(dataset.rowids)
-    if n_rows < 1000:
-        margin = f"{100 / np.sqrt(n_rows):.0f} points"
-        yield f"With {count(n_rows, 'row')}, a rate is uncertain by up to {margin}, and by more within a group."
+        if worst["value"] == ABOVE_ITS_DRAW:
+            side = "low" if worst["data"] > worst["model"] else "high"
+            yield f"Most clearly, they tend to put {worst['name']} too {side} in {rows}."
+        else:
+            rates = f"{percent(worst['data'])} have {worst['name']} {worst['value']}"
+            yield f"Most clearly: of {rows}, {rates}, and the models give {percent(worst['model'])}."
+    units, noun = (dataset.rowids, "row") if dataset.groups is None else (np.unique(dataset.groups), "group")
+    if len(units) < 1000:
+        margin = f"{100 / np.sqrt(len(units)):.0f} points"
+        yield f"With {count(len(units), noun)}, a rate is uncertain by up to {margin}, and by more in a part of them."
     yield "A relation here need not be a cause."

@@ -36,7 +36,7 @@ def _spell_value(value: Any, n_digits: int) -> str:
         return str(value).removesuffix(" 00:00:00")
     rounded = float(value if n_digits > 3 and float(value).is_integer() else f"{value:.{n_digits}g}")
     # A year takes no comma.
-    return f"{rounded:{',' if abs(rounded) >= 10_000 else ''}.15g}"
+    return f"{rounded + 0.0:{',' if abs(rounded) >= 10_000 else ''}.15g}"
 
 
 def percent(share: float) -> str:
