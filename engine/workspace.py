@@ -294,7 +294,8 @@ class Workspace:
                 awaited = job if job and job.progress.status not in ("stopping", "stopped") else None
                 self.settle(generator, models_only=True)
                 # Whoever pressed Stop does not want the statement that was waiting to start it all again.
-                if awaited and awaited.progress.status == "stopped" and not self._current(generator, named):
+                has_any = any(status.revision is not None for status in self.catalog.models(generator).values())
+                if awaited and awaited.progress.status == "stopped" and not has_any:
                     raise Error(f"The analysis of {generator.name!r} was stopped before any model could answer.")
             statuses, wanted = self.catalog.models(generator), self._wanted(generator, named)
             revision = self.catalog.population_of(generator).revision

@@ -181,7 +181,7 @@ def _compare_ranks(
     size = _MOST_PREDICTED_CELLS // max(len(numbers), 1)
     is_seen, weights = np.isfinite(rows[:size]), weights[:size]
 
-    def against_model(table: Floats) -> _Differences:
+    def against_model(table: Floats, weights: Floats = weights) -> _Differences:
         ranks = np.zeros((len(table), len(numbers)))
         for own, number in steps(list(zip(ranks.T, numbers, strict=True))):
             seen = np.flatnonzero(is_seen[:, number])
@@ -199,7 +199,11 @@ def _compare_ranks(
         # A rank is uniform if the models are right, and so has a variance of a twelfth.
         return _Differences(n_rows, data, np.full_like(data, 0.5), np.abs(data - 0.5) * np.sqrt(12 * n_rows))
 
-    return _despite_blanks(against_model, ensemble, rows[:size], rng)
+    differences, is_whole = _despite_blanks(against_model, ensemble, rows[:size], rng), is_seen.all(1)
+    if is_whole.all() or is_whole.mean() < 0.5 or not _is_clear(differences).any():
+        return differences
+    # A rank beside the models' own draws shows only how they agree with themselves, so whole rows must show it too.
+    return differences._replace(z=np.minimum(differences.z, against_model(rows[:size], weights * is_whole).z))
 
 
 def _is_clear(differences: _Differences) -> Bools:

@@ -13,8 +13,8 @@ from bayesloom.engine.network.outputs import FREE, GAUSSIAN, N_PEAKS, SHAPED, UN
 from bayesloom.engine.network.recipe import Shape
 from bayesloom.engine.numerics.lanes import SINGLES, aligned_zeros, round_up
 
-# The share of a number's mass that starts in its free peaks.
-_FREE_SHARE = 0.04
+# The share of a number's mass that starts in its free peaks. Until it is unlearnt, it shrinks each effect as much.
+_FREE_SHARE = 0.01
 
 
 def singles(size: int) -> Singles:

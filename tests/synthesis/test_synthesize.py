@@ -182,7 +182,7 @@ def test_the_panel_makes_a_table_to_save(real):
         panel.wait()
         assert not panel.error
         assert "detection" in set(panel.frame["measure"])
-        saved = pd.read_csv(io.BytesIO(panel.views[1].content("csv")))
+        saved = pd.read_csv(io.BytesIO(panel.views[1].file("csv").content))
         assert saved.shape == (50, 3)
         assert len(nb.run(f"%%bql\n{panel.bql}")) == len(panel.frame)
         nb.run("%bql ALTER POPULATION people DROP VARIABLE town")

@@ -13,7 +13,7 @@ from IPython.core.getipython import get_ipython
 from bayesloom.engine.store.quoting import quote
 from bayesloom.widgets.charts.base import AnyChart
 from bayesloom.widgets.charts.findings import small_bars
-from bayesloom.widgets.controls import box, button
+from bayesloom.widgets.controls import box, button, set_visible
 from bayesloom.widgets.panels.base import Panel
 from bayesloom.widgets.panels.dependence import direct_queries, strength_query
 from bayesloom.widgets.panels.drivers import drivers_query, likely_outcome
@@ -94,7 +94,8 @@ class OverviewPanel(Panel):
         self._charts = {name: self.view(ChartView(name)) for name in _TOPICS}
         self._is_wanted = False
         self._shown: dict[str, list[object]] = {}
-        return [*self._work.controls, *map(self._lay_out, _TOPICS)]
+        set_visible(self._all, False)
+        return [self._all, *self._work.controls, *map(self._lay_out, _TOPICS)]
 
     def _lay_out(self, name: str) -> ipywidgets.Widget:
         topic = _TOPICS[name]
