@@ -68,8 +68,9 @@ def test_blanks_that_depend_on_the_outcome_leave_no_bias(refine):
     full = pd.DataFrame({"x": rng.normal(size=3000), "z": rng.normal(size=3000)})
     full["y"] = full.x + 0.1 * full.z + rng.normal(size=3000)
     holed = full.assign(x=full.x.mask(rng.random(3000) < special.expit(2 * full.y)))
+    # From ten imputations, the networks' pooled standard error is itself uncertain by a fifth.
     found, wanted = (
-        pooled("y ~ x + z", fit(holed, refine=refine).imputations(holed, 10)),
+        pooled("y ~ x + z", fit(holed, refine=refine).imputations(holed, 100 if refine else 10)),
         smf.ols("y ~ x + z", full).fit(),
     )
     assert smf.ols("y ~ x + z", holed).fit().params["x"] < 0.85

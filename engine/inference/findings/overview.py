@@ -156,7 +156,7 @@ def about_blanks(dataset: Dataset, rules: Sequence[Rule]) -> Iterator[str]:
         yield f"The emptiest are {series([f'{dataset.variables[j].name} ({percent(shares[j])})' for j in emptiest])}."
     if ruled := sorted({rule.members[0] for rule in rules if rule.kind == "blank"}):
         which = series([dataset.variables[j].name for j in ruled]) if len(ruled) <= 2 else count(len(ruled), "column")
-        yield f"Some blanks in {which} mean “does not apply”, and are never filled."
+        yield f"Some blanks in {which} are taken to mean “does not apply”, and are never filled."
 
 
 def about_trust(dataset: Dataset, differences: pd.DataFrame) -> Iterator[str]:
