@@ -111,9 +111,9 @@ class Survey:
 
     def suspects(self, rules: Sequence[Rule], other: Dataset | None = None) -> Suspects:
         """Among the table's rows, or an `other`'s."""
-        deduce = Rulebook(rules, self.dataset.variables).deduced
 
         def work(folds: Folds) -> Suspects:
+            deduce = Rulebook(rules, self.dataset.variables).deduced
             return find_suspects(self.dataset, folds, rules, deduce, other)
 
         key = ("suspects", *(rule.words(self.dataset.variables) for rule in rules))

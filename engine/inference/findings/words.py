@@ -9,13 +9,13 @@ import pandas as pd
 from bayesloom.engine.variables.variable import BLANK, Variable
 
 
-def spell(variable: Variable, encoded: float, n_digits: int = 12) -> str:
+def spell(variable: Variable, encoded: float) -> str:
     """One of a variable's own values. A whole number is never rounded."""
     if encoded == BLANK:
         return "blank"
     if variable.labels is not None:
         return str(variable.labels[int(encoded)])
-    return _spell_value(variable.decode(np.array([encoded])).iloc[0], n_digits)
+    return _spell_value(variable.decode(np.array([encoded])).iloc[0], 12)
 
 
 def spell_roughly(variable: Variable, encoded: float) -> str:
