@@ -68,7 +68,12 @@ def _targets(y: Any, n_rows: int) -> "pd.Series[Any]":
 class CrossCatImputer(OneToOneFeatureMixin, TransformerMixin, _Adapter):  # type: ignore[misc]
     """Fills each blank with its label's mode or its number's median, given the rest of its row.
 
-    It takes the arguments of `CrossCat`. For statistics of the filled table, use `model_.imputations` instead.
+    For statistics of the filled table, use `model_.imputations` instead.
+
+    Parameters
+    ----------
+    n_models, stattypes, max_seconds, random_state, n_jobs, informative_blanks, client, refine, find_rules, progress
+        As for `CrossCat`.
 
     Attributes
     ----------
@@ -81,14 +86,17 @@ class CrossCatImputer(OneToOneFeatureMixin, TransformerMixin, _Adapter):  # type
 
         Parameters
         ----------
-        X : table or array
+        X : DataFrame, Arrow table or array
+            The features, which may have text and blanks.
         y : ignored
-        sample_weight, groups : optional
+            Accepted because scikit-learn passes it.
+        sample_weight, groups : column name or array of shape (n_rows,), optional
             As for `CrossCat.fit`.
 
         Returns
         -------
         CrossCatImputer
+            This estimator.
         """
         self._fit(table := self._table(X, reset=True), sample_weight, groups)
         # The next step of a pipeline may refuse any blank, even one that does not apply or was not modelled.
@@ -100,11 +108,12 @@ class CrossCatImputer(OneToOneFeatureMixin, TransformerMixin, _Adapter):  # type
 
         Parameters
         ----------
-        X : table or array
+        X : DataFrame, Arrow table or array
+            The features, which may have text and blanks.
 
         Returns
         -------
-        table or array
+        DataFrame, Arrow table or array
             A copy of X, of the same kind.
         """
         table = self._table(X)
@@ -132,7 +141,12 @@ def _usual_value(column: "pd.Series[Any]") -> "pd.Series[Any] | None":
 class CrossCatClassifier(ClassifierMixin, _Adapter):  # type: ignore[misc]
     """Predicts a label from a joint model of it and the features.
 
-    It takes the arguments of `CrossCat`. A row whose label is blank still teaches the model about the features.
+    A row whose label is blank still teaches the model about the features.
+
+    Parameters
+    ----------
+    n_models, stattypes, max_seconds, random_state, n_jobs, informative_blanks, client, refine, find_rules, progress
+        As for `CrossCat`.
 
     Attributes
     ----------
@@ -147,15 +161,17 @@ class CrossCatClassifier(ClassifierMixin, _Adapter):  # type: ignore[misc]
 
         Parameters
         ----------
-        X : table or array
+        X : DataFrame, Arrow table or array
+            The features, which may have text and blanks.
         y : array of shape (n_rows,)
             Labels, or blanks.
-        sample_weight, groups : optional
+        sample_weight, groups : column name or array of shape (n_rows,), optional
             As for `CrossCat.fit`.
 
         Returns
         -------
         CrossCatClassifier
+            This estimator.
         """
         table = self._table(X, reset=True)
         labels = _targets(y, len(table))
@@ -166,11 +182,12 @@ class CrossCatClassifier(ClassifierMixin, _Adapter):  # type: ignore[misc]
 
     @as_invalid()
     def predict_proba(self, X: Any) -> Floats:
-        """Each class's probability.
+        """Compute each class's probability.
 
         Parameters
         ----------
-        X : table or array
+        X : DataFrame, Arrow table or array
+            The features, which may have text and blanks.
 
         Returns
         -------
@@ -182,31 +199,37 @@ class CrossCatClassifier(ClassifierMixin, _Adapter):  # type: ignore[misc]
         return np.asarray(chances[np.arange(len(self.classes_), dtype=np.float64)])
 
     def predict(self, X: Any) -> Any:
-        """The likeliest class.
+        """Predict each row's likeliest class.
 
         Parameters
         ----------
-        X : table or array
+        X : DataFrame, Arrow table or array
+            The features, which may have text and blanks.
 
         Returns
         -------
         numpy.ndarray of shape (n_rows,)
+            One of `classes_` for each row.
         """
         best = self.predict_proba(X).argmax(1)
         return self.classes_[best]
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """Accuracy on the rows that have a label.
+        """Measure the accuracy on the rows that have a label.
 
         Parameters
         ----------
-        X : table or array
+        X : DataFrame, Arrow table or array
+            The features, which may have text and blanks.
         y : array of shape (n_rows,)
+            The true values. Rows where it is blank are left out.
         sample_weight : array of shape (n_rows,), optional
+            Each row's weight in the score.
 
         Returns
         -------
         float
+            From 0 to 1.
         """
         return _score_known(accuracy_score, self.predict(X), y, sample_weight)
 
@@ -214,7 +237,12 @@ class CrossCatClassifier(ClassifierMixin, _Adapter):  # type: ignore[misc]
 class CrossCatRegressor(RegressorMixin, _Adapter):  # type: ignore[misc]
     """Predicts a number's mean from a joint model of it and the features.
 
-    It takes the arguments of `CrossCat`. A row whose target is blank still teaches the model about the features.
+    A row whose target is blank still teaches the model about the features.
+
+    Parameters
+    ----------
+    n_models, stattypes, max_seconds, random_state, n_jobs, informative_blanks, client, refine, find_rules, progress
+        As for `CrossCat`.
 
     Attributes
     ----------
@@ -227,15 +255,17 @@ class CrossCatRegressor(RegressorMixin, _Adapter):  # type: ignore[misc]
 
         Parameters
         ----------
-        X : table or array
+        X : DataFrame, Arrow table or array
+            The features, which may have text and blanks.
         y : array of shape (n_rows,)
             Numbers, or blanks.
-        sample_weight, groups : optional
+        sample_weight, groups : column name or array of shape (n_rows,), optional
             As for `CrossCat.fit`.
 
         Returns
         -------
         CrossCatRegressor
+            This estimator.
         """
         table = self._table(X, reset=True)
         with as_invalid():
@@ -244,31 +274,37 @@ class CrossCatRegressor(RegressorMixin, _Adapter):  # type: ignore[misc]
 
     @as_invalid()
     def predict(self, X: Any) -> Floats:
-        """The mean of each row's predictive distribution, which has the least squared error.
+        """Predict the mean of each row's predictive distribution, which has the least squared error.
 
         Parameters
         ----------
-        X : table or array
+        X : DataFrame, Arrow table or array
+            The features, which may have text and blanks.
 
         Returns
         -------
         numpy.ndarray of shape (n_rows,)
+            The predicted means.
         """
         table = self._features(X)
         return self.model_._mean(table, TARGET)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """R squared on the rows that have a target.
+        """Measure R squared on the rows that have a target.
 
         Parameters
         ----------
-        X : table or array
+        X : DataFrame, Arrow table or array
+            The features, which may have text and blanks.
         y : array of shape (n_rows,)
+            The true values. Rows where it is blank are left out.
         sample_weight : array of shape (n_rows,), optional
+            Each row's weight in the score.
 
         Returns
         -------
         float
+            At most 1, which is a perfect fit.
         """
         return _score_known(r2_score, self.predict(X), y, sample_weight)
 
@@ -288,8 +324,10 @@ class CrossCatOutlierDetector(OutlierMixin, _Adapter):  # type: ignore[misc]
 
     Parameters
     ----------
+    n_models, stattypes, max_seconds, random_state, n_jobs, informative_blanks, client, refine, find_rules, progress
+        As for `CrossCat`.
     contamination : float, default 0.05
-        The share of the fitted rows that are to be called outliers. The other arguments are those of `CrossCat`.
+        The share of the fitted rows that are to be called outliers, above 0 and at most 0.5.
 
     Attributes
     ----------
@@ -336,14 +374,17 @@ class CrossCatOutlierDetector(OutlierMixin, _Adapter):  # type: ignore[misc]
 
         Parameters
         ----------
-        X : table or array
+        X : DataFrame, Arrow table or array
+            The features, which may have text and blanks.
         y : ignored
-        sample_weight, groups : optional
+            Accepted because scikit-learn passes it.
+        sample_weight, groups : column name or array of shape (n_rows,), optional
             As for `CrossCat.fit`.
 
         Returns
         -------
         CrossCatOutlierDetector
+            This estimator.
         """
         if not isinstance(self.contamination, Real) or not 0 < float(self.contamination) <= 0.5:
             raise Invalid(f"contamination must be a share above 0, and at most 0.5; it is {self.contamination!r}.")
@@ -354,11 +395,12 @@ class CrossCatOutlierDetector(OutlierMixin, _Adapter):  # type: ignore[misc]
 
     @as_invalid()
     def score_samples(self, X: Any) -> Floats:
-        """How usual each row is.
+        """Score how usual each row is.
 
         Parameters
         ----------
-        X : table or array
+        X : DataFrame, Arrow table or array
+            The features, which may have text and blanks.
 
         Returns
         -------
@@ -370,11 +412,12 @@ class CrossCatOutlierDetector(OutlierMixin, _Adapter):  # type: ignore[misc]
         return np.asarray(self.model_.log_probability(table) - is_blank @ self._typical)
 
     def decision_function(self, X: Any) -> Floats:
-        """`score_samples` less `offset_`.
+        """Compute `score_samples` less `offset_`.
 
         Parameters
         ----------
-        X : table or array
+        X : DataFrame, Arrow table or array
+            The features, which may have text and blanks.
 
         Returns
         -------
@@ -384,11 +427,12 @@ class CrossCatOutlierDetector(OutlierMixin, _Adapter):  # type: ignore[misc]
         return self.score_samples(X) - self.offset_
 
     def predict(self, X: Any) -> Ints:
-        """Whether each row is an outlier.
+        """Say whether each row is an outlier.
 
         Parameters
         ----------
-        X : table or array
+        X : DataFrame, Arrow table or array
+            The features, which may have text and blanks.
 
         Returns
         -------

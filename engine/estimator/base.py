@@ -56,11 +56,12 @@ class CrossCatBase(Settings):
 
     @as_invalid()
     def fit(self, frame: Frame, y: Any = None, *, sample_weight: Any = None, groups: Any = None) -> Self:
-        """Fit the models to a table.
+        """Fit the models to a table, in place of any earlier fit.
 
         Parameters
         ----------
         frame : DataFrame, Arrow table or array
+            It may have text, dates and blanks. Keys, free text and constant columns are set aside; see `ignored_`.
         y : ignored
             To predict a column, leave it in the table.
         sample_weight : column name or array of shape (n_rows,), optional

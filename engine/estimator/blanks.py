@@ -23,9 +23,21 @@ from bayesloom.engine.running.bar import progress_bar
 class BlanksMethods(CrossCatBase):
     @within_n_jobs
     def impute(self, frame: Frame, confidence: float = 0.0) -> Frame:
-        """A copy of the frame with a label's mode, or a number's median, in each blank where it is confident enough.
+        """Fill each blank with its best guess: a label's mode, or a number's median.
 
         Statistics of such a table overstate relations and their certainty. For those, use `imputations`.
+
+        Parameters
+        ----------
+        frame : DataFrame, Arrow table or array
+            The rows to fill.
+        confidence : float, default 0
+            Fill only where `predict` is at least this confident, from 0 to 1.
+
+        Returns
+        -------
+        DataFrame, Arrow table or array
+            A copy of `frame`. A `BayesloomWarning` names each column that is left with blanks, and says why.
         """
         result = self._imputed(self._read(frame), checked_confidence(confidence))
         self._remark_on_blanks("impute", result)
@@ -102,7 +114,7 @@ class BlanksMethods(CrossCatBase):
     def regress(
         self, column: Any, predictors: Any = None, n_samples: int | None = None, interval: float | None = None
     ) -> "pd.Series[Any] | pd.DataFrame":
-        """Least squares on the fitted rows, with their weights and groups, and with blanks imputed many times over.
+        """Fit least squares to the fitted rows, with their weights and groups, and blanks imputed many times over.
 
         Parameters
         ----------

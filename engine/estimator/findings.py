@@ -38,7 +38,7 @@ class FindingsMethods(CrossCatBase):
 
     @within_n_jobs
     def overview(self, topics: Any = None) -> pd.DataFrame:
-        """The main findings, in plain sentences.
+        """State the main findings in plain sentences.
 
         Parameters
         ----------
@@ -47,7 +47,7 @@ class FindingsMethods(CrossCatBase):
 
         Returns
         -------
-        DataFrame
+        pandas.DataFrame
             Each `sentence`, and its `topic`.
         """
         listed = TOPICS if topics is None else topics if pd.api.types.is_list_like(topics) else [topics]
@@ -55,18 +55,18 @@ class FindingsMethods(CrossCatBase):
 
     @within_n_jobs
     def strength(self, columns: Any = None, direct: bool = False) -> pd.DataFrame:
-        """How much each pair of columns tell about each other, whatever their types and the shape of the relation.
+        """Measure how much each pair of columns tell about each other, whatever their types and the relation's shape.
 
         Parameters
         ----------
         columns : list, optional
             The default is all.
-        direct : bool
+        direct : bool, default False
             Measure only what remains when all the other modelled columns are known.
 
         Returns
         -------
-        DataFrame
+        pandas.DataFrame
             Square, from 0 to 1. It reads as a correlation's size does, and is discounted where few rows have both.
         """
         chosen, left, right = self._pairs(columns)
@@ -75,15 +75,16 @@ class FindingsMethods(CrossCatBase):
 
     @within_n_jobs
     def drivers(self, column: Any) -> pd.DataFrame:
-        """What each other column tells about one.
+        """Measure what each other column tells about one.
 
         Parameters
         ----------
         column : label
+            The column to account for.
 
         Returns
         -------
-        DataFrame
+        pandas.DataFrame
             Indexed by the other columns, the most telling first. `alone` is what it tells by itself, and `beyond` what
             it adds to all the rest, in nats a row. `strength` is as that method gives it.
         """
@@ -92,17 +93,18 @@ class FindingsMethods(CrossCatBase):
 
     @within_n_jobs
     def effects(self, column: Any, drivers: Any = None) -> pd.DataFrame:
-        """How a column moves with each of some others, in the data and by the models.
+        """Show how a column moves with each of some others, in the data and by the models.
 
         Parameters
         ----------
         column : label
-        drivers : label or list, optional
-            The default is all the other columns.
+            The outcome.
+        drivers : label or list of labels, optional
+            By default all the other columns.
 
         Returns
         -------
-        DataFrame
+        pandas.DataFrame
             For each driver's `name`, `outcome` and `group`: its `rows`; the column's mean there, or the outcome's rate,
             in the `data`, with a 95% interval from `low` to `high`; and the same by the `model`.
         """
@@ -124,7 +126,7 @@ class FindingsMethods(CrossCatBase):
 
         Returns
         -------
-        DataFrame
+        pandas.DataFrame
             Indexed like the rows: each one's `segment`, numbered from the largest, and the segment's `description`.
             A row with none of the columns has neither.
         """
@@ -139,17 +141,18 @@ class FindingsMethods(CrossCatBase):
 
     @within_n_jobs
     def describe_segments(self, n: int | None = None, columns: Any = None) -> pd.DataFrame:
-        """The groups that `segments` makes.
+        """Describe the groups that `segments` makes.
 
         Parameters
         ----------
         n : int, optional
+            How many, up to 30. The default is the clearest handful.
         columns : list, optional
-            As for `segments`.
+            Those to group by. The default is all.
 
         Returns
         -------
-        DataFrame
+        pandas.DataFrame
             Indexed by segment: its `rows`, its `share` of all, and a `description` by what sets it apart.
         """
         if n is not None:
@@ -168,7 +171,7 @@ class FindingsMethods(CrossCatBase):
 
     @within_n_jobs
     def suspects(self, frame: Frame = None) -> pd.DataFrame:
-        """The cells that may be mistakes, each judged by a model that did not learn from its row.
+        """Find the cells that may be mistakes, each judged by a model that did not learn from its row.
 
         Parameters
         ----------
@@ -177,7 +180,7 @@ class FindingsMethods(CrossCatBase):
 
         Returns
         -------
-        DataFrame
+        pandas.DataFrame
             The likeliest mistake first, down to a `probability` of 0.003: its `row` label, `column` and `value`, the
             `expected` value, and the likely `slip` if there is one.
         """
@@ -187,7 +190,7 @@ class FindingsMethods(CrossCatBase):
 
     @within_n_jobs
     def oddness(self, frame: Frame = None) -> pd.DataFrame:
-        """How badly each cell fits its row, on one scale for all columns. A row's sum ranks unusual rows.
+        """Measure how badly each cell fits its row, on one scale for all columns. A row's sum ranks unusual rows.
 
         Parameters
         ----------
@@ -196,23 +199,24 @@ class FindingsMethods(CrossCatBase):
 
         Returns
         -------
-        DataFrame
+        pandas.DataFrame
             In nats, from 0, with a column for each modelled one; NaN for a blank.
         """
         (_, oddness), index = self._suspects(frame)
         return pd.DataFrame(oddness.astype(np.float64), index, self._schema.labels)
 
     def matches(self, given: Given) -> "pd.Series[Any]":
-        """Which fitted rows meet some conditions, as evidence beside `sample` or `probability`.
+        """Find the fitted rows that meet some conditions, as evidence beside `sample` or `probability`.
 
         Parameters
         ----------
         given : dict
-            As for `sample`. A number matches within a quarter of its column's spread.
+            Conditions, written as for `probability`. A number matches within a quarter of its column's spread.
 
         Returns
         -------
-        Series of bool
+        pandas.Series of bool
+            Indexed like the fitted rows.
         """
         cells, event = self._schema.conditions(given)
         is_match = matches(self._dataset, {j: self._dataset.column(j) for j in (*cells, *event)}, cells, event)
@@ -220,17 +224,18 @@ class FindingsMethods(CrossCatBase):
 
     @within_n_jobs
     def distance(self, row: Any, columns: Any = None) -> "pd.Series[Any]":
-        """How far each fitted row's cells are from those of one, which tells apart rows of equal `similarity`.
+        """Measure how far each fitted row's cells are from those of one. This tells apart rows of equal `similarity`.
 
         Parameters
         ----------
         row : index label
-        columns : list, optional
-            The default is all.
+            The fitted row to measure from.
+        columns : label or list of labels, optional
+            By default all modelled columns.
 
         Returns
         -------
-        Series
+        pandas.Series
             0 for a twin, and about 1 for a row drawn at random.
         """
         chosen, rowid = self._schema.positions(columns), int(self._schema.rowids([row])[0])
@@ -239,7 +244,7 @@ class FindingsMethods(CrossCatBase):
 
     @within_n_jobs
     def describe_clusters(self, context: Any) -> pd.DataFrame:
-        """The groups that `clusters` makes.
+        """Describe the groups that `clusters` makes.
 
         Parameters
         ----------
@@ -248,30 +253,71 @@ class FindingsMethods(CrossCatBase):
 
         Returns
         -------
-        DataFrame
+        pandas.DataFrame
             Indexed by cluster: its `rows`, its `share` of all, and a `description` by the view's columns.
         """
         return describe_clusters(self._ensemble, self._dataset, self._schema.position(context)).set_index("cluster")
 
     def dependence(self) -> pd.DataFrame:
-        """For each pair of columns, the probability that they are related."""
+        """Compute, for each pair of columns, the probability that they are related.
+
+        It says how sure a relation is. For how strong it is, use `strength`.
+
+        Returns
+        -------
+        pandas.DataFrame
+            Square, from 0 to 1, with a row and a column for each modelled column.
+        """
         return self._schema.square(dependence_probability(self._ensemble), self._schema.positions(None))
 
     def shared_views(self) -> pd.DataFrame:
-        """For each pair of columns, the share of models that put both in one view."""
+        """Compute, for each pair of columns, the share of models that put both in one view.
+
+        A view is a group of columns by which a model clusters the rows.
+
+        Returns
+        -------
+        pandas.DataFrame
+            Square, from 0 to 1, with a row and a column for each modelled column.
+        """
         return self._schema.square(shared_view_probability(self._ensemble), self._schema.positions(None))
 
     @within_n_jobs
     def correlation(self, columns: Any = None, p_values: bool = False) -> pd.DataFrame:
-        """For each pair, from the data alone: r squared, Cramér's V or the ANOVA R squared; or their tests."""
+        """Measure each pair's classical association, from the data alone, on the rows that have both.
+
+        That is Pearson's r squared for two numbers, Cramér's V for two labels, and the ANOVA R squared for one of each.
+
+        Parameters
+        ----------
+        columns : label or list of labels, optional
+            By default all modelled columns.
+        p_values : bool, default False
+            Give the p-value of each pair's F or chi-squared test instead.
+
+        Returns
+        -------
+        pandas.DataFrame
+            Square, from 0 to 1; NaN where the measure is undefined.
+        """
         chosen, left, right = self._pairs(columns)
         found = correlate(self._dataset, left, right)
         return self._schema.square(found.p_value if p_values else found.strength, chosen)
 
     def similarity(self, row: Any, context: Any = None) -> "pd.Series[Any]":
-        """For each fitted row, the share of models that cluster it with the row of that index label.
+        """Compute, for each fitted row, the share of models that cluster it with one row.
 
-        That is in the view of the column `context`, or averaged over all views.
+        Parameters
+        ----------
+        row : index label
+            The fitted row to compare with.
+        context : label, optional
+            Compare in this column's view. The default is the average over all views.
+
+        Returns
+        -------
+        pandas.Series
+            From 0 to 1, indexed like the fitted rows.
         """
         schema = self._schema
         other, position = schema.rowids([row])[:1], None if context is None else schema.position(context)
@@ -279,7 +325,22 @@ class FindingsMethods(CrossCatBase):
         return pd.Series(shares, schema.index, name="similarity")
 
     def relevance(self, context: Any, rows: Any = None, hypothetical: Sequence[Given] = ()) -> "pd.Series[Any]":
-        """For each fitted row, the share of models that cluster it with all of some rows, real or imagined."""
+        """Compute, for each fitted row, the share of models that cluster it with all of some rows, real or imagined.
+
+        Parameters
+        ----------
+        context : label
+            Compare in this column's view.
+        rows : index label or list of them, optional
+            Fitted rows.
+        hypothetical : dict or list of dicts, optional
+            Imagined rows, each mapping some columns to one value. Give these, or `rows`, or both.
+
+        Returns
+        -------
+        pandas.Series
+            From 0 to 1, indexed like the fitted rows.
+        """
         schema, rng = self._schema, np.random.default_rng(self._seed)
         existing = schema.rowids([] if rows is None else rows)
         imagined = schema.rows([hypothetical] if isinstance(hypothetical, Mapping) else hypothetical)
@@ -291,12 +352,29 @@ class FindingsMethods(CrossCatBase):
 
     @within_n_jobs
     def clusters(self, context: Any) -> pd.DataFrame:
-        """Each fitted row's `cluster` in the view of a column, as agreed across the models, and its `confidence`."""
+        """Group the fitted rows as the models do in one column's view, by their consensus.
+
+        Parameters
+        ----------
+        context : label
+            A column of the view.
+
+        Returns
+        -------
+        pandas.DataFrame
+            Indexed like the fitted rows: each one's `cluster`, and the `confidence` in that, from 0 to 1.
+        """
         schema = self._schema
         groups, confidence = consensus_clusters(self._ensemble, self._dataset.rowids, schema.position(context))
         return pd.DataFrame({"cluster": groups.astype(np.int64), "confidence": confidence}, schema.index)
 
     def views(self) -> pd.DataFrame:
-        """Each column's `view`, as agreed across the models, and its `confidence`."""
+        """Group the columns into views as the models do, by their consensus.
+
+        Returns
+        -------
+        pandas.DataFrame
+            Indexed by the modelled columns: each one's `view`, and the `confidence` in that, from 0 to 1.
+        """
         groups, confidence = consensus_views(self._ensemble)
         return pd.DataFrame({"view": groups.astype(np.int64), "confidence": confidence}, self._schema.labels)

@@ -31,10 +31,39 @@ def synthesize(
     random_state: int | np.random.Generator | None = None,
     n_jobs: int | None = None,
 ) -> Synthetic:
-    """A `table` of `n` made-up rows, by default as many as the frame's, to share in its place; and a `report` on it.
+    """Make a table of made-up rows to share in place of a real one, and a report on it.
 
     It has the frame's columns, dtypes, blanks and rules. Keys are fresh, ignored columns and free text are withheld,
-    and so is any label that fewer than `rare_below` rows have. That is no formal guarantee of privacy.
+    and so are rare labels. That is no formal guarantee of privacy.
+
+    Parameters
+    ----------
+    frame : DataFrame, Arrow table or array
+        The real table.
+    n : int, optional
+        How many rows to make. By default as many as the frame has.
+    stattypes : dict, optional
+        Maps columns to stattypes, or to "ignore", which withholds them. The others are guessed.
+    rare_below : int, default 5
+        A label that fewer rows have is not shown. 1 shows them all.
+    rules : str or list of str, optional
+        Rules to keep, written like those that `CrossCat.rules` lists.
+    find_rules : bool, default True
+        Whether to find the table's exact rules, and keep them too.
+    report : bool, default True
+        Whether to compare the made-up rows with real ones that were held out of the fit.
+    max_seconds : float, optional
+        The time that the fit should take.
+    random_state : int or numpy.random.Generator, optional
+        Without `max_seconds`, a seed settles the result.
+    n_jobs : int, optional
+        Threads. By default all cores.
+
+    Returns
+    -------
+    Synthetic
+        Its `table` is the same kind of table as `frame`. Its `report` has each `measure` with its `value`, `margin` of
+        error, `ideal` and `meaning`, or is None. Its `changes` say, by column, what was altered or withheld.
     """
     check_settings(stattypes, max_seconds)
     check_whole("n", 0 if n is None else n, 0, 2**62)
