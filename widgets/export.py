@@ -36,9 +36,20 @@ class Saved(NamedTuple):
 
 
 def save_chart(chart: alt.TopLevelMixin | pd.DataFrame, path: str | os.PathLike[str]) -> None:
-    """Write a chart as the path's extension says: .png, .svg, .pdf, .html, .json (Vega-Lite) or .csv (its data).
+    """Write a chart to a file, in the format that the path's extension names.
 
-    A pairwise result, or a matrix, is saved as its heatmap.
+    Parameters
+    ----------
+    chart : Altair chart or DataFrame
+        A pairwise result, or a matrix, is saved as its heatmap.
+    path : str or path
+        Ends in .png, .svg, .pdf, .html (a page that needs no network), .json (Vega-Lite 5) or .csv (the chart's
+        data). A file that is there is overwritten.
+
+    Warns
+    -----
+    BayesloomWarning
+        If text in a CSV was given an apostrophe, so that a spreadsheet does not run it as a formula.
     """
     if isinstance(chart, pd.DataFrame) and (pairs := pairs_in(chart)) is not None:
         chart = heatmap(pairs)

@@ -124,7 +124,7 @@ def job_chart(job: Job) -> AnyChart | None:
     plots: list[AnyChart] = [trace_chart(traces)]
     if (dependence := forming_dependence(job)) is not None:
         plots.append(heatmap(dependence, "Which columns depend on each other", size=300))
-    return ConcatChart(concat=plots, spacing=30, resolve=OWN_LEGENDS).of(traces)
+    return ConcatChart(concat=plots, spacing=30, resolve=OWN_LEGENDS).with_frame(traces)
 
 
 class Working(ipywidgets.Box):  # type: ignore[misc]

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from bayesloom.engine.store.quoting import quote
-from bayesloom.widgets.charts.base import LayerChart, thin
+from bayesloom.widgets.charts.base import LayerChart, sample_rows
 from bayesloom.widgets.charts.clusters import MOST_ROWS, cluster_chart
 from bayesloom.widgets.study import Study
 from bayesloom.widgets.text import count
@@ -33,7 +33,7 @@ class Partition:
         clusters = ", ".join(f'{self.cluster_in(view)} AS "view {view}"' for view in views)
         # A sample's size is not exact, so more are asked for than are drawn.
         rows = self._ask(f"ESTIMATE {study.rowid}, {clusters}, * FROM {self.source}{study.sampled(2 * n_rows + 20)}")
-        rows = thin(rows.set_axis(pd.Index(rows.iloc[:, 0], name="rowid")), n_rows)[0]
+        rows = sample_rows(rows.set_axis(pd.Index(rows.iloc[:, 0], name="rowid")), n_rows)[0]
         assigned = rows.iloc[:, 1 : 1 + len(views)].set_axis(pd.Index(views, name="view"), axis=1)
         table = rows.iloc[:, 1 + len(views) :].set_axis(list(study.columns), axis=1)
         members = pd.DataFrame(

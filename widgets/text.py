@@ -1,5 +1,6 @@
 """Numbers, durations and progress, as people read them."""
 
+import contextlib
 import html
 from collections.abc import Sequence
 from numbers import Real
@@ -17,15 +18,26 @@ from bayesloom.engine.running.jobs import Job, Progress
 COMPILING = "Compiling the engine, which is slow only the first time after installing"
 
 
-def cell_text(value: Any) -> str:
+def cell_text(value: Any, n_digits: int = 4) -> str:
+    """A cell of any type as text; nothing for a blank. A float gets so many significant digits, or its whole part."""
     if pd.api.types.is_scalar(value) and pd.isna(value):
         return ""
     # Commas begin at a million, since a smaller number may be a year or a code.
-    if isinstance(value, Real) and 1e6 <= abs(float(value)) < 1e15:
-        return f"{value:,.0f}"
+    comma = "," if isinstance(value, Real) and abs(float(value)) >= 1e6 else ""
     if isinstance(value, float | np.floating):
-        return f"{value:.0f}" if 9999.5 <= abs(float(value)) < 1e6 else f"{value:.4g}"
+        n_whole_digits = len(f"{abs(value):.0f}") if abs(float(value)) < 1e15 else 0
+        return f"{value:{comma}.{max(n_digits, n_whole_digits)}g}"
+    if comma and abs(float(value)) < 1e15:
+        return f"{value:,.0f}"
     return str(value).removesuffix(" 00:00:00") if isinstance(value, pd.Timestamp) else str(value)
+
+
+def exact_text(value: Any) -> str:
+    """A cell with enough digits to check it against its source. BQL lists the cells of several columns as text."""
+    with contextlib.suppress(ValueError):
+        if isinstance(value, str) and "." in value and repr(float(value)) == value:
+            value = float(value)
+    return cell_text(value, 8)
 
 
 def column_texts(column: "pd.Series[Any]") -> list[str]:
@@ -44,30 +56,32 @@ def column_texts(column: "pd.Series[Any]") -> list[str]:
     return ["" if np.isnan(value) else f"{value:.{decimals}f}" for value in numbers]
 
 
-def some(names: Sequence[Any], most: int) -> str:
+def abridged_list(names: Sequence[Any], most: int) -> str:
+    """The first few names, and how many more there are."""
     return ", ".join(map(str, names[:most])) + (f" and {len(names) - most} more" if len(names) > most else "")
 
 
-def duration(seconds: float) -> str:
+def duration_text(seconds: float) -> str:
     if seconds < 90:
         return f"{seconds:.1f} s" if seconds < 10 else f"{seconds:.0f} s"
     return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"
 
 
 def job_status(job: Job) -> str:
+    """One line on how far an analysis has got, or how it ended."""
     progress = job.progress
     models = f"{progress.n_finished} of {count(progress.n_models, 'model')}"
     if progress.status == "failed":
         return f"The analysis of {job.title} failed: {job.error}"
     if progress.status == "done":
-        return f"Analyzed {count(progress.n_models, 'model')} of {job.title} in {duration(progress.elapsed)}"
+        return f"Analyzed {count(progress.n_models, 'model')} of {job.title} in {duration_text(progress.elapsed)}"
     if progress.status == "stopped":
-        return f"Stopped analyzing {job.title} after {duration(progress.elapsed)}; {_what_is_kept(progress)}"
+        return f"Stopped analyzing {job.title} after {duration_text(progress.elapsed)}; {_what_is_kept(progress)}"
     if progress.status == "stopping":
         return f"Stopping the analysis of {job.title}, and saving its work"
     if warmup.is_compiling() and not progress.n_finished:
         return COMPILING
-    left = f", about {duration(progress.seconds_left)} left" if progress.seconds_left else ""
+    left = f", about {duration_text(progress.seconds_left)} left" if progress.seconds_left else ""
     if progress.status == "refining":
         return f"Refining the models of {job.title}: {progress.fraction:.0%}{left}. Dependence and clusters are ready"
     return f"Analyzing {job.title}: {progress.fraction:.0%}, {models} finished{left}"

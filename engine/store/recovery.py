@@ -25,9 +25,24 @@ _MODELLING = ("populations", "variables", "generators", "models", "refinements",
 
 
 def recover(path: str | os.PathLike[str], to: str | os.PathLike[str] | None = None) -> Path:
-    """Copy what can be read of a damaged database into a new file, and return its path. The original is only read.
+    """Copy what can be read of a damaged database into a new file. The original is only read.
 
-    By default work.bdb is copied to work.recovered.bdb. A warning names all that is lost, or may be wrong.
+    Parameters
+    ----------
+    path : str or path
+        The damaged file.
+    to : str or path, optional
+        The new file, which must not exist. By default work.bdb is copied to work.recovered.bdb.
+
+    Returns
+    -------
+    pathlib.Path
+        The new file.
+
+    Warns
+    -----
+    BayesloomWarning
+        Always: it names all that is lost or may be wrong, or says that no table is damaged.
     """
     source = as_path(path)
     target = source.with_name(f"{source.stem}.recovered{source.suffix}") if to is None else as_path(to)

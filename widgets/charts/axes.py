@@ -1,14 +1,17 @@
 """Placing a column along an axis: its type, scale and bins."""
 
+import json
+from collections.abc import Sequence
 from typing import Annotated, Any, TypedDict
 
+import altair as alt
 import numpy as np
 import pandas as pd
 from pandas.api import types
 
 from bayesloom.engine.arrays import Floats
 from bayesloom.engine.errors import Error
-from bayesloom.widgets.charts.base import plain
+from bayesloom.widgets.charts.base import safe_text
 
 LogBase = Annotated[float, "the base of a logarithmic axis"]
 # The title of a list of names stands above it, where it can be read without turning the head.
@@ -45,12 +48,12 @@ def is_skewed(column: "pd.Series[Any]") -> bool:
     return bool(known.min() > 0 and known.max() > 30 * np.median(known))
 
 
-def kind(column: "pd.Series[Any]") -> str:
+def field_type(column: "pd.Series[Any]") -> str:
     """Vega-Lite's letter for the column's type."""
     return "T" if is_time(column) else "Q" if is_number(column) else "N"
 
 
-def position(field: str, column: "pd.Series[Any]", title: str | None, axes: Any, **axis: Any) -> dict[str, Any]:
+def axis_channel(field: str, column: "pd.Series[Any]", title: str | None, axes: Any, **axis: Any) -> dict[str, Any]:
     """The arguments of the X or Y channel for the field "x" or "y". `axes` holds the user's `Axes`."""
     scale: dict[str, Any] = {}
     if isinstance(column.dtype, pd.CategoricalDtype):
@@ -64,8 +67,15 @@ def position(field: str, column: "pd.Series[Any]", title: str | None, axes: Any,
     for end, name in (("min", "domainMin"), ("max", "domainMax")):
         if field + end in axes:
             scale |= {name: axes[field + end], "nice": False}
-    title = plain(axes[f"{field}label"]) if f"{field}label" in axes else title
-    return {"shorthand": f"{field}:{kind(column)}", "title": title, "scale": scale, "axis": axis}
+    title = safe_text(axes[f"{field}label"]) if f"{field}label" in axes else title
+    return {"shorthand": f"{field}:{field_type(column)}", "title": title, "scale": scale, "axis": axis}
+
+
+def named_rows(names: Sequence[Any], label_limit: int, title: str | None = None, **axis: Any) -> alt.Y:
+    """A y axis of names, for data whose field `place` numbers the rows. Two rows may have one name."""
+    texts = json.dumps([safe_text(name) for name in names])
+    labels = {"labelExpr": f"{texts}[datum.value]", "labelLimit": label_limit, "ticks": False, "labelPadding": 5}
+    return alt.Y("place:O", title=title, axis=labels | axis)
 
 
 def _number_format(largest: float) -> str:

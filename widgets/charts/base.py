@@ -48,14 +48,14 @@ class Offline:
 
     frame: pd.DataFrame
 
-    def of(self, frame: pd.DataFrame) -> Self:
+    def with_frame(self, frame: pd.DataFrame) -> Self:
         # Altair would take a plain assignment for a property of the specification.
         object.__setattr__(self, "frame", frame)
         return self
 
     def copy(self, *args: Any, **kwargs: Any) -> Self:
         copied: Self = super().copy(*args, **kwargs)  # type: ignore[misc]
-        return copied.of(self.frame) if "frame" in vars(self) else copied
+        return copied.with_frame(self.frame) if "frame" in vars(self) else copied
 
     def to_dict(self, *args: Any, **kwargs: Any) -> dict[str, Any]:
         spec: dict[str, Any] = super().to_dict(*args, **kwargs)  # type: ignore[misc]
@@ -65,13 +65,13 @@ class Offline:
         return spec
 
     def __or__(self, other: Any) -> Any:
-        return _offline(super().__or__(other))  # type: ignore[misc]
+        return _as_offline(super().__or__(other))  # type: ignore[misc]
 
     def __and__(self, other: Any) -> Any:
-        return _offline(super().__and__(other))  # type: ignore[misc]
+        return _as_offline(super().__and__(other))  # type: ignore[misc]
 
     def __add__(self, other: Any) -> Any:
-        return _offline(super().__add__(other))  # type: ignore[misc]
+        return _as_offline(super().__add__(other))  # type: ignore[misc]
 
     def _repr_mimebundle_(self: Any, *args: Any, **kwargs: Any) -> Any:
         return mime_bundle(self) if is_rich(get_ipython()) else None
@@ -104,7 +104,7 @@ class VConcatChart(Offline, alt.VConcatChart):
     pass
 
 
-def _offline(joined: Any) -> Any:
+def _as_offline(joined: Any) -> Any:
     """Charts that Altair has joined, as our class of that kind. No one DataFrame is theirs."""
     kinds = (LayerChart, ConcatChart, HConcatChart, VConcatChart)
     object.__setattr__(joined, "__class__", next(kind for kind in kinds if isinstance(joined, kind.__bases__[1])))
@@ -118,7 +118,7 @@ Draw = TypeVar("Draw", bound=Callable[..., AnyChart])
 COMMANDS: dict[str, tuple[Callable[..., AnyChart], dict[str, Any]]] = {}
 
 
-def command(*names: str, **fixed: Any) -> Callable[[Draw], Draw]:
+def plot_command(*names: str, **fixed: Any) -> Callable[[Draw], Draw]:
     """Offer a chart as `.name query`. Its title and other keywords become the command's options.
 
     Called from Python, it takes any library's table.
@@ -153,7 +153,7 @@ def _json_ready(column: "pd.Series[Any]") -> list[Any]:
     return list(column.astype(object).where(column.notna(), None)) if column.hasnans else column.tolist()
 
 
-def take(frame: pd.DataFrame, *fields: str, optional: str | None = None) -> tuple[pd.DataFrame, dict[str, str]]:
+def take_columns(frame: pd.DataFrame, *fields: str, optional: str | None = None) -> tuple[pd.DataFrame, dict[str, str]]:
     """The frame's complete rows under fixed field names, and each field's title."""
     if optional and frame.shape[1] > len(fields):
         fields = (*fields, optional)
@@ -166,26 +166,39 @@ def take(frame: pd.DataFrame, *fields: str, optional: str | None = None) -> tupl
             data = data[np.isfinite(data[field].to_numpy(np.float64))]
     if data.empty:
         raise Error("There is nothing to draw: no row has all of its values.")
-    return data.reset_index(drop=True), dict(zip(fields, map(plain, frame.columns), strict=True))
+    return data.reset_index(drop=True), dict(zip(fields, map(safe_text, frame.columns), strict=True))
 
 
-def plain(text: object) -> str:
+def take_named_columns(frame: pd.DataFrame, statement: str, *names: str) -> pd.DataFrame:
+    """The columns of these names, which the result of the BQL `statement` would have."""
+    if missing := [name for name in names if name not in frame]:
+        raise Error(f"This chart takes the result of {statement}, and there is no column {missing[0]!r}.")
+    return frame[list(names)].reset_index(drop=True)
+
+
+def join_remarks(*remarks: str) -> str:
+    return "; ".join(filter(None, remarks))
+
+
+def safe_text(text: object) -> str:
     """A name that is safe as a title. Vega-Lite pastes titles into expressions, minding only double quotes."""
     return re.sub(r"[\x00-\x1f\u2028\u2029]", " ", str(text)).replace("\\", "\N{REVERSE SOLIDUS OPERATOR}")
 
 
 def heading(title: str, subtitle: str = "", limit: int = 700) -> dict[str, Any]:
+    """A chart's title, cut off at `limit` pixels. With no title, the subtitle stands alone."""
     if not title:
         return {"text": subtitle, "fontSize": 11, "fontWeight": "normal"}
-    return {"text": plain(title), "limit": limit} | ({"subtitle": plain(subtitle)} if subtitle else {})
+    return {"text": safe_text(title), "limit": limit} | ({"subtitle": safe_text(subtitle)} if subtitle else {})
 
 
 def caption(text: object) -> dict[str, Any]:
     """The title of one of several small plots."""
-    return {"text": plain(text), "fontSize": 12, "limit": 200, "offset": 6, "frame": "group"}
+    return {"text": safe_text(text), "fontSize": 12, "limit": 200, "offset": 6, "frame": "group"}
 
 
 def tip(field: str, title: str, format: str | None = None) -> alt.Tooltip:
+    """One line of a tooltip."""
     # The space stops a column named "image" or "title" from being taken for an instruction.
     return alt.Tooltip(field, title=f"{title} ", format=format or (",.6~r" if field[-2:] == ":Q" else alt.Undefined))
 
@@ -195,7 +208,7 @@ def has_no_order(column: "pd.Series[Any]") -> bool:
     return types.is_string_dtype(column) and not isinstance(column.dtype, pd.CategoricalDtype)
 
 
-def labels(column: "pd.Series[Any]", most: int = len(PALETTE)) -> "pd.Series[Any]":
+def as_labels(column: "pd.Series[Any]", most: int = len(PALETTE)) -> "pd.Series[Any]":
     """A column as ordered text categories: the commonest in their natural order, and the rest as one."""
     codes, distinct = pd.factorize(column, sort=True)
     names = np.array([*map(str, distinct.tolist()), BLANK], object)
@@ -210,16 +223,16 @@ def labels(column: "pd.Series[Any]", most: int = len(PALETTE)) -> "pd.Series[Any
     return pd.Series(pd.Categorical.from_codes(positions[codes], pd.Index(order, dtype=object)), index=column.index)
 
 
-def is_amount(column: "pd.Series[Any]") -> bool:
+def is_many_valued(column: "pd.Series[Any]") -> bool:
     """Whether a column is of numbers or times, and has too many for each to get a colour."""
     is_ordered = types.is_numeric_dtype(column) or types.is_datetime64_any_dtype(column)
     return is_ordered and column.nunique() > len(PALETTE)
 
 
-def groups(column: "pd.Series[Any]") -> "pd.Series[Any]":
-    """Like `labels`, but an amount is cut into its quarters, each named by its range."""
-    if not is_amount(column):
-        return labels(column)
+def as_groups(column: "pd.Series[Any]") -> "pd.Series[Any]":
+    """Like `as_labels`, but an amount is cut into its quarters, each named by its range."""
+    if not is_many_valued(column):
+        return as_labels(column)
     ordered = column.sort_values()
     # A value that fills a quarter or more may end several, and ends only one.
     ends = ordered.iloc[len(ordered) * np.arange(1, 4) // 4].unique()
@@ -231,27 +244,27 @@ def groups(column: "pd.Series[Any]") -> "pd.Series[Any]":
     return pd.Series(pd.Categorical.from_codes(quarters.ngroup(), pd.Index(names, dtype=object)), index=column.index)
 
 
-def color(column: "pd.Series[Any]", title: str | None, palette: Sequence[str] = PALETTE) -> alt.Color:
-    """Colour by a column that `labels` made."""
+def color_by_label(column: "pd.Series[Any]", title: str | None, palette: Sequence[str] = PALETTE) -> alt.Color:
+    """Colour by a column that `as_labels` made."""
     domain = list(column.cat.categories)
     scale = {"domain": domain, "range": list(palette[: len(domain)])}
     return alt.Color(f"{column.name}:N", title=title, scale=scale, legend={"symbolOpacity": 1})
 
 
-def ramp(low: float, high: float) -> dict[str, Any]:
-    """The scale for amounts, which `shade` matches."""
+def ramp_scale(low: float, high: float) -> dict[str, Any]:
+    """The scale for amounts, which `ramp_pixels` matches."""
     colors = [f"rgba({red:.0f}, {green:.0f}, {blue:.0f}, {opacity})" for red, green, blue, opacity in _RAMP]
     return {"domain": np.linspace(low, high, len(colors)).tolist(), "range": colors, "interpolate": "rgb"}
 
 
-def shade(shares: Floats) -> Any:
+def ramp_pixels(shares: Floats) -> Any:
     """RGBA bytes for values between 0 and 1; NaN is transparent."""
     stops = np.linspace(0, 1, len(_RAMP))
     channels = [np.interp(shares, stops, channel) for channel in (_RAMP * [1, 1, 1, 255]).T]
     return np.nan_to_num(np.stack(channels, -1)).round().astype(np.uint8)
 
 
-def picture(pixels: Any) -> Chart:
+def image_layer(pixels: Any) -> Chart:
     """RGBA bytes stretched over the plot, for more cells than could be drawn one by one."""
     Image.fromarray(pixels).save(png := io.BytesIO(), "PNG", compress_level=3)
     url = "data:image/png;base64," + base64.b64encode(png.getvalue()).decode()
@@ -260,8 +273,8 @@ def picture(pixels: Any) -> Chart:
     return image.encode(alt.XValue(0), alt.YValue(0), alt.X2Value("width"), alt.Y2Value("height"), alt.Url("url:N"))
 
 
-def thin(data: pd.DataFrame, most: int = MOST_MARKS // 2) -> tuple[pd.DataFrame, str]:
-    """At most so many rows, and a remark if some were left out."""
+def sample_rows(data: pd.DataFrame, most: int = MOST_MARKS // 2) -> tuple[pd.DataFrame, str]:
+    """A fixed random sample of at most so many rows, and a remark if some were left out."""
     if len(data) <= most:
         return data, ""
     return data.sample(most, random_state=0).sort_index(), f"A random {most:,} of {len(data):,} rows"

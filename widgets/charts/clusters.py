@@ -12,7 +12,7 @@ from bayesloom.engine.arrays import Floats
 from bayesloom.widgets.charts import base
 from bayesloom.widgets.charts.axes import is_continuous
 from bayesloom.widgets.charts.base import GREY, ORANGE, Chart, LayerChart, heading, marks, tip
-from bayesloom.widgets.text import some
+from bayesloom.widgets.text import abridged_list
 
 MOST_ROWS = 400
 _MOST_LABELLED_ROWS = 80
@@ -36,12 +36,35 @@ def cluster_chart(
     xticklabelsize: float = 10,
     yticklabelsize: float = 9,
 ) -> LayerChart:
-    """`table` is indexed by rowid; `views` has name and view; `clusters` has view, rowid and cluster.
+    """Draw a table as CrossCat divides it: its views side by side, and in each view the rows grouped by cluster.
 
-    Cells are shaded by rank within their column. A large table is sampled. The chart's frame is the
-    drawn part of `clusters`, with each row's `position` from the top.
+    Cells are shaded by their rank within their column. Of more than 400 rows, a fixed random sample is drawn.
+
+    Parameters
+    ----------
+    table : DataFrame
+        The data, indexed by rowid.
+    views : DataFrame
+        The `name` and `view` of each column to draw.
+    clusters : DataFrame
+        For each `view` and `rowid`, the `cluster`.
+    title : str, optional
+        Shown above the chart.
+    row_labels : Series, optional
+        A name for each rowid. They are shown if no more than 80 rows are drawn.
+    width : int, default 860
+        The width to aim for, in pixels.
+    height : int, optional
+        In pixels. By default 400, or what the rows' labels need.
+    xticklabelsize, yticklabelsize : float
+        The font sizes of the columns' names, and of the rows' or clusters' labels.
+
+    Returns
+    -------
+    LayerChart
+        An Altair chart. Its `frame` is the drawn part of `clusters`, with each row's `axis_channel` from the top.
     """
-    table, remark = base.thin(table, MOST_ROWS)
+    table, remark = base.sample_rows(table, MOST_ROWS)
     drawn = clusters[clusters["rowid"].isin(table.index)].sort_values(["view", "cluster", "rowid"])
     drawn = drawn.assign(position=drawn.groupby("view").cumcount()).reset_index(drop=True)
     n_rows = int(drawn["position"].max()) + 1
@@ -55,10 +78,12 @@ def cluster_chart(
         rows, right = drawn[drawn["view"] == view], left + step * len(members)
         shares = np.column_stack([_ranks(table[name]) for name in members["name"]])
         shares = shares[table.index.get_indexer(pd.Index(rows["rowid"]))]
-        blocks.append((left, np.where(np.isnan(shares)[..., None], _BLANK, base.shade(shares)).repeat(step, axis=1)))
+        blocks.append(
+            (left, np.where(np.isnan(shares)[..., None], _BLANK, base.ramp_pixels(shares)).repeat(step, axis=1))
+        )
         names.append(pd.DataFrame({"name": members["name"].map(str), "x": np.arange(left + step / 2, right, step)}))
         band = rows.groupby("cluster")["position"].agg(top="min", size="size").reset_index()
-        bands.append(band.assign(view=view, left=left, right=right, columns=some(list(members["name"]), 6)))
+        bands.append(band.assign(view=view, left=left, right=right, columns=abridged_list(list(members["name"]), 6)))
         left = right + gap
     width = left - gap
     pixels = np.zeros((n_rows, width, 4), np.uint8)
@@ -70,9 +95,9 @@ def cluster_chart(
     stride = 1 if step >= 9 else -(-_LABEL_ROOM // step)
     named = pd.concat(view_names[::stride] for view_names in names)
     if stride > 1:
-        remark = "; ".join(filter(None, [remark, f"One column in {stride} is labelled"]))
+        remark = base.join_remarks(remark, f"One column in {stride} is labelled")
     layers = [
-        base.picture(pixels),
+        base.image_layer(pixels),
         _legend(),
         _outlines(outlines, named, width, n_rows, xticklabelsize),
     ]
@@ -86,7 +111,7 @@ def cluster_chart(
     layers.append(
         marks(texts[["left", "middle", "label"]], "text", **style).encode(x="left:Q", y="middle:Q", text="label:N")
     )
-    return LayerChart(layer=layers, title=heading(title, remark), width=width, height=height).of(drawn)
+    return LayerChart(layer=layers, title=heading(title, remark), width=width, height=height).with_frame(drawn)
 
 
 def _ranks(column: "pd.Series[Any]") -> Floats:
@@ -103,7 +128,7 @@ def _ranks(column: "pd.Series[Any]") -> Floats:
 
 
 def _legend() -> Chart:
-    keys, colors = ["low, or a common label", "high, or a rare label", "blank"], base.ramp(0, 1)["range"]
+    keys, colors = ["low, or a common label", "high, or a rare label", "blank"], base.ramp_scale(0, 1)["range"]
     scale = {"domain": keys, "range": [colors[0], colors[-1], f"{ORANGE}{_BLANK[-1]:x}"]}
     legend = {"orient": "top", "title": None, "symbolType": "square", "symbolOpacity": 1, "symbolStrokeColor": GREY}
     fill = alt.Fill("key:N", scale=scale, legend=legend | {"symbolStrokeWidth": 0.5, "offset": 8})

@@ -9,22 +9,47 @@ import pandas as pd
 from bayesloom.engine.arrays import Ints
 from bayesloom.engine.errors import Error
 from bayesloom.widgets.charts import base
-from bayesloom.widgets.charts.axes import as_floats, bin_edges, from_floats, is_continuous, is_skewed, kind, position
-from bayesloom.widgets.charts.base import BLUE, GREY, OTHER, ConcatChart, caption, heading, labels, marks, tip
+from bayesloom.widgets.charts.axes import (
+    as_floats,
+    axis_channel,
+    bin_edges,
+    field_type,
+    from_floats,
+    is_continuous,
+    is_skewed,
+)
+from bayesloom.widgets.charts.base import BLUE, GREY, OTHER, ConcatChart, as_labels, caption, heading, marks, tip
 
 _SHARE: dict[str, Any] = {"title": None, "axis": {"format": ".0%", "tickCount": 3}, "stack": None}
 
 
 def shift_chart(frame: pd.DataFrame, title: str = "", *, columns: int = 3) -> ConcatChart:
-    """Each column's distribution for each source. The last column names the source; the first met is the baseline."""
+    """Draw how each column's distribution differs between sources of rows, such as real and simulated.
+
+    Parameters
+    ----------
+    frame : DataFrame
+        The columns to draw, and last a column that names each row's source. The first source met is the baseline.
+    title : str, optional
+        Shown above the chart.
+    columns : int, default 3
+        How many plots stand side by side.
+
+    Returns
+    -------
+    ConcatChart
+        An Altair chart, which keeps the table as its `frame`.
+    """
     if frame.shape[1] < 2 or frame.empty:
         raise Error("This chart needs rows with at least one column to draw, and then their source.")
     codes, distinct = pd.factorize(frame.iloc[:, -1], use_na_sentinel=False)
     sources = pd.Categorical.from_codes(codes, pd.Index([*map(str, distinct)], dtype=object))
-    hue = base.color(pd.Series(sources, name="source"), None, [GREY, *base.PALETTE] if len(distinct) > 1 else [BLUE])
+    hue = base.color_by_label(
+        pd.Series(sources, name="source"), None, [GREY, *base.PALETTE] if len(distinct) > 1 else [BLUE]
+    )
     hue["legend"] = {"orient": "top", "symbolOpacity": 1} if len(distinct) > 1 else None
     plots = [
-        (_numbers if is_continuous(column) else _labels)(column, sources)
+        (_numbers_plot if is_continuous(column) else _labels_plot)(column, sources)
         .encode(hue)
         .sized(170, 130, title=caption(name))
         for name, column in frame.iloc[:, :-1].items()
@@ -33,10 +58,10 @@ def shift_chart(frame: pd.DataFrame, title: str = "", *, columns: int = 3) -> Co
     apart = {"scale": {"yOffset": "independent"}}
     return ConcatChart(
         concat=plots, columns=columns, spacing=20, resolve=apart, title=heading(title, "", 240 * columns)
-    ).of(frame)
+    ).with_frame(frame)
 
 
-def shift(column: "pd.Series[Any]", is_chosen: Any) -> float:
+def total_variation(column: "pd.Series[Any]", is_chosen: Any) -> float:
     """The total variation distance between the chosen rows' values and the others', in eight bins."""
     if is_continuous(column):
         numbers = as_floats(column)
@@ -57,8 +82,8 @@ def _shares(bins: Ints, n_bins: int, sources: Ints, n_sources: int) -> Any:
     return counts.reshape(n_sources, n_bins) / np.bincount(sources, minlength=n_sources).clip(1)[:, None]
 
 
-def _labels(column: "pd.Series[Any]", sources: Any) -> base.Chart:
-    grouped = labels(column, 7).cat
+def _labels_plot(column: "pd.Series[Any]", sources: Any) -> base.Chart:
+    grouped = as_labels(column, 7).cat
     names, n_sources = np.array(grouped.categories, object), len(sources.categories)
     shares = _shares(grouped.codes.to_numpy(), len(names), sources.codes.astype(np.intp), n_sources)
     bars = {"x": np.tile(names, n_sources), "share": shares.ravel(), "source": sources.categories.repeat(len(names))}
@@ -72,8 +97,8 @@ def _labels(column: "pd.Series[Any]", sources: Any) -> base.Chart:
     )
 
 
-def _numbers(column: "pd.Series[Any]", sources: Any) -> base.Chart:
-    """The baseline's bars fill their bins, and the other sources' stand in front of them, side by side."""
+def _numbers_plot(column: "pd.Series[Any]", sources: Any) -> base.Chart:
+    """A histogram in which the baseline's bars fill their bins, and the other sources' stand in front."""
     is_log, n_sources = is_skewed(column), len(sources.categories)
     numbers = np.log(as_floats(column)) if is_log else as_floats(column)
     known = numbers[np.isfinite(numbers)]
@@ -97,7 +122,7 @@ def _numbers(column: "pd.Series[Any]", sources: Any) -> base.Chart:
             "source": sources.categories.repeat(len(edges) - 1),
         }
     )
-    x = position("x", bars["x"], None, {"xlog": 10} if is_log else {}, grid=False, tickCount=3)
+    x = axis_channel("x", bars["x"], None, {"xlog": 10} if is_log else {}, grid=False, tickCount=3)
     x["scale"]["nice"] = False
     faint = {"condition": {"test": {"field": "source", "equal": sources.categories[0]}, "value": 0.55}}
     return marks(bars, "rect").encode(
@@ -106,5 +131,9 @@ def _numbers(column: "pd.Series[Any]", sources: Any) -> base.Chart:
         alt.X2(field="end"),
         alt.Y2Datum(0),
         alt.OpacityValue(1, **(faint if n_sources > 1 else {})),
-        tooltip=[tip(f"low:{kind(column)}", "from"), tip(f"high:{kind(column)}", "to"), tip("share:Q", "share", ".1%")],
+        tooltip=[
+            tip(f"low:{field_type(column)}", "from"),
+            tip(f"high:{field_type(column)}", "to"),
+            tip("share:Q", "share", ".1%"),
+        ],
     )

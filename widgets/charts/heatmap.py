@@ -14,7 +14,7 @@ from bayesloom.engine.arrays import Floats, Ints
 from bayesloom.engine.errors import Error
 from bayesloom.widgets.charts import base
 from bayesloom.widgets.charts.axes import as_numbers, is_number
-from bayesloom.widgets.charts.base import Chart, LayerChart, command, heading, marks, tip
+from bayesloom.widgets.charts.base import Chart, LayerChart, heading, marks, plot_command, tip
 
 MOST_NAMES = 2_000
 # Optimal leaf ordering takes cubic time.
@@ -35,36 +35,52 @@ class Emphasis(NamedTuple):
     middle: float = 0.5
 
 
-@command("heatmap", "clustermap", "interactive_heatmap")
+@plot_command("heatmap", "clustermap", "interactive_heatmap")
 def heatmap(frame: pd.DataFrame, title: str = "", *, size: int = 640, cluster: bool = True) -> LayerChart:
-    """Draw the last three columns as row, column and value, at most `size` pixels a side. NULL is left blank.
+    """Draw pairwise values as a heatmap, of up to 2,000 names a side.
 
-    A matrix, such as `model.dependence()` or a crosstab, is drawn as it stands.
+    Parameters
+    ----------
+    frame : DataFrame
+        Rows whose last three columns are row, column and value; or a matrix, such as `model.dependence()` or a
+        crosstab. A blank value leaves its cell empty, and a repeated cell is averaged.
+    title : str, optional
+        Shown above the chart.
+    size : int, default 640
+        The most that a side may measure, in pixels.
+    cluster : bool, default True
+        Put rows, and columns, that are alike side by side. If False, they keep the order in which they are met.
+
+    Returns
+    -------
+    LayerChart
+        An Altair chart, which keeps the table as its `frame`.
     """
-    return draw_matrix(as_pairs(frame), title, size, cluster, Emphasis()).of(frame)
+    return draw_matrix(as_pairs(frame), title, size, cluster, Emphasis()).with_frame(frame)
 
 
 def as_pairs(frame: pd.DataFrame) -> pd.DataFrame:
     """Just a row, a column and a value for each cell."""
-    pairs = _melted(frame) if _is_matrix(frame) else frame
+    pairs = _melt_matrix(frame) if _is_matrix(frame) else frame
     if pairs.shape[1] < 3 or pairs.empty:
         raise Error("A heatmap needs rows that end in three columns: row, column and value.")
     return pairs.iloc[:, -3:]
 
 
-def ordered(pairs: pd.DataFrame, cluster: bool) -> tuple[Floats, Any, Any]:
+def ordered_matrix(pairs: pd.DataFrame, cluster: bool) -> tuple[Floats, Any, Any]:
     """The matrix, and the names of its rows and columns. With `cluster`, those that are alike stand together."""
-    amounts = as_numbers(pairs.iloc[:, 2], base.plain(pairs.columns[2]))
+    amounts = as_numbers(pairs.iloc[:, 2], base.safe_text(pairs.columns[2]))
     matrix, rows, columns = _pivot(pairs.iloc[:, 0], pairs.iloc[:, 1], amounts)
     if not cluster:
         return matrix, rows, columns
-    row_order = _order(matrix)
-    column_order = row_order if rows.equals(columns) else _order(matrix.T)
+    row_order = _cluster_order(matrix)
+    column_order = row_order if rows.equals(columns) else _cluster_order(matrix.T)
     return matrix[row_order][:, column_order], rows[row_order], columns[column_order]
 
 
 def draw_matrix(pairs: pd.DataFrame, title: str, size: int, cluster: bool, emphasis: Emphasis) -> LayerChart:
-    titles, (matrix, rows, columns) = [base.plain(name) for name in pairs.columns], ordered(pairs, cluster)
+    """Draw a heatmap from the result of `as_pairs`: a mark for each cell, or one image if there are too many."""
+    titles, (matrix, rows, columns) = [base.safe_text(name) for name in pairs.columns], ordered_matrix(pairs, cluster)
     counts = None
     if emphasis.counts is not None:
         counts, *names = _pivot(pairs.iloc[:, 0], pairs.iloc[:, 1], emphasis.counts.to_numpy(np.float64))
@@ -89,13 +105,13 @@ def draw_matrix(pairs: pd.DataFrame, title: str, size: int, cluster: bool, empha
     legend = {"orient": "top", "titleOrient": "left", "offset": 6, "gradientLength": 90, "gradientThickness": 8}
     legend["tickCount"] = 3
     stops = [low, low + emphasis.middle * (high - low), high]
-    fill = alt.Fill("value:Q", title=titles[2], scale=base.ramp(low, high) | {"domain": stops}, legend=legend)
+    fill = alt.Fill("value:Q", title=titles[2], scale=base.ramp_scale(low, high) | {"domain": stops}, legend=legend)
 
     if matrix.size <= base.MOST_MARKS:
-        layers = _cells(matrix, counts, rows, columns, titles, x, y, fill, gap=0.06 if step > 12 else 0)
+        layers = _cell_marks(matrix, counts, rows, columns, titles, x, y, fill, gap=0.06 if step > 12 else 0)
     else:
-        pixels = base.picture(base.shade(np.interp(matrix, stops, [0, 0.5, 1])))
-        layers = [pixels, *_strips(matrix, counts, rows, columns, titles, x, y, fill)]
+        pixels = base.image_layer(base.ramp_pixels(np.interp(matrix, stops, [0, 0.5, 1])))
+        layers = [pixels, *_hover_marks(matrix, counts, rows, columns, titles, x, y, fill)]
     remark = f"One name in {stride} is labelled; point at a row to see its own" if stride > 1 else emphasis.remark
     return LayerChart(layer=layers, title=heading(title, remark), width=width, height=height)
 
@@ -103,7 +119,7 @@ def draw_matrix(pairs: pd.DataFrame, title: str, size: int, cluster: bool, empha
 def pairs_in(result: pd.DataFrame) -> pd.DataFrame | None:
     """A matrix's cells, or a result's first number for pairs of variables or rows. None for any other table."""
     if _is_matrix(result):
-        return _melted(result)
+        return _melt_matrix(result)
     names = list(result.columns)
     for pair in (["name0", "name1"], ["rowid0", "rowid1"]):
         start = names.index(pair[0]) if pair[0] in names else len(names)
@@ -120,7 +136,7 @@ def _is_matrix(frame: pd.DataFrame) -> bool:
     return (is_square or is_pivot) and all(map(pd.api.types.is_numeric_dtype, frame.dtypes))
 
 
-def _melted(matrix: pd.DataFrame) -> pd.DataFrame:
+def _melt_matrix(matrix: pd.DataFrame) -> pd.DataFrame:
     rows, columns = matrix.index.to_numpy(), matrix.columns.to_numpy()
     cells = [rows.repeat(len(columns)), np.tile(columns, len(rows)), matrix.to_numpy(float, na_value=np.nan).ravel()]
     titles = [matrix.index.name or "row", matrix.columns.name or "column", "value"]
@@ -152,7 +168,7 @@ def _extent(matrix: Floats) -> tuple[float, float]:
     return low, high if high > low else low + 1
 
 
-def _order(matrix: Floats) -> Ints:
+def _cluster_order(matrix: Floats) -> Ints:
     if len(matrix) < 3:
         return np.arange(len(matrix))
     low, high = _extent(matrix)
@@ -168,7 +184,7 @@ def _order(matrix: Floats) -> Ints:
     return order if weights @ np.linspace(1, -1, len(order)) >= 0 else order[::-1]
 
 
-def _cells(
+def _cell_marks(
     matrix: Floats, counts: Floats | None, rows: Any, columns: Any, titles: list[str], *channels: Any, gap: float
 ) -> list[Chart]:
     i, j = np.nonzero(~np.isnan(matrix))
@@ -184,7 +200,7 @@ def _cells(
     return [squares.encode(*channels, outline, tooltip=tips).add_params(picked)]
 
 
-def _strips(
+def _hover_marks(
     matrix: Floats, counts: Floats | None, rows: Any, columns: Any, titles: list[str], x: Any, y: Any, fill: Any
 ) -> list[Chart]:
     """Unseen marks that give a picture its axes, legend and tooltips."""

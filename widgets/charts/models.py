@@ -9,7 +9,7 @@ import pandas as pd
 from bayesloom.engine.arrays import Floats
 from bayesloom.engine.errors import Error, unknown
 from bayesloom.engine.variables.values import is_duration
-from bayesloom.widgets.charts.axes import bin_edges, position
+from bayesloom.widgets.charts.axes import axis_channel, bin_edges
 from bayesloom.widgets.charts.base import BLUE, GREY, OTHER, PALETTE, ConcatChart, caption, heading, marks, tip
 
 if TYPE_CHECKING:  # Importing the models would slow the first chart of any kind.
@@ -22,7 +22,7 @@ _FAINT, _WHOLE = f"{GREY}59", "#6b6f76"
 _SHARE: dict[str, Any] = {"title": "share of rows", "axis": {"format": "~%", "tickCount": 4}}
 
 
-class Part(NamedTuple):
+class _DrawnComponent(NamedTuple):
     """A component of a mixture, or the whole of any other model."""
 
     name: str
@@ -54,7 +54,8 @@ def distribution_chart(model: "Model", X: Any = None, title: str = "", *, column
         A distribution, mixture, classifier or network. A mixture's components get a colour each.
     X : table, optional
         The rows to compare it with.
-    title : str
+    title : str, optional
+        Shown above the chart.
     columns : list, optional
         The columns to draw, by name or position; by default the first 24.
 
@@ -75,16 +76,16 @@ def distribution_chart(model: "Model", X: Any = None, title: str = "", *, column
     for name in (name for name in columns if name not in names):
         raise unknown("column", name, names)
     rows = np.empty((0, len(names))) if X is None else np.asarray(model.encode(X, partial=True), np.float64)
-    parts, chosen = _parts(model), columns or names[:_MOST_PLOTS]
+    parts, chosen = _components_of(model), columns or names[:_MOST_PLOTS]
     hue = _colours(parts, has_data=X is not None)
     size = (420, 240) if len(chosen) == 1 else (230, 150)
     plots, frames = [], []
     for name in chosen:
         values = rows[np.isfinite(rows[:, column := names.index(name)]), column]
         if (known := labels[column]) is None:
-            layers, shares = _numbers(model, parts, column, values, hue)
+            layers, shares = _numbers_plot(model, parts, column, values, hue)
         else:
-            layers, shares = _labels(parts, column, known, values, hue)
+            layers, shares = _labels_plot(parts, column, known, values, hue)
         heads: dict[str, Any] = (
             {"title": caption(name if model.columns else f"column {name}")} if len(names) > 1 or model.columns else {}
         )
@@ -96,21 +97,21 @@ def distribution_chart(model: "Model", X: Any = None, title: str = "", *, column
         )
     remark = f"The first {len(chosen)} of {len(names)} columns" if not columns and len(chosen) < len(names) else ""
     chart = ConcatChart(concat=plots, columns=3, spacing=20, title=heading(title, remark))
-    return chart.of(pd.concat(frames, ignore_index=True)[["column", "source", "value", "share"]])
+    return chart.with_frame(pd.concat(frames, ignore_index=True)[["column", "source", "value", "share"]])
 
 
-def _parts(model: Any) -> list[Part]:
+def _components_of(model: Any) -> list[_DrawnComponent]:
     rng = np.random.default_rng(0)
     is_mixture = hasattr(model, "posterior") and 1 < len(model.names) < len(PALETTE)
     each = zip(model.names, model.weights, model.distributions, strict=True) if is_mixture else [(_MODEL, 1.0, model)]
-    parts = [Part(str(name), weight, part, part.draw_rows(None, _DRAWS, rng)) for name, weight, part in each]
+    parts = [_DrawnComponent(str(name), weight, part, part.draw_rows(None, _DRAWS, rng)) for name, weight, part in each]
     # Names that read alike, or like the legend's own, must not merge.
     if is_mixture and len({_DATA, _MODEL, *(part.name for part in parts)}) < len(parts) + 2:
         return [part._replace(name=f"{number}: {part.name}") for number, part in enumerate(parts)]
     return parts
 
 
-def _colours(parts: list[Part], has_data: bool) -> alt.Color:
+def _colours(parts: list[_DrawnComponent], has_data: bool) -> alt.Color:
     colours = {_DATA: _FAINT} if has_data else {}
     if len(parts) == 1:
         colours[_MODEL] = BLUE
@@ -122,11 +123,11 @@ def _colours(parts: list[Part], has_data: bool) -> alt.Color:
     )
 
 
-def _tidy(x: Any, shares: dict[str, Floats]) -> pd.DataFrame:
+def _long_form(x: Any, shares: dict[str, Floats]) -> pd.DataFrame:
     return pd.concat([pd.DataFrame({"source": source, "x": x, "share": own}) for source, own in shares.items()])
 
 
-def _edges(parts: list[Part], column: int, values: Floats) -> Floats:
+def _choose_bin_edges(parts: list[_DrawnComponent], column: int, values: Floats) -> Floats:
     """Bins over nearly all of the data and of the model. A few far values would squeeze the rest into one."""
     draws = np.concatenate([part.draws[: round(part.weight * _DRAWS), column] for part in parts])
     ends = [np.quantile(each, [0.002, 0.998], method="nearest") for each in (draws, values) if len(each)]
@@ -136,11 +137,14 @@ def _edges(parts: list[Part], column: int, values: Floats) -> Floats:
     return bin_edges(np.append(sample.clip(*ends), ends))
 
 
-def _numbers(
-    model: "Model", parts: list[Part], column: int, values: Floats, hue: alt.Color
+def _numbers_plot(
+    model: "Model", parts: list[_DrawnComponent], column: int, values: Floats, hue: alt.Color
 ) -> tuple[list[Any], pd.DataFrame]:
-    """A curve's height is the share of rows in one bin's width, so a value with a mass of its own raises its bin."""
-    edges, is_discrete = _edges(parts, column, values), bool(model.discrete_columns()[column])
+    """The layers and data for a column of numbers.
+
+    A curve's height is the share of rows in one bin's width, so a value with a mass of its own raises its bin.
+    """
+    edges, is_discrete = _choose_bin_edges(parts, column, values), bool(model.discrete_columns()[column])
     widths, centres = np.diff(edges), (edges[:-1] + edges[1:]) / 2
     masses = {part.name: part.masses(column, edges) for part in parts}
     # With no bars to match, a curve is a plain density.
@@ -158,9 +162,9 @@ def _numbers(
         is_moment = column in model.origin.times and not is_duration(model.origin.times[column])
         return pd.to_datetime(numbers, unit="s") if is_moment else numbers
 
-    lines, observed = _tidy(shown(grid), curves), np.histogram(values, edges)[0] / max(len(values), 1)
-    bars = _tidy(shown(centres), {_DATA: observed}).assign(low=shown(edges[:-1]), high=shown(edges[1:]))
-    x = position("x", lines["x"], None, {}, grid=False, tickCount=5, **({"tickMinStep": 1} if is_discrete else {}))
+    lines, observed = _long_form(shown(grid), curves), np.histogram(values, edges)[0] / max(len(values), 1)
+    bars = _long_form(shown(centres), {_DATA: observed}).assign(low=shown(edges[:-1]), high=shown(edges[1:]))
+    x = axis_channel("x", lines["x"], None, {}, grid=False, tickCount=5, **({"tickMinStep": 1} if is_discrete else {}))
     x["scale"]["nice"], letter = False, x.pop("shorthand")[-1]
     # A density may be infinite at an end of its support.
     top = max(
@@ -184,10 +188,10 @@ def _numbers(
     return ([histogram, curve], pd.concat([bars, lines])) if len(values) else ([curve], lines)
 
 
-def _labels(
-    parts: list[Part], column: int, known: list[Any], values: Floats, hue: alt.Color
+def _labels_plot(
+    parts: list[_DrawnComponent], column: int, known: list[Any], values: Floats, hue: alt.Color
 ) -> tuple[list[Any], pd.DataFrame]:
-    """The data's bars are wide, and the components' are stacked in front of them."""
+    """The layers and data for a column of labels: the data's bars, with the components' stacked in front."""
     codes = np.arange(len(known), dtype=np.float64)
     shares = {part.name: np.append(part.density(column, codes), 0) for part in parts}
     order = np.argsort(-np.sum(list(shares.values()), axis=0)[:-1], kind="stable")
@@ -196,7 +200,9 @@ def _labels(
     # The rarest labels, and those that the model lacks, make one bar.
     kept, rest = order[:_MOST_LABELS], [*order[_MOST_LABELS:], len(known)]
     names = [str(known[code]) for code in kept] + [OTHER] * any(own[rest].any() for own in shares.values())
-    bars = _tidy(names, {source: np.append(own[kept], own[rest].sum())[: len(names)] for source, own in shares.items()})
+    bars = _long_form(
+        names, {source: np.append(own[kept], own[rest].sum())[: len(names)] for source, own in shares.items()}
+    )
     axis = {"labelLimit": 90, "ticks": False, "labelPadding": 5}
     channels = alt.Y("x:N", title=None, scale={"domain": names}, axis=axis), alt.X("share:Q", **_SHARE), hue
     tips = [tip("source:N", "of"), tip("x:N", "value"), tip("share:Q", "share", ".1%")]

@@ -11,7 +11,7 @@ import pandas as pd
 from scipy import optimize
 
 from bayesloom.engine.errors import Error
-from bayesloom.widgets.charts.base import BLUE, GREY, LayerChart, command, heading, marks, tip
+from bayesloom.widgets.charts.base import BLUE, GREY, LayerChart, heading, marks, plot_command, tip
 
 # In pixels.
 _ROW_ROOM, _BOX_HEIGHT, _LETTER, _WIDEST_BOX, _GAP, _ARROW = 62, 22, 7.5, 170, 14, 8
@@ -20,26 +20,39 @@ _SWEEPS = 8
 Route = list[Hashable]
 
 
-@command("network")
+@plot_command("network")
 def network_chart(frame: pd.DataFrame, title: str = "") -> LayerChart:
-    """A parent and a child for each edge; a blank parent adds the child alone."""
+    """Draw a directed network that has no cycle, with parents above their children.
+
+    Parameters
+    ----------
+    frame : DataFrame
+        By position: a parent and a child for each edge, as from `model.edges()`. A blank parent adds the child alone.
+    title : str, optional
+        Shown above the chart.
+
+    Returns
+    -------
+    LayerChart
+        An Altair chart, which keeps the table as its `frame`.
+    """
     if frame.shape[1] < 2 or frame.iloc[:, :2].isna().all(axis=None):
         raise Error("A network chart needs rows that start with a parent and a child.")
     pairs = frame.iloc[:, :2].map(str, na_action="ignore")
     names = list(pairs.set_axis([0, 1], axis=1).melt()["value"].dropna().unique())
     edges = list(pairs.dropna().drop_duplicates().itertuples(index=False, name=None))
-    rows = _rows(names, edges)
+    rows = _assign_rows(names, edges)
     routes: list[Route] = []
     for parent, child in edges:
         bends = {(parent, child, row): row for row in range(rows[parent] + 1, rows[child])}
         routes.append([parent, *bends, child])
         rows.update(bends.items())
     widths: dict[Hashable, float] = {name: min(_LETTER * len(name) + 16, _WIDEST_BOX) for name in names}
-    places = _places(rows, routes, widths)
+    places = _assign_x(rows, routes, widths)
 
     boxes = pd.DataFrame([(name, places[name], rows[name] * _ROW_ROOM) for name in names], columns=["name", "x", "y"])
     boxes = boxes.assign(y=boxes["y"] + _BOX_HEIGHT / 2, width=list(widths.values()))
-    lines = _lines(routes, rows, places, widths)
+    lines = _edge_points(routes, rows, places, widths)
     at = [alt.X("x:Q", scale=None, axis=None), alt.Y("y:Q", scale=None, axis=None)]
     edge_tips, name_tip = [tip("parent:N", "parent"), tip("child:N", "child")], tip("name:N", "variable")
     layers = [
@@ -57,10 +70,10 @@ def network_chart(frame: pd.DataFrame, title: str = "") -> LayerChart:
         ),
     ]
     width, height = max(places.values()) + _GAP, boxes["y"].max() + _BOX_HEIGHT / 2
-    return LayerChart(layer=layers, title=heading(title), width=width, height=height).of(frame)
+    return LayerChart(layer=layers, title=heading(title), width=width, height=height).with_frame(frame)
 
 
-def _rows(names: list[str], edges: list[tuple[str, str]]) -> dict[Hashable, int]:
+def _assign_rows(names: list[str], edges: list[tuple[str, str]]) -> dict[Hashable, int]:
     """Each node is one row below its lowest parent; one with no parent is just above its highest child."""
     parents = {name: [parent for parent, child in edges if child == name] for name in names}
     rows: dict[Hashable, int] = {}
@@ -75,7 +88,7 @@ def _rows(names: list[str], edges: list[tuple[str, str]]) -> dict[Hashable, int]
     return rows
 
 
-def _places(rows: dict[Hashable, int], routes: list[Route], widths: dict[Hashable, float]) -> dict[Hashable, float]:
+def _assign_x(rows: dict[Hashable, int], routes: list[Route], widths: dict[Hashable, float]) -> dict[Hashable, float]:
     """Each stop's x. Sweeps go down and up, and move each as near to its neighbours as its row has room for."""
     above, below, members = defaultdict(list), defaultdict(list), defaultdict(list)
     for upper, lower in itertools.chain.from_iterable(map(itertools.pairwise, routes)):
@@ -101,7 +114,7 @@ def _places(rows: dict[Hashable, int], routes: list[Route], widths: dict[Hashabl
     return {stop: round(x - left, 1) for stop, x in places.items()}
 
 
-def _lines(
+def _edge_points(
     routes: list[Route], rows: dict[Hashable, int], places: dict[Hashable, float], widths: dict[Hashable, float]
 ) -> pd.DataFrame:
     """The points of each edge. Those that end at one box are spread along its top, in the order they come from."""

@@ -8,8 +8,8 @@ import pandas as pd
 
 from bayesloom.engine.errors import Error
 from bayesloom.widgets.charts import base
-from bayesloom.widgets.charts.base import BLUE, INK, ORANGE, LayerChart, command, heading, marks, tip
-from bayesloom.widgets.charts.heatmap import Emphasis, as_pairs, draw_matrix, ordered
+from bayesloom.widgets.charts.base import BLUE, INK, ORANGE, LayerChart, heading, marks, plot_command, tip
+from bayesloom.widgets.charts.heatmap import Emphasis, as_pairs, draw_matrix, ordered_matrix
 
 # Strength reads as |r| does, so its square is nearer to how much is told. This one gets the middle colour.
 _MIDDLE = 0.7
@@ -18,36 +18,68 @@ _MOST_IDLE_NAMES = 30
 _MOST_ARCS_A_NAME, _ARC_POINTS, _ROW_HEIGHT = 1.5, 21, 15
 
 
-@command("strength")
+@plot_command("strength")
 def strength_chart(frame: pd.DataFrame, title: str = "", *, size: int = 640) -> LayerChart:
-    """`CrossCat.strength`, or pairs with their STRENGTH. A last column named `rows` goes into the tooltips."""
+    """Draw a clustered heatmap of how strongly columns are related.
+
+    Parameters
+    ----------
+    frame : DataFrame
+        The result of `CrossCat.strength`, or pairs that end in their STRENGTH. A further, last column named `rows`
+        goes into the tooltips.
+    title : str, optional
+        Shown above the chart.
+    size : int, default 640
+        The most that a side may measure, in pixels.
+
+    Returns
+    -------
+    LayerChart
+        An Altair chart, which keeps the table as its `frame`.
+    """
     return strength_heatmap(frame, title, size)
 
 
 def strength_heatmap(
     frame: pd.DataFrame, title: str, size: int, found: Collection[str] = (), remark: str = ""
 ) -> LayerChart:
-    """The names that were `found` stand out."""
+    """Draw `strength_chart`, with a subtitle, and with the names that a search has `found` standing out."""
     has_counts = frame.shape[1] > 3 and frame.columns[-1] == "rows" and not frame.index.equals(frame.columns)
     pairs = as_pairs(frame.iloc[:, :-1] if has_counts else frame)
     emphasis = Emphasis(found, remark, frame.iloc[:, -1] if has_counts else None, _MIDDLE)
-    return draw_matrix(pairs, title, size, True, emphasis).of(frame)
+    return draw_matrix(pairs, title, size, True, emphasis).with_frame(frame)
 
 
-@command("direct")
+@plot_command("direct")
 def direct_chart(frame: pd.DataFrame, title: str = "Direct relations") -> LayerChart:
-    """`CrossCat.strength(direct=True)`, or pairs that end in their DIRECT STRENGTH, with an arc for each relation."""
+    """Draw the columns in a line, with an arc for each of the strongest direct relations.
+
+    Of more than 30 columns, those that get no arc are left out.
+
+    Parameters
+    ----------
+    frame : DataFrame
+        The result of `CrossCat.strength(direct=True)`, or pairs that end in their DIRECT STRENGTH.
+    title : str, optional
+        Shown above the chart.
+
+    Returns
+    -------
+    LayerChart
+        An Altair chart, which keeps the table as its `frame`.
+    """
     return direct_map(frame, title)
 
 
 def direct_map(frame: pd.DataFrame, title: str, found: Collection[str] = (), remark: str = "") -> LayerChart:
-    matrix, names, others = ordered(as_pairs(frame), True)
+    """Draw `direct_chart`, with a subtitle, and with the names that a search has `found` standing out."""
+    matrix, names, others = ordered_matrix(as_pairs(frame), True)
     if not names.equals(others):
         raise Error("A map needs the same names on both sides, as FROM PAIRWISE VARIABLES gives.")
     first, second = np.nonzero(np.triu(np.nan_to_num(matrix), 1))
     strongest = np.argsort(-matrix[first, second], kind="stable")[: int(_MOST_ARCS_A_NAME * len(names)) + 2]
     if len(strongest) < len(first):
-        remark = "; ".join(filter(None, [remark, f"the strongest {len(strongest)} of {len(first):,} are drawn"]))
+        remark = base.join_remarks(remark, f"the strongest {len(strongest)} of {len(first):,} are drawn")
     first, second = first[strongest], second[strongest]
     if len(names) > _MOST_IDLE_NAMES and len(first):
         is_kept = np.isin(range(len(names)), [first, second]) | names.isin(found)
@@ -69,7 +101,7 @@ def direct_map(frame: pd.DataFrame, title: str, found: Collection[str] = (), rem
         }
     )
     nodes = pd.DataFrame(
-        {"name": [*map(base.plain, names)], "x": 0.0, "y": range(len(names)), "found": names.isin(found)}
+        {"name": [*map(base.safe_text, names)], "x": 0.0, "y": range(len(names)), "found": names.isin(found)}
     )
     x = alt.X("x:Q", axis=None, scale={"domain": [0, 1.02], "nice": False})
     y = alt.Y("y:Q", axis=None, scale={"domain": [len(names) - 0.5, -0.5], "nice": False, "zero": False})
@@ -88,4 +120,4 @@ def direct_map(frame: pd.DataFrame, title: str, found: Collection[str] = (), rem
     height = max(_ROW_HEIGHT, min(34, 400 // len(names))) * len(names)
     return LayerChart(
         layer=layers, width=200, height=height, view={"stroke": None}, title=heading(title, remark, 430)
-    ).of(frame)
+    ).with_frame(frame)

@@ -9,7 +9,7 @@ import numpy as np
 from bayesloom.widgets.controls import Choice, box
 from bayesloom.widgets.panels.base import Panel
 from bayesloom.widgets.partitions import Partition
-from bayesloom.widgets.text import some
+from bayesloom.widgets.text import abridged_list
 from bayesloom.widgets.views import ChartView, TableView
 
 _MOST_VIEWS = 12
@@ -44,7 +44,7 @@ class ClustersPanel(Panel):
         models = [("The consensus", None), *((f"Model {number}", number) for number in self.study.fitted_models)]
         model = self.model.offer(models)
         self._partition = partition = Partition(self.study, self.ask, model)
-        groups = [(some(names, 3), view) for view, names in partition.members.items()]
+        groups = [(abridged_list(names, 3), view) for view, names in partition.members.items()]
         chosen = self.group.offer([("All related groups", None), *groups])
         # The clusters of a column on its own say nothing that its histogram does not.
         related = [view for view, names in partition.members.items() if len(names) > 1] or list(partition.members)
@@ -56,7 +56,7 @@ class ClustersPanel(Panel):
 
     def _describe(self, view: int) -> None:
         self._view = view
-        caption = f"Clusters by {some(self._partition.members[view], 4)}"
+        caption = f"Clusters by {abridged_list(self._partition.members[view], 4)}"
         self._clusters.show(self._partition.describe(view), caption, meters=["share"])
 
     def _on_row(self, row: int) -> None:

@@ -129,7 +129,7 @@ class DependencePanel(Panel):
 
     def _show_heatmap(self, pairs: pd.DataFrame, found: Sequence[str], remark: str) -> None:
         size, title = _side_for(pairs["name0"].unique()), _MEASURES[self.measure.value][2]
-        self._heatmap.show(draw_matrix(as_pairs(pairs), title, size, True, Emphasis(found, remark)).of(pairs))
+        self._heatmap.show(draw_matrix(as_pairs(pairs), title, size, True, Emphasis(found, remark)).with_frame(pairs))
 
     def _choose(self, most: int | None) -> tuple[list[str], list[str], str]:
         """The columns whose names hold the text searched for; all those to draw; and a remark if those are not all."""

@@ -12,7 +12,7 @@ from IPython.core.getipython import get_ipython
 
 from bayesloom.engine.store.quoting import quote
 from bayesloom.widgets.charts.base import AnyChart
-from bayesloom.widgets.charts.findings import small_bars
+from bayesloom.widgets.charts.findings import small_bar_chart
 from bayesloom.widgets.controls import box, button, set_visible
 from bayesloom.widgets.panels.base import Panel
 from bayesloom.widgets.panels.dependence import direct_queries, strength_query
@@ -42,7 +42,7 @@ def _best_connected(pairs: pd.DataFrame) -> AnyChart | None:
 
 
 def _segment_shares(segments: pd.DataFrame) -> AnyChart:
-    return small_bars(
+    return small_bar_chart(
         segments[["segment", "share"]].assign(segment=[f"Segment {n}" for n in segments["segment"]]), True
     )
 
@@ -58,7 +58,7 @@ def _blank_shares(study: Study) -> str:
 
 def _bars(amounts: "pd.Series[Any]", is_share: bool = False) -> AnyChart | None:
     largest = amounts[amounts > 0].nlargest(_MOST_BARS)
-    return small_bars(largest.rename_axis("column").reset_index(), is_share) if len(largest) else None
+    return small_bar_chart(largest.rename_axis("column").reset_index(), is_share) if len(largest) else None
 
 
 _TOPICS = {

@@ -11,7 +11,7 @@ from bayesloom.widgets.charts.findings import segments_chart
 from bayesloom.widgets.controls import Choice, box, button, named, set_visible
 from bayesloom.widgets.panels.base import Panel
 from bayesloom.widgets.study import listed
-from bayesloom.widgets.text import count, some
+from bayesloom.widgets.text import abridged_list, count
 from bayesloom.widgets.views import ChartView, TableView
 
 _COUNTS = range(2, 13)
@@ -54,7 +54,7 @@ class SegmentsPanel(Panel):
         self._adder.offer([("Add a column…" if self.columns else "All columns", None), *free])
         set_visible(self._reset, bool(self.columns))
         table = self.ask(f"LIST SEGMENTS OF {quote(self.study.population.name)}{self._settings}")
-        by = some(self.columns, 4) if self.columns else "all columns"
+        by = abridged_list(self.columns, 4) if self.columns else "all columns"
         self._chart.show(segments_chart(table, f"{count(len(table), 'segment')}, by {by}"))
         self._rows.show(None)
 

@@ -13,7 +13,7 @@ from bayesloom.widgets.controls import Choice, box, named, set_visible
 from bayesloom.widgets.panels.base import Panel
 from bayesloom.widgets.partitions import Partition
 from bayesloom.widgets.study import listed
-from bayesloom.widgets.text import cell_text, percent, some
+from bayesloom.widgets.text import abridged_list, cell_text, percent
 from bayesloom.widgets.views import TableView
 
 _RANKED = 15
@@ -70,7 +70,7 @@ class SimilarPanel(Panel):
         rows = rows.iloc[:, 1:].set_axis(rows.iloc[:, 0]).set_axis(list(study.columns), axis=1)
         self._rows = rows.loc[ranked["row"], list(study.variables)]
         self._gaps = self._measure_gaps()
-        alike = [some(list(gaps.index[gaps <= _NEAR]), 2) for _, gaps in self._gaps.iterrows()]
+        alike = [abridged_list(list(gaps.index[gaps <= _NEAR]), 2) for _, gaps in self._gaps.iterrows()]
         self._table.show(
             ranked.assign(**{"alike in": ["(this is your row)", *alike[1:]]}),
             f"The average row has {percent(usual)}{ties}",

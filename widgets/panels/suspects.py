@@ -6,11 +6,10 @@ import ipywidgets
 import pandas as pd
 
 from bayesloom.engine.store.quoting import literal, quote
-from bayesloom.widgets.charts.findings import value_text
 from bayesloom.widgets.controls import Choice, box, button, named, set_visible
 from bayesloom.widgets.panels.base import Panel
 from bayesloom.widgets.study import Study
-from bayesloom.widgets.text import count
+from bayesloom.widgets.text import count, exact_text
 from bayesloom.widgets.views import TableView
 
 _PAGE = 10
@@ -71,7 +70,7 @@ class SuspectsPanel(Panel):
         self.run(f"UPDATE {study.table} SET {change} WHERE {study.rowid} = {suspect['row']}")
         # The column's type may have rounded it.
         cell = f"SELECT {quote(suspect['column'])} FROM {study.table} WHERE {study.rowid} = {suspect['row']}"
-        now = value_text(study.query(cell).iloc[0, 0]) or "blank"
+        now = exact_text(study.query(cell).iloc[0, 0]) or "blank"
         self.note(f"In row {suspect['row']}, {suspect['column']} was {suspect['value']}, and is now {now}.")
         self._all, self._n_corrected = self._all.drop(index=suspect.name), self._n_corrected + 1
         self._listed_at = study.revision if is_current else None
@@ -95,7 +94,7 @@ class SuspectsPanel(Panel):
             self._table.show(None)
             return self._row.show(None)
         page = suspects[start : start + _PAGE]
-        page = page.assign(**{name: page[name].map(value_text) for name in ("value", "expected")})
+        page = page.assign(**{name: page[name].map(exact_text) for name in ("value", "expected")})
         if study.name_column:
             rowids = ", ".join(map(str, page["row"]))
             names = study.ask(f"SELECT {study.identity} FROM {study.table} WHERE {study.rowid} IN ({rowids})")

@@ -11,7 +11,7 @@ import traitlets
 from bayesloom.engine.errors import Error, unknown
 from bayesloom.engine.store.quoting import quote
 from bayesloom.engine.variables.variable import Variable
-from bayesloom.widgets.charts.distributions import shift, shift_chart
+from bayesloom.widgets.charts.distributions import shift_chart, total_variation
 from bayesloom.widgets.controls import Choice, box, button, close_all, named
 from bayesloom.widgets.panels.base import Panel
 from bayesloom.widgets.study import listed
@@ -61,7 +61,7 @@ class WhatIfPanel(Panel):
         if self.given:
             sources["Supposing this"] = self.ask(f"{simulate} GIVEN {conditions} LIMIT {_DRAWS}")
         simulated, is_supposed = study.for_drawing(pd.concat(sources.values())), np.arange(2 * _DRAWS) >= _DRAWS
-        moves = {name: shift(simulated[name], is_supposed) if self.given else 0 for name in free}
+        moves = {name: total_variation(simulated[name], is_supposed) if self.given else 0 for name in free}
         names = sorted(free, key=lambda name: (name != watched, -moves[name]))[:_MOST_SHOWN]
         if self.given:
             sources |= self._real_rows(conditions, names)
