@@ -74,8 +74,8 @@ class Fitted:
         self.frame, self.path = frame, path
         self.model = bl.CrossCat(N_MODELS, random_state=0).fit(frame)
         population = db.workspace.catalog.population("p")
-        self.ensemble = db.workspace.ensemble(population, None, None)
-        self.dataset = db.workspace.dataset(population)
+        self.ensemble = db.workspace.ensembles.of(population, None, None)
+        self.dataset = db.workspace.datasets.of(population)
         self.cells = {j: self.dataset.column(j) for j in range(frame.shape[1])}
         self.rows = np.column_stack(list(self.cells.values()))
 

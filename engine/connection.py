@@ -105,9 +105,11 @@ class Connection:
         """A generator's `traces`, a summary of its `models`, their `agreement`, and `advice` if it falls short."""
         workspace = self.workspace
         found = workspace.catalog.generator(str(generator))
-        numbers = workspace.ready(found, None)
-        ensemble = workspace.ensemble(workspace.catalog.population_of(found), found, numbers)
-        return diagnose(ensemble, workspace.training_data(found), np.random.default_rng(workspace.seed), numbers)
+        numbers = workspace.refitter.update_models(found, None)
+        ensemble = workspace.ensembles.of(workspace.catalog.population_of(found), found, numbers)
+        return diagnose(
+            ensemble, workspace.datasets.for_training(found), np.random.default_rng(workspace.seed), numbers
+        )
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Copy the whole database to a new file, once running analyses have ended. This connection stays as it is."""

@@ -111,7 +111,7 @@ class BQLMagics(Magics):
                 client = connect_to(_unquoted(arguments.scheduler))
             if arguments.path:
                 self._switch_to(_unquoted(" ".join(arguments.path)), arguments.seed, arguments.save)
-            self.session.connection.workspace.client = client
+            self.session.connection.workspace.analyses.client = client
 
     def _switch_to(self, path: str, seed: int | None, saves: bool) -> None:
         unsaved = self.session.unsaved

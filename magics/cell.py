@@ -79,7 +79,7 @@ class Cell:
     @contextmanager
     def _reporting(self) -> Iterator[None]:
         """Say what the cell is waiting for, while it waits."""
-        earlier, finished = self._connection.workspace.jobs(), threading.Event()
+        earlier, finished = self._connection.workspace.jobs.running(), threading.Event()
 
         def report() -> None:
             while not finished.wait(0.3) and self._magics.progress:

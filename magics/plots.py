@@ -112,7 +112,7 @@ def _of_model(part: str, call: DotCall) -> pd.DataFrame:
         frame = listing(
             generator,
             part,
-            lambda: workspace.ensemble(workspace.catalog.population_of(generator), generator, None, plain=True),
+            lambda: workspace.ensembles.of(workspace.catalog.population_of(generator), generator, None, plain=True),
         )
     if part == "states":
         frame = frame.loc[frame["sequence"] == frame["sequence"].iloc[0], ["step", "state"]]
@@ -165,7 +165,7 @@ def diagnostics(call: DotCall) -> AnyChart:
         raise Error("Name one generator, as in .diagnostics g.", call.offset)
     found = Connection(workspace := call.statement.workspace).diagnostics(call.words[0])
     if found.advice:
-        workspace.on_note(found.advice)
+        workspace.notify(found.advice)
     return charts.diagnostics_chart(found)
 
 

@@ -33,7 +33,7 @@ class Session:
     def __init__(self, path=None, **options):
         self.connection = bayesloom.connect(path, **options)
         self.workspace, self.notes = self.connection.workspace, []
-        self.workspace.on_note = self.notes.append
+        self.workspace.listeners.on_note = self.notes.append
 
     def __call__(self, text, params=None):
         return self.connection.execute(text, params)

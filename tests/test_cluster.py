@@ -103,7 +103,7 @@ def test_the_magic_takes_a_schedulers_address(client):
     shell = InteractiveShell()
     shell.run_line_magic("load_ext", "bayesloom")
     shell.run_line_magic("bayesdb", f"--scheduler {client.scheduler.address}")
-    with shell.run_line_magic("get_bdb", "").workspace.client as own:
+    with shell.run_line_magic("get_bdb", "").workspace.analyses.client as own:
         assert own.scheduler.address == client.scheduler.address
 
 

@@ -122,8 +122,8 @@ _listener: ContextVar[Listener | None] = ContextVar("listener", default=None)
 @contextmanager
 def listening(connection: Connection, listener: Listener) -> Iterator[None]:
     """A click can be handled while a cell runs, so each thread has its own listener."""
-    connection.workspace.on_note = lambda note: (_listener.get() or Listener(pass_on)).on_note(note)
-    connection.workspace.on_job = lambda job: (_listener.get() or Listener()).on_job(job)
+    connection.workspace.listeners.on_note = lambda note: (_listener.get() or Listener(pass_on)).on_note(note)
+    connection.workspace.listeners.on_job = lambda job: (_listener.get() or Listener()).on_job(job)
     connection.on_progress = lambda fraction: (_listener.get() or Listener()).on_progress(fraction)
     token = _listener.set(listener)
     try:

@@ -93,7 +93,7 @@ class Study:
     def job(self) -> Job | None:
         """None also if the population is gone, which a panel says when it draws."""
         try:
-            return self.connection.workspace.job_of(generator) if (generator := self.generator) else None
+            return self.connection.workspace.jobs.running_for(generator) if (generator := self.generator) else None
         except Error:
             return None
 

@@ -24,6 +24,7 @@ from bayesloom.engine.store.tables import ROWS, TABLES
 from bayesloom.engine.survey import Survey
 from bayesloom.engine.variables.variable import Variable
 from bayesloom.engine.workspace import Workspace
+from bayesloom.engine.workspace.selection import select_generators, select_models
 
 T = TypeVar("T")
 
@@ -55,7 +56,7 @@ class Subject:
             name = cursor.name("a generator")
             self.generator = self.workspace.catalog.generator(unquote(name), name.start_pos)
             with located(name.start_pos):
-                self.workspace.answering(self.population, self.generator)
+                select_generators(self.workspace.catalog, self.population, self.generator)
         if cursor.accept(*MODEL_WORDS):
             offset, numbers = cursor.offset, set[int]()
             while not numbers or cursor.accept(","):
@@ -65,8 +66,8 @@ class Subject:
                 numbers.update(range(first, last + 1))
             self.numbers = sorted(numbers)
             with located(offset):
-                for generator in self.workspace.answering(self.population, self.generator):
-                    self.workspace.existing(generator, self.numbers)
+                for generator in select_generators(self.workspace.catalog, self.population, self.generator):
+                    select_models(self.workspace.catalog, generator, self.numbers)
         return self
 
     @property
@@ -80,19 +81,21 @@ class Subject:
     @cached_property
     def ensemble(self) -> Ensemble:
         with located(self.offset):
-            return self._matching(lambda: self.workspace.ensemble(self.population, self.generator, self.numbers))
+            return self._matching(lambda: self.workspace.ensembles.of(self.population, self.generator, self.numbers))
 
     @cached_property
     def plain(self) -> Ensemble:
         """The models without their refinement, for questions about views and clusters."""
         with located(self.offset):
-            return self._matching(lambda: self.workspace.ensemble(self.population, self.generator, self.numbers, True))
+            return self._matching(
+                lambda: self.workspace.ensembles.of(self.population, self.generator, self.numbers, True)
+            )
 
     @cached_property
     def dataset(self) -> Dataset:
         """A large table's columns are read one at a time, and not kept."""
         if not self.is_large:
-            return self._matching(lambda: self.workspace.dataset(self.population))
+            return self._matching(lambda: self.workspace.datasets.of(self.population))
         read = partial(datasets.read, self.workspace.tables, self.population.table)
         rows = read([], design=self.population.design)
         return replace(rows, variables=self.variables, column=lambda j: read([self.variables[j]]).column(0))

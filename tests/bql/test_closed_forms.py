@@ -104,7 +104,7 @@ def ask():
         db.import_frame("t", pd.DataFrame({"a": ["p", "p", "q", None], "b": ["u", "v", "v", "u"], "x": XS}))
         db.execute("""CREATE POPULATION p FOR t (a, b NOMINAL; x NUMERICAL);
             CREATE GENERATOR g FOR p; INITIALIZE 2 MODELS FOR g""")
-        db.workspace.ensemble = lambda population, generator, numbers, plain=False: Pool(
+        db.workspace.ensembles.of = lambda population, generator, numbers, plain=False: Pool(
             [Alone(MODELS[number]) for number in numbers or (0, 1)]
         )
         yield lambda query: db.execute(query).astype(float).to_numpy().squeeze()

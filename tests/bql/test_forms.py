@@ -342,7 +342,7 @@ def test_ordinal_labels_compare_by_their_order(blank_db):
 
 
 def test_advice_comes_with_a_dependence_that_the_models_dispute(blank_db, staff):
-    modelled(blank_db, staff[["Pay", "hours"]]).workspace.on_note = (notes := []).append
+    modelled(blank_db, staff[["Pay", "hours"]]).workspace.listeners.on_note = (notes := []).append
     blank_db.execute("""ALTER GENERATOR p MODEL (0) ENSURE VARIABLES * INDEPENDENT;
         ESTIMATE DEPENDENCE PROBABILITY FROM PAIRWISE VARIABLES OF p""")
     assert len(notes) == 1

@@ -32,7 +32,7 @@ def large():
 @pytest.fixture
 def scored(db, monkeypatch):
     """How many rows each call for densities was given."""
-    calls, ensemble = [], db.workspace.ensemble(db.workspace.catalog.population("p"), None, None)
+    calls, ensemble = [], db.workspace.ensembles.of(db.workspace.catalog.population("p"), None, None)
     score = ensemble.log_conditional
     monkeypatch.setattr(ensemble, "log_conditional", lambda rows, *rest: calls.append(len(rows)) or score(rows, *rest))
     return calls
@@ -170,7 +170,7 @@ def test_ctrl_c_stops_a_query(db, query):
 
 def test_many_surprisals_share_one_pass_over_the_rows(db, monkeypatch):
     names, passes = ["pay", "hours", "job", "hired"], []
-    ensemble = db.workspace.ensemble(db.workspace.catalog.population("p"), None, None)
+    ensemble = db.workspace.ensembles.of(db.workspace.catalog.population("p"), None, None)
     surprisals = ensemble.surprisals
     monkeypatch.setattr(ensemble, "surprisals", lambda *arguments: passes.append(1) or surprisals(*arguments))
     together = db.execute(f"ESTIMATE {', '.join(f'SURPRISAL OF {name}' for name in names)} FROM p")

@@ -54,7 +54,7 @@ def test_a_misspelt_keyword_is_named_with_the_nearest(page, tmp_path, monkeypatc
         # A first fit is made here, where no ROLLBACK undoes it.
         for generator in db.workspace.catalog.generators():
             if db.workspace.catalog.models(generator):
-                db.workspace.ensemble(db.workspace.catalog.population_of(generator), generator, None)
+                db.workspace.ensembles.of(db.workspace.catalog.population_of(generator), generator, None)
         for token in [token for token in split_script(statement)[0].tokens if token in keywords()]:
             # The kinds of slip take turns.
             slip, n_tried = slips(token)[n_tried % len(slips(token))], n_tried + 1

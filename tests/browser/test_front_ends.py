@@ -47,7 +47,7 @@ def lab(server, front_end):
     server.page.wait_for_function("notebook.model.cells.length")
     server.run(SETUP)
     yield server
-    server.run("db = %get_bdb\ndb.workspace.stop()")
+    server.run("db = %get_bdb\ndb.workspace.jobs.stop()")
     assert server.refused == []
 
 
@@ -91,7 +91,7 @@ def test_no_click_holds_up_the_kernel_or_discards_models(lab):
     lab.run(f"{ENDLESS} (QUIET)")
     app.locator("tr", has_text="year").locator("select").select_option("ignore")
     expect(app.locator(".bl-header")).to_contain_text("7 of 9 columns modelled · 2 models")
-    expect(lab.run("len(bench.connection.workspace.jobs())")).to_contain_text(":1")
+    expect(lab.run("len(bench.connection.workspace.jobs.running())")).to_contain_text(":1")
     press(app, "Stop")
     open_tab(app, "Analyze")
     expect(app.locator(".bl-bql")).to_contain_text(".diagnostics")

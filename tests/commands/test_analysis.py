@@ -44,7 +44,7 @@ def test_only_the_rows_named_move(fitted):
 
 def test_quiet_shows_no_job(modelled):
     shown = []
-    modelled.workspace.on_job = shown.append
+    modelled.workspace.listeners.on_job = shown.append
     modelled("ANALYZE m (QUIET); ANALYZE m")
     assert [job.title for job in shown] == ["m"]
 
@@ -64,10 +64,10 @@ def test_a_stopped_run_keeps_its_work_for_every_model_and_can_go_on(modelled):
     modelled.workspace.n_threads = 1
     job = modelled.connection.start("ANALYZE m FOR 1000000000 ITERATIONS")
     wait_until(lambda: min(modelled.iterations()) > 1)
-    with modelled.workspace.without_waiting():
+    with modelled.workspace.jobs.without_waiting():
         assert len(modelled("SIMULATE x FROM p LIMIT 2")) == 2
-    assert modelled.workspace.jobs() == [job]
-    modelled.workspace.stop()
+    assert modelled.workspace.jobs.running() == [job]
+    modelled.workspace.jobs.stop()
     kept = modelled.iterations()
     assert job.progress.status == "stopped"
     modelled("ANALYZE m FOR 2 ITERATIONS")
@@ -95,12 +95,12 @@ def test_an_analysis_fits_the_rows_as_they_were_when_it_began(modelled):
 def test_the_ensemble_is_kept_until_something_changes(fitted):
     workspace, revision = fitted.workspace, fitted.workspace.revision
     population = workspace.catalog.population("p")
-    first, rows = workspace.ensemble(population, None, None), workspace.dataset(population)
+    first, rows = workspace.ensembles.of(population, None, None), workspace.datasets.of(population)
     fitted("SIMULATE x FROM p LIMIT 1")
     assert workspace.revision == revision
     fitted("UPDATE t SET x = 0.25 WHERE rowid = 1")
     assert workspace.revision > revision
-    assert workspace.dataset(population).column(0)[0] == 0.25 != rows.column(0)[0]
+    assert workspace.datasets.of(population).column(0)[0] == 0.25 != rows.column(0)[0]
     fitted("ANALYZE m")
-    second = workspace.ensemble(population, None, None)
-    assert first is not second is workspace.ensemble(population, None, None)
+    second = workspace.ensembles.of(population, None, None)
+    assert first is not second is workspace.ensembles.of(population, None, None)

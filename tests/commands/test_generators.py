@@ -5,6 +5,7 @@ import pytest
 
 from bayesloom.engine.bql.commands.dump import dump_models
 from bayesloom.engine.families import FAMILIES
+from bayesloom.engine.workspace.selection import select_generators
 
 DEPENDENCE = "ESTIMATE DEPENDENCE PROBABILITY OF {} WITH {} BY p"
 
@@ -42,7 +43,8 @@ def test_a_family_gets_its_arguments(modelled, monkeypatch):
     assert settings.options == {"got": [[-3, "x"], {"key": [1.5, "a", ["b c", True]], "k": 2}, 4]}
     assert settings.subsample == 9
     assert [
-        generator.name for generator in modelled.workspace.answering(modelled.workspace.catalog.population("p"))
+        generator.name
+        for generator in select_generators(modelled.workspace.catalog, modelled.workspace.catalog.population("p"))
     ] == ["m"]
     modelled.refuses("INITIALIZE 1 MODEL IF NOT EXISTS FOR m; ALTER GENERATOR h ENSURE * DEPENDENT", "Only CrossCat")
 
@@ -50,9 +52,12 @@ def test_a_family_gets_its_arguments(modelled, monkeypatch):
 def test_a_subsample_is_spread_over_the_table_and_steady(db):
     db("CREATE TABLE u AS SELECT range::DOUBLE AS x FROM range(10000); CREATE POPULATION p FOR u (x NUMERICAL)")
     db("CREATE GENERATOR m FOR p (SUBSAMPLE 1000)")
-    before = db.workspace.training_data(db.workspace.catalog.generator("m")).rowids
+    before = db.workspace.datasets.for_training(db.workspace.catalog.generator("m")).rowids
     db("INSERT INTO u VALUES (0)")
-    assert len(np.intersect1d(before, db.workspace.training_data(db.workspace.catalog.generator("m")).rowids)) >= 999
+    assert (
+        len(np.intersect1d(before, db.workspace.datasets.for_training(db.workspace.catalog.generator("m")).rowids))
+        >= 999
+    )
     # Each count is binomial, with a mean of 100 and a deviation of 9.5.
     for counts in (np.bincount((before - 1) // 1000), np.bincount(before % 10)):
         assert len(before) == 1000

@@ -91,7 +91,7 @@ def test_a_stop_before_any_work_says_so(db, stages):
 def test_a_checkpoint_outlives_a_crash_and_changes_no_result(db, stages):
     def analyze():
         generator = db.workspace.catalog.generator("m")
-        return db.workspace.analyze(generator, [0], Plan(), Checkpoint(seconds=0))
+        return db.workspace.analyses.start(generator, [0], Plan(), Checkpoint(seconds=0))
 
     db("ANALYZE m MODELS 0")
     plain, n_stages = db.model(), len(stages)

@@ -104,7 +104,7 @@ def test_analysis_goes_on_while_other_cells_run_and_an_interrupt_stops_it(fitted
     workspace = fitted.run("%get_bdb").workspace
     assert "in the background" in fitted.attempt("%bql ANALYZE g FOR 1000000 ITERATIONS").text
     assert rows(fitted.run("%bql SELECT count(*) FROM birds")) == [[344]]
-    assert workspace.jobs()
+    assert workspace.jobs.running()
 
     def interrupt_once_progress_shows():
         while "Analyzing g:" not in getattr(sys.stderr, "getvalue", str)():
@@ -117,7 +117,7 @@ def test_analysis_goes_on_while_other_cells_run_and_an_interrupt_stops_it(fitted
     assert "Interrupted." in outcome.text
     assert "Traceback" not in outcome.text
     assert len(fitted.run(f"%bql {PAIRWISE}")) == 64
-    assert not workspace.jobs()
+    assert not workspace.jobs.running()
 
 
 def test_analysis_waits_when_told_to(fitted):

@@ -172,7 +172,7 @@ def test_an_informative_blank_is_modelled(family):
 
 def test_the_trace_is_of_the_chosen_size_alone():
     with connect(table()[["x", "y"]], "GUESS (*)", "mixture") as db:
-        dataset = db.workspace.dataset(db.workspace.catalog.population("p"))
+        dataset = db.workspace.datasets.of(db.workspace.catalog.population("p"))
         learner, monitor = families.FAMILIES["mixture"].learner(dataset, {}, 0), Monitor()
         learner.fit(None, Plan(), np.random.default_rng(0), monitor)
     fractions, scores = np.transpose(monitor.trace)
@@ -182,7 +182,7 @@ def test_the_trace_is_of_the_chosen_size_alone():
 
 def test_a_learner_can_be_sent_to_a_cluster(db):
     workspace = db.workspace
-    generator, dataset = workspace.catalog.generator("m"), workspace.dataset(workspace.catalog.population("p"))
+    generator, dataset = workspace.catalog.generator("m"), workspace.datasets.of(workspace.catalog.population("p"))
     learner = families.FAMILIES[generator.family].learner(dataset, generator.settings.options, 0)
     fits = [
         each.fit(None, Plan(), np.random.default_rng(0), Monitor())

@@ -18,7 +18,7 @@ def connect(path=None, using="", **options):
     db.import_frame("t", FRAME)
     db.execute(f"CREATE POPULATION p FOR t (GUESS (*)); CREATE GENERATOR g FOR p {using}; INITIALIZE 2 MODELS FOR g")
     db.notes = []
-    db.workspace.on_note = db.notes.append
+    db.workspace.listeners.on_note = db.notes.append
     return db
 
 

@@ -290,7 +290,7 @@ def test_queries_edits_and_cancels_from_several_threads(path):
 
     def cancel():
         while not is_over.is_set():
-            db.workspace.stop()
+            db.workspace.jobs.stop()
             time.sleep(0.05)
 
     with Session(path) as db, ThreadPoolExecutor(5) as pool:

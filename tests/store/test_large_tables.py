@@ -19,7 +19,7 @@ def db(tmp_path, monkeypatch):
 
 
 def test_columns_read_late_are_those_of_the_moment_when_fitting_began(db):
-    dataset = db.workspace.training_data(db.workspace.catalog.generator("m"))
+    dataset = db.workspace.datasets.for_training(db.workspace.catalog.generator("m"))
     db("UPDATE t SET x = 0; DELETE FROM t WHERE rowid < 9; DROP TABLE t CASCADE")
     assert dataset.rowids.tolist() == list(range(1, 61))
     np.testing.assert_array_equal(dataset.column(0), two_groups().x)
@@ -30,8 +30,8 @@ def test_fitting_sees_an_open_transaction_and_frees_the_file_afterwards(db):
     db("ANALYZE m; BEGIN; DELETE FROM t WHERE rowid > 10; ANALYZE m; COMMIT")
     assert len(db.model()["rowid_steps"]) == 10
     db("ANALYZE m; CHECKPOINT")
-    db.workspace.dataset(db.workspace.catalog.population("p"))
-    held = db.workspace.training_data(db.workspace.catalog.generator("m"))
+    db.workspace.datasets.of(db.workspace.catalog.population("p"))
+    held = db.workspace.datasets.for_training(db.workspace.catalog.generator("m"))
     db.connection.close()
     with Session(db.workspace.path) as reopened:
         assert reopened.iterations() == [3, 3]
@@ -46,7 +46,7 @@ def test_a_table_of_another_duckdb_database(db, tmp_path):
 
 
 def test_an_analysis_ends_while_another_still_reads_the_table(db):
-    held = db.workspace.training_data(db.workspace.catalog.generator("m"))
+    held = db.workspace.datasets.for_training(db.workspace.catalog.generator("m"))
     assert db.connection.start("UPDATE t SET x = x + 1; ANALYZE m").wait(timeout=60)
     np.testing.assert_array_equal(held.column(0), two_groups().x)
 

@@ -220,7 +220,7 @@ def test_clicks_do_not_wait_for_an_analysis(nb, bench):
     nb.run("%bql ANALYZE penguins_crosscat FOR 1000000 ITERATIONS")
     bench["What if"].given = {"sex": "male"}
     assert set(bench["What if"].frame["source"]) == {"Any row", "Supposing this", "168 real rows like this"}
-    assert bench.connection.workspace.jobs()
+    assert bench.connection.workspace.jobs.running()
 
 
 def test_a_click_pauses_the_analysis_and_it_then_goes_on(bench, monkeypatch):
@@ -306,7 +306,7 @@ def test_clicks_keep_to_the_models_that_were_drawn_until_an_analysis_ends(bench)
     pd.testing.assert_frame_equal(panel.ask(query), drawn)
     assert not bench["Unusual rows"].error
     assert not job.done
-    bench.connection.workspace.stop()
+    bench.connection.workspace.jobs.stop()
     assert not panel.ask(query).equals(drawn)
 
 

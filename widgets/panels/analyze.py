@@ -91,7 +91,7 @@ class AnalyzePanel(Panel):
             self._chart.show(job_chart(job))
         elif generator and has_views(generator) and study.fitted_models:
             self.record(f".diagnostics {quote(generator.name)}")
-            with study.connection.workspace.without_waiting():
+            with study.connection.workspace.jobs.without_waiting():
                 diagnostics = study.connection.diagnostics(generator.name)
             self._chart.show(diagnostics_chart(diagnostics, columns=3))
             if len(study.variables) <= MOST_CHECKED_COLUMNS:

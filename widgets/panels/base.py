@@ -150,7 +150,7 @@ class Panel(App):
     def ask(self, bql: str) -> pd.DataFrame:
         """Answer from the models saved so far: a click never waits for an analysis."""
         self.record(bql)
-        with self.study.connection.workspace.without_waiting():
+        with self.study.connection.workspace.jobs.without_waiting():
             return self.study.ask(bql)
 
     def run(self, *statements: str) -> None:

@@ -133,7 +133,7 @@ class BlanksPanel(Panel):
     def _save(self, extension: str) -> None:
         study = self.study
         self.record(query := self._imputing if self.imputations.value else self._filling("*"))
-        with study.connection.workspace.without_waiting():
+        with study.connection.workspace.jobs.without_waiting():
             filled, known = study.query(query), study.query(f"SELECT * FROM {study.table}")
         was_blank = known.isna().reindex(columns=filled.columns, fill_value=False).to_numpy()
         is_filled = np.tile(was_blank, (self.imputations.value or 1, 1)) & filled.notna().to_numpy()

@@ -70,7 +70,7 @@ class ReadAhead:
         study = self._panel.study
         while query := self._next():
             answers, listener = self._answers, Listener(lambda note: None, on_progress=self._working.show)
-            priority = study.connection.workspace.without_waiting() if self._goes_first else nullcontext()
+            priority = study.connection.workspace.jobs.without_waiting() if self._goes_first else nullcontext()
             try:
                 if query not in answers:
                     with listening(study.connection, listener), priority:

@@ -15,6 +15,7 @@ from bayesloom.engine.errors import Error, located
 from bayesloom.engine.protocol import Dataset, Plan
 from bayesloom.engine.running.jobs import Job
 from bayesloom.engine.running.runs import Checkpoint
+from bayesloom.engine.workspace.selection import select_models
 
 _SECONDS = {"SECOND": 1, "MINUTE": 60, "HOUR": 3600}
 
@@ -31,10 +32,12 @@ def analyze(
 ) -> Job:
     workspace, chosen = statement.workspace, options.children if options else []
     generator = workspace.catalog.generator(*named(token))
-    numbers = workspace.existing(generator, model_numbers(models), models.meta.start_pos if models else token.start_pos)
+    numbers = select_models(
+        workspace.catalog, generator, model_numbers(models), models.meta.start_pos if models else token.start_pos
+    )
     plan, interval = Plan(**_read_limits(statement, limits)), Checkpoint(**_read_limits(statement, checkpoint))
     with located(token.start_pos):
-        job = workspace.analyze(
+        job = workspace.analyses.start(
             generator,
             numbers,
             lambda dataset: replace(plan, **_read_freedom(statement, chosen, dataset)),

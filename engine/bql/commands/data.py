@@ -10,7 +10,7 @@ from bayesloom.engine.bql.commands.reading import Words
 from bayesloom.engine.bql.dots import DOT_COMMANDS, DotCall, dot_command
 from bayesloom.engine.errors import Error, located
 from bayesloom.engine.notes import Caution, Printout, with_cautions
-from bayesloom.engine.store import upkeep
+from bayesloom.engine.store import table_changes
 from bayesloom.engine.store.quoting import literal, quote
 from bayesloom.engine.store.tables import ROWID
 
@@ -19,7 +19,7 @@ _EXACT_NUMBER = re.compile(r"U?(TINY|SMALL|BIG|HUGE)?INT(EGER)?|DECIMAL\(.*\)")
 
 @dot_command("help")
 def list_commands(call: DotCall) -> None:
-    call.statement.workspace.on_note(Printout(f"The dot commands are .{', .'.join(sorted(DOT_COMMANDS))}."))
+    call.statement.workspace.notify(Printout(f"The dot commands are .{', .'.join(sorted(DOT_COMMANDS))}."))
 
 
 @dot_command("nullify")
@@ -39,8 +39,8 @@ def nullify(call: DotCall) -> None:
         if changed:
             blanked = [f"{quote(name)} = if({tests[name]}, NULL, {quote(name)})" for name in changed]
             tables.edit(table, f"UPDATE {tables.stored(table)} SET {', '.join(blanked)}")
-        changes = upkeep.retype(workspace.catalog, table, changed)
-    workspace.on_note(with_cautions(f"Nullified {sum(counts):,} cell{'s' * (sum(counts) != 1)}.", changes))
+        changes = table_changes.retype(workspace.catalog, table, changed)
+    workspace.notify(with_cautions(f"Nullified {sum(counts):,} cell{'s' * (sum(counts) != 1)}.", changes))
 
 
 def _matches(name: str, sql_type: str, value: str) -> str:
@@ -58,7 +58,7 @@ def save(call: DotCall) -> None:
     path = Words(call, ".save 'file.bdb'", "path").read().path
     with located(call.offset):
         call.statement.workspace.save(path)
-    call.statement.workspace.on_note(f"Saved a copy of the database as {path}.")
+    call.statement.workspace.notify(f"Saved a copy of the database as {path}.")
 
 
 @dot_command("table")
@@ -109,7 +109,7 @@ def check(call: DotCall) -> None:
     if not isinstance(value, bool | int | float | np.number | np.bool_) or value not in (0, 1):
         found = f"{value!r}" if result.size == 1 else f"{result.shape[0]} rows of {result.shape[1]} columns"
         raise Error(f".assert needs a query that gives a single 1 or 0, but this gave {found}.", call.offset)
-    call.statement.workspace.on_note(Printout("Test passed.") if value else Caution("Test failed."))
+    call.statement.workspace.notify(Printout("Test passed.") if value else Caution("Test failed."))
 
 
 @dot_command("regress_sql", takes_query=True, options=["table"])
@@ -124,7 +124,7 @@ def regress_sql(call: DotCall) -> None:
         for term, coefficient in zip(fit["variable"], map(float, fit["coefficient"]), strict=True)
     ]
     total = "\n    + ".join(terms)
-    call.statement.workspace.on_note(Printout(f"SELECT\n    {total}\n    AS {call.tokens[1]}\nFROM {quote(table)};"))
+    call.statement.workspace.notify(Printout(f"SELECT\n    {total}\n    AS {call.tokens[1]}\nFROM {quote(table)};"))
 
 
 def _factor(term: str, columns: list[str], offset: int) -> str:

@@ -37,4 +37,4 @@ def remark_on_repeats(workspace: Workspace, population: Population) -> None:
     names = list(tables.columns(population.table))
     if found := find_repeated_key(names, lambda place: read_series(tables, population.table, names[place]), variables):
         remedy = f"ALTER POPULATION {quote(population.name)} SET GROUPS TO {quote(found[0])}"
-        workspace.on_note(Caution(f"{found[1]} To allow for that, run {remedy}."))
+        workspace.notify(Caution(f"{found[1]} To allow for that, run {remedy}."))

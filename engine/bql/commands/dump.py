@@ -7,14 +7,15 @@ from bayesloom.engine.families import has_views
 from bayesloom.engine.variables.dtypes import label_to_json
 from bayesloom.engine.variables.variable import Variable
 from bayesloom.engine.workspace import Workspace
+from bayesloom.engine.workspace.selection import select_generators
 
 
 def dump_models(workspace: Workspace, name: str) -> dict[str, Any]:
     """Stattypes, labels, partitions and hyperparameters, ready for `json.dump`. Unfitted models are fitted first."""
     catalog = workspace.catalog
     population, models = catalog.population(name), []
-    for generator in catalog.generators(population) or workspace.answering(population):
-        for number in workspace.ready(generator, None) if catalog.models(generator) else ():
+    for generator in catalog.generators(population) or select_generators(workspace.catalog, population):
+        for number in workspace.refitter.update_models(generator, None) if catalog.models(generator) else ():
             arrays = catalog.read_model(generator, number) or {}
             described = (
                 _crosscat(arrays, catalog.variables(population))

@@ -25,6 +25,7 @@ from bayesloom.engine.families import family_of, has_views
 from bayesloom.engine.protocol import UNFINISHED, Dataset
 from bayesloom.engine.store.catalog import Generator
 from bayesloom.engine.store.tables import name_taken
+from bayesloom.engine.workspace.selection import select_models
 
 # The range in which the kernels' logarithms of a concentration stay finite.
 _CONCENTRATIONS = 1e-12, 1e12
@@ -49,12 +50,14 @@ def alter_generator(statement: Statement, token: Token, models: Any, *changes: A
         raise Error(
             f"Only CrossCat models have views, and {generator.name!r} is a {generator.family}.", token.start_pos
         )
-    numbers = workspace.existing(generator, model_numbers(models), models.meta.start_pos if models else token.start_pos)
+    numbers = select_models(
+        workspace.catalog, generator, model_numbers(models), models.meta.start_pos if models else token.start_pos
+    )
     # Mistakes are caught before any model is fitted for the sake of the edit.
-    _read_edits(statement, edits, workspace.training_data(generator))
-    workspace.ready(generator, numbers)
-    with workspace.idle(generator), workspace.database.transaction():
-        dataset, revision = workspace.training_data(generator), catalog.population_of(generator).revision
+    _read_edits(statement, edits, workspace.datasets.for_training(generator))
+    workspace.refitter.update_models(generator, numbers)
+    with workspace.jobs.idle(generator), workspace.database.transaction():
+        dataset, revision = workspace.datasets.for_training(generator), catalog.population_of(generator).revision
         read = _read_edits(statement, edits, dataset)
         editor = cast(Editor, family_of(generator).learner(dataset, generator.settings.options, workspace.seed))
         for number in numbers:
@@ -63,7 +66,7 @@ def alter_generator(statement: Statement, token: Token, models: Any, *changes: A
                     f"Model {number} was stopped before it was fitted, so it cannot be edited. ANALYZE it first.",
                     token.start_pos,
                 )
-            rng = np.random.default_rng(workspace.model_seed(generator, number))
+            rng = np.random.default_rng(workspace.analyses.model_seed(generator, number))
             catalog.write_model(generator, revision, number, editor.edit(previous, read, rng), 0)
         catalog.outdate_refinement(generator)
         if altered is not generator:

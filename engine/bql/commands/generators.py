@@ -17,6 +17,7 @@ from bayesloom.engine.limits import MAX_MODELS
 from bayesloom.engine.store.catalog import Settings
 from bayesloom.engine.variables.categories import CATEGORY_MODELS, with_category_model
 from bayesloom.engine.variables.variable import Variable
+from bayesloom.engine.workspace.selection import select_models
 
 
 @command
@@ -87,8 +88,8 @@ def convert(statement: Statement, token: Token, new_name: Token, using: Any) -> 
         raise Error(
             f"The models of {source.name!r} are {source.family}, and cannot become another kind.", using.meta.start_pos
         )
-    workspace.settle(source)
-    with workspace.idle(source), workspace.database.transaction(), located(new_name.start_pos):
+    workspace.jobs.wait_for(source)
+    with workspace.jobs.idle(source), workspace.database.transaction(), located(new_name.start_pos):
         population = catalog.population_of(source)
         Heading("generator", *named(new_name)).require_room(population.name, catalog.generators(population))
         copy = catalog.create_generator(unquote(new_name), population, source.family, False, source.settings)
@@ -100,7 +101,7 @@ def drop_generator(statement: Statement, if_exists: Node | None, token: Token) -
     catalog = statement.workspace.catalog
     if not if_exists or catalog.find_generator(unquote(token)):
         catalog.drop_generator(catalog.generator(*named(token)))
-        statement.workspace.stop_orphans()
+        statement.workspace.jobs.stop_orphans()
 
 
 @command
@@ -125,9 +126,9 @@ def drop_models(statement: Statement, models: Node | None, token: Token) -> None
     workspace, numbers = statement.workspace, model_numbers(models)
     generator = workspace.catalog.generator(*named(token))
     if models is not None:
-        workspace.existing(generator, numbers, models.meta.start_pos)
+        select_models(workspace.catalog, generator, numbers, models.meta.start_pos)
     # An analysis is worth waiting for only if some of its models are to stay.
-    with workspace.idle(generator, stop=numbers is None), workspace.database.transaction():
+    with workspace.jobs.idle(generator, stop=numbers is None), workspace.database.transaction():
         catalog = workspace.catalog
         catalog.drop_models(generator, numbers or list(catalog.models(generator)))
         (catalog.outdate_refinement if catalog.models(generator) else catalog.drop_refinement)(generator)

@@ -70,4 +70,4 @@ def print_schema(call: DotCall) -> None:
         lines += [f"    {name},{remark}" for name, remark in columns[:-1]]
         name, remark = columns[-1]
         lines += [f"    {name};{remark}"] if stattype == IGNORE else [f"    {name}{remark}", f"TO {stattype.upper()};"]
-    call.statement.workspace.on_note(Printout("\n".join(lines)))
+    call.statement.workspace.notify(Printout("\n".join(lines)))

@@ -19,7 +19,7 @@ from bayesloom.engine.bql.syntax import nest
 from bayesloom.engine.bql.tokens import unquote
 from bayesloom.engine.errors import Error, located
 from bayesloom.engine.notes import Caution
-from bayesloom.engine.store import upkeep
+from bayesloom.engine.store import table_changes
 from bayesloom.engine.store.catalog import Catalog, Population
 from bayesloom.engine.store.columns import read_series, series_reader
 from bayesloom.engine.store.designs import NO_DESIGN, Design
@@ -64,10 +64,10 @@ def create_population(
         variables, set_aside = _Schema(statement, table, schema, design).describe()
         is_kept = _save(catalog, heading, table, variables, design)
     if is_kept:
-        workspace.on_note(f"Population {heading.name!r} is as it was, so its generators and models are kept.")
+        workspace.notify(f"Population {heading.name!r} is as it was, so its generators and models are kept.")
     if set_aside:
         reasons = [f"{name} ({reason})" for name, reason in set_aside.items()]
-        workspace.on_note(f"Not modelled: {_listed(reasons, '; ')}.")
+        workspace.notify(f"Not modelled: {_listed(reasons, '; ')}.")
     remark_on_rules(workspace, catalog.population(heading.name))
     remark_on_repeats(workspace, catalog.population(heading.name))
     _remark_on_orders(statement, variables)
@@ -85,7 +85,7 @@ def _find_or_import(statement: Statement, token: Token, heading: Heading) -> str
     if frame is not None and (not tables.find(name) or tables.origin(name).is_mirror):
         if _others(workspace.catalog, name, heading):
             note = f"Table {name!r} is the copy made earlier; later changes to the DataFrame are not in it."
-            workspace.on_note(Caution(note))
+            workspace.notify(Caution(note))
         else:
             with located(token.start_pos), draft_of(workspace.catalog, name) as draft:
                 imported = to_arrow(frame)
@@ -113,7 +113,7 @@ def _copy_view(statement: Statement, token: Token, heading: Heading) -> str:
     numbered = f"AS SELECT *, row_number() OVER () AS {ROWID} FROM (FROM {quote(view)} ORDER BY ALL)"
     with located(token.start_pos), draft_of(workspace.catalog, name) as draft:
         tables.create(draft, False, numbered, origin=Origin(is_mirror=True))
-    workspace.on_note(
+    workspace.notify(
         f"The {tables.count(name):,} rows of view {view!r} are copied to table {name!r}. "
         "After a change to the view's tables, CREATE OR REPLACE POPULATION copies them again."
     )
@@ -211,7 +211,7 @@ def _remark_on_orders(statement: Statement, variables: Sequence[Variable]) -> No
         is_inferred = not variable.arguments and not isinstance(variable.dtype, pd.CategoricalDtype)
         if variable.stattype == "ordinal" and is_inferred and variable.dtype.kind == "O":
             order = _listed(list(variable.labels if variable.labels is not None else ()), " < ")
-            statement.workspace.on_note(
+            statement.workspace.notify(
                 f"{variable.name} is ordered {order}. ORDINAL('a', 'b', ...) sets another order."
             )
 
@@ -248,7 +248,7 @@ def alter_population(statement: Statement, token: Token, *changes: Any) -> None:
                     f"Population {population.name!r} goes by its table's name. Rename the table.", name.start_pos
                 )
             with located(name.start_pos):
-                upkeep.rename_population(catalog, catalog.population(population.name), unquote(name))
+                table_changes.rename_population(catalog, catalog.population(population.name), unquote(name))
     _remark_on_orders(statement, [variable for variable in variables.kept if variable not in before])
 
 

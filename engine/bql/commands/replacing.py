@@ -78,7 +78,7 @@ class _Work(NamedTuple):
         sweep_seconds = (n_cells + _FIXED_CELLS) / _CELLS_A_SECOND
         iterations = [status.iterations for status in statuses if status.revision is not None]
         n_sweeps = sum(iterations) + (_SWEEPS_IN_FIRST_FIT - 1) * len(iterations)
-        if (job := workspace.job_of(generator)) is None:
+        if (job := workspace.jobs.running_for(generator)) is None:
             return cls(generator, len(iterations), n_sweeps * sweep_seconds, False)
         first_fit_seconds = (len(statuses) - len(iterations)) * _SWEEPS_IN_FIRST_FIT * sweep_seconds
         seconds = max(n_sweeps * sweep_seconds, job.progress.elapsed)
@@ -110,9 +110,9 @@ def minding_losses(workspace: Workspace, heading: Heading) -> Iterator[None]:
         dropped = [f"population {old.name!r}" for old in populations if not catalog.find_population(old.name)]
         dropped += [str(work) for work in lost if work.n_models or not catalog.find_generator(work.generator.name)]
     if lost:
-        workspace.stop_orphans()
+        workspace.jobs.stop_orphans()
     if dropped:
-        workspace.on_note(Caution(f"Replacing {heading.kind} {heading.name!r} dropped {', '.join(dropped)}."))
+        workspace.notify(Caution(f"Replacing {heading.kind} {heading.name!r} dropped {', '.join(dropped)}."))
 
 
 @contextmanager

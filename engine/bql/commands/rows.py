@@ -17,7 +17,7 @@ from bayesloom.engine.bql.syntax import Cursor, Group, Items, is_name, names_in,
 from bayesloom.engine.bql.tokens import unquote
 from bayesloom.engine.errors import Error
 from bayesloom.engine.notes import Caution
-from bayesloom.engine.store import upkeep
+from bayesloom.engine.store import table_changes
 from bayesloom.engine.store.quoting import quote
 from bayesloom.engine.store.tables import ROWID
 
@@ -74,10 +74,12 @@ def edit_rows(statement: Statement, tokens: Sequence[Token]) -> pd.DataFrame | N
             n_rows = len(result) if "RETURNING" in spellings(rest) else result.iat[0, 0]
             has_deleted = verb in ("DELETE", "TRUNCATE")
             notes = (
-                upkeep.follow_table(workspace.catalog, table, changed, (), last_rowid, has_deleted) if n_rows else []
+                table_changes.follow_table(workspace.catalog, table, changed, (), last_rowid, has_deleted)
+                if n_rows
+                else []
             )
     for note in notes:
-        workspace.on_note(Caution(note))
+        workspace.notify(Caution(note))
     if "RETURNING" not in spellings(rest):
         return None
     is_asked_for = ROWID in names_in(rest[spellings(rest).index("RETURNING") :])

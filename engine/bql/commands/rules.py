@@ -31,6 +31,6 @@ def remark_on_rules(workspace: Workspace, population: Population) -> None:
     rules = sorted(workspace.rules.of(population), key=lambda rule: rule.kind != "blank")
     if shown := [rule.words(workspace.catalog.variables(population)) for rule in rules[:_MOST_SHOWN]]:
         more = f"; and {len(rules) - len(shown):,} more" if len(rules) > len(shown) else ""
-        workspace.on_note(
+        workspace.notify(
             f"Rules that answers will keep: {'; '.join(shown)}{more}. See LIST RULES OF {population.name}."
         )

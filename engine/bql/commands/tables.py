@@ -18,7 +18,7 @@ from bayesloom.engine.bql.tokens import unquote
 from bayesloom.engine.errors import Error, located
 from bayesloom.engine.frames import as_frame, is_frame
 from bayesloom.engine.notes import Caution, with_cautions
-from bayesloom.engine.store import upkeep
+from bayesloom.engine.store import table_changes
 from bayesloom.engine.store.frames import Imported
 from bayesloom.engine.store.quoting import quote
 from bayesloom.engine.store.tables import ROWID, Scan
@@ -80,7 +80,7 @@ class _NewTable:
                 yield draft
         workspace.database.flush()
         if workspace.catalog.populations(name):
-            workspace.on_note(f"Table {name!r} is as it was, so its populations and models are kept.")
+            workspace.notify(f"Table {name!r} is as it was, so its populations and models are kept.")
 
     def from_definitions(self, columns: Group) -> None:
         if not (tokens := tokens_of(columns.items)):
@@ -113,7 +113,7 @@ class _NewTable:
         else:
             n_blanks, notes = sum(column.null_count for column in source.table.columns), list(source.notes)
         shape = f"{tables.count(name):,} rows of {len(tables.columns(name)):,} columns"
-        self._workspace.on_note(with_cautions(f"Read {shape}, with {n_blanks:,} missing cells.", notes))
+        self._workspace.notify(with_cautions(f"Read {shape}, with {n_blanks:,} missing cells.", notes))
 
 
 def _read_source(statement: Statement, cursor: Cursor) -> pd.DataFrame | Imported | Scan:
@@ -165,7 +165,7 @@ def drop_table(statement: Statement, removal: Any) -> object:
                     f"Population {users[0].name!r} uses table {name!r}. Drop that first, or add CASCADE.", offset
                 )
             workspace.catalog.drop_table(name)
-        workspace.stop_orphans()
+        workspace.jobs.stop_orphans()
     return None
 
 
@@ -182,23 +182,23 @@ def alter_table(statement: Statement, change: Node) -> object:
         token = cursor.name()
         cursor.finish()
         with located(token.start_pos):
-            upkeep.rename_table(workspace.catalog, name, unquote(token))
+            table_changes.rename_table(workspace.catalog, name, unquote(token))
     elif cursor.accept("RENAME COLUMN", "RENAME"):
         column = workspace.tables.column(name, *named(cursor.name("a column")))
         cursor.expect("TO")
         token = cursor.name()
         cursor.finish()
         with located(token.start_pos):
-            upkeep.rename_column(workspace.catalog, name, column, unquote(token))
+            table_changes.rename_column(workspace.catalog, name, column, unquote(token))
     else:
         refuse_our_column(cursor.items)
         action = cursor.rest()
         with statement.compiled(f"ALTER TABLE {workspace.tables.stored(name)}", tokens_of(action)) as sql:
             # A new type may come with new values, as in ALTER a TYPE TEXT USING upper(a).
             changed = [unquote(item) for item in action[:3] if is_name(item)]
-            notes = upkeep.alter_table(workspace.catalog, name, sql.text, changed)
+            notes = table_changes.alter_table(workspace.catalog, name, sql.text, changed)
         for note in notes:
-            workspace.on_note(Caution(note))
+            workspace.notify(Caution(note))
     return None
 
 

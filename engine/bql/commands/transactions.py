@@ -11,7 +11,7 @@ def begin(statement: Statement) -> None:
     workspace = statement.workspace
     _require_open(workspace, False)
     # What an earlier analysis saves must not fall inside the transaction, and be lost with it.
-    with workspace.idle():
+    with workspace.jobs.idle():
         _require_open(workspace, False)
         workspace.database.begin()
 
@@ -20,7 +20,7 @@ def begin(statement: Statement) -> None:
 def commit(statement: Statement) -> None:
     workspace = statement.workspace
     _require_open(workspace, True)
-    with workspace.undoing() if workspace.database.state == "aborted" else workspace.database.lock:
+    with workspace.jobs.stopped_for_rollback() if workspace.database.state == "aborted" else workspace.database.lock:
         _require_open(workspace, True)
         workspace.database.commit()
 
@@ -30,7 +30,7 @@ def rollback(statement: Statement) -> None:
     workspace = statement.workspace
     if workspace.database.state != "not committed":
         _require_open(workspace, True)
-    with workspace.undoing() if workspace.database.in_transaction else workspace.database.lock:
+    with workspace.jobs.stopped_for_rollback() if workspace.database.in_transaction else workspace.database.lock:
         workspace.database.rollback()
 
 

@@ -62,7 +62,7 @@ def dependence(reader: Reader) -> Evaluate:
     def measure(batch: Batch) -> Floats:
         shares = probability(batch.plain)
         if advice := advise(shares, len(batch.plain.models)):
-            workspace.on_note(advice)
+            workspace.notify(advice)
         return shares
 
     return lambda batch: batch.shared(probability, lambda: measure(batch))[operands.pairs(batch)]

@@ -32,6 +32,7 @@ from bayesloom.engine.rules import report
 from bayesloom.engine.rules.ensemble import keeping
 from bayesloom.engine.rules.kinds import Rule
 from bayesloom.engine.running.progress import steps
+from bayesloom.engine.workspace.selection import select_generators
 
 
 def read_request(compiler: Compiler, cursor: Cursor) -> Reader:
@@ -77,8 +78,8 @@ def compare_generators(compiler: Compiler, cursor: Cursor) -> Items:
     generators = [workspace.catalog.generator(unquote(name), name.start_pos) for name in names]
     generators = generators or workspace.catalog.generators(subject.population)
     with located(subject.offset):
-        for generator in generators or workspace.answering(subject.population):
-            workspace.answering(subject.population, generator)
+        for generator in generators or select_generators(workspace.catalog, subject.population):
+            select_generators(workspace.catalog, subject.population, generator)
     other = read_other(subject, cursor.group() if cursor.sees("(") else cursor.name()) if cursor.accept("ON") else None
 
     scores: list[Floats] = []
@@ -86,7 +87,7 @@ def compare_generators(compiler: Compiler, cursor: Cursor) -> Items:
         with located(subject.offset):
             if other is None:
                 n_models = len(workspace.catalog.models(generator)) or 1
-                data, options = workspace.training_data(generator), generator.settings.options
+                data, options = workspace.datasets.for_training(generator), generator.settings.options
                 training, tested = comparison.hold_out(data, subject.dataset, subject.steady_rng())
                 family = family_of(generator)
                 fitted = family.load(
@@ -96,12 +97,12 @@ def compare_generators(compiler: Compiler, cursor: Cursor) -> Items:
                 fitted = keeping(fitted, subject.rules, subject.variables)
                 cells = table_rows(subject).cells(tested, range(len(subject.variables)))
             else:
-                fitted = workspace.ensemble(subject.population, generator, None)
+                fitted = workspace.ensembles.of(subject.population, generator, None)
                 cells = other.cells(other.rowids, range(len(subject.variables)))
         try:
             scores.append(comparison.score(fitted, cells))
         except Error as error:
-            workspace.on_note(Caution(f"Generator {generator.name!r} has no score. {error.message}"))
+            workspace.notify(Caution(f"Generator {generator.name!r} has no score. {error.message}"))
             scores.append(np.empty(0))
     table = comparison.rank(scores)
     table.insert(0, "generator", [generator.name for generator in generators])
@@ -149,6 +150,8 @@ def _list(compiler: Compiler, cursor: Cursor, name: str) -> Items:
     subject = Subject.read(compiler, cursor).read_models(cursor)
     with located(subject.offset):
         table = listing(
-            subject.workspace.answering(subject.population, subject.generator)[0], name, lambda: subject.plain
+            select_generators(subject.workspace.catalog, subject.population, subject.generator)[0],
+            name,
+            lambda: subject.plain,
         )
     return as_report(subject, table, cursor.rest())

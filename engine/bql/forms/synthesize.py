@@ -89,7 +89,7 @@ def _synthesizer(subject: Subject, rare_below: int) -> Synthesizer:
     remarks = [f"{names[position]}, {remark}" for position, remark in kept[rare_below].changes.items()]
     more = f"; and {len(remarks) - _MOST_REMARKS:,} more" * (len(remarks) > _MOST_REMARKS)
     changed = f"Changed so as not to identify anyone: {'; '.join(remarks[:_MOST_REMARKS])}{more}. " * bool(remarks)
-    workspace.on_note(changed + CAVEAT)
+    workspace.notify(changed + CAVEAT)
     return kept[rare_below]
 
 
