@@ -1,0 +1,54 @@
+"""How `make docs` builds the manual into a site.
+
+The source folder is the repository's root, so that one relative link serves both the site and a reader of the files.
+"""
+
+import sys
+from importlib import metadata
+from pathlib import Path
+
+from sphinx.application import Sphinx
+
+import bayesloom
+
+# `bayesloom.charts` is an attribute that holds a module, and autodoc can only import modules.
+sys.modules["bayesloom.charts"] = bayesloom.charts
+
+SITE = Path(__file__).parent / "site"
+
+project = "bayesloom"
+release = metadata.version(project)
+extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinx.ext.autosummary", "sphinx.ext.napoleon"]
+
+root_doc = "docs/index"
+include_patterns = ["docs/**", "demo_notebooks/README.md", "CHANGELOG.md", "CONTRIBUTING.md"]
+exclude_patterns = [".*", "build", "docs/site"]
+templates_path = [str(SITE)]
+myst_heading_anchors = 4
+# Pygments' SQL lexer rejects parts of BQL, such as a dot command's options. It then highlights what it can.
+suppress_warnings = ["misc.highlighting_failure"]
+smartquotes = False
+
+default_role = "code"
+autodoc_typehints = "none"
+autodoc_member_order = "bysource"
+napoleon_google_docstring = False
+napoleon_use_ivar = True
+napoleon_use_rtype = False
+
+html_theme = "furo"
+html_title = project
+html_copy_source = False
+html_show_copyright = False
+html_static_path = ["site/style.css"]
+html_css_files = ["style.css"]
+
+
+def append_navigation(app: Sphinx, page: str, source: list[str]) -> None:
+    """Give the home page the sidebar's tables of contents, which would be clutter to a reader of the file."""
+    if page == root_doc:
+        source[0] += "\n" + (SITE / "navigation.txt").read_text()
+
+
+def setup(app: Sphinx) -> None:
+    app.connect("source-read", append_navigation)
