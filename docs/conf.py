@@ -50,5 +50,11 @@ def append_navigation(app: Sphinx, page: str, source: list[str]) -> None:
         source[0] += "\n" + (SITE / "navigation.txt").read_text()
 
 
+def skip_foreign_members(app: Sphinx, kind: str, name: str, member: object, skip: bool, options: object) -> bool:
+    """Leave out the methods that scikit-learn gives each estimator. Their docstrings link into its own manual."""
+    return skip or str(getattr(member, "__module__", "")).startswith("sklearn.")
+
+
 def setup(app: Sphinx) -> None:
     app.connect("source-read", append_navigation)
+    app.connect("autodoc-skip-member", skip_foreign_members)
