@@ -15,7 +15,10 @@ Frame = Any
 
 
 def is_frame(value: object) -> bool:
-    """Only the type is looked at, so that any of a notebook's variables can be asked about."""
+    """Whether a value is a table of pandas, Polars or another library with Arrow's stream interface.
+
+    Only the type is looked at, so that any of a notebook's variables can be asked about.
+    """
     kind = type(value)
     return isinstance(value, pd.DataFrame) or (hasattr(kind, "__arrow_c_stream__") and hasattr(kind, "columns"))
 
@@ -50,7 +53,7 @@ def as_frame(value: Frame) -> pd.DataFrame:
 
 
 def without_rows(frame: Frame) -> Frame:
-    """A table's library, columns and types, which is all that `in_kind` and `rows_in_kind` need."""
+    """An empty copy of a table. It keeps the library, columns and types, which is all that `in_kind` needs."""
     if isinstance(frame, pd.DataFrame):
         return frame.iloc[:0].copy()
     if isinstance(frame, np.ndarray):
@@ -59,21 +62,21 @@ def without_rows(frame: Frame) -> Frame:
 
 
 def in_kind(result: pd.DataFrame, like: Frame) -> Frame:
-    """A result as a table of the library that `like` is from, less its index. An array has no names, so gets pandas."""
+    """Convert a pandas result to the library of the table `like`, dropping the index. For an array it stays pandas."""
     if isinstance(like, pd.DataFrame) or not is_frame(like):
         return result
-    return _from_arrow(pa.table([_as_column(column) for _, column in result.items()], _names(result)), like)
+    return _from_arrow(pa.table([_to_arrow_column(column) for _, column in result.items()], _names(result)), like)
 
 
 def rows_in_kind(rows: pd.DataFrame, like: Frame) -> Frame:
-    """Like `in_kind`, for values of the columns of `like`. Each gets its type back, if that can hold them."""
+    """Convert rows of the columns of `like` to its library, with each column's own type where that can hold them."""
     if isinstance(like, np.ndarray):
         if like.dtype.names:
             return rows.to_records(index=False)
         return rows.to_numpy(like.dtype if like.dtype.kind in "fO" else None)
     if isinstance(like, pd.DataFrame) or not is_frame(like):
         return rows
-    return _from_arrow(_typed(rows, _as_arrow(like).schema), like)
+    return _from_arrow(_to_arrow_with_types(rows, _as_arrow(like).schema), like)
 
 
 def filled_in_kind(filled: pd.DataFrame, original: Frame) -> Frame:
@@ -81,7 +84,7 @@ def filled_in_kind(filled: pd.DataFrame, original: Frame) -> Frame:
     if isinstance(original, pd.DataFrame) or not is_frame(original):
         return rows_in_kind(filled, original)
     known = _as_arrow(original)
-    table = _typed(filled, known.schema)
+    table = _to_arrow_with_types(filled, known.schema)
     for place, (field, column) in enumerate(zip(known.schema, known.columns, strict=True)):
         is_blank = pc.is_null(column, nan_is_null=True)
         if pc.sum(is_blank, min_count=0).as_py() == table.column(place).null_count:
@@ -91,10 +94,11 @@ def filled_in_kind(filled: pd.DataFrame, original: Frame) -> Frame:
     return _from_arrow(table, original)
 
 
-def _typed(rows: pd.DataFrame, schema: Any) -> Any:
+def _to_arrow_with_types(rows: pd.DataFrame, schema: Any) -> Any:
+    """The rows as an Arrow table, with each column cast to its type in the schema where that is possible."""
     known, fields, columns = {field.name: field for field in schema}, [], []
     for name, (_, values) in zip(_names(rows), rows.items(), strict=True):
-        column = _as_column(values)
+        column = _to_arrow_column(values)
         field = pa.field(name, column.type)
         if name in known and not pa.types.is_null(known[name].type):
             with suppress(pa.ArrowException):
@@ -108,8 +112,8 @@ def _names(frame: pd.DataFrame) -> list[str]:
     return [str(label) for label in frame.columns]
 
 
-def _as_column(values: "pd.Series[Any]") -> Any:
-    """Cells of several types, such as those of different columns, can share an Arrow column only as text."""
+def _to_arrow_column(values: "pd.Series[Any]") -> Any:
+    """A Series as an Arrow array. Cells of mixed types can share an Arrow column only as text, so they become that."""
     try:
         return pa.array(values, from_pandas=True)
     except pa.ArrowException:
@@ -125,7 +129,7 @@ def _as_arrow(frame: Frame) -> Any:
 
 
 def _from_arrow(table: Any, like: Frame) -> Frame:
-    """A library that narwhals does not know gets the Arrow table."""
+    """An Arrow table as one of the library of `like`. If narwhals does not know that library, it stays Arrow."""
     import narwhals
 
     wrapped = narwhals.from_native(like, eager_only=True, pass_through=True)

@@ -1,13 +1,16 @@
-"""A weighted average of ensembles, which is an ensemble again."""
+"""Ensembles that are built from others: a weighted average of several, and the base of those that wrap one."""
 
+from abc import abstractmethod
 from collections.abc import Sequence
+from functools import cached_property
 from typing import cast
 
 import numpy as np
 
 from bayesloom.engine.arrays import Floats, Ints
 from bayesloom.engine.errors import Impossible
-from bayesloom.engine.protocol import Density, Ensemble, Event, Marginals
+from bayesloom.engine.numerics.bisection import bisect_cdf
+from bayesloom.engine.protocol import Density, Ensemble, Event, Marginals, Partition
 
 _BISECTIONS = 44
 
@@ -20,7 +23,10 @@ def log_mean(log_values: Floats, weights: Floats) -> Floats:
 
 
 def draw_members(log_likelihoods: Floats, weights: Floats, n_draws: int, rng: np.random.Generator) -> Ints:
-    """Draw by weight times likelihood, from one row of `log_likelihoods` for all draws or from one for each."""
+    """Draw indices with probability in proportion to weight times likelihood, as of a mixture's components.
+
+    `log_likelihoods` has one row for all draws, or one for each.
+    """
     best = log_likelihoods.max(1, keepdims=True)
     if np.isneginf(best).any():
         raise Impossible
@@ -32,6 +38,8 @@ def draw_members(log_likelihoods: Floats, weights: Floats, n_draws: int, rng: np
 
 
 class Pool(Ensemble):
+    """A mixture of ensembles, with equal weights by default."""
+
     def __init__(self, members: Sequence[Ensemble], weights: Sequence[float] | None = None) -> None:
         self._members = members
         self._shares = np.ones(len(members)) if weights is None else np.array(weights, np.float64)
@@ -119,7 +127,43 @@ class Alone(Pool):
         return [(1.0, self._members[0])]
 
 
+class EnsembleWrapper(Ensemble):
+    """Base of the ensembles that change another's answers about values, and leave its models and views as they are."""
+
+    def __init__(self, wrapped: Ensemble) -> None:
+        self._wrapped = wrapped
+
+    @abstractmethod
+    def _wrap(self, model: Ensemble) -> Ensemble:
+        """Change one model's answers in the same way."""
+
+    @abstractmethod
+    def log_conditional(self, rows: Floats, event: Event, given: Floats, condition: Event) -> Floats: ...
+
+    def log_probability(self, rows: Floats, event: Event | None = None) -> Floats:
+        return self.log_conditional(rows, event or {}, np.full((1, rows.shape[1]), np.nan), {})
+
+    @cached_property
+    def models(self) -> Sequence[Density]:
+        return [self._wrap(cast(Ensemble, model)) for model in self._wrapped.models]
+
+    @property
+    def weights(self) -> Floats:
+        return self._wrapped.weights
+
+    @property
+    def distinct(self) -> Sequence[tuple[float, Density]]:
+        """Information is measured on the unwrapped models, since that between an equation's members is infinite."""
+        return self._wrapped.distinct
+
+    @property
+    def partition(self) -> Partition | None:
+        return self._wrapped.partition
+
+
 class PooledMarginals:
+    """A mixture of several distributions of one number, for each row."""
+
     def __init__(self, pooled: Sequence[Marginals], shares: Floats) -> None:
         self._pooled = pooled
         self._shares = shares
@@ -128,14 +172,10 @@ class PooledMarginals:
         return np.asarray(self._shares @ [pooled.cdf(values) for pooled in self._pooled])
 
     def quantile(self, level: float | Floats) -> Floats:
-        """Bisect between the members' quantiles."""
+        """Each row's quantile, by bisection between those of the members."""
         quantiles = np.array([pooled.quantile(level) for pooled in self._pooled])
         if len(quantiles) == 1:
             return np.asarray(quantiles[0])
-        low, high = np.nextafter(quantiles.min(0), -np.inf), quantiles.max(0)
-        for _ in range(_BISECTIONS):
-            middle = low + (high - low) / 2
-            is_reached = self.cdf(middle) >= level
-            low, high = np.where(is_reached, low, middle), np.where(is_reached, middle, high)
+        low, high = bisect_cdf(self.cdf, level, np.nextafter(quantiles.min(0), -np.inf), quantiles.max(0), _BISECTIONS)
         # Where the answer is a member's own, such as a spike, it is given exactly.
         return np.asarray(np.where((quantiles > low) & (quantiles <= high), quantiles, high).min(0))

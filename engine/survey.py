@@ -1,8 +1,9 @@
-"""One state of a table, and the findings that have been worked out from it so far."""
+"""A cache of the findings about one state of a table: strengths, drivers, segments, suspects and the overview."""
 
 import threading
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import replace
+from functools import cache
 from typing import Any, TypeVar
 
 import numpy as np
@@ -19,9 +20,9 @@ from bayesloom.engine.inference.findings.strength import Strength, strength
 from bayesloom.engine.inference.findings.suspects import Suspects, find_suspects
 from bayesloom.engine.limits import require_at_most
 from bayesloom.engine.protocol import Dataset, Ensemble
-from bayesloom.engine.rules.book import Rulebook
 from bayesloom.engine.rules.kinds import Rule
 from bayesloom.engine.rules.report import list_rules
+from bayesloom.engine.rules.rulebook import Rulebook
 from bayesloom.engine.running.progress import report, steps
 from bayesloom.engine.running.threads import one_blas_thread
 
@@ -31,7 +32,10 @@ _MOST_KEPT = 200
 
 
 class Survey:
-    """Any thread may ask. One that wants what another is working out waits for it."""
+    """Works out each finding about a dataset when it is first asked for, and keeps it.
+
+    Any thread may ask. One that wants what another is working out waits for it.
+    """
 
     def __init__(self, dataset: Dataset, seed: int, row_names: Any = None) -> None:
         """Sentences call each row by its entry in `row_names`, or by its rowid."""
@@ -39,7 +43,8 @@ class Survey:
         self._answers: dict[Hashable, Any] = {}
         self._locks: dict[Hashable, threading.Lock] = {}
 
-    def _once(self, key: Hashable, work: Callable[[], T]) -> T:
+    def _cached(self, key: Hashable, work: Callable[[], T]) -> T:
+        """The answer that is kept under a key, worked out first if need be. The least recently used are dropped."""
         lock = self._locks.setdefault(key, threading.Lock())
         while not lock.acquire(timeout=0.05):
             report(0.0)
@@ -56,6 +61,7 @@ class Survey:
         return typed
 
     def _with_folds(self, key: Hashable, work: Callable[[Folds], T], is_weighted: bool = True) -> T:
+        """Do `work` with the cross-fitted networks, fitting them first if need be. A `key` of None keeps no answer."""
         # numba is slow to load.
         from bayesloom.engine.network.cross_fitting import cross_fit
 
@@ -64,19 +70,20 @@ class Survey:
         def fit() -> Folds:
             return Folds(dataset, cross_fit, np.random.default_rng(self._seed))
 
+        @cache
+        def folds() -> Folds:
+            return self._cached(("folds", dataset.weights is None), fit)
+
         def fit_and_work() -> T:
-            stages = steps(range(2))
-            next(stages)
-            folds = self._once(("folds", dataset.weights is None), fit)
-            next(stages)
-            answer = work(folds)
-            next(stages, None)
+            # Each of the two stages is half of the progress that is shown.
+            stages: list[Callable[[], Any]] = [folds, lambda: work(folds())]
+            answer: T = [stage() for stage in steps(stages)][-1]
             return answer
 
-        return fit_and_work() if key is None else self._once(key, fit_and_work)
+        return fit_and_work() if key is None else self._cached(key, fit_and_work)
 
     def strength(self, left: Ints, right: Ints) -> Strength:
-        """For each pair of a variable from `left` with the one in the same place in `right`."""
+        """The strength of each variable in `left` with the one in the same place in `right`."""
         n_variables = len(self.dataset.variables)
         if "strength" not in self._answers and len(left) < n_variables**2 / 2:
             return strength(self.dataset, left, right)
@@ -86,9 +93,10 @@ class Survey:
 
     def _all_strengths(self) -> Strength:
         left, right = np.divmod(np.arange(len(self.dataset.variables) ** 2), len(self.dataset.variables))
-        return self._once("strength", lambda: strength(self.dataset, left, right))
+        return self._cached("strength", lambda: strength(self.dataset, left, right))
 
     def direct_strength(self, left: Ints, right: Ints) -> Floats:
+        """The same, for the relation that remains when all the other variables are known."""
         chosen = np.union1d(left, right)
         if not len(chosen):
             return np.empty(0)
@@ -97,6 +105,7 @@ class Survey:
         return np.asarray(matrix[np.searchsorted(chosen, left), np.searchsorted(chosen, right)])
 
     def drivers(self, target: int) -> pd.DataFrame:
+        """What each other variable tells about the target, the most telling first."""
         n_variables = len(self.dataset.variables)
 
         def work(folds: Folds) -> pd.DataFrame:
@@ -105,12 +114,13 @@ class Survey:
         return self._with_folds(("drivers", target), work).copy()
 
     def segmentation(self, chosen: Iterable[int]) -> Segmentation:
+        """The hierarchy of segments of the rows, by the `chosen` variables."""
         positions = sorted(chosen)
         require_at_most(len(positions), MOST_COLUMNS, "There are {} variables to make segments of", "Choose some.")
-        return self._once(("segments", *positions), lambda: Segmentation(self.dataset, positions))
+        return self._cached(("segments", *positions), lambda: Segmentation(self.dataset, positions))
 
     def suspects(self, rules: Sequence[Rule], other: Dataset | None = None) -> Suspects:
-        """Among the table's rows, or an `other`'s."""
+        """The likely mistakes among the table's rows, or among those of an `other` table."""
 
         def work(folds: Folds) -> Suspects:
             deduce = Rulebook(rules, self.dataset.variables).deduced
@@ -121,7 +131,7 @@ class Survey:
         return self._with_folds(None if other else key, work, is_weighted=False)
 
     def overview(self, topics: Iterable[str], rules: Sequence[Rule], models: Callable[[], Ensemble]) -> pd.DataFrame:
-        """Each `sentence` and its `topic`. Only that of trust calls for the `models`."""
+        """The main findings, as a `topic` and a `sentence` each. Only the topic of trust calls for the `models`."""
         found = [(topic, own) for topic in steps(list(topics)) for own in self._sentences(topic, rules, models)]
         return pd.DataFrame(found, columns=["topic", "sentence"], dtype="string")
 

@@ -12,6 +12,7 @@ import numpy as np
 from bayesloom.engine.arrays import Bools, Floats, Ints
 from bayesloom.engine.encoding.heaping import Heaping
 from bayesloom.engine.encoding.warps import Warp, choose_line_or_logarithm, choose_warp
+from bayesloom.engine.numerics.ranking import descending_order
 from bayesloom.engine.variables.calendars import Calendar
 from bayesloom.engine.variables.support import Support
 from bayesloom.engine.variables.values import is_duration
@@ -33,6 +34,8 @@ LOG_ASTONISHING = np.log(1e-9)
 
 @dataclass(frozen=True, eq=False)
 class Coding:
+    """The encoding of one variable: its atoms and, for a number, its warp onto the real line."""
+
     atoms: Floats
     # The whole column's frequency of each atom and then of the rest; the base of every cluster's prior.
     shares: Floats
@@ -44,7 +47,10 @@ class Coding:
 
     @classmethod
     def learn(cls, variable: Variable, values: Floats, rng: np.random.Generator, keeps_lines: bool = False) -> Self:
-        """A model that has few Gaussians to bend with asks for a warp that `keeps_lines` straight."""
+        """Learn a variable's encoding from its column.
+
+        A model that has few Gaussians to bend with asks for a warp that `keeps_lines` straight.
+        """
         values = values[~np.isnan(values)]
         blank = [BLANK] if variable.informative_blanks else []
         # An ordinal with no labels has no line to put a point on.
@@ -58,12 +64,12 @@ class Coding:
 
         numbers = values[values != BLANK] if blank else values
         sample = numbers if len(numbers) <= _SAMPLE_SIZE else rng.choice(numbers, _SAMPLE_SIZE)
-        atoms = np.union1d(blank, _spikes(sample, numbers, variable.support))
+        atoms = np.union1d(blank, _find_spikes(sample, numbers, variable.support))
         counts = np.array([np.sum(values == atom) for atom in atoms])
         shares = _normalised(np.maximum(np.append(counts, len(values) - counts.sum()), 0.5))
         # Atoms on a grid sit among the other values, and so help to set the scale.
         sample = sample if variable.support.step else sample[~np.isin(sample, atoms)]
-        low, high = _ends(variable.support, sample)
+        low, high = _dequantized_range(variable.support, sample)
         unwarped = cls(atoms, shares, variable.support, Warp("bounded", low, high - low))
         choose = choose_line_or_logarithm if keeps_lines and not variable.support.wraps else choose_warp
         spread, ends = unwarped.spread_out(sample, rng), np.array([low, high])
@@ -72,10 +78,8 @@ class Coding:
             line = Warp("linear", 0.0, 1.0, spacing=spacing)
             return choose(line.forward(spread), *line.forward(ends).tolist())._replace(spacing=spacing)
 
-        warp, is_time = (
-            spaced(variable.support.calendar),
-            variable.stattype == "datetime" or is_duration(variable.dtype),
-        )
+        warp = spaced(variable.support.calendar)
+        is_time = variable.stattype == "datetime" or is_duration(variable.dtype)
         rest = numbers[~np.isin(numbers, atoms)] if variable.labels is None else numbers[:0]
         if heaping := Heaping.learn(rest, variable.support, is_time, warp.log_slope):
             warp = spaced(heaping)
@@ -85,6 +89,7 @@ class Coding:
 
     @property
     def rest(self) -> int:
+        """The symbol of every value that is no atom, which is also the number of atoms."""
         return len(self.atoms)
 
     @property
@@ -119,6 +124,7 @@ class Coding:
 
     @property
     def log_outside(self) -> float:
+        """The log-density of a value outside the support."""
         return LOG_ASTONISHING if self.support and self.support.inferred else -np.inf
 
     def snap(self, values: Floats) -> Floats:
@@ -129,7 +135,7 @@ class Coding:
         return np.where(is_finite, self.support.snap(np.where(is_finite, values, 0)), values)
 
     def unroll(self, values: Floats) -> Floats:
-        """Move cyclic values by whole turns into the one turn that the warp covers."""
+        """Move cyclic values by whole turns into the one turn that the warp covers. Others are unchanged."""
         assert self.support is not None
         assert self.warp is not None
         if not self.support.wraps:
@@ -138,11 +144,12 @@ class Coding:
         with np.errstate(invalid="ignore"):
             return start + (values - start) % (self.support.high - self.support.low)
 
-    def closed_up(self, values: Floats) -> Floats:
-        """On a line without the gaps of the number's calendar, if it has one."""
+    def without_calendar_gaps(self, values: Floats) -> Floats:
+        """The values on a line without the gaps of the number's calendar, such as weekends, if it has one."""
         return self.support.calendar.forward(values) if self.support and self.support.calendar else values
 
     def points(self, values: Floats) -> Floats:
+        """The values' places on the warped line."""
         assert self.warp is not None
         return self.warp.forward(self.unroll(values))
 
@@ -153,7 +160,7 @@ class Coding:
         return self.support.snap(self.warp.inverse(points))
 
     def values_within(self, points: Floats, region: Floats) -> Floats:
-        """For points between a region's `edges`, which rounding error must not carry out of it."""
+        """Like `values`, for points between a region's `edges`. Rounding error cannot carry them out of the region."""
         assert self.support is not None
         values = self.values(points)
         is_exact = self.support.step or self.support.wraps or not len(region)
@@ -178,7 +185,7 @@ class Coding:
         return np.where(edges <= self.support.ends[0], -np.inf, self.upper_points(edges))
 
     def spread_out(self, values: Floats, rng: np.random.Generator) -> Floats:
-        """Undo rounding: a value on a grid becomes a uniform draw from the interval that rounds to it."""
+        """Dequantize: replace each value on a grid with a uniform draw from the interval that rounds to it."""
         assert self.support is not None
         if self.support.step:
             values = values + self.support.step * rng.uniform(-0.499, 0.499, len(values))
@@ -208,7 +215,8 @@ def _normalised(counts: Floats) -> Floats:
     return np.asarray(counts / counts.sum())
 
 
-def _spikes(sample: Floats, values: Floats, support: Support) -> Floats:
+def _find_spikes(sample: Floats, values: Floats, support: Support) -> Floats:
+    """The values that are so common that they need point masses of their own."""
     distinct, counts = np.unique(sample, return_counts=True)
     neighbours = np.maximum(np.append(0, counts)[:-1], np.append(counts, 0)[1:])
     stands_out = (counts > _ATOM_HEIGHT * neighbours) | (len(distinct) <= _FEW_VALUES)
@@ -233,10 +241,10 @@ def find_heaps(values: Floats, coding: Coding) -> Floats:
     excess = counts - _HEAP_HEIGHT * usual - 3 * np.sqrt(usual)
     is_heap = (excess > 0) & (counts >= _HEAP_COUNT) & ~np.isin(distinct, coding.atoms)
     is_heap &= np.isfinite(coding.points(distinct))
-    return np.sort(distinct[is_heap][np.argsort(-excess[is_heap], kind="stable")[:_MOST_HEAPS]])
+    return np.sort(distinct[is_heap][descending_order(excess[is_heap])[:_MOST_HEAPS]])
 
 
-def _ends(support: Support, sample: Floats) -> tuple[float, float]:
+def _dequantized_range(support: Support, sample: Floats) -> tuple[float, float]:
     """The interval that values cover once rounding is undone."""
     low, high = support.low - support.step / 2, support.high + support.step / 2
     if not support.wraps:

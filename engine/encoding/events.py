@@ -1,6 +1,7 @@
-"""Ranges and sets on several variables, for a model that gives only one variable's distribution at a time.
+"""Probabilities of ranges and sets, and draws within them, for a model that predicts one variable at a time.
 
-Each of an event's variables is drawn in turn within its region, and the path is weighted by the regions' chances.
+It is sequential importance sampling, as in the GHK simulator. Each of an event's variables is drawn in turn within its
+region, and the *path* is weighted by the regions' probabilities.
 """
 
 from collections.abc import Callable
@@ -24,27 +25,28 @@ _PATHS_AT_ONCE = 1 << 13
 _PATHS_A_DRAW, _MOST_PATHS = 4, 1 << 17
 
 
-class Paths(NamedTuple):
+class _WeightedPaths(NamedTuple):
     rows: Floats
     log_weights: Floats
 
 
-def _follow(predict: Predict, rows: Floats, event: Event, uniforms: Floats) -> Paths:
-    """Fill in the event's variables, where the rows leave them blank. `uniforms` is (n_rows, len(event))."""
+def _draw_paths(predict: Predict, rows: Floats, event: Event, uniforms: Floats) -> _WeightedPaths:
+    """Draw the event's variables in their regions, where the rows lack them. `uniforms` is (n_rows, len(event))."""
     rows, log_weights = rows.copy(), np.zeros(len(rows))
     # Single values come first, since they leave nothing to chance.
-    for position, picks in zip(sorted(event, key=lambda j: (_is_open(event[j]), j)), uniforms.T, strict=True):
+    order = sorted(event, key=lambda j: (_has_several_values(event[j]), j))
+    for position, picks in zip(order, uniforms.T, strict=True):
         region, values = event[position], rows[:, position]
         log_weights[~np.isnan(values) & ~is_within(values, region)] = -np.inf
         open_rows = np.flatnonzero(np.isnan(values) & (log_weights > -np.inf))
         for start in range(0, len(open_rows), _PATHS_AT_ONCE):
             part = open_rows[start : start + _PATHS_AT_ONCE]
-            chances, values[part] = predict(rows[part], position).restrict(region, picks[part])
+            chances, values[part] = predict(rows[part], position).draw_in_region(region, picks[part])
             log_weights[part] += chances
-    return Paths(rows, log_weights)
+    return _WeightedPaths(rows, log_weights)
 
 
-def _is_open(region: Floats) -> bool:
+def _has_several_values(region: Floats) -> bool:
     return len(np.unique(region)) > 1
 
 
@@ -57,18 +59,19 @@ def log_expectation(
     and the places of the rows that they came from.
     """
     # The last variable's chance needs no draw of it.
-    n_open = sum(map(_is_open, event.values())) - (log_then is None)
+    n_open = sum(map(_has_several_values, event.values())) - (log_then is None)
     count = max(_PATHS >> max(len(rows) - 1, 0).bit_length(), _FEWEST_PATHS) if n_open > 0 else 1
-    uniforms, totals = _lattice(count, len(event), sum(not _is_open(region) for region in event.values())), []
+    uniforms = _quasi_random(count, len(event), sum(not _has_several_values(region) for region in event.values()))
+    totals = []
     for part in np.array_split(np.arange(len(rows)), len(rows) * count // _PATHS_AT_ONCE + 1):
-        paths, log_weights = _follow(predict, rows[part].repeat(count, 0), event, np.tile(uniforms, (len(part), 1)))
+        paths, log_weights = _draw_paths(predict, rows[part].repeat(count, 0), event, np.tile(uniforms, (len(part), 1)))
         if log_then is not None and (is_possible := log_weights > -np.inf).any():
             log_weights[is_possible] += log_then(paths[is_possible], part.repeat(count)[is_possible])
         totals.append(log_mean(log_weights.reshape(-1, count), np.full(count, 1 / count)))
     return np.concatenate(totals)
 
 
-def _lattice(count: int, n_dimensions: int, first: int) -> Floats:
+def _quasi_random(count: int, n_dimensions: int, first: int) -> Floats:
     """Quasi-random uniforms, shaped (count, n_dimensions). Those of dimension `first` are evenly spaced."""
     # Powers of the generalised golden ratio (Roberts, 2018).
     ratio = 2.0
@@ -80,22 +83,23 @@ def _lattice(count: int, n_dimensions: int, first: int) -> Floats:
 
 
 def draw_event(predict: Predict, given: Floats, n_rows: int, event: Event, rng: np.random.Generator) -> Floats:
-    """Rows with the event's variables drawn. `given` has one row for all draws, or one for each."""
-    if sum(map(_is_open, event.values())) <= 1:
+    """Draw rows whose variables meet the event, by importance resampling. `given` has one row, or one for each draw."""
+    if sum(map(_has_several_values, event.values())) <= 1:
         rows = given.repeat(n_rows // len(given), 0)
-        rows, log_weights = _follow(predict, rows, event, rng.random((n_rows, len(event))))
+        rows, log_weights = _draw_paths(predict, rows, event, rng.random((n_rows, len(event))))
         if np.isneginf(log_weights).any():
             raise Impossible
         return rows
     count = _FEWEST_PATHS if len(given) > 1 else int(np.clip(_PATHS_A_DRAW * n_rows, 4 * _PATHS, _MOST_PATHS))
     drawn = []
     for part in np.array_split(given, len(given) * _FEWEST_PATHS // _PATHS_AT_ONCE + 1):
-        rows, log_weights = _follow(predict, part.repeat(count, 0), event, rng.random((len(part) * count, len(event))))
+        uniforms = rng.random((len(part) * count, len(event)))
+        rows, log_weights = _draw_paths(predict, part.repeat(count, 0), event, uniforms)
         picks = draw_members(log_weights.reshape(-1, count), np.ones(count), n_rows * len(part) // len(given), rng)
         drawn.append(rows[np.arange(len(part)) * count + picks])
     rows = np.concatenate(drawn)
     # A sweep of Gibbs makes the paths that were picked twice differ.
     for position in event:
         rows[:, position] = given[:, position]
-        rows = _follow(predict, rows, {position: event[position]}, rng.random((n_rows, 1))).rows
+        rows = _draw_paths(predict, rows, {position: event[position]}, rng.random((n_rows, 1))).rows
     return rows

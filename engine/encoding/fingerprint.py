@@ -41,7 +41,10 @@ class Fingerprint:
         return {"variable_checksums": np.array(list(self._by_key.values())), "row_checksums": self._by_run}
 
     def changes_since(self, arrays: Arrays) -> Changes | None:
-        """None if the arrays hold no fingerprint. A checksum covers its key and rowids, so it matches nowhere else."""
+        """What has changed since the fingerprint in a model's arrays was taken; None if they hold none.
+
+        A checksum covers its key and rowids, so it matches nowhere else.
+        """
         if "row_checksums" not in arrays:
             return None
         variables = ~np.isin(self.to_arrays()["variable_checksums"], arrays["variable_checksums"])

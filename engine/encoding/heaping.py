@@ -1,4 +1,4 @@
-"""Numbers of which only some were rounded: incomes to the thousand, weights to the kilo, times to the hour.
+"""Heaping, or digit preference: only some values were rounded, as incomes to the thousand or times to the hour.
 
 Each round value is given a wider stretch of the line, at the cost of those around it. A smooth density on that line
 then has the column's heaps, however few rows each one holds.
@@ -22,6 +22,8 @@ _MOST_HEAPED = 0.995
 
 
 class Heaping(NamedTuple):
+    """A monotone, piecewise-linear map that widens the room of round values."""
+
     # The grid's step, and then ever coarser units, each a multiple of the last.
     units: list[float]
     # Larger numbers are rounded more, so values fall into bands at these sizes.
@@ -29,7 +31,7 @@ class Heaping(NamedTuple):
     # For each unit and band, the width of line that a multiple of the unit is given.
     widths: list[list[float]]
 
-    def _stage(self, level: int, values: Floats) -> tuple[Floats, Floats, Floats]:
+    def _nearest_multiples(self, level: int, values: Floats) -> tuple[Floats, Floats, Floats]:
         """Each value's nearest multiple of one unit, and the half-widths of that before and after it is stretched."""
         centres = np.round(np.where(np.isfinite(values), values, 0) / self.units[level]) * self.units[level]
         bands = np.searchsorted(self.edges, np.abs(centres))
@@ -38,8 +40,8 @@ class Heaping(NamedTuple):
         return centres, before / 2, after / 2
 
     def _stretch(self, level: int, values: Floats, is_undone: bool = False) -> tuple[Floats, Floats]:
-        """The moved values, and the slopes. Points half-way between multiples stay where they are."""
-        centres, before, after = self._stage(level, values)
+        """Widen the multiples of one unit, giving the moved values and the slopes. Half-way points stay in place."""
+        centres, before, after = self._nearest_multiples(level, values)
         before, after = (after, before) if is_undone else (before, after)
         offsets, half = values - centres, self.units[level] / 2
         inner, outer, within = after / before, (half - after) / (half - before), offsets.clip(-before, before)
@@ -66,7 +68,7 @@ class Heaping(NamedTuple):
     def learn(
         cls, values: Floats, support: Support, is_time: bool, log_slope: Callable[[Floats], Floats | float]
     ) -> Self | None:
-        """None if no unit is heaped. `log_slope` is that of a warp under which the values have unit variance."""
+        """Detect heaping in a column; None if it has none. `log_slope` is that of a warp to unit variance."""
         if not support.step or support.origin or support.wraps or support.calendar or len(values) < _FEWEST_ROWS:
             return None
         values = values[:: len(values) // _MOST_ROWS + 1]
@@ -91,7 +93,7 @@ def _is_multiple(values: Floats, unit: float, step: float) -> Bools:
 
 
 def _heaped_units(values: Floats, step: float, is_time: bool, coarsest: float) -> Iterator[float]:
-    """Those whose multiples widely outnumber the next finer unit's on either side. One common value is no heaping."""
+    """The units whose multiples outnumber their neighbours, by a sign test. One common value is no heaping."""
     powers = 10.0 ** (np.floor(np.log10(step)) + np.arange(12))
     places, counts = np.unique(np.round(values / step), return_counts=True)
     finer = 1

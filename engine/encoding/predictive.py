@@ -1,4 +1,4 @@
-"""One variable's distribution in each of many rows: masses on some values, and Gaussian peaks on its warped line."""
+"""Predictive distributions: for one variable in each of many rows, point masses and a Gaussian mixture."""
 
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -9,10 +9,10 @@ from bayesloom.engine.arrays import Floats, Ints
 from bayesloom.engine.encoding.coding import LOG_ASTONISHING, Coding
 from bayesloom.engine.encoding.ranges import NEVER, draw_within
 from bayesloom.engine.numerics.compiled import kernel
-from bayesloom.engine.numerics.normal_mixtures import NormalMixtures, pass_atoms
+from bayesloom.engine.numerics.normal_mixtures import NormalMixtures, quantile_among_atoms
 from bayesloom.engine.variables.variable import BLANK
 
-# Gaussian tails are so thin that one wild value would swamp any score. So a density has this much of a Cauchy's.
+# Gaussian tails are so thin that one outlier would swamp any score. So a density has this much of a Cauchy's.
 OUTLIER_SHARE = 1e-4
 # A rounding interval this narrow on the warped line is as good as a point, and its ends' cdfs would cancel.
 _NARROW = 1e-6
@@ -22,7 +22,10 @@ RESOLUTION = 0.02
 
 
 class Peaks(NamedTuple):
-    """Each is (n_rows, n_peaks). The means and deviations may instead have one row for all."""
+    """The components of a Gaussian mixture on the warped line, for each row.
+
+    Each is (n_rows, n_peaks). The means and deviations may instead have one row for all.
+    """
 
     weights: Any
     means: Any
@@ -30,7 +33,7 @@ class Peaks(NamedTuple):
 
 
 class Predictive:
-    """A label has no peaks. A cyclic number's cdf rises by one with each whole turn."""
+    """One variable's distribution in each row. A label has no peaks. A cyclic number's cdf rises by one each turn."""
 
     def __init__(self, coding: Coding, masses: Any, peaks: Peaks | None = None, atoms: Floats | None = None) -> None:
         """`masses` is (n_rows, n_atoms), for the coding's atoms, or for `atoms` that add heaps to those."""
@@ -63,13 +66,16 @@ class Predictive:
         assert coding.support is not None
         order = np.flatnonzero(self.atoms != BLANK)
         order = order[np.argsort(coding.unroll(self.atoms[order]))]
-        reached, wanted = pass_atoms(level, coding.points(self.atoms[order]), self.masses[:, order], smooth)
+        reached, wanted = quantile_among_atoms(level, coding.points(self.atoms[order]), self.masses[:, order], smooth)
         atoms = np.append(coding.support.snap(self.atoms[order]), np.nan)[reached]
         return np.where(reached < 0, coding.values(smooth.quantile(wanted)), atoms)
 
     @np.errstate(divide="ignore", invalid="ignore", over="ignore")
     def log_density(self, values: Floats) -> Floats:
-        """Of each row's own number, per data unit and constant over what rounds to it; a spike off a grid has mass."""
+        """The log-density of each row's own number, per unit of the data.
+
+        It is constant over all that rounds to one value of a grid. Without a grid, a spike gets its log-probability.
+        """
         coding, support, warp = self.coding, self.coding.support, self.coding.warp
         assert support is not None
         assert warp is not None
@@ -100,15 +106,15 @@ class Predictive:
             return np.full(n_rows, np.nan)
         chosen = np.empty(n_rows, np.intp)
         shares = np.hstack([self.masses, weights]) if weights.shape[1] else self.masses
-        _choose(shares, rng.random(n_rows), chosen)
+        _draw_columns(shares, rng.random(n_rows), chosen)
         values = np.append(self.atoms, np.nan)[np.minimum(chosen, n_atoms)]
         if len(rows := np.flatnonzero(chosen >= n_atoms)):
             at = rows % len(means), chosen[rows] - n_atoms
             values[rows] = self.coding.values(means[at] + deviations[at] * rng.standard_normal(len(rows)))
         return np.asarray(values)
 
-    def restrict(self, region: Floats, uniforms: Floats) -> tuple[Floats, Floats]:
-        """Each row's log-probability of lying in closed intervals, and the value there that a uniform picks."""
+    def draw_in_region(self, region: Floats, uniforms: Floats) -> tuple[Floats, Floats]:
+        """Each row's log-probability of a region, and a value within it, which the row's uniform picks."""
         masses, weights, means, deviations = (np.asarray(part, np.float64) for part in (self.masses, *self.peaks))
         with np.errstate(divide="ignore"):
             masses, weights = np.log(masses), np.log(weights)
@@ -117,7 +123,7 @@ class Predictive:
 
 
 @kernel
-def _choose(shares: Any, uniforms: Floats, chosen: Ints) -> None:
+def _draw_columns(shares: Any, uniforms: Floats, chosen: Ints) -> None:
     """For each row, the column that a uniform picks in proportion to the row's shares."""
     for row in range(len(shares)):
         total = 0.0

@@ -1,4 +1,7 @@
-"""The mass of a region under atoms and Gaussian peaks, and draws within it. All keep their digits in the far tails."""
+"""Truncated distributions: a region's mass under point masses and a Gaussian mixture, and draws within it.
+
+All are worked out in logarithms, and keep their digits in the far tails.
+"""
 
 from typing import NamedTuple
 
@@ -13,7 +16,7 @@ from bayesloom.engine.protocol import is_within
 NEVER = -1e250
 
 
-class Drawn(NamedTuple):
+class TruncatedDraws(NamedTuple):
     values: Floats
     # The standard normal behind each value. An atom says nothing of it, so there it is a free draw.
     normals: Floats
@@ -40,8 +43,10 @@ def draw_within(
     deviations: Floats,
     picks: Floats,
     places: Floats | None = None,
-) -> Drawn:
-    """Choose an atom or a peak's interval by the uniforms `picks`, and a point in it by `places`.
+) -> TruncatedDraws:
+    """Draw values within a region, by inverse transform sampling.
+
+    The uniforms `picks` choose an atom or a peak's interval, and the uniforms `places` a point in it.
 
     The atoms' masses and the peaks' parameters end in an axis over them, and otherwise broadcast with the uniforms.
     With no `places`, what is left of each pick serves, so that evenly spaced picks give evenly spaced values.
@@ -54,7 +59,7 @@ def draw_within(
     )
     smooth = log_normal_mass(lows, highs) + np.tile(log_weights, len(edges))
     # A last piece of no mass leaves something to choose from in an empty region.
-    logs = _joined(np.maximum(log_masses[..., is_inside], NEVER), smooth, np.full(1, 2 * NEVER))
+    logs = _concatenate_broadcast(np.maximum(log_masses[..., is_inside], NEVER), smooth, np.full(1, 2 * NEVER))
     top = logs.max(-1, keepdims=True)
     shares = np.exp(logs - top)
     cumulative = shares.cumsum(-1)
@@ -65,22 +70,22 @@ def draw_within(
         return np.take_along_axis(np.broadcast_to(options, (*chosen.shape[:-1], logs.shape[-1])), chosen, -1)[..., 0]
 
     def pick_smooth(options: Floats, otherwise: float) -> Floats:
-        return pick(_joined(np.full(n_atoms, otherwise), options, np.full(1, otherwise)))
+        return pick(_concatenate_broadcast(np.full(n_atoms, otherwise), options, np.full(1, otherwise)))
 
     log_mass = top[..., 0] + np.log(cumulative[..., -1])
     values = pick(np.concatenate([atoms[is_inside], np.full(logs.shape[-1] - n_atoms, np.nan)]))
     if not n_peaks:
-        return Drawn(values, np.zeros(values.shape), log_mass)
+        return TruncatedDraws(values, np.zeros(values.shape), log_mass)
     if places is None:
         places = np.clip((pick(cumulative) - thresholds[..., 0]) / np.maximum(pick(shares), 1e-300), 1e-12, 1 - 1e-12)
     normals = _truncated_normals(pick_smooth(lows, -np.inf), pick_smooth(highs, np.inf), places)
     mean, deviation = (pick_smooth(np.tile(part, len(edges)), 0.0) for part in (means, deviations))
     smooth_values = coding.values_within(mean + deviation * normals, region)
-    return Drawn(np.where(chosen[..., 0] < n_atoms, values, smooth_values), normals, log_mass)
+    return TruncatedDraws(np.where(chosen[..., 0] < n_atoms, values, smooth_values), normals, log_mass)
 
 
-def _joined(*parts: Floats) -> Floats:
-    """Along the last axis, with the others broadcast."""
+def _concatenate_broadcast(*parts: Floats) -> Floats:
+    """Concatenate along the last axis, broadcasting the others."""
     shape = np.broadcast_shapes(*(part.shape[:-1] for part in parts))
     return np.concatenate([np.broadcast_to(part, (*shape, part.shape[-1])) for part in parts], axis=-1)
 
@@ -92,6 +97,7 @@ def _mirrored(low: Floats, high: Floats) -> tuple[Floats, Floats, Floats]:
 
 
 def _truncated_normals(low: Floats, high: Floats, uniforms: Floats) -> Floats:
+    """Standard normal draws between `low` and `high`, by inverting the cdf at the uniforms."""
     low, high, sign = _mirrored(low, high)
     log_cdf = np.logaddexp(special.log_ndtr(low) + np.log1p(-uniforms), special.log_ndtr(high) + np.log(uniforms))
     return np.asarray(sign * np.clip(special.ndtri_exp(log_cdf), np.maximum(low, -1e9), np.maximum(high, -1e9)))

@@ -1,4 +1,4 @@
-"""Monotone maps from a number's support onto the real line, where models put their Gaussians."""
+"""Warps: monotone transforms, like a logarithm, from a number's support onto the line where models put Gaussians."""
 
 from typing import NamedTuple
 
@@ -17,7 +17,7 @@ _LOGARITHM_GAIN = 0.1
 
 
 class Warp(NamedTuple):
-    """x -> (shape((x - origin) / unit) - centre) / spread. A negative unit and spread mirror the shape."""
+    """The map x -> (shape((x - origin) / unit) - centre) / spread. A negative unit and spread mirror the shape."""
 
     shape: str
     origin: float
@@ -37,7 +37,7 @@ class Warp(NamedTuple):
         return scaled
 
     def forward(self, values: Floats) -> Floats:
-        """Values at or past an end of the support map to an infinity."""
+        """Map values to points. Those at or past an end of the support map to an infinity."""
         scaled = self._scaled(values)
         with np.errstate(divide="ignore", over="ignore"):
             if self.shape == "tailed":
@@ -90,7 +90,7 @@ def choose_warp(values: Floats, low: float, high: float) -> Warp:
         return _mirrored(choose_warp(-values, -high, np.inf))
     if not len(values):
         values = np.array([np.clip(0.0, low + min(1, (high - low) / 2), high)])
-    candidates = [_standardised(warp, values) for warp in _candidates(values, low, high)]
+    candidates = [_standardised(warp, values) for warp in _candidate_warps(values, low, high)]
     # With the variance fixed, the Gaussian likelihood of a warp is its mean log-slope.
     return max(candidates, key=lambda warp: np.mean(warp.log_slope(values)))
 
@@ -101,7 +101,7 @@ def choose_line_or_logarithm(values: Floats, low: float, high: float) -> Warp:
         return _mirrored(choose_line_or_logarithm(-values, -high, np.inf))
     if not len(values) or not np.ptp(values):
         return choose_warp(values, -np.inf, np.inf)
-    line = _line(values)
+    line = _linear_warp(values)
     if not np.isfinite(low):
         return line
     logarithm = _standardised(Warp("logarithm", low, float(values.max() - low), limit=1e100), values)
@@ -113,7 +113,7 @@ def _mirrored(warp: Warp) -> Warp:
     return warp._replace(origin=-warp.origin, unit=-warp.unit, spread=-warp.spread)
 
 
-def _line(values: Floats) -> Warp:
+def _linear_warp(values: Floats) -> Warp:
     median = float(np.median(values))
     return _standardised(Warp("linear", median, float(np.abs(values - median).max()) or 1.0), values)
 
@@ -122,7 +122,7 @@ def straight_and_curved(values: Floats) -> tuple[Warp, Warp]:
     """Two standardised scales that are defined everywhere. Sums are linear on the first, and products on the second."""
     if not len(values) or not np.ptp(values):
         return Warp("linear", 0.0, 1.0), Warp("linear", 0.0, 1.0)
-    straight = _line(values)
+    straight = _linear_warp(values)
     if values.max() <= 0:
         return straight, _mirrored(straight_and_curved(-values)[1])
     if values.min() < 0:
@@ -135,22 +135,22 @@ def straight_and_curved(values: Floats) -> tuple[Warp, Warp]:
     return straight, _standardised(Warp("tailed", 0.0, unit, limit=float(values.max()) / unit), values)
 
 
-def alternatives(warp: Warp, values: Floats) -> list[Warp]:
+def alternative_warps(warp: Warp, values: Floats) -> list[Warp]:
     """Other warps of the same support: one that is straight over all of `values`, and one that is a logarithm."""
     if spacing := warp.spacing:
-        others = alternatives(warp._replace(spacing=None), spacing.forward(values))
+        others = alternative_warps(warp._replace(spacing=None), spacing.forward(values))
         return [other._replace(spacing=spacing) for other in others]
     if warp.unit < 0:
-        return [_mirrored(other) for other in alternatives(_mirrored(warp), -values)]
+        return [_mirrored(other) for other in alternative_warps(_mirrored(warp), -values)]
     if warp.shape == "positive":
         heights = values - warp.origin
         straight = Warp("positive", warp.origin, max(float(np.quantile(heights, 0.002)) / 4, heights.max() * 1e-100))
         logarithm = Warp("logarithm", warp.origin, float(heights.max()), limit=1.0)
         return [_standardised(straight, values), _standardised(logarithm, values)]
-    return [_line(values)] if warp.shape == "tailed" else []
+    return [_linear_warp(values)] if warp.shape == "tailed" else []
 
 
-def _candidates(values: Floats, low: float, high: float) -> list[Warp]:
+def _candidate_warps(values: Floats, low: float, high: float) -> list[Warp]:
     if np.isfinite(high):
         return [Warp("bounded", low, high - low)]
     lower, median, upper = map(float, np.quantile(values, [0.25, 0.5, 0.75]))
@@ -167,5 +167,6 @@ def _candidates(values: Floats, low: float, high: float) -> list[Warp]:
 
 
 def _standardised(warp: Warp, values: Floats) -> Warp:
+    """The same warp, centred and scaled so that these values' points have a mean of 0 and a variance of 1."""
     points = warp.forward(values)
     return warp._replace(centre=float(points.mean()), spread=float(points.std()) or 1.0)

@@ -16,6 +16,7 @@ from scipy import special
 from bayesloom.engine.arrays import Bools, Floats, Ints
 from bayesloom.engine.inference.densities import rows_at_once, simulate
 from bayesloom.engine.limits import require_at_most
+from bayesloom.engine.numerics.ranking import descending_order
 from bayesloom.engine.protocol import Dataset, Ensemble
 from bayesloom.engine.running.progress import parts_of, slices, steps
 from bayesloom.engine.variables.variable import BLANK, Variable
@@ -32,7 +33,7 @@ _COLUMNS = ["given", "group", "name", "value", "n_rows", "data", "model", "z"]
 _recent: "WeakKeyDictionary[Ensemble, pd.DataFrame]" = WeakKeyDictionary()
 
 
-class _Groups(NamedTuple):
+class RowGroups(NamedTuple):
     """The groups of all variables, side by side, after one that holds every row."""
 
     owners: Ints
@@ -41,12 +42,13 @@ class _Groups(NamedTuple):
     highs: Floats
 
     def members(self, rows: Floats) -> Bools:
+        """Whether each row is in each group, shaped (n_rows, n_groups)."""
         values = rows[:, self.owners]
         return np.asarray(((values > self.lows) | (self.highs == BLANK)) & (values <= self.highs) | (self.owners < 0))
 
 
 class _Differences(NamedTuple):
-    """For each group, and each outcome in it."""
+    """The data's and the models' rates, and the z-score of their difference, for each group and each outcome in it."""
 
     n_rows: Floats
     data: Floats
@@ -55,10 +57,10 @@ class _Differences(NamedTuple):
 
 
 def check(ensemble: Ensemble, dataset: Dataset, rng: np.random.Generator) -> pd.DataFrame:
-    """The worst difference of each kind for each pair of variables, the clearest first.
+    """Compare the models with the data, listing the worst difference of each kind for each pair of variables.
 
-    Among the `n_rows` rows whose variable `given` is in `group`, the variable `name` has `value` at the rate `data`,
-    where the models give `model`. That is `z` standard errors off. `given` is None for all rows.
+    The clearest is first. Among the `n_rows` rows whose variable `given` is in `group`, the variable `name` has `value`
+    at the rate `data`, where the models give `model`. That is `z` standard errors off. `given` is None for all rows.
     """
     advice = "Check a population of fewer."
     require_at_most(len(dataset.variables), MOST_CHECKED_COLUMNS, "There are {} variables to check", advice)
@@ -75,11 +77,9 @@ def _check(ensemble: Ensemble, dataset: Dataset, rng: np.random.Generator) -> pd
     weights = np.ones(size) if sample.weights is None else sample.weights
     groups, numbers = find_groups(variables, rows), [j for j, v in enumerate(variables) if _is_on_a_line(v)]
     numbers = numbers[:: len(numbers) // _MOST_RANKED + 1]
-    outcomes = [_describe(variables[j], *ends) if j >= 0 else None for j, *ends in zip(*groups, strict=True)]
-    rates, ranks = (
-        _compare_rates(ensemble, groups, rows, weights, rng),
-        _compare_ranks(ensemble, groups, rows, weights, numbers, rng),
-    )
+    outcomes = [_describe_group(variables[j], *ends) if j >= 0 else None for j, *ends in zip(*groups, strict=True)]
+    rates = _compare_rates(ensemble, groups, rows, weights, rng)
+    ranks = _compare_ranks(ensemble, groups, rows, weights, numbers, rng)
     kinds: list[tuple[_Differences, Ints, Sequence[str | None]]] = [
         (rates, groups.owners, outcomes),
         (ranks, np.array(numbers, np.intp), [ABOVE_ITS_DRAW for _ in numbers]),
@@ -88,7 +88,7 @@ def _check(ensemble: Ensemble, dataset: Dataset, rng: np.random.Generator) -> pd
     found = [
         (names[groups.owners[group]], outcomes[group], names[targets[outcome]], values[outcome], *figures)
         for differences, targets, values in kinds
-        for group, outcome, figures in _worst(differences, groups.owners, targets)
+        for group, outcome, figures in _clearest_by_pair(differences, groups.owners, targets)
     ]
     types = dict.fromkeys(_COLUMNS[:4], "string") | {"n_rows": "int64"} | dict.fromkeys(_COLUMNS[5:], "float64")
     table = pd.DataFrame(found, columns=_COLUMNS).astype(types)
@@ -99,8 +99,11 @@ def _is_on_a_line(variable: Variable) -> bool:
     return variable.labels is None and variable.support is not None and not variable.support.wraps
 
 
-def find_groups(variables: Sequence[Variable], rows: Floats) -> _Groups:
-    """A label's commonest values, and a number's fifths."""
+def find_groups(variables: Sequence[Variable], rows: Floats) -> RowGroups:
+    """Group rows by each variable in turn: by a label's commonest values, or a number's quintiles.
+
+    The groups are intervals that cover the whole line, so that rows drawn from a model can be put in them too.
+    """
     found = [(-1, 0.0, 0.0)]
     for position, (variable, values) in enumerate(zip(variables, rows.T, strict=True)):
         if (values == BLANK).any():
@@ -115,13 +118,13 @@ def find_groups(variables: Sequence[Variable], rows: Floats) -> _Groups:
             ]
         else:
             counts = np.bincount(values.astype(np.intp))[: len(variable.labels)]
-            common = np.argsort(-counts, kind="stable")[:_MOST_LABELS]
+            common = descending_order(counts)[:_MOST_LABELS]
             found += [(position, code - 0.5, code) for code in common[counts[common] > 0].tolist()]
     owners, lows, highs = zip(*found, strict=True)
-    return _Groups(np.array(owners), np.array(lows), np.array(highs, np.float64))
+    return RowGroups(np.array(owners), np.array(lows), np.array(highs, np.float64))
 
 
-def _describe(variable: Variable, low: float, high: float) -> str:
+def _describe_group(variable: Variable, low: float, high: float) -> str:
     if high == BLANK:
         return "blank"
     if variable.labels is not None:
@@ -132,7 +135,7 @@ def _describe(variable: Variable, low: float, high: float) -> str:
     return ", ".join(f"{word} {text}" for word, text in zip(words, texts, strict=True))
 
 
-def rates(groups: _Groups, rows: Floats, weights: Floats) -> tuple[Floats, Floats]:
+def group_rates(groups: RowGroups, rows: Floats, weights: Floats) -> tuple[Floats, Floats]:
     """For each group and outcome: its rate among the rows that have that variable, and their effective number."""
     together, (totals, squares) = np.zeros((len(groups.owners),) * 2), np.zeros((2, len(groups.owners), rows.shape[1]))
     for part in parts_of(len(rows), rows_at_once(len(groups.owners))):
@@ -146,27 +149,31 @@ def rates(groups: _Groups, rows: Floats, weights: Floats) -> tuple[Floats, Float
 
 
 def _compare_rates(
-    ensemble: Ensemble, groups: _Groups, rows: Floats, weights: Floats, rng: np.random.Generator
+    ensemble: Ensemble, groups: RowGroups, rows: Floats, weights: Floats, rng: np.random.Generator
 ) -> _Differences:
+    """Compare each group's rates in the data with those in draws from the models, by a G-test."""
     n_variables, everything = rows.shape[1], range(rows.shape[1])
     n_draws = min(max(4 * len(rows), 4000), _MOST_DRAWN_CELLS // n_variables)
     drawn = simulate(ensemble, n_variables, n_draws, everything, {}, {}, rng).T
-    model, n_drawn = rates(groups, drawn, np.ones(n_draws))
+    model, n_drawn = group_rates(groups, drawn, np.ones(n_draws))
 
     def against_model(table: Floats) -> _Differences:
-        data, n_rows = rates(groups, table, weights)
+        data, n_rows = group_rates(groups, table, weights)
         pooled = np.clip((data * n_rows + model * n_drawn) / np.maximum(n_rows + n_drawn, 1e-9), 1e-12, 1 - 1e-12)
         sides = (n_rows, data), (n_drawn, model)
         deviance = sum(2 * n * (special.rel_entr(p, pooled) + special.rel_entr(1 - p, 1 - pooled)) for n, p in sides)
         return _Differences(n_rows, data, model, np.sqrt(np.maximum(deviance, 0)))
 
-    return _despite_blanks(against_model, ensemble, rows, rng)
+    return _compare_also_filled(against_model, ensemble, rows, rng)
 
 
-def _despite_blanks(
+def _compare_also_filled(
     compare: Callable[[Floats], _Differences], ensemble: Ensemble, rows: Floats, rng: np.random.Generator
 ) -> _Differences:
-    """Rows that have a cell may be unlike those that lack it. So a difference must outlast a draw in each blank."""
+    """Compare the rows as they are and with their blanks drawn, and keep the smaller z-score.
+
+    Rows that have a cell may be unlike those that lack it, which is no fault of the models.
+    """
     differences, holed, n_variables = compare(rows), np.flatnonzero(np.isnan(rows).any(1)), rows.shape[1]
     if not len(holed) or not _is_clear(differences).any():
         return differences
@@ -176,8 +183,14 @@ def _despite_blanks(
 
 
 def _compare_ranks(
-    ensemble: Ensemble, groups: _Groups, rows: Floats, weights: Floats, numbers: Sequence[int], rng: np.random.Generator
+    ensemble: Ensemble,
+    groups: RowGroups,
+    rows: Floats,
+    weights: Floats,
+    numbers: Sequence[int],
+    rng: np.random.Generator,
 ) -> _Differences:
+    """Compare each number's mean probability integral transform, in each group, with the half that it should be."""
     size = _MOST_PREDICTED_CELLS // max(len(numbers), 1)
     is_seen, weights = np.isfinite(rows[:size]), weights[:size]
 
@@ -192,14 +205,12 @@ def _compare_ranks(
         # Where a rule says that the number does not apply, it has no rank.
         weighted, has_rank = groups.members(table).T * weights, is_seen[:, numbers] & ~np.isnan(ranks)
         totals = np.maximum(weighted @ has_rank, 1e-30)
-        data, n_rows = (
-            weighted @ np.nan_to_num(ranks) / totals,
-            totals**2 / np.maximum(weighted * weights @ has_rank, 1e-30),
-        )
+        data = weighted @ np.nan_to_num(ranks) / totals
+        n_rows = totals**2 / np.maximum(weighted * weights @ has_rank, 1e-30)
         # A rank is uniform if the models are right, and so has a variance of a twelfth.
         return _Differences(n_rows, data, np.full_like(data, 0.5), np.abs(data - 0.5) * np.sqrt(12 * n_rows))
 
-    differences, is_whole = _despite_blanks(against_model, ensemble, rows[:size], rng), is_seen.all(1)
+    differences, is_whole = _compare_also_filled(against_model, ensemble, rows[:size], rng), is_seen.all(1)
     if is_whole.all() or is_whole.mean() < 0.5 or not _is_clear(differences).any():
         return differences
     # A rank beside the models' own draws shows only how they agree with themselves, so whole rows must show it too.
@@ -207,6 +218,7 @@ def _compare_ranks(
 
 
 def _is_clear(differences: _Differences) -> Bools:
+    """Whether each difference is large, and significant after Bonferroni's correction."""
     is_tested = differences.n_rows >= _FEWEST_ROWS - 1e-3
     threshold = -special.ndtri(_FALSE_ALARM / 4 / max(is_tested.sum(), 1))
     gaps = differences.data - differences.model
@@ -216,10 +228,10 @@ def _is_clear(differences: _Differences) -> Bools:
     return np.asarray(is_tested & is_large & (differences.z > threshold))
 
 
-def _worst(differences: _Differences, owners: Ints, targets: Ints) -> Iterator[tuple[int, int, list[float]]]:
+def _clearest_by_pair(differences: _Differences, owners: Ints, targets: Ints) -> Iterator[tuple[int, int, list[float]]]:
     """For each pair of variables that has a clear difference: the clearest one's group, outcome and figures."""
     groups, outcomes = np.nonzero(_is_clear(differences) & (owners[:, None] != targets) & (targets >= 0))
-    order = np.argsort(-differences.z[groups, outcomes], kind="stable")
+    order = descending_order(differences.z[groups, outcomes])
     pairs = np.sort([owners[groups[order]], targets[outcomes[order]]], axis=0)
     for place in order[np.unique(pairs, axis=1, return_index=True)[1]]:
         n_rows, *rest = (float(part[groups[place], outcomes[place]]) for part in differences)

@@ -21,8 +21,8 @@ _PARTS = 5
 _CLEAR = 2.0
 
 
-class Fit(NamedTuple):
-    """What `Family.load` takes."""
+class FittedModels(NamedTuple):
+    """Fitted models as arrays, in the order that `Family.load` takes them."""
 
     models: Mapping[int, Arrays]
     variables: Sequence[Variable]
@@ -38,7 +38,8 @@ def fit(
     n_threads: int,
     seconds: float | None = None,
     client: Any = None,
-) -> Fit:
+) -> FittedModels:
+    """Fit `n_models` models for one iteration, and their refinement if the family has one, and wait for the result."""
     models: dict[int, Arrays] = {number: {} for number in range(n_models)}
     refinement, saved = None, list[Arrays | None]([None])
     if family.refines(options):
@@ -58,11 +59,11 @@ def fit(
         refinement=refinement,
     )
     job.wait_as_step()
-    return Fit(models, dataset.variables, saved[0])
+    return FittedModels(models, dataset.variables, saved[0])
 
 
 def hold_out(training: Dataset, table: Dataset, rng: np.random.Generator) -> tuple[Dataset, Ints]:
-    """Choose a fifth of a table's rows, or of its groups, to test on, and take them out of a generator's rows."""
+    """Hold out a fifth of a table's rows, or of its groups. Returns the training rows that are left, and the rowids."""
     units = np.arange(len(table.rowids)) if table.groups is None else table.groups
     n_units = units.max(initial=-1) + 1
     tested = table.rowids[np.isin(units, rng.choice(n_units, n_units // _PARTS, replace=False))]
@@ -80,11 +81,11 @@ def score(density: Density, cells: Cells) -> Floats:
 
 @np.errstate(invalid="ignore")
 def rank(scores: Sequence[Floats]) -> pd.DataFrame:
-    """From several models' scores of the same rows, which are empty for one that has none.
+    """Rank models by their scores of the same rows, which are empty for a model that has none.
 
     Each has its mean `log_density` with a `standard_error`, and its `n_rows`. Those errors are mostly that some rows
-    are odd to every model, so the `verdict` rests on each row's own difference from the best model: the mean that it
-    is `behind`, and that mean's `behind_error`.
+    are odd to every model, so the `verdict` rests on each row's own difference from the best model: the mean that it is
+    `behind`, and that mean's `behind_error`.
     """
 
     def mean_and_error(values: Floats) -> tuple[float, float]:

@@ -22,16 +22,17 @@ _ORDERINGS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": opera
 
 
 def count_rows(cells: Cells) -> int:
-    """One, if every value is for all rows."""
+    """The number of rows that some cells are for: one, if every value is for all rows."""
     return next((len(values) for values in cells.values() if len(values) != 1), 1)
 
 
 def select(cells: Cells, rows: Ints | Bools | slice) -> dict[int, Floats]:
+    """The cells of some of the rows. A value that is for all rows stays as it is."""
     return {variable: values if len(values) == 1 else values[rows] for variable, values in cells.items()}
 
 
 def as_rows(cells: Cells, n_variables: int) -> Floats:
-    """Shaped (n_rows, n_variables), with NaN for the other variables. Models read it by column."""
+    """The cells as an array shaped (n_rows, n_variables), with NaN for other variables. Its columns are contiguous."""
     columns = np.full((n_variables, count_rows(cells)), np.nan)
     for variable, values in cells.items():
         columns[variable] = values
@@ -41,7 +42,7 @@ def as_rows(cells: Cells, n_variables: int) -> Floats:
 def encode(variable: Variable, values: "pd.Series[Any]") -> Floats:
     """Like `Variable.encode`, for values that may be spelt in another type: '7' for 7, or a date as text."""
     if variable.labels is None:
-        numbers = _numbers(variable, values)
+        numbers = _read_numbers(variable, values)
         return np.where(np.isnan(numbers), BLANK, numbers) if variable.informative_blanks else numbers
     codes = variable.encode(values)
     if (is_unseen := codes == len(variable.labels)).any():
@@ -53,10 +54,13 @@ def encode(variable: Variable, values: "pd.Series[Any]") -> Floats:
 
 
 def encode_given(variable: Variable, values: "pd.Series[Any]", must_be_known: bool = True) -> Floats:
-    """NaN for each NULL, which conditions on nothing. A label never seen is likelier a slip than a condition."""
+    """Encode values as conditions, with NaN for each NULL, which conditions on nothing.
+
+    A label that was never seen is likelier a mistake than a condition, so by default it is an error.
+    """
     codes = np.where(values.isna().to_numpy(), np.nan, encode(variable, values))
     if must_be_known and variable.labels is not None and (is_unseen := codes == len(variable.labels)).any():
-        raise _no_label(variable, values[is_unseen].tolist()[0], variable.labels)
+        raise _unknown_label_error(variable, values[is_unseen].tolist()[0], variable.labels)
     return codes
 
 
@@ -68,28 +72,28 @@ def as_given(variable: Variable, drawn: "pd.Series[Any]", given: "pd.Series[Any]
     if variable.labels is not None or drawn.empty or given.isna().all():
         return drawn
     places, is_given = np.arange(len(given)).repeat(len(drawn) // len(given)), given.notna().to_numpy()
-    numbers = _numbers(variable, given)
-    is_kept = np.array_equal(_numbers(variable, drawn[:: len(drawn) // len(given)])[is_given], numbers[is_given])
+    numbers = _read_numbers(variable, given)
+    is_kept = np.array_equal(_read_numbers(variable, drawn[:: len(drawn) // len(given)])[is_given], numbers[is_given])
     is_exact = drawn.dtype.kind not in "Mm" and np.abs(numbers[is_given]).max() < 2**53
     if (is_kept and is_exact) or (types.is_float_dtype(drawn.dtype) and not variable.unobserved):
         return drawn
     if is_datetime(variable.dtype) or variable.stattype == "datetime":
-        exact = _moments(variable, given.infer_objects())
+        exact = _read_moments(variable, given.infer_objects())
     else:
         exact = pd.to_timedelta(given) if is_duration(variable.dtype) else pd.to_numeric(given.convert_dtypes())
     with suppress(Error, TypeError, ValueError, OverflowError):
-        if np.array_equal(_numbers(variable, typed := exact.astype(drawn.dtype)), numbers, equal_nan=True):
+        if np.array_equal(_read_numbers(variable, typed := exact.astype(drawn.dtype)), numbers, equal_nan=True):
             exact = typed
     exact = pd.Series(exact.array.take(places), drawn.index, name=drawn.name)
     return exact if is_given.all() else exact.astype(object).where(is_given[places], drawn).convert_dtypes()
 
 
-def _no_label(variable: Variable, label: Any, labels: Iterable[Any]) -> Error:
+def _unknown_label_error(variable: Variable, label: Any, labels: Iterable[Any]) -> Error:
     return Error(f"{variable.name!r} has no label {label!r}.{suggest(label, labels)}")
 
 
-def _numbers(variable: Variable, values: "pd.Series[Any]") -> Floats:
-    """NaN for a blank; an error that shows a value which is not of the variable's kind."""
+def _read_numbers(variable: Variable, values: "pd.Series[Any]") -> Floats:
+    """Read values as floats, with NaN for a blank; an error that shows one which is not of the variable's kind."""
     is_time = variable.stattype == "datetime" or is_datetime(variable.dtype)
     kind = "a date or time" if is_time else "a duration" if is_duration(variable.dtype) else "a number"
     values = values.infer_objects() if types.is_object_dtype(values.dtype) else values
@@ -98,15 +102,15 @@ def _numbers(variable: Variable, values: "pd.Series[Any]") -> Floats:
         if is_alike or (kind == "a number" and values.dtype.kind not in "mM"):
             return variable.as_numbers(values)
         if kind != "a number" and not types.is_numeric_dtype(values.dtype):
-            return as_numbers(_moments(variable, values) if is_time else pd.to_timedelta(values), variable.name)
+            return as_numbers(_read_moments(variable, values) if is_time else pd.to_timedelta(values), variable.name)
     if not len(present := values.dropna()):
         return np.full(len(values), np.nan)
     suspects = present[pd.to_numeric(present.astype(str), errors="coerce").isna()] if kind == "a number" else present
     raise Error(f"{variable.name!r} is {kind}, and {[*suspects[:1], *present[:1]][0]!r} is not.")
 
 
-def _moments(variable: Variable, values: "pd.Series[Any]") -> "pd.Series[Any]":
-    """Text is read as ISO 8601. A time that names no zone is in the column's."""
+def _read_moments(variable: Variable, values: "pd.Series[Any]") -> "pd.Series[Any]":
+    """Read values as timestamps, with text as ISO 8601. A time that names no zone is in the column's."""
     moments = values if holds_times(values) else pd.to_datetime(values, format="ISO8601")
     zone = zone_of(variable.dtype)
     return moments.dt.tz_localize(zone) if zone and types.is_datetime64_dtype(moments) else moments
@@ -142,10 +146,13 @@ def region(variable: Variable, relation: str, values: Sequence[Any], must_be_kno
 
 
 def _half_line(variable: Variable, relation: str, value: Any) -> Floats:
-    """Ordered labels compare by their order. Others, and any with a value that is none of them, compare as values."""
+    """The region where the variable compares so with a value.
+
+    Ordered labels compare by their order. Others, and any with a value that is none of them, compare as values.
+    """
     if variable.labels is not None and (variable.support is None or value not in variable.labels):
         if variable.support is not None and isinstance(value, str):
-            raise _no_label(variable, value, variable.labels)
+            raise _unknown_label_error(variable, value, variable.labels)
         try:
             codes = np.flatnonzero([_ORDERINGS[relation](label, value) for label in variable.labels])
         except TypeError:

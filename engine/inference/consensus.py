@@ -1,4 +1,4 @@
-"""One grouping that stands for those of all the models."""
+"""Consensus clustering: one grouping, of rows or of variables, that stands for those of all the models."""
 
 from collections import deque
 from typing import NamedTuple
@@ -9,6 +9,7 @@ from scipy import sparse
 
 from bayesloom.engine.arrays import Bools, Floats, Ints
 from bayesloom.engine.inference.dependence import partitioned
+from bayesloom.engine.numerics.ranking import descending_ranks
 from bayesloom.engine.protocol import Ensemble
 from bayesloom.engine.running.progress import in_steps, parts_of, steps
 
@@ -52,9 +53,10 @@ def consensus_views(ensemble: Ensemble) -> Consensus:
 
 
 def agree(partitions: Ints, weights: Floats) -> Consensus:
-    """Start from the most typical partition, and let each item move to where its companions are.
+    """The consensus of weighted partitions, shaped (n_models, n_items).
 
-    `partitions` is (n_models, n_items).
+    It starts from the most typical partition. Each item then moves, round by round, to the group that holds most of the
+    items which the models put with it.
     """
     n_clusters = partitions.max(1) + 1
     # Number the clusters on from one model to the next.
@@ -67,12 +69,12 @@ def agree(partitions: Ints, weights: Floats) -> Consensus:
         width = groups.max() + 1
         counts = np.bincount((voters.astype(np.intp) * width + groups).ravel(), minlength=len(owners) * width)
         votes = counts.reshape(len(owners), width) * shares[:, None]
-        groups, previous = _elect(voters, votes), groups
+        groups, previous = _vote_for_groups(voters, votes), groups
         if np.array_equal(groups, previous):
             break
-    chosen = _elect(clusters, votes)
+    chosen = _vote_for_groups(clusters, votes)
     confidence = sum(votes[of_model, chosen] for of_model in clusters)
-    ranks = np.argsort(np.argsort(-np.bincount(chosen), kind="stable"))
+    ranks = descending_ranks(np.bincount(chosen))
     return Consensus(ranks[chosen].astype(np.float64), np.round(confidence, 12))
 
 
@@ -87,7 +89,7 @@ def _choose_voters(clusters: Ints) -> Bools:
 
 
 def _most_typical(clusters: Ints, owners: Ints, weights: Floats) -> int:
-    """The model that disagrees least with the others about which pairs of items are together."""
+    """The medoid: the model that disagrees least with the others about which pairs of items are together."""
     n_models, n_items = clusters.shape
     row_starts = np.arange(n_items + 1) * n_models
     members = sparse.csr_array((np.ones(clusters.size), clusters.T.ravel(), row_starts), (n_items, len(owners)))
@@ -96,7 +98,7 @@ def _most_typical(clusters: Ints, owners: Ints, weights: Floats) -> int:
     return int(np.argmin(shared_pairs.diagonal() - 2 * shared_pairs @ weights))
 
 
-def _elect(clusters: Ints, votes: Floats) -> Ints:
+def _vote_for_groups(clusters: Ints, votes: Floats) -> Ints:
     """For each item, the group that its clusters give the most votes. `votes` is (n_clusters, n_groups)."""
     from bayesloom.engine.inference.kernels import elect_groups
 

@@ -1,4 +1,4 @@
-"""How strongly two columns go together in the data alone, on the rows that have both."""
+"""Classical measures of association between two columns, with p-values, on the rows that have both."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -27,7 +27,7 @@ class Correlation(NamedTuple):
 
 
 def correlate(dataset: Dataset, left: Ints, right: Ints) -> Correlation:
-    """For each pair of a variable from `left` with the one in the same place in `right`."""
+    """Measure the association of each variable in `left` with the one in the same place in `right`."""
     is_label = np.array([variable.labels is not None for variable in dataset.variables])
     # Put labels first, and otherwise the earlier variable, so that a pair and its mirror image agree exactly.
     is_swapped = np.where(is_label[left] == is_label[right], left > right, is_label[right])
@@ -38,14 +38,16 @@ def correlate(dataset: Dataset, left: Ints, right: Ints) -> Correlation:
     named = np.union1d(first, second)
     numbers = named[~is_label[named]].tolist()
     place = np.searchsorted(numbers, np.arange(len(is_label)))
-    groups = {j: _groups(dataset.column(j)) for j in named[is_label[named]].tolist()}
+    groups = {j: _label_codes(dataset.column(j)) for j in named[is_label[named]].tolist()}
 
     @np.errstate(divide="ignore", invalid="ignore")
     def of_label(label: int) -> Floats:
         """Its pairs, in order."""
         others = second[first == label].tolist()
         anovas = np.empty((2, 0)) if is_label[others].all() else _anova(groups[label], standard)
-        return np.array([_cramer(groups[label], groups[j]) if is_label[j] else anovas[:, place[j]] for j in others]).T
+        return np.array(
+            [_cramers_v(groups[label], groups[j]) if is_label[j] else anovas[:, place[j]] for j in others]
+        ).T
 
     result, has_label = np.empty((2, len(pairs))), is_label[first]
     with limited_to(1 if len(dataset.rowids) < _FEWEST_ROWS_SHARED else None):
@@ -57,15 +59,15 @@ def correlate(dataset: Dataset, left: Ints, right: Ints) -> Correlation:
     return Correlation(*result[:, repeats])
 
 
-class _Groups(NamedTuple):
+class _LabelCodes(NamedTuple):
     # Labels from 1, and 0 for a blank.
     codes: Ints
     size: int
 
 
-def _groups(column: Floats) -> _Groups:
+def _label_codes(column: Floats) -> _LabelCodes:
     codes = np.fmax(column + 1, 0).astype(np.uint32)
-    return _Groups(codes, int(codes.max(initial=0)) + 1)
+    return _LabelCodes(codes, int(codes.max(initial=0)) + 1)
 
 
 def _standardised(columns: Sequence[Floats], n_rows: int) -> Floats:
@@ -78,7 +80,7 @@ def _standardised(columns: Sequence[Floats], n_rows: int) -> Floats:
         standard[part] = (np.where(np.isinf(values), np.nan, values) - centres) / scales
 
     if columns:
-        list(in_threads(fill, _parts(standard)))
+        list(in_threads(fill, _row_batches(standard)))
     return standard
 
 
@@ -90,24 +92,28 @@ def _centre_and_scale(column: Floats) -> tuple[float, float]:
     return centre, max(present.max() - centre, centre - present.min()) or 1.0
 
 
-def _parts(standard: Floats) -> list[slice]:
-    """Small enough to stay in the processor's cache, unless that would leave a product of them too few rows."""
+def _row_batches(standard: Floats) -> list[slice]:
+    """Batches of rows that fit the processor's cache, unless that would leave a matrix product too few rows."""
     n_rows, n_columns = standard.shape
     return parts_of(n_rows, max(_CELLS_AT_ONCE // n_columns, n_columns))
 
 
-def _spread(squares: Floats, sums: Floats, counts: Floats) -> Floats:
+def _sum_of_squares(squares: Floats, sums: Floats, counts: Floats) -> Floats:
+    """The sum of squared deviations from the mean; NaN for a constant."""
     spread = squares - sums**2 / counts
     return np.where(spread > _CONSTANT * squares, spread, np.nan)
 
 
 def _f_test(explained: Floats, between: Floats | int, within: Floats) -> Floats:
+    """The share of variance explained and the p-value of its F-test, from the two degrees of freedom."""
     explained = np.clip(explained, 0, 1)
     return np.array([explained, special.betainc(np.where(within > 0, within, np.nan) / 2, between / 2, 1 - explained)])
 
 
 @np.errstate(divide="ignore", invalid="ignore")
 def _pearson(standard: Floats, first: Ints, second: Ints) -> Floats:
+    """Pearson's r squared and its p-value, for pairs of the standardised columns."""
+
     def moments(part: slice) -> Floats:
         """Entry (i, j) of each sums over the rows that have both columns."""
         is_blank = np.isnan(standard[part])
@@ -116,15 +122,15 @@ def _pearson(standard: Floats, first: Ints, second: Ints) -> Floats:
             [is_present.T @ is_present, values.T @ is_present, (values**2).T @ is_present, values.T @ values]
         )
 
-    counts, sums, squares, products = np.asarray(sum(in_steps(moments, _parts(standard))))
-    spread = _spread(squares, sums, counts)
+    counts, sums, squares, products = np.asarray(sum(in_steps(moments, _row_batches(standard))))
+    spread = _sum_of_squares(squares, sums, counts)
     explained = (products - sums * sums.T / counts) ** 2 / (spread * spread.T)
     np.fill_diagonal(explained, np.sign(spread.diagonal()))
     return _f_test(explained[first, second], 1, counts[first, second] - 2)
 
 
-def _anova(groups: _Groups, standard: Floats) -> Floats:
-    """Against every number."""
+def _anova(groups: _LabelCodes, standard: Floats) -> Floats:
+    """The one-way ANOVA R squared and its p-value, for one label against every number."""
     from bayesloom.engine.inference.kernels import add_by_group
 
     (counts, sums), squares = np.zeros((2, groups.size, standard.shape[1])), np.zeros((2, standard.shape[1]))
@@ -132,11 +138,13 @@ def _anova(groups: _Groups, standard: Floats) -> Floats:
     counts, sums, squares = counts[1:], sums[1:], squares[1]
     n_rows, n_groups, total = counts.sum(0), (counts > 0).sum(0), sums.sum(0)
     between = (sums**2 / np.maximum(counts, 1)).sum(0) - total**2 / n_rows
-    explained = np.where((n_groups > 1) & (n_rows > n_groups), between / _spread(squares, total, n_rows), np.nan)
+    explained = np.where(
+        (n_groups > 1) & (n_rows > n_groups), between / _sum_of_squares(squares, total, n_rows), np.nan
+    )
     return _f_test(explained, n_groups - 1.0, n_rows - n_groups)
 
 
-def _cross_tabulate(first: _Groups, second: _Groups) -> tuple[Ints, Ints, Ints]:
+def _cross_tabulate(first: _LabelCodes, second: _LabelCodes) -> tuple[Ints, Ints, Ints]:
     """The row, column and count of each cell that is not empty."""
     from bayesloom.engine.inference.kernels import count_pairs
 
@@ -149,7 +157,8 @@ def _cross_tabulate(first: _Groups, second: _Groups) -> tuple[Ints, Ints, Ints]:
     return rows, columns, table[rows, columns]
 
 
-def _cramer(first: _Groups, second: _Groups) -> tuple[float, float]:
+def _cramers_v(first: _LabelCodes, second: _LabelCodes) -> tuple[float, float]:
+    """Cramér's V of two labels, and the p-value of their chi-squared test."""
     rows, columns, counts = _cross_tabulate(first, second)
     has_both = (rows > 0) & (columns > 0)
     rows, columns, counts = rows[has_both], columns[has_both], counts[has_both]

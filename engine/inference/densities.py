@@ -1,4 +1,4 @@
-"""Densities of values and probabilities of events, for a fresh row."""
+"""Densities of values, probabilities of events, and simulation, all for a new row."""
 
 from collections.abc import Sequence
 
@@ -18,6 +18,7 @@ SignedEvents = Sequence[tuple[int, Event]]
 
 
 def rows_at_once(n_variables: int) -> int:
+    """How many rows of this width make one batch."""
     return max(_CELLS_AT_ONCE // n_variables, 256)
 
 
@@ -29,7 +30,7 @@ def log_density(density: Density, n_variables: int, targets: Cells, given: Cells
 def _log_conditional(
     density: Density, n_variables: int, targets: Cells, event: Event, given: Cells, condition: Event
 ) -> Floats:
-    """NaN for a row whose conditions are impossible; an error if they are those of all rows."""
+    """log p(targets, event | given, condition). NaN where a row's conditions are impossible, or an error if shared."""
     n_rows = count_rows(given) if count_rows(targets) == 1 else count_rows(targets)
     if any(not len(region) for region in condition.values()):
         logs = np.full(n_rows, np.nan)

@@ -10,7 +10,7 @@ from bayesloom.engine.protocol import Ensemble, Partition
 
 
 def partitioned(ensemble: Ensemble, question: str) -> list[Partition]:
-    """The views and clusters of the ensemble's models, if they are of a kind that has them."""
+    """The views and clusters of each model. If the models have none, an error says that `question` needs them."""
     partitions = [partition for model in ensemble.models if (partition := model.partition) is not None]
     if len(partitions) < len(ensemble.models):
         raise Error(f"{question} needs models with views and clusters; a crosscat generator can answer it.")

@@ -17,11 +17,27 @@ _MOST_DOUBT = 0.1
 
 
 class Diagnostics(NamedTuple):
-    # model, iteration, score. Iterations up to 1 are fractions of the annealed fit.
+    """How far an ensemble's models have settled. `CrossCat.diagnostics` and `Connection.diagnostics` return one.
+
+    A score is the mean log-density of a row, in nats. `bayesloom.charts.diagnostics_chart` draws the three tables.
+
+    Attributes
+    ----------
+    traces : pandas.DataFrame
+        Each `model`'s `score` at each `iteration` of its analysis. Iterations up to 1 are fractions of the first,
+        annealed fit.
+    models : pandas.DataFrame
+        A row for each `model`, with its `iterations`, `n_views`, `n_clusters` in all of its views, and last `score`.
+    agreement : pandas.DataFrame
+        For each `model0` and `model1`, a `value` from 0 to 1: of the pairs of variables that either puts in one view,
+        the share that both do.
+    advice : str or None
+        A remark if the models' answers differ from the data, or if more models would change which columns seem
+        dependent. None if there is nothing to remark on.
+    """
+
     traces: pd.DataFrame
-    # model, iterations, n_views, n_clusters, score
     models: pd.DataFrame
-    # model0, model1, value: of the pairs of variables that either model puts together, the share that both do.
     agreement: pd.DataFrame
     advice: str | None
 
@@ -29,7 +45,7 @@ class Diagnostics(NamedTuple):
 def diagnose(
     ensemble: Ensemble, dataset: Dataset, rng: np.random.Generator, numbers: Sequence[int] | None = None
 ) -> Diagnostics:
-    """`numbers` names the models; the default counts from 0. A score is a row's mean log-density, in nats."""
+    """Diagnose an ensemble's convergence and fit. `numbers` names the models; the default counts from 0."""
     models = partitioned(ensemble, "A diagnosis")
     numbers = list(range(len(models)) if numbers is None else numbers)
     traces = pd.DataFrame(np.concatenate([model.trace for model in models]), columns=["iteration", "score"])

@@ -19,11 +19,11 @@ _LEVELS = np.linspace(0.025, 0.975, 20)
 def explain(
     ensemble: Ensemble, variables: Sequence[Variable], row: Floats, target: int, rng: np.random.Generator
 ) -> pd.DataFrame:
-    """One row for each other variable, the most telling first.
+    """Explain a prediction by leaving out each other cell in turn. Gives a row for each, the most telling first.
 
-    For a cell that has a value: `prediction_without` it; its `influence`, from 0 to 1, which is how far
-    hiding it moves the target's distribution; and the `surprise`, in nats, that it adds to the target's
-    own value. For a blank: the `information`, in nats, that filling it would give about the target.
+    For a cell that has a value: `prediction_without` it; its `influence`, from 0 to 1, which is how far hiding it moves
+    the target's distribution; and the `surprise`, in nats, that it adds to the target's own value. For a blank: the
+    `information`, in nats, that filling it would give about the target.
     """
     others = np.delete(np.arange(len(variables)), target)
     is_blank = np.isnan(row[others])

@@ -28,7 +28,7 @@ Sides = tuple[Sequence[int], Sequence[int]]
 
 @dataclass(frozen=True)
 class Information:
-    """Measures information under one set of conditions. They do not reweight the models."""
+    """Estimates mutual information under one set of conditions, which do not reweight the models."""
 
     ensemble: Ensemble
     variables: Sequence[Variable]
@@ -44,22 +44,24 @@ class Information:
         require_memory(100 * self.n_draws * len(self.variables), what, "Ask for fewer.")
 
     def between(self, left: Sequence[int], right: Sequence[int]) -> float:
-        """For two sets of variables that are disjoint, or identical, which gives their entropy."""
+        """The mutual information of two disjoint sets of variables; or the entropy of a set, given as both."""
         if set(left) != set(right) and set(left) & set(right):
             raise Error("The two sides of a mutual information must have no variable in common, or be the same.")
         models = steps(self.ensemble.distinct)
-        return float(sum(weight * self._between(model, *self._linked(model, left, right)) for weight, model in models))
+        return float(
+            sum(weight * self._between(model, *self._relevant_sides(model, left, right)) for weight, model in models)
+        )
 
     def pairwise(self, left: Ints, right: Ints) -> Floats:
-        """For many pairs of single variables, from shared draws. A pair and its mirror image get the same value."""
+        """The mutual information of many pairs of variables, from shared draws. It is exactly symmetric."""
         n_variables = len(self.variables)
         pairs, repeats = np.unique(np.minimum(left, right) * n_variables + np.maximum(left, right), return_inverse=True)
         first, second = np.divmod(pairs, n_variables)
         models = steps(self.ensemble.distinct)
         return np.asarray(sum(weight * self._pairwise(model, first, second) for weight, model in models))[repeats]
 
-    def _linked(self, model: Density, left: Sequence[int], right: Sequence[int]) -> Sides:
-        """Leave out variables that are given, and those whose view has none from the other side."""
+    def _relevant_sides(self, model: Density, left: Sequence[int], right: Sequence[int]) -> Sides:
+        """The two sides, without variables that are given, and those whose view has none from the other side."""
         fixed = {*self.averaged, *(j for j, value in self.given.items() if not np.isnan(value[0]))}
         left, right = ([j for j in side if j not in fixed] for side in (left, right))
         views = model.independent_groups(len(self.variables))
@@ -67,17 +69,18 @@ class Information:
         return [j for j in left if views[j] in shared], [j for j in right if views[j] in shared]
 
     def _between(self, model: Density, left: Sequence[int], right: Sequence[int]) -> float:
+        """One model's estimate: an exact sum over few labels, and otherwise by Monte Carlo."""
         if not (targets := list(dict.fromkeys([*left, *right]))):
             return 0.0
         codes = [_codes(self.variables[j]) for j in targets]
         if not self.averaged and 0 < math.prod(map(len, codes)) <= _MOST_COMBINATIONS:
-            return self._summed(model, dict(zip(targets, codes, strict=True)), len(left))
+            return self._by_enumeration(model, dict(zip(targets, codes, strict=True)), len(left))
         if len(left) == len(right) == 1 and self._is_unconditional:
             return float(self._matrix(model, targets)[0, -1])
-        return self._sampled(model, [(left, right)])[0]
+        return self._by_monte_carlo(model, [(left, right)])[0]
 
-    def _summed(self, model: Density, codes: Mapping[int, Floats], n_left: int) -> float:
-        """Over every combination of some labels, between the first `n_left` variables and the rest, if any."""
+    def _by_enumeration(self, model: Density, codes: Mapping[int, Floats], n_left: int) -> float:
+        """The exact information between the first `n_left` labels and the rest; their entropy if there is no rest."""
         grid = dict(zip(codes, map(np.ravel, np.meshgrid(*codes.values(), indexing="ij")), strict=True))
         joint = special.softmax(log_density(model, len(self.variables), grid, self.given, self.event))
         joint = joint.reshape(math.prod(map(len, list(codes.values())[:n_left])), -1)
@@ -89,20 +92,19 @@ class Information:
         return not (self.given or self.event or self.averaged)
 
     def _matrix(self, model: Density, members: Sequence[int]) -> Floats:
-        """For every pair of some variables, from one set of draws."""
+        """The mutual information of every pair of some variables, from one set of draws."""
         return model.pairwise_information(as_rows(self._draw(model, members), len(self.variables)), members)
 
     def _draw(self, model: Density, targets: Sequence[int]) -> dict[int, Floats]:
         drawn = simulate(model, len(self.variables), self.n_draws, targets, self.given, self.event, self.rng)
         return dict(zip(targets, drawn, strict=True))
 
-    def _sampled(self, model: Density, pairs: Sequence[Sides]) -> list[float]:
+    def _by_monte_carlo(self, model: Density, pairs: Sequence[Sides]) -> list[float]:
+        """The mutual information of each pair of sides, as a mean log-ratio over one set of draws."""
         if not (targets := {j for left, right in pairs for j in (*left, *right)}):
             return [0.0] * len(pairs)
-        drawn, views = (
-            self._draw(model, sorted({*targets, *self.averaged})),
-            model.independent_groups(len(self.variables)),
-        )
+        drawn = self._draw(model, sorted({*targets, *self.averaged}))
+        views = model.independent_groups(len(self.variables))
         # Conditions in other views would only add the same number to every term.
         given = {j: value for j, value in self.given.items() if views[j] in views[list(targets)]}
         given |= {j: drawn[j] for j in self.averaged}
@@ -121,6 +123,7 @@ class Information:
         return [estimate(left, right) if left else 0.0 for left, right in steps(pairs)]
 
     def _pairwise(self, model: Density, first: Ints, second: Ints) -> Floats:
+        """One model's estimate for each pair. A pair in different views gets 0."""
         values, views = np.zeros(len(first)), model.independent_groups(len(self.variables))
         is_linked = views[first] == views[second]
         first, second = first[is_linked], second[is_linked]
@@ -130,8 +133,10 @@ class Information:
             matrix = self._matrix(model, members.tolist())
             values[is_linked] = matrix[np.searchsorted(members, first), np.searchsorted(members, second)]
         else:
-            pairs = [self._linked(model, [a], [b]) for a, b in zip(first.tolist(), second.tolist(), strict=True)]
-            values[is_linked] = self._sampled(model, pairs)
+            pairs = [
+                self._relevant_sides(model, [a], [b]) for a, b in zip(first.tolist(), second.tolist(), strict=True)
+            ]
+            values[is_linked] = self._by_monte_carlo(model, pairs)
         return values
 
 

@@ -6,7 +6,10 @@ from bayesloom.engine.numerics.compiled import kernel
 
 @kernel
 def add_by_group(codes: Ints, standard: Floats, counts: Floats, sums: Floats, squares: Floats) -> None:
-    """`counts` and `sums` are (n_groups, n_columns); `squares` has a row for blank labels and one for all others."""
+    """Add each row's numbers to its group's `counts` and `sums`, which are (n_groups, n_columns).
+
+    `squares` has one row for the rows whose label is blank, and one for all others.
+    """
     for row in range(len(codes)):
         group, has_label = codes[row], min(codes[row], 1)
         for column in range(standard.shape[1]):
@@ -19,6 +22,7 @@ def add_by_group(codes: Ints, standard: Floats, counts: Floats, sums: Floats, sq
 
 @kernel
 def count_pairs(first: Ints, second: Ints, counts: Ints) -> None:
+    """Add each row's pair of codes to a contingency table."""
     for row in range(len(first)):
         counts[first[row], second[row]] += 1
 

@@ -1,4 +1,4 @@
-"""What belongs in a cell, given the rest of its row."""
+"""Point predictions of a cell given the rest of its row, with confidences and intervals."""
 
 from collections.abc import Callable, Iterable, Sequence
 from numbers import Real
@@ -22,7 +22,7 @@ _N_QUANTILES, _FARTHEST_SCORE = 25, 3.0
 
 
 class Prediction(NamedTuple):
-    """Encoded values, one for each row."""
+    """An encoded prediction for each row."""
 
     values: Floats
     confidence: Floats
@@ -45,8 +45,10 @@ def predict(
     """
     if interval is not None:
         checked_interval(interval)
-    parts = _by_parts(
-        lambda rows: _predict(ensemble, rows, target, variables[target], tolerance, interval), cells, len(variables)
+    parts = _map_batches(
+        lambda rows: _predict_batch(ensemble, rows, target, variables[target], tolerance, interval),
+        cells,
+        len(variables),
     )
     return Prediction(*np.hstack([np.empty((len(Prediction._fields), 0)), *parts]))
 
@@ -55,7 +57,7 @@ def label_chances(ensemble: Ensemble, variables: Sequence[Variable], cells: Cell
     """Each label's probability given that a row has one of them, shaped (n_rows, n_labels)."""
     labels = variables[target].labels
     assert labels is not None
-    parts = _by_parts(lambda rows: ensemble.predict_labels(rows, target), cells, len(variables))
+    parts = _map_batches(lambda rows: ensemble.predict_labels(rows, target), cells, len(variables))
     chances = np.vstack([np.empty((0, len(labels))), *parts]) + 1e-300
     return np.asarray(chances / chances.sum(1, keepdims=True))
 
@@ -69,17 +71,18 @@ def predict_mean(ensemble: Ensemble, variables: Sequence[Variable], cells: Cells
         marginals = ensemble.predict_numbers(rows, target)
         return np.asarray(shares @ [marginals.quantile(level) for level in special.ndtr(scores)])
 
-    return np.concatenate([np.empty(0), *_by_parts(integrate, cells, len(variables))])
+    return np.concatenate([np.empty(0), *_map_batches(integrate, cells, len(variables))])
 
 
-def _by_parts(answer: Callable[[Floats], Floats], cells: Cells, n_variables: int) -> Iterable[Floats]:
+def _map_batches(answer: Callable[[Floats], Floats], cells: Cells, n_variables: int) -> Iterable[Floats]:
+    """Answer for batches of the rows, in parallel, with each batch a step of progress."""
     n_rows, size = count_rows(cells), min(rows_at_once(n_variables), _MOST_ROWS_AT_ONCE)
     parts = parts_of(n_rows, size)
     return in_steps(lambda part: answer(as_rows(select(cells, part), n_variables)), parts) if n_rows else []
 
 
 def checked_confidence(least: object) -> float:
-    """The least confidence at which a blank is to be filled."""
+    """Check that the least confidence at which a blank is to be filled is a number from 0 to 1, and return it."""
     if not isinstance(least, Real) or isinstance(least, bool) or not 0 <= float(least) <= 1:
         raise Error(f"A confidence must be a number from 0 to 1, such as 0.8 for 80%; this is {least!r}.")
     return float(least)
@@ -95,9 +98,10 @@ def tolerance_of(dataset: Dataset, target: int) -> float:
     return float((values / scale).std() * scale / 4) if (scale := np.abs(values).max(initial=0)) else 0.0
 
 
-def _predict(
+def _predict_batch(
     ensemble: Ensemble, rows: Floats, target: int, variable: Variable, tolerance: float, interval: float | None
 ) -> Floats:
+    """The four fields of a `Prediction` for some rows, shaped (4, n_rows)."""
     result = np.full((4, len(rows)), np.nan)
     values, confidence, low, high = result
     if variable.unobserved:
@@ -115,7 +119,7 @@ def _predict(
         else:
             confidence[:] = 1.0
         if interval is not None:
-            ends = _central(marginals, (1 - interval) / 2, median, variable.support)
+            ends = _central_interval(marginals, (1 - interval) / 2, median, variable.support)
             low[:], high[:] = np.minimum(ends[0], values), np.maximum(ends[1], values)
     elif len(variable.labels):
         probabilities = ensemble.predict_labels(rows, target)
@@ -136,8 +140,13 @@ def _predict(
     return result
 
 
-def _central(marginals: Marginals, tail: float, median: Floats, support: Support | None) -> tuple[Floats, Floats]:
-    """On a grid, the quantiles hold too much, since both are included. Each end steps in where that errs less."""
+def _central_interval(
+    marginals: Marginals, tail: float, median: Floats, support: Support | None
+) -> tuple[Floats, Floats]:
+    """The interval that leaves `tail` on each side.
+
+    On a grid the quantiles hold too much, since both are included. So each end steps in where that errs less.
+    """
     low, high = marginals.quantile(tail), marginals.quantile(1 - tail)
     if support is None or not support.step or support.wraps:
         return low, high

@@ -29,7 +29,7 @@ class Schema:
         informative_blanks: Collection[Any],
         roles: Mapping[Any, str] | None = None,
     ) -> None:
-        """A column that has one of the `roles`, such as "the weights", is modelled only if it has a stattype."""
+        """Describe a frame's columns. One with a role, such as "the weights", is modelled only if it has a stattype."""
         identities = _identities(frame)
         if frame.empty:
             raise Error(f"The table is empty, so there is nothing to model: its shape is {frame.shape}.")
@@ -56,11 +56,12 @@ class Schema:
 
     @property
     def dataset(self) -> Dataset:
-        """Rowids count the fitted frame's rows from 1."""
+        """The fitted frame, encoded. Rowids count its rows from 1."""
         rowids = np.arange(1, len(self.index) + 1)
         return Dataset(self.variables, lambda j: self.variables[j].encode(self._columns[j]), rowids)
 
     def position(self, label: Any) -> int:
+        """The position among the variables of the column with this label; an error that says why if there is none."""
         if not types.is_hashable(label) or (label, 0) not in self._positions:
             if types.is_hashable(label) and label in self.ignored:
                 raise Error(f"Column {label!r} is not modelled: {self.ignored[label]}. Name it in `stattypes`.")
@@ -70,7 +71,7 @@ class Schema:
         return self._positions[label, 0]
 
     def positions(self, labels: Any) -> list[int]:
-        """Of one column or a list of them; None means all."""
+        """The positions of one column or a list of them; None means all."""
         if labels is None:
             return list(range(len(self.variables)))
         if not (listed := _listed(labels)):
@@ -78,7 +79,7 @@ class Schema:
         return list(dict.fromkeys(map(self.position, listed)))
 
     def rowids(self, labels: Any) -> Ints:
-        """Of the fitted rows that have one index label, or any of a list of them."""
+        """The rowids of the fitted rows that have one index label, or any of a list of them."""
         listed = _listed(labels)
         for label in listed:
             if not types.is_hashable(label) or label not in self.index:
@@ -106,11 +107,15 @@ class Schema:
         return found
 
     def cells(self, frame: Frame) -> dict[int, Floats]:
+        """Encode the modelled columns that a table has, by their variables' positions."""
         frame = self.read(frame)
         return {j: encode(self.variables[j], frame.iloc[:, place]) for j, place in self.places(frame).items()}
 
     def conditions(self, given: Mapping[Any, Any] | None, as_event: bool = False) -> tuple[Cells, Event]:
-        """A list or a set is any of its values; a slice or a `pd.Interval` is a range; None is no condition."""
+        """Encode a dict of conditions, as single values and an event. With `as_event`, all go into the event.
+
+        A list or a set is any of its values; a slice or a `pd.Interval` is a range; None is no condition.
+        """
         if not isinstance(given, Mapping | pd.Series | None):
             raise Error(f"Conditions must be a dict from columns to values; these are a {type(given).__name__}.")
         cells, event = {}, dict[int, Floats]()
@@ -136,7 +141,7 @@ class Schema:
         return np.concatenate(rows)
 
     def decoded(self, columns: Floats, positions: Sequence[int], given: Mapping[Any, Any] | None) -> pd.DataFrame:
-        """Rows that were drawn under these conditions."""
+        """Decode drawn columns into a DataFrame, with any single values that were `given` put back exactly."""
         series = {j: self.variables[j].decode(values) for j, values in zip(positions, columns, strict=True)}
         for label, value in () if given is None else given.items():
             if (j := self.position(label)) in series and not _comparisons(self.variables[j], value):
@@ -161,12 +166,13 @@ class Schema:
         return ", ".join(entries)
 
     def square(self, values: Floats, positions: Sequence[int]) -> pd.DataFrame:
+        """A DataFrame with a row and a column for each of these variables, from the values of all their pairs."""
         labels = self.labels[list(positions)]
         return pd.DataFrame(values.reshape(len(labels), len(labels)), labels, labels)
 
 
 def _listed(labels: Any) -> list[Any]:
-    """A tuple is one label, as in a MultiIndex."""
+    """One label or several, as a list. A tuple is one label, as in a MultiIndex."""
     is_one = isinstance(labels, tuple) or not types.is_list_like(labels)
     return [labels] if is_one else list(labels)
 
@@ -183,7 +189,7 @@ def _identities(frame: pd.DataFrame) -> list[tuple[Hashable, int]]:
 
 
 def _comparisons(variable: Variable, value: Any) -> list[tuple[str, list[Any]]]:
-    """Empty for a single value."""
+    """The relations and operands that a range or a list of values stands for; none for a single value."""
     if variable.labels is not None and isinstance(value, tuple | pd.Interval) and value in variable.labels:
         return []
     if isinstance(value, pd.Interval):

@@ -1,4 +1,4 @@
-"""Which rows the models put together."""
+"""The similarity and predictive relevance of rows, from how often the models put them in one cluster."""
 
 from collections.abc import Sequence
 from functools import cache
@@ -12,6 +12,7 @@ from bayesloom.engine.running.progress import steps
 
 
 def _share(held: Floats, weight: Floats) -> Floats:
+    """The ratio of two weights, or NaN where the second is 0."""
     # Rounding keeps a sum of thirds from ending just off one.
     return np.asarray(np.divide(held, weight, out=np.full(len(held), np.nan), where=weight > 0)).round(12)
 
@@ -52,6 +53,7 @@ class _Blanks:
         self._in_column = cache(lambda variable: np.isnan(dataset.column(variable)[places]))
 
     def in_all(self, variables: Sequence[int]) -> Bools:
+        """Whether each row is blank in all of these variables."""
         is_blank: Bools = self._in_column(variables[0])
         for variable in variables[1:]:
             if not is_blank.any():
@@ -77,7 +79,7 @@ def relevance(
 
 
 def _clusters_of(model: Partition, view: int, existing: Ints, hypothetical: Floats, rng: np.random.Generator) -> Ints:
-    """A hypothetical row with no value in the view says nothing about it, and is left out."""
+    """The clusters of the existing rows, and one drawn for each hypothetical row that has a value in the view."""
     telling = hypothetical[~np.isnan(hypothetical[:, model.view_of == view]).all(1)]
     drawn = [model.sample_clusters(view, telling, rng)] if len(telling) else []
     return np.concatenate([model.clusters(view, existing), *drawn])

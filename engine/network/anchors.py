@@ -1,8 +1,10 @@
-"""Fitting each variable's *anchor*: a linear regression on a few others, which holds whichever of them are known.
+"""Fitting each variable's *anchor*: a sparse linear regression on other variables, from which its head starts.
 
-A network is slow to learn a line exactly, needs many rows for it, and cannot carry it past the range seen. So it
-learns only how a variable departs from its anchor. An anchor is stored as the joint Gaussian of its predictors and
-its response. A number is a predictor on a straight or a curved scale; a label, through one effect for each class.
+A network is slow to learn a line exactly, needs many rows for it, and cannot carry it past the range seen. So it learns
+only how a variable departs from its anchor. An anchor is stored as the joint Gaussian of its predictors and its
+response. A number is a predictor on a straight or a curved scale; a label, through one effect for each class.
+
+The predictors are chosen by forward stepwise selection, and the Gaussian is fitted by EM, so any of them may be blank.
 """
 
 from collections.abc import Callable, Sequence
@@ -14,7 +16,8 @@ from bayesloom.engine.arrays import Bools, Floats, Ints
 from bayesloom.engine.network import gaussians
 from bayesloom.engine.network.features import Encoder
 from bayesloom.engine.network.gaussians import MOST_MEMBERS
-from bayesloom.engine.network.kernels import CURVED, STRAIGHT, Anchors, Inputs
+from bayesloom.engine.network.kernels import CURVED, STRAIGHT, Anchors, EncodedRows
+from bayesloom.engine.numerics.ranking import descending_order
 
 # A class needs this many rows for an effect, and its effect is shrunk as if by this many more.
 _FEWEST_IN_CLASS, _SHRINKAGE = 5, 3.0
@@ -27,7 +30,7 @@ _EARLIER_TERMS, _EARLIER_PREDICTORS = 16, 4
 _ROWS_A_PREDICTOR = 40
 # A number with values this many deviations out is a straight predictor only if it explains this share of what is left.
 # Otherwise one such value would carry a weak relation far past where it holds.
-_WILD, _WILD_SHARE = 6.0, 0.2
+_OUTLIER_DEVIATIONS, _OUTLIER_PENALTY = 6.0, 0.2
 _EM_STEPS, _TRIMMINGS = 4, 3
 
 
@@ -39,7 +42,7 @@ class _Predictor(NamedTuple):
 
 
 class _Regression(NamedTuple):
-    """On the terms that tell most about some responses, and a constant, which comes first."""
+    """A ridge regression of some responses on the terms that tell most about them. The constant term is first."""
 
     terms: Ints
     gram: Floats
@@ -51,12 +54,14 @@ class _Regression(NamedTuple):
     variances: Floats
 
 
-class Design:
-    """Some rows as the terms of a regression: a constant, each number on both scales, and each common class."""
+class DesignMatrix:
+    """The design matrix of some rows: a constant, each number on both scales, and an indicator of each common class."""
 
-    def __init__(self, encoder: Encoder, inputs: Inputs, groups: Ints | None = None, order: Ints | None = None) -> None:
-        """A variable is regressed only on those in its own of the `groups`. Rows are drawn in `order`."""
-        self._turns = np.zeros(len(encoder.features), np.intp) if order is None else np.argsort(order)
+    def __init__(
+        self, encoder: Encoder, inputs: EncodedRows, groups: Ints | None = None, order: Ints | None = None
+    ) -> None:
+        """A variable is regressed only on the variables in its own group. `order` is that in which they are drawn."""
+        self._draw_ranks = np.zeros(len(encoder.features), np.intp) if order is None else np.argsort(order)
         self._encoder, self._inputs = encoder, inputs
         self._groups = np.zeros(len(encoder.features), np.intp) if groups is None else groups
         n_rows = len(inputs.symbols)
@@ -68,7 +73,7 @@ class Design:
                 columns.append(np.where(symbols >= 0, np.nan_to_num(inputs.numbers[:, slot, own].T), 0))
             else:
                 counts = np.bincount(symbols + 1, minlength=2)[1:]
-                common = np.argsort(-counts, kind="stable")[:_MOST_CLASSES]
+                common = descending_order(counts)[:_MOST_CLASSES]
                 own = common[counts[common] >= _FEWEST_IN_CLASS].tolist()
                 columns.append(symbols == np.array(own, np.int32)[:, None])
             owners, keys = owners + [variable] * len(own), keys + own
@@ -77,10 +82,15 @@ class Design:
         self._owners, self._keys = np.array(owners), np.array(keys)
         self._is_class = np.append(encoder.slots < 0, False)[self._owners]
         self._gram = self._terms @ self._terms.T
-        self._is_wild = ~self._is_class & (self._keys == STRAIGHT) & (np.abs(self._terms).max(1) > _WILD)
+        self._has_outliers = (
+            ~self._is_class & (self._keys == STRAIGHT) & (np.abs(self._terms).max(1) > _OUTLIER_DEVIATIONS)
+        )
 
     def regress(self, target: int, responses: Floats) -> _Regression:
-        """`responses` is (n_responses, n_rows), and NaN in the same rows of each."""
+        """Regress several responses for one variable on the most relevant terms of the other variables.
+
+        `responses` is (n_responses, n_rows), and NaN in the same rows of each.
+        """
         is_seen = ~np.isnan(responses[0])
         n_rows = int(is_seen.sum())
         centred = np.where(is_seen, responses - responses[:, is_seen].mean(1, keepdims=True), 0)
@@ -88,27 +98,25 @@ class Design:
         spreads = self._gram.diagonal() - sums**2 / len(is_seen) + _SHRINKAGE
         gains = (products**2).sum(1) / spreads
         totals = np.bincount(self._owners[1:], gains[1:] - centred.var(1).sum(), len(self._groups))
-        strongest = np.argsort(-totals, kind="stable")
+        strongest = descending_order(totals)
         strongest = strongest[(strongest != target) & (self._groups[strongest] == self._groups[target])]
         terms = np.flatnonzero(np.isin(self._owners, strongest[:_MOST_CANDIDATES]))
-        earlier = np.flatnonzero(np.isin(self._owners, strongest[self._turns[strongest] < self._turns[target]]))
+        is_earlier = self._draw_ranks[strongest] < self._draw_ranks[target]
+        earlier = np.flatnonzero(np.isin(self._owners, strongest[is_earlier]))
         room = min(n_rows // 3, _MOST_TERMS)
         shares = (terms, room - min(room // 3, len(earlier), _EARLIER_TERMS)), (earlier, min(room // 3, _EARLIER_TERMS))
-        terms = np.union1d(
-            0, np.concatenate([own[np.argsort(-gains[own], kind="stable")[:most]] for own, most in shares])
-        )
+        terms = np.union1d(0, np.concatenate([own[descending_order(gains[own])[:most]] for own, most in shares]))
         unseen = self._terms[np.ix_(terms, ~is_seen)]
-        gram, products, squares = (
-            self._gram[np.ix_(terms, terms)] - unseen @ unseen.T,
-            products[terms],
-            (centred**2).sum(1),
-        )
+        gram = self._gram[np.ix_(terms, terms)] - unseen @ unseen.T
+        products = products[terms]
+        squares = (centred**2).sum(1)
         coefficients = np.linalg.solve(gram + np.diag(np.where(self._is_class[terms], _SHRINKAGE, 1e-6)), products)
         unexplained = squares - (coefficients * (2 * products - gram @ coefficients)).sum(0)
         variances = np.maximum(unexplained, 1e-9 * squares + 1e-30) / n_rows / max(1 - len(terms) / n_rows, 0.1) ** 2
         return _Regression(terms, gram, products, coefficients, squares, variances)
 
-    def choose(self, target: int, response: Floats) -> list[_Predictor]:
+    def choose_predictors(self, target: int, response: Floats) -> list[_Predictor]:
+        """Choose the predictors of one variable's anchor. `response` is NaN in rows that do not count."""
         fit, n_rows = self.regress(target, response[None]), int(np.sum(~np.isnan(response)))
         owners, keys, predictors, loadings = self._owners[fit.terms], self._keys[fit.terms], [], []
         # A label's effects with the others held fixed, and its effects alone.
@@ -135,14 +143,13 @@ class Design:
         # Each effect that was fitted explains something by chance.
         freedoms = np.maximum(np.count_nonzero(matrix, axis=1) - 1, 1)
         penalties = freedoms + 2 * np.sqrt(freedoms - 1) + np.log(len(predictors)) + 1
-        penalties += _WILD_SHARE * n_rows * matrix[:, self._is_wild[fit.terms]].any(1)
+        penalties += _OUTLIER_PENALTY * n_rows * matrix[:, self._has_outliers[fit.terms]].any(1)
         variables = np.array([predictor.variable for predictor in predictors])
-        return [
-            predictors[chosen]
-            for chosen in _select(scatter, variables, self._turns[variables] < self._turns[target], penalties, n_rows)
-        ]
+        is_earlier = self._draw_ranks[variables] < self._draw_ranks[target]
+        return [predictors[at] for at in _select_predictors(scatter, variables, is_earlier, penalties, n_rows)]
 
-    def values(self, predictor: _Predictor) -> Floats:
+    def predictor_values(self, predictor: _Predictor) -> Floats:
+        """A predictor's value in each row, with NaN for a blank."""
         symbols = self._inputs.symbols[:, predictor.variable]
         if predictor.effects is not None:
             return np.append(predictor.effects, np.nan)[symbols]
@@ -150,15 +157,17 @@ class Design:
         return np.where(symbols >= 0, numbers, np.nan).astype(np.float64)
 
 
-def _select(scatter: Floats, variables: Ints, is_earlier: Bools, penalties: Floats, n_rows: int) -> list[int]:
-    """The best predictors; then, for when those are unknown, the best of the earlier variables, and of the others."""
+def _select_predictors(
+    scatter: Floats, variables: Ints, is_earlier: Bools, penalties: Floats, n_rows: int
+) -> list[int]:
+    """Choose the best predictors; then, in case those are unknown, the best earlier-drawn ones, and the best others."""
     chosen: list[int] = []
     room = min(MOST_MEMBERS - 1, max(n_rows // 8, 1))
     kept = min(_EARLIER_PREDICTORS, room // 3, len(set(variables[is_earlier])))
 
     def search(is_allowed: Bools | bool, most: int, may_repeat: bool) -> tuple[list[int], list[float]]:
         is_open = is_allowed & ~np.isin(variables, variables[chosen])
-        return _forward(scatter, is_open, variables, penalties, n_rows, most - len(chosen), may_repeat)
+        return _forward_selection(scatter, is_open, variables, penalties, n_rows, most - len(chosen), may_repeat)
 
     for is_allowed, most in ((True, room - kept), (is_earlier, room), (True, room)):
         path, gains = search(is_allowed, most, True)
@@ -167,7 +176,7 @@ def _select(scatter: Floats, variables: Ints, is_earlier: Bools, penalties: Floa
     return chosen + [step for step, gain in zip(path, gains, strict=True) if gain > -2 * penalties.min()]
 
 
-def _forward(
+def _forward_selection(
     scatter: Floats, is_open: Bools, variables: Ints, penalties: Floats, n_rows: int, most: int, may_repeat: bool
 ) -> tuple[list[int], list[float]]:
     """Forward stepwise regression of the last column: the predictors in order, and each one's gain over chance."""
@@ -187,8 +196,8 @@ def _forward(
 
 
 def _fit_gaussian(rows: Floats) -> tuple[Floats, Floats]:
-    """The means and covariance, by EM over the blanks. Rows far off the last column's regression are left out."""
-    size, work, is_blank = rows.shape[1], gaussians.workspace(), np.isnan(rows)
+    """Fit a Gaussian's means and covariance, by EM over the blanks. Outliers of the last column are trimmed."""
+    size, work, is_blank = rows.shape[1], gaussians.allocate_work(), np.isnan(rows)
     is_complete = ~is_blank.any(1)
     # Few complete rows leave the covariance singular; many must be able to give an exact line.
     prior = min(0.5 * size**2 / max(is_complete.sum(), 1), 3.0)
@@ -202,7 +211,7 @@ def _fit_gaussian(rows: Floats) -> tuple[Floats, Floats]:
         for _ in range(1 if is_complete.all() else _EM_STEPS):
             filled, spread = kept - means, np.zeros((size, size))
             if not is_complete.all():
-                gaussians.expect(covariance, filled, work, filled, spread)
+                gaussians.expectation_step(covariance, filled, work, filled, spread)
             shift = filled.mean(0)
             means, filled = means + shift, filled - shift
             covariance = (filled.T @ filled + spread + np.triu(spread, 1).T + ridge) / len(kept)
@@ -214,8 +223,11 @@ def _fit_gaussian(rows: Floats) -> tuple[Floats, Floats]:
     return means, covariance
 
 
-def fit_anchors(design: Design, responses: Sequence[Floats], check: Callable[[], None]) -> Anchors:
-    """Each variable's response is NaN in the rows that are not to count."""
+def fit_anchors(design: DesignMatrix, responses: Sequence[Floats], check: Callable[[], None]) -> Anchors:
+    """Fit an anchor for each variable, to its response, which is NaN in the rows that do not count.
+
+    `check` is called for each variable, and may raise to stop the work.
+    """
     shape = len(responses), MOST_MEMBERS
     sizes, sources, fields = np.ones(len(responses), np.intp), np.zeros(shape, np.intp), np.zeros(shape, np.intp)
     means, covariances, effects = np.zeros(shape), np.tile(np.eye(MOST_MEMBERS), (len(responses), 1, 1)), [np.empty(0)]
@@ -225,9 +237,9 @@ def fit_anchors(design: Design, responses: Sequence[Floats], check: Callable[[],
         is_seen = ~np.isnan(response)
         if is_seen.sum() < 2 * _FEWEST_IN_CLASS or not np.ptp(response[is_seen]):
             continue
-        predictors = design.choose(target, response)
+        predictors = design.choose_predictors(target, response)
         size = sizes[target] = len(predictors) + 1
-        rows = np.column_stack([*map(design.values, predictors), response])[is_seen]
+        rows = np.column_stack([*map(design.predictor_values, predictors), response])[is_seen]
         means[target, :size], covariances[target, :size, :size] = _fit_gaussian(rows)
         for member, predictor in enumerate(predictors):
             sources[target, member], fields[target, member] = predictor.variable, predictor.field
@@ -249,7 +261,7 @@ def unexplained(anchors: Anchors) -> Floats:
 
 
 def partial_correlations(anchors: Anchors) -> Floats:
-    """The size of each variable's with each of its predictors, and 0 with others; shaped (n_variables, n_variables)."""
+    """Each variable's absolute partial correlation with its predictors, or else 0; (n_variables, n_variables)."""
     sizes = np.zeros((len(anchors.sizes),) * 2)
     for own, sources, covariance in zip(sizes, anchors.sources, _covariances(anchors), strict=True):
         precision = np.linalg.inv(covariance)

@@ -1,4 +1,4 @@
-"""A network's shape, its first weights, and the scratch that its kernels work in."""
+"""Building a network: the layout of its weights, their initial values, and the scratch arrays of its kernels."""
 
 from typing import Any
 
@@ -7,7 +7,7 @@ import numpy as np
 from bayesloom.engine.arrays import Floats, Singles
 from bayesloom.engine.network import gaussians, outputs
 from bayesloom.engine.network.features import Encoder, Features
-from bayesloom.engine.network.kernels import ANCHOR_INPUTS, Layout, Scratch
+from bayesloom.engine.network.kernels import ANCHOR_INPUTS, NetworkLayout, Scratch
 from bayesloom.engine.network.layers import WIDTH_STEP
 from bayesloom.engine.network.outputs import FREE, GAUSSIAN, N_PEAKS, SHAPED, UNUSED
 from bayesloom.engine.network.recipe import Shape
@@ -17,23 +17,25 @@ from bayesloom.engine.numerics.lanes import SINGLES, aligned_zeros, round_up
 _FREE_SHARE = 0.01
 
 
-def singles(size: int) -> Singles:
+def aligned_singles(size: int) -> Singles:
+    """A vector of float32 zeros, aligned for SIMD loads."""
     return np.asarray(aligned_zeros((int(size),), np.float32))
 
 
-def lay_out(encoder: Encoder, shape: Shape) -> Layout:
+def build_layout(encoder: Encoder, shape: Shape) -> NetworkLayout:
+    """Work out where each variable's embeddings, head and outputs lie in the network's flat arrays."""
     features, width = encoder.features, shape.head_width
     n_symbols = np.array([own.n_symbols for own in features])
     # A number also has an embedding for its point, one for each knot, and one past the last that gets no weight.
     n_embeddings = n_symbols + [(len(own.knots) + 2) * own.is_number for own in features]
     symbol_starts = 1 + np.cumsum(n_embeddings) - n_embeddings
-    baselines = [_baseline(own) for own in features]
+    baselines = [_baseline_outputs(own) for own in features]
     head_sizes = [(shape.state_width + ANCHOR_INPUTS + 1) * width + (width + 1) * (width + len(b)) for b in baselines]
     centres = np.append(np.linspace(-2.4, 2.4, SINGLES - 3), [0, 0, 0])
     slopes = np.append(np.full(SINGLES - 3, 1.25), [0.15, 0.3, 0.6])
     kinds = np.zeros((3, N_PEAKS), np.float32)
     kinds[0, : FREE.start] = kinds[1, GAUSSIAN] = kinds[2, SHAPED] = 1
-    return Layout(
+    return NetworkLayout(
         shape.state_width,
         width,
         encoder.slots,
@@ -52,15 +54,14 @@ def lay_out(encoder: Encoder, shape: Shape) -> Layout:
     )
 
 
-def _baseline(features: Features) -> Floats:
+def _baseline_outputs(features: Features) -> Floats:
+    """The offsets that make a head whose outputs are all zero give the variable's marginal distribution."""
     if not features.is_number:
         baseline = np.full(round_up(features.n_symbols, WIDTH_STEP), UNUSED)
         baseline[: features.n_symbols] = np.log(features.class_shares)
         return baseline
-    baseline, shares = (
-        np.full(outputs.HEAPS + round_up(len(features.heaps), WIDTH_STEP), UNUSED),
-        features.coding.shares,
-    )
+    baseline = np.full(outputs.HEAPS + round_up(len(features.heaps), WIDTH_STEP), UNUSED)
+    shares = features.coding.shares
     logits, means, log_deviations, spikes = baseline[: outputs.HEAPS].reshape(4, N_PEAKS)
     means[:] = log_deviations[:] = 0
     # The first Gaussian peak is the anchor's own. The others are sharper, and together much the same.
@@ -69,19 +70,21 @@ def _baseline(features: Features) -> Floats:
     weights, centres, deviations = features.marginal
     for kind, share in ((SHAPED, 1 - _FREE_SHARE), (FREE, _FREE_SHARE)):
         used = slice(kind.start, kind.start + len(weights))
-        logits[used], means[used], log_deviations[used] = (
-            np.log(shares[-1] * share * weights),
-            centres,
-            np.log(deviations),
-        )
+        logits[used] = np.log(shares[-1] * share * weights)
+        means[used], log_deviations[used] = centres, np.log(deviations)
     spikes[: len(shares) - 1] = np.log(shares[:-1])
     baseline[outputs.HEAPS :][: len(features.heaps)] = features.heap_logits
     return baseline
 
 
-def first_weights(layout: Layout, rng: np.random.Generator) -> Singles:
-    """Each head's last layer starts at zero, so that a variable begins by following its baseline and its anchor."""
-    weights, width, n_in = singles(layout.head_starts[-1]), layout.head_width, layout.state_width + ANCHOR_INPUTS
+def initial_weights(layout: NetworkLayout, rng: np.random.Generator) -> Singles:
+    """Draw a network's starting weights.
+
+    Each head's last layer starts at zero, so that a variable begins by following its baseline and its anchor.
+    """
+    weights = aligned_singles(layout.head_starts[-1])
+    width = layout.head_width
+    n_in = layout.state_width + ANCHOR_INPUTS
 
     def randomize(start: Any, size: Any, deviation: float) -> None:
         weights[start : start + size] = (rng.random(size, np.float32) - 0.5) * (deviation * 12**0.5)
@@ -93,7 +96,8 @@ def first_weights(layout: Layout, rng: np.random.Generator) -> Singles:
     return weights
 
 
-def scratch_for(layout: Layout, n_rows: int) -> Scratch:
+def allocate_scratch(layout: NetworkLayout, n_rows: int) -> Scratch:
+    """Allocate the arrays in which the kernels predict up to `n_rows` rows at a time."""
     n_in, width, n_out = layout.state_width + ANCHOR_INPUTS, layout.head_width, np.diff(layout.output_bounds).max()
-    layers = (singles(n_rows * size) for size in (n_in, width, width, n_out))
-    return Scratch(np.zeros(n_rows, np.intp), np.zeros((2, n_rows), np.float32), gaussians.workspace(), *layers)
+    layers = (aligned_singles(n_rows * size) for size in (n_in, width, width, n_out))
+    return Scratch(np.zeros(n_rows, np.intp), np.zeros((2, n_rows), np.float32), gaussians.allocate_work(), *layers)

@@ -1,4 +1,4 @@
-"""Networks that each leave out one fold of the rows, so that every row has one that never saw it."""
+"""Cross-fitting: networks that each leave out one fold of the rows, so that every row has one that never saw it."""
 
 from typing import NamedTuple
 
@@ -22,8 +22,11 @@ _ROWS_AT_ONCE = 4096
 _MOST_CELL_VISITS, _FEWEST_STEPS = 10_000_000, 60
 
 
-class GivenRows:
-    """What one network expects of each cell of some rows, given the others. One thread at a time may ask."""
+class NetworkRowScorer:
+    """One network's predictions for each cell of some rows, given the others. One thread at a time may ask.
+
+    The methods are those of `RowScorer`, in `inference/findings/folds.py`.
+    """
 
     def __init__(self, committee: Committee, rows: Floats) -> None:
         self._states, self._features = RowStates(committee, rows, len(rows)), committee.encoder.features
@@ -45,10 +48,12 @@ class GivenRows:
 
 
 class FoldNetwork(NamedTuple):
+    """The network that was trained without one fold."""
+
     committee: Committee
 
-    def given(self, rows: Floats) -> GivenRows:
-        return GivenRows(self.committee, rows)
+    def given(self, rows: Floats) -> NetworkRowScorer:
+        return NetworkRowScorer(self.committee, rows)
 
 
 @one_blas_thread()
@@ -74,4 +79,4 @@ def cross_fit(dataset: Dataset, fold_of: Ints, n_folds: int, rng: np.random.Gene
     if recipe.shrinks:
         held_out = [np.flatnonzero(fold_of == fold)[:_SHRINKING_ROWS] for fold in range(n_folds)]
         shrink_heads(committee, rows, dataset.weights, held_out, rng)
-    return [FoldNetwork(committee._replace(networks=[own], weights=np.ones(1))) for own in networks]
+    return [FoldNetwork(alone) for alone in committee.members()]

@@ -12,6 +12,7 @@ import numpy as np
 from bayesloom.engine.arrays import Bools, Floats, Ints
 from bayesloom.engine.encoding.events import draw_event, log_expectation
 from bayesloom.engine.encoding.predictive import Predictive
+from bayesloom.engine.encoding.rows import without_asked_cells
 from bayesloom.engine.errors import Impossible
 from bayesloom.engine.network.states import Committee, RowStates
 from bayesloom.engine.protocol import Density, Event, all_of, has_cells
@@ -23,18 +24,17 @@ _MOST_ROWS_AT_ONCE, _FLOATS_AT_ONCE = 4096, 1 << 22
 
 
 class NetworkDensity(Density):
+    """A committee of networks, as the `Density` that queries ask."""
+
     def __init__(self, committee: Committee, variables: Sequence[Variable]) -> None:
         self._committee, self._variables = committee, variables
 
     @cached_property
     def members(self) -> list["NetworkDensity"]:
         """Each network alone."""
-        alone = (
-            self._committee._replace(networks=[network], weights=np.ones(1)) for network in self._committee.networks
-        )
-        return (
-            [self] if len(self._committee.networks) == 1 else [NetworkDensity(each, self._variables) for each in alone]
-        )
+        if len(self._committee.networks) == 1:
+            return [self]
+        return [NetworkDensity(alone, self._variables) for alone in self._committee.members()]
 
     def independent_groups(self, n_variables: int) -> Ints:
         return self._committee.groups
@@ -44,12 +44,14 @@ class NetworkDensity(Density):
         widest = max(len(own.atoms) for own in self._committee.encoder.features)
         return int(np.clip(_FLOATS_AT_ONCE // (widest + 8 * len(self._variables)), 16, _MOST_ROWS_AT_ONCE))
 
-    def _in_parts(self, work: Callable[[slice], Floats], n_rows: int) -> Floats:
+    def _map_batches(self, work: Callable[[slice], Floats], n_rows: int) -> Floats:
+        """Do `work` on batches of the rows, in parallel, and join the results."""
         # A few thousand rows are still worth sharing between two threads.
         size = min(self._rows_at_once, max((n_rows + 1) // 2, _MOST_ROWS_AT_ONCE // 8))
         return np.concatenate(list(in_threads(work, parts_of(n_rows, size))))
 
-    def _in_order(self, is_chosen: Bools) -> list[int]:
+    def _in_chain_order(self, is_chosen: Bools) -> list[int]:
+        """The chosen variables, in the order of the chain rule."""
         order: list[int] = self._committee.order[is_chosen[self._committee.order]].tolist()
         return order
 
@@ -57,6 +59,7 @@ class NetworkDensity(Density):
         return RowStates(self._committee, rows, len(rows)).predict(target)
 
     def _is_impossible(self, rows: Floats) -> Bools:
+        """Whether each row has a cell outside a support that was declared, and not merely inferred."""
         is_impossible = np.zeros(len(rows), bool)
         for variable in np.flatnonzero(has_cells(rows)).tolist():
             if (coding := self._committee.encoder.features[variable].coding).support and not coding.support.inferred:
@@ -64,8 +67,8 @@ class NetworkDensity(Density):
         return is_impossible
 
     def _log_chain(self, rows: Floats, given: Floats) -> Floats:
-        """log p(cells | given cells) for each row. No cell is in both."""
-        order = self._in_order(has_cells(rows))
+        """log p(cells | given cells) for each row, by the chain rule. No cell is in both."""
+        order = self._in_chain_order(has_cells(rows))
 
         def score(part: slice) -> Floats:
             own, known = rows[part], given if len(given) == 1 else given[part]
@@ -76,9 +79,10 @@ class NetworkDensity(Density):
                     states.reveal(variable, np.where(np.isnan(values), known[:, variable], values))
             return total
 
-        return self._in_parts(score, len(rows)) if order else np.zeros(len(rows))
+        return self._map_batches(score, len(rows)) if order else np.zeros(len(rows))
 
     def _log_joint(self, rows: Floats, event: Event, given: Floats) -> Floats:
+        """log p(cells, event | given cells) for each row."""
         total = self._log_chain(rows, given)
         return (
             total + log_expectation(self._predictive, np.where(np.isnan(rows), given, rows), event) if event else total
@@ -89,8 +93,7 @@ class NetworkDensity(Density):
 
     def log_conditional(self, rows: Floats, event: Event, given: Floats, condition: Event) -> Floats:
         rows = np.broadcast_to(rows, (max(len(rows), len(given)), rows.shape[1]))
-        if (is_shadowed := has_cells(rows) & has_cells(given)).any():
-            given = np.where(is_shadowed & ~np.isnan(rows), np.nan, given)
+        given = without_asked_cells(given, rows)
         if not condition:
             return np.where(self._is_impossible(given), np.nan, self._log_joint(rows, event, given))
         narrowed = all_of([condition, {j: region for j, region in event.items() if j in condition}])
@@ -123,7 +126,7 @@ class NetworkDensity(Density):
         if self._is_impossible(known).any():
             raise Impossible
         known = draw_event(self._predictive, known, n_rows, event, rng) if event and n_rows else known
-        order, seed = self._in_order(np.isin(np.arange(n_variables), targets)), rng.integers(2**63)
+        order, seed = self._in_chain_order(np.isin(np.arange(n_variables), targets)), rng.integers(2**63)
 
         def draw(part: slice) -> Floats:
             own, size = known if len(known) == 1 else known[part], len(range(n_rows)[part])
@@ -137,10 +140,10 @@ class NetworkDensity(Density):
                         states.reveal(variable, values)
             return np.array([drawn[target] for target in targets]).T
 
-        return self._in_parts(draw, n_rows) if n_rows else np.empty((0, len(targets)))
+        return self._map_batches(draw, n_rows) if n_rows else np.empty((0, len(targets)))
 
     def predict_labels(self, rows: Floats, target: int) -> Floats:
-        """A label newer than the networks has the chance of any unseen one."""
+        """Each label's probability given each row's other cells. One newer than the networks counts as unseen."""
         labels, own = self._variables[target].labels, self._committee.encoder.features[target]
         assert labels is not None
         codes, predictive = np.arange(len(labels), dtype=np.float64), self._predictive(rows, target)
@@ -162,7 +165,7 @@ class NetworkDensity(Density):
             states = RowStates(self._committee, own := rows[part], len(own))
             return -np.column_stack([states.log_density(target, own[:, target]) for target in targets])
 
-        return np.where(np.isnan(rows[:, targets]), np.nan, self._in_parts(score, len(rows)))
+        return np.where(np.isnan(rows[:, targets]), np.nan, self._map_batches(score, len(rows)))
 
     def pairwise_information(self, rows: Floats, variables: Sequence[int]) -> Floats:
         nothing = RowStates(self._committee, np.full((1, rows.shape[1]), np.nan), len(rows))

@@ -1,4 +1,4 @@
-"""What the network is told of a variable's values, beyond their `Coding`."""
+"""Turning values into the network's inputs: classes for labels, and symbols and numeric fields for numbers."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -10,25 +10,28 @@ import numpy as np
 from bayesloom.engine.arrays import Floats, Ints, Singles
 from bayesloom.engine.encoding.coding import Coding, find_heaps
 from bayesloom.engine.encoding.warps import Warp, straight_and_curved
-from bayesloom.engine.network.kernels import CURVED, HIGH, LOW, N_FIELDS, PLACE, POINT, STRAIGHT, Inputs
+from bayesloom.engine.network.kernels import CURVED, HIGH, LOW, N_FIELDS, PLACE, POINT, STRAIGHT, EncodedRows
 from bayesloom.engine.network.outputs import N_MARGINAL_PEAKS
+from bayesloom.engine.numerics.ranking import descending_ranks
 from bayesloom.engine.protocol import has_cells
 
 # Rarer labels share one class, and are told apart by their frequencies alone.
 _MOST_CLASSES = 1024
 _MOST_KNOTS = 48
 # Fewer values are not worth looking for repeats in.
-_MANY = 1000
+_FEWEST_TO_DEDUPLICATE = 1000
 # Rows with this many cells are worth remembering, up to this many cells in all.
-_WIDE, _MOST_REMEMBERED = 60, 1 << 20
+_FEWEST_CELLS_CACHED, _MOST_CELLS_CACHED = 60, 1 << 20
 # The marginal mixture leaves out points this many deviations from the mean.
-_POINTS_A_PEAK, _EM_STEPS, _WILD = 40, 15, 5.0
+_POINTS_A_PEAK, _EM_STEPS, _OUTLIER_DEVIATIONS = 40, 15, 5.0
 # A value is given no more credit for lying farther out than this many deviations.
 _FARTHEST = 1e4
 
 
 @dataclass(frozen=True, eq=False)
 class Features:
+    """How one variable's values are presented to the network, on top of its `Coding`."""
+
     coding: Coding
     # Labels only: each symbol's class.
     classes: Ints
@@ -45,8 +48,9 @@ class Features:
 
     @classmethod
     def learn(cls, coding: Coding, values: Floats) -> Self:
+        """Learn a variable's features from its column."""
         if coding.support is None:
-            ranks = np.argsort(np.argsort(-coding.shares, kind="stable"))
+            ranks = descending_ranks(coding.shares)
             classes = np.arange(len(ranks)) if len(ranks) <= _MOST_CLASSES else np.minimum(ranks, _MOST_CLASSES - 1)
             return cls(coding, classes, np.empty(0), np.empty(0), np.empty(0), np.empty(0))
         values = values[np.isfinite(values)]
@@ -58,19 +62,19 @@ class Features:
             np.empty(0),
             np.empty(0),
             np.empty(0),
-            straight_and_curved(coding.closed_up(coding.unroll(values))),
+            straight_and_curved(coding.without_calendar_gaps(coding.unroll(values))),
         )
-        return features.rewarped(coding, values)
+        return features.with_coding(coding, values)
 
-    def rewarped(self, coding: Coding, values: Floats) -> Self:
-        """With this coding's warp, and all that depends on it."""
+    def with_coding(self, coding: Coding, values: Floats) -> Self:
+        """A copy with this coding, and with the knots, marginal and heap logits that follow from its warp."""
         values = values[np.isfinite(values)]
         points = coding.points(values)
         points = points[np.isfinite(points)]
         n_knots = int(np.clip(np.sqrt(len(points)) / 3, 2, _MOST_KNOTS))
         knots = np.unique(np.quantile(points, np.linspace(0, 1, n_knots))) if len(points) else np.zeros(1)
         rest = values[coding.symbols(values) == coding.rest]
-        marginal = _fit_mixture(
+        marginal = _fit_gaussian_mixture(
             coding.points(coding.spread_out(rest[:: 1 + len(rest) // 2000], np.random.default_rng(0)))
         )
         ordered = np.sort(values)
@@ -98,7 +102,7 @@ class Features:
         return np.asarray(self.coding.shares / self.class_shares[self.classes])
 
     def label_masses(self, by_class: Singles) -> Any:
-        """From (n, n_classes) probabilities to those of the atoms."""
+        """Turn (n_rows, n_classes) probabilities into those of the labels, splitting the class of the rare ones."""
         if len(self.class_shares) == len(self.classes):
             return by_class[:, : self.coding.rest]
         return by_class[:, self.classes[:-1]] * self.shares_of_classes[:-1].astype(np.float32)
@@ -130,7 +134,7 @@ class Features:
             fields[[LOW, HIGH]] = np.where(np.isfinite(ends).all(0), ends.clip(-_FARTHEST, _FARTHEST), np.nan)
         fields[POINT] = points = coding.warp.forward(values).clip(self.knots[0], self.knots[-1])
         fields[PLACE] = np.interp(points, self.knots, np.arange(len(self.knots)))
-        values = coding.closed_up(values)
+        values = coding.without_calendar_gaps(values)
         for field, scale in zip((STRAIGHT, CURVED), self.scales, strict=True):
             fields[field] = scale.forward(values).clip(-_FARTHEST, _FARTHEST)
         return fields
@@ -158,9 +162,9 @@ class Features:
         )
 
 
-def _fit_mixture(points: Floats) -> Floats:
-    """By EM, with each deviation drawn up a little, so that no peak settles on a few points."""
-    points = points[np.abs(points) < _WILD]
+def _fit_gaussian_mixture(points: Floats) -> Floats:
+    """Fit a 1-D Gaussian mixture by EM, as weights, means and deviations. A prior keeps each from collapsing."""
+    points = points[np.abs(points) < _OUTLIER_DEVIATIONS]
     count = int(np.clip(len(points) // _POINTS_A_PEAK, 1, N_MARGINAL_PEAKS))
     weights, deviations = np.full(count, 1 / count), np.full(count, 1 / count**0.7)
     means = np.quantile(points, (np.arange(count) + 0.5) / count) if len(points) else np.zeros(1)
@@ -174,49 +178,52 @@ def _fit_mixture(points: Floats) -> Floats:
 
 
 class Encoder:
-    """Writes the values of a network's variables as its `Inputs`."""
+    """Writes the values of a network's variables as its `EncodedRows`."""
 
     def __init__(self, features: Sequence[Features]) -> None:
         self.features = features
         is_number = np.array([own.is_number for own in features])
         self.slots: Ints = np.where(is_number, np.cumsum(is_number) - 1, -1)
-        self._known: dict[bytes, tuple[Any, Any]] = {}
+        self._cache: dict[bytes, tuple[Any, Any]] = {}
 
-    def recall(self, rows: Floats) -> Inputs:
-        """Like `encode`, but a few wide rows are remembered.
+    def encode_cached(self, rows: Floats) -> EncodedRows:
+        """Like `encode`, with a cache for small batches of wide rows.
 
         A variable costs the same however few the rows are, and filling a table's blanks asks about each row many times.
         """
-        capacity = _MOST_REMEMBERED // rows.shape[1]
-        if len(rows) > capacity // 2 or has_cells(rows).sum() < _WIDE:
+        capacity = _MOST_CELLS_CACHED // rows.shape[1]
+        if len(rows) > capacity // 2 or has_cells(rows).sum() < _FEWEST_CELLS_CACHED:
             return self.encode(rows)
         # Another thread may replace the dictionary meanwhile, but never removes from this one.
-        known = self._known = self._known if len(self._known) <= capacity else {}
+        known = self._cache = self._cache if len(self._cache) <= capacity else {}
         keys = [row.tobytes() for row in rows]
         if new := [place for place, key in enumerate(keys) if key not in known]:
             known.update(zip((keys[place] for place in new), zip(*self.encode(rows[new]), strict=True), strict=True))
-        return Inputs(*(np.array(part) for part in zip(*(known[key] for key in keys), strict=True)))
+        return EncodedRows(*(np.array(part) for part in zip(*(known[key] for key in keys), strict=True)))
 
-    def encode(self, rows: Floats, is_target: bool = False) -> Inputs:
+    def encode(self, rows: Floats, is_target: bool = False) -> EncodedRows:
+        """Encode (n_rows, n_variables) values. With `is_target`, numbers also get the fields that training needs."""
         numbers = np.full((len(rows), self.slots.max() + 1, N_FIELDS), np.nan, np.float32)
-        inputs = Inputs(np.full(rows.shape, -1, np.int32), numbers)
+        inputs = EncodedRows(np.full(rows.shape, -1, np.int32), numbers)
         for variable in np.flatnonzero(has_cells(rows)).tolist():
-            self.write(inputs, variable, rows[:, variable], is_target)
+            self.encode_into(inputs, variable, rows[:, variable], is_target)
         return inputs
 
-    def write(self, inputs: Inputs, variable: int, values: Floats, is_target: bool = False) -> None:
+    def encode_into(self, inputs: EncodedRows, variable: int, values: Floats, is_target: bool = False) -> None:
+        """Encode one variable's values into its column of `inputs`."""
         own = self.features[variable]
         # A number on a grid repeats its values, and finding those costs far less than warping each.
-        values, places = _distinct(values, own.coding.support.step if own.coding.support else 0)
+        values, places = _deduplicate(values, own.coding.support.step if own.coding.support else 0)
         inputs.symbols[:, variable] = own.symbols(own.coding.snap(values))[places]
         if own.is_number:
             fields = own.fields(values, is_target).T
             inputs.numbers[:, self.slots[variable]] = fields if isinstance(places, slice) else fields.take(places, 0)
 
 
-def _distinct(values: Floats, step: float) -> tuple[Floats, Ints | slice]:
-    """Fewer values and each one's place among them, if there are many with none blank on a short grid; or else all."""
-    if step and len(values) >= _MANY and (top := values.max()) < (low := values.min()) + step * len(values) / 4:
+def _deduplicate(values: Floats, step: float) -> tuple[Floats, Ints | slice]:
+    """The distinct values and each value's place among them, if many lie on a short grid; or else all the values."""
+    is_worth_trying = step and len(values) >= _FEWEST_TO_DEDUPLICATE
+    if is_worth_trying and (top := values.max()) < (low := values.min()) + step * len(values) / 4:
         places = np.rint((values - low) / step).astype(np.intp)
         distinct = np.full(places.max() + 1, top)
         distinct[places] = values
@@ -225,5 +232,5 @@ def _distinct(values: Floats, step: float) -> tuple[Floats, Ints | slice]:
     return values, slice(None)
 
 
-def take(inputs: Inputs, rows: Ints) -> Inputs:
-    return Inputs(inputs.symbols[rows], inputs.numbers[rows])
+def take_rows(inputs: EncodedRows, rows: Ints) -> EncodedRows:
+    return EncodedRows(inputs.symbols[rows], inputs.numbers[rows])

@@ -1,4 +1,4 @@
-"""Conditioning one small Gaussian on the cells that each row has, with a row in each lane."""
+"""Conditioning a small multivariate Gaussian on the cells that each row has, with one row in each SIMD lane."""
 
 import numpy as np
 
@@ -15,15 +15,17 @@ IS_KNOWN = RESIDUALS + MOST_MEMBERS
 _PIVOT = IS_KNOWN + MOST_MEMBERS
 
 
-def workspace() -> Floats:
+def allocate_work() -> Floats:
+    """Allocate the `work` array of `condition` and `expectation_step`."""
     return np.asarray(aligned_zeros((_PIVOT + MOST_MEMBERS, DOUBLES), np.float64))
 
 
 @subroutine
 def condition(covariance: Floats, size: int, work: Floats, only_last: bool) -> None:
-    """Condition on each known member in turn, leaving the others' residuals and upper triangle of covariances.
+    """Condition on each known member in turn, by the sweep operator. `work` gets the residuals and covariances.
 
-    Residuals start as deviations from the mean, and as 0 for unknown members. They end as minus the conditional mean.
+    Only the upper triangle is kept up; with `only_last`, only what the last member needs. Residuals start as deviations
+    from the mean, and as 0 for unknown members. They end as minus the conditional mean.
     """
     for first in range(size):
         for second in range(first, size):
@@ -45,8 +47,8 @@ def condition(covariance: Floats, size: int, work: Floats, only_last: bool) -> N
 
 
 @kernel
-def expect(covariance: Floats, deviations: Floats, work: Floats, filled: Floats, spread: Floats) -> None:
-    """EM's first step: fill each NaN with its conditional mean, and add the conditional covariances to `spread`."""
+def expectation_step(covariance: Floats, deviations: Floats, work: Floats, filled: Floats, spread: Floats) -> None:
+    """EM's E-step: fill each NaN with its conditional mean, and add the conditional covariances to `spread`."""
     n_rows, size = deviations.shape
     for start in range(0, n_rows, DOUBLES):
         n_lanes = min(DOUBLES, n_rows - start)

@@ -1,4 +1,4 @@
-"""The network's passes over rows: adding cells to their states, and predicting a variable.
+"""The network's forward pass: adding cells to their rows' states, and predicting a variable from a state.
 
 A row's *state* is the sum of its known cells' embeddings. Each variable has a *head*: three dense layers from the
 rectified state, and from what its linear anchor says, to its distribution.
@@ -27,19 +27,21 @@ _SUREST = 4.0
 FEW_CELLS = 3
 
 
-class Inputs(NamedTuple):
+class EncodedRows(NamedTuple):
+    """Rows as the network reads them."""
+
     # (n_rows, n_variables), -1 where blank.
     symbols: Ints
     # (n_rows, n_numbers, N_FIELDS), NaN where a value has no such field.
     numbers: Singles
 
 
-class Layout(NamedTuple):
+class NetworkLayout(NamedTuple):
     """Where each variable's parts lie. The weights hold the embeddings, the first being a bias, and then the heads."""
 
     state_width: int
     head_width: int
-    # Its slot in `Inputs.numbers`, or -1 for a label.
+    # Its slot in `EncodedRows.numbers`, or -1 for a label.
     slots: Ints
     # Its first symbol's embedding; and for a number that of its point, which its knots' follow.
     symbol_starts: Ints
@@ -74,7 +76,9 @@ class Anchors(NamedTuple):
 
 
 class Network(NamedTuple):
-    layout: Layout
+    """One trained network."""
+
+    layout: NetworkLayout
     anchors: Anchors
     weights: Singles
     # (n_variables, 2): what each head's outputs are scaled by where few cells are known, and where more are.
@@ -82,7 +86,7 @@ class Network(NamedTuple):
 
 
 class Scratch(NamedTuple):
-    """For one tile of rows."""
+    """The activations of one tile of rows, which each head's pass overwrites."""
 
     # The rows being predicted, by their place among the states.
     chosen: Ints
@@ -96,7 +100,9 @@ class Scratch(NamedTuple):
 
 
 @inlined
-def embeddings_of(layout: Layout, cells: Inputs, row: int, variable: int) -> tuple[int, int, int, float, float]:
+def embeddings_of(
+    layout: NetworkLayout, cells: EncodedRows, row: int, variable: int
+) -> tuple[int, int, int, float, float]:
     """Where a cell's symbol, point and lower knot are embedded; and the weights of its point and upper knot."""
     width, slot = layout.state_width, layout.slots[variable]
     symbol = (layout.symbol_starts[variable] + cells.symbols[row, variable]) * width
@@ -108,7 +114,7 @@ def embeddings_of(layout: Layout, cells: Inputs, row: int, variable: int) -> tup
 
 
 @inlined
-def embed(network: Network, cells: Inputs, row: int, variable: int, sign: float, target: Singles, at: int) -> None:
+def embed(network: Network, cells: EncodedRows, row: int, variable: int, sign: float, target: Singles, at: int) -> None:
     """Add a cell's embedding to a vector, or subtract it."""
     weights, width = network.weights, network.layout.state_width
     symbol, line, knot, point, share = embeddings_of(network.layout, cells, row, variable)
@@ -121,8 +127,8 @@ def embed(network: Network, cells: Inputs, row: int, variable: int, sign: float,
 
 
 @kernel
-def start(network: Network, cells: Inputs, rows: Ints, is_known: Bools, states: Singles) -> None:
-    """Make the rows' states from their known cells."""
+def start_states(network: Network, cells: EncodedRows, rows: Ints, is_known: Bools, states: Singles) -> None:
+    """Set each row's state to the bias plus the embeddings of its known cells."""
     width = network.layout.state_width
     for place in range(len(rows)):
         for block in range(0, width, SINGLES):
@@ -133,9 +139,10 @@ def start(network: Network, cells: Inputs, rows: Ints, is_known: Bools, states: 
 
 
 @subroutine
-def _anchor(
-    network: Network, cells: Inputs, rows: Ints, is_known: Bools, target: int, n_chosen: int, scratch: Scratch
+def _predict_anchors(
+    network: Network, cells: EncodedRows, rows: Ints, is_known: Bools, target: int, n_chosen: int, scratch: Scratch
 ) -> None:
+    """Fill `scratch.anchored` with the mean and deviation that the target's anchor gives each chosen row."""
     anchors, work, last = network.anchors, scratch.gaussians, network.anchors.sizes[target] - 1
     for start in range(0, n_chosen, DOUBLES):
         n_lanes = min(DOUBLES, n_chosen - start)
@@ -164,7 +171,7 @@ def _anchor(
 
 
 @inlined
-def layers_of(layout: Layout, target: int) -> tuple[int, int, int, int, int]:
+def layers_of(layout: NetworkLayout, target: int) -> tuple[int, int, int, int, int]:
     """The widths of a head's inputs and outputs, and where its layers start."""
     n_in, width, first = layout.state_width + ANCHOR_INPUTS, layout.head_width, layout.head_starts[target]
     second = first + (n_in + 1) * width
@@ -178,9 +185,9 @@ def layers_of(layout: Layout, target: int) -> tuple[int, int, int, int, int]:
 
 
 @subroutine
-def gather(
+def gather_head_inputs(
     network: Network,
-    cells: Inputs,
+    cells: EncodedRows,
     rows: Ints,
     is_known: Bools,
     states: Singles,
@@ -188,9 +195,9 @@ def gather(
     n_chosen: int,
     scratch: Scratch,
 ) -> None:
-    """Lay out the head's inputs for the chosen rows, without the target's own cell."""
+    """Fill `scratch.inputs` with the head's inputs for the chosen rows, leaving out the target's own cell."""
     width, inputs, hinges = network.layout.state_width, scratch.inputs, network.layout.hinges
-    _anchor(network, cells, rows, is_known, target, n_chosen, scratch)
+    _predict_anchors(network, cells, rows, is_known, target, n_chosen, scratch)
     for index in range(n_chosen):
         place, at = scratch.chosen[index], index * (width + ANCHOR_INPUTS)
         for block in range(0, width, SINGLES):
@@ -209,6 +216,7 @@ def gather(
 
 @subroutine
 def run_head(network: Network, target: int, n_rows: int, scratch: Scratch) -> None:
+    """Pass `scratch.inputs` through the target's three dense layers, into `scratch.outputs`."""
     weights, width = network.weights, network.layout.head_width
     n_in, n_out, first, second, third = layers_of(network.layout, target)
     layers.forward(weights[first:], scratch.inputs, scratch.first, n_rows, n_in, width, 0.0)
@@ -217,7 +225,8 @@ def run_head(network: Network, target: int, n_rows: int, scratch: Scratch) -> No
 
 
 @inlined
-def to_mixture(layout: Layout, target: int, index: int, scratch: Scratch) -> outputs.Peaks:
+def to_mixture(layout: NetworkLayout, target: int, index: int, scratch: Scratch) -> outputs.PeakLanes:
+    """Turn one row's outputs for a number into its Gaussian mixture and point masses, in place."""
     start, end = layout.output_bounds[target], layout.output_bounds[target + 1]
     heaps = layout.heap_points[layout.heap_bounds[target] : layout.heap_bounds[target + 1]]
     mean, deviation = scratch.anchored[0, index], scratch.anchored[1, index]
@@ -234,8 +243,11 @@ def to_mixture(layout: Layout, target: int, index: int, scratch: Scratch) -> out
 
 
 @inlined
-def to_probabilities(layout: Layout, target: int, index: int, scratch: Scratch) -> None:
-    """The anchor moves the commonest class's logit, as linear discriminant analysis would."""
+def to_probabilities(layout: NetworkLayout, target: int, index: int, scratch: Scratch) -> None:
+    """Turn one row's outputs for a label into probabilities, in place.
+
+    The anchor moves the commonest class's logit, as linear discriminant analysis would.
+    """
     start, end, share = layout.output_bounds[target], layout.output_bounds[target + 1], layout.top_shares[target]
     mean, variance = scratch.anchored[0, index], min(scratch.anchored[1, index] ** 2, 1)
     spread = math.sqrt(share * (1 - share)) + 1e-6
@@ -245,12 +257,13 @@ def to_probabilities(layout: Layout, target: int, index: int, scratch: Scratch) 
 
 
 @inlined
-def whole_rows(n_rows: int) -> int:
+def padded_rows(n_rows: int) -> int:
+    """Round a number of rows up to the multiple that the layers work in."""
     return (n_rows + ROW_STEP - 1) // ROW_STEP * ROW_STEP
 
 
 @kernel
-def reveal(network: Network, cells: Inputs, variable: int, is_known: Bools, states: Singles) -> None:
+def reveal(network: Network, cells: EncodedRows, variable: int, is_known: Bools, states: Singles) -> None:
     """Add a variable's cell to the state of each row that has one and does not know it yet."""
     for row in range(len(is_known)):
         if cells.symbols[row, variable] >= 0 and not is_known[row, variable]:
@@ -261,7 +274,7 @@ def reveal(network: Network, cells: Inputs, variable: int, is_known: Bools, stat
 @kernel
 def predict(
     network: Network,
-    cells: Inputs,
+    cells: EncodedRows,
     rows: Ints,
     is_known: Bools,
     states: Singles,
@@ -276,8 +289,8 @@ def predict(
         n_chosen = min(len(scratch.chosen), len(wanted) - first)
         for index in range(n_chosen):
             scratch.chosen[index] = wanted[first + index]
-        gather(network, cells, rows, is_known, states, target, n_chosen, scratch)
-        run_head(network, target, whole_rows(n_chosen), scratch)
+        gather_head_inputs(network, cells, rows, is_known, states, target, n_chosen, scratch)
+        run_head(network, target, padded_rows(n_chosen), scratch)
         for index in range(n_chosen):
             place, n_known = scratch.chosen[index], 0
             for variable in range(is_known.shape[1]):

@@ -1,7 +1,7 @@
-"""Dense layers and their optimizer, over flat arrays of singles.
+"""Dense layers, their backward pass and the AdamW optimizer, over flat float32 arrays.
 
-A layer is `n_in` rows of weights and one of biases, each `n_out` long. Widths are multiples of `WIDTH_STEP`, and
-row counts of `ROW_STEP`. On matrices this small, BLAS spends half of its time packing them.
+A layer is `n_in` rows of weights and one of biases, each `n_out` long. Widths are multiples of `WIDTH_STEP`, and row
+counts of `ROW_STEP`. On matrices this small, BLAS spends half of its time packing them.
 """
 
 from typing import Any, NamedTuple
@@ -27,7 +27,9 @@ class Adam(NamedTuple):
     transposed: Singles
 
 
-class Step(NamedTuple):
+class AdamStep(NamedTuple):
+    """The settings of one step of AdamW."""
+
     # The learning rate, corrected for the means' start at zero.
     rate: float
     # What weight decay leaves of each weight.
@@ -82,34 +84,34 @@ def backward(
     weights: Singles,
     start: int,
     inputs: Singles,
-    output_errors: Singles,
-    input_errors: Singles,
+    output_gradients: Singles,
+    input_gradients: Singles,
     n_rows: int,
     n_in: int,
     n_out: int,
     adam: Adam,
-    step: Step,
+    step: AdamStep,
 ) -> None:
     """Pass the gradient back through the layer at `start` and the ReLU before it, and then update the layer."""
     for first in range(0, n_in, SINGLES):
         for column in range(n_out):
             for row in range(first, first + SINGLES):
                 adam.transposed[np.uintp(column * n_in + row)] = weights[np.uintp(start + row * n_out + column)]
-    _multiply(output_errors, n_out, 1, adam.transposed, input_errors, n_rows, n_out, n_in)
+    _multiply(output_gradients, n_out, 1, adam.transposed, input_gradients, n_rows, n_out, n_in)
     for at in range(0, n_rows * n_in, SINGLES):
-        lanes.store(input_errors, at, lanes.where_positive(lanes.load(input_errors, at), lanes.load(inputs, at)))
+        lanes.store(input_gradients, at, lanes.where_positive(lanes.load(input_gradients, at), lanes.load(inputs, at)))
 
-    _multiply(inputs, 1, n_in, output_errors, adam.gradients, n_in, n_rows, n_out)
+    _multiply(inputs, 1, n_in, output_gradients, adam.gradients, n_in, n_rows, n_out)
     for block in range(0, n_out, SINGLES):
         total = lanes.splat(single(0))
         for at in range(block, n_rows * n_out, n_out):
-            total += lanes.load(output_errors, at)
+            total += lanes.load(output_gradients, at)
         lanes.store(adam.gradients, n_in * n_out + block, total)
     update(weights, start, start + (n_in + 1) * n_out, adam.gradients, adam, step)
 
 
 @subroutine
-def update(weights: Singles, start: int, end: int, gradients: Singles, adam: Adam, step: Step) -> None:
+def update(weights: Singles, start: int, end: int, gradients: Singles, adam: Adam, step: AdamStep) -> None:
     """One step of AdamW for a run of weights, whose gradients begin `gradients`."""
     for at in range(start, end, SINGLES):
         # The offset keeps an unused weight's moments from decaying into denormals, which are slow.

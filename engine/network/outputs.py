@@ -1,8 +1,9 @@
-"""From a head's outputs to a distribution, and from a cell's value back to the gradient of its loss.
+"""The output layer: from a head's outputs to a distribution, and from a cell's value to the gradient of its loss.
 
-A label's outputs are its symbols' logits. A number's are, in lanes: the logits, locations and log-scales of its
-Gaussian peaks; its spikes' logits; and its heaps' logits. A heap's mass is also in proportion to the peaks' density
-at it, so heaps follow the peaks without each having to learn to.
+A label's outputs are its symbols' logits. A number's are those of a mixture density network, in lanes: the logits,
+locations and log-scales of its Gaussian *peaks*; the logits of its *spikes*, which are very common values; and those of
+its *heaps*, which are values that recur. A heap's mass is also in proportion to the peaks' density at it, so heaps
+follow the peaks without each having to learn to.
 """
 
 import math
@@ -28,8 +29,8 @@ _LOG_ROOT_TWO_PI = 0.5 * math.log(2 * math.pi)
 _SHARPEST = 0.2
 
 
-class Peaks(NamedTuple):
-    """One row's peaks, in lanes."""
+class PeakLanes(NamedTuple):
+    """The components of one row's Gaussian mixture, one in each lane."""
 
     weights: Any
     means: Any
@@ -58,6 +59,7 @@ def to_probabilities(outputs: Singles, start: int, width: int, baseline: Singles
 
 @inlined
 def scale(array: Singles, start: int, end: int, factor: float) -> None:
+    """Multiply a run of an array by a factor, in place."""
     for at in range(start, end, SINGLES):
         lanes.store(array, at, lanes.load(array, at) * factor)
 
@@ -72,13 +74,14 @@ def to_mixture(
     heaps: Singles,
     mean: float,
     deviation: float,
-) -> Peaks:
-    """In place, leave weights, means, deviations and masses. Anchored peaks are relative to `mean` and `deviation`."""
-    is_anchored, is_gaussian, is_shaped = (
-        lanes.load(kinds, 0),
-        lanes.load(kinds, N_PEAKS),
-        lanes.load(kinds, 2 * N_PEAKS),
-    )
+) -> PeakLanes:
+    """Turn a number's outputs into its mixture's weights, means and deviations, and its point masses, in place.
+
+    Anchored peaks are relative to the anchor's `mean` and `deviation`.
+    """
+    is_anchored = lanes.load(kinds, 0)
+    is_gaussian = lanes.load(kinds, N_PEAKS)
+    is_shaped = lanes.load(kinds, 2 * N_PEAKS)
     shaped_share = min(deviation**4, 0.98) + 1e-6
     logits = lanes.load(outputs, start + LOGITS) + lanes.load(baseline, LOGITS)
     logits += lanes.log(is_gaussian * (1 - shaped_share) + is_shaped * shaped_share + (1 - is_anchored))
@@ -108,24 +111,27 @@ def to_mixture(
     lanes.store(outputs, start + MEANS, means)
     lanes.store(outputs, start + DEVIATIONS, deviations)
     lanes.store(outputs, start + SPIKES, spikes * factor)
-    return Peaks(weights * factor, means, deviations, units, heaped * factor, scores * factor, squares * factor)
+    return PeakLanes(weights * factor, means, deviations, units, heaped * factor, scores * factor, squares * factor)
 
 
 @inlined
-def finish_errors(outputs: Singles, start: int, width: int, weight: float) -> None:
-    """Weigh a row's errors. Rounding away the tiniest keeps them from becoming denormals, which are slow."""
+def scale_gradient(outputs: Singles, start: int, width: int, weight: float) -> None:
+    """Multiply a row's gradient by a weight. Rounding away the tiniest parts avoids denormals, which are slow."""
     for at in range(start, start + width, SINGLES):
         lanes.store(outputs, at, (lanes.load(outputs, at) * weight + 1e-6) - 1e-6)
 
 
 @inlined
 def responsibilities(
-    peaks: Peaks, mass: float, heap_point: float, point: float, span: float
+    peaks: PeakLanes, mass: float, heap_point: float, point: float, span: float
 ) -> tuple[float, Any, Any, Any, float]:
-    """For a value whose likelihood is its atom's `mass`, plus `span` times the density at `point`.
+    """The posterior share of each component in a value, as in EM.
 
-    Returns the atom's share of that; each peak's share, and that times the standard score and its square; and the
-    share that is no outlier's. `heap_point` is NaN unless the atom is a heap.
+    The value's likelihood is its atom's `mass`, plus `span` times the density at `point`. `heap_point` is NaN unless
+    the atom is a heap.
+
+    Returns the atom's share; each peak's share, and that times the standard score and its square; and the share that is
+    no outlier's.
     """
     precisions = 1 / peaks.deviations
     score = lanes.minimum(lanes.maximum((point - peaks.means) * precisions, -30), 30)
@@ -142,10 +148,10 @@ def responsibilities(
 
 
 @inlined
-def mixture_errors(
-    outputs: Singles, start: int, width: int, peaks: Peaks, shares: Any, scores: Any, squares: Any, explained: float
+def mixture_gradient(
+    outputs: Singles, start: int, width: int, peaks: PeakLanes, shares: Any, scores: Any, squares: Any, explained: float
 ) -> None:
-    """Turn a mixture into its errors, from sums of `responsibilities`. Atoms' shares are yet to be taken off."""
+    """Replace a mixture with its gradient, from sums of `responsibilities`. The caller subtracts the atoms' shares."""
     scale(outputs, start + SPIKES, start + width, explained)
     lanes.store(outputs, start + LOGITS, (peaks.weights + peaks.heaped) * explained - shares)
     steepness = lanes.minimum(peaks.units / peaks.deviations, 1 / _SHARPEST)

@@ -1,4 +1,4 @@
-"""How large a table's networks are, and how long they are trained."""
+"""The networks' hyperparameters: how large they are and how long they are trained, by the size of the table."""
 
 from typing import NamedTuple
 
@@ -13,11 +13,15 @@ _SECONDS_A_CELL = 7e-7
 
 
 class Shape(NamedTuple):
+    """The widths of a row's state, and of each head's hidden layers."""
+
     state_width: int
     head_width: int
 
 
 class Recipe(NamedTuple):
+    """The hyperparameters of one table's networks."""
+
     # Each holds out different rows. On a small table their average is much better than any one.
     n_networks: int
     n_held_out: int
@@ -38,18 +42,22 @@ class Recipe(NamedTuple):
 
 
 def is_trainable(dataset: Dataset) -> bool:
-    """Only networks can follow weights, so they are trained on however few weighted rows."""
+    """Whether a table gets networks. Only they can follow weights, so a weighted table does however few its rows."""
     has_rows = len(dataset.rowids) >= _FEWEST_ROWS or dataset.weights is not None
     return has_rows and len(dataset.variables) <= MOST_COLUMNS
 
 
 def seconds_to_train(dataset: Dataset) -> float:
+    """Roughly how long a table's networks take to train on one thread; 0 if it gets none."""
     n_variables = len(dataset.variables)
     return recipe_for(len(dataset.rowids), n_variables, 4).seconds(n_variables) if is_trainable(dataset) else 0.0
 
 
 def recipe_for(n_rows: int, n_variables: int, n_models: int) -> Recipe:
-    """The work is about four tenths of that of fitting 16 CrossCat models, which also levels off with the rows."""
+    """Choose the hyperparameters for a table of this size, with at most one network for each of `n_models`.
+
+    The work is about four tenths of that of fitting 16 CrossCat models, which also levels off with the rows.
+    """
     # CrossCat's work grows more slowly than the width, too.
     narrowing = min((40 / n_variables) ** 0.3, 1)
 

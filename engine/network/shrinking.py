@@ -1,4 +1,6 @@
-"""Drawing each head back towards its baseline and its anchor, as far as held-out rows ask.
+"""Shrinkage against overfitting: scaling each head's outputs towards zero, by a factor chosen on held-out rows.
+
+At zero, a variable follows just its baseline and its anchor.
 
 On a small table, training that is long enough for one variable has another's head learning noise. That happens far
 sooner where many cells are known than where few are, so each case has a factor of its own.
@@ -26,8 +28,8 @@ def shrink_heads(
     weights = np.ones(len(rows)) if weights is None else weights * effective_rows(weights) / weights.sum()
     scores = np.sum(
         [
-            _scores(committee._replace(networks=[own], weights=np.ones(1)), rows[places], weights[places], rng)
-            for own, places in zip(committee.networks, held_out, strict=True)
+            _held_out_scores(alone, rows[places], weights[places], rng)
+            for alone, places in zip(committee.members(), held_out, strict=True)
         ],
         0,
     )
@@ -35,8 +37,11 @@ def shrink_heads(
         network.trust[:] = _FACTORS[(scores >= scores.max(2, keepdims=True) - _TOLERANCE).argmax(2)]
 
 
-def _scores(committee: Committee, rows: Floats, weights: Floats, rng: np.random.Generator) -> Floats:
-    """For each variable, case and factor: the log-density of its cells, given all, half or a few of the others."""
+def _held_out_scores(committee: Committee, rows: Floats, weights: Floats, rng: np.random.Generator) -> Floats:
+    """The log-likelihood of each variable's cells, given all, half or a few of the others, under each factor.
+
+    It is shaped (n_variables, 2, n_factors), by whether few cells are known or more.
+    """
     [network], (n_rows, n_variables) = committee.networks, rows.shape
     shares, rows = np.repeat([1, 0.5, 1.5 / n_variables], n_rows), np.tile(rows, (3, 1))
     given = np.where(rng.random(rows.shape) < shares[:, None], rows, np.nan)

@@ -1,4 +1,4 @@
-"""What some networks know of some rows, and what they then predict."""
+"""Running a committee of networks on some rows: keeping the rows' states, and predicting cells from them."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -8,8 +8,8 @@ import numpy as np
 from bayesloom.engine.arrays import Bools, Floats, Ints, Singles
 from bayesloom.engine.encoding.predictive import Peaks, Predictive
 from bayesloom.engine.network import kernels
-from bayesloom.engine.network.architecture import scratch_for, singles
-from bayesloom.engine.network.features import Encoder, take
+from bayesloom.engine.network.architecture import aligned_singles, allocate_scratch
+from bayesloom.engine.network.features import Encoder, take_rows
 from bayesloom.engine.network.kernels import Network
 from bayesloom.engine.network.layers import ROW_STEP
 from bayesloom.engine.network.outputs import DEVIATIONS, HEAPS, LOGITS, MEANS, N_PEAKS, SPIKES
@@ -20,7 +20,7 @@ _TILE = 128
 
 
 class Committee(NamedTuple):
-    """Networks of one table that differ only in their weights and anchors."""
+    """An ensemble of networks for one table, which differ only in their weights and anchors."""
 
     encoder: Encoder
     shape: Shape
@@ -31,6 +31,10 @@ class Committee(NamedTuple):
     networks: Sequence[Network]
     weights: Floats
 
+    def members(self) -> list["Committee"]:
+        """Each network as a committee by itself."""
+        return [self._replace(networks=[network], weights=np.ones(1)) for network in self.networks]
+
 
 class _State(NamedTuple):
     is_known: Bools
@@ -38,25 +42,25 @@ class _State(NamedTuple):
 
 
 class RowStates:
-    """Starts from given cells, which may be one row for all. `reveal` adds more."""
+    """The states of some rows in each network. They start from the `given` cells, which may be one row for all."""
 
     def __init__(self, committee: Committee, given: Floats, n_rows: int) -> None:
         self._committee, self._rows = committee, np.arange(n_rows)
-        self._inputs = self._given = committee.encoder.recall(given)
+        self._inputs = self._given = committee.encoder.encode_cached(given)
         if len(given) != n_rows:
-            self._inputs = take(self._given, np.zeros(n_rows, np.intp))
+            self._inputs = take_rows(self._given, np.zeros(n_rows, np.intp))
         self._is_given = self._given.symbols >= 0
         self._states: dict[int, list[_State]] = {}
-        self._scratch = scratch_for(committee.networks[0].layout, min(round_up(max(n_rows, 1), ROW_STEP), _TILE))
+        self._scratch = allocate_scratch(committee.networks[0].layout, min(round_up(max(n_rows, 1), ROW_STEP), _TILE))
 
     def _states_for(self, variable: int) -> list[_State]:
-        """Each network's, for the variable's group."""
+        """Each network's states of the rows, from the known cells in the variable's group."""
         committee, group = self._committee, int(self._committee.groups[variable])
         if group not in self._states:
             is_known, self._states[group] = self._is_given & (committee.groups == group), []
             for network in committee.networks:
-                sums = singles(len(self._rows) * committee.shape.state_width)
-                kernels.start(network, self._given, self._rows[: len(is_known)], is_known, sums)
+                sums = aligned_singles(len(self._rows) * committee.shape.state_width)
+                kernels.start_states(network, self._given, self._rows[: len(is_known)], is_known, sums)
                 by_row = sums.reshape(len(self._rows), committee.shape.state_width)
                 by_row[len(is_known) :] = by_row[:1]
                 self._states[group].append(_State(is_known[self._rows % len(is_known)], sums))
@@ -67,14 +71,14 @@ class RowStates:
         self._is_given, self._states = (self._given.symbols >= 0) & is_shown, {}
 
     def reveal(self, variable: int, values: Floats) -> None:
-        """`values` must hold the cells that were given, too."""
+        """Add a variable's values to the rows' known cells. `values` must hold those that were given, too."""
         states = self._states_for(variable)
-        self._committee.encoder.write(self._inputs, variable, values)
+        self._committee.encoder.encode_into(self._inputs, variable, values)
         for network, state in zip(self._committee.networks, states, strict=True):
             kernels.reveal(network, self._inputs, variable, *state)
 
     def _outputs(self, variable: int, wanted: Ints | None) -> Singles:
-        """Shaped (n_networks, n_wanted, n_outputs)."""
+        """The parameters of the variable's distribution, shaped (n_networks, n_wanted, n_outputs)."""
         networks, wanted = self._committee.networks, self._rows if wanted is None else wanted
         bounds = networks[0].layout.output_bounds
         outputs = np.empty((len(networks), len(wanted), bounds[variable + 1] - bounds[variable]), np.float32)
@@ -99,13 +103,13 @@ class RowStates:
         return Predictive(own.coding, self._average(masses), peaks, own.atoms)
 
     def log_density(self, variable: int, values: Floats) -> Floats:
-        """Of each row's value, given its other cells; 0 for NaN."""
+        """The log-density of each row's value, given its other cells; 0 for NaN."""
         wanted, logs = np.flatnonzero(~np.isnan(values)), np.zeros(len(values))
         logs[wanted] = self.log_density_at(variable, wanted, values[wanted])
         return logs
 
     def log_density_at(self, variable: int, wanted: Ints, values: Floats) -> Floats:
-        """Of a value in each of the `wanted` rows, which may repeat."""
+        """The log-density of a value in each of the `wanted` rows, which may repeat."""
         own = self._committee.encoder.features[variable]
         if own.is_number:
             return self.predict(variable, wanted).log_density(values)

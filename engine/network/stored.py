@@ -1,4 +1,4 @@
-"""Trained networks as plain arrays."""
+"""Saving trained networks as plain arrays, and loading them."""
 
 import json
 from collections.abc import Mapping
@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from bayesloom.engine.arrays import Arrays
-from bayesloom.engine.network.architecture import lay_out, singles
+from bayesloom.engine.network.architecture import aligned_singles, build_layout
 from bayesloom.engine.network.features import Encoder, Features
 from bayesloom.engine.network.kernels import Anchors, Network
 from bayesloom.engine.network.recipe import Shape
@@ -15,6 +15,7 @@ from bayesloom.engine.network.states import Committee
 
 
 def pack(committee: Committee) -> Arrays:
+    """The arrays that store a committee. Their keys are part of the file format."""
     header = {"shape": committee.shape, "features": [own.to_json() for own in committee.encoder.features]}
     arrays: dict[str, Any] = {
         "header": np.frombuffer(json.dumps(header).encode(), np.uint8),
@@ -29,12 +30,12 @@ def pack(committee: Committee) -> Arrays:
 
 
 def unpack(arrays: Arrays, shares: Mapping[int, float]) -> Committee:
-    """The networks whose numbers have `shares`."""
+    """Load a committee of the networks whose numbers are in `shares`, weighted by those shares."""
     header = json.loads(arrays["header"].tobytes())
     encoder, shape = Encoder([Features.from_json(own) for own in header["features"]]), Shape(*header["shape"])
-    layout, networks = lay_out(encoder, shape), []
+    layout, networks = build_layout(encoder, shape), []
     for number in shares:
-        weights = singles(layout.head_starts[-1])
+        weights = aligned_singles(layout.head_starts[-1])
         weights[:] = arrays["weights"][number]
         anchors = Anchors(*(np.array(arrays[f"anchor_{name}_{number}"]) for name in Anchors._fields))
         networks.append(Network(layout, anchors, weights, np.array(arrays["trust"])))

@@ -8,10 +8,10 @@ from scipy import special
 
 from bayesloom.engine.arrays import Floats, Ints
 from bayesloom.engine.encoding.coding import Coding
-from bayesloom.engine.encoding.warps import alternatives
-from bayesloom.engine.network.anchors import Design, fit_anchors
-from bayesloom.engine.network.features import Encoder, Features, take
-from bayesloom.engine.network.kernels import HIGH, LOW, Anchors, Inputs
+from bayesloom.engine.encoding.warps import alternative_warps
+from bayesloom.engine.network.anchors import DesignMatrix, fit_anchors
+from bayesloom.engine.network.features import Encoder, Features, take_rows
+from bayesloom.engine.network.kernels import HIGH, LOW, Anchors, EncodedRows
 
 # Warps and anchors are chosen on this many rows.
 REGRESSED_ROWS = 6000
@@ -21,10 +21,12 @@ _N_QUANTILES = 24
 # where values span many orders of size, crowds the small values closer than a few peaks can tell apart.
 _MOST_LOSS_ALONE = 1.25
 # A class with a smaller share of the rows is not worth an anchor.
-_RARE = 0.025
+_LEAST_CLASS_SHARE = 0.025
 
 
 class TrainingTable:
+    """What all of a table's networks share in training."""
+
     def __init__(
         self, rows: Floats, codings: Sequence[Coding], rng: np.random.Generator, check: Callable[[], None]
     ) -> None:
@@ -32,12 +34,12 @@ class TrainingTable:
         self._check = check
         features = [Features.learn(coding, values) for coding, values in zip(codings, rows.T, strict=True)]
         sample = rows[rng.permutation(len(rows))[:REGRESSED_ROWS]]
-        design = Design(encoder := Encoder(features), encoder.encode(sample))
+        design = DesignMatrix(encoder := Encoder(features), encoder.encode(sample))
         for variable, own in enumerate(features):
             check()
             if own.is_number:
-                coding = _straightened(own.coding, sample[:, variable], variable, design, rng)
-                features[variable] = own.rewarped(coding, rows[:, variable])
+                coding = _with_best_warp(own.coding, sample[:, variable], variable, design, rng)
+                features[variable] = own.with_coding(coding, rows[:, variable])
         self.encoder = Encoder(features)
         self.inputs = self.encoder.encode(rows, is_target=True)
         self.bins = np.column_stack([self._bins(variable, rows[:, variable]) for variable in range(len(features))])
@@ -47,11 +49,11 @@ class TrainingTable:
         # Otherwise labels lead, the most varied first. A ratio of joints given a rare label is then the direct answer.
         self.order: Ints = np.lexsort((-self.entropies, self.encoder.slots >= 0, blanks))
 
-    def anchors(self, rows: Ints, groups: Ints, rng: np.random.Generator) -> Anchors:
-        """From the first of these rows, which are in random order."""
-        inputs = take(self.inputs, rows[:REGRESSED_ROWS])
+    def fit_anchors(self, rows: Ints, groups: Ints, rng: np.random.Generator) -> Anchors:
+        """Fit anchors to the first few thousand of these rows, which are in random order."""
+        inputs = take_rows(self.inputs, rows[:REGRESSED_ROWS])
         responses = [self._response(inputs, variable, rng) for variable in range(len(groups))]
-        return fit_anchors(Design(self.encoder, inputs, groups, self.order), responses, self._check)
+        return fit_anchors(DesignMatrix(self.encoder, inputs, groups, self.order), responses, self._check)
 
     def _bins(self, variable: int, values: Floats) -> Ints:
         """Each row's class; or for a number its quantile, with a bin for each spike. -1 for a blank."""
@@ -61,26 +63,28 @@ class TrainingTable:
             symbols = np.where(is_smooth, own.coding.rest + np.searchsorted(edges, values), symbols)
         return symbols.astype(np.int16)
 
-    def _response(self, inputs: Inputs, variable: int, rng: np.random.Generator) -> Floats:
+    def _response(self, inputs: EncodedRows, variable: int, rng: np.random.Generator) -> Floats:
         """What an anchor predicts: a number's point, its spikes aside; or whether a label is its commonest."""
         symbols, own = inputs.symbols[:, variable], self.encoder.features[variable]
         if own.is_number:
             lows, highs = inputs.numbers[:, self.encoder.slots[variable], [LOW, HIGH]].T
             return np.where(symbols >= own.coding.rest, lows + rng.random(len(lows)) * (highs - lows), np.nan)
         share = own.class_shares.max()
-        if not _RARE < share < 1 - _RARE:
+        if not _LEAST_CLASS_SHARE < share < 1 - _LEAST_CLASS_SHARE:
             return np.full(len(symbols), np.nan)
         scores = ((symbols == own.class_shares.argmax()) - share) / np.sqrt(share * (1 - share))
         return np.where(symbols >= 0, scores, np.nan)
 
 
-def _straightened(coding: Coding, values: Floats, variable: int, design: Design, rng: np.random.Generator) -> Coding:
-    """As Box and Cox did: take the warp under which a regression on the other variables has most likelihood."""
+def _with_best_warp(
+    coding: Coding, values: Floats, variable: int, design: DesignMatrix, rng: np.random.Generator
+) -> Coding:
+    """The coding whose warp gives a regression on the other variables most likelihood, as in the Box-Cox method."""
     assert coding.warp is not None
     values = coding.spread_out(np.where(coding.symbols(values) == coding.rest, values, np.nan), rng)
     if (is_seen := np.isfinite(coding.warp.forward(values))).sum() < _FEWEST_POINTS:
         return coding
-    if len(warps := [coding.warp, *alternatives(coding.warp, values[is_seen])]) == 1:
+    if len(warps := [coding.warp, *alternative_warps(coding.warp, values[is_seen])]) == 1:
         return coding
     variances = design.regress(variable, np.where(is_seen, [warp.forward(values) for warp in warps], np.nan)).variances
     # Each warp gives the column unit variance, so its mean log-slope is the likelihood of the column by itself.

@@ -1,17 +1,17 @@
-"""Training one network: hide some of each row's cells, and predict every cell from those that are left."""
+"""Training one network: mask some of each row's cells, and predict every cell from those that are left."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
 from bayesloom.engine.arrays import Arrays, Bools, Floats, Ints
-from bayesloom.engine.network import learning
-from bayesloom.engine.network.architecture import first_weights, lay_out, scratch_for, singles
-from bayesloom.engine.network.companions import N_COMPANIONS, CompanionIndex
+from bayesloom.engine.network import backpropagation
+from bayesloom.engine.network.architecture import aligned_singles, allocate_scratch, build_layout, initial_weights
+from bayesloom.engine.network.backpropagation import Batches, Gradients
 from bayesloom.engine.network.kernels import ANCHOR_INPUTS, FEW_CELLS, Network
 from bayesloom.engine.network.layers import MOMENTUM, SQUARES_MOMENTUM, Adam
-from bayesloom.engine.network.learning import Batches, Errors
 from bayesloom.engine.network.recipe import Recipe
+from bayesloom.engine.network.row_matching import N_MATCHES, MatchIndex
 from bayesloom.engine.network.table import TrainingTable
 
 # The shares of rows that are revealed cell by cell, as in a draw; that show only a few cells, as in a question; and
@@ -19,7 +19,7 @@ from bayesloom.engine.network.table import TrainingTable
 _CHAINED, _FEW_KNOWN, _MOST_KNOWN = 0.4, 0.24, 0.23
 # The share of the first kind that start from a few cells, as a draw under conditions does.
 _CONDITIONED = 0.4
-# How often a row of few cells shows 0, 1, 2 and 3 cells. With so few variables as this, it needs no companions.
+# How often a row of few cells shows 0, 1, 2 and 3 cells. With so few variables as this, it needs no matches.
 _FEW_COUNTS, _NARROW = (0.04, 0.5, 0.3, 0.16), 4
 # The share of the steps over which the learning rate rises. It then falls to zero.
 _WARM_UP = 0.05
@@ -29,7 +29,7 @@ _CELLS_A_ROUND = 200_000
 
 
 class Trainer:
-    """Takes its steps in rounds. What it has learnt depends only on the seed and the number of steps."""
+    """Trains one network, in rounds of steps. What it has learnt depends only on the seed and the number of steps."""
 
     def __init__(
         self,
@@ -43,23 +43,26 @@ class Trainer:
         """Learn from some `rows` of the table, each as often as its weight says. `groups` stay independent."""
         self._table, self._groups, self._recipe, self._seed = table, groups, recipe, seed
         rng, size = np.random.default_rng(seed), recipe.batch_size
-        self._sequence = _epochs(rows, weights, recipe.n_steps * size, rng)
-        layout = lay_out(table.encoder, recipe.shape)
-        anchors = table.anchors(self._sequence[: len(rows)], groups, rng)
-        self.network = Network(layout, anchors, first_weights(layout, rng), np.ones((len(groups), 2), np.float32))
-        self._companions, self.n_steps_done = CompanionIndex(table.bins, self._sequence[: len(rows)]), 0
+        self._sequence = _shuffled_epochs(rows, weights, recipe.n_steps * size, rng)
+        layout = build_layout(table.encoder, recipe.shape)
+        anchors = table.fit_anchors(self._sequence[: len(rows)], groups, rng)
+        self.network = Network(layout, anchors, initial_weights(layout, rng), np.ones((len(groups), 2), np.float32))
+        self._match_index, self.n_steps_done = MatchIndex(table.bins, self._sequence[: len(rows)]), 0
 
         state, head, n_weights = layout.state_width, layout.head_width, len(self.network.weights)
         largest = max((state + ANCHOR_INPUTS + 1) * head, (head + 1) * max(head, np.diff(layout.output_bounds).max()))
-        self._adam = Adam(*map(singles, (n_weights, n_weights, largest, largest)))
-        states, inputs, first, second = (singles(size * width) for width in (state, state + ANCHOR_INPUTS, head, head))
-        embeddings = singles(layout.head_starts[0])
-        self._errors = Errors(
-            embeddings, states, inputs, first, second, np.zeros(N_COMPANIONS, np.intp), np.zeros(N_COMPANIONS)
+        self._adam = Adam(*map(aligned_singles, (n_weights, n_weights, largest, largest)))
+        states, inputs, first, second = (
+            aligned_singles(size * width) for width in (state, state + ANCHOR_INPUTS, head, head)
         )
-        self._states, self._scratch = singles(size * state), scratch_for(layout, size)
+        embeddings = aligned_singles(layout.head_starts[0])
+        self._gradients = Gradients(
+            embeddings, states, inputs, first, second, np.zeros(N_MATCHES, np.intp), np.zeros(N_MATCHES)
+        )
+        self._states, self._scratch = aligned_singles(size * state), allocate_scratch(layout, size)
 
     def checkpoint(self) -> Arrays:
+        """The weights and the optimizer's state, from which `restore` resumes."""
         moments = {"means": self._adam.means, "squares": self._adam.squares}
         return {"weights": self.network.weights, "n_steps_done": np.array(self.n_steps_done), **moments}
 
@@ -77,38 +80,39 @@ class Trainer:
 
         rates = recipe.learning_rate * np.minimum(counts / _WARM_UP, (n_steps + 1 - counts) / (1 - _WARM_UP)) / n_steps
         corrections = np.sqrt(1 - SQUARES_MOMENTUM**counts) / (1 - MOMENTUM**counts)
-        is_known, is_chained, shows_few = _masks(len(rows), n_variables, rng)
+        is_known, is_chained, shows_few = _draw_masks(len(rows), n_variables, rng)
         has_cell = table.inputs.symbols[rows] >= 0
         shows_blank, is_known = (is_known & ~has_cell).any(1), is_known & has_cell
-        companions = self._companions.find(rows, is_known, np.flatnonzero(shows_few & (n_variables > _NARROW)), rng)
+        matches = self._match_index.find(rows, is_known, np.flatnonzero(shows_few & (n_variables > _NARROW)), rng)
         # Rows with blanks may be unlike the others. Those left with few cells would skew the answers to few conditions.
-        companions[shows_blank & ~is_chained & (is_known.sum(1) <= FEW_CELLS)] = -1
+        matches[shows_blank & ~is_chained & (is_known.sum(1) <= FEW_CELLS)] = -1
         is_kept = rng.random(4096 if recipe.dropout else 0) >= recipe.dropout
         batches = Batches(
             rows,
-            companions,
+            matches,
             is_known,
             is_chained,
-            rng.random(len(rows) + learning.UNIFORM_STRIDE * n_variables, np.float32),
+            rng.random(len(rows) + backpropagation.UNIFORM_STRIDE * n_variables, np.float32),
             (is_kept / (1 - recipe.dropout)).astype(np.float32),
             np.column_stack([rates * corrections, 1 - rates * recipe.weight_decay]),
             rng.random((len(counts), n_variables)) < np.clip(table.entropies / _FULL_ENTROPY, _LEAST_VISITED, 1),
         )
-        self.learn(batches)
+        self.train_on(batches)
         self.n_steps_done = int(counts[-1])
 
-    def learn(self, batches: Batches) -> None:
+    def train_on(self, batches: Batches) -> None:
+        """Take a step on each of these batches, for each independent group of variables."""
         table = self._table
         for group in np.unique(self._groups):
             own = batches._replace(is_known=batches.is_known & (self._groups == group))
             order = table.order[self._groups[table.order] == group]
-            learning.train(
-                self.network, table.inputs, order, own, self._states, self._scratch, self._errors, self._adam
+            backpropagation.train(
+                self.network, table.inputs, order, own, self._states, self._scratch, self._gradients, self._adam
             )
 
 
-def _epochs(rows: Ints, weights: Floats | None, length: int, rng: np.random.Generator) -> Ints:
-    """Shuffled passes over the rows. Weighted rows are resampled systematically for each."""
+def _shuffled_epochs(rows: Ints, weights: Floats | None, length: int, rng: np.random.Generator) -> Ints:
+    """At least `length` rows, as shuffled passes over `rows`. Weighted rows are resampled for each pass."""
     passes = []
     for _ in range(length // len(rows) + 1):
         passes.append(rng.permutation(rows if weights is None else rows[resample(weights[rows], len(rows), rng)]))
@@ -116,21 +120,19 @@ def _epochs(rows: Ints, weights: Floats | None, length: int, rng: np.random.Gene
 
 
 def resample(weights: Floats, count: int, rng: np.random.Generator) -> Ints:
-    """Positions in order, each within one of its expected number of times."""
+    """Systematic resampling: `count` positions in order, each within one of its expected number of times."""
     totals = weights.cumsum()
     places = (np.arange(count) + rng.random()) / count * totals[-1]
     return np.asarray(np.searchsorted(totals[:-1], places, side="right"))
 
 
-def _masks(n_rows: int, n_variables: int, rng: np.random.Generator) -> tuple[Bools, Bools, Bools]:
-    """For each row: the cells that it shows at first; whether it shows each other once predicted; if it shows few."""
+def _draw_masks(n_rows: int, n_variables: int, rng: np.random.Generator) -> tuple[Bools, Bools, Bools]:
+    """Draw for each row: the cells known at first; whether the rest are revealed one by one; whether few are known."""
     kinds, shares = rng.random((2, n_rows))
     is_chained, shows_few = kinds < _CHAINED, (kinds >= _CHAINED) & (kinds < _CHAINED + _FEW_KNOWN)
     shares = np.select([is_chained | shows_few, kinds > 1 - _MOST_KNOWN], [0, 1 - 0.2 * shares**2], shares)
-    is_known, few = (
-        rng.random((n_rows, n_variables), np.float32) < shares[:, None],
-        np.flatnonzero(shows_few | (kinds < _CHAINED * _CONDITIONED)),
-    )
+    is_known = rng.random((n_rows, n_variables), np.float32) < shares[:, None]
+    few = np.flatnonzero(shows_few | (kinds < _CHAINED * _CONDITIONED))
     counts = rng.choice(len(_FEW_COUNTS), len(few), p=_FEW_COUNTS)
     for count in range(1, len(_FEW_COUNTS)):
         is_known[few[counts >= count], rng.integers(n_variables, size=int(np.sum(counts >= count)))] = True

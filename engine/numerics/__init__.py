@@ -1,1 +1,1 @@
-"""Compiled arithmetic that the families share."""
+"""Numerical routines that the models share. `compiled`, `lanes` and `normal_mixtures` load numba, which is slow."""

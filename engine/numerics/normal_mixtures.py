@@ -14,11 +14,11 @@ _FARTHEST = 1e100
 
 
 class NormalMixtures:
-    """Masses are within 1e-7 of the truth. A row's weights may sum to less than one."""
+    """A Gaussian mixture for each row. Masses are within 1e-7 of the truth, and weights may sum to less than one."""
 
     def __init__(self, weights: Floats, means: Floats, deviations: Floats) -> None:
         """Each is (n_rows, n_components). The means and deviations may instead have one row for all."""
-        self._arrays = _in_lanes(weights, 0), _in_lanes(means, 0), _in_lanes(1 / deviations, 1)
+        self._arrays = _padded_to_lanes(weights, 0), _padded_to_lanes(means, 0), _padded_to_lanes(1 / deviations, 1)
 
     def cdf(self, points: Floats) -> Floats:
         """Each row's mass below its own point."""
@@ -39,10 +39,13 @@ class NormalMixtures:
         return points
 
 
-def pass_atoms(level: float | Floats, atoms: Floats, masses: Floats, smooth: NormalMixtures) -> tuple[Ints, Floats]:
-    """Begin a quantile where the sorted points `atoms` have (n_rows, n_atoms) `masses`, beside a `smooth` mixture.
+def quantile_among_atoms(
+    level: float | Floats, atoms: Floats, masses: Floats, smooth: NormalMixtures
+) -> tuple[Ints, Floats]:
+    """Find whether each row's quantile is a point mass, in a distribution of point masses and a `smooth` mixture.
 
-    Returns the atom at which each row reaches the level, or -1; and the mass that the mixture must then make up.
+    The sorted points `atoms` have `masses`, shaped (n_rows, n_atoms). Returns the atom at which each row reaches the
+    level, or -1; and the mass that the mixture must then make up.
     """
     rows, atoms = np.arange(len(masses)), np.append(atoms, np.inf)
     totals = np.column_stack([np.zeros(len(rows)), masses, np.zeros(len(rows))]).cumsum(1)
@@ -57,7 +60,7 @@ def pass_atoms(level: float | Floats, atoms: Floats, masses: Floats, smooth: Nor
     return np.where(is_at_atom, low, -1), wanted
 
 
-def _in_lanes(array: Floats, padding: float) -> Floats:
+def _padded_to_lanes(array: Floats, padding: float) -> Floats:
     if missing := -array.shape[1] % DOUBLES:
         array = np.pad(array, [(0, 0), (0, missing)], constant_values=padding)
     return np.ascontiguousarray(array, np.float64)
@@ -65,7 +68,10 @@ def _in_lanes(array: Floats, padding: float) -> Floats:
 
 @inlined
 def _cdf_and_density(weights: Floats, means: Floats, precisions: Floats, row: int, point: float) -> tuple[float, float]:
-    """By Abramowitz and Stegun 26.2.17, which is within 7.5e-8 of the normal cdf. A precision is 1 / deviation."""
+    """One row's cdf and density at a point. A precision is 1 / deviation.
+
+    The normal cdf is by Abramowitz and Stegun 26.2.17, which is within 7.5e-8.
+    """
     cdf, density, width = lanes.splat(0.0), lanes.splat(0.0), weights.shape[1]
     for block in range(0, width, DOUBLES):
         weight = lanes.load(weights, row * width + block)
@@ -106,7 +112,7 @@ def _evaluate(
 
 @kernel
 def _quantile(weights: Floats, means: Floats, precisions: Floats, masses: Floats, points: Floats) -> None:
-    """Newton's method, bisecting where it would overshoot."""
+    """Find each row's quantile by Newton's method, bisecting where that would overshoot."""
     for row in range(len(weights)):
         total, mean, deviation = _moments(weights, means, precisions, row)
         level = min(max(masses[row] / total, 1e-7), 1 - 1e-7)

@@ -15,7 +15,7 @@ from bayesloom.engine.running.progress import slices
 from bayesloom.engine.variables.support import Support
 
 # As in the networks, a density has this much of a Cauchy's, which is never drawn.
-_WILD_SHARE = 1e-4
+_OUTLIER_SHARE = 1e-4
 _ROWS_AT_ONCE = 1 << 15
 
 # Encoded columns, by their variables' positions.
@@ -24,6 +24,8 @@ Columns = Mapping[int, Floats] | Floats
 
 @dataclass(frozen=True)
 class Conditional(ABC):
+    """The distribution of a `target` variable given its `inputs`."""
+
     target: int
     inputs: Sequence[int]
     predictor: Predict
@@ -32,9 +34,9 @@ class Conditional(ABC):
     typical_error: float
 
     def predict(self, columns: Columns) -> Floats:
-        """What the other methods take as `predicted`. It is NaN where an input is blank, or there is no answer."""
+        """Predict the target from the inputs; NaN where one is blank. The other methods take this as `predicted`."""
         inputs = [columns[j] for j in self.inputs]
-        predicted = self._unanswered(len(inputs[0]))
+        predicted = self._blank_predictions(len(inputs[0]))
         places = np.flatnonzero(np.isfinite(inputs).all(0))
         for part in slices(len(places), _ROWS_AT_ONCE) if len(places) else ():
             predicted[places[part]] = self.predictor([column[places[part]] for column in inputs])
@@ -49,7 +51,7 @@ class Conditional(ABC):
         return np.nan_to_num(np.where(is_blank, self.mass(predicted, region), of_values))
 
     @abstractmethod
-    def _unanswered(self, n_rows: int) -> Floats: ...
+    def _blank_predictions(self, n_rows: int) -> Floats: ...
 
     @abstractmethod
     def density(self, predicted: Floats, values: Floats) -> Floats: ...
@@ -60,23 +62,23 @@ class Conditional(ABC):
     @abstractmethod
     def draw(self, predicted: Floats, rng: np.random.Generator, region: Floats | None) -> Floats: ...
 
-    def ceiling(self, values: Floats) -> Floats:
+    def max_likelihood(self, values: Floats) -> Floats:
         """About the greatest likelihood that any prediction could give each value."""
         return np.ones(len(values))
 
     def side(self, predicted: Floats, values: Floats, region: Floats | None) -> Ints:
-        """Where two predictions differ in this, one between them would fit the value or the region."""
+        """Which side of its value or region each prediction lies on. Between two sides lies one that would fit."""
         return np.zeros(len(values), np.intp)
 
 
 @dataclass(frozen=True)
 class NumberConditional(Conditional):
-    """The noisy prediction is rounded to the variable's grid, and either end of its range takes all beyond."""
+    """A number as a prediction plus noise, rounded to its grid. Either end of its range takes all that lies beyond."""
 
     noise: Noise
     support: Support
 
-    def _unanswered(self, n_rows: int) -> Floats:
+    def _blank_predictions(self, n_rows: int) -> Floats:
         return np.full(n_rows, np.nan)
 
     @np.errstate(invalid="ignore", over="ignore")
@@ -105,7 +107,7 @@ class NumberConditional(Conditional):
             if (is_end := (values == first) | (values == last)).any():
                 densities[is_end] = self._between(predicted[is_end], values[is_end], values[is_end])
         is_possible = support.inferred | ((values >= support.low) & (values <= support.high))
-        return np.asarray((densities + _WILD_SHARE * self.noise.wild_density(errors) / scales) * is_possible)
+        return np.asarray((densities + _OUTLIER_SHARE * self.noise.outlier_density(errors) / scales) * is_possible)
 
     def mass(self, predicted: Floats, region: Floats) -> Floats:
         return np.asarray(self._between(predicted, region[:, :1], region[:, 1:]).sum(0))
@@ -119,7 +121,7 @@ class NumberConditional(Conditional):
         levels = self.cdf(predicted, highs) - rng.random(len(predicted)) * masses[np.arange(len(predicted)), chosen]
         return np.clip(self.quantile(predicted, levels), lows, highs)
 
-    def ceiling(self, values: Floats) -> Floats:
+    def max_likelihood(self, values: Floats) -> Floats:
         best = values - self.noise.centre * self.noise.scales(values)
         return np.where(np.isnan(values), 1, np.maximum(self.density(best, values), 1e-300))
 
@@ -131,6 +133,8 @@ class NumberConditional(Conditional):
 
 @dataclass(frozen=True)
 class NumberMarginals:
+    """The `Marginals` of an overridden number, in rows whose inputs are known."""
+
     conditional: NumberConditional
     predicted: Floats
 
@@ -143,21 +147,21 @@ class NumberMarginals:
 
 @dataclass(frozen=True)
 class LabelConditional(Conditional):
-    """Now and then the prediction is passed over, and the label is as in any row."""
+    """A label as a classifier's prediction, mixed at the `slip_rate` with the labels' overall frequencies."""
 
     slip_rate: float
     frequencies: Floats
 
-    def _unanswered(self, n_rows: int) -> Floats:
+    def _blank_predictions(self, n_rows: int) -> Floats:
         return np.full((n_rows, len(self.frequencies)), np.nan)
 
     def chances(self, predicted: Floats) -> Floats:
-        """Shaped (n_rows, n_labels). With no prediction, they are the frequencies."""
+        """Each label's probability, shaped (n_rows, n_labels). With no prediction, they are the frequencies."""
         kept = (1 - self.slip_rate) * np.nan_to_num(predicted)
         return np.asarray(kept + np.maximum(1 - kept.sum(1, keepdims=True), 0) * self.frequencies)
 
     def density(self, predicted: Floats, values: Floats) -> Floats:
-        """A label that was never seen is a slip, and rarer than any other."""
+        """The probability of each row's label. One that was never seen is rarer than any other."""
         chances = np.pad(self.chances(predicted), [(0, 0), (0, 1)])
         codes = np.nan_to_num(values).clip(0, len(self.frequencies)).astype(np.intp)
         return np.asarray(np.maximum(chances[np.arange(len(values)), codes], self.slip_rate / (self.n_rows + 1)))

@@ -1,4 +1,4 @@
-"""From what a user declared to the conditionals that answer, in an order in which each one's inputs come first."""
+"""Fitting the overrides that a user declared, in an order in which each one's inputs come first."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -24,7 +24,7 @@ _PILE_ROWS = 5
 
 
 class Override(NamedTuple):
-    """Variables are given by their positions."""
+    """An override as it was declared. Variables are given by their positions."""
 
     target: int
     inputs: Sequence[int]
@@ -35,6 +35,8 @@ class Override(NamedTuple):
 
 
 class Fitted(NamedTuple):
+    """All of a generator's overrides, fitted to its table."""
+
     variables: Sequence[Variable]
     overrides: Sequence[Override]
     # By target, each after those of its inputs.
@@ -43,7 +45,7 @@ class Fitted(NamedTuple):
     landmarks: Mapping[int, Floats]
 
     def table(self) -> pd.DataFrame:
-        """One row for each override."""
+        """A row for each override: the `name`, what it is `given`, the `model`, `n_rows` and `typical_error`."""
         rows = [
             (
                 self.variables[override.target].name,
@@ -59,25 +61,26 @@ class Fitted(NamedTuple):
 
 
 def fit_overrides(overrides: Sequence[Override], dataset: Dataset) -> Fitted:
+    """Check some overrides and fit them to a table; an error if they run in a circle."""
     variables, by_target = dataset.variables, {override.target: override for override in overrides}
     for override in overrides:
-        _check(override, variables)
+        _check_override(override, variables)
     try:
         order = list(TopologicalSorter({target: by_target[target].inputs for target in by_target}).static_order())
     except CycleError as error:
         circle = " to ".join(repr(variables[j].name) for j in error.args[1])
         raise Error(f"Overrides cannot run in a circle, and these lead from {circle}.") from None
     columns = {j: dataset.column(j) for j in order}
-    variables = [_unstopped(v, columns[j]) if j in by_target else v for j, v in enumerate(variables)]
+    variables = [_without_incidental_ends(v, columns[j]) if j in by_target else v for j, v in enumerate(variables)]
     dataset = replace(dataset, variables=variables)
-    conditionals = {j: _fit(by_target[j], dataset, columns) for j in order if j in by_target}
+    conditionals = {j: _fit_conditional(by_target[j], dataset, columns) for j in order if j in by_target}
     levels = np.linspace(0, 1, _N_LANDMARKS)
     numbers = [j for j in order if variables[j].labels is None]
     return Fitted(variables, overrides, conditionals, {j: np.nanquantile(columns[j], levels) for j in numbers})
 
 
-def _unstopped(variable: Variable, values: Floats) -> Variable:
-    """A law runs on past where the data happen to stop, unless rows pile up there, as at a cap or a scale's end."""
+def _without_incidental_ends(variable: Variable, values: Floats) -> Variable:
+    """The variable without the ends at which its data happen to stop. An end where rows pile up, as at a cap, stays."""
     if (support := variable.support) is None or variable.labels is not None:
         return variable
     least = support.least if (values == support.least).sum() >= _PILE_ROWS else -np.inf
@@ -85,7 +88,7 @@ def _unstopped(variable: Variable, values: Floats) -> Variable:
     return replace(variable, support=support._replace(least=least, most=most))
 
 
-def _check(override: Override, variables: Sequence[Variable]) -> None:
+def _check_override(override: Override, variables: Sequence[Variable]) -> None:
     target = variables[override.target]
     if override.target in override.inputs:
         raise Error(f"{target.name!r} cannot be given itself.")
@@ -98,10 +101,11 @@ def _check(override: Override, variables: Sequence[Variable]) -> None:
             )
 
 
-def _fit(override: Override, dataset: Dataset, columns: Mapping[int, Floats]) -> Conditional:
+def _fit_conditional(override: Override, dataset: Dataset, columns: Mapping[int, Floats]) -> Conditional:
+    """Fit one override's predictor, and then its noise to the errors of held-out predictions."""
     target, members = dataset.variables[override.target], [override.target, *override.inputs]
     is_whole = np.isfinite([columns[j] for j in members]).all(0)
-    rows = _at_most(np.flatnonzero(is_whole if dataset.weights is None else is_whole & (dataset.weights > 0)))
+    rows = _subsample(np.flatnonzero(is_whole if dataset.weights is None else is_whole & (dataset.weights > 0)))
     _require_enough(len(rows), f"have {target.name!r} and all that it is given")
     values, *inputs = (columns[j][rows] for j in members)
     weights = None if dataset.weights is None else dataset.weights[rows] / dataset.weights[rows].mean()
@@ -112,7 +116,7 @@ def _fit(override: Override, dataset: Dataset, columns: Mapping[int, Floats]) ->
     if target.labels is not None:
         codes, held_out = values.astype(np.intp), np.nan_to_num(held_out)
         frequencies = np.bincount(codes, weights, len(target.labels)) / len(rows)
-        slip_rate = _slip_rate(held_out[np.arange(len(rows)), codes], frequencies[codes], weights)
+        slip_rate = _fit_slip_rate(held_out[np.arange(len(rows)), codes], frequencies[codes], weights)
         error = float(np.average(held_out.argmax(1) != codes, weights=weights))
         return LabelConditional(override.target, override.inputs, predict, len(rows), error, slip_rate, frequencies)
     is_answered, support = np.isfinite(held_out), target.support or Support()
@@ -122,7 +126,7 @@ def _fit(override: Override, dataset: Dataset, columns: Mapping[int, Floats]) ->
     return NumberConditional(override.target, override.inputs, predict, n_rows, error, noise, support)
 
 
-def _at_most(rows: Ints) -> Ints:
+def _subsample(rows: Ints) -> Ints:
     return rows if len(rows) <= MOST_ROWS else np.sort(np.random.default_rng(0).choice(rows, MOST_ROWS, replace=False))
 
 
@@ -131,7 +135,7 @@ def _require_enough(n_rows: int, which: str) -> None:
         raise Error(f"An override needs {_LEAST_ROWS} rows to learn its noise from, and only {n_rows} {which}.")
 
 
-def _slip_rate(predicted: Floats, usual: Floats, weights: Floats) -> float:
+def _fit_slip_rate(predicted: Floats, usual: Floats, weights: Floats) -> float:
     """The likeliest share of labels that ignore the prediction, counting half a slip more than were seen. By EM."""
     rate = 0.5
     for _ in range(100):

@@ -1,34 +1,24 @@
-"""Distributions of a number in each of many rows, built from cells or from other distributions."""
+"""The `Marginals` that an overridden ensemble predicts with: histograms, mixtures, and several of those together."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
 from bayesloom.engine.arrays import Floats, Ints
+from bayesloom.engine.numerics.bisection import bisect_cdf
 from bayesloom.engine.protocol import Marginals
 from bayesloom.engine.variables.support import Support
 
-_BISECTIONS = 52
-
-
-def bisect(cdf: Callable[[Floats], Floats], level: float | Floats, low: Floats, high: Floats) -> tuple[Floats, Floats]:
-    """Narrow brackets whose upper ends reach the level, and whose lower ends do not."""
-    for _ in range(_BISECTIONS):
-        middle = low + (high - low) / 2
-        is_reached = cdf(middle) >= level
-        low, high = np.where(is_reached, low, middle), np.where(is_reached, middle, high)
-    return low, high
-
 
 def _quantile(marginals: Marginals, level: float | Floats, least: Floats, landmarks: Floats) -> Floats:
-    """It lies between `least` and the last of a row's `landmarks`. One of those, such as a spike, is given exactly."""
-    low, high = bisect(marginals.cdf, level, np.nextafter(least, -np.inf), np.fmax.reduce(landmarks, 1))
+    """Each row's quantile, between `least` and its last landmark. A landmark, such as a spike, is given exactly."""
+    low, high = bisect_cdf(marginals.cdf, level, np.nextafter(least, -np.inf), np.fmax.reduce(landmarks, 1))
     is_within = (landmarks > low[:, None]) & (landmarks <= high[:, None])
     return np.asarray(np.where(is_within, landmarks, high[:, None]).min(1))
 
 
-class Histogram:
-    """Each weight is spread evenly over the values above its low, up to its high. All are (n_rows, n_cells)."""
+class HistogramMarginals:
+    """A histogram for each row. A weight is spread from above its low up to its high; all are (n_rows, n_bins)."""
 
     def __init__(self, lows: Floats, highs: Floats, weights: Floats, support: Support) -> None:
         self._lows, self._highs, self._weights, self._support = lows, highs, weights, support
@@ -45,8 +35,8 @@ class Histogram:
         return self._support.round(_quantile(self, level, self._lows.min(1), self._highs))
 
 
-class Mixture:
-    """Each row has a run of members, with the weights (n_rows, n_members). A member that is NaN is left out."""
+class MixtureMarginals:
+    """A mixture for each row, over its run of `members`, with weights (n_rows, n_members). NaN members are left out."""
 
     def __init__(self, members: Marginals, weights: Floats) -> None:
         self._members, self._weights = members, weights
@@ -62,7 +52,7 @@ class Mixture:
         return _quantile(self, level, np.fmin.reduce(quantiles, 1), quantiles)
 
 
-class Joined:
+class JoinedMarginals:
     """The distributions of several sets of rows, each at its own places."""
 
     def __init__(self, parts: Sequence[tuple[Ints, Marginals]]) -> None:

@@ -1,4 +1,4 @@
-"""How far a number strays from its prediction, learnt from the errors on the table."""
+"""The noise around an override's predictions of a number, learnt from their errors on the table."""
 
 from typing import NamedTuple
 
@@ -6,7 +6,7 @@ import numpy as np
 from scipy import special
 
 from bayesloom.engine.arrays import Floats
-from bayesloom.engine.overrides.marginals import bisect
+from bayesloom.engine.numerics.bisection import bisect_cdf
 
 _MOST_PEAKS = 4
 _ITERATIONS = 60
@@ -17,7 +17,7 @@ _REACH = 9.0
 
 
 class Noise(NamedTuple):
-    """Gaussians about one centre. A narrow one takes the rows that keep a law, and wide ones those that slip."""
+    """A scale mixture of Gaussians. A narrow one takes the rows that keep a law, and wide ones those that miss it."""
 
     centre: float
     weights: Floats
@@ -39,21 +39,21 @@ class Noise(NamedTuple):
         heights = self.weights / (self.deviations * np.sqrt(2 * np.pi))
         return np.asarray(np.exp(-(self._standardized(errors) ** 2) / 2) @ heights)
 
-    def wild_density(self, errors: Floats) -> Floats:
-        """That of a Cauchy as wide as the widest peak."""
+    def outlier_density(self, errors: Floats) -> Floats:
+        """The density of a Cauchy distribution as wide as the widest Gaussian."""
         width = self.deviations.max()
         return np.asarray(1 / (np.pi * width * (1 + ((errors - self.centre) / width) ** 2)))
 
     def quantile(self, levels: Floats) -> Floats:
         reach = np.full(levels.shape, _REACH * self.deviations.max())
-        return bisect(self.cdf, levels, self.centre - reach, self.centre + reach)[1]
+        return bisect_cdf(self.cdf, levels, self.centre - reach, self.centre + reach)[1]
 
     def draw(self, n: int, rng: np.random.Generator) -> Floats:
         return rng.normal(self.centre, rng.choice(self.deviations, n, p=self.weights), n)
 
 
 def learn_noise(values: Floats, predicted: Floats, weights: Floats, step: float) -> Noise:
-    """By the Bayesian information criterion, over amounts and shares, and over the number of peaks.
+    """Fit the noise, choosing additive or relative errors and the number of Gaussians by BIC.
 
     `weights` have a mean of 1. `step` is what the values were rounded to, or 0.
     """
@@ -63,7 +63,7 @@ def learn_noise(values: Floats, predicted: Floats, weights: Floats, step: float)
         scales = predicted if is_relative else np.ones(len(values))
         errors, unit = (values - predicted) / scales, float(np.median(scales))
         for n_peaks in range(1, _MOST_PEAKS + 1):
-            noise, log_likelihood = _fit_peaks(errors, weights, n_peaks, least / unit)
+            noise, log_likelihood = _fit_scale_mixture(errors, weights, n_peaks, least / unit)
             # Draws are rounded again, so the variance that rounding added is taken out.
             variances = np.maximum(
                 noise.deviations**2 - (step / unit) ** 2 / 12, (_SHARPEST_ROUNDED * step / unit) ** 2
@@ -73,8 +73,8 @@ def learn_noise(values: Floats, predicted: Floats, weights: Floats, step: float)
     return max(candidates, key=lambda candidate: candidate[0])[1]
 
 
-def _fit_peaks(errors: Floats, weights: Floats, n_peaks: int, least: float) -> tuple[Noise, float]:
-    """By EM, from deviations that span the errors. The log-likelihood lacks its constant."""
+def _fit_scale_mixture(errors: Floats, weights: Floats, n_peaks: int, least: float) -> tuple[Noise, float]:
+    """Fit a scale mixture of Gaussians by EM. Also gives its log-likelihood, less a constant."""
     centre = float(np.median(errors))
     sizes = np.maximum(np.abs(errors - centre), least)
     deviations, shares = np.geomspace(np.median(sizes), sizes.max(), n_peaks), np.full(n_peaks, 1 / n_peaks)

@@ -35,6 +35,7 @@ class Examples(NamedTuple):
 
 
 def is_usable(predictor: Any) -> bool:
+    """Whether an object can be an override's predictor: a function, or an estimator with `fit` and `predict`."""
     return callable(predictor) or _is_estimator(predictor)
 
 
@@ -43,24 +44,27 @@ def _is_estimator(predictor: Any) -> bool:
 
 
 def fit_predictor(name: str, using: Any, arguments: Mapping[str, Any], examples: Examples) -> tuple[Predict, Floats]:
-    """The way to predict, and its predictions for the examples, each made without having seen that example."""
-    with _blaming(name):
+    """Fit a predictor. Returns its function, and its predictions for the examples, each made without that example."""
+    with _errors_named_for(name):
         if isinstance(using, str) or _is_estimator(using):
-            predict, held_out = _fit_estimator(_configured(using, arguments, examples.target), examples)
+            predict, held_out = _fit_estimator(_new_estimator(using, arguments, examples.target), examples)
         else:
-            predict = _calling(using, arguments, examples.inputs, examples.target)
+            predict = _function_predictor(using, arguments, examples.inputs, examples.target)
             held_out = predict(examples.columns)
 
     def guarded(columns: Sequence[Floats]) -> Floats:
-        with _blaming(name):
+        with _errors_named_for(name):
             return predict(columns)
 
     return guarded, held_out
 
 
 @contextmanager
-def _blaming(name: str) -> Iterator[None]:
-    """The integration tries values that no row has, so arithmetic on them must not warn."""
+def _errors_named_for(name: str) -> Iterator[None]:
+    """Turn a predictor's exception into an `Error` that names it.
+
+    The integration tries values that no row has, so arithmetic on them must not warn.
+    """
     try:
         with np.errstate(all="ignore"):
             yield
@@ -73,9 +77,11 @@ def _blaming(name: str) -> Iterator[None]:
         raise Error(f"{name} failed with {type(error).__name__}: {str(error).rstrip('.')}.{advice}") from error
 
 
-def _calling(
+def _function_predictor(
     function: Callable[..., Any], arguments: Mapping[str, Any], inputs: Sequence[Variable], target: Variable
 ) -> Predict:
+    """A predictor that calls a user's function with a Series for each input, and encodes its result."""
+
     def as_typed(variable: Variable, column: Floats) -> "pd.Series[Any]":
         # Whole numbers are passed as floats, since their powers would overflow unnoticed.
         is_number = variable.labels is None and not (is_datetime(variable.dtype) or is_duration(variable.dtype))
@@ -101,7 +107,7 @@ def _one_hot(codes: Floats, listed: Any) -> Floats:
     return np.asarray(codes[:, None] == listed, np.float64)
 
 
-def _configured(using: Any, arguments: Mapping[str, Any], target: Variable) -> Any:
+def _new_estimator(using: Any, arguments: Mapping[str, Any], target: Variable) -> Any:
     """A new estimator, with a fixed seed so that it is the same each time that it is fitted."""
     from sklearn.base import clone, is_classifier
 
@@ -137,6 +143,7 @@ def _configured(using: Any, arguments: Mapping[str, Any], target: Variable) -> A
 
 
 def _fit_estimator(estimator: Any, examples: Examples) -> tuple[Predict, Floats]:
+    """Fit a scikit-learn estimator. Its held-out predictions are out of bag, or else cross-validated."""
     from sklearn.base import clone
 
     target, n_rows, as_features = examples.target, len(examples.values), _feature_maker(examples)
@@ -171,7 +178,7 @@ def _fit_estimator(estimator: Any, examples: Examples) -> tuple[Predict, Floats]
 
 
 def _feature_maker(examples: Examples) -> Callable[[Sequence[Floats]], pd.DataFrame]:
-    """Numbers keep their names, and each common label becomes a column of zeros and ones, named `column=label`."""
+    """The function that one-hot encodes inputs. Numbers keep their names, and labels are named `column=label`."""
     names, common = list[str](), list[Any]()
     for variable, column in zip(examples.inputs, examples.columns, strict=True):
         if variable.labels is None:

@@ -1,7 +1,7 @@
-"""Integrating over one blank number, in many rows at once.
+"""Adaptive quadrature over one blank number, in many rows at once.
 
-A law can be far sharper than any spread of draws, so its input is cut into cells, and those that matter are halved
-again and again. A cell's prior mass is exact, from the distribution function. Only the likelihood is interpolated.
+A law can be far sharper than any spread of draws, so its input is cut into bins, and those that matter are halved again
+and again. A bin's prior mass is exact, from the distribution function. Only the likelihood is interpolated.
 """
 
 from collections.abc import Callable
@@ -14,17 +14,17 @@ from bayesloom.engine.protocol import Marginals, is_within
 from bayesloom.engine.variables.support import Support
 
 _ROUNDS = 20
-# The first cells reach this many times the column's range past either end of it.
+# The first bins reach this many times the column's range past either end of it.
 _BEYOND = np.array([0.1, 1.0, 20.0])
-# A cell of even likelihood is still worth halving, so that quantiles within it come out right.
+# A bin of even likelihood is still worth halving, so that quantiles within it come out right.
 _EVEN_SHARE = 0.1
 
 # For values shaped (n_rows, k): likelihoods of at most about 1, and the sides of `Conditional.side`.
 Likelihood = Callable[[Floats], tuple[Floats, Ints]]
 
 
-class Cells(NamedTuple):
-    """Each holds the values above its low, up to its high. All are (n_rows, n_cells)."""
+class Bins(NamedTuple):
+    """Intervals of a number, each from above its low up to its high. All fields are (n_rows, n_bins)."""
 
     lows: Floats
     highs: Floats
@@ -33,7 +33,7 @@ class Cells(NamedTuple):
 
 
 def first_edges(landmarks: Floats, support: Support, region: Floats | None) -> Floats:
-    """Each value that recurs, and each end of the range or of the region, is set apart by an edge just below it."""
+    """The edges of the first bins. An edge just below each recurring value and each lower end sets it apart."""
     span = (landmarks[-1] - landmarks[0]) or 1.0
     first, last = (support.low, support.high - support.step) if support.wraps else support.ends
     bounds = np.empty((0, 2)) if region is None else region
@@ -50,10 +50,13 @@ def _rounded_down(values: Floats, support: Support) -> Floats:
 
 def integrate(
     prior: Marginals, likelihood: Likelihood, edges: Floats, support: Support, region: Floats | None, n_halved: int
-) -> Cells:
-    """`edges` is (n_rows, n_edges). In each round, each row's `n_halved` least certain cells are halved."""
+) -> Bins:
+    """Refine bins, giving each one's prior mass and mean likelihood.
 
-    def measured(values: Floats) -> Floats:
+    `edges` is (n_rows, n_edges). In each round, each row's `n_halved` least certain bins are halved.
+    """
+
+    def evaluate(values: Floats) -> Floats:
         """Stacked: the values, the prior's cdf, the likelihood and the side."""
         return np.stack([values, np.column_stack([prior.cdf(column) for column in values.T]), *likelihood(values)])
 
@@ -61,24 +64,25 @@ def integrate(
         is_allowed = True if region is None else is_within(upper[0].ravel(), region).reshape(upper[0].shape)
         return np.asarray(np.nan_to_num(upper[1] - lower[1]).clip(0) * is_allowed)
 
-    def doubts_of(lower: Floats, upper: Floats) -> Floats:
-        """How wrong each cell's share could be. Between two sides, the likelihood may reach its ceiling."""
+    def error_bounds_of(lower: Floats, upper: Floats) -> Floats:
+        """How wrong each bin's share could be. Between two sides, the likelihood may reach its maximum."""
         most = np.maximum(np.maximum(lower[2], upper[2]), lower[3] != upper[3])
-        doubts = masses_of(lower, upper) * (most - (1 - _EVEN_SHARE) * np.minimum(lower[2], upper[2]))
-        return np.where(_rounded_down((lower[0] + upper[0]) / 2, support) > lower[0], doubts, -1)
+        error_bounds = masses_of(lower, upper) * (most - (1 - _EVEN_SHARE) * np.minimum(lower[2], upper[2]))
+        return np.where(_rounded_down((lower[0] + upper[0]) / 2, support) > lower[0], error_bounds, -1)
 
-    points, rows = measured(edges), np.arange(len(edges))[:, None]
-    n_cells, n_halved = edges.shape[1] - 1, min(n_halved, edges.shape[1] - 1)
-    lower, upper = np.zeros((2, len(points), len(edges), n_cells + _ROUNDS * n_halved))
-    lower[..., :n_cells], upper[..., :n_cells] = points[..., :-1], points[..., 1:]
-    doubts = doubts_of(lower, upper)
+    points, rows = evaluate(edges), np.arange(len(edges))[:, None]
+    n_bins, n_halved = edges.shape[1] - 1, min(n_halved, edges.shape[1] - 1)
+    lower, upper = np.zeros((2, len(points), len(edges), n_bins + _ROUNDS * n_halved))
+    lower[..., :n_bins], upper[..., :n_bins] = points[..., :-1], points[..., 1:]
+    error_bounds = error_bounds_of(lower, upper)
     for _ in range(_ROUNDS):
-        chosen = np.argpartition(-doubts[:, :n_cells], n_halved - 1, axis=1)[:, :n_halved]
+        chosen = np.argpartition(-error_bounds[:, :n_bins], n_halved - 1, axis=1)[:, :n_halved]
         below, above = lower[:, rows, chosen], upper[:, rows, chosen]
-        middle = measured(_rounded_down((below[0] + above[0]) / 2, support))
-        new = slice(n_cells, n_cells := n_cells + n_halved)
+        middle = evaluate(_rounded_down((below[0] + above[0]) / 2, support))
+        new = slice(n_bins, n_bins := n_bins + n_halved)
         upper[:, rows, chosen], lower[..., new], upper[..., new] = middle, middle, above
-        doubts[rows, chosen], doubts[:, new] = doubts_of(below, middle), doubts_of(middle, above)
-    # On a grid, a cell's values lean half a step towards its high end. So one of a single step is exact.
+        error_bounds[rows, chosen] = error_bounds_of(below, middle)
+        error_bounds[:, new] = error_bounds_of(middle, above)
+    # On a grid, a bin's values lean half a step towards its high end. So one of a single step is exact.
     lean = 0.5 + 0.5 * support.step / np.maximum(upper[0] - lower[0], support.step or 1)
-    return Cells(lower[0], upper[0], masses_of(lower, upper), lower[2] + lean * (upper[2] - lower[2]))
+    return Bins(lower[0], upper[0], masses_of(lower, upper), lower[2] + lean * (upper[2] - lower[2]))

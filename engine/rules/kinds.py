@@ -9,8 +9,9 @@ from typing import Any, ClassVar
 import numpy as np
 
 from bayesloom.engine.arrays import Bools, Floats, Ints
+from bayesloom.engine.encoding.rows import by_code
 from bayesloom.engine.protocol import as_region, is_within
-from bayesloom.engine.rules.scales import Scale, by_code
+from bayesloom.engine.rules.scales import Scale
 from bayesloom.engine.variables.variable import Variable
 
 # For each row, the least value that a variable can have, for side -1, or the greatest, for 1.
@@ -24,6 +25,8 @@ _MOST_SPELT = 6
 
 @dataclass(frozen=True, eq=False)
 class Rule:
+    """The base of all kinds of rule."""
+
     kind: ClassVar[str]
     # Variables, by position.
     members: tuple[int, ...]
@@ -32,17 +35,19 @@ class Rule:
     is_added: bool = field(default=False, kw_only=True)
 
     def covers(self, rows: Floats) -> Bools:
-        """Whether it says anything of each row."""
+        """Whether the rule says anything of each row."""
         return np.asarray(np.isfinite(rows[:, self.members]).all(1))
 
     def breaks(self, rows: Floats) -> Bools:
+        """Whether each row is an exception to the rule."""
         raise NotImplementedError
 
     def words(self, variables: Sequence[Variable]) -> str:
-        """As a user would write it."""
+        """The rule as a user would write it."""
         raise NotImplementedError
 
     def names(self, variables: Sequence[Variable]) -> list[str]:
+        """The members' names, quoted where they need it."""
         names = (variables[member].name for member in self.members)
         return [name if re.fullmatch(r"[^\W\d]\w*", name) else _quoted(name, '"') for name in names]
 
@@ -61,7 +66,7 @@ class Equation(Rule):
 
     @property
     def signed_weights(self) -> tuple[float, ...]:
-        """One for each member, with all of them on one side."""
+        """A weight for each member, with all of them on one side of the equation."""
         return (-1.0, *self.weights)
 
     @property
@@ -73,11 +78,12 @@ class Equation(Rule):
         return self.signed_weights[self.members.index(member)] if member in self.members else 0.0
 
     def numbers(self, rows: Floats) -> list[Floats]:
+        """The members' columns, as numbers."""
         return [scale.numbers(rows[:, member]) for member, scale in zip(self.members, self.scales, strict=True)]
 
     @np.errstate(all="ignore")
     def solve(self, place: int, numbers: Sequence[Floats]) -> Floats:
-        """The member at `place` from the others; NaN where they leave it open."""
+        """Solve for the member at `place`, from the others' numbers; NaN where they leave it open."""
         own = self.signed_weights[place]
         others = [(numbers[at], weight) for at, weight in enumerate(self.signed_weights) if at != place]
         if self.is_product:
@@ -88,14 +94,14 @@ class Equation(Rule):
 
     @np.errstate(all="ignore")
     def slope(self, place: int, numbers: Sequence[Floats]) -> Floats:
-        """How fast the two sides part as one member moves."""
+        """The absolute derivative of the gap between the two sides, with respect to one member."""
         weight = abs(self.signed_weights[place])
         if self.is_product and place:
             return np.nan_to_num(np.abs(weight * numbers[0] / numbers[place]), posinf=0.0)
         return np.full(len(numbers[place]), weight)
 
     def tolerance(self, numbers: Sequence[Floats]) -> Floats:
-        """How far rounding can part the two sides."""
+        """The largest gap between the two sides that rounding can explain."""
         noise = 4 * max(scale.noise for scale in self.scales)
         total = np.full(len(numbers[0]), self.scales[0].precision * (0.5 + 1e-6))
         for place, scale in enumerate(self.scales):
@@ -103,7 +109,7 @@ class Equation(Rule):
             total += self.slope(place, numbers) * error
         return total
 
-    def settles(self, place: int, numbers: Sequence[Floats]) -> Bools:
+    def determines(self, place: int, numbers: Sequence[Floats]) -> Bools:
         """Whether the others leave one member a single value. A result that was rounded may leave a part several."""
         scale = self.scales[place]
         # Where `bound` can say nothing, the middle value must do.
@@ -113,6 +119,7 @@ class Equation(Rule):
         return np.asarray(blur <= 1.5 * finest * self.slope(place, numbers)) | is_only_way
 
     def misses(self, numbers: Sequence[Floats]) -> Bools:
+        """Whether the two sides differ by more than the tolerance, in each row of the members' numbers."""
         return np.abs(numbers[0] - self.solve(0, numbers)) > self.tolerance(numbers)
 
     def breaks(self, rows: Floats) -> Bools:
@@ -124,7 +131,9 @@ class Equation(Rule):
         if not self.is_monotone:
             return np.array([np.nan])
         ends = [
-            np.empty(0) if other == member else self._end(at, side * int(np.sign(-weights[at] * weights[place])), bound)
+            np.empty(0)
+            if other == member
+            else self._member_bound(at, side * int(np.sign(-weights[at] * weights[place])), bound)
             for at, other in enumerate(self.members)
         ]
         ends[place] = self.solve(place, ends)
@@ -136,8 +145,8 @@ class Equation(Rule):
         ends[0] = np.maximum(ends[0] + side * np.sign(weights[place]) * slack, 0 if self.is_product else -np.inf)
         return self.solve(place, ends)
 
-    def _end(self, place: int, side: int, bound: Bound) -> Floats:
-        """A remainder, such as the minute in 100 * hour + minute, also keeps to the range that it was seen in."""
+    def _member_bound(self, place: int, side: int, bound: Bound) -> Floats:
+        """One member's bound. A remainder, such as the minute in 100 * hour + minute, keeps to its seen range."""
         scale, end = self.scales[place], bound(self.members[place], side)
         units = [abs(weight) * other.precision for weight, other in zip(self.signed_weights, self.scales, strict=True)]
         is_remainder = not self.is_product and abs(self.signed_weights[place]) * (scale.most - scale.least) < max(units)
@@ -151,14 +160,15 @@ class Equation(Rule):
             for power, name, _ in parts:
                 text += f" {'*' if power > 0 else '/'} {name}" + (f" ^ {abs(power):g}" if abs(power) != 1 else "")
             return f"{result} = {text[3:]}"
-        terms = [(weight, self._term(abs(weight), name, scale.kind)) for weight, name, scale in parts]
+        terms = [(weight, self._format_term(abs(weight), name, scale.kind)) for weight, name, scale in parts]
         if self.constant:
-            terms.insert(len(terms) * (parts[0][0] > 0), (self.constant, self._term(abs(self.constant), "", "number")))
+            constant = self.constant, self._format_term(abs(self.constant), "", "number")
+            terms.insert(len(terms) * (parts[0][0] > 0), constant)
         text = " ".join(f"{'+' if sign > 0 else '-'} {term}" for sign, term in terms)
         return f"{result} = {text.removeprefix('+ ')}"
 
-    def _term(self, size: float, name: str, kind: str) -> str:
-        """A plain number that is added to a time is given its unit."""
+    def _format_term(self, size: float, name: str, kind: str) -> str:
+        """One term of a sum, as text. A plain number that is added to a time is given its unit."""
         unit = ""
         if kind == "number" and self.scales[0].kind != "number":
             unit = next((unit for unit, seconds in SECONDS_IN.items() if size % seconds == 0), "seconds")
@@ -179,6 +189,7 @@ class Order(Rule):
         return low >= high if self.is_strict else low > high
 
     def bound(self, member: int, side: int, bound: Bound) -> Floats:
+        """How far one member can go to one side, while the other keeps within its bounds; NaN for no limit."""
         if member == (other := self.members[side > 0]):
             return np.array([np.nan])
         return np.nextafter(bound(other, side), -side * np.inf) if self.is_strict else bound(other, side)
@@ -190,10 +201,10 @@ class Order(Rule):
 
 @dataclass(frozen=True, eq=False)
 class Pairing(Rule):
-    """Says which labels of two variables go together."""
+    """The base of the rules that say which labels of two variables go together."""
 
     def forbids(self, first: Floats, second: Floats) -> Bools:
-        """For codes that broadcast against each other."""
+        """Whether the rule bars each pair of labels, given as codes that broadcast against each other."""
         raise NotImplementedError
 
     def breaks(self, rows: Floats) -> Bools:
@@ -202,7 +213,7 @@ class Pairing(Rule):
 
 @dataclass(frozen=True, eq=False)
 class Lookup(Pairing):
-    """The first member's label fixes the second's."""
+    """A functional dependency: the first member's label fixes the second's."""
 
     kind = "lookup"
     # For each of the first's labels, the second's; NaN where the table does not settle it.
@@ -247,7 +258,7 @@ class Exclusion(Pairing):
             clauses.setdefault(tuple(sides[1][sides[0] == code].tolist()), []).append(code)
         first, second = (variables[member] for member in self.members)
         texts = [
-            f"{_among(names[0], first, own)} excludes {_among(names[1], second, others)}"
+            f"{_format_labels(names[0], first, own)} excludes {_format_labels(names[1], second, others)}"
             for others, own in clauses.items()
         ]
         return " and ".join(texts[:2]) + (f" and {len(texts) - 2:,} more" if len(texts) > 2 else "")
@@ -263,16 +274,21 @@ class Inapplicable(Rule):
     # The share of the table's rows that it covers, where that was measured.
     share: float = 1.0
 
+    @property
+    def cause(self) -> int:
+        return self.members[1]
+
     def holds_at(self, causes: Floats) -> Bools:
+        """Whether each value of the cause makes the first member blank."""
         return is_within(causes.ravel(), self.region).reshape(causes.shape)
 
     def covers(self, rows: Floats) -> Bools:
-        return self.holds_at(rows[:, self.members[1]])
+        return self.holds_at(rows[:, self.cause])
 
     def breaks(self, rows: Floats) -> Bools:
         return np.asarray(self.covers(rows) & np.isfinite(rows[:, self.members[0]]))
 
-    def elsewhere(self, cause: Variable) -> Floats:
+    def applicable_region(self, cause: Variable) -> Floats:
         """The region of the cause in which the first member does apply."""
         if cause.labels is not None:
             return as_region(np.setdiff1d(np.arange(len(cause.labels) + 1), self.region))
@@ -282,26 +298,27 @@ class Inapplicable(Rule):
         )
 
     def words(self, variables: Sequence[Variable]) -> str:
-        (name, cause_name), cause = self.names(variables), variables[self.members[1]]
+        (name, cause_name), cause = self.names(variables), variables[self.cause]
         if cause.labels is not None:
-            return f"{name} is blank where {_among(cause_name, cause, self.region[:, 0].astype(int).tolist())}"
+            return f"{name} is blank where {_format_labels(cause_name, cause, self.region[:, 0].astype(int).tolist())}"
         [[low, high]] = self.region
         relation, end = ("<=", high) if low == -np.inf else (">=", low)
-        return f"{name} is blank where {cause_name} {relation} {_spelt(cause.decode(np.array([end])).iloc[0])}"
+        return f"{name} is blank where {cause_name} {relation} {_format_value(cause.decode(np.array([end])).iloc[0])}"
 
 
 def _quoted(text: str, mark: str) -> str:
     return mark + text.replace(mark, mark * 2) + mark
 
 
-def _spelt(value: Any) -> str:
+def _format_value(value: Any) -> str:
     return (
         str(value) if isinstance(value, int | float | np.bool_ | np.integer | np.floating) else _quoted(str(value), "'")
     )
 
 
-def _among(name: str, variable: Variable, codes: Sequence[int]) -> str:
+def _format_labels(name: str, variable: Variable, codes: Sequence[int]) -> str:
+    """The condition that a variable has one of some labels, as text."""
     assert variable.labels is not None
-    labels = [_spelt(variable.labels[code]) for code in codes[:_MOST_SPELT]]
+    labels = [_format_value(variable.labels[code]) for code in codes[:_MOST_SPELT]]
     more = f" and {len(codes) - len(labels):,} more" if len(codes) > len(labels) else ""
     return f"{name} = {labels[0]}" if len(codes) == 1 else f"{name} in ({', '.join(labels)}{more})"

@@ -10,7 +10,8 @@ from bayesloom.engine.protocol import Dataset
 from bayesloom.engine.rules.kinds import Rule
 
 
-def _rows(rules: Sequence[Rule], dataset: Dataset) -> Floats:
+def _member_columns(rules: Sequence[Rule], dataset: Dataset) -> Floats:
+    """The dataset's rows, with only the columns of the rules' members filled in."""
     # Zeros take no memory until they are written to, and only the members' columns are.
     rows = np.zeros((len(dataset.rowids), len(dataset.variables)), order="F")
     for member in {member for rule in rules for member in rule.members}:
@@ -20,7 +21,7 @@ def _rows(rules: Sequence[Rule], dataset: Dataset) -> Floats:
 
 def list_rules(rules: Sequence[Rule], dataset: Dataset) -> pd.DataFrame:
     """Each `rule` and its `kind`; the `rows` of any dataset that it is about; its `exceptions` there; its `source`."""
-    rows = _rows(rules, dataset)
+    rows = _member_columns(rules, dataset)
     return pd.DataFrame(
         {
             "rule": pd.Series([rule.words(dataset.variables) for rule in rules], dtype="string"),
@@ -34,7 +35,7 @@ def list_rules(rules: Sequence[Rule], dataset: Dataset) -> pd.DataFrame:
 
 def list_exceptions(rules: Sequence[Rule], dataset: Dataset) -> pd.DataFrame:
     """Each `row` that breaks a `rule`, by rowid, with the `cells` that the rule is about."""
-    rows, variables = _rows(rules, dataset), dataset.variables
+    rows, variables = _member_columns(rules, dataset), dataset.variables
     places: list[Ints] = [np.flatnonzero(rule.breaks(rows)) for rule in rules]
     cells: list[str] = []
     for rule, own in zip(rules, places, strict=True):

@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 
 from bayesloom.engine.arrays import Floats
+from bayesloom.engine.encoding.rows import by_code
 from bayesloom.engine.variables import calendars
 from bayesloom.engine.variables.values import is_datetime, is_duration
 from bayesloom.engine.variables.variable import BLANK, Variable
@@ -18,6 +19,8 @@ _LARGEST_COUNT = 60
 
 @dataclass(frozen=True, eq=False)
 class Scale:
+    """Converts between a variable's encoded cells and the numbers that equations and orders are about."""
+
     variable: Variable
     # The number that each label is; None for a variable without labels.
     values: Floats | None
@@ -31,24 +34,30 @@ class Scale:
 
     @classmethod
     def of(cls, variable: Variable, cells: Floats) -> Self | None:
-        """None if the variable holds anything but numbers and times."""
+        """The scale of a variable with these cells; None if it holds anything but numbers and times."""
         values = None
         if variable.labels is not None:
             if not all(isinstance(label, Real | np.bool_) for label in variable.labels):
                 return None
             values = variable.labels.to_numpy(np.float64)
-        seen = _read(variable, cells[np.isfinite(cells)]) if values is None else values
+        seen = _to_numbers(variable, cells[np.isfinite(cells)]) if values is None else values
         if not len(seen) or not np.isfinite(seen).all():
             return None
         noise = 2e-7 if str(variable.dtype).lower() in ("float32", "float[pyarrow]") else 1e-14
         step = variable.support.step if variable.support and values is None else 0
-        precision = ticks.tick if (ticks := _ticks(variable)) else step or _precision(seen[:_ROWS_LOOKED_AT], noise)
+        precision = (
+            ticks.tick if (ticks := _ticks(variable)) else step or _decimal_precision(seen[:_ROWS_LOOKED_AT], noise)
+        )
         return cls(variable, values, precision, noise, seen.min(), seen.max())
 
     @property
     def kind(self) -> str:
-        """Only numbers of one kind can be compared. Moments and durations are in seconds."""
-        if self.variable.stattype == "datetime" or is_datetime(self.variable.dtype) or _has_digits(self.variable):
+        """One of "number", "moment" and "duration", the last two in seconds. Only like kinds can be compared."""
+        if (
+            self.variable.stattype == "datetime"
+            or is_datetime(self.variable.dtype)
+            or _is_date_in_digits(self.variable)
+        ):
             return "moment"
         return "duration" if is_duration(self.variable.dtype) else "number"
 
@@ -64,6 +73,7 @@ class Scale:
 
     @property
     def n_steps(self) -> float:
+        """How many steps of its precision the seen range spans; infinite if it is continuous."""
         return round((self.most - self.least) / self.precision) if self.precision else np.inf
 
     def end(self, side: int) -> float:
@@ -73,24 +83,27 @@ class Scale:
         return self.number(support.ends[1] - support.step * support.wraps if side > 0 else support.ends[0])
 
     def number(self, end: float) -> float:
-        """Of one end of a range, for a variable without labels."""
-        return float(_read(self.variable, np.array([end]))[0])
+        """One encoded value as a number, for a variable without labels."""
+        return float(_to_numbers(self.variable, np.array([end]))[0])
 
     def numbers(self, cells: Floats) -> Floats:
-        """NaN for a blank of either kind, and for a label that is new."""
+        """Encoded cells as numbers; NaN for a blank of either kind, and for a label that is new."""
         if self.values is not None:
             return by_code(self.values, cells)
-        return _read(
+        return _to_numbers(
             self.variable, np.where(cells == BLANK, np.nan, cells) if self.variable.informative_blanks else cells
         )
 
     def cells(self, numbers: Floats, is_usual: bool = False) -> Floats:
-        """The nearest that the column can hold. Unless it `is_usual`, what was only read off the data gives way."""
+        """Numbers as the nearest encoded cells that the column can hold.
+
+        Only with `is_usual` do they keep to the bounds and calendar gaps that were merely inferred from the data.
+        """
         if self.values is not None:
             order = np.argsort(self.values)
             middles = (self.values[order][1:] + self.values[order][:-1]) / 2
             return np.where(np.isnan(numbers), np.nan, order[np.searchsorted(middles, numbers)])
-        support, cells = self.variable.support, self.written(numbers)
+        support, cells = self.variable.support, self.in_column_units(numbers)
         assert support is not None
         if is_usual or support.wraps:
             return support.snap(cells)
@@ -98,19 +111,13 @@ class Scale:
             return ticks.snap(cells)
         return support.round(cells if support.inferred else np.clip(cells, support.low, support.high))
 
-    def written(self, numbers: Floats, way: int = 0) -> Floats:
-        """In the column's own units. A date in digits is the nearest, or the first that is met going one way."""
-        if not _has_digits(self.variable) or (ticks := _ticks(self.variable)) is None:
+    def in_column_units(self, numbers: Floats, way: int = 0) -> Floats:
+        """Numbers in the column's own units. A date in digits is the nearest, or the first met going one `way`."""
+        if not _is_date_in_digits(self.variable) or (ticks := _ticks(self.variable)) is None:
             return numbers
         counts = (numbers - ticks.origin) / ticks.tick
         counts = way * np.ceil(way * counts) if way else np.round(counts)
         return np.where(np.isfinite(numbers), ticks.values(np.nan_to_num(counts, posinf=0, neginf=0)), numbers)
-
-
-def by_code(table: Floats, codes: Floats, otherwise: float = np.nan) -> Floats:
-    """Each label's entry; `otherwise` for a blank, and for a label past the table's end."""
-    is_listed = (codes >= 0) & (codes < len(table))
-    return np.where(is_listed, table[np.where(is_listed, codes, 0).astype(np.intp)], otherwise)
 
 
 def _ticks(variable: Variable) -> calendars.Calendar | None:
@@ -121,17 +128,21 @@ def _ticks(variable: Variable) -> calendars.Calendar | None:
     return calendar._replace(period=0)
 
 
-def _has_digits(variable: Variable) -> bool:
+def _is_date_in_digits(variable: Variable) -> bool:
     return (ticks := _ticks(variable)) is not None and ticks.clock in calendars.DIGITS
 
 
-def _read(variable: Variable, cells: Floats) -> Floats:
+def _to_numbers(variable: Variable, cells: Floats) -> Floats:
+    """Encoded cells as they are, or as seconds if they are dates in digits."""
     if (ticks := _ticks(variable)) is None or ticks.clock not in calendars.DIGITS:
         return cells
-    return np.where(np.isfinite(cells), calendars.read(ticks.clock, np.nan_to_num(cells, posinf=0, neginf=0)), cells)
+    return np.where(
+        np.isfinite(cells), calendars.read_clock(ticks.clock, np.nan_to_num(cells, posinf=0, neginf=0)), cells
+    )
 
 
-def _precision(values: Floats, noise: float) -> float:
+def _decimal_precision(values: Floats, noise: float) -> float:
+    """The largest power of ten, up to 1, that all the values are multiples of; or 0."""
     error = noise * np.abs(values)
     for decimals in range(_MOST_DECIMALS + 1):
         if error.max() > 10.0**-decimals / 10:

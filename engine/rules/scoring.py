@@ -1,13 +1,17 @@
-"""Densities under rules. Cells are taken in the order of drawing, and each has its share of what is allowed."""
+"""Densities and probabilities under rules.
+
+They follow the chain rule in the order of drawing, with each cell's density renormalised over what the rules allow.
+"""
 
 import numpy as np
 
 from bayesloom.engine.arrays import Bools, Floats
+from bayesloom.engine.encoding.rows import without_asked_cells
 from bayesloom.engine.protocol import Density, Event, all_of, intersect
-from bayesloom.engine.rules.book import Rulebook
-from bayesloom.engine.rules.drawing import Drawer, meets, with_values
 from bayesloom.engine.rules.kinds import Equation
-from bayesloom.engine.rules.restricted import restricted
+from bayesloom.engine.rules.rulebook import Rulebook
+from bayesloom.engine.rules.sampling import RuleSampler, meets_event, non_blank_variables
+from bayesloom.engine.rules.truncation import truncate
 from bayesloom.engine.variables.variable import BLANK
 
 # The chance of a slip against a rule that no row has broken.
@@ -19,16 +23,18 @@ _DRAWS, _LEAST_HITS = 1 << 15, 100
 _TINY = 1e-30
 
 
-class Scorer:
-    def __init__(self, model: Density, book: Rulebook, drawer: Drawer) -> None:
-        self._model, self._book, self._drawer = model, book, drawer
+class RuleScorer:
+    """Gives one model's log-densities under a rulebook."""
+
+    def __init__(self, model: Density, book: Rulebook, sampler: RuleSampler) -> None:
+        self._model, self._book, self._sampler = model, book, sampler
 
     def log_conditional(self, rows: Floats, event: Event, given: Floats, condition: Event) -> Floats:
-        if (is_shadowed := ~np.isnan(rows).all(0) & ~np.isnan(given).all(0)).any():
-            given = np.where(is_shadowed & ~np.isnan(rows), np.nan, given)
+        """As `Density.log_conditional`, under the rules."""
+        given = without_asked_cells(given, rows)
         known = self._book.deduced(given)
-        implied = self._drawer.implied(known, condition)
-        is_impossible = self._drawer.contradicts(known, implied)
+        implied = self._sampler.implied_condition(known, condition)
+        is_impossible = self._sampler.contradicts(known, implied)
         logs = np.zeros(max(len(rows), len(given)))
         if is_impossible.all():
             return logs + np.nan
@@ -39,25 +45,26 @@ class Scorer:
             logs = np.where(logs > -np.inf, logs + self._log_event(event, given, condition), logs)
         return np.where(is_impossible, np.nan, logs)
 
-    def _log_chance(self, event: Event, known: Floats, condition: Event) -> Floats:
-        """As the model has it."""
+    def _log_unruled_probability(self, event: Event, known: Floats, condition: Event) -> Floats:
+        """The log-probability of an event by the model alone."""
         if any(not len(region) for region in all_of([event, condition]).values()):
             return np.full(len(known), -np.inf)
         return self._model.log_conditional(np.full((1, known.shape[1]), np.nan), event, known, condition)
 
     def _log_cells(self, rows: Floats, known: Floats, condition: Event) -> Floats:
+        """The log-density of the rows' cells: the model's for the free ones, adjusted for each member of a rule."""
         book = self._book
         if not (asked := [j for j in book.drawing_order if not np.isnan(rows[:, j]).all()]):
             return self._model.log_conditional(rows, {}, known, condition)
         shape = max(len(rows), len(known)), rows.shape[1]
         free, settled = (np.array(np.broadcast_to(cells, shape), order="F") for cells in (rows, known))
-        logs, condition = self._log_applying(free, settled, condition)
+        logs, condition = self._log_applicable(free, settled, condition)
         # The model is given the true cell in place of one that was deduced, and is not asked about it.
         given = settled.copy() if any(not np.isnan(known[:, j]).all() for j in asked) else known
         looked_up = np.zeros(shape, bool)
         for position in asked:
             values = free[:, position].copy()
-            is_derived, adjustments = self.adjust(position, values, settled, condition)
+            is_derived, adjustments = self.rule_adjustment(position, values, settled, condition)
             logs += adjustments
             if book.variables[position].labels is not None:
                 looked_up[:, position] = is_derived & np.isnan(known[:, position])
@@ -76,6 +83,7 @@ class Scorer:
         return logs
 
     def _log_by_stage(self, rows: Floats, given: Floats, condition: Event) -> Floats:
+        """The model's log-density of the rows' cells, stage by stage if the model needs that."""
         stages = np.array(list(self._book.stage_of.values())) * self._book.is_staged_for(self._model)
         first, *later = np.unique(stages[~np.isnan(rows).all(0)]).tolist() or [0]
         logs = self._model.log_conditional(
@@ -87,19 +95,19 @@ class Scorer:
             logs = np.where(logs > -np.inf, logs + more, logs)
         return logs
 
-    def _log_applying(self, rows: Floats, known: Floats, condition: Event) -> tuple[Floats, Event]:
-        """The chance that the cells apply, where their causes are unknown; and the condition for the cells then."""
+    def _log_applicable(self, rows: Floats, known: Floats, condition: Event) -> tuple[Floats, Event]:
+        """The log-probability that the cells apply, where their causes are unknown; and the condition that follows."""
         logs, cells = np.zeros(len(rows)), np.where(np.isnan(rows), known, rows)
-        for position in self._book.gaps:
-            for cause, region in self._drawer.applying([position]).items():
+        for position in self._book.blank_rules:
+            for cause, region in self._sampler.where_applicable([position]).items():
                 if (is_open := np.isfinite(rows[:, position]) & np.isnan(cells[:, cause])).any():
-                    logs[is_open] += self._log_chance({cause: region}, known[is_open], condition)
+                    logs[is_open] += self._log_unruled_probability({cause: region}, known[is_open], condition)
                     narrowed = all_of([condition, {cause: region}])
                     condition = narrowed if is_open.all() and np.isfinite(logs).all() else condition
         return logs, condition
 
-    def adjust(self, position: int, values: Floats, settled: Floats, condition: Event) -> tuple[Bools, Floats]:
-        """Whether the settled cells derive each value; its log-density if so, and else what to add to the model's."""
+    def rule_adjustment(self, position: int, values: Floats, settled: Floats, condition: Event) -> tuple[Bools, Floats]:
+        """Whether the `settled` cells imply each value; its log-density if so, or else what to add to the model's."""
         book, rules = self._book, self._book.rules_of[position]
         has_value, is_deduced = np.isfinite(values), np.isfinite(settled[:, position])
         looseness = [rule.is_loose for rule in rules if isinstance(rule, Equation)]
@@ -115,14 +123,14 @@ class Scorer:
         if is_derived.any():
             logs[is_derived] = -np.log(self._widths(position, completed[is_derived]))
         # Where a variable does not apply, it is blank for certain.
-        is_void = book.is_inapplicable(position, settled)
-        is_derived |= is_void & (values == BLANK)
-        kept = np.where(is_void, 0.0, 1.0)
-        if len(places := np.flatnonzero(has_value & ~is_derived & ~is_void)):
+        is_inapplicable = book.is_inapplicable(position, settled)
+        is_derived |= is_inapplicable & (values == BLANK)
+        kept = np.where(is_inapplicable, 0.0, 1.0)
+        if len(places := np.flatnonzero(has_value & ~is_derived & ~is_inapplicable)):
             rows = settled[places]
             is_broken[places] |= ~book.allows(position, values[places, None], rows, condition)[:, 0]
-            if len(places := places[~restricted(self._model, book, position, rows, condition).is_free]):
-                kept[places] = restricted(self._model, book, position, settled[places], condition).mass(condition)
+            if len(places := places[~truncate(self._model, book, position, rows, condition).is_unconstrained]):
+                kept[places] = truncate(self._model, book, position, settled[places], condition).mass(condition)
         slip_rate = max(_RAREST_SLIP, *(rule.slip_rate for rule in rules))
         # All that breaks a rule shares the chance of a slip, unless the model gives it less.
         penalties = np.minimum(np.log(slip_rate / np.maximum(1 - kept, _TINY)), 0)
@@ -144,39 +152,41 @@ class Scorer:
         return np.asarray(np.maximum(np.minimum(widths, span), variable.support.step or _SHARPEST * span))
 
     def _log_event(self, event: Event, given: Floats, condition: Event) -> Floats:
-        drawer, known = self._drawer, self._book.deduced(given)
-        logs = self._log_modelled_event(event, known, drawer.implied(known, condition))
-        # Where mending changes much, or rules tie the event's own variables, only the draws' share agrees with them.
+        """An event's log-probability under the rules: from the model, or by Monte Carlo where that would be off."""
+        sampler, known = self._sampler, self._book.deduced(given)
+        logs = self._log_modelled_event(event, known, sampler.implied_condition(known, condition))
+        # Where repair changes much, or rules tie the event's own variables, only the draws' share agrees with them.
         unknown = [j for j in event if np.isnan(known[0, j])]
         groups = [self._book.group_of[j] for j in unknown if j in self._book.group_of]
         is_single = len(given) == 1 and unknown and logs[0] > -np.inf
-        if is_single and (len(set(groups)) < len(groups) or drawer.is_astray([*event, *condition])):
-            drawn = drawer.sample(_DRAWS, np.random.default_rng(0), given, condition, list(event))
-            if (n_hits := meets(drawn, list(event), event).sum()) >= _LEAST_HITS:
+        if is_single and (len(set(groups)) < len(groups) or sampler.is_shifted_by_repair([*event, *condition])):
+            drawn = sampler.sample(_DRAWS, np.random.default_rng(0), given, condition, list(event))
+            if (n_hits := meets_event(drawn, list(event), event).sum()) >= _LEAST_HITS:
                 return np.log([n_hits / _DRAWS])
             return np.asarray(np.minimum(logs, np.log((n_hits + 3) / _DRAWS)))
         return logs
 
     def _log_modelled_event(self, event: Event, known: Floats, condition: Event) -> Floats:
+        """The model's log-probability of an event, corrected for each variable's truncation."""
         book, logs = self._book, np.zeros(len(known))
-        applying = self._drawer.applying(with_values(event))
-        is_barred = self._drawer.contradicts(known, all_of([event, condition, applying]))
+        applying = self._sampler.where_applicable(non_blank_variables(event))
+        is_barred = self._sampler.contradicts(known, all_of([event, condition, applying]))
         if is_barred.all():
             return logs - np.inf
         if applying:
-            logs, condition = self._log_chance(applying, known, condition), all_of([condition, applying])
-        logs = logs + self._log_chance(event, known, condition)
-        for position in with_values(event):
+            logs, condition = self._log_unruled_probability(applying, known, condition), all_of([condition, applying])
+        logs = logs + self._log_unruled_probability(event, known, condition)
+        for position in non_blank_variables(event):
             if position in book.rules_of:
-                logs += self._log_gain(position, event[position], known, condition)
+                logs += self._log_truncation_gain(position, event[position], known, condition)
         return np.where(is_barred, -np.inf, np.minimum(logs, 0))
 
-    def _log_gain(self, position: int, region: Floats, known: Floats, condition: Event) -> Floats:
+    def _log_truncation_gain(self, position: int, region: Floats, known: Floats, condition: Event) -> Floats:
         """What is added to the log-probability of one variable's region, by cutting away what is not allowed."""
         gains = np.zeros(len(known))
-        is_free = restricted(self._model, self._book, position, known, condition).is_free
-        if len(places := np.flatnonzero(np.isnan(known[:, position]) & ~is_free)):
-            allowed = restricted(self._model, self._book, position, known[places], condition)
+        is_unconstrained = truncate(self._model, self._book, position, known, condition).is_unconstrained
+        if len(places := np.flatnonzero(np.isnan(known[:, position]) & ~is_unconstrained)):
+            allowed = truncate(self._model, self._book, position, known[places], condition)
             region = intersect(region, condition.get(position, region))
             part, kept = allowed.mass(condition, region), allowed.mass(condition)
             whole = allowed.mass(condition, region, is_cut=False)

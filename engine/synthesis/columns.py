@@ -1,4 +1,7 @@
-"""What a synthetic table may show of each real column. Its model is fitted to only that, so can give away no more."""
+"""Disclosure control: what a synthetic table may show of each real column.
+
+Its model is fitted to only that, so it can give away no more.
+"""
 
 import re
 import uuid
@@ -27,7 +30,9 @@ _UUID = r"[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}"
 Writer = Callable[[Floats, np.random.Generator], "pd.Series[Any]"]
 
 
-class Shown(NamedTuple):
+class ColumnPlan(NamedTuple):
+    """How one column is synthesized: what is modelled of it, and how its cells are written."""
+
     # What the model learns of the column, if anything, and the real rows' values of that.
     variable: Variable | None
     values: Floats | None
@@ -38,26 +43,27 @@ class Shown(NamedTuple):
     pool: float = np.nan
 
 
-def show(name: str, position: int, column: "pd.Series[Any]", variable: Variable | None, rare_below: int) -> Shown:
-    """`variable` is None for a column that is not modelled."""
+def show(name: str, position: int, column: "pd.Series[Any]", variable: Variable | None, rare_below: int) -> ColumnPlan:
+    """Decide what may be shown of a column. `variable` is None for one that is not modelled."""
     key = _FIRST_SPARE_KEY + position if variable is None else variable.key
     # A number that only a few rows have would be drawn as nearly their own.
     if variable is None or column.count() < rare_below:
-        return _withheld(name, key, column)
+        return _plan_withheld(name, key, column)
     is_guessed_number = variable.guessed and variable.stattype == "numerical"
     if is_guessed_number and _can_be_key(column) and names_individuals(name, n_labels := column.nunique()):
         if n_labels > len(column) / 2:
-            return _withheld(name, key, column)
+            return _plan_withheld(name, key, column)
         variable = describe(name, "nominal", column, key)
     if variable.labels is None:
         # With its blanks modelled, none of them can be a value past the ends that the others show.
         stattype = Stattype(variable.stattype, variable.arguments)
         variable = describe(name, stattype, column, key, informative_blanks=bool(column.hasnans), harmless_blanks=True)
-        return Shown(variable, variable.encode(column), lambda drawn, rng: variable.decode(drawn))
-    return _labels(replace(variable, informative_blanks=bool(column.hasnans)), column, rare_below)
+        return ColumnPlan(variable, variable.encode(column), lambda drawn, rng: variable.decode(drawn))
+    return _plan_labels(replace(variable, informative_blanks=bool(column.hasnans)), column, rare_below)
 
 
-def _labels(variable: Variable, column: "pd.Series[Any]", rare_below: int) -> Shown:
+def _plan_labels(variable: Variable, column: "pd.Series[Any]", rare_below: int) -> ColumnPlan:
+    """The plan for a column of labels. Rare ones are pooled or left out, and people's keys or names are replaced."""
     assert variable.labels is not None
     labels, codes = variable.labels, variable.encode(column)
     counts = np.bincount(codes[codes >= 0].astype(np.intp), minlength=len(labels))
@@ -68,7 +74,7 @@ def _labels(variable: Variable, column: "pd.Series[Any]", rare_below: int) -> Sh
         variable.guessed and is_rare.sum() > is_common.sum() and _is_text(column.dropna()) and is_prose(labels)
     )
     if is_free_text or not is_common.any():
-        return _withheld(variable.name, variable.key, column)
+        return _plan_withheld(variable.name, variable.key, column)
     is_key = not is_ordered and _can_be_key(column) and names_individuals(variable.name, int(np.count_nonzero(counts)))
     # A pool of a few rows would point to them as their own labels do.
     can_pool = is_key or (not is_ordered and types.infer_dtype(labels) == "string")
@@ -88,15 +94,18 @@ def _labels(variable: Variable, column: "pd.Series[Any]", rare_below: int) -> Sh
     recoded = np.where(is_common, is_common.cumsum() - 1, pool)
     values = np.where(codes >= 0, recoded[np.maximum(codes, 0).astype(np.intp)], codes)
     if is_key:
-        write = _group_writer(variable.name, column, int(is_common.sum()))
-        return Shown(shown, values, write, "fresh keys that recur", pool)
+        write = _recurring_key_writer(variable.name, column, int(is_common.sum()))
+        return ColumnPlan(shown, values, write, "fresh keys that recur", pool)
     fate = f"shown as {POOLED}" if is_pooled else "left out"
     remark = f"{n_rare:,} rare label{'s' * (n_rare > 1)} {fate}" if (n_rare := int(is_rare.sum())) else ""
-    return Shown(shown, values, lambda drawn, rng: shown.decode(drawn), remark, pool)
+    return ColumnPlan(shown, values, lambda drawn, rng: shown.decode(drawn), remark, pool)
 
 
 def with_only(dtype: Any, labels: "pd.Index[Any]", rare: "pd.Index[Any]") -> Any:
-    """A categorical dtype lists its labels, and so would give away the rare ones, or those of rows filtered out."""
+    """A categorical dtype without the categories that may not be shown; any other dtype as it is.
+
+    Its list would give away the `rare` labels, or those of rows that were filtered out.
+    """
     if not isinstance(dtype, pd.CategoricalDtype):
         return dtype
     categories = dtype.categories
@@ -107,13 +116,13 @@ def with_only(dtype: Any, labels: "pd.Index[Any]", rare: "pd.Index[Any]") -> Any
     return pd.CategoricalDtype(kept.append(added) if len(added := labels[~labels.isin(kept)]) else kept, dtype.ordered)
 
 
-def _withheld(name: str, key: int, column: "pd.Series[Any]") -> Shown:
-    """None of the column's values is shown. Where something can stand in for them, its blanks are modelled."""
+def _plan_withheld(name: str, key: int, column: "pd.Series[Any]") -> ColumnPlan:
+    """The plan that shows none of a column's values. Where something can stand in for them, its blanks are modelled."""
     cells, nothing = column.dropna(), pd.Index([], dtype=object)
     dtype = with_only(column.dtype, nothing, nothing)
     if cells.empty or not _can_be_key(cells) or not (_is_text(cells) or _is_key(name, cells)):
         blank = pd.Series([None], dtype=nullable(dtype))
-        return Shown(None, None, lambda drawn, rng: blank.repeat(len(drawn)), "left blank" * (not cells.empty))
+        return ColumnPlan(None, None, lambda drawn, rng: blank.repeat(len(drawn)), "left blank" * (not cells.empty))
     is_key = _is_key(name, cells)
 
     def write(drawn: Floats, rng: np.random.Generator) -> "pd.Series[Any]":
@@ -124,8 +133,8 @@ def _withheld(name: str, key: int, column: "pd.Series[Any]") -> Shown:
 
     remark = "fresh keys" if is_key else f"shown as {WITHHELD}"
     if not column.hasnans:
-        return Shown(None, None, write, remark)
-    return Shown(describe(name, "boolean", column.isna(), key), np.array(column.isna(), np.float64), write, remark)
+        return ColumnPlan(None, None, write, remark)
+    return ColumnPlan(describe(name, "boolean", column.isna(), key), np.array(column.isna(), np.float64), write, remark)
 
 
 def _is_text(cells: "pd.Series[Any]") -> bool:
@@ -133,6 +142,7 @@ def _is_text(cells: "pd.Series[Any]") -> bool:
 
 
 def _can_be_key(column: "pd.Series[Any]") -> bool:
+    """Whether a column holds text, UUIDs or whole numbers."""
     cells = column.dropna()
     if _is_text(cells) or isinstance(cells.iloc[0], uuid.UUID):
         return True
@@ -141,6 +151,7 @@ def _can_be_key(column: "pd.Series[Any]") -> bool:
 
 
 def _is_key(name: str, cells: "pd.Series[Any]") -> bool:
+    """Whether a withheld column identifies rows or people, and so gets fresh keys."""
     try:
         labels = distinct_labels(cells, name)
     except Error:
@@ -151,8 +162,8 @@ def _is_key(name: str, cells: "pd.Series[Any]") -> bool:
     return is_guessed or len(labels) == len(cells) or names_individuals(name, len(labels))
 
 
-def _group_writer(name: str, column: "pd.Series[Any]", n_common: int) -> Writer:
-    """Each common label gets one fresh key, and each row of the pool its own."""
+def _recurring_key_writer(name: str, column: "pd.Series[Any]", n_common: int) -> Writer:
+    """A writer that gives each common label one fresh key, and each row of the pool its own."""
 
     def write(drawn: Floats, rng: np.random.Generator) -> "pd.Series[Any]":
         # Shuffled, since the labels' order would tell which key stands for which.
@@ -181,7 +192,7 @@ def _fresh_keys(name: str, real: "pd.Series[Any]", numbers: Ints, rng: np.random
 
 
 def _fresh_numbers(real: "pd.Series[Any]", count: int) -> Ints:
-    """From the next power of ten, so that no key tells of a real one. Failing room for that, the unused from 1."""
+    """New keys from the next power of ten, so that none tells of a real one; without room, the unused ones from 1."""
     start = 10 ** len(str(max(int(real.astype(object).max()), 0)))
     if start + count <= _largest_whole(real.dtype):
         return np.arange(start + 1, start + count + 1)
@@ -189,7 +200,7 @@ def _fresh_numbers(real: "pd.Series[Any]", count: int) -> Ints:
 
 
 def _largest_whole(dtype: Any) -> int:
-    """Up to which a column of this dtype holds every whole number."""
+    """The number up to which a column of this dtype holds every whole number."""
     kind = getattr(dtype, "numpy_dtype", dtype)
     if isinstance(kind, np.dtype) and kind.kind in "iu":
         return min(int(np.iinfo(kind).max), 2**63 - 1)
@@ -197,7 +208,7 @@ def _largest_whole(dtype: Any) -> int:
 
 
 def _as_dtype(cells: "pd.Series[Any]", dtype: Any) -> "pd.Series[Any]":
-    """Keys that have outgrown a small integer take a larger one."""
+    """The cells in the real column's dtype. Keys that have outgrown a small integer take a larger one."""
     if isinstance(dtype, pd.CategoricalDtype):
         return cells.infer_objects().astype("category")
     if types.is_integer_dtype(dtype) and cells.count() and cells.dropna().max() > _largest_whole(dtype):

@@ -1,4 +1,4 @@
-"""How like the real rows some synthetic ones are, judged on rows that the model never saw. All rows are encoded."""
+"""The fidelity and privacy of synthetic rows, measured against real rows that the model never saw. All are encoded."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -9,7 +9,8 @@ import scipy
 from threadpoolctl import threadpool_limits
 
 from bayesloom.engine.arrays import Bools, Floats
-from bayesloom.engine.inference.checking import find_groups, rates
+from bayesloom.engine.inference.checking import find_groups, group_rates
+from bayesloom.engine.numerics.ranking import descending_ranks
 from bayesloom.engine.rules.kinds import Rule
 from bayesloom.engine.running.progress import slices, steps
 from bayesloom.engine.variables.variable import Variable
@@ -29,8 +30,8 @@ _LOSS, _LOSS_ERRORS = 0.05, 3
 _MOST_COMPARED_COLUMNS, _MOST_PROBES, _MOST_NEIGHBOURS = 400, 1000, 2000
 
 
-class Figure(NamedTuple):
-    """NaN where there is too little to judge by."""
+class Measure(NamedTuple):
+    """One measure's result. It is NaN where there is too little to judge by."""
 
     value: float
     # Two standard errors.
@@ -38,9 +39,10 @@ class Figure(NamedTuple):
     ideal: float
 
 
-def judge(
+def build_report(
     variables: Sequence[Variable], rules: Sequence[Rule], fitted: Floats, held_out: Floats, drawn: Floats
 ) -> pd.DataFrame:
+    """The report on `drawn` rows, with a row for each measure."""
     measures = {
         "detection": lambda: detection(variables, held_out, drawn),
         "effects kept": lambda: effects_kept(variables, held_out, drawn),
@@ -49,10 +51,12 @@ def judge(
         "copies": lambda: copies(fitted, held_out, drawn),
     }
     rows = [(name, *measures[name](), _MEANINGS[name]) for name in steps(list(measures))]
-    return pd.DataFrame(rows, columns=["measure", *Figure._fields, "meaning"])
+    return pd.DataFrame(rows, columns=["measure", *Measure._fields, "meaning"])
 
 
-def summarize(report: pd.DataFrame) -> list[str]:
+def report_lines(report: pd.DataFrame) -> list[str]:
+    """A report as lines of text."""
+
     def line(measure: str, value: float, margin: float, ideal: float, meaning: str) -> str:
         figure = "nothing to judge by" if np.isnan(value) else f"{value:.2f} ± {margin:.2f}, ideally {ideal:.2f}"
         return f"  {measure}: {figure}. {meaning}."
@@ -60,15 +64,17 @@ def summarize(report: pd.DataFrame) -> list[str]:
     return ["On rows that its model was not fitted to:", *(line(*row) for row in report.itertuples(index=False))]
 
 
-def _share(is_so: Floats | Bools, ideal: float, n_trials: float | None = None) -> Figure:
+def _share(is_so: Floats | Bools, ideal: float, n_trials: float | None = None) -> Measure:
+    """The share of some trials that succeeded, with its margin."""
     if not len(is_so):
-        return Figure(np.nan, np.nan, ideal)
-    return Figure(float(is_so.mean()), float(2 * is_so.std() / np.sqrt(n_trials or len(is_so))), ideal)
+        return Measure(np.nan, np.nan, ideal)
+    return Measure(float(is_so.mean()), float(2 * is_so.std() / np.sqrt(n_trials or len(is_so))), ideal)
 
 
-def detection(variables: Sequence[Variable], real: Floats, drawn: Floats) -> Figure:
+def detection(variables: Sequence[Variable], real: Floats, drawn: Floats) -> Measure:
+    """A classifier two-sample test: the cross-validated AUC with which boosted trees tell real rows from drawn ones."""
     if len(real) < _FEWEST_TO_DETECT:
-        return Figure(np.nan, np.nan, 0.5)
+        return Measure(np.nan, np.nan, 0.5)
     # It takes a second to import, and nothing else needs it.
     from sklearn.ensemble import HistGradientBoostingClassifier
 
@@ -93,7 +99,7 @@ def detection(variables: Sequence[Variable], real: Floats, drawn: Floats) -> Fig
             odds = trees.fit(features[folds != fold], is_real[folds != fold]).decision_function(features[folds == fold])
         sides = odds[is_real[folds == fold]], odds[~is_real[folds == fold]]
         scores.append(scipy.stats.mannwhitneyu(*sides, method="asymptotic").statistic / len(sides[0]) / len(sides[1]))
-    return Figure(float(np.mean(scores)), 2 * np.sqrt((1 / len(real) + 1 / len(drawn)) / 12), 0.5)
+    return Measure(float(np.mean(scores)), 2 * np.sqrt((1 / len(real) + 1 / len(drawn)) / 12), 0.5)
 
 
 def _ranks(column: Floats) -> Floats:
@@ -102,13 +108,14 @@ def _ranks(column: Floats) -> Floats:
 
 def _by_frequency(column: Floats) -> Floats:
     _, codes, counts = np.unique(column, return_inverse=True, return_counts=True)
-    return np.minimum(np.argsort(np.argsort(-counts, kind="stable")), _MOST_CATEGORIES)[codes].astype(np.float64)
+    return np.minimum(descending_ranks(counts), _MOST_CATEGORIES)[codes].astype(np.float64)
 
 
-def effects_kept(variables: Sequence[Variable], real: Floats, drawn: Floats) -> Figure:
+def effects_kept(variables: Sequence[Variable], real: Floats, drawn: Floats) -> Measure:
+    """Of the clear differences between a group's rate and the overall one, the share that drawn rows reproduce."""
     real, drawn = real[:, :_MOST_COMPARED_COLUMNS], drawn[:, :_MOST_COMPARED_COLUMNS]
     groups = find_groups(variables[:_MOST_COMPARED_COLUMNS], real)
-    (rate, n_real), (drawn_rate, n_drawn) = (rates(groups, rows, np.ones(len(rows))) for rows in (real, drawn))
+    (rate, n_real), (drawn_rate, n_drawn) = (group_rates(groups, rows, np.ones(len(rows))) for rows in (real, drawn))
     # The first group holds every row.
     overall, n_real, n_drawn = rate[0], np.maximum(n_real, 1), np.maximum(n_drawn, 1)
     is_effect = np.abs(rate - overall) > np.maximum(_EFFECT, _EFFECT_ERRORS * np.sqrt(overall * (1 - overall) / n_real))
@@ -119,12 +126,16 @@ def effects_kept(variables: Sequence[Variable], real: Floats, drawn: Floats) -> 
     return _share(is_kept[is_effect], 1.0)
 
 
-def rules_kept(rules: Sequence[Rule], drawn: Floats) -> Figure:
+def rules_kept(rules: Sequence[Rule], drawn: Floats) -> Measure:
+    """The share of drawn rows that break no rule."""
     return _share(~np.any([rule.breaks(drawn) for rule in rules], axis=0) if rules else np.empty(0), 1.0)
 
 
-def nearness(variables: Sequence[Variable], fitted: Floats, held_out: Floats, drawn: Floats) -> Figure:
-    """As many fitted rows as held-out ones are searched. A tie counts as half."""
+def nearness(variables: Sequence[Variable], fitted: Floats, held_out: Floats, drawn: Floats) -> Measure:
+    """Distance to the closest record: the share of drawn rows that are nearer to a fitted row than to a held-out one.
+
+    As many fitted rows as held-out ones are searched. A tie counts as half.
+    """
     size, probes = min(len(held_out), _MOST_NEIGHBOURS), drawn[:_MOST_PROBES]
     # Columns differ by their deviations, up to 1. So do any two labels, and a blank and a value.
     rows = np.vstack([fitted[:size], held_out[:size], probes])
@@ -143,7 +154,8 @@ def nearness(variables: Sequence[Variable], fitted: Floats, held_out: Floats, dr
     return _share((1 + np.sign(to_held_out - to_fitted)) / 2, 0.5, 1 / (1 / len(probes) + 0.75 / size))
 
 
-def copies(fitted: Floats, held_out: Floats, drawn: Floats) -> Figure:
+def copies(fitted: Floats, held_out: Floats, drawn: Floats) -> Measure:
+    """The share of drawn rows that equal a fitted row. The ideal is that share of the held-out rows."""
     known, *others = (
         pd.util.hash_pandas_object(pd.DataFrame(rows + 0.0), index=False) for rows in (fitted, held_out, drawn)
     )

@@ -1,10 +1,10 @@
-"""Finding where a column's values stop. A tail that merely thins out is left open."""
+"""Finding a column's bounds: its sign, caps, and the ends of scales. A tail that merely thins out is left open."""
 
 import numpy as np
 import pandas as pd
 
 from bayesloom.engine.arrays import Bools, Floats
-from bayesloom.engine.variables.grids import Tally
+from bayesloom.engine.variables.grids import ValueCounts
 from bayesloom.engine.variables.support import Support
 
 # An end is a cap if it has this many rows, and this many times those of any of the few values next to it.
@@ -24,8 +24,8 @@ _USUAL_SPANS = (1, 2, 5, 1.8, 3.6)
 _TELLING_CORRELATION, _TELLING_ERRORS = 0.4, 2.8
 
 
-def with_signs(grid: Support, tally: Tally) -> Support:
-    """Numbers keep their sign, and shares and percentages their range."""
+def with_sign_bounds(grid: Support, tally: ValueCounts) -> Support:
+    """The grid, bounded so that numbers keep their sign, and shares and percentages their range."""
     values, low, high = tally.values, -np.inf, np.inf
     if len(values) and values[0] >= 0:
         low = 0.0
@@ -36,22 +36,23 @@ def with_signs(grid: Support, tally: Tally) -> Support:
             high = 100.0
     elif tally.counts[values < 0].sum() >= _PILE_ROWS and values[-1] <= 0:
         low, high = -1.0 if -1 <= values[0] < -0.5 else low, 0.0
-    return within(grid, low, high)._replace(inferred=True)
+    return bounded_grid(grid, low, high)._replace(inferred=True)
 
 
-def within(grid: Support, low: float, high: float) -> Support:
+def bounded_grid(grid: Support, low: float, high: float) -> Support:
     """The grid, ending at the outermost of its values that lie within these bounds."""
     if grid.calendar and grid.calendar.clock.startswith("YYYY"):
         return grid
-    return grid._replace(low=_inside(grid, low, 1), high=_inside(grid, high, -1))
+    return grid._replace(low=_first_inside(grid, low, 1), high=_first_inside(grid, high, -1))
 
 
-def _inside(grid: Support, end: float, inward: int) -> float:
+def _first_inside(grid: Support, end: float, inward: int) -> float:
+    """The grid's first value at or past an end, going up if `inward` is 1 and down if it is -1."""
     nearest = grid.snap(np.array([end]))
     return float((grid.beside(nearest, inward) if inward * nearest[0] < inward * end else nearest)[0])
 
 
-def tells_time(support: Support, values: Floats) -> bool:
+def holds_years_or_dates(support: Support, values: Floats) -> bool:
     """Whether some numbers are years, or dates written as digits."""
     if support.calendar and support.calendar.clock.startswith("YYYY"):
         return True
@@ -59,7 +60,7 @@ def tells_time(support: Support, values: Floats) -> bool:
 
 
 def may_hide_tails(rows: Floats, doubted: list[int]) -> Bools:
-    """For some of these columns, whether another suggests that its blanks are its largest or smallest values."""
+    """For each `doubted` column, whether another suggests that its blanks are its largest or smallest values."""
     ranks = pd.DataFrame(rows).rank(pct=True).to_numpy()
     is_seen, scores = (~np.isnan(rows)).astype(np.float64), []
     # Blanks at one end shift the other's ranks, and blanks at both ends spread them.
@@ -72,14 +73,17 @@ def may_hide_tails(rows: Floats, doubted: list[int]) -> Bools:
     return np.asarray(((np.abs(correlations) > _TELLING_CORRELATION) & (errors > _TELLING_ERRORS)).any(1))
 
 
-def with_stops(support: Support, tally: Tally, has_blanks: bool) -> Support:
-    """Add the ends at which the data stop. If it `has_blanks` that may lie past one, that takes more proof."""
+def with_observed_ends(support: Support, tally: ValueCounts, has_blanks: bool) -> Support:
+    """The support with the `least` and `most` at which the data stop.
+
+    If the column `has_blanks`, which may be values past an end, that takes more evidence.
+    """
     values, counts = tally
     clock = support.calendar.clock if support.calendar else ""
     # Time goes on.
-    if len(values) < 2 or tells_time(support, values) or not np.abs(values).max() < 1e100:
+    if len(values) < 2 or holds_years_or_dates(support, values) or not np.abs(values).max() < 1e100:
         return support
-    least, most = (_end(support, tally, has_blanks, side) for side in (-1, 1))
+    least, most = (_cap_or_scale_end(support, tally, has_blanks, side) for side in (-1, 1))
     if np.isinf([least, most]).any():
         edges = [side * _round_edge(support, tally, side) for side in (-1, 1)]
         span = min(edges[1], most) - max(edges[0], least, 0 if values[0] >= 0 else -np.inf)
@@ -87,16 +91,16 @@ def with_stops(support: Support, tally: Tally, has_blanks: bool) -> Support:
         if is_usual or not has_blanks:
             least, most = max(least, edges[0]), min(most, edges[1])
     if not has_blanks and values[0] >= 0 and values[-1] <= 100 and counts[values > 97].sum() >= _NEAR_HUNDRED:
-        most = min(most, _inside(support, 100, -1))
+        most = min(most, _first_inside(support, 100, -1))
     if clock:
         midnight = 24 * 10.0 ** (len(clock) - 2)
-        most = min(most, max(float(values[-1]), _inside(support, midnight - 1, -1)))
+        most = min(most, max(float(values[-1]), _first_inside(support, midnight - 1, -1)))
     return support._replace(
         least=least if least > support.low else -np.inf, most=most if most < support.high else np.inf
     )
 
 
-def _end(support: Support, tally: Tally, has_blanks: bool, side: int) -> float:
+def _cap_or_scale_end(support: Support, tally: ValueCounts, has_blanks: bool, side: int) -> float:
     """The greatest value, or with a side of -1 the least, if it is a cap or the end of a scale; else an infinity."""
     values, counts = tally.values[::-side], tally.counts[::-side]
     is_cap = len(values) > 6 and counts[0] >= max(_PILE_ROWS, _PILE_HEIGHT * (counts[1:6].max() + 1))
@@ -121,7 +125,7 @@ def _end(support: Support, tally: Tally, has_blanks: bool, side: int) -> float:
     return float(values[0]) if missed >= needed and counts.sum() >= _FEWEST_ROWS else side * np.inf
 
 
-def _round_edge(support: Support, tally: Tally, side: int) -> float:
+def _round_edge(support: Support, tally: ValueCounts, side: int) -> float:
     """The round number that the values, times a side of 1 or -1, run up to at full density; or else infinity."""
     values, counts = side * tally.values[::side], tally.counts[::side]
     n_near = min(counts.sum() // 10, _MOST_AT_EDGE)
@@ -140,4 +144,4 @@ def _round_edge(support: Support, tally: Tally, side: int) -> float:
     if not support.step:
         return max(edge, float(values[-1]))
     # Whether the round number is itself possible is not known until it is seen.
-    return max(side * _inside(support, side * (edge - support.step / 2), -side), float(values[-1]))
+    return max(side * _first_inside(support, side * (edge - support.step / 2), -side), float(values[-1]))

@@ -22,6 +22,8 @@ _FARTHEST = 2.0**52
 
 
 class Calendar(NamedTuple):
+    """The values of a grid that can occur, and the map between those and consecutive whole numbers."""
+
     # The step of an even grid that holds all of its values.
     width: float
     # One of `DIGITS` or a time zone, which are read in seconds; or empty, for the values as they are.
@@ -42,7 +44,7 @@ class Calendar(NamedTuple):
 
     def counts(self, values: Floats) -> Floats:
         """The count of each finite value, or of one beside it if it is not in the calendar."""
-        readings = read(self.clock, np.clip(values, -_FARTHEST, _FARTHEST))
+        readings = read_clock(self.clock, np.clip(values, -_FARTHEST, _FARTHEST))
         if self.is_monthly:
             ticks = month_of(np.clip(readings - self.origin, EARLIEST, LATEST) + 15 * DAY).astype(np.float64)
         else:
@@ -57,6 +59,7 @@ class Calendar(NamedTuple):
         )
 
     def values(self, counts: Floats) -> Floats:
+        """The value that has each count: the reverse of `counts`."""
         ticks = np.clip(counts, -_FARTHEST, _FARTHEST)
         if self.period:
             firsts, lengths = self._runs()
@@ -64,8 +67,8 @@ class Calendar(NamedTuple):
             run = np.searchsorted(firsts, places, "right") - 1
             ticks = turns * self.period + np.take(self.starts, run) + places - firsts[run]
         if self.is_monthly:
-            return _write(self.clock, start_of(np.clip(ticks, -3200, 3300).astype(np.int64)) + self.origin)
-        return _write(self.clock, ticks * self.tick + self.origin)
+            return _write_clock(self.clock, start_of_month(np.clip(ticks, -3200, 3300).astype(np.int64)) + self.origin)
+        return _write_clock(self.clock, ticks * self.tick + self.origin)
 
     def _runs(self) -> tuple[Ints, Ints]:
         """For each run of open ticks in a period, how many come before it and how many it has."""
@@ -78,7 +81,7 @@ class Calendar(NamedTuple):
         return np.where(is_finite, self.values(self.counts(np.where(is_finite, values, 0)) + shift), values)
 
     def forward(self, values: Floats) -> Floats:
-        """A line with the gaps taken out. What rounds to a value of the calendar lies within a half of its count."""
+        """Map values onto a line without the gaps. What rounds to a value lands within a half of its count."""
         is_finite = np.isfinite(values)
         counts = self.counts(np.where(is_finite, values, 0))
         return np.where(is_finite, counts + np.clip((values - self.values(counts)) / self.width, -0.5, 0.5), values)
@@ -90,23 +93,24 @@ class Calendar(NamedTuple):
         return np.where(is_finite, self.values(counts) + np.clip(points - counts, -0.49, 0.49) * self.width, points)
 
     def log_slope(self, values: Floats) -> float:
-        """Of `forward`, at the calendar's own values."""
+        """The log-derivative of `forward`, at the calendar's own values."""
         return -float(np.log(self.width))
 
 
 def month_of(seconds: Floats) -> Ints:
-    """Counted from January 1970."""
+    """The month of each moment, counted from January 1970."""
     return np.floor(seconds).astype(np.int64).view("M8[s]").astype("M8[M]").view(np.int64)
 
 
-def start_of(months: Ints) -> Floats:
+def start_of_month(months: Ints) -> Floats:
+    """The first moment of each month, in seconds since 1970."""
     return months.view("M8[M]").astype("M8[s]").view(np.int64).astype(np.float64)
 
 
-def read(clock: str, values: Floats) -> Floats:
+def read_clock(clock: str, values: Floats) -> Floats:
     """The seconds that a clock shows for each value. They never fall as it rises, but for a zone's repeated hour."""
     if clock not in DIGITS:
-        return _shifted(values, "UTC", clock) if clock else values
+        return _convert_zone(values, "UTC", clock) if clock else values
     rest, seconds = np.floor(values + 0.5), np.zeros(np.shape(values))
     for field, unit, whole in _TIME_FIELDS:
         if clock.startswith(field):
@@ -120,17 +124,17 @@ def read(clock: str, values: Floats) -> Floats:
     year, month = np.divmod(np.clip(rest, 170001, 225001), 100)
     months = ((year - 1970) * 12 + np.clip(month - 1, 0, 12)).astype(np.int64)
     is_month = (month >= 1) & (month <= 12)
-    return np.asarray(np.minimum(start_of(months) + seconds * is_month, start_of(months + 1)))
+    return np.asarray(np.minimum(start_of_month(months) + seconds * is_month, start_of_month(months + 1)))
 
 
-def _write(clock: str, seconds: Floats) -> Floats:
-    """The reverse of `read`."""
+def _write_clock(clock: str, seconds: Floats) -> Floats:
+    """The reverse of `read_clock`."""
     if clock not in DIGITS:
-        return _shifted(seconds, clock, "UTC") if clock else seconds
+        return _convert_zone(seconds, clock, "UTC") if clock else seconds
     number: Floats = np.zeros(np.shape(seconds))
     if clock.startswith("YYYY"):
         months = month_of(seconds := np.clip(seconds, EARLIEST, LATEST))
-        number, seconds = number + (1970 + months // 12) * 100 + months % 12 + 1, seconds - start_of(months)
+        number, seconds = number + (1970 + months // 12) * 100 + months % 12 + 1, seconds - start_of_month(months)
     if "DD" in clock:
         days, seconds = np.divmod(seconds, DAY)
         number = number * 100 + days + 1
@@ -141,8 +145,8 @@ def _write(clock: str, seconds: Floats) -> Floats:
     return number
 
 
-def _shifted(seconds: Floats, source: str, target: str) -> Floats:
-    """From the wall clock of one zone to that of another."""
+def _convert_zone(seconds: Floats, source: str, target: str) -> Floats:
+    """Convert seconds on the wall clock of one time zone to those on another's."""
     whole = np.floor(np.clip(seconds, EARLIEST, LATEST))
     moments = pd.DatetimeIndex(whole.astype(np.int64).ravel().view("M8[s]"))
     zoned = moments.tz_localize(source, ambiguous=np.ones(len(moments), bool), nonexistent="shift_forward")

@@ -1,4 +1,4 @@
-"""SET CATEGORY MODEL: a generator's own say in how one variable is distributed within a cluster.
+"""SET CATEGORY MODEL, which names the distribution of one variable within a generator's clusters.
 
 The engine chooses each number's shape from its data, so what a distribution's name fixes is the support.
 """
@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from bayesloom.engine.variables.bounds import within
+from bayesloom.engine.variables.bounds import bounded_grid
 from bayesloom.engine.variables.support import Support
 from bayesloom.engine.variables.variable import Variable
 
@@ -32,7 +32,7 @@ CATEGORY_MODELS: dict[str, Support | None] = {
 
 
 def with_category_model(variable: Variable, name: str) -> Variable | None:
-    """None if the variable can take values that the distribution cannot."""
+    """The variable with the named distribution's support; None if it can take values that the distribution cannot."""
     wanted, support = CATEGORY_MODELS[name], variable.support
     if wanted is None:
         return variable if variable.labels is not None and (name != "bernoulli" or len(variable.labels) <= 2) else None
@@ -46,4 +46,4 @@ def with_category_model(variable: Variable, name: str) -> Variable | None:
     if wanted.step and not support.has_only_multiples_of(wanted.step):
         return None
     grid = Support(step=support.step, origin=support.origin, calendar=support.calendar)
-    return None if wanted.wraps else replace(variable, support=within(grid, wanted.low, wanted.high))
+    return None if wanted.wraps else replace(variable, support=bounded_grid(grid, wanted.low, wanted.high))

@@ -1,4 +1,4 @@
-"""How a table's rows were sampled: their weights, and the groups that were drawn together."""
+"""The sampling design of a table's rows: their survey weights, and the groups, or clusters, that were drawn whole."""
 
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
@@ -19,7 +19,7 @@ _MOST_ROWS, _MOST_VARIABLES = 20_000, 30
 
 
 def as_weights(column: "pd.Series[Any]", name: str) -> Floats | None:
-    """As shares of the largest. None if all rows count alike."""
+    """Check a column of weights, and scale it to a largest of 1. None if all rows count alike."""
     column = column.infer_objects()
     if not types.is_numeric_dtype(column.dtype):
         raise Error(f"{name} must hold numbers, one for each row.")
@@ -32,7 +32,7 @@ def as_weights(column: "pd.Series[Any]", name: str) -> Floats | None:
 
 
 def as_groups(column: "pd.Series[Any]", name: str) -> Ints | None:
-    """Numbered from 0; a row with a blank is a group by itself. None if every row is."""
+    """Number a column's groups from 0, with each blank a group by itself. None if every row is one."""
     codes, distinct = factorize(column, name)
     codes = np.where(codes < 0, len(distinct) + np.cumsum(codes < 0), codes)
     found, groups = np.unique(codes, return_inverse=True)
@@ -42,7 +42,7 @@ def as_groups(column: "pd.Series[Any]", name: str) -> Ints | None:
 
 
 def effective_rows(weights: Floats) -> float:
-    """Kish's: how many equal rows would give a mean as precisely."""
+    """Kish's effective sample size: how many equally weighted rows would give a mean as precisely."""
     return float(weights.sum() ** 2 / max(weights @ weights, 1e-300))
 
 
@@ -59,10 +59,8 @@ def likeness(values: Floats, groups: Ints, is_ordered: bool) -> float:
         scores = (values - values.mean()) / values.std()
         return float(np.clip(((np.bincount(groups, scores) ** 2).sum() - scores @ scores) / n_pairs, 0, 1))
     _, codes, counts = np.unique(values, return_inverse=True, return_counts=True)
-    together, chance = (
-        np.unique(groups * len(counts) + codes, return_counts=True)[1],
-        counts @ counts / len(values) ** 2,
-    )
+    together = np.unique(groups * len(counts) + codes, return_counts=True)[1]
+    chance = counts @ counts / len(values) ** 2
     return float(np.clip((together @ (together - 1) / n_pairs - chance) / (1 - chance), 0, 1))
 
 
@@ -92,7 +90,7 @@ def find_repeated_key(
         rows = np.flatnonzero(groups % (1 + len(groups) // _MOST_ROWS) == 0)
         others = [variable for variable in variables if variable.name != name][:_MOST_VARIABLES]
         cells = ((each, each.encode(column_of(names.index(each.name)).iloc[rows])) for each in others)
-        if _inflation(cells, groups[rows]) >= _CLEAR_INFLATION:
+        if _design_effect(cells, groups[rows]) >= _CLEAR_INFLATION:
             return name, (
                 f"The {len(groups):,} rows are of {n_units:,} values of {name!r}, and those of one are alike. "
                 "Counted as separate evidence, they can make unrelated columns look dependent."
@@ -100,8 +98,8 @@ def find_repeated_key(
     return None
 
 
-def _inflation(cells: Iterable[tuple[Variable, Floats]], groups: Ints) -> float:
-    """For the two variables that are most alike within groups."""
+def _design_effect(cells: Iterable[tuple[Variable, Floats]], groups: Ints) -> float:
+    """How many times the groups inflate the variance of an association, for the two variables most alike in them."""
     found = [0.0, 0.0]
     for variable, values in cells:
         found.append(likeness(np.asarray(pd.Series(values).rank(), np.float64), groups, variable.support is not None))

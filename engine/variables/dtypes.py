@@ -15,7 +15,7 @@ def plain(value: Any) -> Any:
 
 
 def label_to_json(label: Any) -> Any:
-    """None for a label that could not be rebuilt."""
+    """A label as JSON; None if it could not be rebuilt from that."""
     if isinstance(label, pd.Interval) and isinstance(plain(label.left), int | float):
         return {"left": plain(label.left), "right": plain(label.right), "closed": label.closed}
     return label if isinstance(label := plain(label), str | int | float) else None
@@ -26,7 +26,7 @@ def label_from_json(described: Any) -> Any:
 
 
 def dtype_to_json(dtype: Any) -> dict[str, Any] | None:
-    """None for a dtype that could not be rebuilt."""
+    """A dtype as JSON; None if it could not be rebuilt from that."""
     described: dict[str, Any] = {"name": str(dtype)}
     if isinstance(dtype, pd.CategoricalDtype):
         categories = [label_to_json(category) for category in dtype.categories]

@@ -10,7 +10,16 @@ import numpy as np
 from scipy import special
 
 from bayesloom.engine.arrays import Bools, Floats, Ints
-from bayesloom.engine.variables.calendars import DAY, DIGITS, EARLIEST, LATEST, Calendar, month_of, read, start_of
+from bayesloom.engine.variables.calendars import (
+    DAY,
+    DIGITS,
+    EARLIEST,
+    LATEST,
+    Calendar,
+    month_of,
+    read_clock,
+    start_of_month,
+)
 from bayesloom.engine.variables.support import Support
 
 _DECIMAL_STEPS = (1.0, 0.1, 0.01, 0.001)
@@ -36,7 +45,7 @@ _SUMMER_TIMES = {
 }
 
 
-class Tally(NamedTuple):
+class ValueCounts(NamedTuple):
     """A column's distinct values in order, and how many rows have each."""
 
     values: Floats
@@ -47,12 +56,12 @@ class Tally(NamedTuple):
         return cls(*np.unique(values, return_counts=True))
 
 
-def number_grid(tally: Tally, precision: float) -> Support:
+def number_grid(tally: ValueCounts, precision: float) -> Support:
     """The coarsest even grid that holds the values, to the relative `precision` of their dtype."""
     steps = _DECIMAL_STEPS + _FINE_STEPS * (len(tally.values) >= _MANY)
     if step := usual_step(tally.values, steps, precision):
-        return _coarsened(tally, step)
-    return _uneven_grid(tally, precision)
+        return _coarsest_grid(tally, step)
+    return _non_decimal_grid(tally, precision)
 
 
 def usual_step(values: Floats, candidates: tuple[float, ...] = _DECIMAL_STEPS, precision: float = 0.0) -> float:
@@ -61,18 +70,19 @@ def usual_step(values: Floats, candidates: tuple[float, ...] = _DECIMAL_STEPS, p
     for step in candidates if len(values) else ():
         # Past 2**50 steps every float is on the grid, whatever was measured. Nor are tiny numbers errors in a zero.
         slack = precision if step / 2 <= largest < step / 50 / max(precision, 1e-300) else 0.0
-        if largest < step * 2**50 and _holds(Support(step=step), values, slack):
+        if largest < step * 2**50 and _is_on_grid(Support(step=step), values, slack):
             return step
     return 0.0
 
 
-def _holds(grid: Support, values: Floats, precision: float) -> bool:
+def _is_on_grid(grid: Support, values: Floats, precision: float) -> bool:
+    """Whether all the values are on the grid, to a relative precision. A sample is tried first, to fail quickly."""
     parts = (values[:: len(values) // 100 + 1], values)
     return all(np.array_equal(grid.tidy(part, precision), grid.round(part)) for part in parts)
 
 
-def _coarsened(tally: Tally, step: float) -> Support:
-    """The values are multiples of `step`. They may all be so many steps apart, as 4.99 and 12.99 are."""
+def _coarsest_grid(tally: ValueCounts, step: float) -> Support:
+    """The coarsest grid of values that are multiples of `step`. It may be offset, as for 4.99 and 12.99."""
     multiples = np.round(tally.values / step).astype(np.int64)
     factor = int(np.gcd.reduce(np.diff(multiples)))
     # One value fixes the origin, and a second the step.
@@ -82,8 +92,8 @@ def _coarsened(tally: Tally, step: float) -> Support:
     return Support(step=coarse, origin=origin)
 
 
-def _uneven_grid(tally: Tally, precision: float) -> Support:
-    """A step that is no decimal: thirds, say, or a scale that was standardised."""
+def _non_decimal_grid(tally: ValueCounts, precision: float) -> Support:
+    """A grid whose step is no decimal, as of thirds or a standardised scale; or no grid, if none fits."""
     values = tally.values
     if len(values) < 3 or not np.abs(values).max() < 1e100:
         return Support()
@@ -98,23 +108,24 @@ def _uneven_grid(tally: Tally, precision: float) -> Support:
             break
         step = _as_fraction(step, slack * step / span)
         origin = 0.0 if abs(math.remainder(values[0], step)) <= 4 * slack else _as_fraction(values[0] % step, 4 * slack)
-        if _holds(grid := Support(step=step, origin=origin), values, precision):
+        if _is_on_grid(grid := Support(step=step, origin=origin), values, precision):
             return grid
     return Support()
 
 
 def _as_fraction(number: float, slack: float) -> float:
+    """The simple fraction within `slack` or so of a number, if there is one; or else the number."""
     simple = float(Fraction(number).limit_denominator(1000))
     return simple if abs(simple - number) <= 2 * slack else float(number)
 
 
-def with_calendar(grid: Support, tally: Tally) -> Support:
-    """Numbers may be dates or times written as digits, or may end in only some digits, as prices do."""
+def with_calendar(grid: Support, tally: ValueCounts) -> Support:
+    """The grid with a calendar, if its numbers are dates or times in digits, or have few endings, as prices do."""
     if not grid.step or len(tally.values) < 3:
         return grid
     for clock in DIGITS if grid.has_only_multiples_of(1) else ():
         if _is_written_as(clock, tally.values, grid.step):
-            return _on_clock(tally, clock) or grid
+            return _calendar_support(tally, clock) or grid
     if grid.step < _DECIMAL_STEPS[-1]:
         return grid
     plain = Calendar(grid.step, tick=grid.step, origin=grid.origin)
@@ -125,6 +136,7 @@ def with_calendar(grid: Support, tally: Tally) -> Support:
 
 
 def _is_written_as(clock: str, values: Floats, step: float) -> bool:
+    """Whether some sorted whole numbers are dates or times in the digits of this clock."""
     if clock.startswith("YYYY"):
         years = values[[0, -1]] // 10.0 ** (len(clock) - 4)
         # Few numbers pass for a full date, but one in eight passes for a month.
@@ -140,24 +152,27 @@ def _is_written_as(clock: str, values: Floats, step: float) -> bool:
     return bool(is_likely) and all(np.array_equal(Calendar(1, clock).snap(part), part) for part in parts)
 
 
-def time_grid(tally: Tally, zone: str) -> Support:
-    """For seconds since 1970. The zone is empty for times that have none."""
+def time_grid(tally: ValueCounts, zone: str) -> Support:
+    """The grid and calendar of moments, given as seconds since 1970. The zone is empty for times that have none."""
     if not (step := usual_step(tally.values, _TIME_STEPS)):
         return Support()
-    grid = _coarsened(tally, step)
+    grid = _coarsest_grid(tally, step)
     if len(tally.values) >= 3 and tally.values[0] > EARLIEST and tally.values[-1] < LATEST:
         # pandas cannot look every zone up by its name.
         with suppress(KeyError, ValueError):
-            return _on_clock(tally, _local_zone(tally.values) if zone == "UTC" else zone) or grid
+            return _calendar_support(tally, _guess_local_zone(tally.values) if zone == "UTC" else zone) or grid
     return grid
 
 
-def _local_zone(moments: Floats) -> str:
-    """SQL keeps moments in UTC. They were local times if a zone's summer time puts them into fewer hours of the day."""
+def _guess_local_zone(moments: Floats) -> str:
+    """The zone whose summer time puts some UTC moments into the fewest hours of the day; empty if none does.
+
+    SQL keeps moments in UTC, even those that were recorded in local time.
+    """
     sample = moments[:: len(moments) // 2000 + 1]
 
     def count_hours(zone: str) -> int:
-        return len(np.unique(read(zone, sample) % DAY // 3600))
+        return len(np.unique(read_clock(zone, sample) % DAY // 3600))
 
     if len(sample) < _MANY or count_hours("") in (1, 24):
         return ""
@@ -165,13 +180,13 @@ def _local_zone(moments: Floats) -> str:
     return min(["", *zones], key=count_hours)
 
 
-def _on_clock(tally: Tally, clock: str) -> Support | None:
-    """None if an even grid says as much."""
-    readings = Tally(read(clock, tally.values), tally.counts)
+def _calendar_support(tally: ValueCounts, clock: str) -> Support | None:
+    """The support with a calendar on this clock; None if an even grid says as much."""
+    readings = ValueCounts(read_clock(clock, tally.values), tally.counts)
     finest = next((unit for field, unit in (("ss", 1), ("mm", 60), ("hh", 3600)) if field in clock), DAY)
     step = float(finest) if clock in DIGITS and "YYYY" in clock else usual_step(readings.values, _TIME_STEPS)
-    grid = _coarsened(readings, step)
-    if (monthly := _monthly(readings, is_known=clock == "YYYYMM")) is not None:
+    grid = _coarsest_grid(readings, step)
+    if (monthly := _monthly_calendar(readings, is_known=clock == "YYYYMM")) is not None:
         calendar = _with_gaps(monthly._replace(clock=clock), tally, [(12, 1)])
         grid = Support(step=math.gcd(DAY, int(monthly.origin)))
     else:
@@ -191,10 +206,10 @@ def _on_clock(tally: Tally, clock: str) -> Support | None:
     return support if np.array_equal(support.snap(tally.values), tally.values) else None
 
 
-def _monthly(readings: Tally, is_known: bool) -> Calendar | None:
-    """If every reading is as far from its month's start, or from its end."""
+def _monthly_calendar(readings: ValueCounts, is_known: bool) -> Calendar | None:
+    """A monthly calendar, if every reading is equally far from its month's start, or from its end; or else None."""
     months = month_of(readings.values)
-    for offsets in (readings.values - start_of(months), readings.values - start_of(months + 1)):
+    for offsets in (readings.values - start_of_month(months), readings.values - start_of_month(months + 1)):
         if (
             not np.ptp(offsets)
             and offsets[0] < 28 * DAY
@@ -204,9 +219,9 @@ def _monthly(readings: Tally, is_known: bool) -> Calendar | None:
     return None
 
 
-def _with_gaps(calendar: Calendar, tally: Tally, layouts: list[tuple[int, int]]) -> Calendar:
-    """Shut what is never seen, in whichever (period, slot) of ticks shuts most on good evidence."""
-    found = list(_timetables(calendar.counts(tally.values).astype(np.int64), tally.counts, layouts)) if layouts else []
+def _with_gaps(calendar: Calendar, tally: ValueCounts, layouts: list[tuple[int, int]]) -> Calendar:
+    """The calendar without the ticks that are never seen, by the (period, slot) that closes most on good evidence."""
+    found = list(_open_slots(calendar.counts(tally.values).astype(np.int64), tally.counts, layouts)) if layouts else []
     if not found:
         return calendar
     is_open, slot = min(found, key=lambda timetable: (timetable[0].mean(), len(timetable[0])))
@@ -216,7 +231,8 @@ def _with_gaps(calendar: Calendar, tally: Tally, layouts: list[tuple[int, int]])
     )
 
 
-def _timetables(ticks: Ints, counts: Ints, layouts: list[tuple[int, int]]) -> Iterator[tuple[Bools, int]]:
+def _open_slots(ticks: Ints, counts: Ints, layouts: list[tuple[int, int]]) -> Iterator[tuple[Bools, int]]:
+    """For each (period, slot) whose empty slots are beyond chance: which slots are open, and their length."""
     # A value that recurs says more than one that does not, though not without limit.
     n_telling = np.minimum(counts, 3).sum()
     for period, slot in layouts:

@@ -56,6 +56,8 @@ _MOST_GUESSED_LABELS = 20_000
 
 
 class Guess(NamedTuple):
+    """A stattype, or `IGNORE`, with the reason to show the user."""
+
     stattype: str
     reason: str
 
@@ -74,6 +76,7 @@ class Evidence(NamedTuple):
 
 
 def guess_stattype(name: str, evidence: Evidence) -> Guess:
+    """Guess the stattype of the column that has this name and these cells."""
     values = evidence.cells.dropna()
     if values.empty:
         return Guess(IGNORE, "every cell is blank")
@@ -85,7 +88,7 @@ def guess_stattype(name: str, evidence: Evidence) -> Guess:
             return Guess("datetime", "it holds dates or times")
         if is_duration(values.dtype):
             return Guess("numerical", "it holds durations")
-        return _guess_numbers(_words(name), numbers)
+        return _guess_numbers(_name_words(name), numbers)
     try:
         labels = distinct_labels(values, name)
     except Error:
@@ -104,23 +107,24 @@ def plainest_stattype(column: "pd.Series[Any]") -> str:
     return "datetime" if holds_times(column) else "numerical" if holds_numbers(column) else "nominal"
 
 
-def _words(name: str) -> list[str]:
-    """What is in brackets is a unit or a remark, and not the subject."""
+def _name_words(name: str) -> list[str]:
+    """The words of a column's name, in lower case. What is in brackets is a unit or a remark, and is left out."""
     words = re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[^\W\d_A-Z]+", re.sub(r"\(.*?\)", " ", name))
     return [word.lower() for word in words] or [""]
 
 
-def _some_texts(labels: "pd.Index[Any]") -> list[str]:
+def _sample_texts(labels: "pd.Index[Any]") -> list[str]:
     return [str(label) for label in labels[:: len(labels) // 1000 + 1]]
 
 
 def is_prose(labels: "pd.Index[Any]") -> bool:
-    return bool(np.mean([len(text.split()) for text in _some_texts(labels)]) >= _FEWEST_WORDS)
+    """Whether labels have enough words, on average, to be free text."""
+    return bool(np.mean([len(text.split()) for text in _sample_texts(labels)]) >= _FEWEST_WORDS)
 
 
 def names_individuals(name: str, n_labels: int) -> bool:
     """Whether a column's labels are keys or names of people, though each may have many rows."""
-    *qualifiers, subject = _words(name)
+    *qualifiers, subject = _name_words(name)
     if subject in _PERSONAL_WORDS or (subject == "name" and not qualifiers):
         return n_labels > 2
     if subject not in _NAMING_WORDS:
@@ -131,7 +135,7 @@ def names_individuals(name: str, n_labels: int) -> bool:
 
 def names_units(name: str) -> bool:
     """Whether a column's name is that of a key, or of the people or the like that were sampled."""
-    subject = _words(name)[-1]
+    subject = _name_words(name)[-1]
     return subject in _NAMING_WORDS - {"name", "number"} or subject.removesuffix("id") in _PEOPLE_WORDS
 
 
@@ -141,7 +145,7 @@ def _guess_text(labels: "pd.Index[Any]", n_values: int) -> Guess:
         return guess
     if len(labels) > 0.5 * n_values and is_prose(labels):
         return Guess(IGNORE, "it is free text")
-    sample = _some_texts(labels)
+    sample = _sample_texts(labels)
     if all(map(_ISO_DATE.match, sample)):
         return guess._replace(reason=f"{guess.reason}; they look like dates, but are text until cast or parsed")
     if len(labels) >= _FEWEST_FOR_KEY and (is_number := pd.notna(pd.to_numeric(sample, errors="coerce"))).mean() >= 0.8:
@@ -164,10 +168,10 @@ def _guess_numbers(words: list[str], values: Floats) -> Guess:
     # In price_per_store or days_in_month, the last word is not what the column holds.
     subject = words[0] if {"per", "by", "in", "from", "to", "since", "for"} & set(words[1:-1]) else words[-1]
     is_whole = all(np.array_equal(part, np.floor(part)) for part in (values[:100], values))
-    if subject == words[-1] and (cycle := _cycle("_".join(words), values, is_whole)):
+    if subject == words[-1] and (cycle := _named_cycle("_".join(words), values, is_whole)):
         return Guess("cyclic", f"its name and its range are those of {cycle}")
     if not is_whole or np.isinf(values).any():
-        return Guess("numerical", "it holds measurements" + _spike(values))
+        return Guess("numerical", "it holds measurements" + _zero_spike_remark(values))
 
     distinct, counts = np.unique(values, return_counts=True)
     if _is_key(words, subject, values, len(distinct)):
@@ -184,14 +188,15 @@ def _guess_numbers(words: list[str], values: Floats) -> Guess:
     is_scattered = np.ptp(distinct) > 20 * len(distinct) and len(np.unique(np.diff(distinct))) > 1
     if is_scattered and len(distinct) <= min(8, len(values) / 10) and counts.min() >= 3:
         return Guess("nominal", f"its {len(distinct)} values lie far apart, as codes do")
-    return Guess("numerical", "it holds whole numbers" + _spike(values))
+    return Guess("numerical", "it holds whole numbers" + _zero_spike_remark(values))
 
 
-def _spike(values: Floats) -> str:
+def _zero_spike_remark(values: Floats) -> str:
     return ", with a spike at zero" if np.mean(values == 0) >= 0.3 else ""
 
 
-def _cycle(name: str, values: Floats, is_whole: bool) -> str | None:
+def _named_cycle(name: str, values: Floats, is_whole: bool) -> str | None:
+    """The cycle, such as "months", that a column's name and range both suggest; or None."""
     for pattern, (what, low, high) in _CYCLES.items():
         if re.search(pattern, name) and (is_whole or high == 360):
             is_inside = low <= values.min() and values.max() <= high
@@ -201,6 +206,7 @@ def _cycle(name: str, values: Floats, is_whole: bool) -> str | None:
 
 
 def _is_key(words: list[str], subject: str, values: Floats, n_distinct: int) -> bool:
+    """Whether a column of whole numbers identifies the rows, by its name or by counting them."""
     if len(values) < _FEWEST_FOR_KEY or n_distinct <= 0.5 * len(values):
         return False
     is_joined_id = subject.endswith("id") and not subject.endswith(_NOT_IDS)

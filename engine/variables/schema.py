@@ -26,9 +26,10 @@ def describe_columns(
     informative: Collection[int] = (),
     guess: Callable[[str, Evidence], Guess] = guess_stattype,
 ) -> tuple[list[Variable], dict[int, str]]:
-    """The variables, and the reason for each column that guessing set aside. Columns go by position, as do keys.
+    """Make a table's variables, and give the reason for each column that guessing set aside.
 
-    Those that are not `declared` are guessed. In those that are `informative`, being blank is modelled.
+    Columns go by position, as do keys. Those that are not `declared` are guessed. In those that are `informative`,
+    being blank is modelled.
     """
     variables: list[Variable] = []
     set_aside, samples = {}, dict[int, Floats]()
@@ -69,7 +70,7 @@ def describe_columns(
 
 
 def admit(variable: Variable, values: "pd.Series[Any]") -> Variable | None:
-    """The variable with any new labels among `values`; None if it has to be described afresh to take them."""
+    """Extend a variable with any new labels among `values`; None if it has to be described afresh to take them."""
     if variable.labels is not None:
         grown = with_labels_of(variable, values)
         assert grown.labels is not None

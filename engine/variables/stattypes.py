@@ -16,8 +16,8 @@ from pandas.api import types
 from bayesloom.engine.arrays import Bools, Floats
 from bayesloom.engine.errors import Error, unknown
 from bayesloom.engine.limits import MAX_LABELS, require_at_most
-from bayesloom.engine.variables.bounds import with_signs, with_stops, within
-from bayesloom.engine.variables.grids import Tally, number_grid, time_grid, usual_step, with_calendar
+from bayesloom.engine.variables.bounds import bounded_grid, with_observed_ends, with_sign_bounds
+from bayesloom.engine.variables.grids import ValueCounts, number_grid, time_grid, usual_step, with_calendar
 from bayesloom.engine.variables.orders import natural_order
 from bayesloom.engine.variables.support import Support
 from bayesloom.engine.variables.values import as_numbers, distinct_labels, holds_times, precision_of, zone_of
@@ -30,18 +30,18 @@ _USUAL_PERIODS = (2 * np.pi, 7.0, 12.0, 24.0, 60.0, 360.0, 366.0)
 _Describer = Callable[[Variable, "pd.Series[Any]"], Variable]
 
 
-class _Kind(NamedTuple):
+class _StattypeDefinition(NamedTuple):
     describe: _Describer
     synonyms: tuple[str, ...]
     takes_arguments: bool
 
 
-STATTYPES: dict[str, _Kind] = {}
+STATTYPES: dict[str, _StattypeDefinition] = {}
 
 
 def _stattype(name: str, *synonyms: str, takes_arguments: bool = False) -> Callable[[_Describer], _Describer]:
     def register(function: _Describer) -> _Describer:
-        STATTYPES[name] = _Kind(function, synonyms, takes_arguments)
+        STATTYPES[name] = _StattypeDefinition(function, synonyms, takes_arguments)
         return function
 
     return register
@@ -49,54 +49,54 @@ def _stattype(name: str, *synonyms: str, takes_arguments: bool = False) -> Calla
 
 @_stattype("numerical")
 def _numerical(variable: Variable, column: "pd.Series[Any]") -> Variable:
-    return _learned(variable, column, _observed(variable, column), with_signs)
+    return _with_learnt_support(variable, column, _finite_values(variable, column), with_sign_bounds)
 
 
 @_stattype("magnitude")
 def _magnitude(variable: Variable, column: "pd.Series[Any]") -> Variable:
-    values = _observed(variable, column)
+    values = _finite_values(variable, column)
     _require(variable, values, values >= 0, "is negative")
     has_zero = (values == 0).any()
-    return _learned(
+    return _with_learnt_support(
         variable,
         column,
         values,
-        lambda grid, _: within(grid, 0.0 if has_zero or not grid.step else np.nextafter(0, 1), np.inf),
+        lambda grid, _: bounded_grid(grid, 0.0 if has_zero or not grid.step else np.nextafter(0, 1), np.inf),
     )
 
 
 @_stattype("counts")
 def _counts(variable: Variable, column: "pd.Series[Any]") -> Variable:
-    values = _observed(variable, column)
+    values = _finite_values(variable, column)
     _require(variable, values, (values >= 0) & (values % 1 == 0), "is not a count")
-    return _learned(
-        variable, column, values, lambda grid, _: within(grid if grid.step else Support(step=1.0), 0.0, np.inf)
+    return _with_learnt_support(
+        variable, column, values, lambda grid, _: bounded_grid(grid if grid.step else Support(step=1.0), 0.0, np.inf)
     )
 
 
-def _learned(
-    variable: Variable, column: "pd.Series[Any]", values: Floats, bound: Callable[[Support, Tally], Support]
+def _with_learnt_support(
+    variable: Variable, column: "pd.Series[Any]", values: Floats, bound: Callable[[Support, ValueCounts], Support]
 ) -> Variable:
-    """With the grid, calendar and stops that the values show, inside the bounds that the stattype gives."""
-    grid = number_grid(tally := Tally.of(values), precision_of(column.dtype))
+    """The variable with the grid, calendar and ends that its values show, inside the bounds that its stattype gives."""
+    grid = number_grid(tally := ValueCounts.of(values), precision_of(column.dtype))
     if not np.array_equal(grid.round(tally.values), tally.values):
-        tally = Tally.of(grid.round(values))
+        tally = ValueCounts.of(grid.round(values))
     support = bound(with_calendar(grid, tally), tally)
     has_blanks = len(values) < len(column) and not variable.harmless_blanks
-    return replace(variable, support=with_stops(support, tally, has_blanks))
+    return replace(variable, support=with_observed_ends(support, tally, has_blanks))
 
 
 @_stattype("numericalranged", "ranged", takes_arguments=True)
 def _ranged(variable: Variable, column: "pd.Series[Any]") -> Variable:
-    values = _observed(variable, column)
-    grid = number_grid(Tally.of(values), precision_of(column.dtype))
+    values = _finite_values(variable, column)
+    grid = number_grid(ValueCounts.of(values), precision_of(column.dtype))
     values = grid.round(values)
     if variable.arguments:
-        low, high = _interval(variable, "NUMERICALRANGED(0, 100)")
+        low, high = _stated_interval(variable, "NUMERICALRANGED(0, 100)")
         _require(variable, values, (values >= low) & (values <= high), f"is not between {low:g} and {high:g}")
-        return replace(variable, support=_reaching(grid, values, low, high))
+        return replace(variable, support=_with_stated_ends(grid, values, low, high))
     if not len(values) or (values.min() >= 0 and values.max() <= 1):
-        return replace(variable, support=_reaching(grid, values, 0.0, 1.0))
+        return replace(variable, support=_with_stated_ends(grid, values, 0.0, 1.0))
     low, high = float(values.min()), float(values.max())
     if not grid.step:
         # A sample's extremes fall short of the true ends by about one gap between values.
@@ -105,8 +105,8 @@ def _ranged(variable: Variable, column: "pd.Series[Any]") -> Variable:
     return replace(variable, support=grid._replace(low=low, high=high, inferred=True))
 
 
-def _reaching(grid: Support, values: Floats, low: float, high: float) -> Support:
-    """Stated ends are possible values, even if that takes a finer grid."""
+def _with_stated_ends(grid: Support, values: Floats, low: float, high: float) -> Support:
+    """The grid from `low` to `high`, made finer if that is needed for both to be on it."""
     ends = np.array([low, high])
     if not len(values) or not np.array_equal(grid.round(ends), ends):
         grid = Support(step=usual_step(np.append(values, ends)))
@@ -115,14 +115,14 @@ def _reaching(grid: Support, values: Floats, low: float, high: float) -> Support
 
 @_stattype("cyclic", takes_arguments=True)
 def _cyclic(variable: Variable, column: "pd.Series[Any]") -> Variable:
-    values = _observed(variable, column)
+    values = _finite_values(variable, column)
     low, high = (float(values.min()), float(values.max())) if len(values) else (0.0, 0.0)
     step = 1.0 if usual_step(values) == 1 else 0.0
     if variable.arguments:
-        start, end = _interval(variable, "CYCLIC(24) or CYCLIC(-180, 180)")
+        start, end = _stated_interval(variable, "CYCLIC(24) or CYCLIC(-180, 180)")
         period, step = end - start, 0.0 if start % 1 or end % 1 else step
         if len(variable.arguments) == 2:
-            return replace(variable, support=_turn(values, start, end, step))
+            return replace(variable, support=_cyclic_support(values, start, end, step))
     else:
         # Hours 0 to 24 may name midnight twice, but weekdays 0 to 7 are more likely eight things.
         span = high - low + (step if high - low < 24 else 0)
@@ -131,18 +131,18 @@ def _cyclic(variable: Variable, column: "pd.Series[Any]") -> Variable:
     # Keep the data's own convention: 0 to 23 o'clock, months 1 to 12, or -180 to 180 degrees.
     starts = (0.0, 1.0, -(period // 2) if step else -period / 2)
     start = next((start for start in starts if start <= low and high + step <= start + period), low)
-    return replace(variable, support=_turn(values, start, start + period, step))
+    return replace(variable, support=_cyclic_support(values, start, start + period, step))
 
 
-def _turn(values: Floats, start: float, end: float, step: float) -> Support:
-    """A cycle, on the values' own grid if a turn is a whole number of its steps: half hours, or tens of degrees."""
-    grid = number_grid(Tally.of(values), 0.0)
+def _cyclic_support(values: Floats, start: float, end: float, step: float) -> Support:
+    """One turn of a cycle, on the values' own grid if it is a whole number of steps, as of half hours."""
+    grid = number_grid(ValueCounts.of(values), 0.0)
     period = np.array([end - start])
     # On a decimal grid, adding a turn would leave floating-point error.
     is_exact = grid.step * 8 % 1 == 0 and start % 1 == 0
     if not (grid.step and is_exact and not grid.origin and grid.round(period) == period):
         return Support(start, end, step, wraps=True)
-    first = within(grid, start, np.inf).low
+    first = bounded_grid(grid, start, np.inf).low
     return Support(first, first + end - start, grid.step, wraps=True)
 
 
@@ -150,7 +150,9 @@ def _turn(values: Floats, start: float, end: float, step: float) -> Support:
 def _datetime(variable: Variable, column: "pd.Series[Any]") -> Variable:
     if not holds_times(column):
         raise Error(f"Column {variable.name!r} holds no dates or times. Convert it to a timestamp first.")
-    return replace(variable, support=time_grid(Tally.of(_observed(variable, column)), str(zone_of(column.dtype) or "")))
+    return replace(
+        variable, support=time_grid(ValueCounts.of(_finite_values(variable, column)), str(zone_of(column.dtype) or ""))
+    )
 
 
 @_stattype("nominal", "categorical", takes_arguments=True)
@@ -266,7 +268,7 @@ def describe(
     )
 
 
-def _interval(variable: Variable, example: str) -> tuple[float, float]:
+def _stated_interval(variable: Variable, example: str) -> tuple[float, float]:
     """The two ends that followed the stattype's name; one number is the upper end, from zero."""
     ends = (0, *variable.arguments)[-2:]
     are_numbers = all(isinstance(end, int | float) and abs(end) < 1e300 for end in ends)
@@ -275,13 +277,15 @@ def _interval(variable: Variable, example: str) -> tuple[float, float]:
     return float(ends[0]), float(ends[1])
 
 
-def _observed(variable: Variable, column: "pd.Series[Any]") -> Floats:
+def _finite_values(variable: Variable, column: "pd.Series[Any]") -> Floats:
+    """A column's numbers without its blanks; an error if one is infinite."""
     values = as_numbers(column, variable.name)
     _require(variable, values, ~np.isinf(values), "is not finite")
     return values[~np.isnan(values)]
 
 
 def _require(variable: Variable, values: Floats, allowed: Bools, fault: str) -> None:
+    """Raise an error that shows the first value which is not `allowed`, and its `fault`."""
     if not allowed.all():
         raise Error(
             f"Column {variable.name!r} cannot be {variable.stattype}: it holds {values[~allowed][0]:g}, "

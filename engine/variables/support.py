@@ -12,10 +12,12 @@ from bayesloom.engine.variables.calendars import Calendar
 
 _LARGEST_DENOMINATOR = 10**8
 # In steps, how far floating-point error may have moved a value off its grid.
-_MOST_SLIP = 0.02
+_MOST_FLOAT_ERROR = 0.02
 
 
 class Support(NamedTuple):
+    """A number's support: its bounds, the grid that it is rounded to, and any gaps in that."""
+
     low: float = -np.inf
     high: float = np.inf
     # Values are `origin` plus a multiple of `step`; 0 for a continuous number.
@@ -64,7 +66,7 @@ class Support(NamedTuple):
             errors = np.abs((rounded := self.round(values)) - values)
             if not (is_off := errors > 0).any():
                 return values
-            is_slip = errors <= np.minimum(_MOST_SLIP * self.step, 8 * precision * (np.abs(values) + self.step))
+            is_slip = errors <= np.minimum(_MOST_FLOAT_ERROR * self.step, 8 * precision * (np.abs(values) + self.step))
         return np.where(is_off & is_slip, rounded, values)
 
     def upper_edge(self, values: Floats) -> Floats:
@@ -80,7 +82,7 @@ class Support(NamedTuple):
         return edges[edges[:, 0] < edges[:, 1]]
 
     def round(self, values: Floats) -> Floats:
-        """Onto the grid, whatever the bounds and the calendar."""
+        """Round onto the grid, whatever the bounds and the calendar."""
         if not self.step:
             return values
         # Dividing by ten gives the float that 0.3 is read as; multiplying by a tenth does not.

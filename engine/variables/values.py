@@ -22,7 +22,7 @@ def is_duration(dtype: Any) -> bool:
 
 
 def zone_of(dtype: Any) -> Any:
-    """None if the dtype has no time zone."""
+    """A dtype's time zone, or None."""
     return getattr(getattr(dtype, "pyarrow_dtype", dtype), "tz", None)
 
 
@@ -37,7 +37,7 @@ def holds_times(column: "pd.Series[Any]") -> bool:
 
 
 def holds_numbers(column: "pd.Series[Any]") -> bool:
-    """True and false are not numbers here, and nor are a categorical's labels."""
+    """Whether a column holds numbers or durations. True and false do not count, and nor do a categorical's labels."""
     if types.is_bool_dtype(column.dtype) or types.is_complex_dtype(column.dtype):
         return False
     return types.is_numeric_dtype(column.dtype) or is_duration(column.dtype) or _inferred(column) in _NUMBERS
@@ -61,7 +61,7 @@ def codes_and_values(column: Any, name: object) -> tuple[Ints, Any]:
 
 
 def factorize(column: "pd.Series[Any]", name: str) -> tuple[Ints, "pd.Index[Any]"]:
-    """The same, with the values as an index of objects."""
+    """Like `codes_and_values`, with the values as an index of objects."""
     codes, distinct = codes_and_values(column, name)
     return codes, pd.Index(np.asarray(distinct.astype(object)), dtype=object)
 
@@ -128,6 +128,7 @@ def from_seconds(seconds: Floats, dtype: Any, are_dates: bool) -> "pd.Series[Any
 
 
 def from_numbers(numbers: Floats, dtype: Any, are_whole: bool) -> "pd.Series[Any]":
+    """Floats as a column of this dtype, kept within what it can hold. Durations are given in seconds."""
     if is_duration(dtype):
         spans = pd.Series(_microseconds(np.clip(numbers, -9.2e9, 9.2e9)).view("timedelta64[us]"))
         unit = getattr(getattr(dtype, "pyarrow_dtype", None), "unit", "us")
@@ -150,7 +151,7 @@ def from_numbers(numbers: Floats, dtype: Any, are_whole: bool) -> "pd.Series[Any
 
 
 def nullable(dtype: Any) -> Any:
-    """The dtype, or its kin that can hold blanks."""
+    """The dtype, or its pandas counterpart if it cannot hold blanks."""
     if isinstance(dtype, np.dtype) and dtype.kind in "iub":
         return pd.array(np.empty(0, dtype)).dtype
     return dtype

@@ -26,6 +26,8 @@ BLANK = -np.inf
 
 @dataclass(frozen=True, eq=False)
 class Variable:
+    """A modelled column: its name and stattype, and the labels or the support of its values."""
+
     name: str
     stattype: str
     dtype: Any
@@ -62,7 +64,7 @@ class Variable:
         return outlines[0] == outlines[1] and self.extends(other) and other.extends(self)
 
     def as_numbers(self, values: "pd.Series[Any]") -> Floats:
-        """NaN for a blank. What floating-point error has moved off the grid is put back."""
+        """Read values as floats, with NaN for a blank. What floating-point error has moved off the grid is put back."""
         numbers = as_numbers(values, self.name)
         return self.support.tidy(numbers, precision_of(self.dtype)) if self.support else numbers
 

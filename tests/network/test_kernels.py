@@ -5,11 +5,11 @@ import pandas as pd
 import pytest
 from crosscat_support import Table
 
-from bayesloom.engine.network import gaussians, learning
-from bayesloom.engine.network.companions import N_COMPANIONS, CompanionIndex
+from bayesloom.engine.network import backpropagation, gaussians
 from bayesloom.engine.network.density import NetworkDensity
 from bayesloom.engine.network.layers import MOMENTUM
 from bayesloom.engine.network.recipe import recipe_for
+from bayesloom.engine.network.row_matching import N_MATCHES, MatchIndex
 from bayesloom.engine.network.states import Committee
 from bayesloom.engine.network.table import TrainingTable
 from bayesloom.engine.network.training import Trainer, resample
@@ -23,7 +23,7 @@ def test_blanks_get_their_conditional_means_and_covariances():
         np.where(rng.random((21, 16)) < 0.4, np.nan, rng.normal(size=(21, 16))),
     )
     filled, spread, expected = np.empty_like(rows), np.zeros((16, 16)), np.zeros((16, 16))
-    gaussians.expect(covariance, rows, gaussians.workspace(), filled, spread)
+    gaussians.expectation_step(covariance, rows, gaussians.allocate_work(), filled, spread)
     for row, found in zip(rows, filled, strict=True):
         blank = np.isnan(row)
         slopes = np.linalg.solve(covariance[np.ix_(~blank, ~blank)], covariance[np.ix_(~blank, blank)])
@@ -54,10 +54,12 @@ def test_the_gradient_is_that_of_the_densities_that_queries_give(is_chained):
     # A step of no length leaves the weights alone, and a share of the gradient in Adam's means.
     is_known = (training.inputs.symbols[rows] >= 0) & (not is_chained)
     uniforms, no_dropout = np.zeros(1000, np.float32), np.empty(0, np.float32)
-    alone = np.column_stack([rows, np.full((len(rows), N_COMPANIONS - 1), -1)]).astype(np.int32)
+    alone = np.column_stack([rows, np.full((len(rows), N_MATCHES - 1), -1)]).astype(np.int32)
     steps, visits = np.array([[0.0, 1.0]]), np.ones((1, 3), bool)
-    trainer.learn(
-        learning.Batches(rows, alone, is_known, np.full(len(rows), is_chained), uniforms, no_dropout, steps, visits)
+    trainer.train_on(
+        backpropagation.Batches(
+            rows, alone, is_known, np.full(len(rows), is_chained), uniforms, no_dropout, steps, visits
+        )
     )
     gradient = trainer.checkpoint()["means"] / (1 - MOMENTUM)
 
@@ -87,14 +89,14 @@ def test_weighted_rows_are_taken_within_one_of_their_share():
     assert np.abs(counts - 1000 * weights / weights.sum()).max() < 1
 
 
-def test_companions_are_the_training_rows_that_agree_on_the_cells_shown():
+def test_matches_are_the_training_rows_that_agree_on_the_cells_shown():
     rng = np.random.default_rng(0)
     bins, training = rng.integers(-1, 5, (300, 4)).astype(np.int16), rng.permutation(300)[:250]
     rows = training[:60]
     is_known = (rng.random((60, 4)) < 0.6) & (bins[rows] >= 0)
-    found = CompanionIndex(bins, training).find(rows, is_known, np.arange(60), rng)
+    found = MatchIndex(bins, training).find(rows, is_known, np.arange(60), rng)
     for row, shown, own in zip(rows, is_known, found, strict=True):
         agreeing = training[(bins[training][:, shown] == bins[row, shown]).all(1)]
         assert own[0] == row
         assert set(own[own >= 0]) <= set(agreeing)
-        assert (own >= 0).sum() == min(len(agreeing), N_COMPANIONS)
+        assert (own >= 0).sum() == min(len(agreeing), N_MATCHES)

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from bayesloom.engine.synthesis.report import judge
+from bayesloom.engine.synthesis.report import build_report
 from bayesloom.engine.variables.stattypes import describe
 
 N = 1000
@@ -20,7 +20,7 @@ def rows(seed):
 
 
 def figures(drawn):
-    return judge(VARIABLES, [], rows(0), rows(1), drawn).set_index("measure")
+    return build_report(VARIABLES, [], rows(0), rows(1), drawn).set_index("measure")
 
 
 def test_rows_from_the_same_source_are_ideal():

@@ -1,4 +1,4 @@
-"""The slips that turn one number into another."""
+"""The mistakes that turn one number into another: a misplaced decimal point, a wrong sign, or another unit."""
 
 import re
 from collections.abc import Iterator
@@ -17,7 +17,7 @@ class Conversion(NamedTuple):
     offset: float = 0.0
 
 
-SHIFTS = [
+SCALE_MISTAKES = [
     *(
         Conversion(f"{cause}: {10**power:,} times too {size}", _SHIFT_RATE, 10.0 ** (sign * power))
         for power, cause in ((1, "decimal point"), (2, "decimal point"), (3, "another unit"), (6, "another unit"))
@@ -40,7 +40,10 @@ _UNITS = [
 
 
 def unit_conversions(name: str) -> Iterator[Conversion]:
-    """For a column of this name. An offset would carry any column's low tail into its bulk, so it needs the name."""
+    """The mix-ups of units that a column of this name may have.
+
+    One with an offset would carry any column's low tail into its bulk, so it needs a hint in the name.
+    """
     for small, large, factor, offset, hints in _UNITS:
         is_hinted = re.search(hints, name.lower()) is not None
         if is_hinted or not offset:

@@ -1,4 +1,4 @@
-"""What each column tells about another: alone, and beyond all the rest.
+"""Feature importance: what each column tells about another, alone and beyond all the rest.
 
 Both are gains in log-density on held-out rows, so a column that the models only fitted noise to gains nothing.
 """
@@ -12,19 +12,20 @@ import pandas as pd
 from bayesloom.engine.arrays import Bools, Floats
 from bayesloom.engine.inference.findings.folds import Folds
 from bayesloom.engine.inference.findings.strength import Strength, as_correlation
+from bayesloom.engine.numerics.ranking import descending_order
 from bayesloom.engine.running.progress import in_steps, parts_of, steps
 
 # Rows are scored until there are this many predictions in all, within these counts.
 _MOST_FOR_A_TARGET, _MOST_FOR_A_MAP, _FEWEST_ROWS, _MOST_ROWS = 200_000, 4_000_000, 1000, 10_000
 _ROWS_AT_ONCE = 1024
-# One wild cell counts for no more nats than this.
+# One outlier counts for no more nats than this.
 _MOST_NATS = 6.0
 # A driver's gain counts only if it is this many standard errors above 0. A map takes the second off each pair's.
-_CLEAR, _MAP_DISCOUNT = 2.0, 1.5
+_LEAST_Z, _MAP_DISCOUNT = 2.0, 1.5
 
 
 class _Gains(NamedTuple):
-    """In nats, over the rows that have both cells. Each is shaped (n_others, n_targets)."""
+    """Gains in log-density, in nats, over the rows that have both cells. Each field is (n_others, n_targets)."""
 
     mean: Floats
     error: Floats
@@ -42,15 +43,15 @@ def drivers(folds: Folds, target: int, pairs: Strength) -> pd.DataFrame:
     others = np.delete(np.arange(n_variables), target)
 
     def clear_gains(is_alone: bool) -> Floats:
-        gains = _gains(folds, others.tolist(), [target], _MOST_FOR_A_TARGET // n_variables, is_alone)
-        return np.where(gains.mean > _CLEAR * gains.error, gains.mean * gains.coverage, 0)[:, 0]
+        gains = _held_out_gains(folds, others.tolist(), [target], _MOST_FOR_A_TARGET // n_variables, is_alone)
+        return np.where(gains.mean > _LEAST_Z * gains.error, gains.mean * gains.coverage, 0)[:, 0]
 
     alone, beyond = [clear_gains(is_alone) for is_alone in steps([True, False])]
     # Each estimate falls short of the truth. That from the two columns' own table sees fainter relations.
     alone = np.maximum(alone, (pairs.information * pairs.n_rows / max(pairs.n_rows[target], 1))[others])
     names = pd.Series([folds.variables[j].name for j in others.tolist()], others, "string")
     table = pd.DataFrame({"name": names, "alone": alone, "beyond": beyond, "strength": pairs.strength[others]})
-    return table.iloc[np.argsort(-(alone + beyond), kind="stable")]
+    return table.iloc[descending_order(alone + beyond)]
 
 
 def direct_strength(folds: Folds, chosen: Sequence[int]) -> Floats:
@@ -58,7 +59,7 @@ def direct_strength(folds: Folds, chosen: Sequence[int]) -> Floats:
 
     It reads as a partial correlation does.
     """
-    gains = _gains(folds, chosen, chosen, _MOST_FOR_A_MAP // len(chosen) ** 2, False)
+    gains = _held_out_gains(folds, chosen, chosen, _MOST_FOR_A_MAP // len(chosen) ** 2, False)
     # The two directions estimate one quantity, from the same rows.
     mean, error = ((part + part.T) / 2 for part in (gains.mean, gains.error))
     matrix = as_correlation(np.maximum(mean - _MAP_DISCOUNT * error, 0))
@@ -66,8 +67,11 @@ def direct_strength(folds: Folds, chosen: Sequence[int]) -> Floats:
     return matrix
 
 
-def _gains(folds: Folds, others: Sequence[int], targets: Sequence[int], n_rows: int, is_alone: bool) -> _Gains:
-    """From showing each of the others to a model that knows nothing else if `is_alone`, and otherwise all else."""
+def _held_out_gains(folds: Folds, others: Sequence[int], targets: Sequence[int], n_rows: int, is_alone: bool) -> _Gains:
+    """What each of the `others` adds to the log-density of each target, on about `n_rows` held-out rows.
+
+    With `is_alone` the model knows nothing else. Otherwise it knows all else, as in leave-one-covariate-out importance.
+    """
     places = np.flatnonzero(~np.isnan(folds.rows[:, targets]).all(1))[: np.clip(n_rows, _FEWEST_ROWS, _MOST_ROWS)]
     # First the baseline, and then the same with each of the others changed.
     shown = (np.array([-1, *others])[:, None] == np.arange(folds.rows.shape[1])) == is_alone

@@ -11,7 +11,8 @@ from bayesloom.engine.arrays import Bools, Floats, Ints
 from bayesloom.engine.errors import Error
 from bayesloom.engine.inference.conditions import as_rows
 from bayesloom.engine.inference.densities import simulate
-from bayesloom.engine.inference.findings.words import spell
+from bayesloom.engine.inference.findings.words import format_value
+from bayesloom.engine.numerics.ranking import descending_ranks
 from bayesloom.engine.protocol import Dataset, Density
 from bayesloom.engine.running.progress import steps
 from bayesloom.engine.variables.variable import Variable
@@ -24,17 +25,22 @@ _Z = 1.96
 
 
 class Grouping(NamedTuple):
+    """Some values, each put in one of a few named groups."""
+
     # Each value's group, or -1 for a label that is in none.
     codes: Ints
     names: list[str]
 
 
 def group_values(variable: Variable, values: Floats, most: int) -> Grouping:
-    """The commonest labels, or runs of numbers that hold about as many rows each. No value may be blank."""
+    """Group values by their commonest labels, or into runs of numbers with about as many rows each. None is blank.
+
+    A run is named by the values that it holds, and a value that many rows share does not crowd out the other runs.
+    """
     distinct, repeats, counts = np.unique(values, return_inverse=True, return_counts=True)
     if variable.support is None:
-        ranks = np.argsort(np.argsort(-counts, kind="stable"))
-        names = [spell(variable, label) for label in distinct[np.argsort(ranks)[:most]]]
+        ranks = descending_ranks(counts)
+        names = [format_value(variable, label) for label in distinct[np.argsort(ranks)[:most]]]
         return Grouping(np.where(ranks < most, ranks, -1)[repeats], names)
     # After a value that many rows have, such as 0, the rest of the rows are shared among the rest of the runs.
     starts, totals = [0], np.append(0, counts.cumsum())
@@ -44,11 +50,14 @@ def group_values(variable: Variable, values: Floats, most: int) -> Grouping:
             break
         starts.append(start)
     ends = np.column_stack([distinct[starts], distinct[np.append(starts[1:], len(distinct)).astype(np.intp) - 1]])
-    names = [" to ".join(dict.fromkeys(spell(variable, end) for end in own)) for own in _widened(variable, ends)]
+    names = [
+        " to ".join(dict.fromkeys(format_value(variable, end) for end in own))
+        for own in _rounded_outward(variable, ends)
+    ]
     return Grouping(np.searchsorted(starts, repeats, "right") - 1, names)
 
 
-def _widened(variable: Variable, ends: Floats) -> Floats:
+def _rounded_outward(variable: Variable, ends: Floats) -> Floats:
     """Runs' ends, rounded outward to as few digits as take in no value of another run."""
     support = variable.support
     if variable.stattype not in ("numerical", "magnitude") or support is None or support.has_only_multiples_of(1):
@@ -113,10 +122,8 @@ class GroupBy:
                 errors = by_unit.pow(2).groupby(level=0).sum().loc[1:].to_numpy(np.float64) / sizes**2
                 n_effective = np.clip(variances / np.maximum(errors, 1e-300), 1, n_independent)
             if self._has_mean:
-                centres, reach = (
-                    data,
-                    _Z * scale * np.sqrt(variances / np.where(n_effective > 1, n_effective - 1, np.nan)),
-                )
+                centres = data
+                reach = _Z * scale * np.sqrt(variances / np.where(n_effective > 1, n_effective - 1, np.nan))
             else:
                 # Wilson's interval.
                 centres = (n_effective * data + _Z**2 / 2) / (n_effective + _Z**2)

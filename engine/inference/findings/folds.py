@@ -1,4 +1,4 @@
-"""Models of a table for judging its own rows: each row is scored by one that never saw it."""
+"""Cross-fitted models of a table, so that each of its rows is scored by one that never saw it."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -18,21 +18,23 @@ from bayesloom.engine.running.threads import in_threads
 from bayesloom.engine.variables.variable import Variable
 
 
-class GivenRows(Protocol):
-    """What a model expects of each cell of some rows, given the row's others. `places` are among those rows."""
+class RowScorer(Protocol):
+    """A model's predictions for each cell of some rows, given the row's others. `places` are among those rows."""
 
     def show_only(self, is_shown: Bools) -> None:
         """From now on, give it only the cells of these variables."""
 
     def log_density(self, target: int, places: Ints, values: Floats) -> Floats:
-        """Of a value in each of the places, which may repeat."""
+        """The log-density of a value in each of the places, which may repeat."""
 
     def expected(self, target: int, places: Ints) -> Floats:
         """A label's mode, or a number's median."""
 
 
 class FoldModel(Protocol):
-    def given(self, rows: Floats) -> GivenRows: ...
+    """A model that was fitted without one fold."""
+
+    def given(self, rows: Floats) -> RowScorer: ...
 
 
 # From a dataset, each row's fold and the number of folds: a model for each fold, fitted to the rows of the others.
@@ -44,7 +46,7 @@ _FEWEST_ROWS_SHARED = 2000
 
 
 class Folds:
-    """A sample of a table's `rows`, with the cells that its `screens` doubt made blank, and the `models` of it."""
+    """A sample of a table's `rows` in folds, and a model for each fold. Cells that the `screens` doubt are blank."""
 
     def __init__(self, dataset: Dataset, cross_fit: CrossFit, rng: np.random.Generator) -> None:
         n_rows, n_variables = len(dataset.rowids), len(dataset.variables)
@@ -76,15 +78,18 @@ class Folds:
         self.models = cross_fit(sample, self.fold_of, n_folds, rng)
 
     def fold_for(self, rows: Floats) -> Ints:
-        """The fold that each row is in; any, for a row that is in none. Its exact copies are other evidence."""
+        """The fold of each row, found by its hash; a fixed, arbitrary one for a row that is in none.
+
+        Exact copies of a row may be in other folds, where they count as evidence.
+        """
         hashes = hash_rows(rows)
         places = self._fold_by_hash.index.get_indexer(pd.Index(hashes))
         spare = (hashes % np.uint64(len(self.models))).astype(np.intp)
         return np.where(places < 0, spare, self._fold_by_hash.to_numpy()[places])
 
 
-class HeldOut:
-    """Some rows, each given to the model of its fold."""
+class HeldOutScorer:
+    """Scores some rows, each by the model of its own fold."""
 
     def __init__(self, models: Sequence[FoldModel], rows: Floats, fold_of: Ints) -> None:
         self._fold_of, self._place_in_fold, folds = fold_of, np.empty(len(rows), np.intp), np.unique(fold_of).tolist()
@@ -93,7 +98,7 @@ class HeldOut:
         given = in_threads(lambda fold: models[fold].given(rows[fold_of == fold]), folds)
         self._given = dict(zip(folds, given, strict=True))
 
-    def _by_fold(self, ask: Callable[[GivenRows, Ints, Bools], Floats], places: Ints) -> Floats:
+    def _by_fold(self, ask: Callable[[RowScorer, Ints, Bools], Floats], places: Ints) -> Floats:
         answers, folds = np.empty(len(places)), self._fold_of[places]
 
         def answer(fold: int) -> None:
@@ -104,12 +109,13 @@ class HeldOut:
         return answers
 
     def density(self, target: int, places: Ints, chosen: Ints, values: Floats) -> Floats:
-        """Of a value in each of the rows that are `chosen` among `places`."""
+        """The density of a value in each of the rows that are `chosen` among `places`."""
         return np.exp(
             self._by_fold(lambda rows, at, is_own: rows.log_density(target, at, values[is_own]), places[chosen])
         )
 
     def expected(self, target: int, places: Ints) -> Floats:
+        """The target's mode or median in each of these rows."""
         return self._by_fold(lambda rows, at, _: rows.expected(target, at), places)
 
 

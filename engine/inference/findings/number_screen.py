@@ -1,4 +1,4 @@
-"""A column of numbers doubts those that are off its grid, or beyond a wide gap from its bulk."""
+"""Screening a column of numbers for outliers: values that are off its grid, or beyond a wide gap from its bulk."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from bayesloom.engine.arrays import Bools, Floats, Ints
-from bayesloom.engine.inference.findings.conversions import SHIFTS, unit_conversions
+from bayesloom.engine.inference.findings.conversions import SCALE_MISTAKES, unit_conversions
 from bayesloom.engine.inference.findings.screens import Slip
 from bayesloom.engine.variables.stattypes import describe
 from bayesloom.engine.variables.support import Support
@@ -35,6 +35,8 @@ _COPIES = 1.5
 
 
 class NumberScreen:
+    """The `Screen` of a column of numbers."""
+
     def __init__(self, variable: Variable, column: Floats) -> None:
         assert variable.support is not None
         values = column[np.isfinite(column)]
@@ -74,6 +76,7 @@ class NumberScreen:
         return self.variable.support
 
     def _is_far(self, values: Floats) -> Bools:
+        """Whether each value lies beyond the fences."""
         is_beyond = (values < self._fences[0]) | (values > self._fences[1])
         return np.asarray(np.isfinite(values) & is_beyond & ~((values == 0) & self._nears_zero))
 
@@ -88,7 +91,7 @@ class NumberScreen:
         return np.where(is_on_grid, step, np.minimum(10.0 ** -_count_decimals(values), step)), is_on_grid
 
     def _widths(self, values: Floats) -> Floats:
-        """What turns a density into the chance that a value is written just so."""
+        """The factor that turns a density into the chance that each value is written just so."""
         resolutions, is_on_grid = self._resolutions(values)
         # Small numbers are often written with more decimals, so only those of about the same size are counted.
         sizes, step = np.abs(values), self._support.step
@@ -104,7 +107,7 @@ class NumberScreen:
         return modelled + rate * self.stray_density(values)
 
     def stray_density(self, values: Floats) -> Floats:
-        """Cauchy's, on a scale that is logarithmic far from the centre."""
+        """A Cauchy density, on a scale that is logarithmic far from the centre."""
         standard = (values - self._centre) / self._scale
         density = 1 / (np.pi * (1 + np.arcsinh(standard) ** 2) * np.hypot(1, standard) * self._scale)
         # Off a grid, the models give a spike a probability, which no density can be set against.
@@ -114,8 +117,8 @@ class NumberScreen:
     def remoteness(self, values: Floats) -> Floats:
         return np.asarray(4 * np.log(np.hypot(1, (values - self._centre) / self._scale)) * self._is_far(values))
 
-    def company(self, values: Floats, weights: Floats) -> Floats:
-        """Half is for the very same value, and half is spread around it."""
+    def neighbour_density(self, values: Floats, weights: Floats) -> Floats:
+        """For each far value, the density of the others' weights: half for the very same value, and half around it."""
         density = np.zeros(len(values))
         for side in (-1, 0, 1):
             places = np.flatnonzero(self._is_far(values) & (np.sign(values) == side))
@@ -134,12 +137,12 @@ class NumberScreen:
         if not self._is_quantity:
             return
         support, resolutions, widths = self._support, self._resolutions(values)[0], self._widths(values)
-        for conversion in (*SHIFTS, *unit_conversions(self.variable.name)):
+        for conversion in (*SCALE_MISTAKES, *unit_conversions(self.variable.name)):
             exact, blur = (values - conversion.offset) / conversion.factor, resolutions / abs(conversion.factor)
             meant = support.round(exact)
             is_possible = (np.abs(meant - exact) <= blur / 2) & (meant != values) & (values != 0) & (meant != 0)
             is_possible &= (meant >= support.ends[0]) & (meant <= support.ends[1]) & ~self._is_far(meant)
-            if conversion not in SHIFTS:
+            if conversion not in SCALE_MISTAKES:
                 is_possible &= np.maximum(np.abs(meant), np.abs(values)) >= _FEWEST_STEPS_TO_CONVERT * support.step
             factors = np.maximum(blur, support.step) / widths
             yield Slip(conversion.words, conversion.rate, np.where(is_possible, meant, np.nan), factors)
@@ -149,7 +152,7 @@ class NumberScreen:
 
 
 def _count_decimals(values: Floats) -> Ints:
-    """How many each is written with, up to a limit."""
+    """How many decimals each value is written with, up to a limit."""
     decimals = np.full(len(values), _MOST_DECIMALS)
     with np.errstate(over="ignore", invalid="ignore"):
         for count in reversed(range(_MOST_DECIMALS)):
@@ -158,7 +161,7 @@ def _count_decimals(values: Floats) -> Ints:
 
 
 def _find_fences(ordered: Floats, nears_zero: bool) -> tuple[float, float]:
-    """Where wide gaps part the bulk of some sorted values from others."""
+    """The low and high fences: where wide gaps part the bulk of some sorted values from the others, or infinities."""
     n_tail = int(_MOST_BEYOND_GAP * len(ordered))
     low, high = ordered[n_tail], ordered[-1 - n_tail]
     if low == high:

@@ -9,9 +9,10 @@ import pandas as pd
 from bayesloom.engine.arrays import Floats
 from bayesloom.engine.inference.checking import ABOVE_ITS_DRAW
 from bayesloom.engine.inference.findings.effects import MEAN, GroupBy
-from bayesloom.engine.inference.findings.judging import Rule
+from bayesloom.engine.inference.findings.mistakes import RuleLike
 from bayesloom.engine.inference.findings.strength import Strength
-from bayesloom.engine.inference.findings.words import cell_words, count, percent, series, spell_roughly
+from bayesloom.engine.inference.findings.words import count, format_cell, format_estimate, percent, series
+from bayesloom.engine.numerics.ranking import descending_order
 from bayesloom.engine.protocol import Dataset
 
 TOPICS = ("relations", "rules", "segments", "suspects", "blanks", "trust")
@@ -22,8 +23,11 @@ _GROUPS, _FEWEST_IN_A_GROUP = 4, 10
 _LIKELY, _POSSIBLE = 0.5, 0.05
 
 
-def about_relations(dataset: Dataset, pairs: Strength, rules: Sequence[Rule]) -> Iterator[str]:
-    """`pairs` has every pair, row by row. Those among the best-connected columns come first, with no column twice."""
+def about_relations(dataset: Dataset, pairs: Strength, rules: Sequence[RuleLike]) -> Iterator[str]:
+    """Sentences on the strongest relations, those among the best-connected columns first, with no column twice.
+
+    `pairs` has the strength of every pair, row by row.
+    """
     n_variables = len(dataset.variables)
     strengths = pairs.strength.reshape(n_variables, -1) * (1 - np.eye(n_variables))
     centrality = (strengths**2).sum(1)
@@ -53,6 +57,7 @@ def about_relations(dataset: Dataset, pairs: Strength, rules: Sequence[Rule]) ->
 
 
 def _share_in_groups(dataset: Dataset, position: int) -> float:
+    """The share of a column's rows that have one of the few labels which a sentence can name; 1 for a number."""
     if dataset.variables[position].support is not None:
         return 1.0
     counts = np.bincount((column := dataset.column(position))[np.isfinite(column)].astype(np.intp))
@@ -60,7 +65,7 @@ def _share_in_groups(dataset: Dataset, position: int) -> float:
 
 
 def _contrast(dataset: Dataset, target: int, driver: int) -> tuple[float, str] | None:
-    """The two groups of the driver in which the target differs most, and how well that reads."""
+    """How well a sentence reads, and the sentence, on the two groups of the driver in which the target differs most."""
     variables = dataset.variables
     table = GroupBy(dataset, target, driver, _GROUPS).table()
     table = table[table["rows"] >= _FEWEST_IN_A_GROUP]
@@ -73,7 +78,7 @@ def _contrast(dataset: Dataset, target: int, driver: int) -> tuple[float, str] |
         return None
     name, cause = variables[target].name, variables[driver].name
     if is_mean := outcome == MEAN and variables[target].labels is None:
-        figures = [spell_roughly(variables[target], group["data"]) for group in (high, low)]
+        figures = [format_estimate(variables[target], group["data"]) for group in (high, low)]
         words = f"{name} averages {figures[0]} where {cause} is {high['group']}, and {figures[1]} where it is"
     else:
         words = f"{name} is {outcome} in {percent(high['data'])} of rows where {cause} is {high['group']}, "
@@ -83,8 +88,8 @@ def _contrast(dataset: Dataset, target: int, driver: int) -> tuple[float, str] |
     return ease, f"{words} {low['group']}"
 
 
-def about_rules(dataset: Dataset, rules: Sequence[Rule], listed: pd.DataFrame) -> Iterator[str]:
-    """`listed` is the table of the rules. The most exact kinds come first, with no column twice."""
+def about_rules(dataset: Dataset, rules: Sequence[RuleLike], listed: pd.DataFrame) -> Iterator[str]:
+    """Sentences on a few rules, the most exact kinds first, with no column twice. `listed` is the table of all."""
     if listed.empty:
         yield "No exact rule was found among the columns."
         return
@@ -108,6 +113,7 @@ def about_rules(dataset: Dataset, rules: Sequence[Rule], listed: pd.DataFrame) -
 
 
 def about_segments(summary: pd.DataFrame) -> Iterator[str]:
+    """A sentence on each segment in a segmentation's summary."""
     if len(summary) < 2:
         yield "The rows are all alike."
         return
@@ -117,6 +123,7 @@ def about_segments(summary: pd.DataFrame) -> Iterator[str]:
 
 
 def about_suspects(dataset: Dataset, suspects: pd.DataFrame, row_names: Any) -> Iterator[str]:
+    """Sentences on how many cells are likely mistakes, and on the likeliest few."""
     likely = suspects[suspects["probability"] >= _LIKELY]
     if likely.empty:
         n_possible = int((suspects["probability"] >= _POSSIBLE).sum())
@@ -132,16 +139,17 @@ def about_suspects(dataset: Dataset, suspects: pd.DataFrame, row_names: Any) -> 
     for row, column, value, expected, _, slip in likely.drop_duplicates("column")[:_MOST_SUSPECTS].itertuples(
         index=False
     ):
-        instead = "" if pd.isna(expected) else f", where {cell_words(expected)} was expected"
+        instead = "" if pd.isna(expected) else f", where {format_cell(expected)} was expected"
         cause = "" if pd.isna(slip) else f" ({slip.partition(': ')[0]})"
-        yield f"In row {row_names[row]}, {dataset.variables[column].name} is {cell_words(value)}{instead}{cause}."
+        yield f"In row {row_names[row]}, {dataset.variables[column].name} is {format_cell(value)}{instead}{cause}."
 
 
 def blank_shares(dataset: Dataset) -> Floats:
     return np.array([np.mean(~np.isfinite(dataset.column(j))) for j in range(len(dataset.variables))])
 
 
-def about_blanks(dataset: Dataset, rules: Sequence[Rule]) -> Iterator[str]:
+def about_blanks(dataset: Dataset, rules: Sequence[RuleLike]) -> Iterator[str]:
+    """Sentences on how many cells are blank, and where."""
     shares, n_rows = blank_shares(dataset), len(dataset.rowids)
     if not shares.any():
         yield "No modelled column has a blank."
@@ -151,7 +159,7 @@ def about_blanks(dataset: Dataset, rules: Sequence[Rule]) -> Iterator[str]:
         f"{count(n_blank, 'cell')} {'are' if n_blank > 1 else 'is'} blank, {percent(shares.mean())} of all, "
         f"in {np.count_nonzero(shares):,} of {count(len(shares), 'modelled column')}."
     )
-    emptiest = np.argsort(-shares, kind="stable")[: min(_MOST_BLANK_COLUMNS, np.count_nonzero(shares))]
+    emptiest = descending_order(shares)[: min(_MOST_BLANK_COLUMNS, np.count_nonzero(shares))]
     if len(emptiest) > 1:
         yield f"The emptiest are {series([f'{dataset.variables[j].name} ({percent(shares[j])})' for j in emptiest])}."
     if ruled := sorted({rule.members[0] for rule in rules if rule.kind == "blank"}):
@@ -160,7 +168,7 @@ def about_blanks(dataset: Dataset, rules: Sequence[Rule]) -> Iterator[str]:
 
 
 def about_trust(dataset: Dataset, differences: pd.DataFrame) -> Iterator[str]:
-    """From the table of `check`."""
+    """Sentences on how far the models can be trusted, from the table that `check` gives."""
     if differences.empty:
         yield "The models agree with the data: in no group of 20 rows or more is a rate clearly 5 points off."
     else:

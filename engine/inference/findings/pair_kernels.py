@@ -13,7 +13,7 @@ N_ROWS, N_EFFECTIVE, BY_TABLE, BY_LINE, ENTROPY, N_FIGURES = range(6)
 
 
 class Binned(NamedTuple):
-    """Each field has one entry for each variable."""
+    """The variables as bins and as normal scores. Each field has one entry for each variable."""
 
     # Each row's finest bin, from 1; 0 is a blank.
     bins: Ints
@@ -26,8 +26,8 @@ class Binned(NamedTuple):
     n_bins: Ints
 
 
-class Table(NamedTuple):
-    """A table of counts that is mostly empty, and is all zeros between uses."""
+class SparseCounts(NamedTuple):
+    """A contingency table that is mostly empty, and is all zeros between uses."""
 
     # For each cell: the sum of its rows' weights, and of their squares.
     sums: Floats
@@ -38,7 +38,8 @@ class Table(NamedTuple):
 
 
 @inlined
-def _add(table: Table, n_filled: int, cell: int, weight: float, square: float) -> int:
+def _add(table: SparseCounts, n_filled: int, cell: int, weight: float, square: float) -> int:
+    """Add a weight to a cell of the table, and return the new number of cells that are not empty."""
     if table.sums[cell, 0] == 0:
         table.filled[n_filled] = cell
         n_filled += 1
@@ -48,7 +49,7 @@ def _add(table: Table, n_filled: int, cell: int, weight: float, square: float) -
 
 
 @inlined
-def _sum_margins(table: Table, n_filled: int, height: int, width: int) -> None:
+def _sum_margins(table: SparseCounts, n_filled: int, height: int, width: int) -> None:
     table.margins[0, :height] = 0
     table.margins[1, :width] = 0
     for cell in table.filled[:n_filled]:
@@ -65,7 +66,7 @@ def _entropy(margin: Floats, total: float) -> float:
 
 
 @inlined
-def _left_out_gain(table: Table, n_filled: int, width: int, total: float, gains: Floats) -> float:
+def _leave_one_out_gain(table: SparseCounts, n_filled: int, width: int, total: float, gains: Floats) -> float:
     """In nats a row: how much better than independence the other rows' table predicts each row. Empties the table."""
     gains[:] = 0
     unmatched = 0.0
@@ -104,7 +105,13 @@ def _squared_correlation(binned: Binned, weights: Singles, first: int, second: i
 
 @kernel
 def measure_pairs(
-    binned: Binned, weights: Singles, pairs: Ints, fine: Table, coarse: Table, gains: Floats, figures: Floats
+    binned: Binned,
+    weights: Singles,
+    pairs: Ints,
+    fine: SparseCounts,
+    coarse: SparseCounts,
+    gains: Floats,
+    figures: Floats,
 ) -> None:
     """Fill a row of `figures` for each pair of variables. The tables and `gains` are scratch."""
     for pair in range(len(pairs)):
@@ -135,7 +142,7 @@ def measure_pairs(
                     merged = downs[cell // width] * width + acrosses[cell % width]
                     n_coarse = _add(coarse, n_coarse, merged, fine.sums[cell, 0], fine.sums[cell, 1])
                 _sum_margins(coarse, n_coarse, height, width)
-                gain = _left_out_gain(coarse, n_coarse, width, total, gains)
+                gain = _leave_one_out_gain(coarse, n_coarse, width, total, gains)
                 figures[pair, BY_TABLE] = max(figures[pair, BY_TABLE], gain)
         for cell in fine.filled[:n_filled]:
             fine.sums[cell, 0] = fine.sums[cell, 1] = 0

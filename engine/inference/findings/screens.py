@@ -1,7 +1,7 @@
-"""What a column by itself says of its cells: which to doubt, and which slips could have made them.
+"""Univariate screening: which cells a column doubts by its own values alone, and which slips could have made them.
 
-A doubted value is not yet a suspect. It is only kept from the models, since a few mistakes of one kind would
-otherwise teach them to expect each other.
+A doubted value is not yet a suspect. It is only kept from the models, since a few mistakes of one kind would otherwise
+teach them to expect each other.
 """
 
 from collections.abc import Iterator
@@ -26,17 +26,19 @@ class Slip(NamedTuple):
 
 
 class Screen(Protocol):
+    """What one column's values say of its cells."""
+
     # As it would be described without the doubted values.
     variable: Variable
 
     def doubts(self, values: Floats) -> Bools:
-        """False for a blank."""
+        """Whether each value looks wrong by itself. False for a blank."""
 
     def as_modelled(self, values: Floats) -> Floats:
         """The values that the models are asked about in place of these."""
 
     def true_density(self, values: Floats, modelled: Floats) -> Floats:
-        """The models' density of each value, mended where they had too little to learn from."""
+        """The density of each value if it is true: the `modelled` one, raised where there was little to learn from."""
 
     def stray_density(self, values: Floats) -> Floats:
         """A density so broad that any value could come from it."""
@@ -44,8 +46,8 @@ class Screen(Protocol):
     def remoteness(self, values: Floats) -> Floats:
         """Nats for lying far from the column's bulk. The odds of a mistake level off there; oddness must not."""
 
-    def company(self, values: Floats, weights: Floats) -> Floats:
+    def neighbour_density(self, values: Floats, weights: Floats) -> Floats:
         """For each value that lies far from the column's bulk, the density of the others' weights around it."""
 
     def slips(self, values: Floats) -> Iterator[Slip]:
-        """The same kinds in the same order, whatever the values."""
+        """Each way in which these values may be wrong. The kinds and their order do not depend on the values."""

@@ -1,8 +1,8 @@
-"""A few groups of rows, from a hierarchy of fine clusters.
+"""Segments: a few groups of rows, by bisecting k-means.
 
-The rows are split in two by k-means, again and again, always where that gains most. A row belongs to the nearest of
-the fine clusters that result, and undoing the later splits merges those into any number of segments. Splitting from
-the top is far steadier, when the rows change a little, than merging the nearest clusters is. Nothing is random.
+The rows are split in two by k-means, again and again, always where that gains most. A row belongs to the nearest of the
+fine clusters that result, and undoing the later splits merges those into any number of segments. Splitting from the top
+is far steadier, when the rows change a little, than merging the nearest clusters is. Nothing is random.
 """
 
 from collections.abc import Callable, Sequence
@@ -15,8 +15,9 @@ import pandas as pd
 from bayesloom.engine.arrays import Bools, Floats, Ints, Singles
 from bayesloom.engine.errors import Error
 from bayesloom.engine.inference.densities import rows_at_once
-from bayesloom.engine.inference.findings.space import Points, Space, sample_rows
+from bayesloom.engine.inference.findings.space import EmbeddedRows, RowEmbedding, sample_rows
 from bayesloom.engine.inference.findings.traits import describe_groups
+from bayesloom.engine.numerics.ranking import descending_ranks
 from bayesloom.engine.protocol import Dataset
 from bayesloom.engine.running.progress import in_steps, parts_of, steps
 
@@ -39,13 +40,15 @@ class _Split(NamedTuple):
 
 
 class Segmentation:
+    """A hierarchy of clusters of a table's rows, which can be cut into any number of segments."""
+
     def __init__(self, dataset: Dataset, chosen: Sequence[int]) -> None:
-        """Over the `chosen` variables."""
+        """Cluster the rows by the `chosen` variables."""
         self._dataset, self._chosen = dataset, chosen
         self._summaries: dict[tuple[int, int], pd.DataFrame] = {}
         rows = sample_rows(dataset, chosen)
-        self._space = Space([dataset.variables[j] for j in chosen], rows)
-        points = self._space.place(rows[~np.isnan(rows).all(1)])
+        self._space = RowEmbedding([dataset.variables[j] for j in chosen], rows)
+        points = self._space.embed(rows[~np.isnan(rows).all(1)])
         if not len(points.presence):
             raise Error("These columns have no values, so there are no segments.")
 
@@ -62,28 +65,30 @@ class Segmentation:
             splits[parent] = self._split(points.take(clusters == parent))
             splits.append(self._split(points.take(clusters == new)))
         for _ in range(_SETTLING_ROUNDS):
-            self._centres = self._means(points, np.arange(len(splits))[:, None] == clusters)
+            self._centres = self._centroids(points, np.arange(len(splits))[:, None] == clusters)
             nearest = self._space.costs(points, self._centres).argmin(1)
             if len(np.unique(nearest)) < len(splits):
                 break
             clusters = nearest
 
-    def _means(self, points: Points, members: Bools) -> Singles:
-        """Of each of some sets of rows. Where a set has only blanks, it takes the mean of all the rows."""
+    def _centroids(self, points: EmbeddedRows, members: Bools) -> Singles:
+        """The mean of each of some sets of rows. Where a set has only blanks, it takes the mean of all the rows."""
         owners, shares = self._space.owners, np.vstack([members, np.ones(members.shape[1])], dtype=np.float32)
         sums, counts = shares @ points.coordinates, (shares @ points.presence)[:, owners]
         overall = sums[-1] / np.maximum(counts[-1], 1)
         return np.asarray(np.where(counts[:-1] > 0, sums[:-1] / np.maximum(counts[:-1], 1), overall))
 
-    def _split(self, points: Points) -> _Split:
-        n_rows, centre = len(points.presence), self._means(points, np.ones((1, len(points.presence)), bool))
+    def _split(self, points: EmbeddedRows) -> _Split:
+        """Split some rows in two by k-means, starting from each of their first principal axes and keeping the best."""
+        n_rows, centre = len(points.presence), self._centroids(points, np.ones((1, len(points.presence)), bool))
         centred = points.coordinates - centre * points.presence[:, self._space.owners]
         axes = np.random.default_rng(0).standard_normal((centred.shape[1], _STARTS), np.float32)
         for _ in range(_POWER_ROUNDS):
             axes = np.linalg.qr(centred.T @ (centred @ axes))[0]
-        sides, points = (centred @ axes).T > 0, Points(centred, points.presence)
+        sides, points = (centred @ axes).T > 0, EmbeddedRows(centred, points.presence)
         for _ in range(_MOST_ROUNDS):
-            costs = self._space.costs(points, self._means(points, np.vstack([~sides, sides]))).T.reshape(2, -1, n_rows)
+            centroids = self._centroids(points, np.vstack([~sides, sides]))
+            costs = self._space.costs(points, centroids).T.reshape(2, -1, n_rows)
             sides, previous = costs[1] < costs[0], sides
             if np.array_equal(sides, previous):
                 break
@@ -92,8 +97,8 @@ class Segmentation:
         return _Split(float(gains.max()) if gains.max() > 1e-6 * n_rows else 0.0, sides[gains.argmax()])
 
     @property
-    def usual_count(self) -> int:
-        """The handful after which one more split gains least, beside the last one."""
+    def default_count(self) -> int:
+        """The number of segments to give by default: the elbow, after which one more split gains far less."""
         gains = np.append(self._gains, np.zeros(_HANDFUL[-1]))
         clarity = {count: gains[count - 2] / max(gains[count - 1], 1e-9) for count in (2, *_HANDFUL)}
         clarity[2] /= _CLEARLY_TWO
@@ -105,7 +110,7 @@ class Segmentation:
         columns = [column(j) for j in self._chosen]
 
         def nearest(part: slice) -> Ints:
-            points = self._space.place(np.array([own[part] for own in columns]).T)
+            points = self._space.embed(np.array([own[part] for own in columns]).T)
             return np.where(points.presence.any(1), self._space.costs(points, self._centres).argmin(1), -1)
 
         size = rows_at_once(len(self._space.owners))
@@ -117,17 +122,17 @@ class Segmentation:
 
     def _merged(self, n_segments: int | None) -> Floats:
         """Each fine cluster's segment, numbered from the largest; and last NaN."""
-        n_segments = self.usual_count if n_segments is None else n_segments
+        n_segments = self.default_count if n_segments is None else n_segments
         if n_segments > len(self._parents):
             raise Error(f"The rows make at most {len(self._parents)} segments, and {n_segments} were asked for.")
         merged = np.arange(len(self._parents))
         for cluster in range(n_segments, len(merged)):
             merged[cluster] = merged[self._parents[cluster]]
         sizes = np.bincount(merged[self._fitted_clusters[self._fitted_clusters >= 0]], minlength=n_segments)
-        return np.append(np.argsort(np.argsort(-sizes, kind="stable"))[merged], np.nan)
+        return np.append(descending_ranks(sizes)[merged], np.nan)
 
     def segments(self, n_segments: int | None, column: Callable[[int], Floats] | None = None) -> Floats:
-        """Of the table's rows, or of others whose cells `column` gives. NaN for a row with none of the cells."""
+        """The segment of each of the table's rows, or of others whose cells `column` gives; NaN for an empty row."""
         return self._merged(n_segments)[self._fitted_clusters if column is None else self._clusters(column)]
 
     def summary(self, n_segments: int | None, most_traits: int = 3) -> pd.DataFrame:

@@ -12,6 +12,7 @@ import numpy as np
 from scipy import special
 
 from bayesloom.engine.arrays import Floats, Ints, Singles
+from bayesloom.engine.numerics.ranking import descending_ranks
 from bayesloom.engine.protocol import Dataset
 from bayesloom.engine.running.progress import in_steps, parts_of
 from bayesloom.engine.variables.variable import BLANK, Variable
@@ -24,11 +25,11 @@ _PAIRED_ROWS_AT_ONCE, _MOST_PAIRS_AT_ONCE = 5_000_000, 2000
 # With more ties than this share, a few rows could carry a whole correlation.
 _MOST_TIED = 0.5
 # The nats that a pair pays, beside the logarithm of the number of columns. Few columns then have a false partner.
-_PRICE = 2.0
+_SELECTION_PENALTY = 2.0
 
 
 class Strength(NamedTuple):
-    """One value for each pair."""
+    """The strength of each of some pairs of variables."""
 
     strength: Floats
     # Those that it rests on: the rows that have both columns, in a sample if the table is large.
@@ -37,14 +38,14 @@ class Strength(NamedTuple):
     information: Floats
 
 
-class _Column(NamedTuple):
+class _BinnedColumn(NamedTuple):
     bins: Ints
     scores: Singles | None
     coarsenings: list[Ints]
 
 
 def strength(dataset: Dataset, left: Ints, right: Ints) -> Strength:
-    """For each pair of a variable from `left` with the one in the same place in `right`."""
+    """Measure the strength of each variable in `left` with the one in the same place in `right`."""
     from bayesloom.engine.inference.findings import pair_kernels as kernels
 
     if dataset.groups is not None:
@@ -57,13 +58,15 @@ def strength(dataset: Dataset, left: Ints, right: Ints) -> Strength:
     codes, repeats = np.unique(np.minimum(left, right) * n_variables + np.maximum(left, right), return_inverse=True)
     named, pairs = np.unique(np.column_stack(np.divmod(codes, n_variables)), return_inverse=True)
     figures = (
-        _measure(dataset, named.tolist(), pairs.reshape(-1, 2)) if len(codes) else np.empty((0, kernels.N_FIGURES))
+        _measure_pairs(dataset, named.tolist(), pairs.reshape(-1, 2))
+        if len(codes)
+        else np.empty((0, kernels.N_FIGURES))
     )
 
     n_effective = np.maximum(figures[:, kernels.N_EFFECTIVE], 1)
     unexplained = np.maximum(1 - figures[:, kernels.BY_LINE], 1 / n_effective**1.5)
     by_line = -np.log(unexplained) * np.maximum(n_effective - 4, 0) / (2 * n_effective)
-    price = (_PRICE + np.log(n_variables)) / n_effective
+    price = (_SELECTION_PENALTY + np.log(n_variables)) / n_effective
     # A table pays double, since two rows that meet in a cell by chance each predict the other.
     by_line, by_table = np.maximum([by_line - price, figures[:, kernels.BY_TABLE] - 2 * price], 0)
     entropy = figures[:, kernels.ENTROPY]
@@ -78,12 +81,12 @@ def as_correlation(information: Floats) -> Floats:
     return np.sqrt(-np.expm1(-2 * information))
 
 
-def _measure(dataset: Dataset, named: list[int], pairs: Ints) -> Floats:
-    """`pairs` holds places in `named`."""
+def _measure_pairs(dataset: Dataset, named: list[int], pairs: Ints) -> Floats:
+    """The figures of `pair_kernels` for each pair, which is given as two places in `named`."""
     from bayesloom.engine.inference.findings import pair_kernels as kernels
 
     n_rows = len(dataset.rowids)
-    columns = list(in_steps(lambda j: _bin(dataset.variables[j], dataset.column(j)), named))
+    columns = list(in_steps(lambda j: _bin_column(dataset.variables[j], dataset.column(j)), named))
     n_bins = np.array([len(column.coarsenings[0]) for column in columns])
     coarsenings = np.zeros((len(columns), len(_QUANTILE_BINS), n_bins.max()), np.intp)
     for own, column in zip(coarsenings, columns, strict=True):
@@ -102,7 +105,7 @@ def _measure(dataset: Dataset, named: list[int], pairs: Ints) -> Floats:
         own = np.ascontiguousarray(pairs[part])
         n_cells, figures = int(n_bins[own].prod(1).max()), np.zeros((len(own), kernels.N_FIGURES))
         fine, coarse = (
-            kernels.Table(np.zeros((n_cells, 2)), np.zeros(n_cells, np.intp), np.zeros((2, n_bins.max())))
+            kernels.SparseCounts(np.zeros((n_cells, 2)), np.zeros(n_cells, np.intp), np.zeros((2, n_bins.max())))
             for _ in range(2)
         )
         kernels.measure_pairs(binned, weights, own, fine, coarse, np.zeros(len(kernels.SMOOTHINGS)), figures)
@@ -112,13 +115,13 @@ def _measure(dataset: Dataset, named: list[int], pairs: Ints) -> Floats:
     return np.concatenate(list(in_steps(measure, parts_of(len(pairs), size))))
 
 
-def _bin(variable: Variable, values: Floats) -> _Column:
-    """Bin 0 is for a blank, and bin 1 for one that is modelled."""
+def _bin_column(variable: Variable, values: Floats) -> _BinnedColumn:
+    """Put a column's values in bins, at each level of detail. Bin 0 is for a blank, and bin 1 for a modelled one."""
     is_value, bins = np.isfinite(values), (values == BLANK).astype(np.uint16)
-    distinct, repeats, counts = _tally(variable, values[is_value])
+    distinct, repeats, counts = _count_values(variable, values[is_value])
     scores, levels = None, list[Ints]()
     if variable.support is None:
-        ranks = np.argsort(np.argsort(-counts, kind="stable"))
+        ranks = descending_ranks(counts)
         levels = [np.minimum(ranks, most - 1) for most in _LABEL_BINS if most == _LABEL_BINS[0] or most < len(ranks)]
     else:
         middles = (counts.cumsum() - counts / 2) / max(counts.sum(), 1)
@@ -133,10 +136,11 @@ def _bin(variable: Variable, values: Floats) -> _Column:
     _, examples, finest = np.unique(levels[0], return_index=True, return_inverse=True)
     bins[is_value] = 2 + finest[repeats]
     merged = {np.unique(level[examples], return_inverse=True)[1].tobytes(): None for level in levels}
-    return _Column(bins, scores, [np.append([0, 1], 2 + np.frombuffer(level, np.intp)) for level in merged])
+    return _BinnedColumn(bins, scores, [np.append([0, 1], 2 + np.frombuffer(level, np.intp)) for level in merged])
 
 
-def _tally(variable: Variable, values: Floats) -> tuple[Any, Ints, Ints]:
+def _count_values(variable: Variable, values: Floats) -> tuple[Any, Ints, Ints]:
+    """As `np.unique` with the inverse and the counts, but without sorting for labels."""
     if variable.labels is None:
         return np.unique(values, return_inverse=True, return_counts=True)
     counts = np.bincount(codes := values.astype(np.intp))

@@ -9,8 +9,8 @@ import pandas as pd
 
 from bayesloom.engine.arrays import Floats, Ints, Singles
 from bayesloom.engine.inference.conditions import encode
-from bayesloom.engine.inference.findings.folds import Folds, HeldOut, hash_rows, screen_for
-from bayesloom.engine.inference.findings.judging import Judge, Rule, Verdicts
+from bayesloom.engine.inference.findings.folds import Folds, HeldOutScorer, hash_rows, screen_for
+from bayesloom.engine.inference.findings.mistakes import CellScores, MistakeDetector, RuleLike
 from bayesloom.engine.protocol import Dataset
 from bayesloom.engine.running.progress import slices
 from bayesloom.engine.variables.values import distinct_labels
@@ -21,21 +21,23 @@ _CELLS_AT_ONCE, _MOST_WITNESSES = 5_000_000, 2000
 
 
 class Suspects(NamedTuple):
+    """The likely mistakes among some rows."""
+
     # The likeliest mistake first: its `row` and `column`, by position; its `value`, the `expected` one, the
     # `probability`, and the `slip`, or NA.
     table: pd.DataFrame
-    # Of every cell; see `Verdicts`.
+    # Of every cell; see `CellScores`.
     oddness: Singles
 
 
 def find_suspects(
     fitted: Dataset,
     folds: Folds,
-    rules: Sequence[Rule],
+    rules: Sequence[RuleLike],
     deduce: Callable[[Floats], Floats],
     other: Dataset | None = None,
 ) -> Suspects:
-    """Among the rows of the `fitted` table, or of an `other`. `deduce` fills in the blanks that the rules settle."""
+    """Find the likely mistakes in the `fitted` table, or in an `other`. `deduce` fills the blanks that rules imply."""
     dataset = other or fitted
     variables, n_rows, screens = dataset.variables, len(dataset.rowids), list(folds.screens)
     for position, variable in enumerate(variables):
@@ -46,43 +48,43 @@ def find_suspects(
         rows = np.array([dataset.column(j)[part] for j in range(len(variables))]).T
         # A few new rows cannot show whether a far value is a repeated slip or a true one, but the fitted rows can.
         witnesses = folds.doubted_rows[: _MOST_WITNESSES * (len(rows) < len(folds.rows))]
-        judge = Judge(
+        detector = MistakeDetector(
             folds, screens, rules, np.vstack([rows, witnesses[~np.isin(hash_rows(witnesses), hash_rows(rows))]])
         )
-        verdicts = judge.verdicts()
-        places, columns = np.nonzero(verdicts.probabilities[: len(rows)] >= LEAST_PROBABILITY)
+        scores = detector.scores()
+        places, columns = np.nonzero(scores.probabilities[: len(rows)] >= LEAST_PROBABILITY)
         listed, repeats = np.unique(places, return_inverse=True)
-        held_out = HeldOut(folds.models, verdicts.trusted[listed], judge.fold_of[listed])
+        held_out = HeldOutScorer(folds.models, scores.trusted[listed], detector.fold_of[listed])
 
         expected = np.empty(len(places))
         for target in np.unique(columns).tolist():
-            rests = verdicts.trusted[places[is_own := columns == target]]
+            rests = scores.trusted[places[is_own := columns == target]]
             rests[:, target] = np.nan
             settled = deduce(rests)[:, target] if any(target in rule.members for rule in rules) else rests[:, target]
             expected[is_own] = np.where(np.isnan(settled), held_out.expected(target, repeats[is_own]), settled)
-        table = _tabulate(verdicts, rows, (places, columns), expected, rules, variables)
+        table = _suspects_table(scores, rows, (places, columns), expected, rules, variables)
         tables.append(table.assign(row=table["row"] + part.start))
-        oddness[part] = verdicts.oddness[: len(rows)]
+        oddness[part] = scores.oddness[: len(rows)]
     table = pd.concat(tables).sort_values(["probability", "oddness"], ascending=False, kind="stable", ignore_index=True)
     return Suspects(table.drop(columns="oddness"), oddness)
 
 
-def _tabulate(
-    verdicts: Verdicts,
+def _suspects_table(
+    scores: CellScores,
     rows: Floats,
     cells: tuple[Ints, Ints],
     expected: Floats,
-    rules: Sequence[Rule],
+    rules: Sequence[RuleLike],
     variables: Sequence[Variable],
 ) -> pd.DataFrame:
-    """A slip's own correction comes before what was `expected` of a cell."""
+    """The table of the suspected `cells`. A slip's own correction takes the place of what was `expected`."""
     (places, columns), slips, suspected = cells, np.full(len(expected), None), rows[cells[0]]
     for rule in sorted(rules, key=lambda rule: rule.kind == "blank"):
         is_to_blame = np.isin(columns, rule.members) & rule.breaks(suspected)
         slips[is_to_blame] = f"breaks a rule: {rule.words(variables)}"
         expected[is_to_blame & (columns == rule.members[0]) & (rule.kind == "blank")] = np.nan
     for at, cell in enumerate(zip(places.tolist(), columns.tolist(), strict=True)):
-        slips[at], expected[at] = verdicts.explanations.get(cell, (slips[at], expected[at]))
+        slips[at], expected[at] = scores.explanations.get(cell, (slips[at], expected[at]))
 
     decoded = np.empty((2, len(places)), object)
     for target in np.unique(columns).tolist():
@@ -93,16 +95,16 @@ def _tabulate(
         "column": columns,
         "value": pd.Series(decoded[0], dtype=object),
         "expected": pd.Series(decoded[1], dtype=object),
-        "probability": verdicts.probabilities[cells],
+        "probability": scores.probabilities[cells],
         "slip": pd.Series(slips, dtype="string"),
-        "oddness": verdicts.oddness[cells],
+        "oddness": scores.oddness[cells],
     }
     # A cell that is odd only for what else its row holds can still be the best guess for itself.
     return pd.DataFrame(table).iloc[np.flatnonzero(expected != rows[cells])]
 
 
 def read_other_rows(variables: Sequence[Variable], columns: "dict[int, pd.Series[Any]]", rowids: Ints) -> Dataset:
-    """Other rows, whose new labels keep their spelling. A variable that has no column is blank."""
+    """Encode another table's rows, keeping the spelling of their new labels. A variable that has no column is blank."""
     variables, cells = list(variables), dict[int, Floats]()
     for position, column in columns.items():
         variable = variables[position]

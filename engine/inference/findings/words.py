@@ -1,4 +1,4 @@
-"""Values and shares, as a sentence gives them."""
+"""Formatting values, shares, counts and lists for the sentences of findings."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -9,29 +9,29 @@ import pandas as pd
 from bayesloom.engine.variables.variable import BLANK, Variable
 
 
-def spell(variable: Variable, encoded: float) -> str:
-    """One of a variable's own values. A whole number is never rounded."""
+def format_value(variable: Variable, encoded: float) -> str:
+    """One of a variable's own values, as text. A whole number is never rounded."""
     if encoded == BLANK:
         return "blank"
     if variable.labels is not None:
         return str(variable.labels[int(encoded)])
-    return _spell_value(variable.decode(np.array([encoded])).iloc[0], 12)
+    return _format(variable.decode(np.array([encoded])).iloc[0], 12)
 
 
-def spell_roughly(variable: Variable, encoded: float) -> str:
-    """A number that is worked out, such as a mean, to a few digits."""
+def format_estimate(variable: Variable, encoded: float) -> str:
+    """A number that is worked out, such as a mean, as text with a few digits."""
     value = variable.decode(np.array([encoded])).iloc[0]
     if isinstance(value, pd.Timestamp | pd.Timedelta):
-        return _spell_value(value.round("D" if variable.support and variable.support.step >= 86_400 else "s"), 0)
-    return _spell_value(float(encoded), max(3, min(len(f"{abs(encoded):.0f}"), 6)))
+        return _format(value.round("D" if variable.support and variable.support.step >= 86_400 else "s"), 0)
+    return _format(float(encoded), max(3, min(len(f"{abs(encoded):.0f}"), 6)))
 
 
-def cell_words(value: Any) -> str:
-    """A cell of any type, with a long fraction cut short."""
-    return _spell_value(value, 6)
+def format_cell(value: Any) -> str:
+    """A decoded cell of any type, as text, with a long fraction cut short."""
+    return _format(value, 6)
 
 
-def _spell_value(value: Any, n_digits: int) -> str:
+def _format(value: Any, n_digits: int) -> str:
     if isinstance(value, bool) or not isinstance(value, int | float | np.number):
         return str(value).removesuffix(" 00:00:00")
     rounded = float(value if n_digits > 3 and float(value).is_integer() else f"{value:.{n_digits}g}")
@@ -40,13 +40,15 @@ def _spell_value(value: Any, n_digits: int) -> str:
 
 
 def percent(share: float) -> str:
-    """Only none is 0%, and only all is 100%."""
+    """A share as a whole percentage. Only none is 0%, and only all is 100%."""
     return "<1%" if 0 < share < 0.005 else ">99%" if 0.995 <= share < 1 else f"{share:.0%}"
 
 
 def count(number: int, noun: str) -> str:
+    """A number with its noun, as in "1 row" and "2,000 rows"."""
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def series(texts: Sequence[str], conjunction: str = "and") -> str:
+    """Some texts as a list in prose, as in "a, b and c"."""
     return f" {conjunction} ".join(filter(None, [", ".join(texts[:-1]), *texts[-1:]]))

@@ -11,13 +11,17 @@ from bayesloom.engine.running.threads import one_blas_thread
 
 @one_blas_thread()
 def find_rules(sample: Sample) -> list[Rule]:
+    """Find all of a table's rules, of every kind."""
     equations = find_equations(sample)
     orders = [order for order in find_orders(sample) if not any(_implies(each, order) for each in equations)]
     return [*equations, *orders, *find_pairings(sample), *find_blanks(sample)]
 
 
 def _implies(equation: Equation, order: Order) -> bool:
-    """That a sum of amounts is at least each of them goes without saying. That of two dates comes first does not."""
+    """Whether an equation makes an order go without saying, as a sum of amounts is at least each of them.
+
+    That one of two dates comes first is still worth saying.
+    """
     if not set(order.members) <= set(equation.members):
         return False
     is_total = not equation.is_product and min(equation.weights) >= 1 and equation.constant >= 0

@@ -6,7 +6,7 @@ import numpy as np
 
 from bayesloom.engine.arrays import Bools, Floats, Ints
 from bayesloom.engine.protocol import as_region
-from bayesloom.engine.rules.finding.evidence import MOST_SLIPS, Sample, is_convincing
+from bayesloom.engine.rules.finding.evidence import MOST_EXCEPTIONS, Sample, is_convincing
 from bayesloom.engine.rules.kinds import Inapplicable
 
 _FEWEST = 8
@@ -19,6 +19,8 @@ _MOST_DISTINCT = 0.6
 
 
 class _Cause(NamedTuple):
+    """A candidate rule for one column's blanks."""
+
     rule: Inapplicable
     n_explained: int
     # Of two that explain about as much, the one that takes fewer words is believed.
@@ -26,13 +28,14 @@ class _Cause(NamedTuple):
 
 
 def find_blanks(sample: Sample) -> list[Inapplicable]:
+    """Find the rules by which columns do not apply, choosing each column's causes greedily."""
     rows = sample.rows[:_MOST_ROWS]
     is_blank = np.isnan(rows)
     n_blanks = is_blank.sum(0)
     gapped = np.flatnonzero((n_blanks >= _FEWEST) & (n_blanks <= len(rows) - _FEWEST)).tolist()
     if not gapped:
         return []
-    search, rules = _Search(sample, rows), []
+    search, rules = _CauseSearch(sample, rows), []
     for position in gapped:
         is_open, causes = np.ones(len(rows), bool), list[_Cause]()
         while len(causes) < _MOST_CAUSES and (found := search.causes(position, is_open)):
@@ -45,7 +48,9 @@ def find_blanks(sample: Sample) -> list[Inapplicable]:
     return rules
 
 
-class _Search:
+class _CauseSearch:
+    """Searches the other columns for what makes one blank."""
+
     def __init__(self, sample: Sample, rows: Floats) -> None:
         self._rows = rows
         self._labelled = [j for j, variable in enumerate(sample.variables) if variable.labels is not None]
@@ -68,10 +73,11 @@ class _Search:
         return [cause for cause in found if cause is not None]
 
     def _by_label(self, position: int, cause: int, is_open: Bools, is_filled: Bools) -> _Cause | None:
+        """The rule that some labels of `cause` make the column blank, if that is beyond chance."""
         is_used = is_open & ~np.isnan(self._rows[:, cause])
         codes, filled = self._rows[is_used, cause].astype(np.intp), is_filled[is_used]
         n_rows, n_filled = np.bincount(codes), np.bincount(codes, filled)
-        if not (is_empty := (n_rows > 0) & (n_filled <= MOST_SLIPS * n_rows)).any() or not filled.any():
+        if not (is_empty := (n_rows > 0) & (n_filled <= MOST_EXCEPTIONS * n_rows)).any() or not filled.any():
             return None
         if not is_convincing(n_filled, n_rows * filled.mean(), n_rows, self._n_candidates * len(n_rows)).any():
             return None
@@ -89,9 +95,10 @@ class _Search:
         """The numbers, each from one end, whose first rows are blank for long enough to account for much."""
         size = max(int(_LEAST_EXPLAINED * (is_open & ~is_filled).sum()), _FEWEST)
         is_long = self._has_value[:, size - 1]
-        return np.flatnonzero(is_long & (is_filled[self._orders[:, :size]].sum(1) <= np.ceil(MOST_SLIPS * size)))
+        return np.flatnonzero(is_long & (is_filled[self._orders[:, :size]].sum(1) <= np.ceil(MOST_EXCEPTIONS * size)))
 
     def _by_threshold(self, position: int, at: int, is_open: Bools, is_filled: Bools) -> _Cause | None:
+        """The rule that the column is blank past a threshold of one number, if that is sharp and beyond chance."""
         order = self._orders[at, self._has_value[at]]
         n_rows, n_filled = np.cumsum(is_open[order]), np.cumsum((is_open & is_filled)[order])
         # The threshold that best parts blank rows from filled ones.

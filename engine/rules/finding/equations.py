@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from bayesloom.engine.arrays import Floats
-from bayesloom.engine.rules.finding.evidence import MOST_SLIPS, Sample, is_convincing
-from bayesloom.engine.rules.finding.regression import Fit, select, standardized
+from bayesloom.engine.rules.finding.evidence import MOST_EXCEPTIONS, Sample, is_convincing
+from bayesloom.engine.rules.finding.regression import TrimmedFit, exact_fits, standardized
 from bayesloom.engine.rules.kinds import SECONDS_IN, Equation
 
 # Each regression takes this many rows that have its target, from among the first of the sample.
@@ -29,6 +29,7 @@ class _Proposal(NamedTuple):
 
 
 def find_equations(sample: Sample) -> list[Equation]:
+    """Find the sums and products that nearly all rows keep, with none that follows from the others."""
     found: dict[frozenset[int], Equation] = {}
     for is_product in (False, True):
         for members, weights, errors, is_complete in _proposals(sample, is_product):
@@ -39,14 +40,14 @@ def find_equations(sample: Sample) -> list[Equation]:
                 continue
             # Otherwise its constant or its looseness only stands in for the columns that it lacks.
             if is_complete or not (form.is_loose or (form.constant and not is_product)):
-                equation = _completed(sample, form)
-                if _is_borne_out(sample, equation):
+                equation = _with_rare_parts(sample, form)
+                if _is_significant(sample, equation):
                     found[frozenset(equation.members)] = replace(equation, slip_rate=sample.slip_rate(equation))
-    return _independent(list(found.values()), sample)
+    return _without_redundant(list(found.values()), sample)
 
 
 @np.errstate(all="ignore")
-def _table(sample: Sample, positions: Sequence[int], is_product: bool) -> tuple[Floats, Floats]:
+def _numbers_and_roundings(sample: Sample, positions: Sequence[int], is_product: bool) -> tuple[Floats, Floats]:
     """The numbers, or their logarithms, and the most that rounding has moved each."""
     scales = [sample.scales[j] for j in positions]
     table = np.column_stack([sample.scales[j].numbers(sample.rows[:_ROWS_POOLED, j]) for j in positions])
@@ -55,25 +56,27 @@ def _table(sample: Sample, positions: Sequence[int], is_product: bool) -> tuple[
 
 
 def _proposals(sample: Sample, is_product: bool) -> Iterator[_Proposal]:
+    """The exact linear relations among the numbers, or among their logarithms if `is_product`."""
     positions = [j for j, scale in sample.scales.items() if not (is_product and scale.kind == "moment")]
     if len(positions) < 2:
         return
-    numbers, roundings = _table(sample, positions, is_product)
+    numbers, roundings = _numbers_and_roundings(sample, positions, is_product)
     table, units = standardized(numbers)
     for target in range(len(positions)):
         if len(rows := np.flatnonzero(~np.isnan(table[:, target]))[:_ROWS_FITTED]):
-            for fit, is_last in select(table[rows], target, partial(_is_exact, roundings[rows] / units, target)):
+            for fit, is_last in exact_fits(table[rows], target, partial(_is_exact, roundings[rows] / units, target)):
                 columns = [target, *fit.terms]
                 weights, errors = np.append(-1, fit.weights) / units[columns], np.append(0, fit.errors) / units[columns]
                 yield _Proposal([positions[column] for column in columns], weights, errors, is_last)
 
 
-def _is_exact(roundings: Floats, target: int, fit: Fit) -> bool:
+def _is_exact(roundings: Floats, target: int, fit: TrimmedFit) -> bool:
+    """Whether a fit's residuals are no larger than rounding would make them."""
     terms = roundings[:, [target, *fit.terms]][fit.is_kept] * np.append(1, fit.weights)
     return bool(fit.deviation <= np.sqrt((terms**2).sum(1).mean()) + 1e-6)
 
 
-def _roundings(value: float, is_factor: bool = True) -> Iterator[float]:
+def _simple_numbers_near(value: float, is_factor: bool = True) -> Iterator[float]:
     """Numbers near this one, the simplest first. A factor may also be one over a simple number, as a twelfth is."""
     for digits in range(12):
         yield float(f"{value:.{digits}e}")
@@ -81,13 +84,16 @@ def _roundings(value: float, is_factor: bool = True) -> Iterator[float]:
             yield 1 / float(f"{1 / value:.{digits}e}")
 
 
-def _simplest(value: float, error: float) -> float:
+def _simplest_within(value: float, error: float) -> float:
+    """The simplest number, or ratio of time units, within four errors of an estimate."""
     units = (np.sign(value) * float(seconds) ** power for seconds in SECONDS_IN.values() for power in (1, -1))
     margin = 4 * error + 1e-9 * abs(value)
-    return float(next((near for near in (*units, *_roundings(value)) if abs(near - value) <= margin), value))
+    return float(next((near for near in (*units, *_simple_numbers_near(value)) if abs(near - value) <= margin), value))
 
 
-def _forms(sample: Sample, members: list[int], weights: Floats, errors: Floats, is_product: bool) -> Iterator[Equation]:
+def _solved_forms(
+    sample: Sample, members: list[int], weights: Floats, errors: Floats, is_product: bool
+) -> Iterator[Equation]:
     """The equation solved for each member in turn, with round weights and no constant as yet."""
     for place, result in enumerate(members):
         parts = sorted(set(range(len(members))) - {place}, key=members.__getitem__)
@@ -98,7 +104,7 @@ def _forms(sample: Sample, members: list[int], weights: Floats, errors: Floats, 
                 continue
         else:
             shares = np.hypot(errors[parts] / weights[parts], errors[place] / weights[place])
-            rounded = np.array([_simplest(*pair) for pair in zip(exact, shares * np.abs(exact), strict=True)])
+            rounded = np.array([_simplest_within(*pair) for pair in zip(exact, shares * np.abs(exact), strict=True)])
         ordered = (result, *(members[part] for part in parts))
         scales = tuple(sample.scales[member] for member in ordered)
         # An even power hides a sign.
@@ -108,13 +114,13 @@ def _forms(sample: Sample, members: list[int], weights: Floats, errors: Floats, 
 
 @np.errstate(all="ignore")
 def _with_constant(form: Equation, numbers: Sequence[Floats]) -> tuple[Equation, int]:
-    """With the simplest constant that does about as well as any, and the number of rows that then break it."""
+    """The equation with the simplest constant that does about as well as any, and how many rows then break it."""
     rest = form.solve(0, numbers)
     gaps = numbers[0] / rest if form.is_product else numbers[0] - rest
     if not len(gaps := gaps[np.isfinite(gaps)]):
         return form, len(rest)
     low, middle, high = np.quantile(gaps, [0.25, 0.5, 0.75]).tolist()
-    simple = [form.constant, *_roundings(middle, is_factor=form.is_product)]
+    simple = [form.constant, *_simple_numbers_near(middle, is_factor=form.is_product)]
     margin = high - low + 1e-9 * abs(middle) + 1e-6 * form.scales[0].precision * (not form.is_product)
     constants = [*dict.fromkeys(constant for constant in simple if abs(constant - middle) <= margin), middle]
     solved = np.multiply.outer(constants, rest) if form.is_product else np.add.outer(constants, rest)
@@ -126,52 +132,55 @@ def _with_constant(form: Equation, numbers: Sequence[Floats]) -> tuple[Equation,
 def _best_form(
     sample: Sample, members: list[int], weights: Floats, errors: Floats, is_product: bool
 ) -> Equation | None:
-    """Of those that most rows keep, the tightest, and then the one that reads best."""
+    """Of a proposal's forms that most rows keep, the tightest, and then the one that reads best. None if none holds."""
     rows = sample.rows[np.flatnonzero(~np.isnan(sample.rows[:, members]).any(1))[:_ROWS_FITTED]]
-    forms = list(_forms(sample, members, weights, errors, is_product))
+    forms = list(_solved_forms(sample, members, weights, errors, is_product))
     for is_loose in (False, True):
         ranked = []
         for form in forms:
             numbers = form.numbers(rows)
-            fits = (_with_constant(replace(each, is_loose=is_loose), numbers) for each in _variants(form, numbers))
+            fits = (
+                _with_constant(replace(each, is_loose=is_loose), numbers)
+                for each in _with_refined_factors(form, numbers)
+            )
             equation, n_broken = min(fits, key=lambda fit: (fit[1], bool(fit[0].constant)))
-            if n_broken <= 2 * MOST_SLIPS * len(rows) + 1 and not _is_blurred(equation, numbers):
+            if n_broken <= 2 * MOST_EXCEPTIONS * len(rows) + 1 and not _hides_a_difference(equation, numbers):
                 size = np.median(np.abs(numbers[0])) if is_product else 1.0
                 unit = abs(weights[members.index(form.members[0])] / weights[0]) * form.scales[0].precision
                 coarseness = round(np.log2(unit / size) + 0.25) if unit and size and not is_loose else -np.inf
                 signs = np.array(form.weights)
                 awkwardness = ((signs < 0).sum(), (signs % 1 != 0).sum(), -form.members[0])
-                ranked.append(((n_broken > MOST_SLIPS * len(rows), coarseness, *awkwardness), equation))
+                ranked.append(((n_broken > MOST_EXCEPTIONS * len(rows), coarseness, *awkwardness), equation))
         if ranked:
-            return _loosened(min(ranked, key=lambda pair: pair[0])[1], rows)
+            return _loosened_if_better(min(ranked, key=lambda pair: pair[0])[1], rows)
     return None
 
 
-def _variants(form: Equation, numbers: Sequence[Floats]) -> Iterator[Equation]:
-    """A change of unit has no constant, and its factor can be read far more finely than a slope."""
+def _with_refined_factors(form: Equation, numbers: Sequence[Floats]) -> Iterator[Equation]:
+    """The form, and for a change of unit its variants with a factor from the sums, which is finer than a slope."""
     yield form
     if not form.is_product and len(form.weights) == 1 and (size := np.abs(numbers[1]).sum()):
         ratio = float(np.sign(numbers[1]) @ numbers[0] / size)
-        near = (factor for factor in _roundings(ratio) if abs(factor / form.weights[0] - 1) < 0.01)
+        near = (factor for factor in _simple_numbers_near(ratio) if abs(factor / form.weights[0] - 1) < 0.01)
         yield from (replace(form, weights=(factor,)) for factor in dict.fromkeys(near))
 
 
-def _loosened(equation: Equation, rows: Floats) -> Equation:
-    """Where results were rounded, those that miss by a hair show that the weights are slightly off, and no mistakes."""
+def _loosened_if_better(equation: Equation, rows: Floats) -> Equation:
+    """The equation, allowing for rounded parts if most of its exceptions then miss only by that."""
     loose, numbers = replace(equation, is_loose=True), equation.numbers(rows)
     is_better = loose.misses(numbers).sum() < equation.misses(numbers).sum() / 2
-    return loose if is_better and not _is_unrounded(equation, numbers) and not _is_blurred(loose, numbers) else equation
+    is_rounded = is_better and not _is_unrounded(equation, numbers)
+    return loose if is_rounded and not _hides_a_difference(loose, numbers) else equation
 
 
 def _is_unrounded(equation: Equation, numbers: Sequence[Floats]) -> bool:
+    """Whether the equation holds to floating-point error in nearly all rows."""
     gaps = np.abs(numbers[0] - equation.solve(0, numbers))
-    return bool(
-        (gaps > 1e-3 * equation.scales[0].precision + 4 * equation.scales[0].noise * np.abs(numbers[0]) + 1e-9).mean()
-        <= 2 * MOST_SLIPS
-    )
+    float_error = 1e-3 * equation.scales[0].precision + 4 * equation.scales[0].noise * np.abs(numbers[0]) + 1e-9
+    return bool((gaps > float_error).mean() <= 2 * MOST_EXCEPTIONS)
 
 
-def _is_blurred(equation: Equation, numbers: Sequence[Floats]) -> bool:
+def _hides_a_difference(equation: Equation, numbers: Sequence[Floats]) -> bool:
     """Whether rounding is made to excuse what is really a small difference, as of a day between two dates."""
     if equation.is_loose and [abs(weight) for weight in equation.weights] == [1] and not equation.is_product:
         return True
@@ -179,8 +188,8 @@ def _is_blurred(equation: Equation, numbers: Sequence[Floats]) -> bool:
     return not (is_fine or (_is_unrounded(equation, numbers) and not equation.is_loose))
 
 
-def _completed(sample: Sample, equation: Equation) -> Equation:
-    """A sum with any part that is too seldom other than zero for the regression to have seen it."""
+def _with_rare_parts(sample: Sample, equation: Equation) -> Equation:
+    """A sum, extended by any part that is too seldom other than zero for the regression to have seen it."""
     while not equation.is_product and len(slips := sample.rows[np.flatnonzero(equation.breaks(sample.rows))[:200]]):
         longer = (
             replace(
@@ -193,16 +202,16 @@ def _completed(sample: Sample, equation: Equation) -> Equation:
             if j not in equation.members and scale.least <= 0 <= scale.most
             for sign in (1.0, -1.0)
         )
-        mending = (each for each in longer if (each.covers(slips) & ~each.breaks(slips)).sum() > len(slips) / 4)
+        helpful = (each for each in longer if (each.covers(slips) & ~each.breaks(slips)).sum() > len(slips) / 4)
         n_broken = equation.breaks(sample.rows).sum()
-        if (better := next((each for each in mending if each.breaks(sample.rows).sum() < n_broken), None)) is None:
+        if (better := next((each for each in helpful if each.breaks(sample.rows).sum() < n_broken), None)) is None:
             break
         equation = better
     return equation
 
 
-def _is_borne_out(sample: Sample, equation: Equation) -> bool:
-    """Few rows may break it, and shuffling its result must break far more."""
+def _is_significant(sample: Sample, equation: Equation) -> bool:
+    """Whether few rows break the equation, and far more would if its result were shuffled."""
     is_covered = equation.covers(sample.rows)
     numbers = [column[is_covered] for column in equation.numbers(sample.rows)]
     n_broken, n_rows = equation.misses(numbers).sum(), is_covered.sum()
@@ -212,8 +221,8 @@ def _is_borne_out(sample: Sample, equation: Equation) -> bool:
     return bool(is_convincing(n_broken, n_expected * n_free / max(n_rows, 1), n_free, n_candidates))
 
 
-def _independent(equations: list[Equation], sample: Sample) -> list[Equation]:
-    """Without those that follow from others which are more exact, or shorter."""
+def _without_redundant(equations: list[Equation], sample: Sample) -> list[Equation]:
+    """The equations, less those that follow from others which are more exact, or shorter."""
 
     def cost(equation: Equation) -> tuple[int, ...]:
         rows = sample.rows[np.flatnonzero(equation.covers(sample.rows))[:_ROWS_FITTED]]
@@ -228,13 +237,13 @@ def _independent(equations: list[Equation], sample: Sample) -> list[Equation]:
         vector[list(equation.members)] = np.multiply(equation.signed_weights, spans)
         vector /= np.linalg.norm(vector)
         is_new = np.linalg.matrix_rank(np.array([*earlier, vector]), tol=1e-7) > len(earlier)
-        if is_new and not any(_is_reached(member, set(equation.members), kept) for member in equation.members):
+        if is_new and not any(_is_derivable(member, set(equation.members), kept) for member in equation.members):
             earlier.append(vector)
             kept.append(equation)
     return sorted(kept, key=lambda each: each.members)
 
 
-def _is_reached(member: int, members: set[int], equations: Sequence[Equation]) -> bool:
+def _is_derivable(member: int, members: set[int], equations: Sequence[Equation]) -> bool:
     """Whether solving these equations one by one leads from the other members to this one."""
     known = members - {member}
     while step := next((rest for each in equations if len(rest := set(each.members) - known) == 1), None):

@@ -1,4 +1,7 @@
-"""Searching for a few columns that give another exactly, by forward selection that blanks and slips do not upset."""
+"""Searching for a few columns that give another exactly, by forward selection with trimmed least squares.
+
+Blanks and a few wrong cells do not upset it.
+"""
 
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
@@ -17,7 +20,9 @@ _EXACT = 1e-7
 _LEAST_T = 5
 
 
-class Fit(NamedTuple):
+class TrimmedFit(NamedTuple):
+    """A linear regression on some columns, with its coefficients' standard errors."""
+
     terms: list[int]
     weights: Floats
     errors: Floats
@@ -27,7 +32,7 @@ class Fit(NamedTuple):
 
 
 def standardized(table: Floats) -> tuple[Floats, Floats]:
-    """The columns on one scale, with wild values blanked, and each one's unit. A nearly constant one is all blank."""
+    """The columns on one scale, with outliers blanked, and each one's unit. A nearly constant one is all blank."""
     result, units = np.full_like(table, np.nan), np.ones(table.shape[1])
     for j, column in enumerate(table.T):
         if len(values := column[np.isfinite(column)]) > _SPARE_ROWS:
@@ -38,29 +43,29 @@ def standardized(table: Floats) -> tuple[Floats, Floats]:
     return result, units
 
 
-def select(table: Floats, target: int, is_exact: Callable[[Fit], bool]) -> Iterator[tuple[Fit, bool]]:
+def exact_fits(table: Floats, target: int, is_exact: Callable[[TrimmedFit], bool]) -> Iterator[tuple[TrimmedFit, bool]]:
     """The exact fits that are met as columns are added, without needless terms, and whether each is the last.
 
     A tax that is a rounded share of a price is met before the total, less the price, that gives it better still.
     """
     is_present = ~np.isnan(table)
     present, filled = is_present.astype(np.float64), np.where(is_present, table, 0)
-    fits = [Fit([], np.empty(0), np.empty(0), 1.0, is_present[:, target])]
+    fits = [TrimmedFit([], np.empty(0), np.empty(0), 1.0, is_present[:, target])]
     while len(fits) <= _MOST_TERMS and fits[-1].deviation > _EXACT:
         if (term := _next_term(filled, present, target, fits[-1])) is None:
             break
-        fits.append(_fit(table, target, [*fits[-1].terms, term]))
+        fits.append(_trimmed_fit(table, target, [*fits[-1].terms, term]))
     for place, fit in enumerate(fits[1:], 1):
         if is_exact(fit):
             while fit.terms and (sizes := np.abs(fit.weights) / fit.errors).min() < _LEAST_T:
-                fit = _fit(table, target, np.delete(fit.terms, sizes.argmin()).tolist())
+                fit = _trimmed_fit(table, target, np.delete(fit.terms, sizes.argmin()).tolist())
             if fit.terms:
                 yield fit, place == len(fits) - 1
 
 
 @np.errstate(all="ignore")
-def _next_term(filled: Floats, present: Floats, target: int, fit: Fit) -> int | None:
-    """Each candidate is judged by its partial correlation with the target, in the rows that have it."""
+def _next_term(filled: Floats, present: Floats, target: int, fit: TrimmedFit) -> int | None:
+    """The column with the best partial correlation with the target, in the rows that have it; None if none helps."""
     basis = np.column_stack([np.ones(len(filled)), filled[:, [*fit.terms, target]]]) * fit.is_kept[:, None]
     size, n_columns = basis.shape[1], filled.shape[1]
     products = np.empty((size + 1, size + 1, n_columns))
@@ -79,7 +84,8 @@ def _next_term(filled: Floats, present: Floats, target: int, fit: Fit) -> int | 
     return int(gains.argmax()) if gains.max() > 2 * np.log(n_columns) + 4 else None
 
 
-def _fit(table: Floats, target: int, terms: list[int]) -> Fit:
+def _trimmed_fit(table: Floats, target: int, terms: list[int]) -> TrimmedFit:
+    """Regress the target on the terms by least squares, setting aside the few rows that lie far off."""
     is_kept = np.asarray(~np.isnan(table[:, [*terms, target]]).any(1))
     rows = np.flatnonzero(is_kept)
     design, values = np.column_stack([np.ones(len(rows)), table[:, terms][rows]]), table[rows, target]
@@ -96,4 +102,4 @@ def _fit(table: Floats, target: int, terms: list[int]) -> Fit:
     is_kept[rows] = is_used
     deviation = float(np.sqrt((misses[is_used] ** 2).sum() / max(len(used) - len(weights), 1)))
     errors = max(deviation, _EXACT / 10) * np.sqrt(np.abs(np.diag(inverse)))
-    return Fit(terms, weights[1:], errors[1:], deviation, is_kept)
+    return TrimmedFit(terms, weights[1:], errors[1:], deviation, is_kept)

@@ -1,4 +1,4 @@
-"""Reading a rule that a user has written, in the words that rules are listed in."""
+"""Parsing a rule that a user has written, in the words that rules are listed in."""
 
 import re
 from collections.abc import Mapping
@@ -11,7 +11,7 @@ from bayesloom.engine.arrays import Floats, Ints
 from bayesloom.engine.errors import Error, either, suggest, unknown
 from bayesloom.engine.protocol import as_region
 from bayesloom.engine.rules.finding.evidence import Sample
-from bayesloom.engine.rules.finding.labels import tabulate
+from bayesloom.engine.rules.finding.labels import fit_lookup
 from bayesloom.engine.rules.kinds import PAIR_BASE, SECONDS_IN, Equation, Exclusion, Inapplicable, Order, Rule
 from bayesloom.engine.rules.scales import Scale
 
@@ -25,24 +25,26 @@ _EXAMPLES = (
 )
 
 
-class RuleReader:
-    """`names` gives each name's position. After `read`, `used` has those that the text used."""
+class RuleParser:
+    """A recursive-descent parser of one rule. `names` gives each variable's position; `used` gets those in the text."""
 
     def __init__(self, text: str, sample: Sample, names: Mapping[str, int]) -> None:
         self._text, self._sample, self._names = text, sample, names
         self._tokens: list[str] = _TOKENS.findall(text)[::-1]
         self.used: dict[str, int] = {}
 
-    def read(self) -> Rule:
+    def parse(self) -> Rule:
+        """The rule that the text states; an error that gives examples if it states none."""
         words = [token.lower() for token in self._tokens]
-        rule = self._exclusion() if "excludes" in words else self._after(self._variable())
+        rule = self._exclusion() if "excludes" in words else self._rule_about(self._variable())
         if self._tokens:
             raise self._unreadable()
         if len(set(rule.members)) < max(len(rule.members), 2):
             raise Error(f"A rule is about two or more variables, and names each once; {self._text!r} does not.")
         return rule
 
-    def _after(self, first: int) -> Rule:
+    def _rule_about(self, first: int) -> Rule:
+        """Parse the rest of a rule that opens with a variable."""
         match self._expect("=", "<=", ">=", "<", ">", "fixes", "is"):
             case "=":
                 return self._equation(first)
@@ -50,7 +52,7 @@ class RuleReader:
                 members = first, self._variable()
                 for member in members:
                     self._labels(member)
-                return tabulate(self._sample, *members)[0]
+                return fit_lookup(self._sample, *members)[0]
             case "is":
                 self._expect("blank")
                 self._expect("where")
@@ -63,7 +65,7 @@ class RuleReader:
                 return Order(members, (low, high), is_strict="=" not in relation)
 
     def _equation(self, result: int) -> Equation:
-        """A sum of terms that each have one variable at most, or one term that has several."""
+        """Parse an equation's right side: a sum of terms with one variable at most, or one term that has several."""
         terms = [self._term(-1.0 if self._accept("-") else 1.0)]
         while sign := self._accept("+", "-"):
             terms.append(self._term(float(f"{sign}1")))
@@ -80,6 +82,7 @@ class RuleReader:
         return Equation(members, tuple(map(self._scale, members)), weights, constant, is_product)
 
     def _term(self, factor: float) -> tuple[float, list[tuple[int, float]]]:
+        """Parse a product, giving its constant factor, and each variable with its power."""
         powers, operator = [], "*"
         while operator:
             power = 1.0 if operator == "*" else -1.0
@@ -95,9 +98,9 @@ class RuleReader:
     def _exclusion(self) -> Exclusion:
         members, pairs = set[tuple[int, int]](), list[Ints]()
         while not pairs or self._accept("and"):
-            first, own = self._among(self._variable())
+            first, own = self._label_condition(self._variable())
             self._expect("excludes")
-            second, others = self._among(self._variable())
+            second, others = self._label_condition(self._variable())
             members.add((first, second))
             pairs.append(np.add.outer(own * PAIR_BASE, others).ravel().astype(np.int64))
         if len(members) > 1:
@@ -107,7 +110,7 @@ class RuleReader:
     def _inapplicable(self, position: int) -> Inapplicable:
         cause = self._variable()
         if (variable := self._sample.variables[cause]).labels is not None:
-            return Inapplicable((position, cause), as_region(self._among(cause)[1]))
+            return Inapplicable((position, cause), as_region(self._label_condition(cause)[1]))
         relation, value, scale = self._expect("<=", ">=", "<", ">", "="), self._value(), self._scale(cause)
         try:
             reader: Any = {"moment": pd.Timestamp, "duration": pd.Timedelta, "number": float}[scale.kind]
@@ -120,8 +123,8 @@ class RuleReader:
         end = end if "=" in relation else np.nextafter(end, -np.inf if is_low else np.inf)
         return Inapplicable((position, cause), np.array([[-np.inf, end] if is_low else [end, np.inf]]))
 
-    def _among(self, position: int) -> tuple[int, Floats]:
-        """Read `= label` or `in (label, ...)`."""
+    def _label_condition(self, position: int) -> tuple[int, Floats]:
+        """Parse `= label` or `in (label, ...)`."""
         known = {str(label): code for code, label in enumerate(self._labels(position))}
         if self._expect("=", "in") == "=":
             labels = [self._value()]

@@ -1,8 +1,8 @@
-"""The probability that each cell is a mistake, by Bayes' rule.
+"""Error detection: the probability that each cell is a mistake, by Bayes' rule.
 
-Either a cell is as the rest of its row leads the models to expect, or it slipped: it holds another row's value, a
-stray one, or the right one altered in a known way. One wrong cell makes others in its row look odd too, so a row's
-cells compete to explain it.
+Either a cell is as the rest of its row leads the models to expect, or it is a mistake: it holds another row's value, a
+stray one, or the right one altered in a known way, which is a *slip*. One wrong cell makes others in its row look odd
+too, so a row's cells compete to explain it.
 """
 
 from collections.abc import Callable, Sequence
@@ -13,8 +13,9 @@ import numpy as np
 from scipy import special
 
 from bayesloom.engine.arrays import Bools, Floats, Ints
-from bayesloom.engine.inference.findings.folds import Folds, HeldOut
+from bayesloom.engine.inference.findings.folds import Folds, HeldOutScorer
 from bayesloom.engine.inference.findings.screens import Screen, Slip
+from bayesloom.engine.numerics.ranking import descending_order
 from bayesloom.engine.running.progress import steps
 from bayesloom.engine.variables.variable import Variable
 
@@ -32,8 +33,8 @@ _PRIOR_CELLS, _EM_STEPS = 2000, 20
 _TINY = 1e-300
 
 
-class Rule(Protocol):
-    """What findings need of one of a table's rules."""
+class RuleLike(Protocol):
+    """What findings need of a table's rule. They cannot import `rules.kinds.Rule`, which is in a sibling layer."""
 
     kind: ClassVar[str]
 
@@ -51,13 +52,15 @@ class Rule(Protocol):
 
 
 class Explanation(NamedTuple):
+    """The slip that probably made a cell wrong, and the value that was meant."""
+
     slip: str
     # NaN if the slip does not tell.
     meant: float
 
 
-class Verdicts(NamedTuple):
-    """The arrays are shaped (n_rows, n_variables)."""
+class CellScores(NamedTuple):
+    """How likely each cell is to be a mistake, and why. The arrays are shaped (n_rows, n_variables)."""
 
     # 0 for a blank.
     probabilities: Floats
@@ -70,8 +73,10 @@ class Verdicts(NamedTuple):
     trusted: Floats
 
 
-class Judge:
-    def __init__(self, folds: Folds, screens: Sequence[Screen], rules: Sequence[Rule], rows: Floats) -> None:
+class MistakeDetector:
+    """Scores the cells of some rows, from the folds' models, the columns' screens and the rules."""
+
+    def __init__(self, folds: Folds, screens: Sequence[Screen], rules: Sequence[RuleLike], rows: Floats) -> None:
         """If the rows are fewer than the folds', they should include the doubted ones of those."""
         self._folds, self._screens, self._rules, self._rows = folds, screens, rules, rows
         self.fold_of, self._n_cells = folds.fold_for(rows), max(len(rows), len(folds.rows))
@@ -84,28 +89,29 @@ class Judge:
         self._explanations: dict[tuple[int, int], Explanation] = {}
         self._misfit_rates: dict[int, float] = {}
 
-    def verdicts(self) -> Verdicts:
+    def scores(self) -> CellScores:
+        """Score every cell. A row's likeliest mistake is then hidden, and the row is searched for a second one."""
         log_odds = self._log_odds(np.arange(len(self._rows)))
         # A doubted cell was hidden from the others, so it has no part in their contest.
-        shares = _contest(np.where(self._is_doubted, -np.inf, log_odds))
+        shares = _sole_mistake_probabilities(np.where(self._is_doubted, -np.inf, log_odds))
         probabilities = np.where(self._is_doubted, special.expit(log_odds), shares)
 
         # With a row's likeliest mistake hidden, another may still stand out.
         places = np.flatnonzero(shares.max(1) > 0.5)
         self._trusted[places, shares[places].argmax(1)] = np.nan
         again = np.where(np.isnan(self._trusted[places]), -np.inf, self._log_odds(places))
-        probabilities[places] += shares[places].max(1, keepdims=True) * _contest(again)
+        probabilities[places] += shares[places].max(1, keepdims=True) * _sole_mistake_probabilities(again)
 
         oddness = np.where(np.isfinite(self._rows), np.logaddexp(0, log_odds - np.log(_MISTAKE_RATE)), np.nan)
         for target, screen in enumerate(self._screens):
             is_doubted = self._is_doubted[:, target]
             oddness[is_doubted, target] += screen.remoteness(self._rows[is_doubted, target])
-        return Verdicts(np.minimum(probabilities, 1), oddness, self._explanations, self._trusted)
+        return CellScores(np.minimum(probabilities, 1), oddness, self._explanations, self._trusted)
 
     @np.errstate(divide="ignore")
     def _log_odds(self, places: Ints) -> Floats:
-        """That each cell of some rows is a mistake, if the other trusted ones are right."""
-        held_out = HeldOut(self._folds.models, self._trusted[places], self.fold_of[places])
+        """The log-odds that each cell of some rows is a mistake, if the other trusted ones are right."""
+        held_out = HeldOutScorer(self._folds.models, self._trusted[places], self.fold_of[places])
         odds = np.zeros((len(places), len(self._screens)))
         for target in steps(range(len(self._screens))):
             if len(own := np.flatnonzero(np.isfinite(self._rows[places, target]))):
@@ -114,7 +120,10 @@ class Judge:
 
     @np.errstate(over="ignore", invalid="ignore")
     def _odds_in_column(self, target: int, places: Ints, density: Callable[[Ints, Floats], Floats]) -> Floats:
-        """`density` gives that of a value in each of some of the rows, by their order among `places`."""
+        """The odds that one variable's cell is a mistake, in each of the rows at `places`.
+
+        `density` gives the models' density of a value in each of some of those rows, by their order among `places`.
+        """
         screen, values, is_doubted = self._screens[target], self._rows[places, target], self._is_doubted[places, target]
         distinct, repeats = np.unique(values, return_inverse=True)
         modelled, stray = screen.as_modelled(distinct), screen.stray_density(distinct)[repeats]
@@ -128,16 +137,18 @@ class Judge:
         true = np.fmin(true, exception_rates * (marginal + _STRAY_RATE * stray) + _TINY)
 
         n_tried = int(np.clip(_TRIED * len(values), _FEWEST_TRIED, _MOST_TRIED)) + is_doubted.sum()
-        tried = np.argsort(-np.where(is_doubted, np.inf, mistaken / true), kind="stable")[:n_tried]
+        tried = descending_order(np.where(is_doubted, np.inf, mistaken / true))[:n_tried]
         if slips := list(screen.slips(values[tried])):
             meant = np.array([slip.meant for slip in slips])
             kinds, cells = np.nonzero(~np.isnan(meant))
             is_allowed = np.isnan(self._exception_rates(target, places[tried[cells]], meant[kinds, cells]))
             densities = np.array([np.full(len(tried), float(not slip.depends_on_row)) for slip in slips])
             densities[kinds, cells] = density(tried[cells], meant[kinds, cells]) * is_allowed
-            weighed = _Weighed(true[tried], mistaken[tried], np.nan_to_num(densities * [own.factors for own in slips]))
-            company = partial(screen.company, values[tried])
-            by_slip, far = _learn_rates(slips, weighed, is_doubted[tried], company, self._n_cells)
+            hypotheses = _Hypotheses(
+                true[tried], mistaken[tried], np.nan_to_num(densities * [own.factors for own in slips])
+            )
+            neighbour_density = partial(screen.neighbour_density, values[tried])
+            by_slip, far = _learn_slip_rates(slips, hypotheses, is_doubted[tried], neighbour_density, self._n_cells)
             for at in np.flatnonzero(by_slip.max(0) > mistaken[tried]).tolist():
                 best = slips[by_slip[:, at].argmax()]
                 self._explanations.setdefault((int(places[tried[at]]), target), Explanation(best.words, best.meant[at]))
@@ -159,8 +170,8 @@ class Judge:
         return rates
 
 
-class _Weighed(NamedTuple):
-    """Densities of some cells, the first two times their prior chances."""
+class _Hypotheses(NamedTuple):
+    """The density of some cells under each hypothesis about them. The first two are times their prior chances."""
 
     true: Floats
     # As a mistake that no slip explains.
@@ -170,7 +181,7 @@ class _Weighed(NamedTuple):
 
 
 def _misfit_rate(true: Floats, marginal: Floats, n_cells: int) -> float:
-    """By EM: the share of a column's cells that have nothing to do with their rows, beyond what mistakes would be.
+    """Estimate, by EM, the share of a column's cells that have nothing to do with their rows, beyond mistakes.
 
     It is high where the models miss something about a column, and an odd cell there then says little.
     """
@@ -180,10 +191,14 @@ def _misfit_rate(true: Floats, marginal: Floats, n_cells: int) -> float:
     return max(rate - _MISTAKE_RATE, 0)
 
 
-def _learn_rates(
-    slips: Sequence[Slip], cells: _Weighed, is_doubted: Bools, company: Callable[[Floats], Floats], n_cells: int
+def _learn_slip_rates(
+    slips: Sequence[Slip],
+    cells: _Hypotheses,
+    is_doubted: Bools,
+    neighbour_density: Callable[[Floats], Floats],
+    n_cells: int,
 ) -> tuple[Floats, Floats]:
-    """By EM: each slip's density times its rate in the column, and the density of far values that are true.
+    """Estimate, by EM, each slip's density times its rate in the column, and the density of far values that are true.
 
     So a group of far values is a repeated slip if its corrections fit their rows, and is otherwise a part of the data.
     """
@@ -197,12 +212,12 @@ def _learn_rates(
         # Nor is a cell evidence for its own explanation, and among so many slips one other can agree by chance.
         counts = priors * _PRIOR_CELLS + np.maximum(shares.sum(1, keepdims=True) - shares - 1, 0)
         by_slip = np.maximum(counts / (_PRIOR_CELLS + n_cells), priors) * cells.given_slips
-        far = company(far_shares) / n_cells
+        far = neighbour_density(far_shares) / n_cells
         shares = by_slip / (cells.true + far + cells.mistaken + by_slip.sum(0))
         far_shares = 1 - shares.sum(0)
     return by_slip, far
 
 
-def _contest(log_odds: Floats) -> Floats:
+def _sole_mistake_probabilities(log_odds: Floats) -> Floats:
     """The chance that each cell is its row's one mistake."""
     return np.asarray(np.exp(log_odds - np.logaddexp(0, special.logsumexp(log_odds, 1, keepdims=True))))

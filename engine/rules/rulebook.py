@@ -1,4 +1,4 @@
-"""Several rules taken together: what a row's known cells settle of the others, and what they leave open."""
+"""Constraint propagation over a table's rules: what a row's known cells imply for its blanks, and their bounds."""
 
 import itertools
 from collections import deque
@@ -8,17 +8,18 @@ from functools import cached_property
 import numpy as np
 
 from bayesloom.engine.arrays import Bools, Floats, Ints
+from bayesloom.engine.encoding.rows import by_code
 from bayesloom.engine.protocol import Density, Event, is_within
 from bayesloom.engine.rules.kinds import Equation, Inapplicable, Lookup, Order, Pairing, Rule
-from bayesloom.engine.rules.scales import Scale, by_code
+from bayesloom.engine.rules.scales import Scale
 from bayesloom.engine.variables.variable import BLANK, Variable
 
 # Bounds are followed through this many blank cells.
-_DEEPEST = 30
+_MOST_DEPTH = 30
 # A cause may itself not apply, and so on, this many times over.
 _MOST_STAGES = 4
 # Without stages, a cause's rate can be off by the share of rows that its rule covers. Less than this does no harm.
-_LEAST_STAGED = 0.02
+_LEAST_SHARE_TO_STAGE = 0.02
 # A set of labels is checked against a pairing only up to this size.
 _MOST_PAIRS_TRIED = 1 << 22
 # What follows from two sums may carry their rounding over this many of its result's units.
@@ -26,28 +27,41 @@ _MOST_ROUNDING = 4
 
 
 class Rulebook:
-    """Rows are encoded, with NaN for what is not known. `limits` are regions that such cells must lie in."""
+    """A table's rules, indexed by variable.
+
+    Rows are encoded, with NaN for what is not known. `limits` are regions that such cells must lie in.
+    """
 
     def __init__(self, rules: Sequence[Rule], variables: Sequence[Variable]) -> None:
         self.rules, self.variables = rules, variables
         self.rules_of: dict[int, list[Rule]] = {}
         self.scales: dict[int, Scale] = {}
         # For each variable that does not always apply, the rules that say where.
-        self.gaps: dict[int, list[Inapplicable]] = {}
-        for rule in [*rules, *_consequences(rules)]:
+        self.blank_rules: dict[int, list[Inapplicable]] = {}
+        for rule in [*rules, *_implied_equations(rules)]:
             for member in rule.members:
                 self.rules_of.setdefault(member, []).append(rule)
             if isinstance(rule, Equation | Order):
                 self.scales.update(zip(rule.members, rule.scales, strict=True))
             if isinstance(rule, Inapplicable):
-                self.gaps.setdefault(rule.members[0], []).append(rule)
+                self.blank_rules.setdefault(rule.members[0], []).append(rule)
+
+    @cached_property
+    def _all_blank_rules(self) -> list[Inapplicable]:
+        return [rule for rules in self.blank_rules.values() for rule in rules]
+
+    @cached_property
+    def causes(self) -> frozenset[int]:
+        """The variables whose values decide whether others apply."""
+        return frozenset(rule.cause for rule in self._all_blank_rules)
 
     def neighbours(self, position: int) -> set[int]:
+        """The other variables that share a rule with this one."""
         return {member for rule in self.rules_of[position] for member in rule.members} - {position}
 
     @cached_property
     def group_of(self) -> dict[int, frozenset[int]]:
-        """For each member of a rule, all those that rules link it to."""
+        """For each member of a rule, its connected component: all the variables that rules link it to."""
         groups: dict[int, frozenset[int]] = {}
         for rule in self.rules:
             group = frozenset(rule.members).union(*(groups.get(member, ()) for member in rule.members))
@@ -56,32 +70,37 @@ class Rulebook:
 
     @cached_property
     def drawing_order(self) -> list[int]:
-        """A city comes before its country, which then keeps the cities' shares as they were drawn."""
-        return self._ordered(-1)
+        """The order in which members are drawn. A city comes before its country, so that cities keep their shares."""
+        return self._sorted_members(-1)
 
     @cached_property
     def filling_order(self) -> list[int]:
-        """A country comes before its city, since it is the surer guess."""
-        return self._ordered(1)
+        """The order in which blanks are filled. A country comes before its city, since it is the surer guess."""
+        return self._sorted_members(1)
 
     @cached_property
     def stage_of(self) -> dict[int, int]:
-        """Causes of blanks are taken first, then the ordinary variables, and last what may not apply.
+        """Each variable's stage: causes of blanks come first, then ordinary variables, then what may not apply.
 
         A model that `reads_blanks` has seen such a cell only where it applies, and would read the cause off it.
         """
-        depths = dict.fromkeys((gap.members[1] for gaps in self.gaps.values() for gap in gaps), 0)
+        depths = dict.fromkeys(self.causes, 0)
         for _ in range(_MOST_STAGES):
-            depths = {j: max((1 + depths[gap.members[1]] for gap in self.gaps.get(j, ())), default=0) for j in depths}
+            depths = {
+                j: max((1 + depths[rule.cause] for rule in self.blank_rules.get(j, ())), default=0) for j in depths
+            }
         ordinary = max(depths.values(), default=-1) + 1
-        return {j: depths.get(j, ordinary + (j in self.gaps)) for j in range(len(self.variables))}
+        return {j: depths.get(j, ordinary + (j in self.blank_rules)) for j in range(len(self.variables))}
 
     def is_staged_for(self, model: Density) -> bool:
         """Whether to ask the model stage by stage, which takes it out of the order that it knows best."""
-        return model.reads_blanks and any(gap.share >= _LEAST_STAGED for gaps in self.gaps.values() for gap in gaps)
+        return model.reads_blanks and any(rule.share >= _LEAST_SHARE_TO_STAGE for rule in self._all_blank_rules)
 
-    def _ordered(self, label_sign: int) -> list[int]:
-        """Within a stage, parts come before results, and coarse numbers before fine ones."""
+    def _sorted_members(self, label_sign: int) -> list[int]:
+        """The members by stage. Within one, parts come before results, and coarse numbers before fine ones.
+
+        Variables with more labels come first if `label_sign` is -1, and last if it is 1.
+        """
         results = {rule.members[0] for rule in self.rules if isinstance(rule, Equation)}
 
         def rank(j: int) -> tuple[float, ...]:
@@ -92,45 +111,52 @@ class Rulebook:
         return sorted(self.rules_of, key=rank)
 
     def codes(self, position: int) -> Floats:
+        """The codes of all of a variable's labels."""
         labels = self.variables[position].labels
         assert labels is not None
         return np.arange(len(labels), dtype=np.float64)
 
     def blank_of(self, position: int) -> float:
+        """How a variable's blank is encoded."""
         return BLANK if self.variables[position].informative_blanks else np.nan
 
     def is_inapplicable(self, position: int, rows: Floats) -> Bools:
+        """Whether a rule says that the variable does not apply, in each row."""
         found = np.zeros(len(rows), bool)
-        for rule in self.gaps.get(position, ()):
+        for rule in self.blank_rules.get(position, ()):
             found |= rule.covers(rows)
         return found
 
     def deduced(self, rows: Floats) -> Floats:
-        """A copy, with every cell that the others settle."""
+        """A copy of the rows, with every blank filled that their other cells imply."""
         rows = np.array(rows, order="F")
         self.deduce(rows, [j for j in self.rules_of if not np.isnan(rows[:, j]).all()])
         return rows
 
     def deduce(self, rows: Floats, changed: Iterable[int]) -> None:
-        """Fill in what follows from these variables' cells."""
+        """Fill in, in place, the blanks that follow from the cells of the `changed` variables."""
         waiting = deque(changed)
         while waiting:
             position = waiting.popleft()
             # Some cells have waited only to know whether they apply.
-            gapped = [gap.members[0] for gap in self._caused_by(position)]
-            for rule in [rule for j in (position, *gapped) for rule in self.rules_of[j]]:
+            waiting_to_apply = [blank_rule.members[0] for blank_rule in self._blank_rules_caused_by(position)]
+            for rule in [rule for j in (position, *waiting_to_apply) for rule in self.rules_of[j]]:
                 for member, places, values in _solutions(rule, rows):
                     is_kept = ~np.isnan(values)
-                    for gap in self.gaps.get(member, ()):
-                        is_kept &= ~np.isnan(causes := rows[places, gap.members[1]]) & ~gap.holds_at(causes)
+                    for blank_rule in self.blank_rules.get(member, ()):
+                        causes = rows[places, blank_rule.cause]
+                        is_kept &= ~np.isnan(causes) & ~blank_rule.holds_at(causes)
                     if is_kept.any():
                         rows[places[is_kept], member] = values[is_kept]
                         waiting.append(member)
 
     def bounds(self, position: int, rows: Floats, limits: Event, follows_blanks: bool = True) -> tuple[Floats, Floats]:
-        """The least and the greatest number that a variable can be in each row, whatever the row's own cell is."""
+        """The least and the greatest number that a variable can be in each row, whatever the row's own cell is.
+
+        It is interval propagation. With `follows_blanks`, bounds pass through the row's other blanks too.
+        """
         found: dict[tuple[int, int], Floats] = {}
-        deepest = _DEEPEST if follows_blanks else 1
+        deepest = _MOST_DEPTH if follows_blanks else 1
 
         def bound(j: int, side: int, depth: int) -> Floats:
             if (j, side) in found:
@@ -138,7 +164,7 @@ class Rulebook:
             known = np.full(len(rows), np.nan) if j == position else self.scales[j].numbers(rows[:, j])
             is_open, tighter = np.isnan(known), np.fmin if side > 0 else np.fmax
             # Until its rules have been followed, this stands for it, so that a circle of them ends.
-            found[j, side] = end = np.where(is_open, self._own_end(j, side, rows, limits), known)
+            found[j, side] = end = np.where(is_open, self._direct_bound(j, side, rows, limits), known)
             if depth < deepest and (is_open := is_open & (rows[:, j] != BLANK) & ~self.is_inapplicable(j, rows)).any():
                 for rule in self.rules_of[j]:
                     if isinstance(rule, Equation | Order):
@@ -157,8 +183,8 @@ class Rulebook:
     def _support_end(self, position: int, side: int) -> float:
         return self.scales[position].end(side) if position in self.scales else side * np.inf
 
-    def _own_end(self, position: int, side: int, rows: Floats, limits: Event) -> Floats:
-        """From the variable's support, its limits, and the cells that show it to be where they apply."""
+    def _direct_bound(self, position: int, side: int, rows: Floats, limits: Event) -> Floats:
+        """One bound of a variable from its support, its limits, and the filled cells that apply only for some of it."""
         scale, variable, tighter = self.scales.get(position), self.variables[position], np.fmin if side > 0 else np.fmax
         end = np.full(len(rows), self._support_end(position, side))
 
@@ -170,25 +196,24 @@ class Rulebook:
 
         if position in limits:
             end = tighter(end, edge(limits[position]))
-        for gap in self._caused_by(position):
-            end = np.where(np.isfinite(rows[:, gap.members[0]]), tighter(end, edge(gap.elsewhere(variable))), end)
+        for blank_rule in self._blank_rules_caused_by(position):
+            is_filled = np.isfinite(rows[:, blank_rule.members[0]])
+            end = np.where(is_filled, tighter(end, edge(blank_rule.applicable_region(variable))), end)
         return end
 
-    def _caused_by(self, position: int) -> list[Inapplicable]:
-        return [
-            rule for rule in self.rules_of[position] if isinstance(rule, Inapplicable) and rule.members[1] == position
-        ]
+    def _blank_rules_caused_by(self, position: int) -> list[Inapplicable]:
+        return [rule for rule in self.rules_of[position] if isinstance(rule, Inapplicable) and rule.cause == position]
 
     def allows(self, position: int, cells: Floats, rows: Floats, limits: Event, seen: tuple[int, ...] = ()) -> Bools:
-        """Whether each row could have each of some cells, which are shaped (n_rows, k) or (1, k). A blank it can."""
+        """Whether the rules let each row have each of some cells, shaped (n_rows, k) or (1, k). A blank is allowed."""
         is_allowed = np.ones((len(rows), cells.shape[1]), bool)
         if position in limits:
             is_allowed &= is_within(cells.ravel(), limits[position]).reshape(cells.shape) | np.isnan(cells)
         if position in self.scales:
             (low, high), numbers = self.bounds(position, rows, limits), self.scales[position].numbers(cells)
             is_allowed &= ~((numbers < low[:, None]) | (numbers > high[:, None]))
-        for gap in self._caused_by(position):
-            is_allowed &= ~(gap.holds_at(cells) & np.isfinite(rows[:, gap.members[:1]]))
+        for blank_rule in self._blank_rules_caused_by(position):
+            is_allowed &= ~(blank_rule.holds_at(cells) & np.isfinite(rows[:, blank_rule.members[:1]]))
         for rule in self.rules_of[position]:
             if isinstance(rule, Pairing) and not set(rule.members) & set(seen):
                 is_allowed &= ~self._forbids(rule, position, cells, rows, limits, seen)
@@ -197,6 +222,7 @@ class Rulebook:
     def _forbids(
         self, rule: Pairing, position: int, cells: Floats, rows: Floats, limits: Event, seen: tuple[int, ...]
     ) -> Bools:
+        """Whether one pairing bars each of some cells, by the other member's cell or by what that is limited to."""
         is_first = rule.members[0] == position
         other = rule.members[is_first]
         is_open = np.isnan(others := rows[:, [other]])
@@ -230,12 +256,12 @@ def _solutions(rule: Rule, rows: Floats) -> Iterator[tuple[int, Ints, Floats]]:
             places = np.flatnonzero(is_open[:, place])
             numbers = [column[places] for column in rule.numbers(rows)]
             numbers[place] = rule.solve(place, numbers)
-            solved = np.where(rule.settles(place, numbers), numbers[place], np.nan)
+            solved = np.where(rule.determines(place, numbers), numbers[place], np.nan)
             yield rule.members[place], places, rule.scales[place].cells(solved)
 
 
-def _consequences(rules: Sequence[Rule]) -> Iterator[Equation]:
-    """From two sums with two members in common, those without each: x + y and x - y give x, though neither does."""
+def _implied_equations(rules: Sequence[Rule]) -> Iterator[Equation]:
+    """The sums that follow by eliminating a member from two others: x + y and x - y give x, though neither does."""
     sums = [rule for rule in rules if isinstance(rule, Equation) and not rule.is_product]
     for first, second in itertools.combinations(sums, 2):
         if len(shared := set(first.members) & set(second.members)) < 2:
