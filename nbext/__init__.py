@@ -29,8 +29,8 @@ if TYPE_CHECKING:
     from bayesloom.widgets.workbench import explore as explore
 
 # Each name is imported when it is first used, so that importing the package costs nothing. The other classes are
-# listed in `_MODELS`.
-_HOMES = {
+# listed in `_MODELS_MODULE`.
+_MODULE_OF = {
     "Connection": "engine.connection",
     "connect": "engine.connection",
     "recover": "engine.store.recovery",
@@ -51,20 +51,20 @@ _HOMES = {
     "save_chart": "widgets.export",
     "explore": "widgets.workbench",
 }
-_MODELS = "engine.models.api"
+_MODELS_MODULE = "engine.models.api"
 
 
-def _home(module: str) -> Any:
+def _import(module: str) -> Any:
     return importlib.import_module(f"bayesloom.{module}")
 
 
 def __getattr__(name: str) -> Any:
     if name == "__all__":
-        return ["charts", *_HOMES, *(name for name in dir(_home(_MODELS)) if name[0].isupper())]
+        return ["charts", *_MODULE_OF, *(name for name in dir(_import(_MODELS_MODULE)) if name[0].isupper())]
     if name == "charts":
-        return _home("widgets.charts")
-    if name in _HOMES or name[:1].isupper():
-        globals()[name] = value = getattr(_home(_HOMES.get(name, _MODELS)), name)
+        return _import("widgets.charts")
+    if name in _MODULE_OF or name[:1].isupper():
+        globals()[name] = value = getattr(_import(_MODULE_OF.get(name, _MODELS_MODULE)), name)
         return value
     raise AttributeError(f"module 'bayesloom' has no attribute {name!r}")
 
@@ -74,7 +74,13 @@ def __dir__() -> list[str]:
 
 
 def load_ipython_extension(shell: "InteractiveShell") -> None:
-    """Called by `%load_ext bayesloom`."""
+    """Register `%bql` and the other magics. IPython calls this for `%load_ext bayesloom`.
+
+    Parameters
+    ----------
+    shell : InteractiveShell
+        The shell that is loading the extension.
+    """
     from bayesloom.magics.bql import register
 
     register(shell)

@@ -14,22 +14,23 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from bayesloom.engine.arrays import Floats, Ints
 from bayesloom.engine.estimator.crosscat import CrossCat
-from bayesloom.engine.estimator.settings import Invalid, Settings, as_invalid
+from bayesloom.engine.estimator.settings import CrossCatSettings, errors_as_invalid_input
 from bayesloom.engine.estimator.tables import as_table
 from bayesloom.engine.frames import Frame, as_frame, as_pandas, filled_in_kind
 from bayesloom.engine.inference.schema import filled
+from bayesloom.engine.models.data.checks import InvalidInput
 from bayesloom.engine.variables.values import as_numbers
 
 # The name of y among the columns of X.
 TARGET = "(target)"
 
 
-class _Adapter(Settings):
+class _Adapter(CrossCatSettings):
     model_: CrossCat
 
-    @as_invalid()
+    @errors_as_invalid_input()
     def _table(self, X: Any, reset: bool = False) -> pd.DataFrame:
-        """Columns go by position, as everywhere in scikit-learn, which checks their names."""
+        """Read X as a DataFrame. Columns go by position, as everywhere in scikit-learn, which checks their names."""
         if not reset:
             check_is_fitted(self, "model_")
         table = as_frame(as_table(X))
@@ -39,7 +40,7 @@ class _Adapter(Settings):
         return table.set_axis(self._columns, axis=1)
 
     def _fit(self, table: pd.DataFrame, sample_weight: Any, groups: Any, stattype: str | None = None) -> Self:
-        """With a `stattype`, the table has the target among its columns."""
+        """Fit `model_` to a table. With a `stattype`, the table has the target among its columns."""
         model = CrossCat(**{name: getattr(self, name) for name in CrossCat().get_params()})
         if stattype is not None:
             model._check_settings()
@@ -49,19 +50,19 @@ class _Adapter(Settings):
         return self
 
     def _features(self, X: Any) -> pd.DataFrame:
-        """With a blank target, so that there is a modelled column even where all the others were set aside."""
+        """Read X and add a blank target, so that there is a modelled column even where all others were set aside."""
         return self._table(X).assign(**{TARGET: np.nan})
 
 
-def _targets(y: Any, n_rows: int) -> "pd.Series[Any]":
+def _read_targets(y: Any, n_rows: int) -> "pd.Series[Any]":
     if y is None:
-        raise Invalid("This estimator requires y to be passed, but the target y is None.")
+        raise InvalidInput("This estimator requires y to be passed, but the target y is None.")
     y = as_pandas(y)
     values = pd.Series(column_or_1d(np.array(y, object) if isinstance(y, list | pd.Series) else y, warn=True))
     if len(values) != n_rows:
-        raise Invalid(f"y has {len(values):,} values, but X has {n_rows:,} rows.")
+        raise InvalidInput(f"y has {len(values):,} values, but X has {n_rows:,} rows.")
     if values.isna().all():
-        raise Invalid("Input y contains NaN alone, or nothing, so there is nothing to learn from.")
+        raise InvalidInput("Input y contains NaN alone, or nothing, so there is nothing to learn from.")
     return values.infer_objects()
 
 
@@ -100,7 +101,7 @@ class CrossCatImputer(OneToOneFeatureMixin, TransformerMixin, _Adapter):  # type
         """
         self._fit(table := self._table(X, reset=True), sample_weight, groups)
         # The next step of a pipeline may refuse any blank, even one that does not apply or was not modelled.
-        self._usual = [_usual_value(column) for _, column in table.items()]
+        self._commonest = [_commonest_value(column) for _, column in table.items()]
         return self
 
     def transform(self, X: Any) -> Frame:
@@ -117,9 +118,9 @@ class CrossCatImputer(OneToOneFeatureMixin, TransformerMixin, _Adapter):  # type
             A copy of X, of the same kind.
         """
         table = self._table(X)
-        with as_invalid():
-            result = self.model_._imputed(table, 0.0)
-        for place, usual in enumerate(self._usual):
+        with errors_as_invalid_input():
+            result = self.model_._impute_table(table, 0.0)
+        for place, usual in enumerate(self._commonest):
             if usual is not None and (column := result.iloc[:, place]).hasnans:
                 blanks = np.flatnonzero(column.isna())
                 result.isetitem(place, filled(column, blanks, usual.repeat(len(blanks))).array)
@@ -131,8 +132,8 @@ class CrossCatImputer(OneToOneFeatureMixin, TransformerMixin, _Adapter):  # type
         return tags
 
 
-def _usual_value(column: "pd.Series[Any]") -> "pd.Series[Any] | None":
-    """As a column of one cell, which keeps its dtype."""
+def _commonest_value(column: "pd.Series[Any]") -> "pd.Series[Any] | None":
+    """Find a column's commonest value, as a column of one cell so that it keeps its dtype; None if it has none."""
     present = column.dropna()
     codes = pd.factorize(present.astype(str))[0]
     return present.iloc[[int(np.argmax(codes == np.bincount(codes).argmax()))]] if len(present) else None
@@ -174,13 +175,13 @@ class CrossCatClassifier(ClassifierMixin, _Adapter):  # type: ignore[misc]
             This estimator.
         """
         table = self._table(X, reset=True)
-        labels = _targets(y, len(table))
+        labels = _read_targets(y, len(table))
         present, codes = np.asarray(labels.dropna().infer_objects()), np.full(len(labels), np.nan)
         check_classification_targets(present)
         self.classes_, codes[labels.notna()] = np.unique(present, return_inverse=True)
         return self._fit(table.assign(**{TARGET: codes}), sample_weight, groups, "nominal")
 
-    @as_invalid()
+    @errors_as_invalid_input()
     def predict_proba(self, X: Any) -> Floats:
         """Compute each class's probability.
 
@@ -268,11 +269,11 @@ class CrossCatRegressor(RegressorMixin, _Adapter):  # type: ignore[misc]
             This estimator.
         """
         table = self._table(X, reset=True)
-        with as_invalid():
-            numbers = as_numbers(_targets(y, len(table)), "y")
+        with errors_as_invalid_input():
+            numbers = as_numbers(_read_targets(y, len(table)), "y")
         return self._fit(table.assign(**{TARGET: numbers}), sample_weight, groups, "numerical")
 
-    @as_invalid()
+    @errors_as_invalid_input()
     def predict(self, X: Any) -> Floats:
         """Predict the mean of each row's predictive distribution, which has the least squared error.
 
@@ -287,7 +288,7 @@ class CrossCatRegressor(RegressorMixin, _Adapter):  # type: ignore[misc]
             The predicted means.
         """
         table = self._features(X)
-        return self.model_._mean(table, TARGET)
+        return self.model_._predict_mean(table, TARGET)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Measure R squared on the rows that have a target.
@@ -310,7 +311,7 @@ class CrossCatRegressor(RegressorMixin, _Adapter):  # type: ignore[misc]
 
 
 def _score_known(metric: Any, predicted: Any, y: Any, sample_weight: Any) -> float:
-    targets = _targets(y, len(predicted))
+    targets = _read_targets(y, len(predicted))
     is_known = targets.notna().to_numpy()
     weights = None if sample_weight is None else np.asarray(sample_weight)[is_known]
     return float(metric(np.asarray(targets[is_known].infer_objects()), predicted[is_known], sample_weight=weights))
@@ -387,13 +388,13 @@ class CrossCatOutlierDetector(OutlierMixin, _Adapter):  # type: ignore[misc]
             This estimator.
         """
         if not isinstance(self.contamination, Real) or not 0 < float(self.contamination) <= 0.5:
-            raise Invalid(f"contamination must be a share above 0, and at most 0.5; it is {self.contamination!r}.")
+            raise InvalidInput(f"contamination must be a share above 0, and at most 0.5; it is {self.contamination!r}.")
         self._fit(table := self._table(X, reset=True), sample_weight, groups)
         self._typical = self.model_.surprisal(table).median().fillna(0).to_numpy()
         self.offset_ = float(np.quantile(self.score_samples(X), self.contamination))
         return self
 
-    @as_invalid()
+    @errors_as_invalid_input()
     def score_samples(self, X: Any) -> Floats:
         """Score how usual each row is.
 

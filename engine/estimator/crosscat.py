@@ -8,12 +8,12 @@ import pandas as pd
 
 from bayesloom.engine.arrays import Floats
 from bayesloom.engine.errors import Error
-from bayesloom.engine.estimator.arguments import Given, as_generator, check_whole
+from bayesloom.engine.estimator.arguments import Given
 from bayesloom.engine.estimator.base import within_n_jobs
-from bayesloom.engine.estimator.blanks import BlanksMethods
 from bayesloom.engine.estimator.findings import FindingsMethods
-from bayesloom.engine.estimator.overriding import OverrideMethods
-from bayesloom.engine.estimator.tables import read_design
+from bayesloom.engine.estimator.imputing import BlanksMethods
+from bayesloom.engine.estimator.overrides import OverrideMethods
+from bayesloom.engine.estimator.tables import read_weights_and_groups
 from bayesloom.engine.frames import Frame, in_kind, rows_in_kind
 from bayesloom.engine.inference import densities
 from bayesloom.engine.inference.checking import check
@@ -23,6 +23,7 @@ from bayesloom.engine.inference.explanation import explain
 from bayesloom.engine.inference.information import DEFAULT_DRAWS, Information
 from bayesloom.engine.inference.prediction import label_chances, predict, predict_mean, tolerance_of
 from bayesloom.engine.limits import require_memory
+from bayesloom.engine.models.data.checks import random_generator, whole_number
 from bayesloom.engine.protocol import Dataset
 from bayesloom.engine.rules.report import list_exceptions, list_rules
 
@@ -108,7 +109,7 @@ class CrossCat(OverrideMethods, FindingsMethods, BlanksMethods):
         float
             The mean of `log_probability`, in nats a row.
         """
-        weights = read_design(table := self._read(frame), sample_weight, None).weights
+        weights = read_weights_and_groups(table := self._read(frame), sample_weight, None).weights
         return float(np.average(self.log_probability(table), weights=weights))
 
     def probability(self, event: Given, given: Given = None) -> float:
@@ -178,11 +179,11 @@ class CrossCat(OverrideMethods, FindingsMethods, BlanksMethods):
             The same kind of table as was fitted.
         """
         schema, targets = self._schema, self._schema.positions(columns)
-        check_whole("n", n, 0, 2**62)
+        whole_number("n", n, 0)
         require_memory(24 * int(n) * len(targets), f"Drawing {n:,} rows", "Ask for fewer.")
-        rng = self._rng if random_state is None else as_generator(random_state)
+        rng = self._rng if random_state is None else random_generator(random_state)
         drawn = densities.simulate(self._ensemble, len(schema.variables), n, targets, *schema.conditions(given), rng)
-        return rows_in_kind(schema.decoded(drawn, targets, given), self._kind)
+        return rows_in_kind(schema.decoded(drawn, targets, given), self._empty_table)
 
     @within_n_jobs
     def predict(self, frame: Frame, column: Any = None, interval: float | None = None) -> Frame:
@@ -253,7 +254,7 @@ class CrossCat(OverrideMethods, FindingsMethods, BlanksMethods):
         return in_kind(parts[column], frame)
 
     @within_n_jobs
-    def _mean(self, table: pd.DataFrame, column: Any) -> Floats:
+    def _predict_mean(self, table: pd.DataFrame, column: Any) -> Floats:
         schema = self._schema
         return predict_mean(self._ensemble, schema.variables, schema.cells(table), schema.position(column))
 
@@ -335,7 +336,7 @@ class CrossCat(OverrideMethods, FindingsMethods, BlanksMethods):
         CrossCat
             This model.
         """
-        return self._choose(self._findings.with_added(self._choices, rule))
+        return self._apply_rule_choices(self._rule_findings.with_added(self._choices, rule))
 
     def drop_rule(self, rule: str) -> Self:
         """Stop keeping a rule, until the next `fit`.
@@ -350,10 +351,10 @@ class CrossCat(OverrideMethods, FindingsMethods, BlanksMethods):
         CrossCat
             This model.
         """
-        return self._choose(self._findings.with_dropped(self._choices, rule))
+        return self._apply_rule_choices(self._rule_findings.with_dropped(self._choices, rule))
 
     def _information(self, given: Given, n_samples: int) -> Information:
-        check_whole("n_samples", n_samples, 1, 10**9)
+        whole_number("n_samples", n_samples, 1, 10**9)
         cells, event = self._schema.conditions(given)
         rng = np.random.default_rng(self._seed)
         return Information(self._ensemble, self._schema.variables, rng, int(n_samples), cells, event)

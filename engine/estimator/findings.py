@@ -9,7 +9,7 @@ import pandas as pd
 
 from bayesloom.engine.arrays import Ints
 from bayesloom.engine.errors import Error
-from bayesloom.engine.estimator.arguments import Given, check_whole
+from bayesloom.engine.estimator.arguments import Given
 from bayesloom.engine.estimator.base import CrossCatBase, within_n_jobs
 from bayesloom.engine.frames import Frame, as_frame
 from bayesloom.engine.inference import similarity
@@ -23,6 +23,7 @@ from bayesloom.engine.inference.findings.segments import MOST_SEGMENTS
 from bayesloom.engine.inference.findings.space import distances
 from bayesloom.engine.inference.findings.suspects import Suspects, read_other_rows
 from bayesloom.engine.inference.findings.traits import describe_clusters
+from bayesloom.engine.models.data.checks import whole_number
 from bayesloom.engine.protocol import Dataset
 from bayesloom.engine.survey import Survey
 
@@ -156,7 +157,7 @@ class FindingsMethods(CrossCatBase):
             Indexed by segment: its `rows`, its `share` of all, and a `description` by what sets it apart.
         """
         if n is not None:
-            check_whole("n", n, 1, MOST_SEGMENTS)
+            whole_number("n", n, 1, MOST_SEGMENTS)
         return self._survey.segmentation(self._schema.positions(columns)).summary(n).set_index("segment")
 
     def _other_rows(self, frame: Frame) -> Dataset:

@@ -7,33 +7,26 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator
-from sklearn.exceptions import NotFittedError
 
 from bayesloom.engine.errors import Error
-from bayesloom.engine.estimator.arguments import check_settings, check_whole
+from bayesloom.engine.estimator.arguments import check_settings
 from bayesloom.engine.limits import MAX_MODELS
-
-
-class NotFitted(Error, NotFittedError):  # type: ignore[misc]
-    """A question put to a model before `fit`."""
-
-
-class Invalid(Error, ValueError):
-    """A user's mistake, as scikit-learn's tools expect it."""
+from bayesloom.engine.models.data.checks import InvalidInput, whole_number
+from bayesloom.engine.models.not_fitted import NotFitted
 
 
 @contextmanager
-def as_invalid() -> Iterator[None]:
+def errors_as_invalid_input() -> Iterator[None]:
     """Let a mistake in this block be caught as ours or as a ValueError, whichever library found it."""
     try:
         yield
-    except (Invalid, NotFitted):
+    except (InvalidInput, NotFitted):
         raise
     except Error as error:
-        raise Invalid(error.message) from None
+        raise InvalidInput(error.message) from None
 
 
-class Settings(BaseEstimator):  # type: ignore[misc]
+class CrossCatSettings(BaseEstimator):  # type: ignore[misc]
     def __init__(
         self,
         n_models: int = 16,
@@ -62,7 +55,7 @@ class Settings(BaseEstimator):  # type: ignore[misc]
         for name in ("refine", "find_rules", "progress"):
             if not isinstance(getattr(self, name), bool | np.bool_):
                 raise Error(f"{name} must be True or False; it is {getattr(self, name)!r}.")
-        check_whole("n_models", self.n_models, 1, MAX_MODELS)
+        whole_number("n_models", self.n_models, 1, MAX_MODELS)
         check_settings(self.stattypes, self.max_seconds)
         if not pd.api.types.is_list_like(self.informative_blanks):
             raise Error(f"informative_blanks must be a list of columns; it is {self.informative_blanks!r}.")
@@ -73,7 +66,7 @@ class Settings(BaseEstimator):  # type: ignore[misc]
         return tags
 
     def __sklearn_clone__(self) -> Self:
-        """A cluster's client cannot be copied, so the clone shares it."""
+        """Clone the estimator. A cluster's client cannot be copied, so the clone shares it."""
         alone = type(self).__new__(type(self))
         alone.__dict__.update(self.__dict__, client=None)
         twin: Self = BaseEstimator.__sklearn_clone__(alone)

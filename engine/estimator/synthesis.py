@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesloom.engine.estimator.arguments import as_generator, check_settings, check_whole
+from bayesloom.engine.estimator.arguments import check_settings
 from bayesloom.engine.frames import Frame, as_frame, rows_in_kind
 from bayesloom.engine.inference.schema import Schema
+from bayesloom.engine.models.data.checks import random_generator, whole_number
 from bayesloom.engine.rules.standing import Choices, Findings
 from bayesloom.engine.running.threads import count_threads, limited_to
 from bayesloom.engine.synthesis.columns import show
@@ -66,10 +67,10 @@ def synthesize(
         error, `ideal` and `meaning`, or is None. Its `changes` say, by column, what was altered or withheld.
     """
     check_settings(stattypes, max_seconds)
-    check_whole("n", 0 if n is None else n, 0, 2**62)
-    check_whole("rare_below", rare_below, 1, 2**62)
+    whole_number("n", 0 if n is None else n, 0)
+    whole_number("rare_below", rare_below, 1)
     original, frame = frame, as_frame(frame)
-    rng, schema = as_generator(random_state), Schema(frame, stattypes or {}, ())
+    rng, schema = random_generator(random_state), Schema(frame, stattypes or {}, ())
     require_room(n := len(frame) if n is None else int(n), frame.shape[1])
     variables = {variable.key: variable for variable in schema.variables}
     for key, (label, column) in enumerate(frame.items()):

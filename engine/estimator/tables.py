@@ -28,7 +28,7 @@ def as_table(data: Any) -> Frame:
     return np.array(data, object) if array.dtype.kind in "SU" else array
 
 
-def by_row(values: Any, frame: pd.DataFrame, name: str) -> "pd.Series[Any]":
+def align_with_rows(values: Any, frame: pd.DataFrame, name: str) -> "pd.Series[Any]":
     """One value for each row. A Series with the frame's index labels is matched by those, and all else by position."""
     values = as_pandas(values)
     if not isinstance(values, pd.Series):
@@ -42,15 +42,15 @@ def by_row(values: Any, frame: pd.DataFrame, name: str) -> "pd.Series[Any]":
     return column
 
 
-class Design(NamedTuple):
+class WeightsAndGroups(NamedTuple):
     weights: Floats | None
     groups: Ints | None
     # What each of the frame's own columns was taken for.
     roles: dict[Any, str]
 
 
-def read_design(frame: pd.DataFrame, sample_weight: Any, groups: Any) -> Design:
-    """Each is None, a column's name, or a value for each row."""
+def read_weights_and_groups(frame: pd.DataFrame, sample_weight: Any, groups: Any) -> WeightsAndGroups:
+    """Read the sampling design that `fit` is given. Each is None, a column's name, or a value for each row."""
     roles = {}
 
     def read(given: Any, name: str, role: str, convert: "Callable[[pd.Series[Any], str], T]") -> T | None:
@@ -58,10 +58,10 @@ def read_design(frame: pd.DataFrame, sample_weight: Any, groups: Any) -> Design:
             return None
         if isinstance(given, str) and given not in frame.columns:
             raise unknown("column", given, frame.columns)
-        column = by_row(frame[given] if isinstance(given, str) else given, frame, name)
+        column = align_with_rows(frame[given] if isinstance(given, str) else given, frame, name)
         if types.is_hashable(column.name) and column.name in frame.columns and column.equals(frame[column.name]):
             roles[column.name] = role
         return convert(column, name)
 
     weights = read(sample_weight, "sample_weight", "the weights", as_weights)
-    return Design(weights, read(groups, "groups", "the groups", as_groups), roles)
+    return WeightsAndGroups(weights, read(groups, "groups", "the groups", as_groups), roles)

@@ -14,7 +14,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import datasets
 
 import bayesloom as bl
-from bayesloom.engine.models.training import devices
+from bayesloom.engine.models.training import device_source
 
 X, Y = datasets.make_blobs(70_000, n_features=3, centers=3, cluster_std=3, random_state=0)
 STEPS = {"max_iter": 3, "tol": None}
@@ -151,13 +151,13 @@ def test_dask_frames_agree_on_labels_that_few_partitions_have(client):
 
 @pytest.mark.parametrize("name", WITH_NORMALS)
 def test_the_array_code_for_the_gpu_agrees_when_numpy_runs_it(name, monkeypatch):
-    monkeypatch.setattr(devices, "cupy", lambda: np)
+    monkeypatch.setattr(device_source, "import_cupy", lambda: np)
     assert_allclose(scores(name, device="cuda"), scores(name), rtol=1e-10)
 
 
 def has_gpu():
     try:
-        return bool(devices.cupy())
+        return bool(device_source.import_cupy())
     except bl.Error:
         return False
 

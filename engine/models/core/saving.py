@@ -14,15 +14,17 @@ import numpy as np
 import pandas as pd
 
 from bayesloom.engine.errors import Error
-from bayesloom.engine.models.data.decoding import Origin
+from bayesloom.engine.models.data.decoding import TableOrigin
 from bayesloom.engine.variables.dtypes import dtype_from_json, dtype_to_json
 
 # Format 2 added silent states, columns of times, and tables of several columns. It reads format 1 as it is.
 FORMAT = 2
 # Every subclass of Model that has been defined.
 CLASSES: dict[str, type] = {}
+# The classes that files know by another name than the code does.
+_SAVED_NAMES = {"SequenceMixture": "Along"}
 # Labels that JSON has no type for, and how each is read back from `str`. Subclasses come before their bases.
-_TEXTUAL: dict[str, tuple[type, Callable[[str], Any]]] = {
+_LABELS_SAVED_AS_TEXT: dict[str, tuple[type, Callable[[str], Any]]] = {
     "timestamp": (datetime.datetime, pd.Timestamp),
     "date": (datetime.date, datetime.date.fromisoformat),
     "time": (datetime.time, datetime.time.fromisoformat),
@@ -32,9 +34,11 @@ _TEXTUAL: dict[str, tuple[type, Callable[[str], Any]]] = {
 }
 
 
-def name_of(kind: type) -> str:
-    """A user's class is marked, so that it cannot take the place of ours."""
-    return kind.__name__ if kind.__module__.startswith("bayesloom.") else f"custom.{kind.__name__}"
+def saved_class_name(kind: type) -> str:
+    """Give the name under which a class is saved. A user's is marked, so that it cannot take the place of ours."""
+    if not kind.__module__.startswith("bayesloom."):
+        return f"custom.{kind.__name__}"
+    return _SAVED_NAMES.get(kind.__name__, kind.__name__)
 
 
 def dumps(model: Any) -> str:
@@ -58,14 +62,14 @@ def dumps(model: Any) -> str:
             return {"interval": pack([value.left, value.right, value.closed])}
         if id(value) in numbers:
             return {"same_as": numbers[id(value)]}
-        if name_of(type(value)) in CLASSES:
-            arguments = {name: pack(item) for name, item in value.arguments().items()}
+        if saved_class_name(type(value)) in CLASSES:
+            arguments = {name: pack(item) for name, item in value._constructor_arguments().items()}
             numbers[id(value)] = len(numbers)
             extras = {"width": value.width, "columns": pack(value.columns), "frozen": value.frozen}
             if value.origin.times:
                 extras["times"] = [[place, dtype_to_json(dtype)] for place, dtype in value.origin.times.items()]
-            return {"class": name_of(type(value)), "arguments": arguments, **extras}
-        for tag, (kind, _) in _TEXTUAL.items():
+            return {"class": saved_class_name(type(value)), "arguments": arguments, **extras}
+        for tag, (kind, _) in _LABELS_SAVED_AS_TEXT.items():
             if isinstance(value, kind):
                 return {tag: str(value)}
         raise Error(f"{value!r} cannot be saved as JSON. Use text, numbers, dates or tuples of them as labels.")
@@ -87,7 +91,7 @@ def loads(text: str) -> Any:
             if "times" in value:
                 # A dtype that could not be described still holds moments.
                 times = {place: dtype_from_json(dtype or {"name": "datetime64[us]"}) for place, dtype in value["times"]}
-                model.origin = Origin(times)
+                model.origin = TableOrigin(times)
             made.append(model)
             return model
         ((tag, content),) = value.items()
@@ -97,7 +101,7 @@ def loads(text: str) -> Any:
             "interval": lambda ends: pd.Interval(*ends),
             "same_as": made.__getitem__,
         }
-        return (readers.get(tag) or _TEXTUAL[tag][1])(unpack(content))
+        return (readers.get(tag) or _LABELS_SAVED_AS_TEXT[tag][1])(unpack(content))
 
     try:
         document = json.loads(text)
@@ -119,14 +123,14 @@ def _class_named(name: str) -> type:
     return CLASSES[name]
 
 
-def _opened(path: str | os.PathLike[str], mode: str, encoding: str) -> Any:
+def _open_text(path: str | os.PathLike[str], mode: str, encoding: str) -> Any:
     opener: Any = gzip.open if os.fspath(path).lower().endswith(".gz") else open
     return opener(path, mode, encoding=encoding)
 
 
 def read_text(path: str | os.PathLike[str]) -> str:
     try:
-        with _opened(path, "rt", "utf-8-sig") as file:
+        with _open_text(path, "rt", "utf-8-sig") as file:
             return str(file.read())
     except (OSError, UnicodeDecodeError, EOFError, zlib.error) as error:
         raise Error(f"Cannot read {os.fspath(path)!r}: {error}") from None
@@ -134,7 +138,7 @@ def read_text(path: str | os.PathLike[str]) -> str:
 
 def write_text(path: str | os.PathLike[str], text: str) -> None:
     try:
-        with _opened(path, "wt", "utf-8") as file:
+        with _open_text(path, "wt", "utf-8") as file:
             file.write(text)
     except OSError as error:
         raise Error(f"Cannot write {os.fspath(path)!r}: {error}") from None

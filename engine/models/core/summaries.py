@@ -14,25 +14,25 @@ from bayesloom.engine.arrays import Floats
 Summary = Any
 
 
-def add(first: Summary, second: Summary) -> Summary:
+def add_summaries(first: Summary, second: Summary) -> Summary:
     """The summary of two batches together. One that has met more labels than the other may be longer."""
     if first is None or second is None:
         return second if first is None else first
     if isinstance(first, list | tuple):
-        return [add(*pair) for pair in zip_longest(first, second)]
+        return [add_summaries(*pair) for pair in zip_longest(first, second)]
     if isinstance(first, np.ndarray):
-        first, second = _same_shape(first, second)
+        first, second = _pad_to_same_shape(first, second)
     return first + second
 
 
-def scale(summary: Summary, factor: float) -> Summary:
+def scale_summary(summary: Summary, factor: float) -> Summary:
     """The summary of the same rows with their weights multiplied."""
     if isinstance(summary, list | tuple):
-        return [scale(part, factor) for part in summary]
+        return [scale_summary(part, factor) for part in summary]
     return None if summary is None else summary * factor
 
 
-def _same_shape(first: Floats, second: Floats) -> tuple[Floats, Floats]:
+def _pad_to_same_shape(first: Floats, second: Floats) -> tuple[Floats, Floats]:
     if first.shape == second.shape:
         return first, second
     shape = np.maximum(first.shape, second.shape)
@@ -59,12 +59,12 @@ class Moments:
     scatter: Floats
 
     def __add__(self, other: "Moments") -> "Moments":
-        own, others = _same_shape(self.weight, other.weight)
-        mean, other_mean = _same_shape(self.mean, other.mean)
+        own, others = _pad_to_same_shape(self.weight, other.weight)
+        mean, other_mean = _pad_to_same_shape(self.mean, other.mean)
         share, gap = ratio(others, own + others), other_mean - mean
         pull = gap * own * share
         between = pull * gap if self.scatter.ndim == 2 else pull[:, :, None] * gap[:, None, :]
-        return Moments(own + others, mean + gap * share, add(self.scatter, other.scatter) + between)
+        return Moments(own + others, mean + gap * share, add_summaries(self.scatter, other.scatter) + between)
 
     def __mul__(self, factor: float) -> "Moments":
         return Moments(self.weight * factor, self.mean, self.scatter * factor)
@@ -100,23 +100,23 @@ class Extremes:
 
 
 @dataclass(frozen=True)
-class Points:
+class WeightedRows:
     """Weighted rows, for a model that has nothing smaller. With a limit, only the heaviest are kept."""
 
     rows: Floats
     weights: Floats
     limit: int | None = None
 
-    def __add__(self, other: "Points") -> "Points":
+    def __add__(self, other: "WeightedRows") -> "WeightedRows":
         rows, weights = np.concatenate([self.rows, other.rows]), np.concatenate([self.weights, other.weights])
         kept = slice(None) if self.limit is None else np.argsort(-weights, kind="stable")[: self.limit]
-        return Points(rows[kept], weights[kept], self.limit)
+        return WeightedRows(rows[kept], weights[kept], self.limit)
 
-    def __mul__(self, factor: float) -> "Points":
+    def __mul__(self, factor: float) -> "WeightedRows":
         return replace(self, weights=self.weights * factor)
 
 
-class Tally(NamedTuple):
+class TrainingTally(NamedTuple):
     """What one pass learns from some data."""
 
     summary: Summary
@@ -126,13 +126,13 @@ class Tally(NamedTuple):
     # Whether the summary depended on the parameters, so that another pass would improve on it.
     is_provisional: bool
 
-    def plus(self, other: "Tally") -> "Tally":
-        return Tally(
-            add(self.summary, other.summary),
+    def plus(self, other: "TrainingTally") -> "TrainingTally":
+        return TrainingTally(
+            add_summaries(self.summary, other.summary),
             self.log_likelihood + other.log_likelihood,
             self.weight + other.weight,
             self.is_provisional or other.is_provisional,
         )
 
 
-NOTHING = Tally(None, 0.0, 0.0, False)
+EMPTY_TALLY = TrainingTally(None, 0.0, 0.0, False)

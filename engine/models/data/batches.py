@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bayesloom.engine.arrays import Bools, Floats, Ints
-from bayesloom.engine.models.data.checks import Invalid
+from bayesloom.engine.models.data.checks import InvalidInput
 
 # Rows shaped (n, n_columns), or `Sequences`. Either has a length, and takes a slice or an array of positions.
-Data = Any
+EncodedData = Any
 
 
 @dataclass(frozen=True)
@@ -37,37 +37,39 @@ class Sequences:
         if isinstance(which, slice) and which == slice(0, len(self)):
             return self
         starts, lengths = self.bounds[:-1][which], self.lengths[which]
-        bounds = bounds_of(lengths)
+        bounds = bounds_from_lengths(lengths)
         if isinstance(which, slice) and len(starts):
             steps: Any = slice(starts[0], starts[0] + bounds[-1])
         else:
             steps = np.arange(bounds[-1]) + np.repeat(starts - bounds[:-1], lengths)
-        return Sequences(self.rows[steps], bounds, _part(self.states, steps), _part(self.priors, steps))
+        return Sequences(
+            self.rows[steps], bounds, _take_optional(self.states, steps), _take_optional(self.priors, steps)
+        )
 
     def split(self, per_step: Any) -> list[Any]:
         return [per_step[start:end] for start, end in pairwise(self.bounds.tolist())]
 
 
-def _part(values: Any, which: Any) -> Any:
+def _take_optional(values: Any, which: Any) -> Any:
     return None if values is None else values[which]
 
 
-def _joined(parts: Sequence[Any]) -> Any:
+def _concatenate_optional(parts: Sequence[Any]) -> Any:
     return None if any(part is None for part in parts) else np.concatenate(parts)
 
 
-def bounds_of(lengths: Any) -> Ints:
+def bounds_from_lengths(lengths: Any) -> Ints:
     """Where each of several runs starts when they are laid end to end, and where the last ends."""
     bounds = np.zeros(len(lengths) + 1, np.int64)
     bounds[1:] = lengths
     return bounds.cumsum()
 
 
-def rows_of(data: Data) -> Floats:
+def rows_of(data: EncodedData) -> Floats:
     return data.rows if isinstance(data, Sequences) else data
 
 
-class Inputs(NamedTuple):
+class TrainingInputs(NamedTuple):
     """Training data, as the user gave it."""
 
     X: Any
@@ -76,33 +78,38 @@ class Inputs(NamedTuple):
     priors: Any = None
 
 
-class Batch(NamedTuple):
+class TrainingBatch(NamedTuple):
     """Encoded training data."""
 
-    data: Data
+    data: EncodedData
     weights: Floats
     # Each observation's component, or -1 where it is unknown.
     labels: Ints | None = None
     # What each component's probability for each observation is multiplied by.
     priors: Floats | None = None
 
-    def take(self, which: Any) -> "Batch":
+    def take(self, which: Any) -> "TrainingBatch":
         """Some observations. Only now are they read from a memory map, or converted from another dtype."""
         data, weights = as_floats(self.data[which]), np.ascontiguousarray(self.weights[which])
-        return Batch(data, weights, _part(self.labels, which), _part(self.priors, which))
+        return TrainingBatch(data, weights, _take_optional(self.labels, which), _take_optional(self.priors, which))
 
 
-def join(batches: Sequence[Batch]) -> Batch:
+def join_batches(batches: Sequence[TrainingBatch]) -> TrainingBatch:
     parts, weights, labels, priors = zip(*batches, strict=True)
-    data: Data = np.concatenate([rows_of(part) for part in parts])
+    data: EncodedData = np.concatenate([rows_of(part) for part in parts])
     if isinstance(parts[0], Sequences):
-        bounds = bounds_of(np.concatenate([part.lengths for part in parts]))
-        data = Sequences(data, bounds, _joined([p.states for p in parts]), _joined([p.priors for p in parts]))
-    return Batch(data, np.concatenate(weights), _joined(labels), _joined(priors))
+        bounds = bounds_from_lengths(np.concatenate([part.lengths for part in parts]))
+        data = Sequences(
+            data,
+            bounds,
+            _concatenate_optional([p.states for p in parts]),
+            _concatenate_optional([p.priors for p in parts]),
+        )
+    return TrainingBatch(data, np.concatenate(weights), _concatenate_optional(labels), _concatenate_optional(priors))
 
 
-def as_floats(data: Data) -> Data:
-    """Contiguous doubles, always marked read-only so that each kernel is compiled once."""
+def as_floats(data: EncodedData) -> EncodedData:
+    """Convert to contiguous doubles, always marked read-only so that each kernel is compiled once."""
     if isinstance(data, Sequences):
         return Sequences(as_floats(data.rows), data.bounds, data.states, data.priors)
     rows = np.ascontiguousarray(data, np.float64).view()
@@ -110,9 +117,9 @@ def as_floats(data: Data) -> Data:
     return rows
 
 
-def require_finite(data: Data) -> None:
+def require_finite(data: EncodedData) -> None:
     if np.isinf(rows_of(data)).any():
-        raise Invalid("X holds an infinite value. Replace it, with NaN if it is unknown.")
+        raise InvalidInput("X holds an infinite value. Replace it, with NaN if it is unknown.")
 
 
 def sort_patterns(flags: Bools) -> tuple[Ints, Ints]:
@@ -125,7 +132,7 @@ def sort_patterns(flags: Bools) -> tuple[Ints, Ints]:
     return order, np.concatenate([[0], starts, [len(flags)]])[: len(flags) + 1]
 
 
-def groups_of(flags: Bools) -> list[tuple[Bools, Ints]]:
+def group_equal_rows(flags: Bools) -> list[tuple[Bools, Ints]]:
     """Each distinct row of a matrix, with the positions where it stands."""
     if len(flags) and (flags == flags[0]).all():
         return [(flags[0], np.arange(len(flags)))]
@@ -133,8 +140,8 @@ def groups_of(flags: Bools) -> list[tuple[Bools, Ints]]:
     return [(flags[order[start]], order[start:end]) for start, end in pairwise(bounds)]
 
 
-def chunks_of(data: Data, size: int) -> list[slice]:
-    """An even number of slices of about `size` rows or steps each, or one if there are few.
+def split_into_chunks(data: EncodedData, size: int) -> list[slice]:
+    """Split data into an even number of slices of about `size` rows or steps each, or one if there are few.
 
     They do not depend on the number of threads, so neither do results.
     """

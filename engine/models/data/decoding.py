@@ -10,13 +10,13 @@ import pandas as pd
 
 from bayesloom.engine import frames
 from bayesloom.engine.arrays import Floats
-from bayesloom.engine.models.data.batches import bounds_of
-from bayesloom.engine.models.data.encoding import Labels
+from bayesloom.engine.models.data.batches import bounds_from_lengths
+from bayesloom.engine.models.data.encoding import ColumnLabels
 from bayesloom.engine.variables import values
 from bayesloom.engine.variables.variable import Variable
 
 
-class Origin(NamedTuple):
+class TableOrigin(NamedTuple):
     """What a model remembers of the DataFrame that it was fitted to."""
 
     # The dtype of each column of moments or durations, by position. Models see those as seconds.
@@ -25,7 +25,7 @@ class Origin(NamedTuple):
     foreign: frames.Frame = None
 
     @classmethod
-    def of(cls, X: Any, table: pd.DataFrame, labels: Labels) -> Self:
+    def from_table(cls, X: Any, table: pd.DataFrame, labels: ColumnLabels) -> Self:
         times = {
             position: dtype
             for position, dtype in enumerate(table.dtypes if None in labels else ())
@@ -55,18 +55,18 @@ def label_index(*labels: Any) -> "pd.Index[Any]":
     return index
 
 
-def _text_columns(rows: Floats, labels: Labels) -> dict[int, Any]:
+def _text_columns(rows: Floats, labels: ColumnLabels) -> dict[int, Any]:
     """For a short table, the columns of text by position. Looking each up alone costs more than all of its cells."""
     texts = {place: known for place, known in enumerate(labels) if known and set(map(type, known)) == {str}}
     if len(texts) < 4 or len(rows) > 1000:
         return {}
-    codes = rows[:, list(texts)].astype(np.intp) + bounds_of(list(map(len, texts.values())))[:-1]
+    codes = rows[:, list(texts)].astype(np.intp) + bounds_from_lengths(list(map(len, texts.values())))[:-1]
     cells = label_index(*chain.from_iterable(texts.values())).array.take(codes.T.ravel())
     return {place: cells[turn * len(rows) : (turn + 1) * len(rows)] for turn, place in enumerate(texts)}
 
 
-def decode(rows: Floats, labels: Labels, names: Sequence[Hashable] | None, origin: Origin) -> Any:
-    """A DataFrame if the columns have names, and otherwise an array, which is flat if there is one column."""
+def decode(rows: Floats, labels: ColumnLabels, names: Sequence[Hashable] | None, origin: TableOrigin) -> Any:
+    """Decode rows into a DataFrame if the columns have names, and otherwise an array, which is flat for one column."""
     if all(known is None for known in labels) and not origin.times:
         if names is not None:
             return pd.DataFrame(rows, columns=list(names), copy=False)
@@ -89,20 +89,25 @@ def decode(rows: Floats, labels: Labels, names: Sequence[Hashable] | None, origi
     return np.stack(columns, axis=1, dtype=None if len({column.dtype for column in columns}) == 1 else object)
 
 
-def fill(X: Any, rows: Floats, labels: Labels, names: Sequence[Hashable] | None, origin: Origin) -> Any:
-    """A DataFrame keeps its library, its index, its other columns and, where the filled values allow, its dtypes."""
+def fill_blanks(
+    X: Any, rows: Floats, labels: ColumnLabels, names: Sequence[Hashable] | None, origin: TableOrigin
+) -> Any:
+    """Fill the blanks of X from encoded rows.
+
+    A DataFrame keeps its library, its index, its other columns and, where the filled values allow, its dtypes.
+    """
     if not frames.is_frame(X):
         return origin.in_kind(decode(rows, labels, names, origin))
     frame = frames.as_pandas(X)
     names = names or list(frame.columns if frame.shape[1] == len(labels) else range(len(labels)))
     columns = dict(frame.items())
     for position, (name, column) in enumerate(decode(rows, labels, names, origin).set_axis(frame.index).items()):
-        columns[name] = _like(columns[name], column, position in origin.times) if name in columns else column
+        columns[name] = _restore_dtype(columns[name], column, position in origin.times) if name in columns else column
     result = pd.DataFrame(columns)
     return (frames.filled_in_kind if result.shape == frame.shape else frames.rows_in_kind)(result, X)
 
 
-def _like(given: "pd.Series[Any]", filled: "pd.Series[Any]", is_time: bool) -> "pd.Series[Any]":
+def _restore_dtype(given: "pd.Series[Any]", filled: "pd.Series[Any]", is_time: bool) -> "pd.Series[Any]":
     if not given.hasnans:
         return given
     if is_time:

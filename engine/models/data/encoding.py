@@ -8,12 +8,12 @@ import pandas as pd
 
 from bayesloom.engine.arrays import Floats
 from bayesloom.engine.errors import suggest
-from bayesloom.engine.models.data.checks import Invalid
+from bayesloom.engine.models.data.checks import InvalidInput
 from bayesloom.engine.models.data.reading import RawTable
 from bayesloom.engine.variables import values
 
 # For each column, its labels, or None if it holds numbers.
-Labels = list[list[Any] | None]
+ColumnLabels = list[list[Any] | None]
 
 
 def _columns(table: RawTable) -> Iterable[tuple[Hashable, Any]]:
@@ -44,11 +44,11 @@ def holds_labels(table: RawTable) -> list[bool]:
     ]
 
 
-def plain(label: Any) -> Any:
+def as_python_value(label: Any) -> Any:
     return label.item() if isinstance(label, np.number | np.bool_ | np.str_) else label
 
 
-def in_order(labels: Iterable[Any]) -> list[Any]:
+def sort_if_comparable(labels: Iterable[Any]) -> list[Any]:
     listed = list(labels)
     try:
         return sorted(listed)
@@ -56,31 +56,36 @@ def in_order(labels: Iterable[Any]) -> list[Any]:
         return listed
 
 
-def union(lists: Iterable[list[Any] | None]) -> list[Any] | None:
+def merge_labels(lists: Iterable[list[Any] | None]) -> list[Any] | None:
     present = [labels for labels in lists if labels is not None]
     return list(dict.fromkeys(label for labels in present for label in labels)) if present else None
 
 
 def encode_labels(column: Any, known: list[Any], name: Hashable, unseen: str) -> Floats:
-    """Positions in `known`. An unseen label is appended ("learn"), is an "error", or is coded one past the end."""
+    """Encode labels as their positions in `known`.
+
+    One that is unseen is appended ("learn"), is refused ("error"), or is encoded one past the end ("score").
+    """
     codes, found = values.codes_and_values(column, name)
-    distinct = [plain(label) for label in found.tolist()]
+    distinct = [as_python_value(label) for label in found.tolist()]
     positions = {label: position for position, label in enumerate(known)}
     is_declared = isinstance(column.dtype, pd.CategoricalDtype)
     offered = column.dtype.categories.tolist() if is_declared and unseen == "learn" else distinct
     if fresh := [label for label in offered if label not in positions]:
         if unseen == "learn":
-            known.extend(fresh if is_declared else in_order(fresh))
+            known.extend(fresh if is_declared else sort_if_comparable(fresh))
             positions = {label: position for position, label in enumerate(known)}
         elif unseen == "error":
             listed = ", ".join(map(repr, known[:10])) + ", ..." * (len(known) > 10)
             hint = suggest(fresh[0], known) if len(known) > 10 else ""
-            raise Invalid(f"Column {name!r} holds {fresh[0]!r}, which is not among the model's labels: {listed}.{hint}")
+            raise InvalidInput(
+                f"Column {name!r} holds {fresh[0]!r}, which is not among the model's labels: {listed}.{hint}"
+            )
     return np.array([*(positions.get(label, len(known)) for label in distinct), np.nan])[codes]
 
 
-def encode(table: RawTable, labels: Labels, unseen: str) -> Floats:
-    """An array of numbers comes back as it is, so that a memory map stays on disk."""
+def encode(table: RawTable, labels: ColumnLabels, unseen: str) -> Floats:
+    """Encode every column. An array of numbers comes back as it is, so that a memory map stays on disk."""
     if all(known is None for known in labels) and (numbers := _as_numbers(table)) is not None:
         return numbers
     columns = np.empty(table.shape[::-1])

@@ -10,30 +10,30 @@ import pandas as pd
 from bayesloom.engine.arrays import Ints
 from bayesloom.engine.errors import unknown
 from bayesloom.engine.frames import as_pandas, is_frame
-from bayesloom.engine.models.data.batches import bounds_of
-from bayesloom.engine.models.data.checks import Invalid
+from bayesloom.engine.models.data.batches import bounds_from_lengths
+from bayesloom.engine.models.data.checks import InvalidInput
 
 # A two-dimensional array or a DataFrame, as the user gave it.
 RawTable = Any
 
 
 def as_array(values: Any, name: str = "X") -> Any:
-    """An array in which labels of mixed types keep their types."""
+    """Convert to an array in which labels of mixed types keep their types."""
     if isinstance(values, np.ma.MaskedArray):
         return np.where(np.ma.getmaskarray(values), np.nan, values.data)
     if isinstance(values, np.ndarray):
         return values
     if hasattr(values, "tocsr"):
-        raise Invalid(f"{name} is a sparse matrix. Pass {name}.toarray().")
+        raise InvalidInput(f"{name} is a sparse matrix. Pass {name}.toarray().")
     try:
         array = np.asarray(values)
     except ValueError:
-        raise Invalid(f"The rows of {name} differ in length.") from None
+        raise InvalidInput(f"The rows of {name} differ in length.") from None
     return array if array.dtype.kind in "fiub" else np.array(values, object)
 
 
 def as_table(X: Any, width: int | None) -> RawTable:
-    """A vector is one column, unless the model has several and it is one row."""
+    """Read X as a DataFrame or a matrix. A vector is one column, unless the model has several and it is one row."""
     if type(X) is np.ndarray and X.ndim == 2:
         return X
     X = as_pandas(X)
@@ -47,18 +47,18 @@ def as_table(X: Any, width: int | None) -> RawTable:
         return as_table(X.to_dict(), width)
     if isinstance(X, pd.DataFrame):
         if X.columns.has_duplicates:
-            raise Invalid(f"X has two columns named {X.columns[X.columns.duplicated()][0]!r}. Rename one.")
+            raise InvalidInput(f"X has two columns named {X.columns[X.columns.duplicated()][0]!r}. Rename one.")
         return X
     array = as_array(X)
     if array.ndim > 2:
-        raise Invalid(f"X must be a table of rows and columns, but its shape is {array.shape}.")
+        raise InvalidInput(f"X must be a table of rows and columns, but its shape is {array.shape}.")
     if array.ndim < 2:
         return array.reshape(1, -1) if width != 1 and width == array.size else array.reshape(-1, 1)
     return array
 
 
 def is_one_sequence(X: Any, width: int | None, known: Callable[[], list[Any] | None] = list) -> bool:
-    """`known` gives the labels that a model of one column knows."""
+    """Say whether X is one sequence, and not several. `known` gives the labels of a model of one column."""
     if (type(X) is np.ndarray and X.shape[1:] == (width,) and len(X)) or is_frame(X):
         return True
     if not isinstance(X, np.ndarray | list) and isinstance(X := as_pandas(X), pd.Series):
@@ -66,7 +66,7 @@ def is_one_sequence(X: Any, width: int | None, known: Callable[[], list[Any] | N
     if isinstance(X, str | Mapping):
         return True
     if not hasattr(X, "__len__") or not len(X):
-        raise Invalid("X must be a sequence, or a list of sequences, and not empty.")
+        raise InvalidInput("X must be a sequence, or a list of sequences, and not empty.")
     if is_frame(first := X[0]):
         return False
     if np.ndim(first) == 0:
@@ -81,7 +81,7 @@ def is_one_sequence(X: Any, width: int | None, known: Callable[[], list[Any] | N
         return True
     if isinstance(X, np.ndarray):
         if width is None and len(X) > len(first) > 1:
-            raise Invalid(
+            raise InvalidInput(
                 f"X has shape {X.shape}, which could be one sequence or many. "
                 "Pass [X] for one sequence of rows, or list(X) for one sequence in each row."
             )
@@ -104,27 +104,27 @@ def as_steps(X: Any, width: int | None, is_one: bool, allows_empty: bool = False
         # Making an array of each would take longer than scoring it.
         cells = np.fromiter(chain.from_iterable(sequences), object)
         if width in (None, 1) and pd.api.types.infer_dtype(cells) == "string":
-            return cells[:, None], bounds_of(list(map(len, sequences)))
+            return cells[:, None], bounds_from_lengths(list(map(len, sequences)))
     tables = [as_table(list(steps) if isinstance(steps, str) else steps, width) for steps in sequences]
     lengths = [len(table) for table in tables]
     if 0 in lengths and not allows_empty:
-        raise Invalid(f"Sequence {lengths.index(0)} of X is empty.")
+        raise InvalidInput(f"Sequence {lengths.index(0)} of X is empty.")
     tables = [table for table in tables if len(table)] or [np.empty((0, width or 1))]
     if len({(type(table) is pd.DataFrame, table.shape[1]) for table in tables}) > 1:
-        raise Invalid("The sequences of X must all have the same columns.")
+        raise InvalidInput("The sequences of X must all have the same columns.")
     if len(tables) == 1:
-        return tables[0], bounds_of(lengths)
+        return tables[0], bounds_from_lengths(lengths)
     if isinstance(tables[0], pd.DataFrame):
         if tables[0].shape[1] == 1:
             tables = [table.set_axis(tables[0].columns, axis=1) for table in tables]
         if len({frozenset(table.columns) for table in tables}) > 1:
-            raise Invalid("The sequences of X must all have the same columns.")
-        return pd.concat(tables, ignore_index=True), bounds_of(lengths)
+            raise InvalidInput("The sequences of X must all have the same columns.")
+        return pd.concat(tables, ignore_index=True), bounds_from_lengths(lengths)
     is_mixed = len({table.dtype.kind in "fiub" for table in tables}) > 1
-    return np.concatenate(tables, dtype=object if is_mixed else None), bounds_of(lengths)
+    return np.concatenate(tables, dtype=object if is_mixed else None), bounds_from_lengths(lengths)
 
 
-def align(table: RawTable, names: Sequence[Hashable] | None, width: int, partial: bool = False) -> RawTable:
+def align_columns(table: RawTable, names: Sequence[Hashable] | None, width: int, partial: bool = False) -> RawTable:
     """Put a table's columns in the model's order. If it is `partial`, those that it lacks are blank."""
     if isinstance(table, pd.DataFrame) and (names is not None or (partial and table.columns.dtype.kind == "i")):
         names = list(range(width) if names is None else names)
@@ -134,19 +134,19 @@ def align(table: RawTable, names: Sequence[Hashable] | None, width: int, partial
             if partial and absent and (extra := [name for name in table.columns if name not in names]):
                 raise unknown("column", extra[0], names)
             if absent and not partial:
-                raise Invalid(f"X has no column {absent[0]!r}. To leave it unobserved, fill it with NaN.")
+                raise InvalidInput(f"X has no column {absent[0]!r}. To leave it unobserved, fill it with NaN.")
             table = table.reindex(columns=names)
     if table.shape[1] != width:
-        raise Invalid(f"X has {table.shape[1]} column{'s' * (table.shape[1] != 1)}, but the model has {width}.")
+        raise InvalidInput(f"X has {table.shape[1]} column{'s' * (table.shape[1] != 1)}, but the model has {width}.")
     return table
 
 
 def label_vector(values: Any, argument: str) -> Any:
-    """A Series or a flat array."""
+    """Read a label for each row, as a Series or a flat array."""
     values = as_pandas(values)
     column = values if isinstance(values, pd.Series) else as_array(values, argument)
     if column.ndim == 2 and column.shape[1] == 1:
         column = column[:, 0]
     if column.ndim != 1:
-        raise Invalid(f"{argument} must be a vector, but its shape is {column.shape}.")
+        raise InvalidInput(f"{argument} must be a vector, but its shape is {column.shape}.")
     return column

@@ -9,35 +9,41 @@ import numpy as np
 from bayesloom.engine.arrays import Floats, Ints
 from bayesloom.engine.errors import Error
 from bayesloom.engine.models.core import kernels
-from bayesloom.engine.models.core.stack import Stack, draw_many, log
-from bayesloom.engine.models.core.summaries import Summary, add
+from bayesloom.engine.models.core.drawing import draw_from_vector
+from bayesloom.engine.models.core.likelihoods import log
+from bayesloom.engine.models.core.stack import Stack
+from bayesloom.engine.models.core.summaries import Summary, add_summaries
 from bayesloom.engine.models.data import checks
-from bayesloom.engine.models.data.batches import as_floats, bounds_of
-from bayesloom.engine.models.data.encoding import Labels
+from bayesloom.engine.models.data.batches import as_floats, bounds_from_lengths
+from bayesloom.engine.models.data.encoding import ColumnLabels
 from bayesloom.engine.models.distributions.base import Distribution
-from bayesloom.engine.models.distributions.tables import UNSEEN, Table, estimate
+from bayesloom.engine.models.distributions.tables import UNSEEN_PROBABILITY, ProbabilityTable, estimate_probabilities
 from bayesloom.engine.numerics.lanes import aligned_zeros
 
 
-class Categorical(Table):
+class Categorical(ProbabilityTable):
     """One column of labels, which may be any hashable values, or several independent ones.
 
     Parameters
     ----------
     probabilities : mapping, vector, or a list of either, optional
-        For each column, a mapping from its labels, or a vector for its `labels`. For several columns the
-        attribute is a matrix with a row for each, padded with zeros.
+        For each column, a mapping from its labels, or a vector for its `labels`. Leave them out to learn them.
     labels : list, or a list of them for each column, optional
         By default 0, 1, ..., or those that training finds.
-    pseudocount : float
+    pseudocount : float, default 0
         Added to each label's count in training.
+
+    Attributes
+    ----------
+    probabilities : numpy.ndarray
+        In the order of `labels`. For several columns it is a matrix with a row for each, padded with zeros.
     """
 
-    axis = -1
-    is_repeated = True
+    _normalized_axis = -1
+    _is_repeated_per_column = True
 
     def __init__(self, probabilities: Any = None, labels: Any = None, pseudocount: float = 0.0) -> None:
-        self.pseudocount = checks.amount("pseudocount", pseudocount, or_zero=True)
+        self.pseudocount = checks.positive_number("pseudocount", pseudocount, or_zero=True)
         self.probabilities, self.axes = None, []
         if labels is None and self._is_given_by_rows(probabilities) and len(probabilities[0]) == 2:
             labels, probabilities = map(list, zip(*probabilities, strict=True))
@@ -45,23 +51,24 @@ class Categorical(Table):
             columns = [_one_column(*each) for each in _by_column(probabilities, labels)]
             self.axes, self.width = [column.axes[0] for column in columns], len(columns)
             if probabilities is not None:
-                self.set_vectors([column.probabilities for column in columns])
+                self._set_column_probabilities([column.probabilities for column in columns])
 
     @property
     def labels(self) -> list[Any]:
+        """The labels, or for several columns a list of them for each."""
         return self.axes[0] if self.width == 1 else self.axes
 
     @property
-    def is_conditional(self) -> bool:
+    def _is_conditional(self) -> bool:
         return self.width in (None, 1)
 
-    def vector(self, column: int) -> Any:
+    def _column_probabilities(self, column: int) -> Any:
         """One column's probabilities, or None before training."""
         if self.width == 1 or self.probabilities is None:
             return self.probabilities
         return self.probabilities[column, : len(self.axes[column])]
 
-    def set_vectors(self, vectors: Sequence[Floats]) -> None:
+    def _set_column_probabilities(self, vectors: Sequence[Floats]) -> None:
         if len(vectors) == 1:
             self.probabilities = vectors[0]
             return
@@ -69,18 +76,21 @@ class Categorical(Table):
         for row, vector in zip(self.probabilities, vectors, strict=True):
             row[: len(vector)] = vector
 
-    def arguments(self) -> dict[str, Any]:
-        vectors = [self.vector(column) for column in range(len(self.axes))]
+    def _constructor_arguments(self) -> dict[str, Any]:
+        vectors = [self._column_probabilities(column) for column in range(len(self.axes))]
         probabilities = vectors[0] if self.width == 1 else vectors
         return {"probabilities": probabilities, "labels": self.labels, "pseudocount": self.pseudocount}
 
-    def adopt(self, labels: Labels) -> None:
+    def adopt(self, labels: ColumnLabels) -> None:
         if labels == self.axes:
             return
         axes = [list(axis or ()) for axis in labels]
         if self.probabilities is not None:
-            masses = [dict(zip(axis, self.vector(column), strict=True)) for column, axis in enumerate(self.axes)]
-            self.set_vectors(
+            masses = [
+                dict(zip(axis, self._column_probabilities(column), strict=True))
+                for column, axis in enumerate(self.axes)
+            ]
+            self._set_column_probabilities(
                 [np.array([known.get(label, 0.0) for label in axis]) for known, axis in zip(masses, axes, strict=True)]
             )
         self.axes = axes
@@ -91,19 +101,22 @@ class Categorical(Table):
     def update(self, summary: Summary) -> None:
         Distribution.update(self, summary)
 
-    def stack_with(self, members: Sequence[Any]) -> Stack[Any]:
+    def _make_stack(self, members: Sequence[Any]) -> Stack[Any]:
         return CategoricalStack(members)
 
     def draw(self, n: int, rng: np.random.Generator) -> Floats:
-        return np.array([draw_many(self.vector(column), rng, n) for column in range(len(self.axes))], np.float64).T
+        return np.array(
+            [draw_from_vector(self._column_probabilities(column), rng, n) for column in range(len(self.axes))],
+            np.float64,
+        ).T
 
     def fill(self, rows: Floats, rng: np.random.Generator) -> Floats:
         return np.where(np.isnan(rows), self.draw(len(rows), rng), rows)
 
     def conditional(self, rows: Floats, column: int) -> Floats:
-        return np.broadcast_to(self.vector(column), (len(rows), len(self.axes[column])))
+        return np.broadcast_to(self._column_probabilities(column), (len(rows), len(self.axes[column])))
 
-    def n_own_parameters(self) -> int:
+    def _count_own_parameters(self) -> int:
         return sum(self.shape) - len(self.axes)
 
 
@@ -114,7 +127,7 @@ def _starts_with(values: Any, kinds: Any) -> bool:
 def _by_column(probabilities: Any, labels: Any) -> list[tuple[Any, Any]]:
     """Each column's probabilities and labels. A tuple is a label, so only a list holds a column's."""
     if hasattr(probabilities, "shape"):
-        probabilities = checks.numbers("probabilities", probabilities).tolist()
+        probabilities = checks.finite_array("probabilities", probabilities).tolist()
     each_labels = list(labels) if _starts_with(labels, list | np.ndarray) else None
     if _starts_with(probabilities, list | tuple | np.ndarray | Mapping):
         each = list(probabilities)
@@ -125,12 +138,12 @@ def _by_column(probabilities: Any, labels: Any) -> list[tuple[Any, Any]]:
     return list(zip(each, each_labels or [labels] * len(each), strict=True))
 
 
-def _one_column(probabilities: Any, labels: Any, /) -> Table:
+def _one_column(probabilities: Any, labels: Any, /) -> ProbabilityTable:
     if isinstance(probabilities, Mapping):
         probabilities, labels = list(probabilities.values()), list(probabilities)
     if labels is None:
-        labels = range(len(checks.numbers("probabilities", probabilities, 1)))
-    return Table(probabilities, [labels])
+        labels = range(len(checks.finite_array("probabilities", probabilities, 1)))
+    return ProbabilityTable(probabilities, [labels])
 
 
 class CategoricalStack(Stack[Categorical]):
@@ -151,12 +164,14 @@ class CategoricalStack(Stack[Categorical]):
     def update(self, summary: Summary) -> None:
         pseudocounts, fitted = np.array([member.pseudocount for member in self.members])[:, None], []
         for column, (size, counts) in enumerate(zip(self.members[0].shape, summary, strict=True)):
-            olds = [member.vector(column) for member in self.members]
+            olds = [member._column_probabilities(column) for member in self.members]
             old = None if any(each is None for each in olds) else np.array(olds)
-            fitted.append(estimate(add(np.zeros((len(olds), size)), counts) + pseudocounts, old, -1))
+            fitted.append(
+                estimate_probabilities(add_summaries(np.zeros((len(olds), size)), counts) + pseudocounts, old, -1)
+            )
         for member, *vectors in zip(self.members, *fitted, strict=True):
             if not member.frozen:
-                member.set_vectors(vectors)
+                member._set_column_probabilities(vectors)
 
 
 class LabelColumns:
@@ -165,7 +180,7 @@ class LabelColumns:
     def __init__(self, stacks: Sequence[tuple[CategoricalStack, Sequence[int]]]) -> None:
         self._stacks, self._columns = stacks, np.array([column for _, group in stacks for column in group])
         self._count, self._stride = len(stacks[0][0].members), stacks[0][0].stride
-        self._firsts = bounds_of([len(axis) + 2 for each, _ in stacks for axis in each.members[0].axes])
+        self._firsts = bounds_from_lengths([len(axis) + 2 for each, _ in stacks for axis in each.members[0].axes])
         # The slots of each column's labels lie between that of a blank and that of unseen labels.
         self._spans = [slice(first + 1, end - 1) for first, end in pairwise(self._firsts.tolist())]
 
@@ -175,10 +190,10 @@ class LabelColumns:
     def add_scores(self, rows: Floats, scores: Floats) -> None:
         table, spans = self._zeros(), iter(self._spans)
         own = table[:, : self._count]
-        own[self._firsts[:-1]], own[self._firsts[1:] - 1] = 1, UNSEEN
+        own[self._firsts[:-1]], own[self._firsts[1:] - 1] = 1, UNSEEN_PROBABILITY
         for each, group in self._stacks:
             for column in range(len(group)):
-                own[next(spans)].T[:] = [member.vector(column) for member in each.members]
+                own[next(spans)].T[:] = [member._column_probabilities(column) for member in each.members]
         own[:] = log(own)
         slots = np.empty_like(self._columns)
         kernels.add_label_scores(as_floats(rows), self._columns, self._firsts, table, slots, scores)

@@ -3,7 +3,7 @@
 import math
 
 from bayesloom.engine.arrays import Floats, Ints
-from bayesloom.engine.models.core.pairs import PAIR, add_pair, load_pair, store_pair
+from bayesloom.engine.models.core.lane_pairs import PAIR, add_pair, load_pair, store_pair
 from bayesloom.engine.numerics import lanes
 from bayesloom.engine.numerics.compiled import inlined, kernel
 from bayesloom.engine.numerics.lanes import DOUBLES

@@ -7,11 +7,11 @@ from bayesloom.engine.errors import Error, unknown
 from bayesloom.engine.models.data import checks
 from bayesloom.engine.variables.variable import Variable
 
-Reader = Callable[[str, Any, Sequence[Variable]], Any]
+ArgumentReader = Callable[[str, Any, Sequence[Variable]], Any]
 _MOST_COMPONENTS = 1000
 
 
-def _find(name: str, value: Any, variables: Sequence[Variable]) -> Variable:
+def _find_variable(name: str, value: Any, variables: Sequence[Variable]) -> Variable:
     for each in variables:
         if each.name.lower() == str(value).lower():
             return each
@@ -19,52 +19,50 @@ def _find(name: str, value: Any, variables: Sequence[Variable]) -> Variable:
     raise Error(f"{error.message} If the population ignores that column, give it a stattype to use it for {name}.")
 
 
-def variable(name: str, value: Any, variables: Sequence[Variable]) -> int:
-    return _find(name, value, variables).key
+def read_variable(name: str, value: Any, variables: Sequence[Variable]) -> int:
+    return _find_variable(name, value, variables).key
 
 
-def labelled(name: str, value: Any, variables: Sequence[Variable]) -> int:
-    if (found := _find(name, value, variables)).labels is None:
+def read_label_variable(name: str, value: Any, variables: Sequence[Variable]) -> int:
+    if (found := _find_variable(name, value, variables)).labels is None:
         raise Error(f"The {name} must have labels, but {found.name!r} is {found.stattype}. Make it nominal.")
     return found.key
 
 
-def size(name: str, value: Any, variables: Sequence[Variable]) -> int | None:
-    if str(value).lower() == "auto":
-        return None
-    if checks.whole(name, value) > _MOST_COMPONENTS:
-        raise Error(f"{name} can be at most {_MOST_COMPONENTS}; it is {value}.")
-    return int(value)
+def read_size(name: str, value: Any, variables: Sequence[Variable]) -> int | None:
+    """Read a number of components or states. "auto" gives None, which leaves it to be chosen."""
+    return None if str(value).lower() == "auto" else checks.whole_number(name, value, 1, _MOST_COMPONENTS)
 
 
-def edges(name: str, value: Any, variables: Sequence[Variable]) -> list[list[int]]:
+def read_edges(name: str, value: Any, variables: Sequence[Variable]) -> list[list[int]]:
     if not isinstance(value, list) or any(not isinstance(pair, list) or len(pair) != 2 for pair in value):
         raise Error(f"{name} must list edges, as in [[parent, child], [parent, child]].")
-    return [[variable(name, end, variables) for end in pair] for pair in value]
+    return [[read_variable(name, end, variables) for end in pair] for pair in value]
 
 
-def one_of(*choices: str) -> Reader:
-    return lambda name, value, _: checks.choice(name, str(value).lower().replace("_", "-"), choices)
+def choice_reader(*choices: str) -> ArgumentReader:
+    return lambda name, value, _: checks.one_of(name, str(value).lower().replace("_", "-"), choices)
 
 
-def count(name: str, value: Any, variables: Sequence[Variable]) -> int:
-    return checks.whole(name, value, 0)
+def read_count(name: str, value: Any, variables: Sequence[Variable]) -> int:
+    return checks.whole_number(name, value, 0)
 
 
-def amount(name: str, value: Any, variables: Sequence[Variable]) -> float:
-    return checks.amount(name, value)
+def read_positive_number(name: str, value: Any, variables: Sequence[Variable]) -> float:
+    return checks.positive_number(name, value)
 
 
-covariance = one_of("auto", "full", "diagonal", "spherical")
+read_covariance = choice_reader("auto", "full", "diagonal", "spherical")
 
 
 def configure(
     family: str,
-    readers: Mapping[str, Reader],
+    readers: Mapping[str, ArgumentReader],
     arguments: Sequence[Any],
     keywords: Mapping[str, Any],
     variables: Sequence[Variable],
 ) -> dict[str, Any]:
+    """Read the arguments of `USING family(...)` into the options that the catalog stores."""
     if len(arguments) > len(readers):
         raise Error(f"{family} takes at most these arguments: {', '.join(readers)}.")
     given = dict(zip(readers, arguments, strict=False))

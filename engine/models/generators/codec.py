@@ -14,8 +14,8 @@ import numpy as np
 from bayesloom.engine.arrays import Floats
 from bayesloom.engine.encoding.coding import Coding
 from bayesloom.engine.encoding.warps import Warp
-from bayesloom.engine.models.data.batches import chunks_of
-from bayesloom.engine.models.data.encoding import Labels
+from bayesloom.engine.models.data.batches import split_into_chunks
+from bayesloom.engine.models.data.encoding import ColumnLabels
 from bayesloom.engine.protocol import has_cells
 from bayesloom.engine.variables.support import Support
 from bayesloom.engine.variables.variable import BLANK, Variable
@@ -28,7 +28,7 @@ _NEW_LABEL = 1e-3
 _CELLS_AT_ONCE = 1 << 18
 
 
-class Entry(NamedTuple):
+class CodedVariable(NamedTuple):
     """One variable, as a model knows it."""
 
     key: int
@@ -37,7 +37,7 @@ class Entry(NamedTuple):
 
     @classmethod
     def learn(cls, variable: Variable, values: Floats, is_place: bool, rng: np.random.Generator) -> Self:
-        """A place in a sequence keeps to one column, on a straight scale."""
+        """Learn a variable's coding. A sequence or an order keeps to one column, on a straight scale."""
         if is_place:
             variable, values = replace(variable, informative_blanks=False), np.where(values == BLANK, np.nan, values)
         if variable.labels is not None:
@@ -70,7 +70,10 @@ class Entry(NamedTuple):
 
 
 def _coding_of_format_1(stored: dict[str, Any], variables: Sequence[Variable]) -> Coding:
-    """That format listed a blank as None, took its support from the variable, and had only lines and logarithms."""
+    """Read a coding as format 1 stored it.
+
+    That format listed a blank as None, took its support from the variable, and had only lines and logarithms.
+    """
     atoms = np.sort([BLANK if atom is None else float(atom) for atom in stored["atoms"]])
     shares = np.full(len(atoms) + 1, 1 / (len(atoms) + 1))
     if not stored["is_number"]:
@@ -85,17 +88,17 @@ def model_atoms(coding: Coding) -> Floats:
     return np.roll(coding.atoms, -coding.has_blank)
 
 
-class Codec:
+class TableCodec:
     """The entries of a table's variables, in the model's order, and where each variable now stands."""
 
-    def __init__(self, entries: Sequence[Entry], variables: Sequence[Variable]) -> None:
+    def __init__(self, entries: Sequence[CodedVariable], variables: Sequence[Variable]) -> None:
         self.variables = variables
         places = {variable.key: position for position, variable in enumerate(variables)}
         # By the variable's position: its coding, and its symbol and number columns if it has them.
         self.codings: dict[int, Coding] = {}
         self.symbol_column: dict[int, int] = {}
         self.number_column: dict[int, int] = {}
-        self.labels: Labels = []
+        self.labels: ColumnLabels = []
         self.min_stds: list[float] = []
         for entry in entries:
             coding, is_number = entry.coding, entry.coding.warp is not None
@@ -104,8 +107,8 @@ class Codec:
             if is_number:
                 self._add_column(entry, places.get(entry.key), self.number_column, None)
 
-    def _add_column(self, entry: Entry, position: int | None, columns: dict[int, int], labels: Any) -> None:
-        """A variable that has since been dropped has no position, and its columns stay blank."""
+    def _add_column(self, entry: CodedVariable, position: int | None, columns: dict[int, int], labels: Any) -> None:
+        """Add a model's column for a variable. One that has since been dropped has no position, and stays blank."""
         if position is not None:
             self.codings[position], columns[position] = entry.coding, len(self.labels)
         self.labels.append(labels)
@@ -120,7 +123,7 @@ class Codec:
         The variable at `without` is taken as blank.
         """
         coded, adjustments = np.full((len(rows), len(self.labels)), np.nan), np.zeros(len(rows))
-        for part in chunks_of(rows, max(_CELLS_AT_ONCE // max(rows.shape[1], 1), 2048)):
+        for part in split_into_chunks(rows, max(_CELLS_AT_ONCE // max(rows.shape[1], 1), 2048)):
             is_filled = has_cells(rows[part])
             for position in (position for position in self.codings if position != without and is_filled[position]):
                 self._encode(rows[part, position], position, coded[part], adjustments[part])

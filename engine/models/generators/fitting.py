@@ -9,19 +9,20 @@ import numpy as np
 
 from bayesloom.engine.arrays import Floats, Ints
 from bayesloom.engine.errors import Error
-from bayesloom.engine.models.data.batches import Batch, Data, Sequences, as_floats, rows_of
+from bayesloom.engine.models.data.batches import EncodedData, Sequences, TrainingBatch, as_floats, rows_of
 from bayesloom.engine.models.distributions.categorical import Categorical
-from bayesloom.engine.models.distributions.independent import IndependentComponents, by_kind
+from bayesloom.engine.models.distributions.independent import IndependentComponents, combine_labels_and_numbers
 from bayesloom.engine.models.distributions.multivariate import MultivariateNormal
-from bayesloom.engine.models.generators.arguments import Reader
-from bayesloom.engine.models.generators.codec import Codec
-from bayesloom.engine.models.generators.context import Along, keys_of, sequence_bounds
+from bayesloom.engine.models.generators.arguments import ArgumentReader
+from bayesloom.engine.models.generators.codec import TableCodec
+from bayesloom.engine.models.generators.sequence_mixture import SequenceMixture, sequence_bounds, sequence_keys
 from bayesloom.engine.models.mixtures.classifiers import BayesClassifier
-from bayesloom.engine.models.mixtures.composite import Composite
-from bayesloom.engine.models.mixtures.mixture import GeneralMixtureModel, Mixture
+from bayesloom.engine.models.mixtures.composite import CompositeModel
+from bayesloom.engine.models.mixtures.mixture import GeneralMixtureModel
+from bayesloom.engine.models.mixtures.weighted import WeightedMixture
 from bayesloom.engine.models.model import Model
-from bayesloom.engine.models.training.loop import Iteration, Options, report
-from bayesloom.engine.models.training.sources import InMemory, subsample
+from bayesloom.engine.models.training.loop import Iteration, TrainingOptions, report_progress
+from bayesloom.engine.models.training.sources import InMemorySource, subsample
 from bayesloom.engine.running.threads import PortableLock
 
 # A size that is left open is chosen once for all of a generator's models, on this many rows.
@@ -29,28 +30,30 @@ SAMPLE_ROWS = 12_000
 _SIZES = (1, 2, 3, 4, 5, 6, 8, 11, 16, 22, 32)
 
 
-class Recipe(Protocol):
+class FamilyModule(Protocol):
     """A module of the `families` package."""
 
     # How to read each argument, in the order of their positions.
-    ARGUMENTS: Mapping[str, Reader]
+    ARGUMENTS: Mapping[str, ArgumentReader]
     # What `LIST` can show of its models.
     LISTINGS: frozenset[str]
     # Whether every seed gives the same model, so that one fit serves for all of a generator's.
     IS_SEEDLESS: bool
 
-    def fit(self, table: "CodedTable", previous: Model | None, options: Options, rng: np.random.Generator) -> Model:
+    def fit(
+        self, table: "CodedTable", previous: Model | None, options: TrainingOptions, rng: np.random.Generator
+    ) -> Model:
         """A model of all the table's columns, carrying on from one of the same table if there is one."""
 
 
-def recipe_of(family: str) -> Recipe:
-    return cast(Recipe, importlib.import_module(f"{__package__}.families.{family}"))
+def recipe_of(family: str) -> FamilyModule:
+    return cast(FamilyModule, importlib.import_module(f"{__package__}.families.{family}"))
 
 
 class CodedTable:
     """A generator's coded rows and the arguments that it was `given`, with the steps of fitting that families share."""
 
-    def __init__(self, rows: Floats, codec: Codec, given: Mapping[str, Any], seed: int) -> None:
+    def __init__(self, rows: Floats, codec: TableCodec, given: Mapping[str, Any], seed: int) -> None:
         self.rows, self.codec, self.given, self.seed = rows, codec, given, seed
         self.positions = {variable.key: position for position, variable in enumerate(codec.variables)}
         self._lock, self._size = PortableLock(), 0
@@ -68,7 +71,7 @@ class CodedTable:
             raise Error("The generator's target no longer has labels. Make it nominal again.")
         return column
 
-    def pattern(self, columns: Sequence[int], covariance: str | None = None) -> IndependentComponents:
+    def make_pattern(self, columns: Sequence[int], covariance: str | None = None) -> IndependentComponents:
         """A normal over the numbers among these columns, and a categorical for each of the others."""
 
         def normal(places: list[int]) -> Model:
@@ -81,8 +84,8 @@ class CodedTable:
         smoothed = {
             place: Categorical(labels=own, pseudocount=len(own) ** -0.5 / 2) for place, own in enumerate(labels) if own
         }
-        pattern = by_kind(smoothed, len(columns), normal)
-        pattern.allocate([bool(own) for own in labels])
+        pattern = combine_labels_and_numbers(smoothed, len(columns), normal)
+        pattern._init_columns([bool(own) for own in labels])
         return pattern
 
     @property
@@ -90,7 +93,7 @@ class CodedTable:
         return range(len(self.codec.labels))
 
     @property
-    def observed(self) -> list[int]:
+    def observed_columns(self) -> list[int]:
         """All columns but the sequence and the order."""
         return [column for column in self.all_columns if column not in (self.column("sequence"), self.column("order"))]
 
@@ -99,22 +102,31 @@ class CodedTable:
         return self.rows if len(columns) == len(self.all_columns) else self.rows.take(columns, axis=1)
 
     def train(
-        self, model: Model, data: Data, options: Options, rng: np.random.Generator, labels: Ints | None = None
+        self,
+        model: Model,
+        data: EncodedData,
+        options: TrainingOptions,
+        rng: np.random.Generator,
+        labels: Ints | None = None,
     ) -> None:
-        model.learn(InMemory(Batch(data, np.ones(len(data)), labels), options), options, rng)
+        model._train_on(InMemorySource(TrainingBatch(data, np.ones(len(data)), labels), options), options, rng)
 
-    def sized(self, make: Callable[[Any], Composite], name: str, data: Data, options: Options) -> Composite:
-        def made(size: Any) -> Composite:
+    def make_with_size(
+        self, make: Callable[[Any], CompositeModel], name: str, data: EncodedData, options: TrainingOptions
+    ) -> CompositeModel:
+        """Make an unfitted model of the size that the argument `name` gives, or else of one that is chosen once."""
+
+        def make_for_data(size: Any) -> CompositeModel:
             model = make(size)
-            model.allocate([False] * rows_of(data).shape[1])
+            model._init_columns([False] * rows_of(data).shape[1])
             return model
 
         with self._lock:
-            self._size = self._size or self.given.get(name) or self._choose_size(made, data, options)
-        return made(self._size)
+            self._size = self._size or self.given.get(name) or self._choose_size(make_for_data, data, options)
+        return make_for_data(self._size)
 
-    def _choose_size(self, make: Callable[[Any], Composite], data: Data, options: Options) -> int:
-        """The largest that predicts held-out rows clearly better than all below it.
+    def _choose_size(self, make: Callable[[Any], CompositeModel], data: EncodedData, options: TrainingOptions) -> int:
+        """Find the largest size that predicts held-out rows clearly better than all below it.
 
         BIC would charge for every rare label in every component, and so choose far too few.
         """
@@ -123,17 +135,17 @@ class CodedTable:
             cuts = np.arange(0, len(data.rows), min(len(data.rows) // 20 + 2, 100))
             data = Sequences(data.rows, np.union1d(data.bounds, cuts))
         rng = np.random.default_rng(self.seed)
-        sample = subsample(Batch(data, np.ones(len(data))), SAMPLE_ROWS, rng).data
+        sample = subsample(TrainingBatch(data, np.ones(len(data))), SAMPLE_ROWS, rng).data
         is_held = rng.permutation(len(sample)) % 3 == 2
         training, held = sample[np.flatnonzero(~is_held)], as_floats(sample[np.flatnonzero(is_held)])
         best, best_scores = 0, None
 
-        def unscored(iteration: Iteration) -> bool:
+        def report_without_score(iteration: Iteration) -> bool:
             """Other sizes' scores do not belong in the model's trace."""
-            return report(options.progress, iteration._replace(log_likelihood=np.nan))
+            return report_progress(options.progress, iteration._replace(log_likelihood=np.nan))
 
         for place, size in enumerate(size for size in _SIZES if 2 * size <= len(rows_of(held))):
-            self.train(model := make(size), training, replace(options, max_iter=20, progress=unscored), rng)
+            self.train(model := make(size), training, replace(options, max_iter=20, progress=report_without_score), rng)
             scores = model.log_density(held)
             # Clipped, so that one wild row does not decide.
             gains = np.ones(1) if best_scores is None else np.clip(scores - best_scores, -30, 30)
@@ -143,26 +155,30 @@ class CodedTable:
                 break
         return _SIZES[best]
 
-    def classifier(
-        self, parts: list[Any], rows: Floats, labels: Ints, options: Options, rng: np.random.Generator
-    ) -> Mixture:
+    def fit_classifier(
+        self, parts: list[Any], rows: Floats, labels: Ints, options: TrainingOptions, rng: np.random.Generator
+    ) -> WeightedMixture:
+        """Fit each part to the rows that have its label, and return their mixture."""
         model = BayesClassifier(parts)
         self.train(model, rows, options, rng, labels)
         # A label that no row has stays possible.
         masses = model.weights * len(labels) + 0.01
         return GeneralMixtureModel(model.distributions, masses / masses.sum())
 
-    def by_target(self, covariance: str | None, options: Options, rng: np.random.Generator) -> Mixture:
-        target, columns = self.target(), self.observed
-        parts = [self.pattern(columns, covariance) for _ in self.codec.labels[target] or ()]
+    def fit_by_target(
+        self, covariance: str | None, options: TrainingOptions, rng: np.random.Generator
+    ) -> WeightedMixture:
+        """Fit a mixture with a component for each of the target's labels."""
+        target, columns = self.target(), self.observed_columns
+        parts = [self.make_pattern(columns, covariance) for _ in self.codec.labels[target] or ()]
         for part, certainty in zip(parts, np.eye(len(parts)), strict=True):
             part.distributions[part.groups.index([columns.index(target)])] = Categorical(certainty).freeze()
         labels = np.nan_to_num(self.rows[:, target], nan=-1).astype(np.intp)
-        return self.classifier(parts, self.take(columns), labels, options, rng)
+        return self.fit_classifier(parts, self.take(columns), labels, options, rng)
 
-    def sequences(self, columns: Sequence[int]) -> tuple[Any, Sequences]:
+    def sorted_sequences(self, columns: Sequence[int]) -> tuple[Any, Sequences]:
         """The rows that have a sequence and an order, sorted. With no order variable, the table's own order holds."""
-        keys = keys_of(self.rows, self.column("sequence"), order := self.column("order"))
+        keys = sequence_keys(self.rows, self.column("sequence"), order := self.column("order"))
         if order is None:
             keys.imag = np.arange(len(keys))
         kept = np.flatnonzero(~np.isnan(keys))
@@ -171,12 +187,15 @@ class CodedTable:
         kept = kept[np.argsort(keys[kept], kind="stable")]
         return keys[kept], Sequences(as_floats(self.take(columns).take(kept, axis=0)), sequence_bounds(keys[kept]))
 
-    def along(
+    def make_sequence_mixture(
         self, parts: list[Model], weights: Floats, chain: Any, target: int | None, rng: np.random.Generator
-    ) -> Along:
-        """The sequence and the order have one distribution in all states, so they speak only through the neighbours."""
-        if context := [column for column in self.all_columns if column not in self.observed]:
-            places = self.pattern(context, "diagonal")
-            self.train(places, self.take(context), Options(), rng)
-            parts = [IndependentComponents([part, places], [self.observed, context]) for part in parts]
-        return Along(parts, weights, chain, [self.column("sequence"), self.column("order"), target])
+    ) -> SequenceMixture:
+        """Make a model of all columns from a chain's states.
+
+        The sequence and the order have one distribution in all states, so they speak only through the neighbours.
+        """
+        if context := [column for column in self.all_columns if column not in self.observed_columns]:
+            places = self.make_pattern(context, "diagonal")
+            self.train(places, self.take(context), TrainingOptions(), rng)
+            parts = [IndependentComponents([part, places], [self.observed_columns, context]) for part in parts]
+        return SequenceMixture(parts, weights, chain, [self.column("sequence"), self.column("order"), target])

@@ -15,12 +15,12 @@ import numpy as np
 
 from bayesloom.engine.arrays import Arrays
 from bayesloom.engine.models.data.batches import as_floats
-from bayesloom.engine.models.generators.codec import Codec, Entry
-from bayesloom.engine.models.generators.context import Along
-from bayesloom.engine.models.generators.density import Fitted
+from bayesloom.engine.models.generators.codec import CodedVariable, TableCodec
+from bayesloom.engine.models.generators.ensemble import ParametricEnsemble
 from bayesloom.engine.models.generators.fitting import CodedTable, recipe_of
+from bayesloom.engine.models.generators.sequence_mixture import SequenceMixture
 from bayesloom.engine.models.model import Model
-from bayesloom.engine.models.training.loop import Iteration, Options
+from bayesloom.engine.models.training.loop import Iteration, TrainingOptions
 from bayesloom.engine.pool import Pool
 from bayesloom.engine.protocol import Dataset, Ensemble, Monitor, Plan
 from bayesloom.engine.running.threads import PortableLock, one_blas_thread
@@ -33,35 +33,41 @@ def _text_array(text: str) -> Any:
 
 def _unpack(arrays: Arrays) -> Model:
     model = Model.from_json(arrays["model"].tobytes().decode())
-    return model.attach(arrays["places"] @ [1, 1j], arrays["evidence"]) if isinstance(model, Along) else model
+    return (
+        model.attach_rows(arrays["places"] @ [1, 1j], arrays["evidence"])
+        if isinstance(model, SequenceMixture)
+        else model
+    )
 
 
 class ModelLearner:
+    """Fits the models of one generator to one state of its table."""
+
     def __init__(self, family: str, dataset: Dataset, options: Mapping[str, Any], seed: int) -> None:
         self._family, variables = family, dataset.variables
         table = np.array([dataset.column(position) for position in range(len(variables))]).T
         is_place = [variable.key in (options.get("sequence"), options.get("order")) for variable in variables]
         table[:, is_place] = np.where(np.isinf(table[:, is_place]), np.nan, table[:, is_place])
         rng = np.random.default_rng(0)
-        entries = [Entry.learn(*each, rng) for each in zip(variables, table.T, is_place, strict=True)]
-        codec = Codec(entries, variables)
+        entries = [CodedVariable.learn(*each, rng) for each in zip(variables, table.T, is_place, strict=True)]
+        codec = TableCodec(entries, variables)
         rows, adjustments = codec.encode(table)
         self._adjustment = float(adjustments.sum(where=adjustments > -np.inf)) / max(len(rows), 1)
         header = _text_array(json.dumps([entry.to_json() for entry in entries]))
         self._shared = {"header": header, "fingerprint": np.array(zlib.crc32(rows.data, zlib.crc32(header.data)))}
         self._table = CodedTable(as_floats(rows), codec, options, seed)
         self._lock = PortableLock()
-        self._only: Arrays | None = None
+        self._seedless_fit: Arrays | None = None
 
     def fit(self, previous: Arrays | None, plan: Plan, rng: np.random.Generator, monitor: Monitor) -> Arrays:
-        """One iteration trains until convergence: from the previous model if the table is the same, or else afresh."""
+        """Fit one model. An iteration trains until convergence, from the previous model if the table is the same."""
         if previous is not None and previous["fingerprint"] != self._shared["fingerprint"]:
             previous = None
         if previous is not None and plan.iterations == 0:
             return previous
         if recipe_of(self._family).IS_SEEDLESS:
             with self._lock:
-                arrays = self._only = previous or self._only or self._train(None, plan, rng, monitor)
+                arrays = self._seedless_fit = previous or self._seedless_fit or self._train(None, plan, rng, monitor)
         else:
             arrays = self._train(previous and _unpack(previous), plan, rng, monitor)
         if plan.iterations != 0:
@@ -81,18 +87,18 @@ class ModelLearner:
 
         monitor.check()
         with one_blas_thread():
-            model = recipe_of(self._family).fit(self._table, previous, Options(tol=1e-3, progress=watch), rng)
+            model = recipe_of(self._family).fit(self._table, previous, TrainingOptions(tol=1e-3, progress=watch), rng)
         scores = [score for _, score in monitor.trace]
         monitor.trace[:] = [(number / len(scores), score) for number, score in enumerate(scores, 1)]
         arrays = {**self._shared, "model": _text_array(model.to_json())}
-        if isinstance(model, Along):
+        if isinstance(model, SequenceMixture):
             arrays["places"] = np.column_stack([model.keys.real, model.keys.imag])
-            arrays["evidence"] = model.evidence.astype(np.float32)
+            arrays["evidence"] = model.log_emissions.astype(np.float32)
         return arrays
 
 
 def load(models: Sequence[Arrays], variables: Sequence[Variable]) -> Ensemble:
-    """Models that were fitted to different states of a table keep their own codings, and are pooled."""
+    """Make an ensemble of stored models. Those of different states of a table keep their codings, and are pooled."""
     ensembles = []
     for header, group in groupby(models, lambda arrays: arrays["header"].tobytes()):
         distinct: dict[tuple[bytes, int], Model] = {}
@@ -100,6 +106,6 @@ def load(models: Sequence[Arrays], variables: Sequence[Variable]) -> Ensemble:
         for arrays in group:
             key = arrays["model"].tobytes(), int(arrays["fingerprint"])
             members.append(distinct.get(key) or distinct.setdefault(key, _unpack(arrays)))
-        entries = [Entry.from_json(entry, variables) for entry in json.loads(header)]
-        ensembles.append(Fitted(members, Codec(entries, variables)))
+        entries = [CodedVariable.from_json(entry, variables) for entry in json.loads(header)]
+        ensembles.append(ParametricEnsemble(members, TableCodec(entries, variables)))
     return ensembles[0] if len(ensembles) == 1 else Pool(ensembles, [len(each.weights) for each in ensembles])

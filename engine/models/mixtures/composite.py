@@ -10,35 +10,37 @@ import pandas as pd
 from bayesloom.engine.arrays import Bools, Floats, Ints
 from bayesloom.engine.errors import Error, unknown
 from bayesloom.engine.frames import as_pandas, is_frame
-from bayesloom.engine.models.core.stack import log, require_possible, stack
-from bayesloom.engine.models.core.summaries import NOTHING
+from bayesloom.engine.models.core.likelihoods import log, require_possible
+from bayesloom.engine.models.core.stack import stack_models
+from bayesloom.engine.models.core.summaries import EMPTY_TALLY
 from bayesloom.engine.models.data import checks
-from bayesloom.engine.models.data.batches import Batch, Data, Inputs, as_floats, rows_of
+from bayesloom.engine.models.data.batches import EncodedData, TrainingBatch, TrainingInputs, as_floats, rows_of
 from bayesloom.engine.models.data.decoding import label_array
-from bayesloom.engine.models.data.encoding import Labels, encode_labels, plain, union
+from bayesloom.engine.models.data.encoding import ColumnLabels, as_python_value, encode_labels, merge_labels
 from bayesloom.engine.models.data.reading import label_vector
 from bayesloom.engine.models.distributions.base import Distribution
-from bayesloom.engine.models.distributions.independent import build, instance
+from bayesloom.engine.models.distributions.independent import as_model, build_from_pattern
 from bayesloom.engine.models.mixtures import seeding
 from bayesloom.engine.models.model import Model
-from bayesloom.engine.models.training.loop import OPTION_NAMES, Options, Source, tally_all
+from bayesloom.engine.models.training.loop import OPTION_NAMES, TrainingOptions, TrainingSource, tally_all
 
 # An automatic search ends when this many larger sizes have failed to beat the best.
 _PATIENCE = 2
 _MOST_AUTOMATIC = 30
 
 
-class Composite(Model):
-    """Components are given one by one, or as a pattern that is copied once the data's columns are known.
+class CompositeModel(Model):
+    """A model with components, which are given one by one, or as a pattern to copy once the columns are known.
 
-    Each of the constructor's arguments, the training options too, is an attribute, from which `set_up` makes the rest.
+    Each of the constructor's arguments, the training options too, is an attribute, from which `_build_from_arguments`
+    makes the rest.
     """
 
     # The arguments whose attributes come to hold what is learned.
-    learned_arguments: ClassVar[tuple[str, ...]] = ("distributions", "names")
+    _learned_arguments: ClassVar[tuple[str, ...]] = ("distributions", "names")
     # The argument that gives the size, and the one that gives the rows' labels.
-    size_name: ClassVar[str] = "n_components"
-    labels_name: ClassVar[str] = "labels"
+    _size_argument: ClassVar[str] = "n_components"
+    _labels_argument: ClassVar[str] = "labels"
 
     distributions: list[Model]
     # What `predict` calls each component.
@@ -54,57 +56,58 @@ class Composite(Model):
         constructor: Any = cls.__init__
         *own, last = inspect.signature(constructor).parameters.values()
         if "__init__" in vars(cls) and last.kind is last.VAR_KEYWORD:
-            defaults = vars(Options.of(cls.default_options))
+            defaults = vars(TrainingOptions.merge(cls._default_options))
             names = [name for name in defaults if all(name != each.name for each in own)]
             options = [inspect.Parameter(name, last.KEYWORD_ONLY, default=defaults[name]) for name in names]
             constructor.__signature__ = inspect.Signature([*own, *options])
 
-    def configure(self, options: Mapping[str, Any], **arguments: Any) -> None:
-        vars(self).update(vars(Options.of(self.default_options, options)), **arguments)
-        self._given = {name: arguments[name] for name in self.learned_arguments}
-        self.set_up()
+    def _store_arguments(self, options: Mapping[str, Any], **arguments: Any) -> None:
+        """Do a constructor's work: keep the arguments and options as attributes, and build from them."""
+        vars(self).update(vars(TrainingOptions.merge(self._default_options, options)), **arguments)
+        self._given = {name: arguments[name] for name in self._learned_arguments}
+        self._build_from_arguments()
 
-    def set_up(self) -> None:
+    def _build_from_arguments(self) -> None:
         """Check the arguments, and make the components if they are given one by one."""
         raise NotImplementedError
 
-    def forget(self) -> None:
+    def _restore_arguments(self) -> None:
         """Go back to the arguments as they were given. Attributes that other libraries have set stay."""
         for name in ("width", "columns", "origin", "frozen", "history", "summaries", "comparison"):
             vars(self).pop(name, None)
         vars(self).update(self._given)
 
-    def reset(self) -> None:
+    def _reset_for_fit(self) -> None:
         if self._restarts and not self.frozen:
-            self.forget()
-            self.set_up()
+            self._restore_arguments()
+            self._build_from_arguments()
 
-    def fit_once(self, inputs: Inputs) -> Self:
-        """For `from_samples`, whose model carries on at later fits."""
+    def _fit_without_restarts(self, inputs: TrainingInputs) -> Self:
+        """Fit for `from_samples`, whose model carries on from its parameters at later fits."""
         self._restarts = False
-        return self.fit_to(inputs, {})
+        return self._fit_inputs(inputs, {})
 
     @property
-    def options(self) -> Mapping[str, Any]:
+    def _training_options(self) -> Mapping[str, Any]:
         return {name: getattr(self, name) for name in OPTION_NAMES}
 
-    def arguments(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in self.learned_arguments}
+    def _constructor_arguments(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in self._learned_arguments}
 
     # The components
 
-    def set_components(self, distributions: Any, size: Any, names: Any, is_pattern: bool) -> None:
+    def _set_components(self, distributions: Any, size: Any, names: Any, is_pattern: bool) -> None:
         if isinstance(distributions, Mapping):
             names, distributions = list(distributions), list(distributions.values())
-        self.names = [] if names is None else [plain(name) for name in names]
+        self.names = [] if names is None else [as_python_value(name) for name in names]
         if len(set(self.names)) < len(self.names):
             raise Error("names must be distinct.")
         self._pattern, self._size, self._is_named = distributions if is_pattern else None, size, names is not None
         self._restarts = is_pattern
-        self.distributions = [] if is_pattern else [instance(each) for each in distributions]
+        self.distributions = [] if is_pattern else [as_model(each) for each in distributions]
         if is_pattern:
             listed = distributions if isinstance(distributions, list | tuple) else [distributions]
-            self._pattern_takes_sequences = True in [instance(each).takes_sequences for each in listed]
+            self._pattern_takes_sequences = True in [as_model(each).takes_sequences for each in listed]
             if isinstance(distributions, Model) and distributions.columns:
                 self.columns = distributions.columns
             self._sizes()
@@ -121,7 +124,7 @@ class Composite(Model):
             raise Error("The distributions must have the same columns, in the same order.")
         self.columns = named[0] if named and all(columns == named[0] for columns in named) else None
 
-    def add_component(self, name: Any, part: Model) -> None:
+    def _add_component(self, name: Any, part: Model) -> None:
         if self.width is not None and part.width not in (None, self.width):
             raise Error(f"The distribution of {name!r} has {part.width} columns, but the others have {self.width}.")
         if None not in (self.columns, part.columns) and self.columns != part.columns and self.width != 1:
@@ -130,19 +133,22 @@ class Composite(Model):
         self.names, self.distributions = [*self.names, name], [*self.distributions, part]
 
     def _sizes(self) -> list[int]:
+        """List the numbers of components to try, in rising order."""
         if self._size is None or (isinstance(self._size, str) and self._size == "auto"):
             return [len(self.names)] if self.names else list(range(1, _MOST_AUTOMATIC + 1))
         is_several = isinstance(self._size, Iterable) and not isinstance(self._size, str)
-        sizes = sorted({checks.whole(self.size_name, size) for size in (self._size if is_several else [self._size])})
+        sizes = sorted(
+            {checks.whole_number(self._size_argument, size) for size in (self._size if is_several else [self._size])}
+        )
         if not sizes or sizes[0] < len(self.names):
-            raise Error(f"{self.size_name} must give a size, no less than the number of names or labels.")
+            raise Error(f"{self._size_argument} must give a size, no less than the number of names or labels.")
         return sizes
 
     @property
     def parts(self) -> Sequence[Model]:
         return self.distributions
 
-    def examples(self) -> Sequence[Model]:
+    def _row_distributions(self) -> Sequence[Model]:
         return self.distributions or [self._prototype]
 
     @property
@@ -153,56 +159,56 @@ class Composite(Model):
     def is_fitted(self) -> bool:
         return bool(self.distributions) and super().is_fitted
 
-    def allocate(self, is_label: Sequence[bool]) -> None:
+    def _init_columns(self, is_label: Sequence[bool]) -> None:
         if self._pattern is not None and self.width is None:
-            self._prototype = build(self._pattern, is_label)
-        super().allocate(is_label)
-        self.distributions = [part if part.width else _allocated(part, is_label) for part in self.distributions]
+            self._prototype = build_from_pattern(self._pattern, is_label)
+        super()._init_columns(is_label)
+        self.distributions = [part if part.width else _adapt_to_columns(part, is_label) for part in self.distributions]
 
-    def column_labels(self) -> Labels:
-        each = [part.column_labels() for part in self.examples()]
+    def column_labels(self) -> ColumnLabels:
+        each = [part.column_labels() for part in self._row_distributions()]
         if each.count(each[0]) == len(each):
             return each[0]
         if any(len({labels is None for labels in column}) > 1 for column in zip(*each, strict=True)):
             raise Error("The distributions disagree on which columns hold labels and which hold numbers.")
-        return [union(column) for column in zip(*each, strict=True)]
+        return [merge_labels(column) for column in zip(*each, strict=True)]
 
-    def adopt(self, labels: Labels) -> None:
-        for part in self.examples():
+    def adopt(self, labels: ColumnLabels) -> None:
+        for part in self._row_distributions():
             part.adopt(labels)
 
     def discrete_columns(self) -> Bools:
-        return np.asarray(np.all([part.discrete_columns() for part in self.examples()], axis=0))
+        return np.asarray(np.all([part.discrete_columns() for part in self._row_distributions()], axis=0))
 
-    def supports(self, data: Data) -> Bools:
-        return np.asarray(np.any([part.supports(data) for part in self.examples()], axis=0))
+    def supports(self, data: EncodedData) -> Bools:
+        return np.asarray(np.any([part.supports(data) for part in self._row_distributions()], axis=0))
 
-    def blank_labels(self) -> Sequence[Any]:
-        """What stands for an unknown component, as a blank does. NumPy turns -1 into text when it stands among text."""
+    def _unlabelled_markers(self) -> Sequence[Any]:
+        """List the labels that mean an unknown component. NumPy turns -1 into text when it stands among text."""
         return () if -1 in self.names else (-1, "-1")
 
-    def encode_names(self, values: Any) -> Ints:
-        """Each label's component, or -1 where it is unknown. New labels are learned if there is a pattern."""
-        column = label_vector(values, self.labels_name)
+    def _encode_names(self, values: Any) -> Ints:
+        """Find each label's component, or -1 where it is unknown. New labels are learned if there is a pattern."""
+        column = label_vector(values, self._labels_argument)
         if isinstance(column.dtype, pd.CategoricalDtype):
             column = column.cat.remove_unused_categories()
         found: list[Any] = []
-        codes, blanks = encode_labels(column, found, self.labels_name, "learn"), self.blank_labels()
+        codes, blanks = encode_labels(column, found, self._labels_argument, "learn"), self._unlabelled_markers()
         known = [label for label in found if label not in blanks]
         fresh = [label for label in known if label not in self.names]
         if fresh and not self._is_named and len(known) == len(self.distributions) and self._pattern is None:
             # Components that were given no names take the labels, in their order.
             self.names, self._is_named = known, True
-        elif fresh and not self.can_grow():
+        elif fresh and not self._can_add_components():
             advice = " If it marks the rows that have no label, make the model with unlabelled=-1." * (fresh[0] == -1)
-            raise Error(unknown(f"component for {self.labels_name}", fresh[0], self.names).message + advice)
+            raise Error(unknown(f"component for {self._labels_argument}", fresh[0], self.names).message + advice)
         else:
-            self.names = self.names + self.in_order(fresh)
+            self.names = self.names + self._order_new_names(fresh)
         places = [-1 if label in blanks else self.names.index(label) for label in found]
         return np.array([*places, -1], np.intp)[np.fmax(codes, -1).astype(np.intp)]
 
-    def encode_priors(self, values: Any, count: int, kind: str = "rows") -> Floats | None:
-        """Before there are components, the priors say how many there are to be."""
+    def _encode_priors(self, values: Any, count: int, kind: str = "rows") -> Floats | None:
+        """Check the priors, as an array. Before there are components, they say how many there are to be."""
         if values is None:
             return None
         if is_frame(values) and set((frame := as_pandas(values)).columns) == set(self.names):
@@ -213,33 +219,33 @@ class Composite(Model):
             self._size = priors.shape[1]
         return priors
 
-    def in_order(self, labels: list[Any]) -> list[Any]:
-        """New names, which come sorted or as a Categorical declares them, in the order of their components."""
+    def _order_new_names(self, labels: list[Any]) -> list[Any]:
+        """Put new names, which come sorted or as a pandas Categorical declares them, in their components' order."""
         return labels
 
-    def can_grow(self) -> bool:
+    def _can_add_components(self) -> bool:
         return not self.distributions
 
-    def named(self, components: Ints) -> Any:
+    def _names_of(self, components: Ints) -> Any:
         return label_array(self.names)[components]
 
-    def make_components(self) -> None:
+    def _make_components(self) -> None:
         if not self.distributions:
             size = self._sizes()[0]
             spare = (number for number in range(2 * size) if number not in self.names)
             self.names = self.names + [next(spare) for _ in range(size - len(self.names))]
             self.distributions = [self._prototype.copy() for _ in self.names]
 
-    def start_components(self, batch: Batch, rng: np.random.Generator) -> Floats:
+    def _initialize_components(self, batch: TrainingBatch, rng: np.random.Generator) -> Floats:
         """Start those with no parameters from labels and priors, or else from k-means, and return their weights."""
         data, weights, labels, _ = batch
-        self.make_components()
+        self._make_components()
         if all(part.is_fitted for part in self.distributions):
             return np.ones(len(self.distributions))
         if labels is not None and labels.min() >= 0:
             totals = np.asarray(np.bincount(labels, weights, len(self.names)), np.float64)
             if totals.all() and self._can_start_together(data):
-                members = stack(self.distributions)
+                members = stack_models(self.distributions)
                 members.update(members.labelled_statistics(data, labels, weights))
                 return totals
         is_inside = np.column_stack([part.supports(data) for part in self.distributions])
@@ -253,58 +259,64 @@ class Composite(Model):
                 kind = type(self.distributions[position]).__name__
                 raise Error(f"No row of X lies in the support of the {kind} in distributions.")
         if self._can_start_together(data):
-            members = stack(self.distributions)
+            members = stack_models(self.distributions)
             members.update(members.statistics(data, members.padded(shares)))
         else:
             for part, own in zip(self.distributions, shares.T, strict=True):
                 rows = np.flatnonzero(own)
-                part.initialize(Batch(as_floats(data[rows]), own[rows]), rng)
+                part._initialize(TrainingBatch(as_floats(data[rows]), own[rows]), rng)
         return masses
 
-    def _can_start_together(self, data: Data) -> bool:
+    def _can_start_together(self, data: EncodedData) -> bool:
         """Whether one update starts every component, and overwrites no parameters that were given."""
-        inner = (model for part in self.distributions for model in part.walk())
-        is_plain = all(isinstance(m, Distribution) and m.is_stacked and (m.frozen or not m.is_fitted) for m in inner)
-        return is_plain and not any(part.frozen or part.has_latents(data) for part in self.distributions)
+        inner = (model for part in self.distributions for model in part._walk_parts())
+        is_plain = all(
+            isinstance(m, Distribution) and m._has_own_stack and (m.frozen or not m.is_fitted) for m in inner
+        )
+        return is_plain and not any(part.frozen or part._has_latents(data) for part in self.distributions)
 
-    def learn(self, source: Source, options: Options, rng: np.random.Generator) -> None:
-        """With several sizes to choose from, keep the one of least BIC."""
+    def _train_on(self, source: TrainingSource, options: TrainingOptions, rng: np.random.Generator) -> None:
+        """Start and train. With several sizes to choose from, keep the one of least BIC."""
         if self.distributions or len(sizes := self._sizes()) == 1:
-            return super().learn(source, options, rng)
+            return super()._train_on(source, options, rng)
         scores: list[tuple[float, ...]] = []
-        best, best_bic, total = self, np.inf, NOTHING
+        best, best_bic, total = self, np.inf, EMPTY_TALLY
         n_rows = len(rows_of(source.sample(2 * sizes[-1], np.random.default_rng(0)).data))
         for size in sizes:
             if scores and size > min(total.weight / 2, n_rows):
                 break
             model = self.copy()
             model._size = size
-            model.learn(source, options, rng)
+            model._train_on(source, options, rng)
             total, count = tally_all(model, source, scored=True), model.n_parameters
             bic = count * np.log(total.weight) - 2 * total.log_likelihood
             # A component that sits on tied values has a likelihood without bound, which says nothing of the size.
-            is_sound = not any(getattr(part, "is_collapsed", False) for part in model.walk())
+            is_sound = not any(getattr(part, "_is_collapsed", False) for part in model._walk_parts())
             scores.append((size, total.log_likelihood, count, bic, 2 * count - 2 * total.log_likelihood))
             if best is self or (bic < best_bic and is_sound):
                 best, best_bic = model, bic
             if len(sizes) == _MOST_AUTOMATIC and size >= len(best.distributions) + _PATIENCE:
                 break
-        self.become(best)
+        self._take_state_of(best)
         self.comparison = pd.DataFrame(scores, columns=["size", "log_likelihood", "n_parameters", "bic", "aic"])
         self.comparison["chosen"] = self.comparison["size"] == len(self.distributions)
         return None
 
-    def start_size(self) -> int:
+    def _initial_sample_size(self) -> int:
         count = len(self.distributions) or self._sizes()[0]
         return max(4096, count * max(200, 10 * (self.width or 1)))
 
-    def chunk_size(self, scored: bool) -> int:
-        return min(self.examples()[0].chunk_size(scored), max((1 << 18) // max(len(self.distributions), 1), 256))
+    def _chunk_size(self, scored: bool) -> int:
+        return min(
+            self._row_distributions()[0]._chunk_size(scored), max((1 << 18) // max(len(self.distributions), 1), 256)
+        )
 
 
-def _allocated(part: Model, is_label: Sequence[bool]) -> Model:
-    """The user's own object if it suits the columns, so that it is the one that training updates."""
-    if not getattr(part, "is_repeated", False) and type(built := build(part, is_label)) is not type(part):
+def _adapt_to_columns(part: Model, is_label: Sequence[bool]) -> Model:
+    """Shape a component for these columns. If the user's own object suits them it is kept, so training updates it."""
+    if not getattr(part, "_is_repeated_per_column", False) and type(
+        built := build_from_pattern(part, is_label)
+    ) is not type(part):
         return built
-    part.allocate(is_label)
+    part._init_columns(is_label)
     return part

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bayesloom.engine.arrays import Floats, Ints, Singles
-from bayesloom.engine.models.core.pairs import add_pair
+from bayesloom.engine.models.core.lane_pairs import add_pair
 from bayesloom.engine.numerics import lanes
 from bayesloom.engine.numerics.compiled import index, inlined, kernel, single
 from bayesloom.engine.numerics.lanes import DOUBLES, HAS_AVX512, SINGLES, round_up
@@ -19,7 +19,7 @@ from bayesloom.engine.numerics.lanes import DOUBLES, HAS_AVX512, SINGLES, round_
 TILE, GROUP = 2 * SINGLES, 4
 
 
-class Room(NamedTuple):
+class KMeansScratch(NamedTuple):
     """Zeroed arrays to work in. Singles are measured from `origin`, and have centres padded to whole groups."""
 
     # The nearest centre has the greatest x . slope + intercept.
@@ -38,7 +38,7 @@ class Room(NamedTuple):
     mask: Floats
 
 
-class Totals(NamedTuple):
+class ClusterTotals(NamedTuple):
     """For each cluster: the weighted sum of its rows' offsets from the centre, their weight, and that of blanks."""
 
     offsets: Floats
@@ -57,99 +57,99 @@ def _squared_distance(values: Floats, point: Floats) -> float:
 
 
 @inlined
-def _lay_out(centres: Floats, room: Room) -> float:
-    """Fill the room, and return what its singles are multiplied by: the farthest centre is one from the origin."""
+def _fill_scratch(centres: Floats, scratch: KMeansScratch) -> float:
+    """Fill the scratch, and return what its singles are multiplied by: the farthest centre is one from the origin."""
     (count, width), middle, least, most = centres.shape, 0, math.inf, 1e-300
     for centre in range(count):
         for column in range(width):
-            room.points[centre, column], room.mask[column] = centres[centre, column], 1.0
-            room.origin[column] += centres[centre, column] / count
+            scratch.points[centre, column], scratch.mask[column] = centres[centre, column], 1.0
+            scratch.origin[column] += centres[centre, column] / count
     # Measuring from one of the centres keeps the products precise, however far the data lies from zero.
     for centre in range(count):
-        distance = _squared_distance(centres[centre], room.origin)
+        distance = _squared_distance(centres[centre], scratch.origin)
         middle, least = (centre, distance) if distance < least else (middle, least)
     for line in range(TILE):
         for column in range(width):
-            room.origin[line * width + column] = centres[middle, column]
+            scratch.origin[line * width + column] = centres[middle, column]
     for centre in range(count):
-        most = max(most, _squared_distance(centres[centre], room.origin))
+        most = max(most, _squared_distance(centres[centre], scratch.origin))
     scale = 1 / math.sqrt(most)
     for centre in range(count):
-        room.intercepts[centre] = -0.5 * _squared_distance(centres[centre], room.origin) / most
+        scratch.intercepts[centre] = -0.5 * _squared_distance(centres[centre], scratch.origin) / most
         for column in range(width):
-            room.slopes[column, centre] = (centres[centre, column] - room.origin[column]) * scale
+            scratch.slopes[column, centre] = (centres[centre, column] - scratch.origin[column]) * scale
     return scale
 
 
 @inlined
-def _score_group(room: Room, first: int) -> None:
-    width, tile = len(room.tile), room.tile
+def _score_group(scratch: KMeansScratch, first: int) -> None:
+    width, tile = len(scratch.tile), scratch.tile
     a = b = c = d = lanes.splat(single(0)), lanes.splat(single(0))
     for column in range(width):
         low, high = lanes.load(tile, column * TILE), lanes.load(tile, column * TILE + SINGLES)
-        slopes = room.slopes[column, first:]
+        slopes = scratch.slopes[column, first:]
         a, b = add_pair(a, low, high, slopes[0]), add_pair(b, low, high, slopes[1])
         c, d = add_pair(c, low, high, slopes[2]), add_pair(d, low, high, slopes[3])
     sums = a, b, c, d
     for place in range(GROUP):
-        intercept, at = room.intercepts[first + place], (first + place) * TILE
-        lanes.store(room.scores, at, sums[place][0] + intercept)
-        lanes.store(room.scores, at + SINGLES, sums[place][1] + intercept)
+        intercept, at = scratch.intercepts[first + place], (first + place) * TILE
+        lanes.store(scratch.scores, at, sums[place][0] + intercept)
+        lanes.store(scratch.scores, at + SINGLES, sums[place][1] + intercept)
 
 
 @inlined
-def _score_group_by_halves(room: Room, first: int) -> None:
+def _score_group_by_halves(scratch: KMeansScratch, first: int) -> None:
     """The same with four sums in flight, since eight fill every register of a processor without AVX-512."""
     for half in range(0, TILE, SINGLES):
         a = b = c = d = lanes.splat(single(0))
-        for column in range(len(room.tile)):
-            cells, slopes = lanes.load(room.tile, column * TILE + half), room.slopes[column, first:]
+        for column in range(len(scratch.tile)):
+            cells, slopes = lanes.load(scratch.tile, column * TILE + half), scratch.slopes[column, first:]
             a, b, c, d = a + cells * slopes[0], b + cells * slopes[1], c + cells * slopes[2], d + cells * slopes[3]
         sums = a, b, c, d
         for place in range(GROUP):
-            lanes.store(room.scores, (first + place) * TILE + half, sums[place] + room.intercepts[first + place])
+            lanes.store(scratch.scores, (first + place) * TILE + half, sums[place] + scratch.intercepts[first + place])
 
 
 @inlined
-def _score_tile(cells: Floats, start: int, scale: float, room: Room) -> None:
-    width, flat, tile = len(room.tile), room.flat, room.tile
+def _score_tile(cells: Floats, start: int, scale: float, scratch: KMeansScratch) -> None:
+    width, flat, tile = len(scratch.tile), scratch.flat, scratch.tile
     own = cells[start * width : (start + TILE) * width]
     for at in range(len(own)):
-        flat[at] = (own[at] - room.origin[at]) * scale
+        flat[at] = (own[at] - scratch.origin[at]) * scale
     for column in range(width):
         # Fetching the next tile a little at a time keeps the memory as busy as the processor.
         for line in range(0, TILE, DOUBLES):
             lanes.prefetch(cells, (start + TILE) * width + column * TILE + line)
         for line in range(TILE):
             tile[column, line] = flat[np.uint64(line * width + column)]
-    for first in range(0, len(room.intercepts), GROUP):
+    for first in range(0, len(scratch.intercepts), GROUP):
         if HAS_AVX512:
-            _score_group(room, first)
+            _score_group(scratch, first)
         else:
-            _score_group_by_halves(room, first)
+            _score_group_by_halves(scratch, first)
 
 
 @inlined
-def _rank_tile(room: Room) -> None:
+def _rank_tile(scratch: KMeansScratch) -> None:
     for half in range(0, TILE, SINGLES):
         squares = nearest = lanes.splat(single(0))
         top = second = lanes.splat(single(-math.inf))
-        for column in range(len(room.tile)):
-            cell = lanes.load(room.tile, column * TILE + half)
+        for column in range(len(scratch.tile)):
+            cell = lanes.load(scratch.tile, column * TILE + half)
             squares += cell * cell
-        for centre in range(len(room.points)):
-            score = lanes.load(room.scores, centre * TILE + half)
+        for centre in range(len(scratch.points)):
+            score = lanes.load(scratch.scores, centre * TILE + half)
             nearest = lanes.maximum(lanes.copysign(lanes.splat(single(centre)), score - top), nearest)
             second = lanes.maximum(0.0 - lanes.maximum(0.0 - score, 0.0 - top), second)
             top = lanes.maximum(score, top)
-        lanes.store(room.ranking, half, squares)
-        lanes.store(room.ranking, TILE + half, nearest)
-        lanes.store(room.ranking, 2 * TILE + half, top)
-        lanes.store(room.ranking, 3 * TILE + half, second)
+        lanes.store(scratch.ranking, half, squares)
+        lanes.store(scratch.ranking, TILE + half, nearest)
+        lanes.store(scratch.ranking, 2 * TILE + half, top)
+        lanes.store(scratch.ranking, 3 * TILE + half, second)
 
 
 @inlined
-def _doubt(squares: float, width: int) -> float:
+def _rounding_bound(squares: float, width: int) -> float:
     """How far rounding can move two scores of a row of this squared length; NaN if the singles overflowed."""
     length = math.sqrt(squares)
     # A centre that is nearer to the row than the origin is lies within twice the row's length of the origin.
@@ -159,35 +159,35 @@ def _doubt(squares: float, width: int) -> float:
 
 @inlined
 def _assign_slowly(
-    values: Floats, weight: float, scores: Singles, floor: float, room: Room, totals: Totals
+    values: Floats, weight: float, scores: Singles, floor: float, scratch: KMeansScratch, totals: ClusterTotals
 ) -> tuple[int, float]:
     """Among the centres whose score is not below `floor`."""
     nearest, least = 0, math.inf
-    for cluster in range(len(room.points)):
-        distance = math.inf if scores[cluster] < floor else _squared_distance(values, room.points[cluster])
+    for cluster in range(len(scratch.points)):
+        distance = math.inf if scores[cluster] < floor else _squared_distance(values, scratch.points[cluster])
         nearest, least = (cluster, distance) if distance < least else (nearest, least)
     for column in range(len(values)):
         if math.isnan(values[column]):
             totals.blanks[nearest, column] += weight
         else:
-            totals.offsets[nearest, column] += weight * (values[column] - room.points[nearest, column])
+            totals.offsets[nearest, column] += weight * (values[column] - scratch.points[nearest, column])
     return nearest, least
 
 
-def room_sizes(count: int, width: int) -> tuple[tuple[int, int], tuple[int, int]]:
-    """The shapes of the zeroed singles and doubles that `assign_rows` carves its room and totals from."""
+def scratch_sizes(count: int, width: int) -> tuple[tuple[int, int], tuple[int, int]]:
+    """The shapes of the zeroed singles and doubles that `assign_rows` carves its scratch and totals from."""
     padded, stride = round_up(count, GROUP), round_up(width, DOUBLES)
     n_singles, n_doubles = 2 * width + 4 + padded + -(-(width + 1) * padded // TILE), 3 * count + 1 + TILE
     return (n_singles, TILE), (n_doubles + -(-count // stride), stride)
 
 
 @inlined
-def _carve(singles: Singles, doubles: Floats, count: int, width: int) -> tuple[Room, Totals]:
+def _split_scratch(singles: Singles, doubles: Floats, count: int, width: int) -> tuple[KMeansScratch, ClusterTotals]:
     """Taking these views in Python would outlast a small pass. The totals' offsets and blanks come first."""
     padded = -(-count // GROUP) * GROUP
     ranked = 2 * width + padded
     spare, origin = singles[ranked + 4 :].reshape(-1), doubles[3 * count + 1 :].reshape(-1)
-    room = Room(
+    scratch = KMeansScratch(
         spare[: width * padded].reshape(width, padded),
         spare[width * padded : (width + 1) * padded],
         singles[:width].reshape(-1),
@@ -198,7 +198,9 @@ def _carve(singles: Singles, doubles: Floats, count: int, width: int) -> tuple[R
         doubles[2 * count : 3 * count],
         doubles[3 * count],
     )
-    return room, Totals(doubles[:count], origin[TILE * width : TILE * width + count], doubles[count : 2 * count])
+    return scratch, ClusterTotals(
+        doubles[:count], origin[TILE * width : TILE * width + count], doubles[count : 2 * count]
+    )
 
 
 @kernel
@@ -210,14 +212,14 @@ def assign_rows(
     `cells` holds the rows end to end. With no weights, only the nearest centres and infinite distances are sure.
     `doubles` comes to start with each cluster's summed offsets, and then each one's weight in each column.
     """
-    room, totals = _carve(singles, doubles, len(centres), centres.shape[1])
-    width, stride, scale = centres.shape[1], len(room.mask), _lay_out(centres, room)
-    squares, best, top, second = room.ranking[0], room.ranking[1], room.ranking[2], room.ranking[3]
+    scratch, totals = _split_scratch(singles, doubles, len(centres), centres.shape[1])
+    width, stride, scale = centres.shape[1], len(scratch.mask), _fill_scratch(centres, scratch)
+    squares, best, top, second = scratch.ranking[0], scratch.ranking[1], scratch.ranking[2], scratch.ranking[3]
     for start in range(0, len(nearest), TILE):
-        _score_tile(cells, start, scale, room)
-        _rank_tile(room)
+        _score_tile(cells, start, scale, scratch)
+        _rank_tile(scratch)
         for line in range(TILE):
-            top[line] -= _doubt(squares[line], width)
+            top[line] -= _rounding_bound(squares[line], width)
         for line in range(min(TILE, len(nearest) - start)):
             row = start + line
             cluster, weight, at = index(best[line]), weights[row] if len(weights) else 0.0, row * width
@@ -229,13 +231,13 @@ def assign_rows(
                 total = lanes.splat(0.0)
                 for block in range(0, stride, DOUBLES):
                     own = cluster * stride + block
-                    gap = lanes.load(cells, at + block) - lanes.load(room.points, own)
-                    total += lanes.maximum(gap * gap * lanes.load(room.mask, block), 0.0)
+                    gap = lanes.load(cells, at + block) - lanes.load(scratch.points, own)
+                    total += lanes.maximum(gap * gap * lanes.load(scratch.mask, block), 0.0)
                     lanes.store(totals.offsets, own, lanes.load(totals.offsets, own) + gap * weight)
                 distance = lanes.total(total)
             else:
                 cluster, distance = _assign_slowly(
-                    cells[at : at + width], weight, room.scores[:, line], top[line], room, totals
+                    cells[at : at + width], weight, scratch.scores[:, line], top[line], scratch, totals
                 )
             nearest[row], distances[row] = cluster, distance
             if weight:

@@ -7,15 +7,18 @@ import numpy as np
 
 from bayesloom.engine.arrays import Floats, Ints
 from bayesloom.engine.models.core import kernels
-from bayesloom.engine.models.core.stack import draw_many, labelled_moments, moments
+from bayesloom.engine.models.core.drawing import draw_from_vector
+from bayesloom.engine.models.core.moments import labelled_moments, moments
 from bayesloom.engine.models.core.summaries import ratio
-from bayesloom.engine.models.data.batches import Batch, Data, Sequences, as_floats
-from bayesloom.engine.models.data.encoding import Labels
+from bayesloom.engine.models.data.batches import EncodedData, Sequences, TrainingBatch, as_floats
+from bayesloom.engine.models.data.encoding import ColumnLabels
 from bayesloom.engine.models.distributions.independent import IndependentComponents
+from bayesloom.engine.models.distributions.kernel_density import KernelDensity
 from bayesloom.engine.models.distributions.multivariate import MultivariateNormal
 from bayesloom.engine.models.distributions.normal import Normal
-from bayesloom.engine.models.distributions.shapes import KernelDensity, StudentT, Uniform
-from bayesloom.engine.models.mixtures.kmeans_kernels import assign_rows, room_sizes
+from bayesloom.engine.models.distributions.student_t import StudentT
+from bayesloom.engine.models.distributions.uniform import Uniform
+from bayesloom.engine.models.mixtures.kmeans_kernels import assign_rows, scratch_sizes
 from bayesloom.engine.models.model import Model
 from bayesloom.engine.numerics.lanes import DOUBLES, aligned_zeros, round_up
 
@@ -24,7 +27,7 @@ _TAKE_HARD_CLUSTERS = (Normal, MultivariateNormal, StudentT, Uniform, KernelDens
 _MOST_INDICATORS = 16
 
 
-class Assignment(NamedTuple):
+class CentreAssignment(NamedTuple):
     """Each row's nearest centre and squared distance; each cluster's summed offsets from it, and weight, by column."""
 
     nearest: Ints
@@ -33,13 +36,13 @@ class Assignment(NamedTuple):
     weights: Floats
 
 
-def assign(rows: Floats, weights: Floats, centres: Floats) -> Assignment:
+def assign_to_centres(rows: Floats, weights: Floats, centres: Floats) -> CentreAssignment:
     (count, width), nearest, distances = centres.shape, np.empty(len(rows), np.intp), np.empty(len(rows))
     rows, weights, centres = as_floats(rows), as_floats(weights), as_floats(centres)
-    n_singles, n_doubles = room_sizes(count, width)
+    n_singles, n_doubles = scratch_sizes(count, width)
     singles, doubles = aligned_zeros(n_singles, np.float32), aligned_zeros(n_doubles, np.float64)
     assign_rows(rows.reshape(-1), weights, centres, singles, doubles, nearest, distances)
-    return Assignment(nearest, distances, doubles[:count, :width], doubles[count : 2 * count, :width])
+    return CentreAssignment(nearest, distances, doubles[:count, :width], doubles[count : 2 * count, :width])
 
 
 def squared_distances(rows: Floats, centres: Floats) -> Floats:
@@ -56,11 +59,11 @@ def as_centres(rows: Floats, chosen: Ints, weights: Floats) -> Floats:
     return np.where(np.isnan(centres), moments(rows, weights).mean, centres) if np.isnan(centres).any() else centres
 
 
-def plus_plus(rows: Floats, weights: Floats, count: int, rng: np.random.Generator) -> Floats:
+def kmeans_plus_plus(rows: Floats, weights: Floats, count: int, rng: np.random.Generator) -> Floats:
     """Greedy k-means++: each centre is the best of eight drawn in proportion to squared distance."""
     centres, distances = [], np.full(len(rows), np.inf)
     for number in range(count):
-        drawn = draw_many(weights * distances, rng, DOUBLES) if number else draw_many(weights, rng, 1)
+        drawn = draw_from_vector(weights * distances, rng, DOUBLES) if number else draw_from_vector(weights, rng, 1)
         candidates = as_centres(rows, drawn, weights)
         reach = np.minimum(squared_distances(rows, candidates), distances[:, None])
         best = np.einsum("i,ij->j", weights, reach).argmin()
@@ -69,23 +72,25 @@ def plus_plus(rows: Floats, weights: Floats, count: int, rng: np.random.Generato
     return np.array(centres)
 
 
-def in_parallel(rows: Floats, weights: Floats, count: int, rng: np.random.Generator) -> Floats:
+def kmeans_parallel(rows: Floats, weights: Floats, count: int, rng: np.random.Generator) -> Floats:
     """k-means||: draw twice as many centres as wanted in each of five rounds, then cluster those."""
-    candidates = newest = as_centres(rows, draw_many(weights, rng, 1), weights)
+    candidates = newest = as_centres(rows, draw_from_vector(weights, rng, 1), weights)
     distances = np.full(len(rows), np.inf)
     for _ in range(5):
-        distances = np.minimum(distances, assign(rows, weights, newest).distances)
-        newest = as_centres(rows, draw_many(weights * distances, rng, 2 * count), weights)
+        distances = np.minimum(distances, assign_to_centres(rows, weights, newest).distances)
+        newest = as_centres(rows, draw_from_vector(weights * distances, rng, 2 * count), weights)
         candidates = np.vstack([candidates, newest])
-    masses = np.bincount(assign(rows, weights, candidates).nearest, weights, len(candidates)).astype(np.float64)
-    return lloyd(candidates, masses, plus_plus(candidates, masses, count, rng))[0]
+    masses = np.bincount(assign_to_centres(rows, weights, candidates).nearest, weights, len(candidates)).astype(
+        np.float64
+    )
+    return run_lloyd(candidates, masses, kmeans_plus_plus(candidates, masses, count, rng))[0]
 
 
-def lloyd(rows: Floats, weights: Floats, centres: Floats) -> tuple[Floats, Ints]:
+def run_lloyd(rows: Floats, weights: Floats, centres: Floats) -> tuple[Floats, Ints]:
     """A few iterations, which is all that a start needs."""
     cost = np.inf
     for _ in range(15):
-        step = assign(rows, weights, centres)
+        step = assign_to_centres(rows, weights, centres)
         centres = centres + ratio(step.offsets, step.weights)
         cost, before = (weights * step.distances).sum(), cost
         if cost >= 0.999 * before:
@@ -93,10 +98,10 @@ def lloyd(rows: Floats, weights: Floats, centres: Floats) -> tuple[Floats, Ints]
     return centres, step.nearest
 
 
-def _features(data: Data, labels: Labels) -> Floats:
+def _clustering_features(data: EncodedData, labels: ColumnLabels) -> Floats:
     """Numbers as they are, and indicators of each column's commonest labels. A sequence has its steps' means."""
     if isinstance(data, Sequences):
-        steps = _features(data.rows, labels)
+        steps = _clustering_features(data.rows, labels)
         owners = np.repeat(np.arange(len(data)), data.lengths)
         each = labelled_moments(steps, owners, np.ones(len(steps)), len(data))
         changes = labelled_moments(
@@ -118,7 +123,7 @@ def _cluster(features: Floats, n_numbers: int, weights: Floats, count: int, rng:
     floor, filled = 1e-4 * variances, np.where(np.isnan(features), overall.mean, features)
     for _ in range(2):
         scaled = as_floats(filled / np.where(np.arange(len(variances)) < n_numbers, np.sqrt(variances), 0.7))
-        nearest = lloyd(scaled, weights, plus_plus(scaled, weights, count, rng))[1]
+        nearest = run_lloyd(scaled, weights, kmeans_plus_plus(scaled, weights, count, rng))[1]
         within = labelled_moments(features, nearest, weights, count)
         variances = ratio(within.scatter.sum(0), within.weight.sum(0)) + floor
         shares = np.bincount(nearest, weights) / weights.sum()
@@ -129,7 +134,7 @@ def _cluster(features: Floats, n_numbers: int, weights: Floats, count: int, rng:
     return best
 
 
-def _favoured(batch: Batch) -> Ints:
+def _favoured_components(batch: TrainingBatch) -> Ints:
     """Each observation's label, or else the one component that its priors favour most; -1 if it has neither."""
     known = np.full(len(batch.data), -1) if batch.labels is None else batch.labels
     if batch.priors is None:
@@ -138,20 +143,20 @@ def _favoured(batch: Batch) -> Ints:
     return np.where((known < 0) & has_favourite, batch.priors.argmax(1), known)
 
 
-def starting_shares(parts: Sequence[Model], batch: Batch, rng: np.random.Generator) -> Floats:
+def starting_shares(parts: Sequence[Model], batch: TrainingBatch, rng: np.random.Generator) -> Floats:
     """How much of each observation each component starts from, shaped (n, n_components)."""
     count, column_labels = len(parts), parts[0].column_labels()
-    data, weights, known = batch.data, batch.weights, _favoured(batch)
+    data, weights, known = batch.data, batch.weights, _favoured_components(batch)
     shares: Floats = (known[:, None] == np.arange(count)).astype(np.float64)
     free, rest = np.flatnonzero(~shares.any(0)), np.flatnonzero(known < 0)
     if len(free) and len(rest):
-        features = _features(data, column_labels)
+        features = _clustering_features(data, column_labels)
         n_numbers = features.shape[1] if isinstance(data, Sequences) else column_labels.count(None)
         clusters = _cluster(features, n_numbers, weights, count, rng)
         # Components without labels take the clusters that labelled rows claim least.
         unclaimed = np.argsort(np.bincount(clusters[known >= 0], minlength=count), kind="stable")[: len(free)]
         guesses = (clusters[rest, None] == unclaimed).astype(np.float64)
-        if not all(isinstance(part, _TAKE_HARD_CLUSTERS) for each in parts for part in each.walk()):
+        if not all(isinstance(part, _TAKE_HARD_CLUSTERS) for each in parts for part in each._walk_parts()):
             guesses += rng.random(guesses.shape) * 0.2 / count
         shares[np.ix_(rest, free)] = guesses
     # A favourite is only that, so the other components get a little of the row too.

@@ -9,7 +9,7 @@ from urllib.parse import quote, unquote
 import numpy as np
 
 from bayesloom.engine.errors import Error
-from bayesloom.engine.models.distributions.tables import MOST_CELLS, ConditionalCategorical, Table
+from bayesloom.engine.models.distributions.tables import MOST_CELLS, ConditionalCategorical, ProbabilityTable
 
 _TOKENS = re.compile(r'//[^\n]*|/\*.*?\*/|("[^"]*"|[{}();]|[^\s,|{}();"]+)', re.DOTALL)
 # The words that other readers take. Any other is written as one of these, with its true spelling in a property.
@@ -43,7 +43,7 @@ def _inside(words: list[str], opening: str, closing: str) -> list[str]:
     return [word.strip('"') for word in words[words.index(opening) + 1 : words.index(closing)]]
 
 
-def _table(axes: list[list[str]], spellings: list[list[str]], statements: list[list[str]]) -> Table:
+def _table(axes: list[list[str]], spellings: list[list[str]], statements: list[list[str]]) -> ProbabilityTable:
     shape = tuple(map(len, axes))
     if np.prod(shape, dtype=float) > MOST_CELLS:
         raise ValueError(f"a table has more than {MOST_CELLS:,} cells")
@@ -70,7 +70,7 @@ def _true_spellings(words: list[str], statements: list[list[str]]) -> list[str]:
     return words
 
 
-def parse(text: str) -> tuple[dict[Hashable, Table], dict[Hashable, list[str]]]:
+def parse(text: str) -> tuple[dict[Hashable, ProbabilityTable], dict[Hashable, list[str]]]:
     """Each node's table and parents."""
     # By the file's word for each variable: its labels there, and its true name and labels.
     words: dict[str, list[str]] = {}
@@ -113,7 +113,7 @@ def _words(values: Sequence[Any], pattern: re.Pattern[str], owner: str) -> list[
     return words
 
 
-def write(tables: Mapping[Hashable, Table], parents: Mapping[Hashable, Sequence[Hashable]]) -> str:
+def write(tables: Mapping[Hashable, ProbabilityTable], parents: Mapping[Hashable, Sequence[Hashable]]) -> str:
     lines, labels = ["network unknown {", "}"], {}
     names = dict(zip(tables, _words(list(tables), _NAME, "the nodes"), strict=True))
     for name, table in tables.items():

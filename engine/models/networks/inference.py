@@ -11,7 +11,7 @@ import numpy as np
 
 from bayesloom.engine.arrays import Floats, Ints
 from bayesloom.engine.errors import Error
-from bayesloom.engine.models.data.batches import as_floats, bounds_of
+from bayesloom.engine.models.data.batches import as_floats, bounds_from_lengths
 from bayesloom.engine.models.data.checks import ModelWarning
 from bayesloom.engine.models.networks import kernels, loopy
 from bayesloom.engine.models.networks.kernels import Buckets
@@ -19,7 +19,7 @@ from bayesloom.engine.models.networks.kernels import Buckets
 Scope = tuple[int, ...]
 # The limit of exact inference: the entries of all its tables, each counted once for every factor that feeds it.
 MOST_ENTRIES = 1 << 25
-APPROXIMATE = (
+APPROXIMATE_WARNING = (
     "Exact inference would not fit in memory for this model, so its answers come from loopy belief propagation "
     "and are approximate."
 )
@@ -32,7 +32,7 @@ class Factor(NamedTuple):
     table: Floats
 
 
-class Posterior(NamedTuple):
+class FactorPosterior(NamedTuple):
     log_masses: Floats
     # One for each scope asked for, shaped (n_rows, n_cells); or (1, n_cells), if summed by weight.
     marginals: list[Floats]
@@ -64,7 +64,7 @@ def elimination_order(sizes: Mapping[int, int], scopes: Sequence[Scope]) -> list
     return cliques
 
 
-class Tree(NamedTuple):
+class BucketTree(NamedTuple):
     buckets: Buckets
     # For each factor, which input it is, and where it starts in the work array.
     inputs: Ints
@@ -73,7 +73,8 @@ class Tree(NamedTuple):
 
 
 @lru_cache(maxsize=64)
-def compile_tree(sized: tuple[tuple[int, int], ...], scopes: tuple[Scope, ...]) -> Tree | None:
+def compile_tree(sized: tuple[tuple[int, int], ...], scopes: tuple[Scope, ...]) -> BucketTree | None:
+    """Plan bucket elimination for variables of these sizes and factors of these scopes; None if it would not fit."""
     sizes = dict(sized)
     if (cliques := elimination_order(sizes, scopes)) is None:
         return None
@@ -81,8 +82,8 @@ def compile_tree(sized: tuple[tuple[int, int], ...], scopes: tuple[Scope, ...]) 
     volumes = np.array([math.prod(sizes[variable] for variable in clique) for clique in cliques])
     own_sizes = np.array([sizes[clique[0]] for clique in cliques])
     spans = volumes // own_sizes
-    starts = bounds_of([math.prod(sizes[variable] for variable in scope) for scope in scopes])
-    tables = starts[-1] + bounds_of(volumes + spans)
+    starts = bounds_from_lengths([math.prod(sizes[variable] for variable in scope) for scope in scopes])
+    tables = starts[-1] + bounds_from_lengths(volumes + spans)
     messages = tables[:-1] + volumes
 
     # Factors and messages alike go to the bucket of whichever of their variables is eliminated first.
@@ -108,22 +109,22 @@ def compile_tree(sized: tuple[tuple[int, int], ...], scopes: tuple[Scope, ...]) 
         messages,
         tables[:-1],
         np.searchsorted(owners[order], np.arange(len(cliques) + 1)),
-        bounds_of([len(places) for places in maps]),
+        bounds_from_lengths([len(places) for places in maps]),
         np.concatenate([np.empty(0, np.uint32), *maps]),
         inputs[len(scopes) :],
         owners[order],
     )
-    return Tree(buckets, inputs[: len(scopes)], starts, int(tables[-1]))
+    return BucketTree(buckets, inputs[: len(scopes)], starts, int(tables[-1]))
 
 
-class Query:
+class FactorQuery:
     """Fixed factors, and factors that vary by row, over variables that are columns of the rows."""
 
     def __init__(self, sizes: Mapping[int, int], fixed: Sequence[Factor], varying: Sequence[Factor] = ()) -> None:
         self.sizes, self.fixed, self.varying = sizes, fixed, varying
 
-    def _prepare(self, n_rows: int, wanted: Sequence[Scope]) -> tuple[Tree, Floats, Floats] | None:
-        """A scope that is asked for becomes a factor of ones, which gives it a place in the tree."""
+    def _prepare(self, n_rows: int, wanted: Sequence[Scope]) -> tuple[BucketTree, Floats, Floats] | None:
+        """Lay out the tree and its arrays. A scope that is asked for becomes a factor of ones, which places it."""
         scopes = (*wanted, *(factor.scope for factor in (*self.fixed, *self.varying)))
         if (tree := compile_tree(tuple(self.sizes.items()), scopes)) is None:
             return None
@@ -140,15 +141,15 @@ class Query:
         tree = compile_tree(tuple(self.sizes.items()), tuple(factor.scope for factor in (*self.fixed, *self.varying)))
         return math.inf if tree is None else len(tree.buckets.places)
 
-    def posterior(self, rows: Floats, wanted: Sequence[Scope] = (), weights: Floats | None = None) -> Posterior:
-        """With weights, the marginals are summed over the rows."""
+    def posterior(self, rows: Floats, wanted: Sequence[Scope] = (), weights: Floats | None = None) -> FactorPosterior:
+        """Compute each row's log mass, and its marginals over some scopes. With weights, those are summed over rows."""
         shares = np.ones(len(rows)) if weights is None else weights
         is_asked = [scope for scope in wanted if scope]
         if not self.sizes:
-            found = Posterior(np.zeros(len(rows)), [])
+            found = FactorPosterior(np.zeros(len(rows)), [])
         elif (prepared := self._prepare(len(rows), is_asked)) is None:
-            warnings.warn(APPROXIMATE, ModelWarning, stacklevel=2)
-            found = Posterior(*loopy.propagate(self.sizes, self.fixed, self.varying, rows, is_asked, weights))
+            warnings.warn(APPROXIMATE_WARNING, ModelWarning, stacklevel=2)
+            found = FactorPosterior(*loopy.propagate(self.sizes, self.fixed, self.varying, rows, is_asked, weights))
         else:
             tree, varying, work = prepared
             bounds = tree.starts[: len(is_asked) + 1]
@@ -157,9 +158,9 @@ class Query:
             kernels.infer(
                 tree.buckets, as_floats(rows), varying, as_floats(shares), inputs, work, log_masses, marginals
             )
-            found = Posterior(log_masses, [marginals[:, start:end] for start, end in pairwise(bounds.tolist())])
+            found = FactorPosterior(log_masses, [marginals[:, start:end] for start, end in pairwise(bounds.tolist())])
         certain, each = shares[:, None] if weights is None else shares.sum().reshape(1, 1), iter(found.marginals)
-        return Posterior(found.log_masses, [next(each) if scope else certain for scope in wanted])
+        return FactorPosterior(found.log_masses, [next(each) if scope else certain for scope in wanted])
 
     def complete(self, rows: Floats, rng: np.random.Generator | None) -> Floats:
         """Fill the variables' blanks with a joint draw, or without a generator with their most probable labels."""

@@ -7,44 +7,45 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bayesloom.engine.arrays import Bools, Floats, Ints
-from bayesloom.engine.models.core.conditionals import Peaks, mix
-from bayesloom.engine.models.core.stack import draw_indices, log, require_possible
-from bayesloom.engine.models.core.summaries import Summary, add
-from bayesloom.engine.models.data.batches import Batch, groups_of
+from bayesloom.engine.models.core.conditionals import ConditionalPeaks, mix_conditionals
+from bayesloom.engine.models.core.drawing import draw_from_rows
+from bayesloom.engine.models.core.likelihoods import log, require_possible
+from bayesloom.engine.models.core.summaries import Summary, add_summaries
+from bayesloom.engine.models.data.batches import TrainingBatch, group_equal_rows
 from bayesloom.engine.models.distributions.tables import cell_indices, count_cells
 from bayesloom.engine.models.networks import numeric
 from bayesloom.engine.models.networks.graphical import set_aside_unseen
-from bayesloom.engine.models.networks.inference import Factor, Query, Scope
-from bayesloom.engine.models.networks.numeric import Group, Node
+from bayesloom.engine.models.networks.inference import Factor, FactorQuery, Scope
+from bayesloom.engine.models.networks.numeric import IntegratedBlanks, NumericNode
 
 
-class Pattern(NamedTuple):
+class RowsWithSameBlanks(NamedTuple):
     """The rows that have the same numbers blank, with what their other numbers say about the labels."""
 
     members: Ints
     is_blank: Bools
-    query: Query
+    query: FactorQuery
     log_scales: Floats
-    groups: list[Group]
+    groups: list[IntegratedBlanks]
 
 
-class Joint:
-    def __init__(self, tables: Sequence[Factor], nodes: Sequence[Node]) -> None:
+class NetworkJoint:
+    def __init__(self, tables: Sequence[Factor], nodes: Sequence[NumericNode]) -> None:
         """Both list parents before children. A table's scope ends with its own node."""
         self.tables, self.nodes = tables, nodes
         self.sizes: Mapping[int, int] = {scope[-1]: table.shape[-1] for scope, table in tables}
 
     @property
     def cost(self) -> float:
-        """As in `Query`, for the worst case, in which every number that can join two sets of labels is blank."""
-        groups = numeric.split(self.nodes, np.ones(len(self.tables) + len(self.nodes), bool))[1]
+        """As in `FactorQuery`, for the worst case, in which every number that can join two sets of labels is blank."""
+        groups = numeric.group_by_blanks(self.nodes, np.ones(len(self.tables) + len(self.nodes), bool))[1]
         scopes = [scope for scope in map(numeric.scope_of, groups) if scope]
         if any(math.prod(self.sizes[column] for column in scope) > numeric.MOST_CELLS for scope in scopes):
             return math.inf
-        return Query(self.sizes, self.tables, [Factor(scope, np.empty(0)) for scope in scopes]).cost
+        return FactorQuery(self.sizes, self.tables, [Factor(scope, np.empty(0)) for scope in scopes]).cost
 
-    def _query(self, rows: Floats, likelihoods: Sequence[tuple[Scope, Floats]]) -> tuple[Query, Floats]:
-        """Scale each factor to a peak of one among the cells that agree with the row's labels."""
+    def _query(self, rows: Floats, likelihoods: Sequence[tuple[Scope, Floats]]) -> tuple[FactorQuery, Floats]:
+        """Make the query for some rows' likelihoods, each scaled to a peak of one where it agrees with the labels."""
         factors, log_scales = [], np.zeros(len(rows))
         for scope, logs in likelihoods:
             shape = [self.sizes[column] for column in scope]
@@ -55,20 +56,24 @@ class Joint:
                 # The floor keeps cells alive that another factor may favour more strongly still.
                 gaps = logs - np.maximum(top, -1e300)[:, None]
                 factors.append(Factor(scope, np.where(logs > -np.inf, np.exp(np.maximum(gaps, -700)), 0)))
-        return Query(self.sizes, self.tables, factors), log_scales
+        return FactorQuery(self.sizes, self.tables, factors), log_scales
 
-    def _patterns(self, rows: Floats, target: int | None = None) -> Iterator[Pattern]:
+    def _patterns(self, rows: Floats, target: int | None = None) -> Iterator[RowsWithSameBlanks]:
         is_number = np.array([column not in self.sizes for column in range(rows.shape[1])])
-        evidence: dict[int, Floats] = {}
-        for is_blank, members in groups_of(np.isnan(rows) & is_number):
-            whole, gappy = numeric.split(numeric.relevant(self.nodes, is_blank, target), is_blank)
-            groups = [numeric.integrate(nodes, rows[members], is_blank, self.sizes) for nodes in gappy]
-            evidence.update({node.column: node.log_likelihoods(rows) for node in whole if node.column not in evidence})
-            likelihoods = [(node.label_parents, evidence[node.column][members]) for node in whole]
+        log_likelihoods: dict[int, Floats] = {}
+        for is_blank, members in group_equal_rows(np.isnan(rows) & is_number):
+            whole, with_blanks = numeric.group_by_blanks(numeric.relevant_nodes(self.nodes, is_blank, target), is_blank)
+            groups = [numeric.integrate_blanks(nodes, rows[members], is_blank, self.sizes) for nodes in with_blanks]
+            log_likelihoods.update(
+                {node.column: node.log_likelihoods(rows) for node in whole if node.column not in log_likelihoods}
+            )
+            likelihoods = [(node.label_parents, log_likelihoods[node.column][members]) for node in whole]
             likelihoods += [(group.scope, group.log_likelihoods) for group in groups]
-            yield Pattern(members, is_blank, *self._query(rows[members], _merged(likelihoods)), groups)
+            yield RowsWithSameBlanks(
+                members, is_blank, *self._query(rows[members], _merge_by_scope(likelihoods)), groups
+            )
 
-    def _has_gaps(self, rows: Floats) -> Bools:
+    def _lacks_label(self, rows: Floats) -> Bools:
         """Which rows lack a label. The others need only be looked up in the tables."""
         return np.asarray(np.isnan(rows)[:, list(self.sizes)].any(1))
 
@@ -80,11 +85,11 @@ class Joint:
 
     def log_density(self, rows: Floats) -> Floats:
         rows, totals = set_aside_unseen(rows, self.sizes)
-        for (has_gaps,), places in groups_of(self._has_gaps(rows)[:, None]):
+        for (lacks_label,), places in group_equal_rows(self._lacks_label(rows)[:, None]):
             own = rows[places]
-            logs = np.zeros(len(own)) if has_gaps else self._look_up(own)
+            logs = np.zeros(len(own)) if lacks_label else self._look_up(own)
             for members, _, query, log_scales, _ in self._patterns(own):
-                logs[members] += log_scales + (query.posterior(own[members]).log_masses if has_gaps else 0)
+                logs[members] += log_scales + (query.posterior(own[members]).log_masses if lacks_label else 0)
             totals[places] += logs
         return totals
 
@@ -96,10 +101,10 @@ class Joint:
             masses[members] = np.hstack([np.empty((len(members), 0)), *each])
         return masses
 
-    def number(self, rows: Floats, column: int) -> Peaks:
+    def number_conditional(self, rows: Floats, column: int) -> ConditionalPeaks:
         node = next(node for node in self.nodes if node.column == column)
         if not node.number_parents and all(column not in other.number_parents for other in self.nodes):
-            return self._leaf(rows, node)
+            return self._leaf_conditional(rows, node)
         pieces = []
         for members, _, query, log_scales, groups in self._patterns(rows, column):
             group = next(group for group in groups if column in group.columns)
@@ -108,20 +113,20 @@ class Joint:
             place = group.columns.index(column)
             pieces.append((members, shares, group.means[:, :, place], np.linalg.norm(group.roots[:, place], axis=1)))
         shape = len(rows), max(piece[1].shape[1] for piece in pieces)
-        peaks = Peaks(np.zeros(shape), np.zeros(shape), np.ones(shape))
+        peaks = ConditionalPeaks(np.zeros(shape), np.zeros(shape), np.ones(shape))
         for members, *fields in pieces:
             for whole, part in zip(peaks, fields, strict=True):
                 whole[members, : part.shape[-1]] = part
         return peaks
 
-    def _leaf(self, rows: Floats, node: Node) -> Peaks:
-        """A node that only labels touch may have any distribution."""
+    def _leaf_conditional(self, rows: Floats, node: NumericNode) -> ConditionalPeaks:
+        """Compute the distribution of a number that only labels touch, which may be of any family."""
         shares = np.empty((len(rows), len(node.cases.parts)))
         for members, _, query, log_scales, _ in self._patterns(rows):
             log_masses, (shares[members],) = query.posterior(rows[members], [node.label_parents])
             require_possible(log_masses + log_scales)
-        peaks = mix(shares, [part.conditional(node.values(rows), 0) for part in node.cases.parts])
-        assert isinstance(peaks, Peaks)
+        peaks = mix_conditionals(shares, [part.conditional(node.values(rows), 0) for part in node.cases.parts])
+        assert isinstance(peaks, ConditionalPeaks)
         return peaks
 
     def most_probable_labels(self, rows: Floats) -> Floats:
@@ -136,7 +141,7 @@ class Joint:
         if np.isnan(rows).all():
             for scope, table in self.tables:
                 cases = cell_indices(filled, table.shape[:-1], scope[:-1])
-                filled[:, scope[-1]] = draw_indices(table.reshape(-1, table.shape[-1]), rng, cases)
+                filled[:, scope[-1]] = draw_from_rows(table.reshape(-1, table.shape[-1]), rng, cases)
         else:
             for members, _, query, _, groups in self._patterns(rows):
                 own = query.complete(rows[members], rng)
@@ -153,19 +158,21 @@ class Joint:
                 filled[members, node.column] = parts[cell].fill(node.values(filled[members]), rng)[:, -1]
         return filled
 
-    def summarize(self, batch: Batch, scored: bool) -> tuple[Summary, Floats]:
+    def summarize(self, batch: TrainingBatch, scored: bool) -> tuple[Summary, Floats]:
         """Expected counts, and the log-likelihoods that they were expected under, which may be NaN unless `scored`.
 
         A numeric node learns from the rows that have it and its numeric parents.
         """
         summary, logs = None, np.empty(len(batch.data))
-        for (has_gaps,), places in groups_of(self._has_gaps(batch.data)[:, None]):
+        for (lacks_label,), places in group_equal_rows(self._lacks_label(batch.data)[:, None]):
             rows, weights, _, _ = batch if len(places) == len(logs) else batch.take(places)
             counts, shares, logs[places] = (
-                self._expect(rows, weights) if has_gaps else self._count(rows, weights, scored)
+                self._expect(rows, weights) if lacks_label else self._count(rows, weights, scored)
             )
             pairs = zip(self.nodes, shares, strict=True)
-            summary = add(summary, (counts, [node.statistics(rows, share * weights[:, None]) for node, share in pairs]))
+            summary = add_summaries(
+                summary, (counts, [node.statistics(rows, share * weights[:, None]) for node, share in pairs])
+            )
         return summary, logs
 
     def _count(self, rows: Floats, weights: Floats, scored: bool) -> tuple[list[Floats], list[Floats], Floats]:
@@ -178,17 +185,17 @@ class Joint:
         return counts, shares, logs
 
     def _expect(self, rows: Floats, weights: Floats) -> tuple[list[Floats], list[Floats], Floats]:
-        """The same, for rows that lack labels."""
+        """Compute what `_count` does, in expectation, for rows that lack labels."""
         likelihoods = [(node.label_parents, node.log_likelihoods(rows)) for node in self.nodes]
-        query, log_scales = self._query(rows, _merged(likelihoods))
+        query, log_scales = self._query(rows, _merge_by_scope(likelihoods))
         log_masses, flat = query.posterior(rows, [scope for scope, _ in self.tables], weights)
         counts = [cells.reshape(table.shape) for cells, (_, table) in zip(flat, self.tables, strict=True)]
         shares = query.posterior(rows, [node.label_parents for node in self.nodes]).marginals if self.nodes else []
         return counts, shares, log_masses + log_scales
 
 
-def _merged(likelihoods: Sequence[tuple[Scope, Floats]]) -> list[tuple[Scope, Floats]]:
-    """Adding the logarithms of factors over one scope loses nothing to underflow."""
+def _merge_by_scope(likelihoods: Sequence[tuple[Scope, Floats]]) -> list[tuple[Scope, Floats]]:
+    """Add the logarithms of factors that have one scope, which loses nothing to underflow."""
     merged: dict[Scope, Any] = {}
     for scope, logs in likelihoods:
         merged[scope] = merged.get(scope, 0) + logs

@@ -14,7 +14,7 @@ _MOST_SWEEPS = 100
 _TOLERANCE = 1e-7
 
 
-def _normalized(masses: Floats) -> Floats:
+def _normalize(masses: Floats) -> Floats:
     return ratio(masses, masses.sum(tuple(range(1, masses.ndim)), keepdims=True))
 
 
@@ -23,7 +23,7 @@ def _combine(table: Floats, messages: Sequence[Floats], kept: Sequence[int], ski
     operands: list[Any] = [table, range(table.ndim)]
     for axis, message in enumerate(messages):
         operands += [] if axis == skip else [message, [0, axis + 1]]
-    return _normalized(np.einsum(*operands, [0, *(axis + 1 for axis in kept)]))
+    return _normalize(np.einsum(*operands, [0, *(axis + 1 for axis in kept)]))
 
 
 def propagate(
@@ -47,8 +47,8 @@ def propagate(
     def belief(variable: int, without: int = -1) -> Floats:
         product = evidence[variable]
         for number, message in incoming[variable].items():
-            product = product if number == without else _normalized(product * message)
-        return _normalized(product)
+            product = product if number == without else _normalize(product * message)
+        return _normalize(product)
 
     for sweep in range(_MOST_SWEEPS):
         change = 0.0

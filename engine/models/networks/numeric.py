@@ -1,4 +1,4 @@
-"""The numeric nodes of a network: their distributions, and integrating out those that are blank."""
+"""The numeric nodes of a network, and integrating out those that are blank."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -9,15 +9,12 @@ import numpy as np
 
 from bayesloom.engine.arrays import Bools, Floats
 from bayesloom.engine.errors import Error
-from bayesloom.engine.models.core.conditionals import Peaks
-from bayesloom.engine.models.core.stack import stack
+from bayesloom.engine.models.core.stack import stack_models
 from bayesloom.engine.models.core.summaries import Moments, Summary
-from bayesloom.engine.models.data import checks
-from bayesloom.engine.models.data.batches import Batch, as_floats
-from bayesloom.engine.models.data.encoding import Labels
-from bayesloom.engine.models.distributions.base import COLLAPSED, Distribution, require_finite_sums
-from bayesloom.engine.models.distributions.independent import instance
-from bayesloom.engine.models.distributions.multivariate import FullStack
+from bayesloom.engine.models.data.batches import TrainingBatch, as_floats
+from bayesloom.engine.models.data.encoding import ColumnLabels
+from bayesloom.engine.models.distributions.independent import as_model
+from bayesloom.engine.models.distributions.linear_gaussian import LinearGaussian
 from bayesloom.engine.models.distributions.normal import LOG_ROOT_TAU, Normal
 from bayesloom.engine.models.distributions.tables import cell_indices
 from bayesloom.engine.models.model import Model
@@ -26,67 +23,12 @@ from bayesloom.engine.models.model import Model
 MOST_CELLS = 1 << 12
 
 
-class LinearGaussian(Distribution):
-    """The last column given the others: normal, about an intercept plus a multiple of each."""
-
-    parameter_names = ("intercept", "coefficients", "std")
-    is_collapsed = False
-
-    def __init__(self, intercept: Any = None, coefficients: Any = None, std: Any = None, min_std: float = 0.0) -> None:
-        self.min_std = checks.amount("min_std", min_std, or_zero=True)
-        self.intercept: Any = None if intercept is None else float(checks.numbers("intercept", intercept, 0))
-        self.coefficients: Any = None if coefficients is None else checks.numbers("coefficients", coefficients).ravel()
-        self.std: Any = None if std is None else checks.amount("std", std)
-        self.width = None if coefficients is None else np.size(coefficients) + 1
-
-    def _means(self, rows: Floats) -> Floats:
-        return np.asarray(self.intercept + (rows[:, :-1] * self.coefficients).sum(1))
-
-    def log_density(self, data: Floats) -> Floats:
-        """Zero for a row with any blank: only a network knows how the other columns are distributed."""
-        squares = ((data[:, -1] - self._means(data)) / self.std) ** 2
-        return np.where(np.isnan(squares), 0.0, -squares / 2 - np.log(self.std) - LOG_ROOT_TAU)
-
-    def statistics(self, data: Floats, weights: Floats) -> Moments:
-        is_whole = ~np.isnan(data).any(1)
-        return FullStack([self]).statistics(data[is_whole], weights[is_whole, None])  # type: ignore[list-item]
-
-    def update(self, summary: Moments) -> None:
-        require_finite_sums(summary)
-        weight, mean, floor = summary.weight[0, 0], summary.mean[0], summary.variance_floor()
-        if not weight > 0 and self.is_fitted:
-            return
-        covariance = summary.scatter[0] / weight if weight > 0 else np.eye(len(mean))
-        units = np.sqrt(np.maximum(covariance.diagonal(), floor))
-        scaled = covariance / units / units[:, None]
-        slopes = np.linalg.solve(scaled[:-1, :-1] + 1e-12 * np.eye(len(mean) - 1), scaled[:-1, -1])
-        self.coefficients = slopes * units[-1] / units[:-1]
-        self.intercept = float(mean[-1] - self.coefficients @ mean[:-1])
-        variance = max(covariance[-1, -1] - self.coefficients @ covariance[:-1, -1], self.min_std**2)
-        self.std, self.is_collapsed = float(np.sqrt(max(variance, floor[-1]))), bool(variance < floor[-1])
-
-    def conditional(self, rows: Floats, column: int) -> Peaks:
-        if np.isnan(rows[:, :-1]).any():
-            raise Error("A LinearGaussian predicts only its last column, so the others must be given.")
-        ones = np.ones((len(rows), 1))
-        return Peaks(ones, self._means(rows)[:, None], ones * self.std)
-
-    def fill(self, rows: Floats, rng: np.random.Generator) -> Floats:
-        if np.isnan(rows[:, :-1]).any():
-            raise Error("A LinearGaussian draws only its last column, so the others must be given.")
-        drawn = self._means(rows) + self.std * rng.standard_normal(len(rows))
-        return np.column_stack([rows[:, :-1], np.where(np.isnan(rows[:, -1]), drawn, rows[:, -1])])
-
-    def remarks(self) -> list[str]:
-        return [COLLAPSED] if self.is_collapsed else []
-
-
 class Cases(Model):
     """A numeric node: a distribution of its numeric parents and itself, for each combination of its label parents."""
 
     def __init__(self, distributions: Mapping[Any, Any]) -> None:
         self.distributions = {
-            key if isinstance(key, tuple) else (key,): instance(d) for key, d in distributions.items()
+            key if isinstance(key, tuple) else (key,): as_model(d) for key, d in distributions.items()
         }
         self.axes = [list(dict.fromkeys(axis)) for axis in zip(*self.distributions, strict=False)]
         if set(self.distributions) != set(product(*self.axes)):
@@ -100,13 +42,13 @@ class Cases(Model):
     def is_fitted(self) -> bool:
         return all(part.is_fitted for part in self.parts)
 
-    def adopt(self, labels: Labels) -> None:
+    def adopt(self, labels: ColumnLabels) -> None:
         axes = [list(axis or ()) for axis in labels[: len(self.axes)]]
         if absent := [key for key in product(*axes) if key not in self.distributions]:
             raise Error(f"A numeric node has no distribution for its parents' labels {absent[0]}. Learn a new network.")
         self.axes = axes
 
-    def lines(self) -> tuple[Floats, Floats, Floats]:
+    def linear_parameters(self) -> tuple[Floats, Floats, Floats]:
         """The intercept, coefficients and std of each case."""
         lines = []
         for part in self.parts:
@@ -120,7 +62,7 @@ class Cases(Model):
         return intercepts, coefficients, stds
 
 
-class Node(NamedTuple):
+class NumericNode(NamedTuple):
     """A numeric node in its place. Parents are columns of the network's rows."""
 
     column: int
@@ -135,29 +77,29 @@ class Node(NamedTuple):
         return cell_indices(rows, [len(axis) for axis in self.cases.axes], self.label_parents)
 
     def log_likelihoods(self, rows: Floats) -> Floats:
-        """Under each case, shaped (n_rows, n_cases)."""
+        """Score each row under each case, shaped (n_rows, n_cases)."""
         parts = self.cases.parts
-        return stack(parts).scores(self.values(rows))[:, : len(parts)]
+        return stack_models(parts).scores(self.values(rows))[:, : len(parts)]
 
     def statistics(self, rows: Floats, shares: Floats) -> Summary:
-        members = stack(self.cases.parts)
+        members = stack_models(self.cases.parts)
         return members.statistics(self.values(rows), members.padded(shares))
 
-    def initialize(self, batch: Batch, rng: np.random.Generator) -> None:
-        """Every case starts from all the rows, and keeps that fit if it has too few of its own."""
+    def initialize(self, batch: TrainingBatch, rng: np.random.Generator) -> None:
+        """Start every case from all the rows. One that has too few of its own keeps that fit."""
         for part in self.cases.parts:
-            part.allocate([False] * (len(self.number_parents) + 1))
-            part.initialize(Batch(self.values(batch.data), batch.weights), rng)
+            part._init_columns([False] * (len(self.number_parents) + 1))
+            part._initialize(TrainingBatch(self.values(batch.data), batch.weights), rng)
 
     def update(self, summary: Summary) -> None:
         parts = self.cases.parts
         if isinstance(summary, list) and len(parts) > 1:
             least = len(self.number_parents) + 2
             summary = [None if isinstance(each, Moments) and each.weight.max() < least else each for each in summary]
-        stack(parts).update(summary)
+        stack_models(parts).update(summary)
 
 
-class Group(NamedTuple):
+class IntegratedBlanks(NamedTuple):
     """Blank numbers that must be integrated out together, given each combination of some labels."""
 
     columns: list[int]
@@ -169,7 +111,7 @@ class Group(NamedTuple):
     roots: Floats
 
 
-def relevant(nodes: Sequence[Node], is_blank: Bools, target: int | None = None) -> list[Node]:
+def relevant_nodes(nodes: Sequence[NumericNode], is_blank: Bools, target: int | None = None) -> list[NumericNode]:
     """Leave out blanks that have no observed descendant. `nodes` lists parents before children."""
     kept, needed = [], {target}
     for node in reversed(nodes):
@@ -179,9 +121,9 @@ def relevant(nodes: Sequence[Node], is_blank: Bools, target: int | None = None) 
     return kept[::-1]
 
 
-def split(nodes: Sequence[Node], is_blank: Bools) -> tuple[list[Node], list[list[Node]]]:
+def group_by_blanks(nodes: Sequence[NumericNode], is_blank: Bools) -> tuple[list[NumericNode], list[list[NumericNode]]]:
     """The nodes that touch no blank number, and the rest grouped by the blanks that they share."""
-    whole, groups = [], list[tuple[set[int], list[Node]]]()
+    whole, groups = [], list[tuple[set[int], list[NumericNode]]]()
     for node in nodes:
         if blanks := {column for column in (*node.number_parents, node.column) if is_blank[column]}:
             joined = [group for group in groups if group[0] & blanks]
@@ -192,12 +134,17 @@ def split(nodes: Sequence[Node], is_blank: Bools) -> tuple[list[Node], list[list
     return whole, [members for _, members in groups]
 
 
-def scope_of(nodes: Sequence[Node]) -> tuple[int, ...]:
+def scope_of(nodes: Sequence[NumericNode]) -> tuple[int, ...]:
     return tuple(sorted({parent for node in nodes for parent in node.label_parents}))
 
 
-def integrate(nodes: Sequence[Node], rows: Floats, is_blank: Bools, sizes: Mapping[int, int]) -> Group:
-    """Each node's standardized residual is linear in the blanks, so this is a least-squares problem for each cell."""
+def integrate_blanks(
+    nodes: Sequence[NumericNode], rows: Floats, is_blank: Bools, sizes: Mapping[int, int]
+) -> IntegratedBlanks:
+    """Integrate out the blank numbers that some nodes share, for each combination of their label parents.
+
+    Each node's standardized residual is linear in the blanks, so each is a least-squares problem.
+    """
     columns, scope = [node.column for node in nodes if is_blank[node.column]], scope_of(nodes)
     shape = [sizes[parent] for parent in scope]
     if (n_cells := math.prod(shape)) > MOST_CELLS:
@@ -208,7 +155,7 @@ def integrate(nodes: Sequence[Node], rows: Floats, is_blank: Bools, sizes: Mappi
     for position, node in enumerate(nodes):
         own = [scope.index(parent) for parent in node.label_parents]
         cases = cell_indices(codes, [shape[axis] for axis in own], own)
-        intercepts, coefficients, stds = (field[cases] for field in node.cases.lines())
+        intercepts, coefficients, stds = (field[cases] for field in node.cases.linear_parameters())
         slopes = np.column_stack([-coefficients, np.ones(n_cells)]) / stds[:, None]
         residuals[:, position] = slopes @ np.nan_to_num(node.values(rows)).T - (intercepts / stds)[:, None]
         log_peaks -= np.log(stds)
@@ -219,4 +166,4 @@ def integrate(nodes: Sequence[Node], rows: Floats, is_blank: Bools, sizes: Mappi
     explained, roots = basis.transpose(0, 2, 1) @ residuals, np.linalg.inv(triangle)
     log_peaks -= np.log(np.abs(np.diagonal(triangle, axis1=1, axis2=2))).sum(1)
     log_likelihoods = log_peaks - 0.5 * ((residuals - basis @ explained) ** 2).sum(1).T
-    return Group(columns, scope, log_likelihoods, -(roots @ explained).transpose(2, 0, 1), roots)
+    return IntegratedBlanks(columns, scope, log_likelihoods, -(roots @ explained).transpose(2, 0, 1), roots)

@@ -75,7 +75,7 @@ def label_candidates(
 
 
 @kernel
-def charge(gains: Floats, totals: Floats, n_parameters: Floats, penalty: float, least_rows: float) -> None:
+def subtract_penalties(gains: Floats, totals: Floats, n_parameters: Floats, penalty: float, least_rows: float) -> None:
     """Take each column's cost from its gain, and turn `totals` into its gain for each row. Too few rows rule it out."""
     for column in range(len(gains)):
         gain, n_rows = gains[column] if totals[column] >= least_rows else -math.inf, totals[column]

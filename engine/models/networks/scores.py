@@ -8,8 +8,8 @@ import numpy as np
 
 from bayesloom.engine.arrays import Bools, Floats, Ints
 from bayesloom.engine.models.core import kernels
-from bayesloom.engine.models.core.stack import moments
-from bayesloom.engine.models.data.batches import as_floats, bounds_of
+from bayesloom.engine.models.core.moments import moments
+from bayesloom.engine.models.data.batches import as_floats, bounds_from_lengths
 from bayesloom.engine.models.networks import score_kernels
 
 Parents = frozenset[int]
@@ -21,8 +21,8 @@ _MOST_REGRESSIONS = 64
 _ROWS_PER_PARAMETER = 3
 
 
-class Scorer:
-    """Each edge is judged on the rows where the child, its parents and the candidate are all present."""
+class EdgeScorer:
+    """Scores candidate edges, each on the rows where the child, its parents and the candidate are all present."""
 
     def __init__(
         self, rows: Floats, weights: Floats, sizes: list[int], penalty: float | None, check: Callable[[], object]
@@ -37,7 +37,7 @@ class Scorer:
         self._unmeasured = np.array([[-np.inf], [1.0]]).repeat(len(sizes), 1)
         # A blank's code is the column's size.
         self._codes = np.fmin(rows * (self.sizes > 0), self.sizes).astype(np.min_scalar_type(max(sizes)), order="C")
-        self._firsts = bounds_of(self.sizes + 1).astype(np.uint32)
+        self._firsts = bounds_from_lengths(self.sizes + 1).astype(np.uint32)
         self._usual = np.array([np.bincount(column).argmax() for column in self._codes[:500].T])
         self._bounds, self._slots = np.zeros(len(rows) + 1, np.intp), np.empty(rows.size + 1, np.uint32)
         score_kernels.list_unusual(self._codes, self._usual, self._firsts, self._bounds, self._slots)
@@ -67,7 +67,7 @@ class Scorer:
     def _count(self, cells: Ints, n_cells: int, candidates: Ints) -> tuple[Floats, Ints]:
         """counts[cell, slot], and where each candidate's slots start."""
         if 2 * len(candidates) < len(self.sizes) or n_cells * int(self._firsts[-1]) > len(cells):
-            firsts = bounds_of(self.sizes[candidates] + 1).astype(np.uint32)
+            firsts = bounds_from_lengths(self.sizes[candidates] + 1).astype(np.uint32)
             counts = np.zeros((n_cells, firsts[-1]))
             score_kernels.count_beside(self._codes, cells, self._weights, candidates, firsts, counts)
             return counts, firsts
@@ -103,11 +103,13 @@ class Scorer:
                 is_asked[column] = False
             measure = self._measure_label if self._counts[child] else self._measure_number
             n_parameters = measure(child, sorted(parents), is_asked, gains, totals)
-            score_kernels.charge(gains, totals, n_parameters, self._penalty, _LEAST_OVERLAP * self._present[child])
+            score_kernels.subtract_penalties(
+                gains, totals, n_parameters, self._penalty, _LEAST_OVERLAP * self._present[child]
+            )
             self._known[key] = gains, totals
         return self._known[key]
 
-    def worth(self, child: int, parents: Parents, parent: int) -> tuple[float, float]:
+    def parent_gain(self, child: int, parents: Parents, parent: int) -> tuple[float, float]:
         """The gain and the information that one of the parents adds to the others."""
         gains, information = self._lookup(child, parents - {parent}, parent)
         return float(gains[parent]), float(information[parent])

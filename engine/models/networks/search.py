@@ -1,4 +1,4 @@
-"""A user's choices for learning a structure, from the columns' names to the searches of `structure.py`."""
+"""A user's choices for learning a structure, from the columns' names to the searches of `search_algorithms.py`."""
 
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any
@@ -8,17 +8,17 @@ import numpy as np
 from bayesloom.engine.arrays import Bools
 from bayesloom.engine.errors import Error, unknown
 from bayesloom.engine.models.data import checks
-from bayesloom.engine.models.data.batches import Batch
-from bayesloom.engine.models.networks import structure
-from bayesloom.engine.models.networks.scores import Scorer
+from bayesloom.engine.models.data.batches import TrainingBatch
+from bayesloom.engine.models.networks import search_algorithms
+from bayesloom.engine.models.networks.scores import EdgeScorer
 
 Edge = tuple[Hashable, Hashable]
 # The structure is searched on at most this many cells of the table.
-MOST_SEARCHED = 1 << 26
+MOST_SEARCHED_CELLS = 1 << 26
 
 
-class Search:
-    """`BayesianNetwork` documents the arguments."""
+class StructureSearch:
+    """A search for a network's edges, with its constraints. `BayesianNetwork` documents the arguments."""
 
     def __init__(
         self,
@@ -32,32 +32,38 @@ class Search:
     ) -> None:
         if algorithm == "exact-dp":
             raise Error("exact-dp is pomegranate's spelling. Here, use algorithm='exact'.")
-        self._algorithm = checks.choice("algorithm", algorithm, structure.SEARCHES)
-        self._max_parents = None if max_parents is None else checks.whole("max_parents", max_parents, 0)
+        self._algorithm = checks.one_of("algorithm", algorithm, search_algorithms.SEARCHES)
+        self._max_parents = None if max_parents is None else checks.whole_number("max_parents", max_parents, 0)
         self._include, self._exclude, self._root = list(include_edges), list(exclude_edges), root
         # A NetworkX graph lists its edges under that name.
         self._graph = None if constraint_graph is None else list(getattr(constraint_graph, "edges", constraint_graph))
-        self._penalty = None if penalty is None else checks.amount("penalty", penalty, or_zero=True)
+        self._penalty = None if penalty is None else checks.positive_number("penalty", penalty, or_zero=True)
         if root is not None and algorithm != "chow-liu":
             raise Error("Only a tree has a root. Add algorithm='chow-liu'.")
 
     def run(
-        self, batch: Batch, names: Sequence[Hashable], sizes: list[int], check: Callable[[], object] = lambda: None
+        self,
+        batch: TrainingBatch,
+        names: Sequence[Hashable],
+        sizes: list[int],
+        check: Callable[[], object] = lambda: None,
     ) -> dict[Edge, float]:
         """Each edge found, with its mutual information given the child's other parents.
 
-        `sizes` and `check` are as in `Scorer`.
+        `sizes` and `check` are as in `EdgeScorer`.
         """
         constraints = self._constraints(names, np.array(sizes) > 0)
-        scorer = Scorer(batch.data, batch.weights, sizes, self._penalty, check)
-        parents = [np.flatnonzero(own).tolist() for own in structure.SEARCHES[self._algorithm](scorer, constraints).T]
+        scorer = EdgeScorer(batch.data, batch.weights, sizes, self._penalty, check)
+        parents = [
+            np.flatnonzero(own).tolist() for own in search_algorithms.SEARCHES[self._algorithm](scorer, constraints).T
+        ]
         return {
-            (names[parent], names[child]): max(scorer.worth(child, frozenset(own), parent)[1], 0.0)
+            (names[parent], names[child]): max(scorer.parent_gain(child, frozenset(own), parent)[1], 0.0)
             for child, own in enumerate(parents)
             for parent in own
         }
 
-    def _constraints(self, names: Sequence[Hashable], is_label: Bools) -> structure.Constraints:
+    def _constraints(self, names: Sequence[Hashable], is_label: Bools) -> search_algorithms.EdgeConstraints:
         required = edge_matrix(self._include, names, "include_edges")
         if self._include:
             checked_order(required, names, is_label, "include_edges")
@@ -68,14 +74,14 @@ class Search:
         if (required & ~allowed).any() or required.sum(0).max() > limit:
             raise Error("include_edges conflicts with exclude_edges, with constraint_graph, or with max_parents.")
         if self._root is None:
-            return structure.Constraints(required, allowed, limit)
+            return search_algorithms.EdgeConstraints(required, allowed, limit)
         if self._root not in names:
             raise unknown("column for root", self._root, names)
         if required[:, root := names.index(self._root)].any():
             raise Error(f"The root can have no parent, but include_edges gives {self._root!r} one.")
         if is_label.any() and not is_label[root]:
             raise Error(f"Labels cannot depend on a number, so the root must hold labels, and {self._root!r} does not.")
-        return structure.Constraints(required, allowed, limit, root)
+        return search_algorithms.EdgeConstraints(required, allowed, limit, root)
 
 
 def _pairs(pairs: Iterable[Any], argument: str) -> list[Any]:
@@ -97,7 +103,7 @@ def _between_groups(graph: Iterable[Any], names: Sequence[Hashable]) -> list[Edg
 
 
 def edge_matrix(pairs: Iterable[Any], names: Sequence[Hashable], argument: str) -> Bools:
-    """Indexed [parent, child]."""
+    """Turn pairs of names into a matrix that is indexed [parent, child]."""
     places, edges = {name: column for column, name in enumerate(names)}, np.zeros((len(names),) * 2, bool)
     for parent, child in _pairs(pairs, argument):
         for name in (name for name in (parent, child) if not isinstance(name, Hashable) or name not in places):
@@ -111,6 +117,6 @@ def checked_order(edges: Bools, names: Sequence[Hashable], is_label: Bools, argu
     if (is_wrong := edges & ~is_label[:, None] & is_label).any():
         parent, child = (names[column] for column in np.argwhere(is_wrong)[0])
         raise Error(f"In {argument}, the labels of {child!r} depend on the number {parent!r}. Reverse that edge.")
-    if (order := structure.topological_order(edges)) is None:
+    if (order := search_algorithms.topological_order(edges)) is None:
         raise Error(f"The edges in {argument} form a cycle.")
     return order

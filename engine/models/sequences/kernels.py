@@ -18,7 +18,7 @@ _TINY = 1e-250
 LEAST_SCALED = 1e-101
 
 
-class Blocks(NamedTuple):
+class TransitionBlocks(NamedTuple):
     """A transition matrix, dense or sparse: for each block of eight targets, the sources that lead into it."""
 
     # Where each block's entries start, and where the last block's end.
@@ -32,12 +32,12 @@ class Blocks(NamedTuple):
 
 
 @inlined
-def _entries(matrix: Blocks, block: int) -> range:
+def _entries(matrix: TransitionBlocks, block: int) -> range:
     return range(matrix.starts[block], matrix.starts[block + 1])
 
 
 @inlined
-def _product(matrix: Blocks, block: int, vectors: Floats, step: int) -> Floats:
+def _product(matrix: TransitionBlocks, block: int, vectors: Floats, step: int) -> Floats:
     even = odd = lanes.splat(0.0)
     entry, end = matrix.starts[block], matrix.starts[block + 1]
     while entry + 1 < end:
@@ -50,7 +50,7 @@ def _product(matrix: Blocks, block: int, vectors: Floats, step: int) -> Floats:
 
 
 @inlined
-def _log_product(matrix: Blocks, target: int, logs: Floats, step: int) -> float:
+def _log_product(matrix: TransitionBlocks, target: int, logs: Floats, step: int) -> float:
     block, lane, best, total = target // DOUBLES, target % DOUBLES, -math.inf, 0.0
     for entry in _entries(matrix, block):
         best = max(best, logs[step, matrix.sources[entry]] + matrix.log_weights[entry, lane])
@@ -62,7 +62,7 @@ def _log_product(matrix: Blocks, target: int, logs: Floats, step: int) -> float:
 
 
 @inlined
-def _take_logs(product: Floats, matrix: Blocks, block: int, logs: Floats, step: int) -> None:
+def _take_logs(product: Floats, matrix: TransitionBlocks, block: int, logs: Floats, step: int) -> None:
     """Of one block's product, in place. A lane that may have underflowed is redone on logarithms."""
     for lane in range(DOUBLES):
         mass = product[lane]
@@ -84,7 +84,7 @@ def _scale(masses: Floats, first: int, end: int, factor: float) -> None:
 
 @kernel
 def forward_scaled(
-    steps: Floats, bounds: Ints, log_starts: Floats, log_ends: Floats, matrix: Blocks, totals: Floats
+    steps: Floats, bounds: Ints, log_starts: Floats, log_ends: Floats, matrix: TransitionBlocks, totals: Floats
 ) -> None:
     """Turn log emissions, in place, into a multiple of P(steps so far, state), and write each sequence's total.
 
@@ -124,7 +124,7 @@ def forward(
     bounds: Ints,
     log_starts: Floats,
     log_ends: Floats,
-    matrix: Blocks,
+    matrix: TransitionBlocks,
     filtered: Floats,
     predicted: Floats,
     offsets: Floats,
@@ -166,7 +166,7 @@ def forward(
 
 @inlined
 def _smooth_in_logs(
-    logs: Floats, step: int, state: int, weight: float, matrix: Blocks, filtered: Floats, counts: Floats
+    logs: Floats, step: int, state: int, weight: float, matrix: TransitionBlocks, filtered: Floats, counts: Floats
 ) -> None:
     """Share out the posterior of a state whose predicted mass underflowed among the states of the step before."""
     total, block, lane = _log_product(matrix, state, logs, step - 1), state // DOUBLES, state % DOUBLES
@@ -183,8 +183,8 @@ def smooth(
     logs: Floats,
     bounds: Ints,
     weights: Floats,
-    matrix: Blocks,
-    reverse: Blocks,
+    matrix: TransitionBlocks,
+    reverse: TransitionBlocks,
     filtered: Floats,
     gains: Floats,
     all_flows: Floats,
@@ -229,7 +229,13 @@ def smooth(
 
 @kernel
 def viterbi(
-    logs: Floats, bounds: Ints, log_starts: Floats, log_ends: Floats, matrix: Blocks, path: Ints, totals: Floats
+    logs: Floats,
+    bounds: Ints,
+    log_starts: Floats,
+    log_ends: Floats,
+    matrix: TransitionBlocks,
+    path: Ints,
+    totals: Floats,
 ) -> None:
     """Write each sequence's most probable path, and its joint log-probability. `logs` is overwritten."""
     stride = logs.shape[1]

@@ -22,7 +22,7 @@ _PART, _LEVEL = 0, 1
 _NEGLIGIBLE = 1e-40
 
 
-class Graph(NamedTuple):
+class StateGraph(NamedTuple):
     """Its nodes are the emitting states, the start, the silent states with each after its sources, and the end."""
 
     n_emitting: int
@@ -34,13 +34,13 @@ class Graph(NamedTuple):
     weights: Floats
 
 
-def widened(weights: Floats) -> Floats:
+def to_wide_floats(weights: Floats) -> Floats:
     levels = np.ceil(np.log(weights) / _LOG_BASE)
     return np.column_stack([np.ldexp(weights, -128 * levels.astype(np.int32)), levels])
 
 
 @inlined
-def _term(graph: Graph, edge: int, row: Floats, level: float) -> float:
+def _term(graph: StateGraph, edge: int, row: Floats, level: float) -> float:
     """What an edge carries, at a level no lower than its own. Three levels down, it is lost in rounding."""
     source = graph.sources[edge]
     depth = level - row[source, _LEVEL] - graph.weights[edge, _LEVEL]
@@ -49,7 +49,7 @@ def _term(graph: Graph, edge: int, row: Floats, level: float) -> float:
 
 
 @inlined
-def _arrival(graph: Graph, node: int, row: Floats) -> tuple[float, float]:
+def _arrival(graph: StateGraph, node: int, row: Floats) -> tuple[float, float]:
     """The mass that comes into a node from one row of the table, as a sum and its level."""
     total, level = 0.0, -math.inf
     for edge in range(graph.firsts[node], graph.firsts[node + 1]):
@@ -79,7 +79,7 @@ def _widen_emissions(logs: Floats, emissions: Floats) -> None:
 
 
 @inlined
-def _fill_table(graph: Graph, logs: Floats, table: Floats, emissions: Floats, keeps_arrivals: bool) -> float:
+def _fill_table(graph: StateGraph, logs: Floats, table: Floats, emissions: Floats, keeps_arrivals: bool) -> float:
     """For one sequence, whose log-probability is returned. `emissions` is room for one step's."""
     start, end = graph.n_emitting, table.shape[1] - 1
     for node in range(start + 1):
@@ -103,7 +103,13 @@ def _fill_table(graph: Graph, logs: Floats, table: Floats, emissions: Floats, ke
 
 @kernel
 def forward(
-    graph: Graph, logs: Floats, bounds: Ints, table: Floats, totals: Floats, emissions: Floats, keeps_arrivals: bool
+    graph: StateGraph,
+    logs: Floats,
+    bounds: Ints,
+    table: Floats,
+    totals: Floats,
+    emissions: Floats,
+    keeps_arrivals: bool,
 ) -> None:
     """Write each sequence's total. If asked, turn `logs` into log P(earlier steps, state)."""
     for sequence in range(len(totals)):
@@ -112,7 +118,7 @@ def forward(
 
 
 @inlined
-def _share_out(graph: Graph, node: int, mass: float, row: Floats, into: Floats, flows: Floats) -> None:
+def _share_out(graph: StateGraph, node: int, mass: float, row: Floats, into: Floats, flows: Floats) -> None:
     """Pass a node's posterior mass back along its edges, in proportion to what came by each."""
     total, level = _arrival(graph, node, row)
     for edge in range(graph.firsts[node], graph.firsts[node + 1]):
@@ -123,7 +129,7 @@ def _share_out(graph: Graph, node: int, mass: float, row: Floats, into: Floats, 
 
 @kernel
 def expect(
-    graph: Graph,
+    graph: StateGraph,
     logs: Floats,
     bounds: Ints,
     table: Floats,
@@ -157,7 +163,7 @@ def expect(
 
 
 @inlined
-def _best_edge(graph: Graph, node: int, row: Floats) -> tuple[int, float]:
+def _best_edge(graph: StateGraph, node: int, row: Floats) -> tuple[int, float]:
     chosen, best = 0, -math.inf
     for edge in range(graph.firsts[node], graph.firsts[node + 1]):
         value = row[graph.sources[edge]] + graph.log_weights[edge]
@@ -166,7 +172,7 @@ def _best_edge(graph: Graph, node: int, row: Floats) -> tuple[int, float]:
 
 
 @inlined
-def _fill_best(graph: Graph, logs: Floats, table: Floats) -> float:
+def _fill_best(graph: StateGraph, logs: Floats, table: Floats) -> float:
     """The same table for the best path alone, which needs no sums, and so holds logarithms."""
     start, end = graph.n_emitting, table.shape[1] - 1
     for step in range(len(logs) + 1):
@@ -180,7 +186,9 @@ def _fill_best(graph: Graph, logs: Floats, table: Floats) -> float:
 
 
 @kernel
-def viterbi(graph: Graph, logs: Floats, bounds: Ints, table: Floats, totals: Floats, nodes: Ints, ends: Ints) -> None:
+def viterbi(
+    graph: StateGraph, logs: Floats, bounds: Ints, table: Floats, totals: Floats, nodes: Ints, ends: Ints
+) -> None:
     """Write the most probable paths end to end in `nodes`, and where each stops. An impossible sequence has none."""
     start, count = graph.n_emitting, 0
     for sequence in range(len(totals)):

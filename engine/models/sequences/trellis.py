@@ -8,17 +8,17 @@ import pandas as pd
 
 from bayesloom.engine.arrays import Floats, Ints
 from bayesloom.engine.errors import Error
-from bayesloom.engine.models.core.stack import log
+from bayesloom.engine.models.core.likelihoods import log
 from bayesloom.engine.models.data.batches import as_floats
 from bayesloom.engine.models.data.decoding import label_array
 from bayesloom.engine.models.sequences import kernels
-from bayesloom.engine.models.sequences.kernels import Blocks
+from bayesloom.engine.models.sequences.kernels import TransitionBlocks
 from bayesloom.engine.numerics.lanes import DOUBLES, aligned_zeros, round_up
 
 _LONGEST_WALK = 10_000_000
 
 
-class Filtered(NamedTuple):
+class ForwardPass(NamedTuple):
     """The result of a forward pass."""
 
     # A multiple of P(steps so far, state) at each step, and its logarithms if the pass needed them.
@@ -28,7 +28,7 @@ class Filtered(NamedTuple):
     totals: Floats
 
 
-class Counts(NamedTuple):
+class EdgeCounts(NamedTuple):
     """How often each edge is taken."""
 
     starts: Floats
@@ -36,7 +36,7 @@ class Counts(NamedTuple):
     ends: Floats
 
 
-class Paths(NamedTuple):
+class StatePaths(NamedTuple):
     """A path for each of several sequences, laid end to end."""
 
     # The state that emits each step, counted among those that emit.
@@ -47,30 +47,33 @@ class Paths(NamedTuple):
     # Each one's joint log-probability with its sequence.
     totals: Floats
 
-    def counts(self, weights: Floats, size: int) -> Counts:
+    def counts(self, weights: Floats, size: int) -> EdgeCounts:
         lasts, onward = self.bounds[1:] - 1, weights.repeat(np.diff(self.bounds))
         onward[lasts] = 0
         moves = np.bincount(self.states * size + np.roll(self.states, -1), onward, size**2).reshape(size, size)
         starts, ends = (np.bincount(self.states[steps], weights, size) for steps in (self.bounds[:-1], lasts))
-        return Counts(*(np.asarray(each, np.float64) for each in (starts, moves, ends)))
+        return EdgeCounts(*(np.asarray(each, np.float64) for each in (starts, moves, ends)))
 
 
-def _blocks(matrix: Floats) -> Blocks:
+def _to_blocks(matrix: Floats) -> TransitionBlocks:
     padded = np.zeros((len(matrix), round_up(len(matrix), DOUBLES)))
     padded[:, : len(matrix)] = matrix
     by_block = padded.reshape(len(matrix), -1, DOUBLES).transpose(1, 0, 2)
     blocks, sources = np.nonzero(by_block.any(2))
     weights, starts = by_block[blocks, sources], np.searchsorted(blocks, np.arange(len(by_block) + 1))
-    return Blocks(starts, sources.astype(np.uint32), weights, log(weights), np.where(padded.any(0), 0.0, 1.0))
+    return TransitionBlocks(starts, sources.astype(np.uint32), weights, log(weights), np.where(padded.any(0), 0.0, 1.0))
 
 
 class Trellis:
-    """Log emissions are padded with -inf to whole lanes, and are overwritten."""
+    """The forward, backward and Viterbi algorithms for one set of edges.
+
+    The log emissions that they take are padded with -inf to whole lanes, and are overwritten.
+    """
 
     def __init__(self, starts: Floats, transitions: Floats, ends: Floats | None = None) -> None:
         self.starts, self.transitions, self.ends = starts, transitions, ends
         self.count, self.stride = len(starts), round_up(len(starts), DOUBLES)
-        self._matrix = _blocks(transitions)
+        self._matrix = _to_blocks(transitions)
         self._log_starts, self._log_ends = np.full((2, self.stride), -np.inf)
         self._log_starts[: self.count], self._log_ends[: self.count] = log(starts), 0 if ends is None else log(ends)
 
@@ -88,19 +91,19 @@ class Trellis:
         kernels.forward(logs, bounds, self._log_starts, log_ends, self._matrix, filtered, np.empty(DOUBLES), offsets)
         return filtered, offsets
 
-    def forward(self, logs: Floats, bounds: Ints) -> Filtered:
+    def forward(self, logs: Floats, bounds: Ints) -> ForwardPass:
         if self._can_scale:
             totals = np.empty(len(bounds) - 1)
             kernels.forward_scaled(logs, bounds, self._log_starts, self._log_ends, self._matrix, totals)
-            return Filtered(logs, logs, totals)
+            return ForwardPass(logs, logs, totals)
         (filtered, offsets), last = self._forward_in_logs(logs, bounds, self._log_ends), bounds[1:] - 1
-        return Filtered(filtered, logs, offsets[last] + log(filtered[last].sum(1)))
+        return ForwardPass(filtered, logs, offsets[last] + log(filtered[last].sum(1)))
 
     def totals(self, logs: Floats, bounds: Ints) -> Floats:
         """Each sequence's log-probability."""
         return self.forward(logs, bounds).totals
 
-    def expect(self, logs: Floats, bounds: Ints, weights: Floats | None) -> tuple[Floats, Counts, Floats]:
+    def expectations(self, logs: Floats, bounds: Ints, weights: Floats | None) -> tuple[Floats, EdgeCounts, Floats]:
         """Each step's weighted posteriors, padded like the emissions; the edges' expected use; and the totals.
 
         Without weights the counts are not added up, and have a first axis for the sequences.
@@ -108,10 +111,12 @@ class Trellis:
         passed = self.forward(logs, bounds)
         moves = self.smooth(passed, bounds, weights)
         starts, ends = (passed.filtered[steps, : self.count] for steps in (bounds[:-1], bounds[1:] - 1))
-        counts = Counts(starts, moves, ends) if weights is None else Counts(starts.sum(0), moves[0], ends.sum(0))
+        counts = (
+            EdgeCounts(starts, moves, ends) if weights is None else EdgeCounts(starts.sum(0), moves[0], ends.sum(0))
+        )
         return passed.filtered, counts, passed.totals
 
-    def smooth(self, passed: Filtered, bounds: Ints, weights: Floats | None) -> Floats:
+    def smooth(self, passed: ForwardPass, bounds: Ints, weights: Floats | None) -> Floats:
         """Turn `passed.filtered` into weighted posteriors, and return the expected transitions of all or of each."""
         matrix, reverse, n_sums = self._matrix, self.reversed._matrix, len(bounds) - 1 if weights is None else 1
         flows, counts = aligned_zeros((2, n_sums, *matrix.weights.shape), np.float64)
@@ -141,17 +146,17 @@ class Trellis:
         result[bounds[1:] - 1] = self._log_ends[: self.count]
         return result
 
-    def best_paths(self, logs: Floats, bounds: Ints) -> Paths:
+    def best_paths(self, logs: Floats, bounds: Ints) -> StatePaths:
         path, totals = np.empty(len(logs), np.intp), np.empty(len(bounds) - 1)
         kernels.viterbi(logs, bounds, self._log_starts, self._log_ends, self._matrix, path, totals)
-        return Paths(path, path, bounds, totals)
+        return StatePaths(path, path, bounds, totals)
 
-    def walks(self, n: int, length: int | None, rng: np.random.Generator) -> list[Ints]:
+    def draw_paths(self, n: int, length: int | None, rng: np.random.Generator) -> list[Ints]:
         ends = np.zeros(self.count) if self.ends is None else self.ends
-        return walks(np.column_stack([np.vstack([self.transitions, self.starts]), [*ends, 0]]), n, length, rng)
+        return draw_paths(np.column_stack([np.vstack([self.transitions, self.starts]), [*ends, 0]]), n, length, rng)
 
 
-def walks(moves: Floats, n: int, length: int | None, rng: np.random.Generator) -> list[Ints]:
+def draw_paths(moves: Floats, n: int, length: int | None, rng: np.random.Generator) -> list[Ints]:
     """Paths that run until they end, or are cut at `length`. The last row is the start, and the last column the end."""
     if length is None and not moves[:, -1].any():
         raise Error("The model has no end state, so sample needs a length.")

@@ -8,33 +8,33 @@ import numpy as np
 from bayesloom.engine.errors import Error
 from bayesloom.engine.frames import is_frame
 from bayesloom.engine.models.core.trainable import Trainable
-from bayesloom.engine.models.data.batches import Inputs
-from bayesloom.engine.models.training import devices
-from bayesloom.engine.models.training.loop import Options, Source
-from bayesloom.engine.models.training.sources import InMemory, Stream
+from bayesloom.engine.models.data.batches import TrainingInputs
+from bayesloom.engine.models.training import device_source
+from bayesloom.engine.models.training.loop import TrainingOptions, TrainingSource
+from bayesloom.engine.models.training.sources import InMemorySource, StreamSource
 
 
-def source_of(model: Trainable, inputs: Inputs, options: Options) -> Source:
+def choose_source(model: Trainable, inputs: TrainingInputs, options: TrainingOptions) -> TrainingSource:
     X = inputs.X
     if options.device == "cuda":
-        library = devices.cupy()
+        library = device_source.import_cupy()
         if hasattr(X, "__dask_graph__") or _is_stream(X, model.takes_sequences):
             raise Error('device="cuda" keeps X on the GPU, so X must be an array or a DataFrame.')
-        return devices.OnDevice(model, model.read(inputs), options, library)
+        return device_source.DeviceSource(model, model._encode_inputs(inputs), options, library)
     if hasattr(X, "__dask_graph__"):
-        from bayesloom.engine.models.training.partitions import Partitions  # Dask is optional.
+        from bayesloom.engine.models.training.dask_source import DaskSource  # Dask is optional.
 
-        return Partitions(model, inputs, options)
+        return DaskSource(model, inputs, options)
     if not _is_stream(X, model.takes_sequences):
         if options.batches_per_epoch and not options.batch_size:
             raise Error("batches_per_epoch needs a batch_size, or an iterable of batches for X.")
-        model.admit(batch := model.read(inputs), np.random.default_rng(0))
-        return InMemory(batch, options, reread=model.is_iterative)
+        model._add_new_components(batch := model._encode_inputs(inputs), np.random.default_rng(0))
+        return InMemorySource(batch, options, reread=model.is_iterative)
     if any(part is not None for part in inputs[1:]):
         raise Error(
-            f"When X is an iterable of batches, each carries the rest: yield ({', '.join(model.batch_fields)})."
+            f"When X is an iterable of batches, each carries the rest: yield ({', '.join(model._batch_fields)})."
         )
-    return Stream(model, X, options)
+    return StreamSource(model, X, options)
 
 
 def _is_stream(X: Any, takes_sequences: bool) -> bool:

@@ -5,12 +5,12 @@ import numpy as np
 from bayesloom.engine.models.generators import arguments
 from bayesloom.engine.models.generators.fitting import CodedTable
 from bayesloom.engine.models.model import Model
-from bayesloom.engine.models.training.loop import Options
+from bayesloom.engine.models.training.loop import TrainingOptions
 
-ARGUMENTS = {"target": arguments.labelled, "covariance": arguments.covariance}
+ARGUMENTS = {"target": arguments.read_label_variable, "covariance": arguments.read_covariance}
 LISTINGS = frozenset[str]()
 IS_SEEDLESS = True
 
 
-def fit(table: CodedTable, previous: Model | None, options: Options, rng: np.random.Generator) -> Model:
-    return table.by_target(None, options, rng)
+def fit(table: CodedTable, previous: Model | None, options: TrainingOptions, rng: np.random.Generator) -> Model:
+    return table.fit_by_target(None, options, rng)

@@ -5,21 +5,21 @@ from itertools import product
 
 import numpy as np
 
-from bayesloom.engine.models.data.batches import Batch
+from bayesloom.engine.models.data.batches import TrainingBatch
 from bayesloom.engine.models.generators import arguments
 from bayesloom.engine.models.generators.fitting import SAMPLE_ROWS, CodedTable
 from bayesloom.engine.models.model import Model
 from bayesloom.engine.models.networks.network import BayesianNetwork
-from bayesloom.engine.models.training.loop import Iteration, Options, report
+from bayesloom.engine.models.training.loop import Iteration, TrainingOptions, report_progress
 from bayesloom.engine.models.training.sources import subsample
 
 ARGUMENTS = {
-    "algorithm": arguments.one_of("greedy", "chow-liu", "exact"),
-    "max_parents": arguments.count,
-    "include": arguments.edges,
-    "exclude": arguments.edges,
-    "penalty": arguments.amount,
-    "root": arguments.variable,
+    "algorithm": arguments.choice_reader("greedy", "chow-liu", "exact"),
+    "max_parents": arguments.read_count,
+    "include": arguments.read_edges,
+    "exclude": arguments.read_edges,
+    "penalty": arguments.read_positive_number,
+    "root": arguments.read_variable,
 }
 LISTINGS = frozenset({"edges"})
 IS_SEEDLESS = True
@@ -27,7 +27,7 @@ IS_SEEDLESS = True
 _MOST_PRODUCTS = 100_000
 
 
-def fit(table: CodedTable, previous: Model | None, options: Options, rng: np.random.Generator) -> Model:
+def fit(table: CodedTable, previous: Model | None, options: TrainingOptions, rng: np.random.Generator) -> Model:
     """The densest network on which exact inference is quick, so that no query is answered approximately."""
     codec, given = table.codec, table.given
 
@@ -35,7 +35,9 @@ def fit(table: CodedTable, previous: Model | None, options: Options, rng: np.ran
         pairs = (pair for pair in given.get(name, ()) if all(key in table.positions for key in pair))
         return [[codec.columns(table.positions[key]) for key in pair] for pair in pairs]
 
-    sample = subsample(Batch(table.rows, np.ones(len(table.rows))), 2 * SAMPLE_ROWS, np.random.default_rng(table.seed))
+    sample = subsample(
+        TrainingBatch(table.rows, np.ones(len(table.rows))), 2 * SAMPLE_ROWS, np.random.default_rng(table.seed)
+    )
     most = given.get("max_parents", len(codec.labels))
     for max_parents in [most, *range(min(most - 1, 3), 0, -1)]:
         model = BayesianNetwork(
@@ -48,11 +50,11 @@ def fit(table: CodedTable, previous: Model | None, options: Options, rng: np.ran
             pseudocount=0.5,
             min_std=codec.min_stds,
         )
-        model.allocate([labels is not None for labels in codec.labels])
+        model._init_columns([labels is not None for labels in codec.labels])
         model.adopt(codec.labels)
-        model.check = lambda: report(options.progress, Iteration(0, np.nan, np.nan, 0.0))
-        model.initialize(sample, rng)
-        if model.joint().cost <= _MOST_PRODUCTS:
+        model._check_for_stop = lambda: report_progress(options.progress, Iteration(0, np.nan, np.nan, 0.0))
+        model._initialize(sample, rng)
+        if model._make_joint().cost <= _MOST_PRODUCTS:
             break
     # The start has counted the rows that have a node and its parents, so EM has little to add.
     table.train(model, table.rows, replace(options, max_iter=5), rng)

@@ -8,21 +8,21 @@ from bayesloom.engine.models.generators import arguments
 from bayesloom.engine.models.generators.fitting import CodedTable
 from bayesloom.engine.models.mixtures.kmeans import KMeans
 from bayesloom.engine.models.model import Model
-from bayesloom.engine.models.training.loop import Options
+from bayesloom.engine.models.training.loop import TrainingOptions
 
-ARGUMENTS = {"clusters": arguments.size}
+ARGUMENTS = {"clusters": arguments.read_size}
 LISTINGS = frozenset[str]()
 IS_SEEDLESS = False
 
 
-def fit(table: CodedTable, previous: Model | None, options: Options, rng: np.random.Generator) -> Model:
+def fit(table: CodedTable, previous: Model | None, options: TrainingOptions, rng: np.random.Generator) -> Model:
     if not table.codec.number_column:
         raise Error("kmeans needs a numeric variable. For labels alone, use mixture.")
     if previous is not None:
         return previous
     numbers = as_floats(table.take(list(table.codec.number_column.values())))
-    clusters = table.sized(KMeans, "clusters", numbers, options)
+    clusters = table.make_with_size(KMeans, "clusters", numbers, options)
     assert isinstance(clusters, KMeans)
     table.train(clusters, numbers, options, rng)
-    parts = [table.pattern(table.all_columns, "diagonal") for _ in clusters.names]
-    return table.classifier(parts, table.rows, clusters.nearest(numbers), options, rng)
+    parts = [table.make_pattern(table.all_columns, "diagonal") for _ in clusters.names]
+    return table.fit_classifier(parts, table.rows, clusters._nearest_centres(numbers), options, rng)

@@ -7,21 +7,21 @@ import numpy as np
 
 from bayesloom.engine.models.generators import arguments
 from bayesloom.engine.models.generators.fitting import SAMPLE_ROWS, CodedTable
-from bayesloom.engine.models.mixtures.composite import Composite
+from bayesloom.engine.models.mixtures.composite import CompositeModel
 from bayesloom.engine.models.mixtures.mixture import GeneralMixtureModel
 from bayesloom.engine.models.model import Model
-from bayesloom.engine.models.training.loop import Options
+from bayesloom.engine.models.training.loop import TrainingOptions
 
-ARGUMENTS = {"components": arguments.size, "covariance": arguments.covariance}
+ARGUMENTS = {"components": arguments.read_size, "covariance": arguments.read_covariance}
 LISTINGS = frozenset[str]()
 IS_SEEDLESS = False
 
 
-def fit(table: CodedTable, previous: Model | None, options: Options, rng: np.random.Generator) -> Model:
-    def make(size: Any) -> Composite:
-        return GeneralMixtureModel(table.pattern(table.all_columns), n_components=size)
+def fit(table: CodedTable, previous: Model | None, options: TrainingOptions, rng: np.random.Generator) -> Model:
+    def make(size: Any) -> CompositeModel:
+        return GeneralMixtureModel(table.make_pattern(table.all_columns), n_components=size)
 
-    model = previous or table.sized(make, "components", table.rows, options)
+    model = previous or table.make_with_size(make, "components", table.rows, options)
     if previous is None and len(table.rows) > 2 * SAMPLE_ROWS:
         # Most of EM's many steps need few rows.
         table.train(model, table.rows[rng.choice(len(table.rows), SAMPLE_ROWS, replace=False)], options, rng)

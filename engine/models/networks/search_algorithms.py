@@ -12,7 +12,7 @@ from scipy.sparse.csgraph import connected_components
 from bayesloom.engine.arrays import Bools
 from bayesloom.engine.errors import Error
 from bayesloom.engine.models.networks.score_kernels import best_move, descendants
-from bayesloom.engine.models.networks.scores import Parents, Scorer
+from bayesloom.engine.models.networks.scores import EdgeScorer, Parents
 
 MOST_EXACT = 20
 # The most moves that the greedy search makes without a new best before it stops.
@@ -20,8 +20,8 @@ _PATIENCE = 40
 _MOST_TOUCHES = 6
 
 
-class Constraints(NamedTuple):
-    """Matrices indexed [parent, child]."""
+class EdgeConstraints(NamedTuple):
+    """Which edges a search must and may use. The matrices are indexed [parent, child]."""
 
     required: Bools
     allowed: Bools
@@ -44,7 +44,7 @@ def topological_order(edges: Bools) -> list[int] | None:
     return order if len(order) == len(edges) else None
 
 
-def chow_liu(scorer: Scorer, constraints: Constraints) -> Bools:
+def chow_liu_tree(scorer: EdgeScorer, constraints: EdgeConstraints) -> Bools:
     """The spanning tree of most mutual information, grown from its root; labels come before numbers."""
     count, edges = len(scorer.sizes), constraints.required.copy()
     strengths = np.column_stack([scorer.information(child, frozenset()) for child in range(count)])
@@ -66,7 +66,7 @@ def chow_liu(scorer: Scorer, constraints: Constraints) -> Bools:
     return edges
 
 
-def greedy(scorer: Scorer, constraints: Constraints) -> Bools:
+def greedy_search(scorer: EdgeScorer, constraints: EdgeConstraints) -> Bools:
     """Hill climbing by adding, removing and reversing edges, which goes on past a peak without retracing its steps."""
     count, edges = len(scorer.sizes), constraints.required.copy()
     # What toggling each edge would gain.
@@ -77,7 +77,7 @@ def greedy(scorer: Scorer, constraints: Constraints) -> Bools:
         has_room = len(parents) < constraints.max_parents
         toggles[:, child] = scorer.gains(child, parents) + bars[:, child] if has_room else -np.inf
         for parent in parents:
-            loss = scorer.worth(child, parents, parent)[0]
+            loss = scorer.parent_gain(child, parents, parent)[0]
             toggles[parent, child] = -np.inf if constraints.required[parent, child] else -loss if loss > -np.inf else 0
 
     for child in range(count):
@@ -111,7 +111,9 @@ def greedy(scorer: Scorer, constraints: Constraints) -> Bools:
     return best
 
 
-def _families(scorer: Scorer, constraints: Constraints, child: int) -> Iterator[tuple[Parents, float]]:
+def _candidate_parent_sets(
+    scorer: EdgeScorer, constraints: EdgeConstraints, child: int
+) -> Iterator[tuple[Parents, float]]:
     """Each possible set of parents with its score, leaving out those that no data could pay for."""
     required = _parents(constraints.required, child)
     free = sorted(_parents(constraints.allowed, child) - required)
@@ -126,7 +128,7 @@ def _families(scorer: Scorer, constraints: Constraints, child: int) -> Iterator[
                     pending.append((parents | {parent}, score + gains[parent], position + 1))
 
 
-def exact(scorer: Scorer, constraints: Constraints) -> Bools:
+def exact_search(scorer: EdgeScorer, constraints: EdgeConstraints) -> Bools:
     """The best network. Only nodes that could lie on a cycle together need be searched together."""
     possible = constraints.allowed & ~np.eye(len(scorer.sizes), dtype=bool)
     groups = connected_components(possible, connection="strong")[1]
@@ -145,14 +147,17 @@ def exact(scorer: Scorer, constraints: Constraints) -> Bools:
     return edges
 
 
-def _best_parents(scorer: Scorer, constraints: Constraints, nodes: list[int]) -> Iterator[tuple[int, Parents]]:
-    """By dynamic programming over sets of these nodes, each a mask of bits. Other nodes are free to be parents."""
+def _best_parents(scorer: EdgeScorer, constraints: EdgeConstraints, nodes: list[int]) -> Iterator[tuple[int, Parents]]:
+    """Find each node's parents by dynamic programming over sets of these nodes, each a mask of bits.
+
+    Other nodes are free to be parents.
+    """
     count, bits = len(nodes), {node: 1 << place for place, node in enumerate(nodes)}
     families, best_within = [], []
     for child in nodes:
         # For each set of these nodes, the best score with just those among the parents, and all the parents.
         own: dict[int, tuple[float, Parents]] = {}
-        for parents, score in _families(scorer, constraints, child):
+        for parents, score in _candidate_parent_sets(scorer, constraints, child):
             if (mask := sum(bits.get(parent, 0) for parent in parents)) not in own or score > own[mask][0]:
                 own[mask] = score, parents
         families.append(own)
@@ -181,4 +186,4 @@ def _best_parents(scorer: Scorer, constraints: Constraints, nodes: list[int]) ->
         yield nodes[child], max(options, key=lambda family: family[0])[1]
 
 
-SEARCHES = {"greedy": greedy, "chow-liu": chow_liu, "exact": exact}
+SEARCHES = {"greedy": greedy_search, "chow-liu": chow_liu_tree, "exact": exact_search}

@@ -42,7 +42,9 @@ class OverrideMethods(CrossCatBase):
             )
         name = using if isinstance(using, str) else getattr(using, "__name__", type(using).__name__)
         target, inputs = self._schema.position(column), self._schema.positions([] if given is None else given)
-        return self._override({**self._declared, target: Override(target, inputs, name, using, arguments)})
+        return self._set_overrides(
+            {**self._declared_overrides, target: Override(target, inputs, name, using, arguments)}
+        )
 
     def drop_override(self, column: Any) -> Self:
         """Let the fitted models answer for a column again.
@@ -57,9 +59,9 @@ class OverrideMethods(CrossCatBase):
         CrossCat
             This model.
         """
-        if (target := self._schema.position(column)) not in self._declared:
+        if (target := self._schema.position(column)) not in self._declared_overrides:
             raise Error(f"Column {column!r} has no override.")
-        return self._override({j: override for j, override in self._declared.items() if j != target})
+        return self._set_overrides({j: override for j, override in self._declared_overrides.items() if j != target})
 
     def overrides(self) -> pd.DataFrame:
         """List the overrides.
@@ -72,8 +74,8 @@ class OverrideMethods(CrossCatBase):
         """
         return self._overrides.table()
 
-    def _override(self, declared: dict[int, Override]) -> Self:
-        """If the fit fails, nothing changes."""
-        self._overrides, self._declared = fit_overrides(list(declared.values()), self._dataset), declared
+    def _set_overrides(self, declared: dict[int, Override]) -> Self:
+        """Fit these overrides and put them in force. If the fit fails, nothing changes."""
+        self._overrides, self._declared_overrides = fit_overrides(list(declared.values()), self._dataset), declared
         self.__dict__.pop("_ensemble", None)
         return self

@@ -8,30 +8,34 @@ import numpy as np
 from bayesloom.engine.arrays import Ints
 from bayesloom.engine.errors import Error
 from bayesloom.engine.frames import as_pandas
-from bayesloom.engine.models.data.batches import Inputs, Sequences
+from bayesloom.engine.models.data.batches import Sequences, TrainingInputs
 from bayesloom.engine.models.data.decoding import label_array
 from bayesloom.engine.models.data.encoding import encode_labels
-from bayesloom.engine.models.mixtures.composite import Composite
+from bayesloom.engine.models.mixtures.composite import CompositeModel
 
 
-def informed(model: Composite, data: Sequences, inputs: Inputs, is_training: bool = False) -> Sequences:
-    """The encoded sequences, with their labels and priors. None stands for a sequence of which nothing is known."""
-    is_one = model.is_one(inputs.X)
+def attach_known_states(
+    model: CompositeModel, data: Sequences, inputs: TrainingInputs, is_training: bool = False
+) -> Sequences:
+    """Add labels and priors to encoded sequences. None stands for a sequence of which nothing is known."""
+    is_one = model._is_one_sequence(inputs.X)
     if inputs.labels is not None:
         each = _by_sequence("labels", inputs.labels, is_one, data)
         states = label_array([state for n, own in each for state in ([None] * n if own is None else as_pandas(own))])
-        data = replace(data, states=model.encode_names(states) if is_training else _existing(model, states))
+        data = replace(
+            data, states=model._encode_names(states) if is_training else _encode_existing_states(model, states)
+        )
     if inputs.priors is not None:
         each = _by_sequence("priors", inputs.priors, is_one, data)
-        parts = [(n, model.encode_priors(own, n, "steps")) for n, own in each]
+        parts = [(n, model._encode_priors(own, n, "steps")) for n, own in each]
         if size := next((part.shape[1] for _, part in parts if part is not None), 0):
             data = replace(data, priors=np.vstack([np.ones((n, size)) if part is None else part for n, part in parts]))
     return data
 
 
-def _existing(model: Composite, states: Any) -> Ints:
-    """A query's labels must not rename the states, as those of training may."""
-    codes = encode_labels(states, [*model.names, *model.blank_labels()], "labels", "error")
+def _encode_existing_states(model: CompositeModel, states: Any) -> Ints:
+    """Encode a query's labels, which must not rename the states as those of training may."""
+    codes = encode_labels(states, [*model.names, *model._unlabelled_markers()], "labels", "error")
     return np.where(codes < len(model.names), codes, -1).astype(np.intp)
 
 

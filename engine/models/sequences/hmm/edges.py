@@ -20,8 +20,8 @@ class Terminal(enum.Enum):
     END = "end"
 
 
-def by_state(name: str, values: Any, states: Sequence[Any], ndim: int) -> Floats:
-    """A vector or a matrix, from one that is dense or sparse, or from a mapping by the states' names."""
+def read_by_state(name: str, values: Any, states: Sequence[Any], ndim: int) -> Floats:
+    """Read a vector or a matrix that is dense or sparse, or is a mapping by the states' names."""
     shape = (len(states),) * ndim
     if isinstance(values, Mapping):
         table, axes = table_from_mapping(values) if ndim > 1 else (list(values.values()), [list(values)])
@@ -30,26 +30,26 @@ def by_state(name: str, values: Any, states: Sequence[Any], ndim: int) -> Floats
             raise unknown("state", state, states)
         values = np.zeros(shape)
         values[np.ix_(*([places[state] for state in axis] for axis in axes))] = table
-    array = checks.positive(name, values.toarray() if hasattr(values, "toarray") else values, or_zero=True)
+    array = checks.positive_array(name, values.toarray() if hasattr(values, "toarray") else values, or_zero=True)
     if array.shape != shape:
         raise Error(f"{name} must have shape {shape}, to match the distributions, but its shape is {array.shape}.")
     return array
 
 
-def checked(transitions: Floats, ends: Floats | None, states: Sequence[Any]) -> tuple[Floats, Floats | None]:
-    """The same, less the rounding of typed decimals."""
+def normalize_edges(transitions: Floats, ends: Floats | None, states: Sequence[Any]) -> tuple[Floats, Floats | None]:
+    """Check that each state's edges sum to one, and remove the rounding of typed decimals."""
     both = transitions if ends is None else np.column_stack([transitions, ends])
     worst = int(np.abs(both.sum(1) - 1).argmax())
     name = "Each state's transitions" if ends is None else "Each state's transitions and ends"
     try:
-        both = checks.probabilities(name, both)
+        both = checks.probability_array(name, both)
     except Error as error:
-        raise checks.Invalid(f"{error.message} See the edges from {states[worst]!r}.") from None
+        raise checks.InvalidInput(f"{error.message} See the edges from {states[worst]!r}.") from None
     return (both, None) if ends is None else (both[:, :-1].copy(), both[:, -1].copy())
 
 
-def estimated(counts: Floats, old: Floats, pseudocount: float) -> Floats:
-    """A state that was never left keeps its edges. One that was never taken stays possible, barely."""
+def estimate_edges(counts: Floats, old: Floats, pseudocount: float) -> Floats:
+    """Turn counts into probabilities. A state that was never left keeps its edges; one never taken stays possible."""
     counts = counts + pseudocount * (old > 0)
     totals = counts.sum(-1, keepdims=True)
     return np.where(totals > 1e-200, np.maximum(ratio(counts, totals), np.minimum(old, 1e-100)), old)

@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 
 from bayesloom.engine.arrays import Floats, Ints
-from bayesloom.engine.estimator.arguments import as_generator, check_whole
 from bayesloom.engine.estimator.base import CrossCatBase, within_n_jobs
 from bayesloom.engine.frames import Frame, filled_in_kind
 from bayesloom.engine.inference import regression
@@ -16,6 +15,7 @@ from bayesloom.engine.inference.imputation import MOST_IMPUTATIONS, Imputer
 from bayesloom.engine.inference.prediction import checked_confidence, predict, tolerance_of
 from bayesloom.engine.inference.schema import filled
 from bayesloom.engine.limits import require_memory
+from bayesloom.engine.models.data.checks import random_generator, whole_number
 from bayesloom.engine.notes import warn
 from bayesloom.engine.running.bar import progress_bar
 
@@ -39,11 +39,11 @@ class BlanksMethods(CrossCatBase):
         DataFrame, Arrow table or array
             A copy of `frame`. A `BayesloomWarning` names each column that is left with blanks, and says why.
         """
-        result = self._imputed(self._read(frame), checked_confidence(confidence))
-        self._remark_on_blanks("impute", result)
+        result = self._impute_table(self._read(frame), checked_confidence(confidence))
+        self._warn_of_blanks_left("impute", result)
         return filled_in_kind(result, frame)
 
-    def _imputed(self, table: pd.DataFrame, confidence: float) -> pd.DataFrame:
+    def _impute_table(self, table: pd.DataFrame, confidence: float) -> pd.DataFrame:
         schema, cells = self._schema, self._schema.cells(table)
 
         def fills() -> Iterator[tuple[int, Ints, Floats]]:
@@ -53,7 +53,7 @@ class BlanksMethods(CrossCatBase):
                     found = predict(self._ensemble, schema.variables, select(cells, blanks), target, tolerance)
                     yield target, blanks, np.where(found.confidence >= confidence, found.values, np.nan)
 
-        return self._filled(table, fills())
+        return self._copy_with_fills(table, fills())
 
     @within_n_jobs
     def imputations(
@@ -78,17 +78,17 @@ class BlanksMethods(CrossCatBase):
         list
             `n` copies of `frame`, with its known cells untouched.
         """
-        check_whole("n", n, 1, MOST_IMPUTATIONS)
-        table, rng = self._read(frame), self._rng if random_state is None else as_generator(random_state)
+        whole_number("n", n, 1, MOST_IMPUTATIONS)
+        table, rng = self._read(frame), self._rng if random_state is None else random_generator(random_state)
         require_memory(8 * n * table.size, f"{n:,} copies of the table", "Ask for fewer.")
         cells = self._schema.cells(table)
         imputer = Imputer(self._ensemble, self._dataset, list(cells), None if self._is_fitted_to(cells) else cells)
         with progress_bar("Imputing", self.progress):
             results = [
-                self._filled(table, ((j, imputer.blanks[j], values) for j, values in fills.items()))
+                self._copy_with_fills(table, ((j, imputer.blanks[j], values) for j, values in fills.items()))
                 for fills in imputer.completions(n, rng)
             ]
-        self._remark_on_blanks("imputations", results[0])
+        self._warn_of_blanks_left("imputations", results[0])
         return [filled_in_kind(result, frame) for result in results]
 
     def _is_fitted_to(self, cells: Mapping[int, Floats]) -> bool:
@@ -97,7 +97,7 @@ class BlanksMethods(CrossCatBase):
             np.array_equal(values, fitted.column(j), equal_nan=True) for j, values in cells.items()
         )
 
-    def _filled(self, table: pd.DataFrame, fills: Iterable[tuple[int, Ints, Floats]]) -> pd.DataFrame:
+    def _copy_with_fills(self, table: pd.DataFrame, fills: Iterable[tuple[int, Ints, Floats]]) -> pd.DataFrame:
         """A copy, with each variable's values in its rows, unless they are NaN."""
         result, places = table.copy(), self._schema.places(table)
         for target, rows, values in fills:
@@ -105,7 +105,7 @@ class BlanksMethods(CrossCatBase):
             result.isetitem(places[target], filled(table.iloc[:, places[target]], rows[is_kept], decoded))  # type: ignore[arg-type]
         return result
 
-    def _remark_on_blanks(self, method: str, result: pd.DataFrame) -> None:
+    def _warn_of_blanks_left(self, method: str, result: pd.DataFrame) -> None:
         inapplicable = {rule.members[0] for rule in self._rules if rule.kind == "blank"}
         if left := self._schema.left_blank(result, inapplicable):
             warn(f"{method} left blanks in {left}.")
@@ -133,7 +133,7 @@ class BlanksMethods(CrossCatBase):
             Each term's coefficient. With an `interval`: its `coefficient`, `standard_error`, `low` and `high`.
         """
         if n_samples is not None:
-            check_whole("n_samples", n_samples, 1, 10**9)
+            whole_number("n_samples", n_samples, 1, 10**9)
         target, chosen = self._schema.position(column), self._schema.positions(predictors)
         coverage, rng = regression.DEFAULT_INTERVAL if interval is None else interval, np.random.default_rng(self._seed)
         table = regression.regress(lambda: self._ensemble, self._dataset, target, chosen, rng, n_samples, coverage)

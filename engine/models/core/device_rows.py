@@ -9,7 +9,7 @@ from bayesloom.engine.arrays import Floats
 from bayesloom.engine.models.core.summaries import Moments, ratio
 
 
-class Resident:
+class DeviceRows:
     """Rows with no blanks, in an array of `library`. Arguments and results are NumPy's."""
 
     def __init__(self, rows: Any, library: Any) -> None:
@@ -18,7 +18,7 @@ class Resident:
     def __len__(self) -> int:
         return len(self._rows)
 
-    def _home(self, arrays: Sequence[Any]) -> Floats:
+    def _to_numpy(self, arrays: Sequence[Any]) -> Floats:
         home: Floats = getattr(self._library, "asnumpy", np.asarray)(self._library.stack(arrays))
         return home
 
@@ -28,7 +28,7 @@ class Resident:
         for mean, whitener in zip(means, whiteners, strict=True):
             whitened = (self._rows - self._library.asarray(mean)) @ self._library.asarray(whitener)
             squares.append((whitened * whitened).sum(axis=1))
-        return self._home(squares).T
+        return self._to_numpy(squares).T
 
     def moments(self, shares: Floats) -> Moments:
         weights, each = shares.sum(0), self._library.asarray(np.ascontiguousarray(shares.T))
@@ -36,4 +36,6 @@ class Resident:
         for share, mean in zip(each, means, strict=True):
             gaps = (self._rows - mean) * self._library.sqrt(share)[:, None]
             scatters.append(gaps.T @ gaps)
-        return Moments(weights[:, None].repeat(self._rows.shape[1], 1), self._home(list(means)), self._home(scatters))
+        return Moments(
+            weights[:, None].repeat(self._rows.shape[1], 1), self._to_numpy(list(means)), self._to_numpy(scatters)
+        )

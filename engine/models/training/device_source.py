@@ -9,18 +9,18 @@ from typing import Any
 import numpy as np
 
 from bayesloom.engine.errors import Error
-from bayesloom.engine.models.core.resident import Resident
-from bayesloom.engine.models.core.summaries import Tally
+from bayesloom.engine.models.core.device_rows import DeviceRows
+from bayesloom.engine.models.core.summaries import TrainingTally
 from bayesloom.engine.models.core.trainable import Trainable
-from bayesloom.engine.models.data.batches import Batch, Sequences, chunks_of, require_finite, rows_of
-from bayesloom.engine.models.training.loop import Options
+from bayesloom.engine.models.data.batches import Sequences, TrainingBatch, require_finite, rows_of, split_into_chunks
+from bayesloom.engine.models.training.loop import TrainingOptions
 from bayesloom.engine.models.training.sources import subsample
 
 # Each product makes a temporary of this many cells.
-_CELLS = 1 << 25
+_CELLS_AT_ONCE = 1 << 25
 
 
-def cupy() -> Any:
+def import_cupy() -> Any:
     try:
         module = importlib.import_module("cupy")
     except ImportError:
@@ -30,29 +30,29 @@ def cupy() -> Any:
     return module
 
 
-class OnDevice:
+class DeviceSource:
     """Training data that was copied once into the arrays of `library`, which is CuPy or behaves like it."""
 
-    def __init__(self, model: Trainable, batch: Batch, options: Options, library: Any) -> None:
-        if not all(part.runs_on_gpu for part in model.examples()):
+    def __init__(self, model: Trainable, batch: TrainingBatch, options: TrainingOptions, library: Any) -> None:
+        if not all(part._runs_on_gpu for part in model._row_distributions()):
             raise Error('device="cuda" trains only MultivariateNormals of full covariance, alone or as components.')
         self._host, self._batches = batch, []
         for start in range(0, len(batch.data), size := options.batch_size or len(batch.data) or 1):
             whole = batch.take(slice(start, start + size))
-            parts = [whole.take(chunk) for chunk in chunks_of(whole.data, _CELLS // (model.width or 1))]
-            self._batches.append([part._replace(data=_moved(part.data, library)) for part in parts])
+            parts = [whole.take(chunk) for chunk in split_into_chunks(whole.data, _CELLS_AT_ONCE // (model.width or 1))]
+            self._batches.append([part._replace(data=_move_to_device(part.data, library)) for part in parts])
 
-    def sample(self, size: int, rng: np.random.Generator) -> Batch:
+    def sample(self, size: int, rng: np.random.Generator) -> TrainingBatch:
         return subsample(self._host, size, rng)
 
-    def tallies(self, model: Trainable, scored: bool) -> Iterator[Tally]:
+    def tallies(self, model: Trainable, scored: bool) -> Iterator[TrainingTally]:
         for parts in self._batches:
-            yield reduce(Tally.plus, (model.tally(part, scored) for part in parts))
+            yield reduce(TrainingTally.plus, (model._tally(part, scored) for part in parts))
 
 
-def _moved(data: Any, library: Any) -> Any:
+def _move_to_device(data: Any, library: Any) -> Any:
     require_finite(data)
     if np.isnan(rows_of(data)).any():
         raise Error('device="cuda" cannot train on blanks. Drop those rows of X, or leave out device.')
-    rows: Any = Resident(library.asarray(rows_of(data)), library)
+    rows: Any = DeviceRows(library.asarray(rows_of(data)), library)
     return replace(data, rows=rows) if isinstance(data, Sequences) else rows

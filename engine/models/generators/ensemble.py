@@ -11,12 +11,12 @@ from bayesloom.engine.arrays import Floats
 from bayesloom.engine.encoding.events import draw_event, log_expectation
 from bayesloom.engine.encoding.predictive import Peaks, Predictive
 from bayesloom.engine.errors import Error, Impossible
-from bayesloom.engine.models.data.batches import as_floats, chunks_of
+from bayesloom.engine.models.data.batches import as_floats, split_into_chunks
 from bayesloom.engine.models.distributions.categorical import Categorical
-from bayesloom.engine.models.distributions.independent import by_kind
+from bayesloom.engine.models.distributions.independent import combine_labels_and_numbers
 from bayesloom.engine.models.distributions.normal import Normal
-from bayesloom.engine.models.generators.codec import Codec, model_atoms
-from bayesloom.engine.models.generators.context import Along
+from bayesloom.engine.models.generators.codec import TableCodec, model_atoms
+from bayesloom.engine.models.generators.sequence_mixture import SequenceMixture
 from bayesloom.engine.models.mixtures.mixture import GeneralMixtureModel
 from bayesloom.engine.models.model import Model
 from bayesloom.engine.models.networks.network import BayesianNetwork
@@ -24,22 +24,22 @@ from bayesloom.engine.protocol import Ensemble, Event
 from bayesloom.engine.running.threads import in_threads
 
 # The chance of a row that follows no pattern. Normal tails are so thin that one such row would swamp any score.
-_SURPRISE = 1e-8
+_BACKGROUND_WEIGHT = 1e-8
 
 
-def _background(codec: Codec) -> Model:
+def _background(codec: TableCodec) -> Model:
     even = {column: Categorical(np.full(len(own), 1 / len(own))) for column, own in enumerate(codec.labels) if own}
-    return by_kind(even, len(codec.labels), lambda numbers: Normal(np.zeros(len(numbers)), 1))
+    return combine_labels_and_numbers(even, len(codec.labels), lambda numbers: Normal(np.zeros(len(numbers)), 1))
 
 
-class Fitted(Ensemble):
+class ParametricEnsemble(Ensemble):
     """Equally weighted models of one coding. A model that is listed twice is computed once."""
 
-    def __init__(self, members: Sequence[Model], codec: Codec) -> None:
+    def __init__(self, members: Sequence[Model], codec: TableCodec) -> None:
         self._members, self._codec = members, codec
         distinct = list({id(member): member for member in members}.values())
         shares = [sum(member is each for member in members) / len(members) for each in distinct]
-        shares = [*(np.array(shares) * (1 - _SURPRISE)), _SURPRISE]
+        shares = [*(np.array(shares) * (1 - _BACKGROUND_WEIGHT)), _BACKGROUND_WEIGHT]
         self._model = GeneralMixtureModel([*distinct, _background(codec)], shares)
 
     @property
@@ -47,8 +47,8 @@ class Fitted(Ensemble):
         return np.full(len(self._members), 1 / len(self._members))
 
     @cached_property
-    def models(self) -> Sequence["Fitted"]:
-        return [Fitted([member], self._codec) for member in self._members]
+    def models(self) -> Sequence["ParametricEnsemble"]:
+        return [ParametricEnsemble([member], self._codec) for member in self._members]
 
     def _require(self, position: int) -> None:
         if position not in self._codec.codings:
@@ -59,7 +59,7 @@ class Fitted(Ensemble):
             coded, adjustments = self._codec.encode(rows[part])
             return self._model.log_density(as_floats(coded)) + adjustments
 
-        return np.concatenate(list(in_threads(score, chunks_of(rows, self._model.chunk_size(True)))))
+        return np.concatenate(list(in_threads(score, split_into_chunks(rows, self._model._chunk_size(True)))))
 
     def surprisals(self, rows: Floats, targets: Sequence[int]) -> Floats:
         if len(self._members) == 1:
@@ -124,7 +124,7 @@ class Fitted(Ensemble):
         states, the `sequence, step, state, probability` of each row that it was fitted to.
         """
         model, codec = self._members[0], self._codec
-        if isinstance(model, Along):
+        if isinstance(model, SequenceMixture):
             return model.edges(codec) if name == "edges" else model.state_path(codec)
         assert isinstance(model, BayesianNetwork)
         names = {column: codec.variables[j].name for j in codec.codings for column in codec.columns(j)}

@@ -1,7 +1,4 @@
-"""Two vectors of lanes at once, for the kernels that multiply matrices.
-
-numba's cache does not notice edits to this file: clear it after one.
-"""
+"""Two vectors of SIMD lanes at once, for the kernels that multiply matrices."""
 
 from bayesloom.engine.arrays import Floats
 from bayesloom.engine.numerics import lanes

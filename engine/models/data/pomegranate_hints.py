@@ -13,12 +13,12 @@ from bayesloom.engine.errors import Error, unknown
 Method = TypeVar("Method", bound=Callable[..., Any])
 
 
-def _table(advice: Mapping[str, str]) -> dict[str, str]:
+def _by_name(advice: Mapping[str, str]) -> dict[str, str]:
     return {name: ours for names, ours in advice.items() for name in names.split()}
 
 
 _SAME_WITHOUT_SUFFIX = ("Normal", "LogNormal", "Exponential", "Poisson", "Gamma", "Beta", "Bernoulli", "Uniform")
-CLASSES = _table(
+CLASSES = _by_name(
     {
         **{f"{name}Distribution": name for name in (*_SAME_WITHOUT_SUFFIX, "Dirichlet", "IndependentComponents")},
         "MultivariateGaussianDistribution": "MultivariateNormal",
@@ -35,7 +35,7 @@ CLASSES = _table(
         "NeuralNetworkWrapper": "a subclass of Distribution",
     }
 )
-_ATTRIBUTES = _table(
+_ATTRIBUTES = _by_name(
     {
         "bake": "the model as it is, since it needs no baking",
         "add_state add_states add_node add_nodes add_distribution add_distributions add_marginal": (
@@ -64,7 +64,7 @@ _ATTRIBUTES = _table(
     }
 )
 # These name both an argument and an attribute.
-_PARAMETERS = _table(
+_PARAMETERS = _by_name(
     {
         "means mu": "mean, or for StudentT loc",
         "covs sigma": "std or scale, which is the root of a variance, or MultivariateNormal's covariance",
@@ -76,7 +76,7 @@ _PARAMETERS = _table(
         "probs": "probabilities, or for Bernoulli p",
     }
 )
-_KEYWORDS = _table(
+_KEYWORDS = _by_name(
     {
         "max_iterations": "max_iter",
         "min_iterations": "max_iter with tol=None",
@@ -116,32 +116,32 @@ _KEYWORDS = _table(
 )
 
 
-class Absent(Error, AttributeError):
-    """`hasattr` takes it for any other missing attribute."""
+class RenamedAttribute(Error, AttributeError):
+    """The error for one of pomegranate's names. `hasattr` takes it for any other missing attribute."""
 
 
-def _instead(theirs: str, ours: str) -> str:
+def _hint(theirs: str, ours: str) -> str:
     return f"{theirs} is pomegranate's spelling. Here, use {ours}."
 
 
 def refuse_class(name: str) -> None:
     if name in CLASSES:
-        raise Absent(_instead(name, CLASSES[name]))
+        raise RenamedAttribute(_hint(name, CLASSES[name]))
 
 
 def refuse_attribute(name: str) -> None:
     if ours := _ATTRIBUTES.get(name) or _PARAMETERS.get(name):
-        raise Absent(_instead(name, ours))
+        raise RenamedAttribute(_hint(name, ours))
 
 
 def unknown_keyword(name: str, known: Iterable[str]) -> Error:
     if name in ("unlabelled", "edge_inertia"):
         return Error(f"{name}= does not go here. Give it to the constructor of the model that takes it.")
     ours = _KEYWORDS.get(name) or _PARAMETERS.get(name)
-    return Error(_instead(f"{name}=", ours)) if ours else unknown("option", name, known)
+    return Error(_hint(f"{name}=", ours)) if ours else unknown("option", name, known)
 
 
-class Explaining(ABCMeta):
+class HintingMeta(ABCMeta):
     """Refuses the names that are looked up on a class, such as `from_structure`."""
 
     def __getattr__(cls, name: str) -> Any:
@@ -149,8 +149,8 @@ class Explaining(ABCMeta):
         return type.__getattribute__(cls, name)
 
 
-def explained(method: Method) -> Method:
-    """The same method, with an error that names ours for a call in pomegranate's style."""
+def with_hints(method: Method) -> Method:
+    """Wrap a method, so that a call in pomegranate's style gets an error that names ours."""
     check = _POSITIONAL_CHECKS.get(method.__qualname__)
 
     @functools.wraps(method)
@@ -177,7 +177,7 @@ def _is_tensor(value: Any) -> bool:
 
 
 def _check_rate(arguments: Sequence[Any]) -> None:
-    """pomegranate 1.x needs a list even for one column, and here nobody does."""
+    """Refuse what looks like pomegranate 1.x's scales. It needs a list even for one column, and here nobody does."""
     if arguments and (_is_tensor(first := arguments[0]) or (isinstance(first, list | tuple) and len(first) == 1)):
         raise Error(
             "Exponential takes a rate, where pomegranate 1.x takes scales. Say which you mean: rate=..., with "
@@ -186,7 +186,7 @@ def _check_rate(arguments: Sequence[Any]) -> None:
 
 
 def _check_spread(arguments: Sequence[Any]) -> None:
-    """pomegranate 1.x takes a covariance matrix, or variances and then their type."""
+    """Refuse what looks like pomegranate 1.x's covariance matrix, or its variances and then their type."""
     is_matrix = (isinstance(each, list | np.ndarray) and len(each) and np.ndim(each[0]) for each in arguments)
     if any(isinstance(each, str) or _is_tensor(each) for each in arguments) or any(is_matrix):
         raise Error(
