@@ -33,7 +33,7 @@ def arrays_to_bytes(arrays: Arrays) -> bytes:
 
 
 def arrays_from_bytes(blob: bytes) -> Arrays:
-    with _reading("model"):
+    with _explain_damage("model"):
         archive = pa.CompressedInputStream(pa.BufferReader(blob), "zstd").read()
         with _parsing:
             return dict(np.load(io.BytesIO(archive), allow_pickle=False))
@@ -65,8 +65,8 @@ def variable_to_bytes(variable: Variable) -> bytes:
 def variable_from_bytes(
     name: str, stattype: str, key: int, blob: bytes, is_blank: Callable[[], bool] = lambda: False
 ) -> Variable:
-    """`is_blank` says whether its column is so throughout, which format 1 did not record."""
-    with _reading("variable"):
+    """Undo `variable_to_bytes`. `is_blank` says whether the column is all blank, which format 1 did not record."""
+    with _explain_damage("variable"):
         table = pa.ipc.open_stream(blob).read_all()
         table.validate(full=True)
         details = json.loads(table.schema.metadata[b"details"])
@@ -86,7 +86,7 @@ def variable_from_bytes(
 
 
 @contextmanager
-def _reading(what: str) -> Iterator[None]:
+def _explain_damage(what: str) -> Iterator[None]:
     try:
         yield
     except (OSError, EOFError, ValueError, KeyError, TypeError, zipfile.BadZipFile, pa.ArrowException) as error:

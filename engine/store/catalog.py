@@ -77,7 +77,7 @@ class ModelStatus(NamedTuple):
 
 
 def best_of(statuses: Mapping[int, ModelStatus], numbers: Sequence[int]) -> list[int]:
-    """Drafts would only blur the answers of whole models, so they count where there are none of those."""
+    """Those of these models that are whole or, if none is, all of them. Drafts would blur whole models' answers."""
     return [number for number in numbers if not statuses[number].is_draft] or list(numbers)
 
 
@@ -96,7 +96,10 @@ def _require_own_name(kind: str, saved: Population | Generator, holder: Populati
 
 
 class Catalog:
-    """Names ignore case. `find_x` gives None for an unknown one, and `x` an error."""
+    """The database's populations, generators and models.
+
+    Names ignore case. `find_x` gives None for an unknown one, and `x` an error.
+    """
 
     def __init__(self, database: Database, tables: Tables) -> None:
         self.database = database
@@ -106,7 +109,7 @@ class Catalog:
         self._garbage: Counter[str] = Counter()
 
     def _new_id(self, kind: str) -> int:
-        """A dropped generator's id is not used again, since its analysis may still be saving."""
+        """An id that this connection has never given out, since a dropped generator's analysis may still be saving."""
         [(highest,)] = self.database.rows(f"SELECT coalesce(max(id), 0) FROM bayesloom_catalog.{kind}")
         self._last_ids[kind] = max(self._last_ids[kind], highest) + 1
         return self._last_ids[kind]
@@ -151,12 +154,12 @@ class Catalog:
             )
 
     def outdate(self, population: Population) -> None:
-        """Its cells have changed."""
+        """Raise the population's revision, because its cells have changed."""
         sql = "UPDATE bayesloom_catalog.populations SET revision = revision + 1 WHERE id = ?"
         self.database.record(sql, [population.id], about=[CATALOG])
 
     def drop_population(self, population: Population) -> None:
-        """Its generators go with it."""
+        """Drop a population with its generators."""
         with self.database.transaction():
             for generator in self.generators(population):
                 self.drop_generator(generator)
@@ -165,14 +168,14 @@ class Catalog:
             self._delete("populations", "id", population.id, CATALOG)
 
     def drop_table(self, table: str) -> None:
-        """Its populations go with it."""
+        """Drop a table with its populations."""
         with self.database.transaction():
             for population in self.populations(table):
                 self.drop_population(population)
             self.tables.drop(table)
 
     def variables(self, population: Population) -> list[Variable]:
-        """In table order. The list is shared: do not change it."""
+        """The population's variables, in table order. The list is shared: do not change it."""
 
         def read() -> list[Variable]:
             query = """SELECT name, stattype, key, description FROM bayesloom_catalog.variables
@@ -209,7 +212,7 @@ class Catalog:
             )
 
     def rule_choices(self, population: Population) -> str | None:
-        """As JSON; None if nothing has been chosen."""
+        """The rules that the user has added or dropped, as JSON; None if there are no such choices."""
         query = "SELECT choices FROM bayesloom_catalog.rules WHERE population_id = ?"
         return next((choices for (choices,) in self.database.rows(query, [population.id])), None)
 
@@ -291,20 +294,20 @@ class Catalog:
         self._change_models(generator, sql, list(numbers))
 
     def read_models(self, generator: Generator, numbers: Sequence[int]) -> dict[int, Arrays]:
-        """Those that have been fitted, by number and in that order."""
+        """The arrays of those of these models that have been fitted, by number and in that order."""
         query = """SELECT number, arrays FROM bayesloom_catalog.models
             WHERE generator_id = ? AND number IN ?::INTEGER[] AND revision IS NOT NULL"""
         found = sorted(self.database.rows(query, [generator.id, list(numbers)]))
         return {number: blobs.arrays_from_bytes(blob) for number, blob in found}
 
     def read_model(self, generator: Generator, number: int) -> Arrays | None:
-        """None for a model that has not been fitted."""
+        """One model's arrays; None if it has not been fitted."""
         return self.read_models(generator, [number]).get(number)
 
     def write_model(
         self, generator: Generator, revision: int, number: int, arrays: Arrays, new_iterations: int
     ) -> None:
-        """Nothing is written for a model that has been dropped."""
+        """Save a model, unless it has been dropped meanwhile."""
         blob = blobs.arrays_to_bytes(arrays)
         with self.database.transaction():
             if status := self.models(generator).get(number):
@@ -314,7 +317,7 @@ class Catalog:
                 iterations = status.iterations + new_iterations
                 is_stopped = status.stopped and not iterations
                 self._change_models(generator, sql, number, iterations, is_stopped, revision, blob)
-                self._count_garbage("models", len(blob), len(blob) * len(self.models(generator)))
+                self._compact_if_due("models", len(blob), len(blob) * len(self.models(generator)))
 
     def refinement(self, generator: Generator) -> RefinementStatus | None:
         def read() -> list[RefinementStatus]:
@@ -328,14 +331,14 @@ class Catalog:
         return next((blobs.arrays_from_bytes(blob) for (blob,) in self.database.rows(query, [generator.id])), None)
 
     def write_refinement(self, generator: Generator, revision: int, arrays: Arrays) -> None:
-        """Nothing is written for a generator whose models have been dropped."""
+        """Save a generator's refinement, unless its models have been dropped meanwhile."""
         blob = blobs.arrays_to_bytes(arrays)
         with self.database.transaction():
             if self.models(generator):
                 self.drop_refinement(generator)
                 sql = "INSERT INTO bayesloom_catalog.refinements VALUES (?, ?, ?, ?)"
                 self._change_models(generator, sql, revision, float(arrays["effort"]), blob)
-                self._count_garbage("refinements", len(blob), len(blob))
+                self._compact_if_due("refinements", len(blob), len(blob))
 
     def outdate_refinement(self, generator: Generator) -> None:
         self._change_models(
@@ -345,8 +348,8 @@ class Catalog:
     def drop_refinement(self, generator: Generator) -> None:
         self._change_models(generator, "DELETE FROM bayesloom_catalog.refinements WHERE generator_id = ?")
 
-    def _count_garbage(self, table: str, n_written: int, n_living: int) -> None:
-        """In memory DuckDB never frees a deleted row, so a long run's checkpoints would pile up."""
+    def _compact_if_due(self, table: str, n_written: int, n_living: int) -> None:
+        """Rebuild a catalog table once enough has been written to it. In memory, DuckDB never frees a deleted row."""
         self._garbage[table] += n_written
         if self.database.path is None and self._garbage[table] > max(_BYTES_BETWEEN_SWEEPS, n_living):
             self.database.record(f"CREATE OR REPLACE TABLE bayesloom_catalog.{table} AS FROM bayesloom_catalog.{table}")

@@ -15,12 +15,12 @@ _CELLS_AT_ONCE = 2**21
 
 
 def read_columns(tables: Tables, table: str, columns: Sequence[str], where: str = "true") -> Any:
-    """An Arrow table, in rowid order."""
+    """Read columns as an Arrow table, in rowid order."""
     database, selection = tables.database, f"FROM {tables.stored(table)} WHERE {where}"
     with database.guard():
         n_rows = tables.count(table) if where == "true" else database.rows(f"SELECT count(*) {selection}")[0][0]
         require_memory(n_rows * len(columns) * CELL_BYTES, f"Reading table {table!r}", "Use fewer rows or columns.")
-        with database.frugal(tables.count(table) * len(tables.columns(table)), len(columns)):
+        with database.capped_memory(tables.count(table) * len(tables.columns(table)), len(columns)):
             return database.arrow(f"SELECT {', '.join(map(quote, columns))} {selection}")
 
 
@@ -39,7 +39,7 @@ def series_reader(tables: Tables, table: str) -> Callable[[int], "pd.Series[Any]
     return lambda position: as_series(block(position // width).column(position % width))
 
 
-def freeze(tables: Tables, table: str) -> Callable[[str], Any] | None:
+def snapshot_reader(tables: Tables, table: str) -> Callable[[str], Any] | None:
     """A way to read each column later as it is now, with no copy; None for rows that are not yet committed."""
     database, stored = tables.database, tables.stored(table)
     if tables.is_temporary(table) or database.in_transaction:
@@ -49,7 +49,7 @@ def freeze(tables: Tables, table: str) -> Callable[[str], Any] | None:
     cursor.execute(f"SET TimeZone = 'UTC'; SET enable_progress_bar = false; BEGIN; FROM {stored} LIMIT 1").fetchall()
 
     def read(column: str) -> Any:
-        with database.frugal(n_cells):
+        with database.capped_memory(n_cells):
             return cursor.sql(f"SELECT {quote(column)} FROM {stored}").to_arrow_table().column(0)
 
     return read

@@ -15,9 +15,9 @@ import pandas as pd
 from bayesloom.engine.errors import Error
 from bayesloom.engine.limits import free_memory
 from bayesloom.engine.running.progress import wait_for
-from bayesloom.engine.store import damage, locking
+from bayesloom.engine.store import corruption, locking
 from bayesloom.engine.store.macros import MacroShield
-from bayesloom.engine.store.opening import IN_MEMORY, as_path, is_vacant, name_of, open_database
+from bayesloom.engine.store.opening import IN_MEMORY, as_path, database_name, is_vacant, open_database
 from bayesloom.engine.store.quoting import literal
 
 Parameters = Sequence[Any] | Mapping[str, Any]
@@ -71,13 +71,13 @@ class Database:
             _open_files[self.path] = self
             # Left alone, DuckDB caches a file's pages in up to 80% of all memory, whatever the models need.
             connection.execute(f"SET memory_limit = '{max(free_memory() // 4, _LEAST_MEMORY)}B'")
-        self._connection, self.name = connection, name_of(connection)
+        self._connection, self.name = connection, database_name(connection)
         self.macros = MacroShield(connection, may_have_macros)
-        self._shield()
+        self._protect_built_ins()
 
-    def _shield(self) -> None:
+    def _protect_built_ins(self) -> None:
         if self.macros.is_due:
-            self.macros.put_up(in_transaction=self.state == "open")
+            self.macros.protect_built_ins(in_transaction=self.state == "open")
 
     @property
     def n_threads(self) -> int:
@@ -107,7 +107,7 @@ class Database:
             return self.sql.execute(query, parameters).fetchall()
 
     def frame(self, query: str, parameters: Parameters = ()) -> pd.DataFrame:
-        """For SQL that may take long: it reports its progress, and Ctrl-C stops it."""
+        """Run SQL that may take long, and fetch its result. It reports its progress, and Ctrl-C stops it."""
         with self.guard():
             sql = self.sql
             return wait_for(
@@ -133,10 +133,11 @@ class Database:
                         self.sql.unregister(name)
 
     @contextmanager
-    def frugal(self, n_cells: int, width: int = 1) -> Iterator[None]:
-        """DuckDB would fill most of the memory with the pages of a large stored table, and leave none for models.
+    def capped_memory(self, n_cells: int, width: int = 1) -> Iterator[None]:
+        """Lower DuckDB's memory limit for the block, if it handles a large table in a file.
 
-        `n_cells` is the table's size, and `width` how many of its columns are handled at once.
+        DuckDB would fill most of the memory with that table's pages, and leave none for models. `n_cells` is the
+        table's size, and `width` how many of its columns are handled at once.
         """
         with self.lock:
             if self.path is None or n_cells < _LARGE:
@@ -160,16 +161,16 @@ class Database:
         """Make a change to the topics in `about`, by default to anything."""
         with self.guard():
             result = self.frame(sql, parameters)
-            self._forget(about)
+            self._invalidate(about)
         return result
 
     def record(self, sql: str, parameters: Parameters = (), *, about: Collection[Hashable] = ()) -> None:
         """Like `write`, for bookkeeping: too brief to need progress or Ctrl-C, which would double its time."""
         with self.guard():
             self.sql.execute(sql, parameters).fetchall()
-            self._forget(about)
+            self._invalidate(about)
 
-    def _forget(self, topics: Collection[Hashable] | None = None) -> None:
+    def _invalidate(self, topics: Collection[Hashable] | None = None) -> None:
         self.revision += 1
         self._cache = {
             key: entry
@@ -188,10 +189,10 @@ class Database:
                 raise Aborted
             revision, self._in_statement = self.revision, True
             try:
-                self._shield()
+                self._protect_built_ins()
                 yield
             except BaseException as error:
-                self._recover(error, has_written=self.revision != revision)
+                self._clean_up_after(error, has_written=self.revision != revision)
                 raise
             finally:
                 self._in_statement = False
@@ -218,24 +219,31 @@ class Database:
         try:
             self.sql.commit()
         except (duckdb.TransactionException, duckdb.IOException, duckdb.FatalException) as error:
-            self._forget()
+            self._invalidate()
             raise Error(f"Could not save to {str(self.path)!r}; is the disk full? {error}") from None
 
     def _roll_back(self) -> None:
         with suppress(duckdb.Error):
             self.sql.rollback()
-        self._forget()
+        self._invalidate()
 
-    def _recover(self, error: BaseException, has_written: bool) -> None:
-        """DuckDB has no savepoints, so undoing part of a statement takes the user's whole transaction with it."""
+    def _clean_up_after(self, error: BaseException, has_written: bool) -> None:
+        """Make the connection usable after a failed statement, and undo what that wrote.
+
+        DuckDB has no savepoints, so undoing part of a statement takes the user's whole transaction with it.
+        """
         if self._connection is None:
             return
-        if self.path and damage.is_damage(cause := error.__cause__ or error) and damage.wrong_checksums(self.path):
+        if (
+            self.path
+            and corruption.is_corruption(cause := error.__cause__ or error)
+            and corruption.wrong_checksums(self.path)
+        ):
             with suppress(duckdb.Error):
                 self._roll_back()
                 self.sql.execute("PRAGMA disable_checkpoint_on_shutdown")
             self.close()
-            raise damage.damaged(self.path, cause) from None
+            raise corruption.corruption_error(self.path, cause) from None
         is_fatal = False
         try:
             self.sql.execute("SELECT 1").fetchall()
@@ -289,7 +297,7 @@ class Database:
                 self.rows("CHECKPOINT")
 
     def close(self) -> None:
-        """An open transaction is rolled back."""
+        """Close the connection. An open transaction is rolled back."""
         if self._connection is not None:
             self._connection.interrupt()
         with self.lock:

@@ -12,7 +12,7 @@ from bayesloom.engine.frames import as_series
 from bayesloom.engine.limits import MAX_FITTED_ROWS, require_at_most, require_memory
 from bayesloom.engine.protocol import Dataset
 from bayesloom.engine.store.catalog import Generator, Population
-from bayesloom.engine.store.columns import freeze, read_columns
+from bayesloom.engine.store.columns import read_columns, snapshot_reader
 from bayesloom.engine.store.designs import NO_DESIGN, Design
 from bayesloom.engine.store.tables import ROWID, Tables
 from bayesloom.engine.variables.categories import with_category_model
@@ -28,26 +28,26 @@ _ADVICE = "Fit a sample of it: CREATE GENERATOR g FOR p (SUBSAMPLE 100000)."
 def read(
     tables: Tables, table: str, variables: Sequence[Variable], where: str = "true", design: Design = NO_DESIGN
 ) -> Dataset:
-    """The rows as they are now; later changes to the table do not reach it."""
+    """Read the variables' columns as they are now; later changes to the table do not reach the dataset."""
     names = dict.fromkeys([*(variable.name for variable in variables), *design.columns, ROWID])
     cells = read_columns(tables, table, list(names), where)
     dataset = Dataset(variables, lambda j: variables[j].encode(as_series(cells.column(j))), cells[ROWID].to_numpy())
-    return design.laid_over(dataset, lambda name: as_series(cells[name]))
+    return design.attach_to(dataset, lambda name: as_series(cells[name]))
 
 
 def read_at_most(
     tables: Tables, table: str, variables: Sequence[Variable], size: int, design: Design = NO_DESIGN
 ) -> Dataset:
-    where = _among_first(tables, table, size) if size < tables.count(table) else "true"
+    where = _sample_condition(tables, table, size) if size < tables.count(table) else "true"
     return read(tables, table, variables, where, design)
 
 
-def _among_first(tables: Tables, table: str, size: int) -> str:
+def _sample_condition(tables: Tables, table: str, size: int) -> str:
     return f"{ROWID} IN (SELECT {ROWID} FROM {tables.stored(table)} ORDER BY {_SHUFFLED}, {ROWID} LIMIT {size})"
 
 
 def remembering(dataset: Dataset) -> Dataset:
-    """Encode each column once."""
+    """The same dataset, which encodes each column once and then shares it, read-only."""
 
     @cache
     def column(position: int) -> Floats:
@@ -70,17 +70,20 @@ def variables_of(generator: Generator, variables: Sequence[Variable]) -> list[Va
 def read_for_fitting(
     tables: Tables, population: Population, variables: Sequence[Variable], generator: Generator, n_threads: int
 ) -> Dataset:
-    """A subsample is the first rows in a fixed shuffle, so it changes little when the table does."""
+    """Read the rows that a generator is fitted to.
+
+    A subsample is the first rows in a fixed shuffle, so it changes little when the table does.
+    """
     n_rows, where = tables.count(table := population.table), "true"
     if not n_rows:
         raise Error(f"Table {table!r} is empty, so there is nothing to model.")
     if (size := generator.settings.subsample) is not None and size < n_rows:
-        n_rows, where = size, _among_first(tables, table, size)
+        n_rows, where = size, _sample_condition(tables, table, size)
     require_at_most(n_rows, MAX_FITTED_ROWS, f"Table {table!r} has {{}} rows to fit", _ADVICE)
     # One column as it is encoded; the table as packed for the kernels; and each running model's own part of that.
     require_memory(n_rows * (100 + len(variables) * (2 + 2 * n_threads)), f"Fitting {table!r}", _ADVICE)
     is_large = where == "true" and n_rows * len(variables) > _MOST_CELLS_COPIED
-    if not is_large or (column := freeze(tables, table)) is None:
+    if not is_large or (column := snapshot_reader(tables, table)) is None:
         return read(tables, table, variables, where, population.design)
 
     def encoded(position: int) -> Floats:
@@ -90,4 +93,4 @@ def read_for_fitting(
         return values
 
     dataset = Dataset(variables, encoded, column(ROWID).to_numpy())
-    return population.design.laid_over(dataset, lambda name: as_series(column(name)))
+    return population.design.attach_to(dataset, lambda name: as_series(column(name)))

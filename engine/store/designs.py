@@ -21,8 +21,8 @@ class Design(NamedTuple):
     def renamed(self, old: str, new: str) -> "Design":
         return Design(*(new if name == old else name for name in self))
 
-    def laid_over(self, dataset: Dataset, read: "Callable[[str], pd.Series[Any]]") -> Dataset:
-        """`read` gives a column's cells in the dataset's rows."""
+    def attach_to(self, dataset: Dataset, read: "Callable[[str], pd.Series[Any]]") -> Dataset:
+        """The dataset with its rows' weights and groups. `read` gives a column's cells in the dataset's rows."""
         weights = None if self.weights is None else as_weights(read(self.weights), f"Column {self.weights!r}")
         groups = None if self.groups is None else as_groups(read(self.groups), f"Column {self.groups!r}")
         return replace(dataset, weights=weights, groups=groups)

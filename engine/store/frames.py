@@ -71,7 +71,7 @@ class Origin:
         return frame
 
     def restore_axes(self, frame: pd.DataFrame, all_names: Sequence[str]) -> pd.DataFrame:
-        """Only a result with every one of the table's columns gets its index back."""
+        """Give a result its column labels back, and its index if it has every one of the table's columns."""
         if self.index and frame.columns.is_unique and set(all_names) <= set(frame.columns):
             frame = frame.set_index(self.index).rename_axis([self._label(name) for name in self.index])
         labels = [name if name in self.index else self._label(name) for name in frame.columns]
@@ -118,6 +118,8 @@ def _kind(dtype: Any) -> str:
 
 
 class Imported(NamedTuple):
+    """An Arrow table that is ready to be stored, from a DataFrame or a file."""
+
     table: Any
     origin: Origin = Origin()
     # The SQL type of each column that needs another than Arrow's.
@@ -127,14 +129,16 @@ class Imported(NamedTuple):
 
 
 def to_arrow(frame: Frame) -> Imported:
-    """An index becomes leading columns, unless it is only unnamed row numbers."""
+    """Convert a DataFrame for DuckDB. An index becomes leading columns, unless it is only unnamed row numbers."""
     frame = as_frame(frame)
     names = column_names(list(frame.columns))
     columns = {name: (label, column) for name, (label, column) in zip(names, frame.items(), strict=True)}
     index: dict[str, tuple[Any, pd.Series[Any]]] = {}
     if frame.index.name is not None or not (types.is_integer_dtype(frame.index.dtype) or frame.index.empty):
         for level, label in enumerate(frame.index.names):
-            name = _text(label) if label is not None else "index" if frame.index.nlevels == 1 else f"level_{level}"
+            name = (
+                _label_text(label) if label is not None else "index" if frame.index.nlevels == 1 else f"level_{level}"
+            )
             while name.lower() in {taken.lower() for taken in (*columns, *index)}:
                 name += "_"
             index[name] = (label, pd.Series(frame.index.get_level_values(level)))
@@ -163,7 +167,7 @@ def column_names(labels: Sequence[Any]) -> list[str]:
     if not labels:
         raise Error("The table has no columns.")
     require_at_most(len(labels), MAX_COLUMNS, "The table has {} columns", "Leave some out.")
-    names = [_text(label) or f"column_{place}" for place, label in enumerate(labels, 1)]
+    names = [_label_text(label) or f"column_{place}" for place, label in enumerate(labels, 1)]
     seen: dict[str, str] = {}
     for name in names:
         if (first := seen.get(name.lower())) is not None:
@@ -173,7 +177,7 @@ def column_names(labels: Sequence[Any]) -> list[str]:
     return names
 
 
-def _text(label: Any) -> str:
+def _label_text(label: Any) -> str:
     parts = label if isinstance(label, tuple) else [label]
     return _encodable("_".join(text for part in parts if (text := str(part)))).replace("\0", "")
 
@@ -205,13 +209,13 @@ def _to_array(column: "pd.Series[Any]") -> tuple[Any, dict[str, Any]]:
         return _to_array(pd.Series(np.asarray(column)))[0], notes
     if isinstance(dtype, pd.PeriodDtype):
         column = column.dt.to_timestamp()
-    if (array := _typed(column)) is not None:
+    if (array := _to_typed_array(column)) is not None:
         return array, notes
     return _as_text(column, notes)
 
 
-def _typed(column: "pd.Series[Any]") -> Any:
-    """None if the cells have no one type that DuckDB knows."""
+def _to_typed_array(column: "pd.Series[Any]") -> Any:
+    """The column as an Arrow array; None if the cells have no one type that DuckDB knows."""
     if types.is_object_dtype(column.dtype):
         cells = column.dropna()
         is_nested = len(cells) and isinstance(cells.iloc[0], list | dict | np.ndarray)

@@ -23,34 +23,35 @@ _PLACE = """
 
 
 class MacroShield:
-    """The search path of one connection."""
+    """Manages one connection's search path, so that no macro stands in for a built-in function."""
 
     def __init__(self, connection: duckdb.DuckDBPyConnection, may_have_macros: bool) -> None:
         self._connection = connection
-        # If so, `put_up` must run before any more SQL of ours.
+        # If so, `protect_built_ins` must run before any more SQL of ours.
         self.is_due = may_have_macros
         # For each macro that has a built-in's name, in small letters: what to write before it to call it.
         self.prefixes: dict[str, str] = {}
         # The search path that the user would have had; None while that is the one in force.
-        self._users_path: str | None = None
+        self._user_search_path: str | None = None
         self._was_needed = False
         # A path's first schema sets the default database, so an empty one of the file's must go before DuckDB's.
         self._empty_schema = f"bayesloom_{secrets.token_hex(8)}"
 
     def foresee(self, statement: str) -> None:
-        """A statement of the user's is about to run."""
+        """Note that a statement of the user's is about to run, and may bring new macros."""
         self.is_due |= bool(_MAY_BRING_MACROS.search(statement))
 
     def take_down(self) -> None:
         """Go back to the user's own search path, for the rest of this statement. This must come before a COMMIT."""
         # Once there have been such macros, a ROLLBACK may bring one back.
         self.is_due |= self._was_needed
-        if self._users_path is not None:
-            path = literal(self._users_path)
+        if self._user_search_path is not None:
+            path = literal(self._user_search_path)
             self._connection.execute(f"DROP SCHEMA IF EXISTS {self._empty_schema}; SET search_path = {path}")
-            self._users_path = None
+            self._user_search_path = None
 
-    def put_up(self, in_transaction: bool) -> None:
+    def protect_built_ins(self, in_transaction: bool) -> None:
+        """Put DuckDB's own functions first on the search path, if any macro has the name of one."""
         self.take_down()
         [(database, schema, users_path)] = self._connection.execute(_PLACE).fetchall()
         functions = self._connection.execute(_FUNCTIONS).fetchall()
@@ -66,5 +67,5 @@ class MacroShield:
             setting = f"CREATE SCHEMA {self._empty_schema}; SET search_path = {path}"
             # The schema need exist only while the path is being set, but dropping it would reset the path.
             self._connection.execute(setting if in_transaction else f"BEGIN; {setting}; ROLLBACK")
-            self._users_path, self._was_needed = users_path, True
+            self._user_search_path, self._was_needed = users_path, True
         self.is_due = False

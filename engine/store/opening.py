@@ -9,7 +9,7 @@ from typing import Any
 import duckdb
 
 from bayesloom.engine.errors import Error
-from bayesloom.engine.store import damage
+from bayesloom.engine.store import corruption
 from bayesloom.engine.store.quoting import literal, quote
 
 FORMAT_VERSION = 2
@@ -67,7 +67,7 @@ def as_path(path: object) -> Path:
     return Path(path).expanduser().resolve()
 
 
-def log_of(path: Path) -> Path:
+def wal_path(path: Path) -> Path:
     return path.with_name(f"{path.name}.wal")
 
 
@@ -79,13 +79,13 @@ def is_vacant(path: Path) -> bool:
 def open_database(path: Path | None) -> duckdb.DuckDBPyConnection:
     """Connect to a file of ours, making it if need be. Any other file, or a damaged one, is left as it was."""
     if path is None:
-        return connect(":memory:").execute(_LAYOUT)
-    with explaining("open", path):
+        return connect_duckdb(":memory:").execute(_LAYOUT)
+    with explain_file_errors("open", path):
         if is_vacant(path):
-            with new_file(path) as draft, connect(draft) as connection:
+            with atomic_new_file(path) as draft, connect_duckdb(draft) as connection:
                 connection.execute(f"BEGIN; {_LAYOUT} COMMIT; CHECKPOINT")
-            return connect(path)
-        version, connection = _check(path), connect(path)
+            return connect_duckdb(path)
+        version, connection = _check_file(path), connect_duckdb(path)
         for earlier in range(version, FORMAT_VERSION):
             connection.execute(
                 f"BEGIN; {_MIGRATIONS[earlier]}; UPDATE bayesloom_catalog.format SET version = {earlier + 1}; COMMIT"
@@ -94,7 +94,8 @@ def open_database(path: Path | None) -> duckdb.DuckDBPyConnection:
 
 
 @contextmanager
-def explaining(verb: str, path: Path) -> Iterator[None]:
+def explain_file_errors(verb: str, path: Path) -> Iterator[None]:
+    """Turn the system's and DuckDB's errors about a file into ones that say what to do."""
     try:
         yield
     except OSError as error:
@@ -104,28 +105,28 @@ def explaining(verb: str, path: Path) -> Iterator[None]:
             raise Error(
                 f"{str(path)!r} is open in another notebook or program. Close it there, or work on a copy."
             ) from None
-        if verb == "open" and damage.is_damage(error):
-            raise damage.damaged(path, error) from None
+        if verb == "open" and corruption.is_corruption(error):
+            raise corruption.corruption_error(path, error) from None
         raise Error(f"Cannot {verb} {str(path)!r}: {error}") from None
 
 
-def name_of(connection: duckdb.DuckDBPyConnection) -> str:
+def database_name(connection: duckdb.DuckDBPyConnection) -> str:
     """What SQL calls the database."""
     return str(connection.execute("SELECT system.main.current_database()").fetchall()[0][0])
 
 
-def connect(path: Path | str, read_only: bool = False) -> duckdb.DuckDBPyConnection:
+def connect_duckdb(path: Path | str, read_only: bool = False) -> duckdb.DuckDBPyConnection:
     connection = duckdb.connect(path, read_only, _SETTINGS)
     # A file gives the same answers wherever it is opened, and DuckDB's own bar would print from workers.
     connection.execute("SET TimeZone = 'UTC'; SET enable_progress_bar_print = false; SET enable_progress_bar = true")
     # DuckDB names a database after its file, and cannot tell that from a schema of the same name.
-    if (name := name_of(connection)).lower() in _SCHEMAS:
+    if (name := database_name(connection)).lower() in _SCHEMAS:
         connection.execute(f"ALTER DATABASE {name} SET ALIAS TO {name}_db; USE {name}_db")
     return connection
 
 
 @contextmanager
-def new_file(path: Path) -> Iterator[Path]:
+def atomic_new_file(path: Path) -> Iterator[Path]:
     """Give a path to build a file at. It is then moved into its place, so that a kill never leaves half of one."""
 
     def require_room() -> None:
@@ -140,16 +141,16 @@ def new_file(path: Path) -> Iterator[Path]:
         yield draft
         require_room()
         # The log of a deleted file must not be replayed on this one.
-        log_of(path).unlink(missing_ok=True)
+        wal_path(path).unlink(missing_ok=True)
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
-        log_of(draft).unlink(missing_ok=True)
+        wal_path(draft).unlink(missing_ok=True)
 
 
 def copy_database(connection: duckdb.DuckDBPyConnection, path: Path, then: str = "") -> None:
     """Write all of the connection's database to a new file. The SQL of `then` knows that as bayesloom_copy."""
-    source = quote(name_of(connection))
+    source = quote(database_name(connection))
     connection.execute(f"ATTACH {literal(str(path))} AS bayesloom_copy (TYPE duckdb)")
     try:
         connection.execute(f"COPY FROM DATABASE {source} TO bayesloom_copy; {then}; CHECKPOINT bayesloom_copy")
@@ -157,33 +158,33 @@ def copy_database(connection: duckdb.DuckDBPyConnection, path: Path, then: str =
         connection.execute("DETACH bayesloom_copy")
 
 
-def _foreign(path: Path) -> Error:
+def _foreign_file_error(path: Path) -> Error:
     return Error(
         f"{str(path)!r} is not a bayesloom database, and was left as it is. To read data from a file, "
         "open a new database and run CREATE TABLE t FROM 'file'."
     )
 
 
-def require_duckdb(path: Path) -> None:
+def require_duckdb_file(path: Path) -> None:
     with path.open("rb") as file:
         if file.read(12)[8:] != b"DUCK":
-            raise _foreign(path)
+            raise _foreign_file_error(path)
 
 
-def _check(path: Path) -> int:
-    """Returns the version of its format."""
-    require_duckdb(path)
-    wrong = damage.wrong_checksums(path)
-    with connect(path, read_only=True) as connection:
+def _check_file(path: Path) -> int:
+    """Refuse a file that is foreign, damaged or too new, without writing to it. Returns the version of its format."""
+    require_duckdb_file(path)
+    wrong = corruption.wrong_checksums(path)
+    with connect_duckdb(path, read_only=True) as connection:
         # Only true tables are read: a view or a macro in their place would run the file's own SQL.
-        tables = {name for schema, name in damage.list_tables(connection) if schema == "bayesloom_catalog"}
-        suspects = {*wrong, *damage.missing_blocks(path, damage.whole_size(connection))}
+        tables = {name for schema, name in corruption.list_tables(connection) if schema == "bayesloom_catalog"}
+        suspects = {*wrong, *corruption.missing_blocks(path, corruption.expected_size(connection))}
         if (
             tables
             and suspects
-            and (damage.holds_metadata(connection, suspects) or damage.columns_at(connection, suspects))
+            and (corruption.holds_metadata(connection, suspects) or corruption.columns_in_blocks(connection, suspects))
         ):
-            raise damage.damaged(
+            raise corruption.corruption_error(
                 path, "Corrupt database file: a block that is in use is missing, or fails its checksum."
             )
         found = "format" in tables and connection.execute("FROM bayesloom_catalog.format").fetchone()
@@ -193,7 +194,7 @@ def _check(path: Path) -> int:
             f"{FORMAT_VERSION}). Upgrade bayesloom to open it."
         )
     if not found or found[0] not in (*_MIGRATIONS, FORMAT_VERSION):
-        raise _foreign(path)
+        raise _foreign_file_error(path)
     if not tables >= _CATALOG.keys() - ({"refinements", "rules"} if found[0] == 1 else set()):
-        raise _foreign(path)
+        raise _foreign_file_error(path)
     return int(found[0])

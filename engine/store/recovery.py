@@ -12,10 +12,18 @@ import duckdb
 
 from bayesloom.engine.errors import Error
 from bayesloom.engine.notes import warn
-from bayesloom.engine.store import damage
-from bayesloom.engine.store.damage import Table
+from bayesloom.engine.store import corruption
+from bayesloom.engine.store.corruption import TableName
 from bayesloom.engine.store.frames import Origin
-from bayesloom.engine.store.opening import as_path, connect, copy_database, explaining, log_of, new_file, require_duckdb
+from bayesloom.engine.store.opening import (
+    as_path,
+    atomic_new_file,
+    connect_duckdb,
+    copy_database,
+    explain_file_errors,
+    require_duckdb_file,
+    wal_path,
+)
 from bayesloom.engine.store.quoting import quote
 from bayesloom.engine.store.tables import ROWID
 
@@ -46,8 +54,8 @@ def recover(path: str | os.PathLike[str], to: str | os.PathLike[str] | None = No
     """
     source = as_path(path)
     target = source.with_name(f"{source.stem}.recovered{source.suffix}") if to is None else as_path(to)
-    with explaining("recover", source), new_file(target) as draft:
-        require_duckdb(source)
+    with explain_file_errors("recover", source), atomic_new_file(target) as draft:
+        require_duckdb_file(source)
         with tempfile.TemporaryDirectory(prefix=".bayesloom-", dir=target.parent) as folder:
             findings = _salvage(source, Path(folder, source.name), draft)
     warn(" ".join([f"Recovered {str(source)!r} into {str(target)!r}.", *(findings or ["No table is damaged."])]))
@@ -57,32 +65,32 @@ def recover(path: str | os.PathLike[str], to: str | os.PathLike[str] | None = No
 def _salvage(source: Path, scratch: Path, draft: Path) -> list[str]:
     """Make DuckDB accept a scratch copy, and fill the draft from that. Returns what the user must be told."""
     shutil.copyfile(source, scratch)
-    offsets = _overrule_checksums(scratch)
-    if not _survives(scratch, "SELECT 1"):
+    offsets = _rewrite_checksums(scratch)
+    if not _runs_without_crash(scratch, "SELECT 1"):
         raise Error(f"Nothing can be recovered from {str(source)!r}: its list of tables cannot be read.")
-    with connect(scratch, read_only=True) as connection:
-        size = damage.whole_size(connection)
+    with connect_duckdb(scratch, read_only=True) as connection:
+        size = corruption.expected_size(connection)
     os.truncate(scratch, max(size, scratch.stat().st_size))
-    offsets |= _overrule_checksums(scratch)
+    offsets |= _rewrite_checksums(scratch)
 
     findings = []
-    if log_of(source).exists():
-        shutil.copyfile(log_of(source), log_of(scratch))
-        if not _survives(scratch, "SELECT 1"):
-            log_of(scratch).unlink()
-            findings.append(f"Lost: the latest changes, since {log_of(source).name!r} cannot be read.")
+    if wal_path(source).exists():
+        shutil.copyfile(wal_path(source), wal_path(scratch))
+        if not _runs_without_crash(scratch, "SELECT 1"):
+            wal_path(scratch).unlink()
+            findings.append(f"Lost: the latest changes, since {wal_path(source).name!r} cannot be read.")
 
-    with connect(scratch, read_only=True) as connection:
-        tables, is_all_in_doubt = damage.list_tables(connection), damage.holds_metadata(connection, offsets)
-        doubtful = {} if is_all_in_doubt else damage.columns_at(connection, offsets)
+    with connect_duckdb(scratch, read_only=True) as connection:
+        tables, is_all_in_doubt = corruption.list_tables(connection), corruption.holds_metadata(connection, offsets)
+        doubtful = {} if is_all_in_doubt else corruption.columns_in_blocks(connection, offsets)
         damaged = [table for table in (tables if is_all_in_doubt else doubtful) if not _can_copy(scratch, table, "*")]
-        rescues = {table: _rescue(connection, scratch, table, doubtful.get(table)) for table in damaged}
-    with connect(scratch) as connection:
+        rescues = {table: _rescue_columns(connection, scratch, table, doubtful.get(table)) for table in damaged}
+    with connect_duckdb(scratch) as connection:
         connection.execute("PRAGMA disable_checkpoint_on_shutdown")
-        lost = _empty(connection, [table for table in damaged if not rescues[table]])
+        lost = _empty_tables(connection, [table for table in damaged if not rescues[table]])
         for table in (table for table in damaged if table not in lost):
             connection.execute(
-                f"CREATE OR REPLACE TABLE {table.sql} AS SELECT {_all_with(rescues[table])} FROM {table.sql}"
+                f"CREATE OR REPLACE TABLE {table.sql} AS SELECT {_select_replacing(rescues[table])} FROM {table.sql}"
             )
         copy_database(connection, draft)
 
@@ -101,8 +109,8 @@ def _salvage(source: Path, scratch: Path, draft: Path) -> list[str]:
     return findings
 
 
-def _overrule_checksums(scratch: Path) -> set[int]:
-    wrong = damage.wrong_checksums(scratch)
+def _rewrite_checksums(scratch: Path) -> set[int]:
+    wrong = corruption.wrong_checksums(scratch)
     with scratch.open("r+b") as file:
         for offset, checksum in wrong.items():
             file.seek(offset)
@@ -110,17 +118,17 @@ def _overrule_checksums(scratch: Path) -> set[int]:
     return set(wrong)
 
 
-def _survives(scratch: Path, query: str) -> bool:
+def _runs_without_crash(scratch: Path, query: str) -> bool:
     """Whether the query runs. It gets a process of its own, since bytes that no checksum guards can crash DuckDB."""
     return not subprocess.run([sys.executable, "-c", _TRIAL, scratch, query], capture_output=True).returncode
 
 
-def _can_copy(scratch: Path, table: Table, columns: str) -> bool:
-    return _survives(scratch, f"CREATE TEMP TABLE trial AS SELECT {columns} FROM {table.sql}")
+def _can_copy(scratch: Path, table: TableName, columns: str) -> bool:
+    return _runs_without_crash(scratch, f"CREATE TEMP TABLE trial AS SELECT {columns} FROM {table.sql}")
 
 
-def _rescue(
-    connection: duckdb.DuckDBPyConnection, scratch: Path, table: Table, suspects: Collection[str] | None
+def _rescue_columns(
+    connection: duckdb.DuckDBPyConnection, scratch: Path, table: TableName, suspects: Collection[str] | None
 ) -> dict[str, str]:
     """For each column that keeps a table from being read, the SQL for what is left of it. Empty if that is no help."""
     if not suspects or table.schema == "bayesloom_catalog":
@@ -131,23 +139,23 @@ def _rescue(
             sound_texts = f"try(system.main.decode(system.main.encode({quote(column)})))"
             keeps_some = sql_type == "VARCHAR" and _can_copy(scratch, table, sound_texts)
             rescues[column] = sound_texts if keeps_some else f"NULL::{sql_type}"
-    return rescues if rescues and ROWID not in rescues and _can_copy(scratch, table, _all_with(rescues)) else {}
+    return rescues if rescues and ROWID not in rescues and _can_copy(scratch, table, _select_replacing(rescues)) else {}
 
 
-def _all_with(replacements: Mapping[str, str]) -> str:
+def _select_replacing(replacements: Mapping[str, str]) -> str:
     return f"* REPLACE ({', '.join(f'{sql} AS {quote(column)}' for column, sql in replacements.items())})"
 
 
-def _empty(connection: duckdb.DuckDBPyConnection, lost: Collection[Table]) -> list[Table]:
+def _empty_tables(connection: duckdb.DuckDBPyConnection, lost: Collection[TableName]) -> list[TableName]:
     """Leave these tables with no rows, and the catalog sound. Returns all that were emptied."""
-    listed = set(damage.list_tables(connection))
-    modelling = [table for name in _MODELLING if (table := Table("bayesloom_catalog", name)) in listed]
+    listed = set(corruption.list_tables(connection))
+    modelling = [table for name in _MODELLING if (table := TableName("bayesloom_catalog", name)) in listed]
     first = next((place for place, table in enumerate(modelling) if table in lost), len(modelling))
     emptied = list(dict.fromkeys([*lost, *modelling[first:]]))
     for table in emptied:
         connection.execute(f"CREATE OR REPLACE TABLE {table.sql} AS FROM {table.sql} WHERE false")
-    if Table("bayesloom_catalog", "tables") in lost:
-        for table in (table for table in damage.list_tables(connection) if table.schema == "bayesloom_rows"):
+    if TableName("bayesloom_catalog", "tables") in lost:
+        for table in (table for table in corruption.list_tables(connection) if table.schema == "bayesloom_rows"):
             entry = f"SELECT ?, coalesce(system.main.max({ROWID}), 0), ? FROM {table.sql}"
             connection.execute(
                 f"INSERT INTO bayesloom_catalog.tables {entry}", [table.name.lower(), Origin().to_json()]
@@ -155,7 +163,7 @@ def _empty(connection: duckdb.DuckDBPyConnection, lost: Collection[Table]) -> li
     return emptied
 
 
-def _describe(table: Table, columns: Iterable[str] = ()) -> str:
+def _describe(table: TableName, columns: Iterable[str] = ()) -> str:
     if table.schema == "bayesloom_catalog":
         return "the tables' pandas dtypes" if table.name == "tables" else f"the {table.name}"
     name = table.name if table.schema == "bayesloom_rows" else ".".join(table)

@@ -109,7 +109,7 @@ def alter_table(catalog: Catalog, table: str, sql: str, changed: Collection[str]
 def retype(catalog: Catalog, table: str, changed: Sequence[str]) -> list[str]:
     """Read text columns again as a file's would be, now that some of their cells have been blanked."""
     # The readers are imported late, so that loading the extension stays quick.
-    from bayesloom.engine.store.files.cells import type_distinct
+    from bayesloom.engine.store.files.column_types import type_distinct
 
     tables, retyped = catalog.tables, []
     for name in changed:

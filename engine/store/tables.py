@@ -20,7 +20,7 @@ from bayesloom.engine.errors import Error, unknown
 from bayesloom.engine.limits import MAX_COLUMNS, require_at_most, require_memory
 from bayesloom.engine.store.database import Database, Parameters
 from bayesloom.engine.store.frames import Imported, Origin, to_arrow
-from bayesloom.engine.store.opening import copy_database, explaining, new_file
+from bayesloom.engine.store.opening import atomic_new_file, copy_database, explain_file_errors
 from bayesloom.engine.store.quoting import quote
 
 ROWID = "_bayesloom_rowid"
@@ -51,7 +51,7 @@ class Scan(NamedTuple):
     n_columns: int
 
 
-class _Table(NamedTuple):
+class _StoredTable(NamedTuple):
     name: str
     temporary: bool
 
@@ -69,35 +69,35 @@ class _Table(NamedTuple):
 
 
 class Tables:
-    """Names ignore case, and a temporary table cannot share one with a stored table."""
+    """The database's tables. Names ignore case, and a temporary table cannot share one with a stored table."""
 
     def __init__(self, database: Database) -> None:
         self.database = database
         self._is_flat = ContextVar("is_flat", default=False)
 
-    def _all(self) -> dict[str, _Table]:
-        def read() -> dict[str, _Table]:
+    def _by_name(self) -> dict[str, _StoredTable]:
+        def read() -> dict[str, _StoredTable]:
             listed = self.database.rows(
                 """SELECT table_name, temporary FROM system.main.duckdb_tables()
                 WHERE (schema_name = 'bayesloom_rows' AND database_name = current_database())
                 OR (temporary AND starts_with(table_name, ?))""",
                 [_TEMPORARY],
             )
-            tables = [_Table(name.removeprefix(_TEMPORARY * temporary), temporary) for name, temporary in listed]
+            tables = [_StoredTable(name.removeprefix(_TEMPORARY * temporary), temporary) for name, temporary in listed]
             return {table.name.lower(): table for table in sorted(tables)}
 
         return self.database.cached(TABLES, [TABLES], read)
 
-    def _table(self, name: str, offset: int | None = None) -> _Table:
-        if (table := self._all().get(name.lower())) is None:
+    def _table(self, name: str, offset: int | None = None) -> _StoredTable:
+        if (table := self._by_name().get(name.lower())) is None:
             raise unknown("table", name, self.names(), offset)
         return table
 
     def names(self) -> list[str]:
-        return [table.name for table in self._all().values()]
+        return [table.name for table in self._by_name().values()]
 
     def find(self, name: str) -> str | None:
-        table = self._all().get(name.lower())
+        table = self._by_name().get(name.lower())
         return table.name if table else None
 
     def require(self, name: str, offset: int | None = None) -> str:
@@ -187,9 +187,9 @@ class Tables:
         return outlines[0] == outlines[1] and self.database.frame(query).empty
 
     def forget_origin(self, name: str, columns: Sequence[str]) -> None:
-        """These columns no longer have the types that they were imported with."""
+        """Forget the pandas dtypes of columns that no longer have the types that they were imported with."""
         if columns:
-            self._note(name, self.last_rowid(name), reduce(Origin.without, columns, self.origin(name)))
+            self._write_entry(name, self.last_rowid(name), reduce(Origin.without, columns, self.origin(name)))
 
     def require_free(self, name: str, offset: int | None = None) -> None:
         if not isinstance(name, str) or not name or "\0" in name:
@@ -200,15 +200,15 @@ class Tables:
     def create(
         self, name: str, temporary: bool, definition: str, parameters: Parameters = (), origin: Origin | None = None
     ) -> None:
-        """`definition` is the SQL that follows a table's name in CREATE TABLE. It must give the table a ROWID."""
-        table = _Table(name, temporary)
+        """Make a table. `definition` is the SQL that follows its name in CREATE TABLE, and must give it a ROWID."""
+        table = _StoredTable(name, temporary)
         with self.database.transaction():
             self.require_free(name)
             sql = f"{table.create} TABLE {table.stored} {definition}"
             self.database.write(sql, parameters, about=[TABLES])
             require_at_most(len(self.columns(name)), MAX_COLUMNS, "The table has {} columns", "Leave some out.")
-            self._show(table)
-            self._note(name, self.count(name), origin or Origin())
+            self._create_view(table)
+            self._write_entry(name, self.count(name), origin or Origin())
 
     def create_from(self, name: str, source: pd.DataFrame | Imported | Scan, temporary: bool = False) -> None:
         """Copy in a DataFrame, or what was read from a file."""
@@ -223,7 +223,7 @@ class Tables:
         n_cells = scan.n_rows * scan.n_columns
         if temporary or self.database.path is None:
             require_memory(n_cells * CELL_BYTES, f"Table {name!r}", "Open a database file, and import it into that.")
-        with self.database.frugal(n_cells, scan.n_columns):
+        with self.database.capped_memory(n_cells, scan.n_columns):
             self.create(name, temporary, f"AS {scan.query}")
 
     def _create_from_arrow(self, name: str, temporary: bool, imported: Imported) -> None:
@@ -245,17 +245,17 @@ class Tables:
         with self.database.registered(bayesloom_cells=cells, bayesloom_rowids=rowids):
             self.create(name, temporary, f"AS SELECT {', '.join(columns)}, {ROWID} FROM {source}", origin=origin)
 
-    def _show(self, table: _Table) -> None:
+    def _create_view(self, table: _StoredTable) -> None:
         view = ("" if table.temporary else f"{quote(self.database.name)}.main.") + quote(table.name)
         self.database.record(
             f"{table.create} VIEW {view} AS SELECT * EXCLUDE ({ROWID}) FROM {table.stored}", about=[TABLES]
         )
 
-    def _hide(self, table: _Table) -> None:
+    def _drop_view(self, table: _StoredTable) -> None:
         self.database.record(f"DROP VIEW IF EXISTS {quote(table.name)}", about=[TABLES])
         self.database.record("DELETE FROM bayesloom_catalog.tables WHERE name = ?", [table.name.lower()])
 
-    def _note(self, name: str, last_rowid: int, origin: Origin) -> None:
+    def _write_entry(self, name: str, last_rowid: int, origin: Origin) -> None:
         # A temporary table of this name may have left its entry behind.
         self.database.record("DELETE FROM bayesloom_catalog.tables WHERE name = ?", [name.lower()])
         self.database.record(
@@ -276,12 +276,12 @@ class Tables:
             result = self.database.write(sql, parameters, about=[(ROWS, name.lower())])
             self._number_new_rows(table)
             if (origin := self.origin(name)).is_mirror:
-                self._note(name, self.last_rowid(name), replace(origin, is_mirror=False))
+                self._write_entry(name, self.last_rowid(name), replace(origin, is_mirror=False))
             if updates:
                 self._keep_in_order(table)
         return result
 
-    def _number_new_rows(self, table: _Table) -> None:
+    def _number_new_rows(self, table: _StoredTable) -> None:
         new_rows, name = f"FROM {table.stored} WHERE {ROWID} IS NULL", table.name.lower()
         [(n_new,)] = self.database.rows(f"SELECT count(*) {new_rows}")
         if n_new:
@@ -296,8 +296,8 @@ class Tables:
                 "UPDATE bayesloom_catalog.tables SET last_rowid = last_rowid + ? WHERE name = ?", [n_new, name]
             )
 
-    def _keep_in_order(self, table: _Table) -> None:
-        """DuckDB moves a row to the end when it updates a key or a list, but a scan must go by rowid."""
+    def _keep_in_order(self, table: _StoredTable) -> None:
+        """Sort the stored rows by rowid if need be. DuckDB moves a row to the end when it updates a key or a list."""
         query = f"SELECT bool_or(fall) FROM (SELECT {ROWID} < lag({ROWID}) OVER () AS fall FROM {table.stored})"
         if self.database.rows(query)[0][0]:
             self.database.write(
@@ -313,12 +313,12 @@ class Tables:
         table = self._table(name)
         with self.database.transaction():
             last_rowid, origin = self.last_rowid(name), replace(origin or self.origin(name), is_mirror=False)
-            self._hide(table)
+            self._drop_view(table)
             self.database.write(sql, about=[TABLES])
             if not self.columns(name):
                 raise Error(f"Table {table.name!r} must keep at least one column.")
-            self._show(table)
-            self._note(name, last_rowid, origin)
+            self._create_view(table)
+            self._write_entry(name, last_rowid, origin)
 
     def rename(self, name: str, new_name: str, offset: int | None = None) -> None:
         old = self._table(name)
@@ -327,22 +327,22 @@ class Tables:
             if name.lower() != new_name.lower():
                 self.require_free(new_name, offset)
             last_rowid, origin = self.last_rowid(name), self.origin(name)
-            self._hide(old)
+            self._drop_view(old)
             self.database.record(f"ALTER TABLE {old.stored} RENAME TO {quote(new.hidden_name)}", about=[TABLES])
-            self._show(new)
-            self._note(new_name, last_rowid, origin)
+            self._create_view(new)
+            self._write_entry(new_name, last_rowid, origin)
 
     def drop(self, name: str) -> None:
         table = self._table(name)
         with self.database.transaction():
-            self._hide(table)
+            self._drop_view(table)
             self.database.record(f"DROP TABLE {table.stored}", about=[TABLES])
 
     def save(self, path: Path) -> None:
         """Copy the whole database to a new file. TEMP tables, which may have models, become stored ones there."""
-        with self.database.guard(), explaining("save to", path), new_file(path) as draft:
+        with self.database.guard(), explain_file_errors("save to", path), atomic_new_file(path) as draft:
             statements = []
-            for table in (table for table in self._all().values() if table.temporary):
+            for table in (table for table in self._by_name().values() if table.temporary):
                 stored = table._replace(temporary=False).stored
                 statements += [
                     f"CREATE TABLE bayesloom_copy.{stored} AS FROM {table.stored}",

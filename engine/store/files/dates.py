@@ -52,11 +52,13 @@ def read_dates(cells: Any) -> tuple[dict[str, Any], str]:
     if not len(present) or not is_date(present[0].as_py()):
         return {}, ""
     # Arrow reads ISO 8601 by itself, and far faster.
-    if (moments := _cast(cells)) is not None:
+    if (moments := _cast_to_times(cells)) is not None:
         return {"": moments}, ""
     readings, note = {}, "is text, because not all of it can be read as dates"
     for order, forms in _ORDERS.items():
-        if (parts := _split(cells, forms)) is not None and (moments := _cast(_spell(parts))) is not None:
+        if (parts := _split_into_parts(cells, forms)) is not None and (
+            moments := _cast_to_times(_to_iso_8601(parts))
+        ) is not None:
             if _merges_nanoseconds(moments, parts["f"]):
                 return {}, "is text, because some of its times differ by less than a microsecond"
             readings[order] = moments
@@ -75,7 +77,7 @@ def _merges_nanoseconds(moments: Any, fractions: Any) -> bool:
     return bool(pc.count_distinct(exact).as_py() > pc.count_distinct(moments).as_py())
 
 
-def _split(cells: Any, forms: list[str]) -> dict[str, Any] | None:
+def _split_into_parts(cells: Any, forms: list[str]) -> dict[str, Any] | None:
     """Each part of each cell, by whichever form fits it; None if some cell fits no form."""
     lowered, parts = pc.ascii_lower(cells), dict.fromkeys(_PARTS, pa.nulls(len(cells), cells.type))
     for form in forms:
@@ -86,23 +88,31 @@ def _split(cells: Any, forms: list[str]) -> dict[str, Any] | None:
     return None
 
 
-def _spell(parts: dict[str, Any]) -> Any:
+def _to_iso_8601(parts: dict[str, Any]) -> Any:
     """In ISO 8601."""
     parts = {name: part.cast(pa.string()) for name, part in parts.items()}
     century = pc.if_else(pc.less(parts["y"], _PIVOT), "20", "19")
     year = pc.if_else(pc.equal(pc.utf8_length(parts["y"]), 2), _join(century, parts["y"]), parts["y"])
     named = pc.add(pc.index_in(pc.utf8_slice_codeunits(parts["m"], 0, 3), pa.array(_MONTHS)), 1)
     month = pc.coalesce(named.cast(pa.string()), parts["m"])
-    hour = _padded(parts["H"]).cast(pa.int32())
+    hour = _pad_to_two_digits(parts["H"]).cast(pa.int32())
     hour = pc.if_else(pc.and_(pc.equal(hour, 12), pc.not_equal(parts["half"], "")), 0, hour)
     hour = pc.if_else(pc.and_(pc.equal(parts["half"], "pm"), pc.less(hour, 12)), pc.add(hour, 12), hour)
     fraction = pc.utf8_slice_codeunits(pc.utf8_rpad(parts["f"], 6, "0"), 0, 6)
-    date = _join(year, "-", _padded(month), "-", _padded(parts["d"]))
-    time = _join(_padded(hour.cast(pa.string())), ":", _padded(parts["M"]), ":", _padded(parts["S"]), ".", fraction)
+    date = _join(year, "-", _pad_to_two_digits(month), "-", _pad_to_two_digits(parts["d"]))
+    time = _join(
+        _pad_to_two_digits(hour.cast(pa.string())),
+        ":",
+        _pad_to_two_digits(parts["M"]),
+        ":",
+        _pad_to_two_digits(parts["S"]),
+        ".",
+        fraction,
+    )
     return _join(date, "T", time, pc.replace_substring_regex(parts["zone"], "^[a-z]+$", "Z"))
 
 
-def _padded(digits: Any) -> Any:
+def _pad_to_two_digits(digits: Any) -> Any:
     return pc.utf8_lpad(digits, 2, "0")
 
 
@@ -110,7 +120,7 @@ def _join(*pieces: Any) -> Any:
     return pc.binary_join_element_wise(*pieces, "")
 
 
-def _cast(texts: Any) -> Any:
+def _cast_to_times(texts: Any) -> Any:
     """Dates if every time is midnight. None if one is no date, or if only some have a time zone."""
     for zone in (None, "UTC"):
         try:

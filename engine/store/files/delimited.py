@@ -15,7 +15,7 @@ import pyarrow.csv
 
 from bayesloom.engine.errors import Ambiguous, Error
 from bayesloom.engine.limits import MAX_COLUMNS, require_at_most
-from bayesloom.engine.store.files.cells import Dialect, has_repeats, type_columns
+from bayesloom.engine.store.files.column_types import Dialect, has_repeats, type_columns
 from bayesloom.engine.store.files.decoding import line_at
 from bayesloom.engine.store.files.footers import find_footer, footer_size
 from bayesloom.engine.store.files.headers import Header, find_header, name_columns, sample_size
@@ -30,7 +30,7 @@ _NO_DELIMITER = "\x1f"
 _BATCH_ROWS = 10_000
 
 
-class _Layout(NamedTuple):
+class _TextLayout(NamedTuple):
     delimiter: str
     # The first rows, and where in the content each of them starts.
     rows: list[Row]
@@ -44,7 +44,7 @@ class _Layout(NamedTuple):
         )
 
 
-class _Ragged(NamedTuple):
+class _RaggedRow(NamedTuple):
     """A row with too few or too many cells."""
 
     position: int
@@ -63,16 +63,16 @@ def read_delimited(content: bytes, file: Path, options: FileOptions) -> Imported
     start = layout.starts[header.end]
     end = _end_of_filled_lines(content, start, delimiter)
     if options.ragged:
-        width = max([width, *(len(row) for row, _ in _rows(content[start:end], delimiter))])
+        width = max([width, *(len(row) for row, _ in _iterate_rows(content[start:end], delimiter))])
     require_at_most(width, MAX_COLUMNS, f"{file.name!r} has {{}} columns", "Leave some out.")
 
-    columns, ragged = _split(content, start, end, layout, width, options)
+    columns, ragged = _split_into_columns(content, start, end, layout, width, options)
     n_rows = len(columns[0])
     last = [column[max(n_rows - footer_size(options), 0) :].cast(pa.string()).to_pylist() for column in columns]
     last_rows = [[cell.strip() for cell in row] for row in zip(*last, strict=True)]
     n_left_out, notes = find_footer(last_rows, columns.__getitem__, options)
     if ragged and ragged.position < n_rows - n_left_out and not options.ragged:
-        raise _refusal(content, ragged, n_rows - ragged.position, width, options)
+        raise _ragged_row_error(content, ragged, n_rows - ragged.position, width, options)
     if any(map(any, last_rows[len(last_rows) - n_left_out :])):
         # A column of repeats has a dictionary of its cells, which would keep those of the footer.
         columns = [column[: n_rows - n_left_out].cast(pa.string()) for column in columns]
@@ -85,12 +85,12 @@ def read_delimited(content: bytes, file: Path, options: FileOptions) -> Imported
     return imported._replace(notes=[*header.notes, *notes, *imported.notes])
 
 
-def _find_layout(content: bytes, file: Path, options: FileOptions) -> _Layout:
+def _find_layout(content: bytes, file: Path, options: FileOptions) -> _TextLayout:
     """Of the delimiters that split the header, the one that gives the most rows a common width."""
     size, first = min(sample_size(options), len(content)), max([1, *(options.header or [])]) - 1
 
     def sample(delimiter: str) -> tuple[str, list[Row], list[int]]:
-        rows = list(itertools.islice(_rows(content, delimiter), size))
+        rows = list(itertools.islice(_iterate_rows(content, delimiter), size))
         return delimiter, [[cell.strip() for cell in row] for row, _ in rows], [0, *(end for _, end in rows)]
 
     def count_even(rows: Sequence[Row]) -> int:
@@ -101,14 +101,14 @@ def _find_layout(content: bytes, file: Path, options: FileOptions) -> _Layout:
         raise Error(f"{file.name!r} is empty, or starts with over {size} empty lines; HEADER = n skips those.")
     for delimiter, rows, starts in samples:
         if options.delimiter or count_even(rows):
-            layout = _Layout(delimiter, rows, starts, find_header(rows, options))
+            layout = _TextLayout(delimiter, rows, starts, find_header(rows, options))
             if options.delimiter or layout.width > 1:
                 return layout
     delimiter, rows, starts = sample(_NO_DELIMITER)
-    return _Layout(delimiter, rows, starts, find_header(rows, options))
+    return _TextLayout(delimiter, rows, starts, find_header(rows, options))
 
 
-def _rows(content: bytes, delimiter: str) -> Iterator[tuple[list[str], int]]:
+def _iterate_rows(content: bytes, delimiter: str) -> Iterator[tuple[list[str], int]]:
     """Each row, and where in the content it ends."""
     end = 0
 
@@ -137,33 +137,33 @@ def _end_of_filled_lines(content: bytes, start: int, delimiter: str) -> int:
     return next((at + len(line) for line, at in lines if line.strip(f" \t{delimiter}".encode())), start)
 
 
-def _split(
-    content: bytes, start: int, end: int, layout: _Layout, width: int, options: FileOptions
-) -> tuple[list[Any], _Ragged | None]:
+def _split_into_columns(
+    content: bytes, start: int, end: int, layout: _TextLayout, width: int, options: FileOptions
+) -> tuple[list[Any], _RaggedRow | None]:
     """Columns of text, in which a ragged row is padded or cut; and the first such row."""
     delimiter, regular_end = layout.delimiter, end
     # Notes at the end have fewer cells than the table, and Arrow would give up on the whole for them.
     for line, at in itertools.islice(_lines_from_last(content, start, end), 2 * footer_size(options)):
         if line.count(b'"') % 2:
             break
-        if line and len(next(_rows(line, delimiter))[0]) != width:
+        if line and len(next(_iterate_rows(line, delimiter))[0]) != width:
             regular_end = at
-    columns = _split_quickly(content, start, regular_end, delimiter, width, layout.rows)
+    columns = _split_with_arrow(content, start, regular_end, delimiter, width, layout.rows)
     if columns is None:
-        return _split_slowly(content, start, end, delimiter, width)
+        return _split_with_csv_module(content, start, end, delimiter, width)
     if regular_end == end:
         return columns, None
-    rest, ragged = _split_slowly(content, regular_end, end, delimiter, width)
+    rest, ragged = _split_with_csv_module(content, regular_end, end, delimiter, width)
     return (
         [pa.chunked_array(part.chunks + more.cast(part.type).chunks) for part, more in zip(columns, rest, strict=True)],
         ragged and ragged._replace(position=ragged.position + len(columns[0])),
     )
 
 
-def _split_quickly(
+def _split_with_arrow(
     content: bytes, start: int, end: int, delimiter: str, width: int, sample: Sequence[Row]
 ) -> list[Any] | None:
-    """Arrow's reader, for the rows that it takes just as `_split_slowly` would; otherwise None."""
+    """Arrow's reader, for the rows that it takes just as `_split_with_csv_module` would; otherwise None."""
     is_quoted = content.find(b'"', start, end) >= 0
     if is_quoted and _has_odd_quotes(np.frombuffer(content, np.uint8)[start:end], delimiter):
         return None
@@ -193,7 +193,9 @@ def _has_odd_quotes(characters: Any, delimiter: str) -> bool:
     return bool(len(quotes) % 2 or opens_cell.any())
 
 
-def _split_slowly(content: bytes, start: int, end: int, delimiter: str, width: int) -> tuple[list[Any], _Ragged | None]:
+def _split_with_csv_module(
+    content: bytes, start: int, end: int, delimiter: str, width: int
+) -> tuple[list[Any], _RaggedRow | None]:
     """It passes over padding and blank rows of any width, and knows where a ragged row is."""
     ragged = None
 
@@ -201,14 +203,14 @@ def _split_slowly(content: bytes, start: int, end: int, delimiter: str, width: i
         nonlocal ragged
         offset = start
         # Should a quote never close, this last line ends up inside it.
-        for position, (row, row_end) in enumerate(_rows(content[start:end] + b"\n\0", delimiter)):
+        for position, (row, row_end) in enumerate(_iterate_rows(content[start:end] + b"\n\0", delimiter)):
             if row == ["\0"]:
                 return
             if row and row[-1].endswith("\0"):
-                raise Error(f"{_cite(content, offset)} opens a quote that never closes. Mend or remove that line.")
+                raise Error(f"{_cite_line(content, offset)} opens a quote that never closes. Mend or remove that line.")
             if len(row) != width:
                 if not ragged and "".join(row if len(row) < width else row[width:]).strip():
-                    ragged = _Ragged(position, offset, len(row))
+                    ragged = _RaggedRow(position, offset, len(row))
                 row = (row + [""] * width)[:width]
             yield row
             offset = start + row_end
@@ -220,16 +222,16 @@ def _split_slowly(content: bytes, start: int, end: int, delimiter: str, width: i
     return [pa.chunked_array(column, pa.string()) for column in chunks], ragged
 
 
-def _cite(content: bytes, offset: int) -> str:
+def _cite_line(content: bytes, offset: int) -> str:
     excerpt = content[offset : offset + 60].splitlines()[0].decode(errors="ignore")
     return f"Line {line_at(content, offset)} ({excerpt!r})"
 
 
-def _refusal(content: bytes, ragged: _Ragged, n_rows_left: int, width: int, options: FileOptions) -> Error:
+def _ragged_row_error(content: bytes, ragged: _RaggedRow, n_rows_left: int, width: int, options: FileOptions) -> Error:
     advice = "Mend that line, or add (RAGGED = TRUE) to keep such rows and fill them out with blanks."
     ways = {"Keep such rows, and fill them out with blanks": "RAGGED = TRUE"}
     if n_rows_left <= footer_size(options):
         ways["The table ends above it"] = f"FOOTER = {n_rows_left}"
         advice += f" If the table ends above it, add (FOOTER = {n_rows_left})."
     cells = f"{ragged.n_cells} cell{'s' * (ragged.n_cells > 1)}"
-    return Ambiguous(f"{_cite(content, ragged.offset)} has {cells}, not {width}.", advice, ways)
+    return Ambiguous(f"{_cite_line(content, ragged.offset)} has {cells}, not {width}.", advice, ways)

@@ -8,10 +8,10 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from bayesloom.engine.store.files.cells import is_missing
-from bayesloom.engine.store.files.numbers import is_number, numbers_among
+from bayesloom.engine.store.files.column_types import is_missing
+from bayesloom.engine.store.files.numbers import is_number, parse_valid_numbers
 from bayesloom.engine.store.files.options import FileOptions
-from bayesloom.engine.store.files.rows import Row, figure_columns, filled, quoted
+from bayesloom.engine.store.files.rows import Row, figure_columns, filled_cells, quote_rows
 
 _MOST_FOOTER_ROWS = 50
 _NOTE = re.compile(r"(?i)(data )?(sources?|(foot)?notes?|n\.?b\.?|quellen?|fuentes?|fonte|bron|notas?) ?:")
@@ -35,16 +35,16 @@ def find_footer(rows: Sequence[Row], column: Callable[[int], Any], options: File
     if options.footer is not None:
         return min(options.footer, len(rows)), []
     # In a lone column of words, anything may be data.
-    if not any(len(filled(row)) > 1 for row in rows) and not figure_columns(rows):
+    if not any(len(filled_cells(row)) > 1 for row in rows) and not figure_columns(rows):
         return 0, []
     end = len(rows)
     if options.header is None:
         end = _start_of_notes(rows)
         end = _start_of_totals(rows[:end], lambda place, start: column(place)[: start - len(rows)])
     notes = []
-    if left_out := quoted(rows[end:]):
+    if left_out := quote_rows(rows[end:]):
         notes.append(f"Left out as totals or notes: {left_out}. FOOTER = 0 keeps every row.")
-    if kept := quoted(rows[(start := _start_of_doubts(rows[:end])) : end]):
+    if kept := quote_rows(rows[(start := _start_of_doubtful_rows(rows[:end])) : end]):
         notes.append(f"Kept as data: {kept}. If that is a total or a note, add (FOOTER = {len(rows) - start}).")
     return len(rows) - end, notes
 
@@ -53,7 +53,7 @@ def _start_of_notes(rows: Sequence[Row]) -> int:
     """Notes are the lone cells from one that says that it is a note, or that is a sentence under figures."""
     start = len(rows)
     for position in range(len(rows) - 1, 0, -1):
-        if not (cells := filled(rows[position])):
+        if not (cells := filled_cells(rows[position])):
             continue
         is_lone, is_set_apart = len(cells) == 1, not any(rows[position - 1])
         if _NOTE.match(cells[0]) and (is_set_apart or is_lone):
@@ -66,12 +66,12 @@ def _start_of_notes(rows: Sequence[Row]) -> int:
 
 
 def _is_sentence_under_figures(rows: Sequence[Row]) -> bool:
-    [text] = filled(rows[-1])
+    [text] = filled_cells(rows[-1])
     return len(text.split()) > 2 and rows[-1].index(text) in figure_columns(rows[:-1])
 
 
 def _is_labelled_summary(row: Row) -> bool:
-    label, *others = filled(row) or [""]
+    label, *others = filled_cells(row) or [""]
     return bool(_SUMMARY.search(label)) and any(map(is_number, others))
 
 
@@ -101,7 +101,7 @@ def _start_of_totals(rows: Sequence[Row], cells_above: Callable[[int, int], Any]
 def _sum_or_mean(cell: str, cells: Any) -> str | None:
     """Which of the two the cell is, to its last digit, under either decimal mark."""
     for mark in ".,":
-        stated, numbers = numbers_among(pa.array([cell]), mark), numbers_among(cells, mark)
+        stated, numbers = parse_valid_numbers(pa.array([cell]), mark), parse_valid_numbers(cells, mark)
         if len(stated) and len(numbers) > 1:
             decimals = re.search(rf"[{mark}](\d+)", cell)
             rounding = 0.5 * 10.0 ** -len(decimals[1] if decimals else "")
@@ -111,13 +111,13 @@ def _sum_or_mean(cell: str, cells: Any) -> str | None:
     return None
 
 
-def _start_of_doubts(rows: Sequence[Row]) -> int:
+def _start_of_doubtful_rows(rows: Sequence[Row]) -> int:
     """Where the last rows begin to look like a total or like notes, though nothing proves it."""
     start = len(rows)
     for position in range(len(rows) - 1, 0, -1):
         if _is_labelled_summary(rows[position]):
             return position
-        if len(filled(rows[position])) > 1:
+        if len(filled_cells(rows[position])) > 1:
             break
         if any(rows[position]) and not any(rows[position - 1]):
             start = position

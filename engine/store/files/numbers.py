@@ -69,44 +69,48 @@ def may_be_lists(texts: Any) -> bool:
     return all_match(texts, _CHOICES) or all_match(texts, r"^[\d.]+$")
 
 
-def numbers_among(cells: Any, mark: str) -> Any:
+def parse_valid_numbers(cells: Any, mark: str) -> Any:
     """Those of the cells that are numbers with this decimal mark, as floats."""
     cells = pc.utf8_trim_whitespace(cells.cast(pa.string()))
-    return _bare(cells.filter(pc.match_substring_regex(cells, _NUMBERS[mark])), mark).cast(pa.float64())
+    return _strip_formatting(cells.filter(pc.match_substring_regex(cells, _NUMBERS[mark])), mark).cast(pa.float64())
 
 
 def read_numbers(cells: Any) -> Numbers:
     """Every way to read all of the cells as numbers."""
     if all_match(cells, _WHOLE):
-        return _gather({"": cells})
+        return _parse_spellings({"": cells})
     if is_plain(cells):
         # 1.234 is also a way to write a thousand and more.
-        return _gather({".": cells} | ({",": _bare(cells, ",")} if all_match(cells, _NUMBERS[","]) else {}))
+        return _parse_spellings(
+            {".": cells} | ({",": _strip_formatting(cells, ",")} if all_match(cells, _NUMBERS[","]) else {})
+        )
     if marks := [mark for mark, pattern in _NUMBERS.items() if all_match(cells, pattern)]:
         symbols = set(pc.unique(pc.replace_substring_regex(cells, f"[^{_SYMBOL[1:]}", "")).to_pylist()) - {"", None}
         if len(symbols) > 1 or ("%" in symbols and not all_match(cells, "%|^0$")):
             return Numbers({}, "is text, because its numbers are in different units")
-        return _without(symbols.pop() if symbols else "", _gather({mark: _bare(cells, mark) for mark in marks}))
+        return _note_dropped_unit(
+            symbols.pop() if symbols else "", _parse_spellings({mark: _strip_formatting(cells, mark) for mark in marks})
+        )
     first = "".join(cells.drop_null()[:1].to_pylist())
     unit = first.rpartition(" ")[2]
     if re.fullmatch(_MEASURES, unit) and pc.all(pc.ends_with(cells, f" {unit}")).as_py():
-        return _without(unit, read_numbers(pc.utf8_slice_codeunits(cells, 0, -len(unit) - 1)))
+        return _note_dropped_unit(unit, read_numbers(pc.utf8_slice_codeunits(cells, 0, -len(unit) - 1)))
     if is_number(unicodedata.normalize("NFKC", first)) and pc.any(pc.match_substring_regex(cells, _WIDE_DIGIT)).as_py():
         return read_numbers(pc.utf8_normalize(cells, "NFKC"))
     return Numbers({})
 
 
-def _without(unit: str, numbers: Numbers) -> Numbers:
+def _note_dropped_unit(unit: str, numbers: Numbers) -> Numbers:
     return numbers._replace(note=f"was read as numbers, without its {unit}") if unit and numbers.values else numbers
 
 
-def _bare(cells: Any, mark: str) -> Any:
+def _strip_formatting(cells: Any, mark: str) -> Any:
     """As a program would write them."""
     signed = pc.replace_substring_regex(pc.replace_substring_regex(cells, "^(.*)-$", r"-\1"), "[(\u2212]", "-")
     return pc.replace_substring(pc.replace_substring_regex(signed, f"[^-+0-9A-Za-z{mark}]", ""), ",", ".")
 
 
-def _gather(spellings: dict[str, Any]) -> Numbers:
+def _parse_spellings(spellings: dict[str, Any]) -> Numbers:
     try:
         values = {
             mark: pc.utf8_ltrim(cells, "+").cast(pa.int64() if all_match(cells, r"^[-+]?\d+$") else pa.float64())
@@ -119,7 +123,7 @@ def _gather(spellings: dict[str, Any]) -> Numbers:
     return Numbers({"": values["."]} if is_unanimous else values)
 
 
-def why_codes(cells: Any, numbers: Any) -> str:
+def reason_to_keep_as_text(cells: Any, numbers: Any) -> str:
     """Why the cells should not become these numbers, if there is a reason. The cells need not be distinct."""
     is_float = pa.types.is_floating(numbers.type)
     if all_match(cells, _CODE):
@@ -127,10 +131,10 @@ def why_codes(cells: Any, numbers: Any) -> str:
     # A program that writes exponents gives them a sign, or writes a point somewhere.
     if is_float and all_match(cells, r"^\d+(?:[eE]\d+)?$"):
         return f"{cells.filter(pc.match_substring(cells, 'e', ignore_case=True))[0].as_py()!r} looks like a code"
-    return what_is_lost(cells, numbers)
+    return find_lossy_cell(cells, numbers)
 
 
-def what_is_lost(cells: Any, numbers: Any) -> str:
+def find_lossy_cell(cells: Any, numbers: Any) -> str:
     """A cell that its number does not stand for, if there is one: it is out of range, or equal to another's."""
     values = numbers.drop_null().to_numpy()
     if pa.types.is_floating(numbers.type) and (np.isinf(values).any() or not values.all()):
@@ -166,7 +170,7 @@ def read_plain_numbers(cells: Any) -> Numbers | None:
     if (
         any(map(_has_leading_zero, getattr(cells, "chunks", [cells])))
         or pc.any(pc.is_nan(numbers)).as_py()
-        or what_is_lost(cells, numbers)
+        or find_lossy_cell(cells, numbers)
     ):
         return None
     return Numbers({"." if has_point else "": numbers})
@@ -185,7 +189,7 @@ def _has_leading_zero(texts: Any) -> bool:
     return bool((is_zero & (starts + 1 < bounds[1:]) & (data.take(starts + 1, mode="clip") != ord("."))).any())
 
 
-def near_miss(cells: Any) -> str:
+def note_stray_cells(cells: Any) -> str:
     """A note if one or two stray cells keep a column of numbers as text."""
     if len(cells := cells.drop_null()) < 4 or pc.mean(pc.match_substring_regex(cells[:10], r"^\W*\d")).as_py() < 0.7:
         return ""

@@ -10,7 +10,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from bayesloom.engine.store.files.cells import is_missing, tidied
+from bayesloom.engine.store.files.column_types import is_missing, normalize_text
 from bayesloom.engine.store.files.options import FileOptions
 
 # Up to here a float holds every whole number.
@@ -31,13 +31,13 @@ def as_text(cell: Any, decimal: str | None = None) -> str:
 def as_column(name: str, cells: Sequence[Any], options: FileOptions) -> Any:
     """In the one type that the cells have, missing ones aside; or else as text, for `type_columns` to judge."""
     kinds = set(map(type, cells)) - {NoneType}
-    if kinds - {str} and tidied(name).lower() not in map(str.lower, options.text):
+    if kinds - {str} and normalize_text(name).lower() not in map(str.lower, options.text):
         values = cells
         if str in kinds or options.missing:
             values = [None if _is_missing(cell, options) else cell for cell in cells]
         # Arrow refuses a number that it cannot hold exactly, and lists of unlike things.
         with suppress(pa.ArrowInvalid, pa.ArrowTypeError, OverflowError):
-            if (array := _of_one_type(values)) is not None:
+            if (array := _as_typed_array(values)) is not None:
                 return pa.chunked_array([array])
     spelt = [cell if isinstance(cell, str) else as_text(cell, options.decimal) for cell in cells]
     return pa.chunked_array([spelt], pa.string())
@@ -47,8 +47,8 @@ def _is_missing(cell: Any, options: FileOptions) -> bool:
     return (isinstance(cell, str) or bool(options.missing)) and is_missing(as_text(cell), options.missing)
 
 
-def _of_one_type(cells: Sequence[Any]) -> Any:
-    """None if they have none."""
+def _as_typed_array(cells: Sequence[Any]) -> Any:
+    """The cells as an Arrow array; None if they have no one type."""
     kinds = set(map(type, cells)) - {NoneType}
     if float in kinds and kinds <= {int, float}:
         return whole_if_exact(pa.array(cells, pa.float64(), from_pandas=True))
@@ -68,11 +68,11 @@ def _of_one_type(cells: Sequence[Any]) -> Any:
 
 
 def whole_if_exact(numbers: Any) -> Any:
-    """Workbooks and statistics packages store whole numbers as floats."""
+    """Cast floats to integers if that loses nothing. Workbooks and statistics packages store whole numbers so."""
     is_whole = pc.and_(pc.equal(pc.floor(numbers), numbers), pc.less(pc.abs(numbers), float(_EXACT)))
     return numbers.cast(pa.int64()) if pc.all(is_whole).as_py() else numbers
 
 
-def widened(numbers: Any) -> Any:
+def widen_floats(numbers: Any) -> Any:
     """From 32 bits to 64 by way of text, so that 5.1 does not become 5.099999904632568."""
     return numbers.cast(pa.string()).cast(pa.float64())

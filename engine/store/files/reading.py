@@ -16,8 +16,8 @@ from bayesloom.engine.store.files import labelled
 from bayesloom.engine.store.files.columnar import read_arrow, scan_parquet
 from bayesloom.engine.store.files.decoding import COMPRESSIONS, JSON_ENDINGS, read_as_utf8
 from bayesloom.engine.store.files.delimited import read_delimited
+from bayesloom.engine.store.files.json_records import read_json
 from bayesloom.engine.store.files.options import FileOptions
-from bayesloom.engine.store.files.records import read_json
 from bayesloom.engine.store.files.workbooks import read_workbook, sheet_heights
 from bayesloom.engine.store.frames import Imported
 from bayesloom.engine.store.tables import Scan

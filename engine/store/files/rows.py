@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from bayesloom.engine.store.files.cells import is_missing
+from bayesloom.engine.store.files.column_types import is_missing
 from bayesloom.engine.store.files.dates import is_date
 from bayesloom.engine.store.files.numbers import is_number
 
@@ -12,7 +12,7 @@ Row = Sequence[str]
 _ROWS_JUDGED = 30
 
 
-def filled(row: Row) -> list[str]:
+def filled_cells(row: Row) -> list[str]:
     return [cell for cell in row if cell]
 
 
@@ -35,7 +35,7 @@ def figure_columns(rows: Sequence[Row]) -> list[int]:
     return places
 
 
-def quoted(rows: Sequence[Row]) -> str:
+def quote_rows(rows: Sequence[Row]) -> str:
     """The start of the first few rows, for a note."""
-    texts = [repr(" ".join(filled(row))[:50]) for row in rows if any(row)]
+    texts = [repr(" ".join(filled_cells(row))[:50]) for row in rows if any(row)]
     return "; ".join(texts[:4]) + (f"; and {len(texts) - 4} more" if len(texts) > 4 else "")

@@ -13,7 +13,7 @@ import pyarrow as pa
 from python_calamine import CalamineSheet, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
 from bayesloom.engine.errors import Ambiguous, Error, unknown
-from bayesloom.engine.store.files.cells import Dialect, type_columns
+from bayesloom.engine.store.files.column_types import Dialect, type_columns
 from bayesloom.engine.store.files.decoding import require_room
 from bayesloom.engine.store.files.footers import find_footer, footer_size
 from bayesloom.engine.store.files.headers import find_header, name_columns, sample_size
@@ -28,10 +28,10 @@ _OPEN_DOCUMENT = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"
 # A sheet of names with values that is shorter than this describes the data beside it.
 _MOST_NOTES = 20
 
-Cells = list[list[Any]]
+Grid = list[list[Any]]
 
 
-class _Merged(NamedTuple):
+class _MergedRange(NamedTuple):
     """A merged cell's first and last row and column."""
 
     top: int
@@ -45,7 +45,7 @@ def read_workbook(file: Path, options: FileOptions) -> Imported:
     require_room(file.stat().st_size * 60, file)
     with CalamineWorkbook.from_path(file) as book:
         sheet, notes = _choose_sheet(book, file, options.sheet)
-        cells = _cells(sheet, file)
+        cells = _read_grid(sheet, file)
         merged = _merged_cells(sheet, file)
     while cells and _is_empty(cells[-1]):
         cells.pop()
@@ -62,7 +62,7 @@ def read_workbook(file: Path, options: FileOptions) -> Imported:
     for span in merged:
         # One name over several columns could not tell them apart, and a name is no value for the rows below it.
         if span.top >= header.end or len(header.positions) > 1:
-            _fill(cells if span.top >= header.end else cells[: header.end], span)
+            _fill_merged_range(cells if span.top >= header.end else cells[: header.end], span)
 
     labels = name_columns(_as_rows([cells[position] for position in header.positions]), len(cells[0]))
     rows = [row for row in body[: len(body) - n_left_out] if not _is_empty(row)]
@@ -74,13 +74,13 @@ def read_workbook(file: Path, options: FileOptions) -> Imported:
     return imported._replace(notes=[*notes, *header.notes, *footer_notes, *imported.notes])
 
 
-def _cells(sheet: CalamineSheet, file: Path, n_rows: int | None = None) -> Cells:
+def _read_grid(sheet: CalamineSheet, file: Path, n_rows: int | None = None) -> Grid:
     require_room((sheet.total_height + 1) * (sheet.total_width + 1) * 150, file)
-    cells: Cells = sheet.to_python(skip_empty_area=n_rows is not None, nrows=n_rows, empty_as_none=True)
-    return [list(map(_with_duration, row)) for row in cells] if _is_open_document(file) else cells
+    cells: Grid = sheet.to_python(skip_empty_area=n_rows is not None, nrows=n_rows, empty_as_none=True)
+    return [list(map(_parse_duration, row)) for row in cells] if _is_open_document(file) else cells
 
 
-def _with_duration(cell: Any) -> Any:
+def _parse_duration(cell: Any) -> Any:
     """Calamine leaves an OpenDocument's durations of a day or more in their ISO 8601 form."""
     if not (isinstance(cell, str) and (parts := re.fullmatch(r"(-?)PT(\d{1,9})H(\d\d)M(\d\d(?:\.\d+)?)S", cell))):
         return cell
@@ -88,7 +88,7 @@ def _with_duration(cell: Any) -> Any:
     return -span if parts[1] else span
 
 
-def _as_rows(cells: Cells) -> list[Row]:
+def _as_rows(cells: Grid) -> list[Row]:
     return [[as_text(cell) for cell in row] for row in cells]
 
 
@@ -134,16 +134,16 @@ def _sheet_of_data(sheets: Iterator[CalamineSheet], file: Path) -> CalamineSheet
     with_figures: list[CalamineSheet] = []
     for sheet in filter(lambda sheet: sheet.height, sheets):
         seen.append(sheet)
-        if sheet.width > 1 and figure_columns(_as_rows(_cells(sheet, file, 100)[1:][-30:])):
+        if sheet.width > 1 and figure_columns(_as_rows(_read_grid(sheet, file, 100)[1:][-30:])):
             with_figures.append(sheet)
             if sheet.width > 2:
                 break
     if not seen:
         raise Error(f"{file.name!r} is empty.")
     tables = [sheet for sheet in seen if sheet.width > 1] or seen
-    first, largest = (with_figures or tables)[0], max(tables, key=_size)
+    first, largest = (with_figures or tables)[0], max(tables, key=_count_cells)
     is_wider = largest.width > first.width and largest.height >= first.height
-    if not is_wider and (_size(largest) < 2 * _size(first) or largest in with_figures):
+    if not is_wider and (_count_cells(largest) < 2 * _count_cells(first) or largest in with_figures):
         return first
     if not with_figures or (largest in with_figures and first.height < min(largest.height, _MOST_NOTES)):
         return largest
@@ -152,7 +152,7 @@ def _sheet_of_data(sheets: Iterator[CalamineSheet], file: Path) -> CalamineSheet
     raise Ambiguous(f"The data may be in sheet {listed}.", "After the file's name, add (SHEET = 'name').", ways)
 
 
-def _size(sheet: CalamineSheet) -> int:
+def _count_cells(sheet: CalamineSheet) -> int:
     return sheet.height * sheet.width
 
 
@@ -160,13 +160,13 @@ def _is_open_document(file: Path) -> bool:
     return file.suffix.lower() == ".ods"
 
 
-def _merged_cells(sheet: CalamineSheet, file: Path) -> list[_Merged]:
+def _merged_cells(sheet: CalamineSheet, file: Path) -> list[_MergedRange]:
     if _is_open_document(file):
         return list(_merged_in_open_document(file, sheet.name))
-    return [_Merged(*first, *last) for first, last in sheet.merged_cell_ranges]
+    return [_MergedRange(*first, *last) for first, last in sheet.merged_cell_ranges]
 
 
-def _merged_in_open_document(file: Path, sheet_name: str) -> Iterator[_Merged]:
+def _merged_in_open_document(file: Path, sheet_name: str) -> Iterator[_MergedRange]:
     """Calamine reads these from Excel's formats only."""
 
     def count(element: ElementTree.Element, what: str) -> int:
@@ -185,23 +185,23 @@ def _merged_in_open_document(file: Path, sheet_name: str) -> Iterator[_Merged]:
             for cell in element if name == sheet_name else ():
                 height, width = count(cell, "rows-spanned"), count(cell, "columns-spanned")
                 if height * width > 1:
-                    yield _Merged(top, left, top + height - 1, left + width - 1)
+                    yield _MergedRange(top, left, top + height - 1, left + width - 1)
                 left += count(cell, "columns-repeated")
             top += count(element, "rows-repeated")
             element.clear()
 
 
-def _has_value(span: _Merged, cells: Cells) -> bool:
+def _has_value(span: _MergedRange, cells: Grid) -> bool:
     return span.top < len(cells) and not _is_empty(cells[span.top][span.left : span.left + 1])
 
 
-def _is_banner(span: _Merged, cells: Cells, sheet: CalamineSheet) -> bool:
+def _is_banner(span: _MergedRange, cells: Grid, sheet: CalamineSheet) -> bool:
     """A title, a heading or a note that is stretched across from the first column. It is no value for the others."""
     is_alone = _is_empty(cells[span.top][span.left + 1 :])
     return span.right > span.left and is_alone and span.left <= (sheet.start or (0, 0))[1]
 
 
-def _fill(cells: Cells, span: _Merged) -> None:
+def _fill_merged_range(cells: Grid, span: _MergedRange) -> None:
     """Give a merged cell's value to every cell that it covers."""
     for row in cells[span.top : span.bottom + 1]:
         for place in range(span.left, min(span.right + 1, len(row))):

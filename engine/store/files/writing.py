@@ -14,7 +14,7 @@ from bayesloom.engine.errors import Error
 from bayesloom.engine.frames import as_series
 from bayesloom.engine.limits import require_at_most, require_memory
 from bayesloom.engine.running.progress import steps
-from bayesloom.engine.store.files.objects import widened
+from bayesloom.engine.store.files.objects import widen_floats
 
 _MAX_ROWS = 2**20 - 1
 _MAX_COLUMNS = 2**14
@@ -60,7 +60,7 @@ def _as_cells(column: Any) -> tuple[list[Any], str]:
     """Numbers, truth values, texts or None, and their format. A column that Excel could not hold is text."""
     kind = column.type
     if pa.types.is_boolean(kind) or pa.types.is_floating(kind):
-        return (widened(column) if kind == pa.float32() else column).to_pylist(), "General"
+        return (widen_floats(column) if kind == pa.float32() else column).to_pylist(), "General"
     if pa.types.is_duration(kind) or pa.types.is_interval(kind):
         return (as_series(column).dt.total_seconds() / _DAY.total_seconds()).tolist(), "[h]:mm:ss"
     if pa.types.is_date(kind) or pa.types.is_timestamp(kind):

@@ -20,7 +20,7 @@ _FIRST_BLOCK = 3 * _HEADER_BYTES
 _CHECKSUM_START, _CHECKSUM_FACTOR = 5381, np.uint64(0xBF58476D1CE4E5B9)
 
 
-class Table(NamedTuple):
+class TableName(NamedTuple):
     schema: str
     name: str
 
@@ -29,14 +29,14 @@ class Table(NamedTuple):
         return f"{quote(self.schema)}.{quote(self.name)}"
 
 
-def damaged(path: Path, detail: object) -> Error:
+def corruption_error(path: Path, detail: object) -> Error:
     return Error(
         f"Cannot open {str(path)!r}: it is damaged, and was left as it is. To copy what can be read into a new file, "
         f"and learn what is in doubt, run:\n    bayesloom.recover({str(path)!r})\n{detail}"
     )
 
 
-def is_damage(error: BaseException) -> bool:
+def is_corruption(error: BaseException) -> bool:
     """Whether DuckDB found that the bytes of a database or its log are not what it wrote."""
     signs = ("Corrupt database file", "Corrupt WAL file", "Could not read enough bytes")
     return isinstance(error, duckdb.Error) and any(sign in str(error) for sign in signs)
@@ -58,7 +58,7 @@ def wrong_checksums(path: Path) -> dict[int, int]:
     return wrong
 
 
-def whole_size(connection: duckdb.DuckDBPyConnection) -> int:
+def expected_size(connection: duckdb.DuckDBPyConnection) -> int:
     """How many bytes the file should have."""
     [(n_blocks,)] = connection.execute("SELECT total_blocks FROM system.main.pragma_database_size()").fetchall()
     return _offset_of(n_blocks)
@@ -69,18 +69,21 @@ def missing_blocks(path: Path, size: int) -> range:
     return range(_offset_of((path.stat().st_size - _FIRST_BLOCK) // _BLOCK_BYTES), size, _BLOCK_BYTES)
 
 
-def list_tables(connection: duckdb.DuckDBPyConnection) -> list[Table]:
+def list_tables(connection: duckdb.DuckDBPyConnection) -> list[TableName]:
     listed = connection.execute("SELECT schema_name, table_name FROM system.main.duckdb_tables()").fetchall()
-    return [Table(*names) for names in listed]
+    return [TableName(*names) for names in listed]
 
 
 def holds_metadata(connection: duckdb.DuckDBPyConnection, offsets: Collection[int]) -> bool:
-    """Metadata says where each table's values are, and itself holds those of a column that does not vary."""
+    """Whether any of these blocks is a header or metadata.
+
+    Metadata says where each table's values are, and itself holds those of a column that does not vary.
+    """
     blocks = connection.execute("SELECT block_id FROM system.main.pragma_metadata_info()").fetchall()
     return any(offset < _FIRST_BLOCK for offset in offsets) or any(_offset_of(block) in offsets for [block] in blocks)
 
 
-def columns_at(connection: duckdb.DuckDBPyConnection, offsets: Collection[int]) -> dict[Table, set[str]]:
+def columns_in_blocks(connection: duckdb.DuckDBPyConnection, offsets: Collection[int]) -> dict[TableName, set[str]]:
     """The columns that have values in these blocks."""
     query = "SELECT column_name, block_id, additional_block_ids FROM system.main.pragma_storage_info(?)"
     found = defaultdict(set)

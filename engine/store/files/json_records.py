@@ -12,7 +12,7 @@ from typing import Any
 
 from bayesloom.engine.errors import Error
 from bayesloom.engine.limits import MAX_COLUMNS, MAX_NESTING, require_at_most
-from bayesloom.engine.store.files.cells import Dialect, type_columns
+from bayesloom.engine.store.files.column_types import Dialect, type_columns
 from bayesloom.engine.store.files.decoding import require_room
 from bayesloom.engine.store.files.objects import as_column, as_text
 from bayesloom.engine.store.files.options import FileOptions
@@ -30,7 +30,7 @@ def read_json(text: str, file: Path, options: FileOptions) -> Imported:
     require_room(len(text) * 12, file)
     values = list(_parse(text, file))
     is_one_record = file.suffix.lower() != ".json" and isinstance(values[0], dict) and "\n" not in text.strip()
-    document, notes = (values, []) if len(values) > 1 or is_one_record else _unwrap(values[0])
+    document, notes = (values, []) if len(values) > 1 or is_one_record else _unwrap_records(values[0])
     columns = [flat for name, cells in _columns(document, file) for flat in _flatten(name, cells, file)]
     labels = [as_text(name) for name, _ in columns]
     arrays = [as_column(label, cells, options) for label, (_, cells) in zip(labels, columns, strict=True)]
@@ -43,8 +43,8 @@ def _parse(text: str, file: Path) -> Iterator[Any]:
     # It takes a long exponent to be out of range, and Python's own parser of floats is faster.
     may_overflow = any(re.search(pattern, text) for pattern in (r"e[-+]?\d{3}", r"E[-+]?\d{3}"))
     decoder = json.JSONDecoder(
-        object_pairs_hook=_object,
-        parse_float=_float if may_overflow else None,
+        object_pairs_hook=_parse_object,
+        parse_float=_parse_float if may_overflow else None,
         # Python writes a missing value as NaN, in a column of any type.
         parse_constant=lambda word: None if word == "NaN" else float(word),
         strict=False,
@@ -64,14 +64,14 @@ def _parse(text: str, file: Path) -> Iterator[Any]:
         offset = space.end() if (space := _SPACE.match(text, offset)) else offset
 
 
-def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+def _parse_object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     if len(members := dict(pairs)) < len(pairs):
         [(key, _)] = Counter(key for key, _ in pairs).most_common(1)
         raise Error(f"An object has the key {key!r} twice, so one of its values would be lost. Rename one.")
     return members
 
 
-def _float(text: str) -> float | str:
+def _parse_float(text: str) -> float | str:
     """A number that would become infinite or zero stays text."""
     number = float(text)
     return text if math.isinf(number) or (not number and re.match("[^eE]*[1-9]", text)) else number
@@ -81,7 +81,7 @@ def _are_all(kind: type, values: Any) -> bool:
     return set(map(type, values)) == {kind}
 
 
-def _unwrap(document: Any) -> tuple[Any, list[str]]:
+def _unwrap_records(document: Any) -> tuple[Any, list[str]]:
     """A service puts its records under one key, beside counts and links."""
     if not isinstance(document, dict) or {"columns", "data"} <= document.keys():
         return document, []
@@ -106,21 +106,21 @@ def _columns(document: Any, file: Path) -> Columns:
     if document in ([], {}):
         raise Error(f"{file.name!r} is empty.")
     if isinstance(document, list) and _are_all(dict, document):
-        return _of_records(document, file)
+        return _columns_from_records(document, file)
     if isinstance(document, list) and _are_all(list, document):
-        return _of_rows([""] * len(document[0]), document)
+        return _columns_from_rows([""] * len(document[0]), document)
     if isinstance(document, dict):
         if _are_all(list, [document.get("columns"), document.get("data")]):
-            return _with_index(document.get("index", []), _of_rows(document["columns"], document["data"]))
+            return _with_index(document.get("index", []), _columns_from_rows(document["columns"], document["data"]))
         if _are_all(list, document.values()) and len(set(map(len, document.values()))) == 1:
             return list(document.items())
         if _are_all(dict, document.values()):
-            return _of_objects(document, file)
-        return _of_records([document], file)
+            return _columns_from_objects(document, file)
+        return _columns_from_records([document], file)
     raise Error(f"{file.name!r} holds no table. Save it as a list of objects, or as one object to a line.")
 
 
-def _of_records(records: list[Any], file: Path) -> Columns:
+def _columns_from_records(records: list[Any], file: Path) -> Columns:
     """A record that is None, or lacks a key, has blanks."""
     records = [record or {} for record in records]
     keys = dict.fromkeys(itertools.chain.from_iterable(records))
@@ -129,16 +129,16 @@ def _of_records(records: list[Any], file: Path) -> Columns:
     return [(key, [record.get(key) for record in records]) for key in keys]
 
 
-def _of_rows(names: list[Any], rows: list[Any]) -> Columns:
+def _columns_from_rows(names: list[Any], rows: list[Any]) -> Columns:
     for number, row in enumerate(rows, 1):
         if not isinstance(row, list) or len(row) != len(names):
             raise Error(f"Row {number} is not a list of {len(names)} cells, as the first is. Mend or remove it.")
     return [(as_text(name), [row[place] for row in rows]) for place, name in enumerate(names)]
 
 
-def _of_objects(objects: dict[str, dict[str, Any]], file: Path) -> Columns:
+def _columns_from_objects(objects: dict[str, dict[str, Any]], file: Path) -> Columns:
     """An object for each column, as pandas writes by default, or one for each row."""
-    across = _of_records(list(objects.values()), file)
+    across = _columns_from_records(list(objects.values()), file)
     inner = [key for key, _ in across]
 
     def is_even(lines: Any) -> bool:
@@ -174,5 +174,7 @@ def _flatten(name: str, cells: list[Any], file: Path, depth: int = 0) -> Columns
     if depth > MAX_NESTING or set(map(type, cells)) - {NoneType} != {dict} or not any(cells):
         return [(name, cells)]
     return [
-        flat for key, inner in _of_records(cells, file) for flat in _flatten(f"{name}_{key}", inner, file, depth + 1)
+        flat
+        for key, inner in _columns_from_records(cells, file)
+        for flat in _flatten(f"{name}_{key}", inner, file, depth + 1)
     ]

@@ -21,10 +21,10 @@ from bayesloom.engine.store.files.numbers import (
     all_match,
     is_plain,
     may_be_lists,
-    near_miss,
+    note_stray_cells,
     read_numbers,
     read_plain_numbers,
-    why_codes,
+    reason_to_keep_as_text,
 )
 from bayesloom.engine.store.files.options import FileOptions
 from bayesloom.engine.store.frames import Imported, column_names
@@ -44,7 +44,7 @@ class Dialect(NamedTuple):
     stores: Sequence[str] = ()
 
 
-class _Reading(NamedTuple):
+class _Interpretation(NamedTuple):
     """What a column's distinct cells can be read as."""
 
     # By convention: "." or "," for numbers, "DMY" or "MDY" for dates, and "" where none is involved.
@@ -58,10 +58,10 @@ class _Reading(NamedTuple):
     objection: str = ""
 
 
-class _Column(NamedTuple):
+class _TextColumn(NamedTuple):
     # Each cell's place among the distinct ones; None if each is taken as distinct.
     codes: Any
-    reading: _Reading
+    reading: _Interpretation
     # For each distinct cell, whether it is empty.
     is_empty: Any
 
@@ -82,8 +82,8 @@ def is_missing(cell: str, missing: Sequence[str] | None = None) -> bool:
     return cell in _MISSING or cell.lower() in _ALSO_MISSING
 
 
-def tidied(text: str) -> str:
-    """Labels that look the same must be the same, however their accents and spaces were typed."""
+def normalize_text(text: str) -> str:
+    """Spell accents and spaces one way, so that labels which look the same are the same."""
     return unicodedata.normalize("NFC", text).replace("\u00a0", " ")
 
 
@@ -92,26 +92,26 @@ def type_columns(labels: Sequence[str], cells: Sequence[Any], dialect: Dialect, 
 
     Each of `cells` is a chunked array: of text with no nulls, or of a type that the file gave it.
     """
-    labels = list(map(tidied, labels))
+    labels = list(map(normalize_text, labels))
     known = [(label or f"column_{place}").lower() for place, label in enumerate(labels, 1)]
     for name in (*options.text, *options.convert):
         if name.lower() not in known:
             raise unknown("column", name, known)
     as_text, to_convert = ({name.lower() for name in names} for names in (options.text, options.convert))
 
-    def read(place: int) -> _Column:
+    def read(place: int) -> _TextColumn:
         column = _read_column(cells[place], known[place] in as_text, options)
-        return column._replace(reading=_weigh(column.reading, known[place] in to_convert, dialect, options))
+        return column._replace(reading=_apply_objections(column.reading, known[place] in to_convert, dialect, options))
 
     # Arrow lets go of the GIL.
     every = zip(labels, known, in_threads(read, range(len(cells))), strict=True)
     kept = [(label, key, column) for label, key, column in every if label or not column.is_empty.all()]
     names, columns = column_names([label for label, _, _ in kept]), [column for _, _, column in kept]
-    settled = {_convention(column.reading, dialect) for column in columns}
+    settled = {_proved_convention(column.reading, dialect) for column in columns}
 
     def finish(place: int) -> tuple[Any, str]:
         column, is_asked_for = columns[place], kept[place][1] in to_convert
-        values, note = _choose(names[place], column.reading, is_asked_for, settled, dialect, options)
+        values, note = _choose_values(names[place], column.reading, is_asked_for, settled, dialect, options)
         return column.spread(values), note and f"{names[place]} {note}."
 
     arrays, notes = zip(*in_threads(finish, range(len(columns))), strict=True)
@@ -121,10 +121,10 @@ def type_columns(labels: Sequence[str], cells: Sequence[Any], dialect: Dialect, 
             [column.is_empty[... if column.codes is None else column.codes.to_numpy()] for column in columns]
         )
         table = table.filter(~is_empty)
-    return Imported(table, notes=abridged([*filter(None, notes)]))
+    return Imported(table, notes=abridge_notes([*filter(None, notes)]))
 
 
-def abridged(notes: list[str]) -> list[str]:
+def abridge_notes(notes: list[str]) -> list[str]:
     """The first few of the notes on columns."""
     n_more = len(notes) - _MOST_NOTES
     return [*notes[:_MOST_NOTES], f"There are notes like these on {n_more:,} more columns."] if n_more > 1 else notes
@@ -132,7 +132,7 @@ def abridged(notes: list[str]) -> list[str]:
 
 def type_distinct(texts: Any) -> Any:
     """A table of each `text` and its `value`; None unless the texts can be read in just one way."""
-    reading = _read(pc.utf8_trim_whitespace(texts))
+    reading = _interpret(pc.utf8_trim_whitespace(texts))
     if reading.objection or (reading.values.keys() == {","} and may_be_lists(reading.texts)):
         return None
     readings = [reading.values["."]] if "." in reading.values and is_plain(texts) else list(reading.values.values())
@@ -146,9 +146,9 @@ def has_repeats(sample: Sequence[str]) -> bool:
     return len(set(present)) <= 0.98 * len(present)
 
 
-def _read_column(cells: Any, is_text: bool, options: FileOptions) -> _Column:
+def _read_column(cells: Any, is_text: bool, options: FileOptions) -> _TextColumn:
     if not pa.types.is_string(cells.type) and not pa.types.is_dictionary(cells.type):
-        return _Column(None, _Reading({}, cells), cells.is_null().to_numpy())
+        return _TextColumn(None, _Interpretation({}, cells), cells.is_null().to_numpy())
     codes, may_be_plain = None, not is_text and options.decimal != ","
     if pa.types.is_dictionary(cells.type) or has_repeats(cells[:200].to_pylist()):
         encoded = pc.dictionary_encode(cells).combine_chunks()
@@ -156,11 +156,13 @@ def _read_column(cells: Any, is_text: bool, options: FileOptions) -> _Column:
     # The commonest columns need no trimming, and have no missing cells but empty ones.
     elif may_be_plain and options.missing is None:
         is_empty = pc.binary_length(cells).to_numpy() == 0
-        if reading := _read_plain(pc.if_else(is_empty, None, cells) if is_empty.any() else cells):
-            return _Column(None, reading, is_empty)
+        if reading := _interpret_plain_numbers(pc.if_else(is_empty, None, cells) if is_empty.any() else cells):
+            return _TextColumn(None, reading, is_empty)
     texts = pc.utf8_trim_whitespace(cells.combine_chunks())
     if pc.any(is_accented := pc.invert(pc.string_is_ascii(texts))).as_py():
-        texts = pc.replace_with_mask(texts, is_accented, pa.array(map(tidied, texts.filter(is_accented).to_pylist())))
+        texts = pc.replace_with_mask(
+            texts, is_accented, pa.array(map(normalize_text, texts.filter(is_accented).to_pylist()))
+        )
     is_empty = pc.equal(texts, "").to_numpy(zero_copy_only=False)
     missing = _MISSING if options.missing is None else ["", *options.missing]
     labels = pc.if_else(pc.is_in(texts, pa.array(missing)), None, texts)
@@ -168,34 +170,38 @@ def _read_column(cells: Any, is_text: bool, options: FileOptions) -> _Column:
     if options.missing is None and all_match(labels, "^[A-Z]{2}$"):
         labels = pc.if_else(pc.equal(texts, "NA"), texts, labels)
     if is_text:
-        return _Column(codes, _Reading({}, labels), is_empty)
-    reading = _read_plain(labels) if may_be_plain and codes is None else None
-    return _Column(codes, reading or _read(labels, options.missing is None), is_empty)
+        return _TextColumn(codes, _Interpretation({}, labels), is_empty)
+    reading = _interpret_plain_numbers(labels) if may_be_plain and codes is None else None
+    return _TextColumn(codes, reading or _interpret(labels, options.missing is None), is_empty)
 
 
-def _read_plain(texts: Any) -> _Reading | None:
+def _interpret_plain_numbers(texts: Any) -> _Interpretation | None:
     numbers = read_plain_numbers(texts)
-    return numbers and _Reading(numbers.values, texts, "numbers")
+    return numbers and _Interpretation(numbers.values, texts, "numbers")
 
 
-def _read(texts: Any, has_other_blanks: bool = True) -> _Reading:
+def _interpret(texts: Any, has_other_blanks: bool = True) -> _Interpretation:
     first = [text for text in texts.drop_null()[:20].to_pylist() if not (has_other_blanks and is_missing(text))]
     if not any(re.search(r"(?i)\d|^(true|false)$", text) for text in first):
-        return _Reading({}, texts)
+        return _Interpretation({}, texts)
     is_blank = pc.is_in(pc.ascii_lower(texts), pa.array(_ALSO_MISSING))
     cells = pc.if_else(is_blank, None, texts) if has_other_blanks else texts
     if all_match(cells, "^(?i:true|false)$"):
-        return _Reading({"": pc.equal(pc.ascii_lower(cells), "true")}, texts, "truth values")
+        return _Interpretation({"": pc.equal(pc.ascii_lower(cells), "true")}, texts, "truth values")
     values, note = read_numbers(cells)
     if values:
-        objection = next(filter(None, (why_codes(cells, numbers) for numbers in values.values())), "")
-        return _Reading(values, texts, "numbers", note, objection)
+        objection = next(filter(None, (reason_to_keep_as_text(cells, numbers) for numbers in values.values())), "")
+        return _Interpretation(values, texts, "numbers", note, objection)
     if not note:
         values, note = read_dates(cells)
-    return _Reading(values, texts, "dates" if values else "", note or ("" if values else near_miss(cells)))
+    return _Interpretation(
+        values, texts, "dates" if values else "", note or ("" if values else note_stray_cells(cells))
+    )
 
 
-def _weigh(reading: _Reading, is_asked_for: bool, dialect: Dialect, options: FileOptions) -> _Reading:
+def _apply_objections(
+    reading: _Interpretation, is_asked_for: bool, dialect: Dialect, options: FileOptions
+) -> _Interpretation:
     """The reading, with the objection that stands once the kind of file and the user have been heard."""
     if is_asked_for:
         return reading._replace(objection="")
@@ -206,15 +212,15 @@ def _weigh(reading: _Reading, is_asked_for: bool, dialect: Dialect, options: Fil
     return reading
 
 
-def _convention(reading: _Reading, dialect: Dialect) -> str:
+def _proved_convention(reading: _Interpretation, dialect: Dialect) -> str:
     """The decimal mark or the order of dates that a column proves its file to be in, if any."""
     is_proof = len(reading.values) == 1 and not reading.objection
     convention = next(iter(reading.values)) if is_proof else ""
     return "" if convention == "," and dialect.delimiter != ";" and may_be_lists(reading.texts) else convention
 
 
-def _choose(
-    name: str, reading: _Reading, is_asked_for: bool, settled: set[str], dialect: Dialect, options: FileOptions
+def _choose_values(
+    name: str, reading: _Interpretation, is_asked_for: bool, settled: set[str], dialect: Dialect, options: FileOptions
 ) -> tuple[Any, str]:
     """A column's values, and a note on them. `settled` holds the conventions that the file's columns prove."""
     values, texts, objection = reading.values, reading.texts, reading.objection
@@ -231,13 +237,13 @@ def _choose(
     if asked and reading.kind == "dates":
         raise Error(f"Column {name!r} has dates that cannot be {asked}, as DATES says they are.")
     if values and not asked:
-        return _settle(name, reading, settled, dialect.delimiter), reading.note
+        return _resolve_ambiguity(name, reading, settled, dialect.delimiter), reading.note
     if is_asked_for and pa.types.is_string(texts.type) and texts.null_count < len(texts):
         raise Error(f"CONVERT cannot read all of {name!r} as numbers, dates or truth values. MISSING blanks strays.")
     return texts, f"is text, because its decimal mark is not {asked!r}" if values else reading.note
 
 
-def _settle(name: str, reading: _Reading, settled: set[str], delimiter: str) -> Any:
+def _resolve_ambiguity(name: str, reading: _Interpretation, settled: set[str], delimiter: str) -> Any:
     """The one of a column's readings that the rest of the file agrees with."""
     values = reading.values
     if len(values) == 2 and reading.kind == "numbers" and delimiter != ";":
