@@ -14,15 +14,14 @@ from IPython.core.magic_arguments import MagicArgumentParser
 from traitlets import Bool, Int
 
 from bayesloom.engine import warmup
-from bayesloom.engine.bql.commands.dump import dump_models
 from bayesloom.engine.errors import Error
-from bayesloom.engine.running.threads import count_threads
-from bayesloom.engine.workspace import Workspace
-from bayesloom.magics.cell import Cell
+from bayesloom.engine.facade import DatabaseFacade
+from bayesloom.magics.cell import CellRunner
 from bayesloom.magics.source import expand_names, explaining_braces, split_target
-from bayesloom.widgets import painter
+from bayesloom.widgets import png_renderer
 from bayesloom.widgets.export import write_file
 from bayesloom.widgets.session import has_widgets, needs_pictures, session_of
+from bayesloom.widgets.text import count
 
 # All that comes before a comment. A # inside quotes or inside a word is part of a name.
 _CODE = re.compile(r"""(?:"[^"]*"|'[^']*'|(?<=\S)#|[^#])*""")
@@ -42,7 +41,7 @@ class BQLMagics(Magics):
         super().__init__(shell)
         self.session = session_of(shell)
         if has_widgets(shell) and needs_pictures(shell):
-            painter.start()
+            png_renderer.start()
 
     @no_var_expand
     @needs_local_scope
@@ -101,7 +100,7 @@ class BQLMagics(Magics):
         parser.add_argument("-j", action="store_true")
         parser.add_argument("--scheduler")
         arguments = parser.parse_argstring(_uncommented(line))
-        with self._plain_errors():
+        with self._without_traceback():
             client = None
             if not arguments.path and (arguments.save or not arguments.scheduler):
                 raise Error("Name a database file, as in %bayesdb analysis.bdb.")
@@ -111,27 +110,31 @@ class BQLMagics(Magics):
                 client = connect_to(_unquoted(arguments.scheduler))
             if arguments.path:
                 self._switch_to(_unquoted(" ".join(arguments.path)), arguments.seed, arguments.save)
-            self.session.connection.workspace.analyses.client = client
+            self.session.database.use_cluster(client)
 
     def _switch_to(self, path: str, seed: int | None, saves: bool) -> None:
         unsaved = self.session.unsaved
-        workspace = (self.session.save(path, seed) if saves else self.session.open(path, seed or 0)).workspace
-        if self.notes and workspace.path is None:
+        database = DatabaseFacade(self.session.save(path, seed) if saves else self.session.open(path, seed or 0))
+        if self.notes and database.path is None:
             print("Created an empty database in memory.")
         elif self.notes:
-            verb = "Saved" if saves else "Created" if workspace.database.is_new else "Opened"
-            print(f"{verb} {workspace.path}" + (f", with {held}." if (held := _contents(workspace)) else "."))
-        if (left := self.session.unsaved) and left is not unsaved and (held := _contents(left.workspace)):
-            place = path if workspace.database.is_new else "another.bdb"
+            verb = "Saved" if saves else "Created" if database.is_new else "Opened"
+            print(f"{verb} {database.path}" + (f", with {held}." if (held := _describe_contents(database)) else "."))
+        if (
+            (left := self.session.unsaved)
+            and left is not unsaved
+            and (held := _describe_contents(DatabaseFacade(left)))
+        ):
+            place = path if database.is_new else "another.bdb"
             print(f'The work in memory ({held}) is not in it. To keep that, run: %bayesdb "{place}" --save')
 
     @line_magic
     def multiprocess(self, line: str) -> None:
         """`on` fits models on every core; `off` on one. The results are the same."""
-        with self._plain_errors():
+        with self._without_traceback():
             if (switch := _uncommented(line).lower()) not in ("on", "off"):
                 raise Error("Write %multiprocess on, or %multiprocess off.")
-            self.session.connection.workspace.n_threads = count_threads(None if switch == "on" else 1)
+            self.session.database.use_threads(None if switch == "on" else 1)
 
     @line_magic
     def vizgpm(self, line: str) -> None:
@@ -141,7 +144,7 @@ class BQLMagics(Magics):
     @line_cell_magic
     def venturescript(self, line: str, cell: str | None = None) -> None:
         """Say what takes the place of BayesDB's VentureScript."""
-        with self._plain_errors():
+        with self._without_traceback():
             raise Error(
                 "VentureScript is not run here. Write the law as a Python function, and name it in "
                 "OVERRIDE GENERATIVE MODEL FOR y GIVEN x USING function. Its noise is learnt."
@@ -150,40 +153,40 @@ class BQLMagics(Magics):
     @line_magic
     def get_bdb(self, line: str) -> Any:
         """Return the notebook's `bayesloom.Connection`."""
-        with self._plain_errors():
+        with self._without_traceback():
             return self.session.connection
 
     @line_magic
     def dump_models(self, line: str) -> None:
         """Write a population's stattypes, labels, partitions and hyperparameters to <population>_models.json."""
-        with self._plain_errors():
+        with self._without_traceback():
             if not (population := _unquoted(_uncommented(line))):
                 raise Error("Name a population, as in %dump_models p.")
-            dumped = dump_models(self.session.connection.workspace, population)
+            dumped = self.session.database.dump_models(population)
             write_file(path := f"{population}_models.json", json.dumps(dumped).encode())
             print(f"Wrote {path}.")
 
     @line_magic
     def bayesloom(self, line: str) -> Any:
         """Open the point-and-click workbench on a DataFrame, population, table or file; or, with no name, ask which."""
-        with self._plain_errors():
+        with self._without_traceback():
             from bayesloom.widgets.workbench import explore
 
             return explore(_unquoted(_uncommented(line)) or None)
 
     def _run(self, line: str, cell: str | None, local_ns: Mapping[str, Any] | None, plain_sql: bool) -> Any:
-        with self._plain_errors():
+        with self._without_traceback():
             variables = ChainMap(dict(local_ns or {}), self.shell.user_ns)
             target, text = split_target(line if cell is None else f"{line}\n{cell}")
             with explaining_braces(text := expand_names(text, variables), variables):
-                result = Cell(self).run(text, variables, plain_sql)
+                result = CellRunner(self).run(text, variables, plain_sql)
         if target is None:
             return result
         self.shell.user_ns[target] = result
         return None
 
     @contextlib.contextmanager
-    def _plain_errors(self) -> Iterator[None]:
+    def _without_traceback(self) -> Iterator[None]:
         """A user's mistake or interrupt still ends the cell, and Run All, but shows no traceback."""
         try:
             yield
@@ -193,14 +196,13 @@ class BQLMagics(Magics):
             raise
 
 
-def _contents(workspace: Workspace) -> str:
-    catalog = workspace.catalog
+def _describe_contents(database: DatabaseFacade) -> str:
     counts = {
-        "table": len(workspace.tables.names()),
-        "population": len(catalog.populations()),
-        "generator": len(catalog.generators()),
+        "table": len(database.table_names()),
+        "population": len(database.populations()),
+        "generator": len(database.generators()),
     }
-    return ", ".join(f"{count:,} {kind}{'s' * (count > 1)}" for kind, count in counts.items() if count)
+    return ", ".join(count(number, kind) for kind, number in counts.items() if number)
 
 
 def _uncommented(line: str) -> str:

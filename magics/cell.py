@@ -13,21 +13,22 @@ import pandas as pd
 from IPython.display import DisplayHandle, display
 
 from bayesloom.engine import warmup
+from bayesloom.engine.facade import Listener
 from bayesloom.engine.running.jobs import Job
 from bayesloom.magics import plots
-from bayesloom.widgets.charts.base import GREY, Offline
+from bayesloom.widgets.charts.base import GREY, OfflineChart
 from bayesloom.widgets.live import LiveOutput
-from bayesloom.widgets.session import Listener, has_widgets, is_rich, is_unattended, listening
+from bayesloom.widgets.session import has_widgets, is_rich, is_unattended
 from bayesloom.widgets.text import COMPILING, job_status
 
 _BANNERS = {"Test passed": "#009e73", "Test failed": "#d55e00"}
 
 
-class Cell:
+class CellRunner:
     def __init__(self, magics: Any) -> None:
         """`magics` holds the settings, the shell and its session."""
         self._magics = magics
-        self._connection = magics.session.connection
+        self._database = magics.session.database
         self._status = _NotebookStatus() if has_widgets(magics.shell) else _TerminalStatus()
         self._jobs: list[Job] = []
         self._outputs: list[LiveOutput] = []
@@ -36,9 +37,12 @@ class Cell:
     def run(self, text: str, variables: Mapping[str, Any], plain_sql: bool) -> Any:
         """The last statement's table or chart. Earlier charts are displayed."""
         result: Any = None
-        with listening(self._connection, Listener(self._note, self._show_job, self._on_progress)), self._reporting():
-            for outcome in self._connection.run(text, variables, plain_sql=plain_sql):
-                if isinstance(result, Offline):
+        with (
+            self._database.listen(Listener(self._show_note, self._show_job, self._on_progress)),
+            self._report_waiting(),
+        ):
+            for outcome in self._database.connection.run(text, variables, plain_sql=plain_sql):
+                if isinstance(result, OfflineChart):
                     display(result)
                 if isinstance(outcome, Job) and not self._magics.background:
                     outcome.wait()
@@ -51,7 +55,7 @@ class Cell:
             display(chart)
         return result
 
-    def _note(self, note: str) -> None:
+    def _show_note(self, note: str) -> None:
         color = next((color for start, color in _BANNERS.items() if note.startswith(start)), None)
         if color and has_widgets(self._magics.shell):
             style = f"border-left: 4px solid {color}; background: {color}22; padding: 6px 12px"
@@ -63,11 +67,11 @@ class Cell:
     def _show_job(self, job: Job) -> None:
         if self._magics.progress and has_widgets(self._magics.shell):
             self._outputs.append(output := LiveOutput(job))
-            self._magics.session.until_rerun(partial(self._renew, output))
+            self._magics.session.on_cell_rerun(partial(self._show_again, output))
         elif self._magics.progress:
             self._jobs.append(job)
 
-    def _renew(self, output: LiveOutput) -> None:
+    def _show_again(self, output: LiveOutput) -> None:
         """Running a cell again clears its output. An analysis that is still going on needs its Stop back."""
         output.close()
         if not output.job.done:
@@ -77,9 +81,9 @@ class Cell:
         self._query_fraction = fraction
 
     @contextmanager
-    def _reporting(self) -> Iterator[None]:
+    def _report_waiting(self) -> Iterator[None]:
         """Say what the cell is waiting for, while it waits."""
-        earlier, finished = self._connection.workspace.jobs.running(), threading.Event()
+        earlier, finished = self._database.running_jobs(), threading.Event()
 
         def report() -> None:
             while not finished.wait(0.3) and self._magics.progress:

@@ -9,27 +9,25 @@ import pandas as pd
 
 from bayesloom.engine.bql.dots import DotCall, dot_command
 from bayesloom.engine.bql.tokens import unquote
-from bayesloom.engine.connection import Connection
 from bayesloom.engine.errors import Error, located, unknown
-from bayesloom.engine.families import listing
-from bayesloom.engine.store.quoting import quote
+from bayesloom.engine.facade import DatabaseFacade, quote
 from bayesloom.widgets import charts
 from bayesloom.widgets.charts.axes import LogBase
-from bayesloom.widgets.charts.base import COMMANDS, AnyChart
+from bayesloom.widgets.charts.base import PLOT_COMMANDS, AnyChart
 from bayesloom.widgets.charts.heatmap import MOST_NAMES, pairs_in
-from bayesloom.widgets.partitions import Partition
-from bayesloom.widgets.study import Study
+from bayesloom.widgets.exploration import Exploration
+from bayesloom.widgets.partitions import ClusterQueries
 
 _FLAGS = dict.fromkeys(["", "true", "1", "yes", "on"], True) | dict.fromkeys(["false", "0", "no", "off"], False)
 
 
-def _number(text: str) -> float:
+def _read_number(text: str) -> float:
     if not abs(float(text)) < float("inf"):
         raise ValueError
     return float(text)
 
 
-def _size(text: str) -> int:
+def _read_size(text: str) -> int:
     if not 1 <= float(text) <= 100_000:
         raise ValueError
     return int(float(text))
@@ -39,9 +37,9 @@ def _size(text: str) -> int:
 _READERS: dict[Any, Callable[[str], Any]] = {
     str: str,
     bool: lambda text: _FLAGS[text.lower()],
-    int: _size,
-    float: _number,
-    LogBase: lambda text: _number(text or "10"),
+    int: _read_size,
+    float: _read_number,
+    LogBase: lambda text: _read_number(text or "10"),
 }
 
 
@@ -56,7 +54,7 @@ def _options_of(function: Callable[..., Any]) -> dict[str, Any]:
     return options
 
 
-def _read(call: DotCall, allowed: Mapping[str, Any]) -> dict[str, Any]:
+def _read_options(call: DotCall, allowed: Mapping[str, Any]) -> dict[str, Any]:
     options = {}
     for name, text in call.options.items():
         if name not in allowed:
@@ -68,20 +66,22 @@ def _read(call: DotCall, allowed: Mapping[str, Any]) -> dict[str, Any]:
     return options
 
 
-def _relabelled(call: DotCall, table: str = "", label0: str = "", label1: str = "") -> pd.DataFrame:
+def _own_query(call: DotCall, bql: str) -> pd.DataFrame:
+    """Run a query that the command has written. The user never saw its text, so an error points at the command."""
+    try:
+        return DatabaseFacade.for_dot_command(call).query(bql)
+    except Error as error:
+        raise Error(error.message, call.offset) from None
+
+
+def _fetch_relabelled(call: DotCall, table: str = "", label0: str = "", label1: str = "") -> pd.DataFrame:
     """The query's pairs, with each value of the column `label0` of `table` replaced by that of `label1`."""
     frame = call.query()
     if not (table or label0 or label1) or frame.shape[1] < 3:
         return frame
     if not (table and label0 and label1):
         raise Error("To relabel, give all of --table, --label0 and --label1.", call.offset)
-    try:
-        pairs = Connection(call.statement.workspace).execute(
-            f"SELECT {quote(label0)}, {quote(label1)} FROM {quote(table)}"
-        )
-    except Error as error:
-        raise Error(error.message, call.offset) from None
-    assert pairs is not None
+    pairs = _own_query(call, f"SELECT {quote(label0)}, {quote(label1)} FROM {quote(table)}")
     pairs = pairs.set_axis(["key", "label"], axis=1).dropna().drop_duplicates("key")
     # Two keys under one label would be merged into one cell.
     labels = pairs["label"].map(str)
@@ -92,53 +92,44 @@ def _relabelled(call: DotCall, table: str = "", label0: str = "", label1: str = 
     return frame
 
 
-def _variables(call: DotCall, population: str = "") -> pd.DataFrame:
+def _fetch_variables(call: DotCall, population: str = "") -> pd.DataFrame:
     """The query's columns; with a population, only its variables, and those that are labels as such."""
-    frame, catalog = call.query(), call.statement.workspace.catalog
+    frame, database = call.query(), DatabaseFacade.for_dot_command(call)
     if not population:
         return frame
-    variables = {variable.name.lower(): variable for variable in catalog.variables(catalog.population(population))}
+    variables = {variable.name.lower(): variable for variable in database.variables(population)}
     frame = frame[[name for name in frame.columns if name.lower() in variables]]
     return frame.astype({name: object for name in frame.columns if variables[name.lower()].support is None})
 
 
-def _of_model(part: str, call: DotCall) -> pd.DataFrame:
+def _fetch_model_part(part: str, call: DotCall) -> pd.DataFrame:
     """The query's result or, given only a generator's name, that part of its first model."""
     if len(call.tokens) != 1:
         return call.query()
-    workspace = call.statement.workspace
-    generator = workspace.catalog.generator(unquote(call.tokens[0]), call.tokens[0].start_pos)
+    database = DatabaseFacade.for_dot_command(call)
+    generator = database.generator(unquote(call.tokens[0]), call.tokens[0].start_pos)
     with located(call.offset):
-        frame = listing(
-            generator,
-            part,
-            lambda: workspace.ensembles.of(workspace.catalog.population_of(generator), generator, None, plain=True),
-        )
+        frame = database.list_first_model(generator.name, part)
     if part == "states":
         frame = frame.loc[frame["sequence"] == frame["sequence"].iloc[0], ["step", "state"]]
     return frame
 
 
-def _checked(call: DotCall) -> pd.DataFrame:
+def _fetch_check(call: DotCall) -> pd.DataFrame:
     """The query's result or, given only a population's or a generator's name, its check."""
     if len(call.tokens) != 1:
         return call.query()
-    try:
-        found = Connection(call.statement.workspace).execute(f"CHECK MODELS OF {quote(unquote(call.tokens[0]))}")
-    except Error as error:
-        raise Error(error.message, call.offset) from None
-    assert found is not None
-    return found
+    return _own_query(call, f"CHECK MODELS OF {quote(unquote(call.tokens[0]))}")
 
 
 # The charts whose data is more than their query's result.
 _FETCHERS: dict[Callable[..., AnyChart], Callable[..., pd.DataFrame]] = {
-    charts.check_chart: _checked,
-    charts.heatmap: _relabelled,
-    charts.pairplot: _variables,
-    charts.network_chart: partial(_of_model, "edges"),
-    charts.transition_chart: partial(_of_model, "edges"),
-    charts.state_path_chart: partial(_of_model, "states"),
+    charts.check_chart: _fetch_check,
+    charts.heatmap: _fetch_relabelled,
+    charts.pairplot: _fetch_variables,
+    charts.network_chart: partial(_fetch_model_part, "edges"),
+    charts.transition_chart: partial(_fetch_model_part, "edges"),
+    charts.state_path_chart: partial(_fetch_model_part, "states"),
 }
 
 
@@ -148,24 +139,25 @@ def _plot_options(draw: Callable[..., AnyChart]) -> dict[str, Any]:
 
 def _plot(draw: Callable[..., AnyChart], fixed: dict[str, Any], call: DotCall) -> AnyChart:
     fetch = _FETCHERS.get(draw, DotCall.query)
-    options = _read(call, _plot_options(draw))
+    options = _read_options(call, _plot_options(draw))
     with located(call.offset):
         frame = fetch(call, **{name: options.pop(name) for name in _options_of(fetch) if name in options})
         return draw(frame, **fixed | options)
 
 
-for _name, (_draw, _fixed) in COMMANDS.items():
+for _name, (_draw, _fixed) in PLOT_COMMANDS.items():
     dot_command(_name, takes_query=True, options=_plot_options(_draw))(partial(_plot, _draw, _fixed))
 
 
 @dot_command("diagnostics")
 def diagnostics(call: DotCall) -> AnyChart:
-    _read(call, {})
+    _read_options(call, {})
     if len(call.words) != 1:
         raise Error("Name one generator, as in .diagnostics g.", call.offset)
-    found = Connection(workspace := call.statement.workspace).diagnostics(call.words[0])
+    database = DatabaseFacade.for_dot_command(call)
+    found = database.connection.diagnostics(call.words[0])
     if found.advice:
-        workspace.notify(found.advice)
+        database.notify(found.advice)
     return charts.diagnostics_chart(found)
 
 
@@ -175,31 +167,28 @@ _RENDERING_OPTIONS = {**_RENDERING_SIZES, "rowlabels": str, "variable": str, "pr
 
 @dot_command("render_crosscat", options=_RENDERING_OPTIONS)
 def render_crosscat(call: DotCall) -> AnyChart:
-    options = _read(call, _RENDERING_OPTIONS)
+    options = _read_options(call, _RENDERING_OPTIONS)
     words = [word for word in call.words if not word.startswith("--")]
     if len(words) != 2 or not words[1].isdecimal():
         raise Error("Name a generator and one of its models, as in .render_crosscat g 0.", call.offset)
-    workspace = call.statement.workspace
-    generator = workspace.catalog.generator(words[0], call.offset)
-    study = Study(Connection(workspace), workspace.catalog.population_of(generator).name)
-    study.generator_name, table = generator.name, study.population.table
-    try:
-        partition = Partition(study, study.ask, int(words[1]))
-    except Error as error:
-        raise Error(error.message, call.offset) from None
-    views = list(partition.members)
+    database = DatabaseFacade.for_dot_command(call)
+    generator = database.generator(words[0], call.offset)
+    exploration = Exploration(database, generator.population)
+    exploration.generator_name, table = generator.name, exploration.population.table
+    queries = ClusterQueries(exploration, partial(_own_query, call), int(words[1]))
+    views = list(queries.members)
     if variable := options.pop("variable", None):
-        variable = workspace.tables.column(table, variable, call.offset)
-        if not (views := [view for view in views if variable in partition.members[view]]):
+        variable = database.column_name(table, variable, call.offset)
+        if not (views := [view for view in views if variable in queries.members[view]]):
             raise Error(f"Column {variable!r} is not modelled.", call.offset)
-    labels = workspace.tables.column(table, options.pop("rowlabels"), call.offset) if "rowlabels" in options else None
+    labels = database.column_name(table, options.pop("rowlabels"), call.offset) if "rowlabels" in options else None
     options.pop("progress", None)
     # BayesDB gave these in inches, and no chart is a few pixels wide.
     options |= {side: options[side] * 72 for side in ("width", "height") if options.get(side, 72) < 72}
     if "subsample" in options:
         options["n_rows"] = options.pop("subsample")
     title = f"Model {words[1]} of {generator.name}"
-    return partition.chart(views, title, row_labels=labels or study.name_column, **options)
+    return queries.chart(views, title, row_labels=labels or exploration.name_column, **options)
 
 
 def pairwise_heatmap(result: pd.DataFrame, size: int) -> AnyChart | None:

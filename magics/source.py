@@ -10,7 +10,7 @@ import pandas as pd
 
 from bayesloom.engine.bql.tokens import tokenize, unquote
 from bayesloom.engine.errors import Error, unknown
-from bayesloom.engine.store.quoting import quote
+from bayesloom.engine.facade import quote
 
 _TARGET = re.compile(r"\s*([^\W\d]\w*)\s*<<")
 _PLACEHOLDER = re.compile(r"\{\{\s*(\w+)\s*\}\}")

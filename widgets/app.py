@@ -9,25 +9,26 @@ from IPython.core.getipython import get_ipython
 from IPython.display import DisplayHandle, display
 
 from bayesloom.engine.errors import Error
-from bayesloom.widgets.clicks import in_turn
+from bayesloom.widgets.clicks import queue_work
 from bayesloom.widgets.controls import close_all
-from bayesloom.widgets.live import Watcher
-from bayesloom.widgets.session import is_unattended, session_of
-from bayesloom.widgets.stills import image, still_of
-from bayesloom.widgets.study import Study
+from bayesloom.widgets.exploration import Exploration
+from bayesloom.widgets.live import JobWatcher
+from bayesloom.widgets.session import has_widgets, is_unattended, session_of
+from bayesloom.widgets.static_html import image_html, to_static_html
+from bayesloom.widgets.views import preload_vega
 
 
 class App(ipywidgets.Box):  # type: ignore[misc]
     """A widget that a cell displays: the workbench, or one panel alone."""
 
-    study: Study
+    exploration: Exploration
 
     def __init__(self, classes: Sequence[str]) -> None:
         super().__init__(_dom_classes=list(classes))
         self._shell: Any = None
-        self._watcher: Watcher | None = None
+        self._watcher: JobWatcher | None = None
         self._pictures: dict[str, str] = {}
-        self._still = ""
+        self._static_html = ""
         self._pictures_output: DisplayHandle | None = None
 
     def update(self) -> None:
@@ -38,43 +39,44 @@ class App(ipywidgets.Box):  # type: ignore[misc]
 
     @property
     def is_displayed(self) -> bool:
+        """Whether a cell has shown it."""
         return self._pictures_output is not None
 
     def show_progress(self) -> None:
-        """Called a few times a second during an analysis."""
+        """Redraw what follows a running analysis. This is called a few times a second."""
 
-    def attach(self) -> None:
+    def follow_cells(self) -> None:
         """Follow what cells do to the database, until the cell that made this is run again."""
         self.add_class("bl-app")
         self._shell = get_ipython()
         if self._shell is not None:
             self._shell.events.register("post_run_cell", self._after_cell)
-            session_of(self._shell).until_rerun(self.close)
+            session_of(self._shell).on_cell_rerun(self.close)
 
-    def follow(self, *_: object) -> None:
+    def refresh(self, *_: object) -> None:
         """Catch up with the database, and watch its analysis if one is running."""
-        if not hasattr(self, "study"):
+        if not hasattr(self, "exploration"):
             return
-        with self.study.lock:
+        with self.exploration.lock:
             if self.comm is None:
                 return
             self.update()
-            if (job := self.study.job) and not (self._watcher and self._watcher.job is job):
+            if (job := self.exploration.job) and not (self._watcher and self._watcher.job is job):
                 self._stop_watching()
-                self._watcher = Watcher(job, self._tick, self.follow)
+                self._watcher = JobWatcher(job, self._tick, self.refresh)
 
     def keep_picture(self, name: str, png: bytes) -> None:
-        """A widget does not survive reopening or nbconvert, so an output beside it holds its latest charts."""
-        self._pictures[name] = image(name, bytes(png))
-        self._show_still("".join(self._pictures.values()))
+        """Put a chart's picture in an output beside the widget, which does not survive reopening or nbconvert."""
+        self._pictures[name] = image_html(name, bytes(png))
+        self._show_static_html("".join(self._pictures.values()))
 
     def close(self) -> None:
-        """An analysis goes on, and the database keeps everything."""
+        """Close the widget. An analysis goes on, and the database keeps everything."""
         if self.comm is None:
             return
-        if hasattr(self, "study"):
-            self.study.click_stopped.set()
-        with self.study.lock if hasattr(self, "study") else contextlib.nullcontext():
+        if hasattr(self, "exploration"):
+            self.exploration.click_stopped.set()
+        with self.exploration.lock if hasattr(self, "exploration") else contextlib.nullcontext():
             self._stop_watching()
             if self._shell is not None:
                 self._shell.events.unregister("post_run_cell", self._after_cell)
@@ -82,27 +84,27 @@ class App(ipywidgets.Box):  # type: ignore[misc]
             close_all(self)
 
     def _after_cell(self, *_: object) -> None:
-        """A click that is still being answered does not hold up the kernel."""
-        if not hasattr(self, "study"):
+        """Catch up with what a cell has done, without waiting for a click that is still being answered."""
+        if not hasattr(self, "exploration"):
             return
-        if not self.study.lock.acquire(blocking=is_unattended(self._shell)):
-            in_turn(self.follow)
+        if not self.exploration.lock.acquire(blocking=is_unattended(self._shell)):
+            queue_work(self.refresh)
             return
         try:
-            self.follow()
+            self.refresh()
             # No browser is there to send pictures.
             if is_unattended(self._shell):
-                self._show_still(still_of(self))
+                self._show_static_html(to_static_html(self))
         finally:
-            self.study.lock.release()
+            self.exploration.lock.release()
 
-    def _show_still(self, still: str) -> None:
-        if self._pictures_output is not None and still != self._still:
-            self._still = still
+    def _show_static_html(self, still: str) -> None:
+        if self._pictures_output is not None and still != self._static_html:
+            self._static_html = still
             self._pictures_output.update({"text/html": f'<div class="bl-pictures">{still}</div>'}, raw=True)
 
     def _tick(self) -> None:
-        with self.study.lock, contextlib.suppress(Error):
+        with self.exploration.lock, contextlib.suppress(Error):
             if self.comm is not None:
                 self.show_progress()
 
@@ -114,6 +116,8 @@ class App(ipywidgets.Box):  # type: ignore[misc]
         return f"<bayesloom {type(self).__name__}; it needs a running Jupyter kernel>"
 
     def _ipython_display_(self) -> None:
+        if has_widgets(self._shell) and not is_unattended(self._shell):
+            preload_vega()
         display(self._repr_mimebundle_(), raw=True)
-        self._still = ""
+        self._static_html = ""
         self._pictures_output = display({"text/html": '<div class="bl-pictures"></div>'}, raw=True, display_id=True)

@@ -1,4 +1,4 @@
-"""Buttons, boxes, and the controls that ipywidgets lacks: a list that can be searched, Stop, and a question."""
+"""Buttons, boxes, and the controls that ipywidgets lacks: a list that can be searched, Stop, and a prompt."""
 
 import weakref
 from collections.abc import Callable, Iterable, Mapping
@@ -11,24 +11,25 @@ import ipywidgets
 import traitlets
 
 from bayesloom.engine.errors import unknown
-from bayesloom.widgets.clicks import answer_in_turn
+from bayesloom.widgets.clicks import queue_messages_of
 from bayesloom.widgets.text import paragraph
 
 
-def static(*names: str) -> str:
+def read_static(*names: str) -> str:
+    """The text of these scripts or style sheets, one after another."""
     return "\n".join(resources.files(__package__).joinpath("static", name).read_text("utf-8") for name in names)
 
 
-class Styled(anywidget.AnyWidget):
+class StyledWidget(anywidget.AnyWidget):
     """A widget of our own. Each brings the style sheet, since any may be the first that a page shows."""
 
-    _css = static("style.css")
+    _css = read_static("style.css")
 
 
-class Choice(Styled):
+class Choice(StyledWidget):
     """A dropdown list, with a search box if it is long. Its `value` is one of those on offer, or None if none is."""
 
-    _esm = static("view.js", "choice.js")
+    _esm = read_static("view.js", "choice.js")
     labels = traitlets.List(traitlets.Unicode()).tag(sync=True)
     index = traitlets.Int(None, allow_none=True).tag(sync=True)
     value = traitlets.Any()
@@ -68,10 +69,10 @@ class Choice(Styled):
         self.index = self._position(self.value)
 
 
-class StopButton(Styled):
-    """Its click goes before any other and, where the front end allows, past a running cell. Elsewhere it says so."""
+class StopButton(StyledWidget):
+    """A Stop whose click goes before any other and, where the front end allows, past a running cell."""
 
-    _esm = static("view.js", "stop.js")
+    _esm = read_static("view.js", "stop.js")
     address = traitlets.Unicode().tag(sync=True)
     is_urgent = True
     _at: ClassVar["weakref.WeakValueDictionary[str, StopButton]"] = weakref.WeakValueDictionary()
@@ -93,7 +94,7 @@ class StopButton(Styled):
             pressed.click()
 
 
-class Question(ipywidgets.Box):  # type: ignore[misc]
+class Prompt(ipywidgets.Box):  # type: ignore[misc]
     """A sentence, and a button for each answer. Put it below what raises it, so that a double click cannot answer."""
 
     def __init__(self) -> None:
@@ -125,14 +126,14 @@ class Question(ipywidgets.Box):  # type: ignore[misc]
 def box(*children: ipywidgets.Widget, classes: str) -> ipywidgets.Box:
     """Widgets arranged by the style sheet. Whatever is put in a box answers its clicks off the kernel's thread."""
     for child in children:
-        answer_in_turn(child)
+        queue_messages_of(child)
     return ipywidgets.Box(children, _dom_classes=classes.split())
 
 
 def button(label: str, action: Callable[[], object], *, primary: bool = False, icon: str = "") -> ipywidgets.Button:
     made = ipywidgets.Button(description=label, icon=icon, _dom_classes=["bl-primary"] if primary else [])
     made.on_click(lambda _: action())
-    answer_in_turn(made)
+    queue_messages_of(made)
     return made
 
 
@@ -141,7 +142,7 @@ def labelled(label: str, *controls: ipywidgets.Widget) -> ipywidgets.Box:
     return box(ipywidgets.HTML(paragraph(label, "label")), *controls, classes="bl-field")
 
 
-def named(names: Iterable[str]) -> list[tuple[str, str]]:
+def as_options(names: Iterable[str]) -> list[tuple[str, str]]:
     """Options that are their own labels."""
     return [(name, name) for name in names]
 

@@ -1,7 +1,6 @@
 """Charts and tables as files."""
 
 import html
-import io
 import json
 import os
 import subprocess
@@ -18,10 +17,10 @@ from pandas.api import types
 
 from bayesloom.engine.arrays import Bools
 from bayesloom.engine.errors import Error, suggest
+from bayesloom.engine.facade import to_parquet, to_xlsx
 from bayesloom.engine.notes import warn
-from bayesloom.engine.store.frames import to_arrow
 from bayesloom.widgets.charts.heatmap import heatmap, pairs_in
-from bayesloom.widgets.painter import VEGA_LITE
+from bayesloom.widgets.png_renderer import VEGA_LITE
 from bayesloom.widgets.render import vega_lite
 from bayesloom.widgets.text import count
 
@@ -29,7 +28,7 @@ from bayesloom.widgets.text import count
 TABLE_FORMATS = ["xlsx", "parquet", "csv"]
 
 
-class Saved(NamedTuple):
+class ExportedFile(NamedTuple):
     content: bytes
     # What whoever saves it should know.
     remark: str = ""
@@ -70,31 +69,21 @@ def write_file(path: str | os.PathLike[str], content: bytes) -> None:
         raise Error(f"Cannot write {os.fspath(path)}: {error.strerror}.") from None
 
 
-def chart_file(chart: alt.TopLevelMixin, extension: str) -> Saved:
+def chart_file(chart: alt.TopLevelMixin, extension: str) -> ExportedFile:
+    """A chart in one of `CHART_FORMATS`."""
     if extension not in CHART_FORMATS:
         raise Error(f"A chart cannot be saved as {extension!r}.{suggest(extension, CHART_FORMATS)}")
-    return _data(chart) if extension == "csv" else Saved(_PICTURES[extension](chart))
+    return _chart_data_file(chart) if extension == "csv" else ExportedFile(_CHART_WRITERS[extension](chart))
 
 
-def table_file(frame: pd.DataFrame, extension: str, marked: Bools | None = None) -> Saved:
+def table_file(frame: pd.DataFrame, extension: str, marked: Bools | None = None) -> ExportedFile:
     """A table in one of `TABLE_FORMATS`. In a workbook, the `marked` cells are tinted."""
     if extension == "csv":
         return _guarded_csv(frame)
-    # The writers are imported late, so that loading the extension stays quick.
-    from pyarrow import parquet
-
-    from bayesloom.engine.store.files.writing import workbook_bytes
-
-    # A result's names may clash, as a table's cannot.
-    numbered = frame.reset_index(drop=True).set_axis(range(frame.shape[1]), axis=1)
-    table = to_arrow(numbered).table.rename_columns([str(name) for name in frame.columns])
-    if extension == "xlsx":
-        return Saved(workbook_bytes(table, marked=marked))
-    parquet.write_table(table, content := io.BytesIO())
-    return Saved(content.getvalue())
+    return ExportedFile(to_xlsx(frame, marked) if extension == "xlsx" else to_parquet(frame))
 
 
-def _guarded_csv(frame: pd.DataFrame) -> Saved:
+def _guarded_csv(frame: pd.DataFrame) -> ExportedFile:
     """CSV that a spreadsheet opens as UTF-8, and in which text that looks like a formula stays text."""
     guarded: list[str] = []
 
@@ -113,8 +102,8 @@ def _guarded_csv(frame: pd.DataFrame) -> Saved:
     table = pd.concat(columns, axis=1).set_axis([guard(name) for name in frame.columns], axis=1)
     content = table.to_csv(index=False, lineterminator="\r\n").encode("utf-8-sig")
     if not guarded:
-        return Saved(content)
-    return Saved(
+        return ExportedFile(content)
+    return ExportedFile(
         content,
         f"The CSV has an apostrophe before {count(len(guarded), 'cell')}, such as {guarded[0][:40]!r}, which a "
         "spreadsheet would take for a formula. XLSX and Parquet keep every cell as it is.",
@@ -131,13 +120,13 @@ def vega_script() -> str:
 
 
 def chart_html(chart: alt.TopLevelMixin) -> str:
-    """A fragment that draws the chart, for `page`."""
+    """A fragment that draws the chart, for `html_page`."""
     # Escaping < keeps a name like </script> from ending the element.
     spec = json.dumps(vega_lite(chart)).replace("<", "\\u003c")
     return f'<div class="chart"><script type="application/json">{spec}</script></div>'
 
 
-def page(title: str, body: str, style: str = "") -> str:
+def html_page(title: str, body: str, style: str = "") -> str:
     """A self-contained document around some HTML."""
     return f"""<!doctype html>
 <html lang="en"><head><meta charset="utf-8"><meta name="viewport" content="width=device-width">
@@ -150,18 +139,18 @@ for (const chart of document.querySelectorAll(".chart"))
 </script></body></html>"""
 
 
-def _data(chart: alt.TopLevelMixin) -> Saved:
+def _chart_data_file(chart: alt.TopLevelMixin) -> ExportedFile:
     frame = getattr(chart, "frame", chart.data)
     if not isinstance(frame, pd.DataFrame):
         raise Error("This chart has no one table of data. Save each of its parts as CSV.")
     return _guarded_csv(frame)
 
 
-_PICTURES: dict[str, Callable[[alt.TopLevelMixin], bytes]] = {
+_CHART_WRITERS: dict[str, Callable[[alt.TopLevelMixin], bytes]] = {
     "png": lambda chart: vl_convert.vegalite_to_png(vega_lite(chart), vl_version=VEGA_LITE, scale=2),
     "svg": lambda chart: vl_convert.vegalite_to_svg(vega_lite(chart), vl_version=VEGA_LITE).encode(),
     "pdf": lambda chart: vl_convert.vegalite_to_pdf(vega_lite(chart), vl_version=VEGA_LITE),
-    "html": lambda chart: page("Chart", chart_html(chart)).encode(),
+    "html": lambda chart: html_page("Chart", chart_html(chart)).encode(),
     "json": lambda chart: json.dumps(vega_lite(chart)).encode(),
 }
-CHART_FORMATS = [*_PICTURES, "csv"]
+CHART_FORMATS = [*_CHART_WRITERS, "csv"]

@@ -23,20 +23,20 @@ from bayesloom.engine.inference.diagnostics import advise
 from bayesloom.engine.running.jobs import Job
 from bayesloom.widgets.charts.base import OWN_LEGENDS, AnyChart, ConcatChart, heading
 from bayesloom.widgets.charts.diagnostics import trace_chart
-from bayesloom.widgets.charts.heatmap import MOST_NAMES, heatmap
-from bayesloom.widgets.controls import StopButton, Styled, box, close_all, set_visible, static
+from bayesloom.widgets.charts.heatmap import MOST_NAMES, heatmap, side_for_labels
+from bayesloom.widgets.controls import StopButton, StyledWidget, box, close_all, read_static, set_visible
 from bayesloom.widgets.render import mime_bundle
 from bayesloom.widgets.text import job_status, paragraph
 from bayesloom.widgets.views import ChartView
 
 _TICK = 0.2
 # An analysis of fewer seconds ends before it is worth sending Vega to the browser, or a page can be reloaded.
-_BRIEF = 1.5
+_BRIEF_SECONDS = 1.5
 # Drawing takes the GIL from the fit, so it gets no more than this share of the time.
 _DRAWING_SHARE = 0.04
 
 
-class Watcher:
+class JobWatcher:
     """Calls `on_tick` a few times a second from a thread of its own, and `on_end` once the job has ended."""
 
     def __init__(self, job: Job, on_tick: Callable[[], None], on_end: Callable[[], None]) -> None:
@@ -83,13 +83,14 @@ class ProgressBar(ipywidgets.Box):  # type: ignore[misc]
         set_visible(self._stop, not job.done)
 
 
-class Pace:
+class RedrawThrottle:
     """Spaces out the redrawing of live charts, by how long it takes."""
 
     def __init__(self) -> None:
-        self._next = time.monotonic() + _BRIEF
+        self._next = time.monotonic() + _BRIEF_SECONDS
 
     def draw(self, redraw: Callable[[], None]) -> None:
+        """Call `redraw`, unless it is too soon after the throttle was made or last used."""
         if time.monotonic() >= self._next:
             started = time.thread_time()
             redraw()
@@ -97,6 +98,7 @@ class Pace:
 
 
 def _dependence(job: Job) -> Floats | None:
+    """The dependence probabilities of the job's models as they stand; None if none has views yet."""
     progress = job.progress
     views, direct = list(progress.views.values()), progress.direct_dependence
     return (
@@ -123,11 +125,13 @@ def job_chart(job: Job) -> AnyChart | None:
         return None
     plots: list[AnyChart] = [trace_chart(traces)]
     if (dependence := forming_dependence(job)) is not None:
-        plots.append(heatmap(dependence, "Which columns depend on each other", size=300))
+        plots.append(
+            heatmap(dependence, "Which columns depend on each other", size=side_for_labels(len(job.names), 300))
+        )
     return ConcatChart(concat=plots, spacing=30, resolve=OWN_LEGENDS).with_frame(traces)
 
 
-class Working(ipywidgets.Box):  # type: ignore[misc]
+class QueryProgress(ipywidgets.Box):  # type: ignore[misc]
     """How far a panel's long query has got, and a Stop for that query alone."""
 
     def __init__(self, activity: str, stopped: threading.Event) -> None:
@@ -136,17 +140,17 @@ class Working(ipywidgets.Box):  # type: ignore[misc]
         self.show(1)
 
     def show(self, fraction: float) -> None:
-        """For the query's `on_progress`, where raising is what stops it."""
+        """Show the share that is done; 1 hides it all. As a query's `on_progress`, it stops the query by raising."""
         if fraction < 1 and self._stopped.is_set():
             raise Error("Stopped.")
         self._status.value = paragraph(f"{self._activity}: {fraction:.0%}", "status")
         set_visible(self, fraction < 1)
 
 
-class _Ending(Styled):
-    """A page that was reloaded no longer hears updates to an output. This hands it the last one."""
+class _FinalOutput(StyledWidget):
+    """Hands a cell's last output to a page that was reloaded, and so no longer hears updates to outputs."""
 
-    _esm = static("ending.js")
+    _esm = read_static("ending.js")
     output = traitlets.Dict().tag(sync=True)
 
 
@@ -155,15 +159,15 @@ class LiveOutput:
 
     def __init__(self, job: Job) -> None:
         self.job = job
-        self._bar, self._chart, self._pace = ProgressBar(), ChartView("analysis"), Pace()
+        self._bar, self._chart, self._throttle = ProgressBar(), ChartView("analysis"), RedrawThrottle()
         self._bar.show(job)
-        self._ending = _Ending()
+        self._ending = _FinalOutput()
         self._widget = box(
             box(self._bar, self._chart, self._ending, classes="bl-stack bl-body"), classes="bl-app bl-live"
         )
         self._output = display(self._widget, display_id=True)
         # The copied context tells the kernel which front end the last chart is for.
-        self.watcher = Watcher(job, self._tick, partial(contextvars.copy_context().run, self._finish))
+        self.watcher = JobWatcher(job, self._tick, partial(contextvars.copy_context().run, self._finish))
 
     def close(self) -> None:
         self.watcher.dismiss()
@@ -172,7 +176,7 @@ class LiveOutput:
 
     def _tick(self) -> None:
         self._bar.show(self.job)
-        self._pace.draw(lambda: self._chart.show(job_chart(self.job)))
+        self._throttle.draw(lambda: self._chart.show(job_chart(self.job)))
 
     def _finish(self) -> None:
         self._bar.show(self.job)
@@ -184,7 +188,7 @@ class LiveOutput:
                 chart.properties(title=heading(status, self._advice(), 900) | {"offset": 18})
             )
         self._output.update(bundle := bundle | {"text/plain": status}, metadata=metadata, raw=True)
-        if self.job.progress.elapsed < _BRIEF:
+        if self.job.progress.elapsed < _BRIEF_SECONDS:
             close_all(self._widget)
         else:
             self._chart.show(None)

@@ -7,7 +7,7 @@ import altair as alt
 from IPython.core.getipython import get_ipython
 from PIL import Image
 
-from bayesloom.widgets import painter
+from bayesloom.widgets import png_renderer
 from bayesloom.widgets.session import needs_pictures
 
 # No text colours: those come from the viewer's light or dark theme.
@@ -48,7 +48,7 @@ def mime_bundle(chart: alt.TopLevelMixin) -> tuple[dict[str, Any], dict[str, Any
     options = {"actions": {"export": True, "source": False, "compiled": False, "editor": False}}
     metadata: dict[str, Any] = {mime: {"embed_options": options}}
     if needs_pictures(get_ipython()):
-        bundle["image/png"] = png = painter.png(spec)
+        bundle["image/png"] = png = png_renderer.render(spec)
         # marimo fails on a picture that lacks its size.
         width, height = Image.open(io.BytesIO(png)).size
         metadata["image/png"] = {"width": width, "height": height}

@@ -3,18 +3,18 @@
 import html
 from collections.abc import Sequence
 
-from bayesloom.widgets.controls import static
-from bayesloom.widgets.export import chart_html, page
+from bayesloom.widgets.controls import read_static
+from bayesloom.widgets.export import chart_html, html_page
 from bayesloom.widgets.panels.base import Panel
 from bayesloom.widgets.panels.overview import OverviewPanel
 from bayesloom.widgets.views import ChartView
 
 
 def report_html(title: str, summary: str, notes: Sequence[str], panels: Sequence[Panel]) -> str:
-    """The import's `notes`, and each panel's settings, notes, charts, tables and BQL, as they stand."""
+    """A page with the import's `notes`, and each panel's settings, notes, charts, tables and BQL, as they stand."""
     sections = "".join(_section(panel) for panel in panels if panel.error or not panel.is_empty)
     body = f"<main><h1>{html.escape(title)}</h1><p>{html.escape(summary)}</p>{_notes(notes)}{sections}</main>"
-    return page(title, body, static("report.css"))
+    return html_page(title, body, read_static("report.css"))
 
 
 def _section(panel: Panel) -> str:

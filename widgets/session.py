@@ -2,21 +2,20 @@
 
 import weakref
 from collections import defaultdict
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from contextvars import ContextVar
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from IPython.core.getipython import get_ipython
 
 from bayesloom.engine.connection import Connection, connect
 from bayesloom.engine.errors import Error
-from bayesloom.engine.notes import pass_on
-from bayesloom.engine.running.jobs import Job
+from bayesloom.engine.facade import DatabaseFacade
 
 
 class Session:
+    """One for each IPython shell; `session_of` finds it."""
+
     def __init__(self, shell: Any) -> None:
         self._connection: Connection | None = None
         self._path: Path | None = None
@@ -32,6 +31,10 @@ class Session:
         """The open database; one in memory until a file is opened."""
         return self._connection or self.open(None)
 
+    @property
+    def database(self) -> DatabaseFacade:
+        return DatabaseFacade(self.connection)
+
     def open(self, path: str | None, seed: int = 0) -> Connection:
         """Switch databases. If the new one cannot be opened, the old one stays."""
         old, old_path = self._connection, self._path
@@ -44,7 +47,7 @@ class Session:
         # A database in memory stays open, for `save` and for the panels and variables that still refer to it.
         if new_path is None:
             self.unsaved = None
-        elif old and not old_path and old.workspace.revision:
+        elif old and not old_path and DatabaseFacade(old).revision:
             self.unsaved = old
         return self._connection
 
@@ -54,18 +57,18 @@ class Session:
             raise Error(
                 f"There is no work in memory to save: all is in {str(self._path)!r}. `.save 'file'` copies that."
             )
-        workspace = self.connection.workspace
+        database = self.database
         # The file that was made a moment ago, and has not been used, is the likeliest place to want the work.
-        if Path(path).expanduser().resolve() == self._path and workspace.database.is_new and not workspace.revision:
+        if Path(path).expanduser().resolve() == self._path and database.is_new and not database.revision:
             self.connection.close()
             self._path.unlink()
             self._connection, self._path = source, None
         source.save(path)
-        self.open(path, source.workspace.seed if seed is None else seed)
+        self.open(path, DatabaseFacade(source).seed if seed is None else seed)
         self.unsaved = None
         return self.connection
 
-    def until_rerun(self, cleanup: Callable[[], None]) -> None:
+    def on_cell_rerun(self, cleanup: Callable[[], None]) -> None:
         """Call `cleanup` when the running cell is run again. ipywidgets would keep every widget for ever."""
         self._cleanups[self._cell].append(cleanup)
 
@@ -80,7 +83,7 @@ _sessions: "weakref.WeakKeyDictionary[Any, Session]" = weakref.WeakKeyDictionary
 
 
 def session_of(shell: Any = None) -> Session:
-    """By default the running shell's; outside IPython, the process has one."""
+    """A shell's session, by default the running shell's. Outside IPython, the process has one."""
     shell = shell or get_ipython()
     if (key := shell or Session) not in _sessions:
         _sessions[key] = Session(shell)
@@ -106,27 +109,3 @@ def needs_pictures(shell: Any) -> bool:
     """Whether a chart must bring its own PNG. JupyterLab and Notebook 7 add one to each chart that they draw."""
     # Of the front ends, only those two send this field.
     return is_rich(shell) and not (has_widgets(shell) and "deletedCells" in shell.get_parent().get("metadata", {}))
-
-
-class Listener(NamedTuple):
-    """Hears what the statements of one cell, or one click, have to say."""
-
-    on_note: Callable[[str], None] = lambda note: None
-    on_job: "Callable[[Job], None]" = lambda job: None
-    on_progress: Callable[[float], None] = lambda fraction: None
-
-
-_listener: ContextVar[Listener | None] = ContextVar("listener", default=None)
-
-
-@contextmanager
-def listening(connection: Connection, listener: Listener) -> Iterator[None]:
-    """A click can be handled while a cell runs, so each thread has its own listener."""
-    connection.workspace.listeners.on_note = lambda note: (_listener.get() or Listener(pass_on)).on_note(note)
-    connection.workspace.listeners.on_job = lambda job: (_listener.get() or Listener()).on_job(job)
-    connection.on_progress = lambda fraction: (_listener.get() or Listener()).on_progress(fraction)
-    token = _listener.set(listener)
-    try:
-        yield
-    finally:
-        _listener.reset(token)

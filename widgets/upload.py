@@ -7,16 +7,16 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import IO
 
-from bayesloom.widgets.controls import Styled, static
+from bayesloom.widgets.controls import StyledWidget, read_static
 
 
-class Upload(Styled):
+class Upload(StyledWidget):
     """A button that saves a file in `folder`, under a name that no other file there has.
 
     ipywidgets' own sends a file as one message, and Jupyter hangs up on a message of over 10 MB. This sends pieces.
     """
 
-    _esm = static("view.js", "upload.js")
+    _esm = read_static("view.js", "upload.js")
 
     def __init__(self, on_saved: Callable[[Path], None], on_error: Callable[[str], None]) -> None:
         super().__init__()

@@ -16,8 +16,8 @@ from IPython.core.getipython import get_ipython
 from bayesloom.engine.errors import Error
 from bayesloom.widgets.charts.axes import is_number
 from bayesloom.widgets.charts.base import AnyChart
-from bayesloom.widgets.controls import Styled, static
-from bayesloom.widgets.export import CHART_FORMATS, TABLE_FORMATS, Saved, chart_file, table_file, vega_script
+from bayesloom.widgets.controls import StyledWidget, read_static
+from bayesloom.widgets.export import CHART_FORMATS, TABLE_FORMATS, ExportedFile, chart_file, table_file, vega_script
 from bayesloom.widgets.render import vega_lite
 from bayesloom.widgets.session import has_widgets
 from bayesloom.widgets.text import column_texts, percent
@@ -26,14 +26,14 @@ from bayesloom.widgets.text import column_texts, percent
 class _Vega(anywidget.AnyWidget):
     """Carries Vega to the browser once, for all charts, each of which refers to it."""
 
-    _esm = static("vega.js")
+    _esm = read_static("vega.js")
     script = traitlets.Unicode().tag(sync=True)
     _shared: "_Vega | None" = None
     _lock = threading.Lock()
 
     @classmethod
     def shared(cls) -> "_Vega":
-        """Its script follows in a moment."""
+        """The one carrier. Its script follows in a moment, from a thread."""
         with cls._lock:
             if cls._shared is None or cls._shared.comm is None:
                 cls._shared = cls()
@@ -44,7 +44,14 @@ class _Vega(anywidget.AnyWidget):
         self.script = vega_script()
 
 
-class _View(Styled):
+def preload_vega() -> None:
+    """Start sending Vega to the browser. Bundling it takes over a second, for which the first chart would wait."""
+    _Vega.shared()
+
+
+class _SavableView(StyledWidget):
+    """A widget with a button for each format in which it can be saved."""
+
     formats = traitlets.List(traitlets.Unicode()).tag(sync=True)
 
     def __init__(self, name: str, **traits: Any) -> None:
@@ -61,7 +68,7 @@ class _View(Styled):
         """Have the browser download a file, and show a remark beside the buttons that save."""
         self.send({"file": re.sub(r"[^\w.-]+", "_", file_name), "remark": remark}, [content])
 
-    def file(self, extension: str) -> Saved:
+    def file(self, extension: str) -> ExportedFile:
         raise NotImplementedError
 
     def _download(self, extension: str) -> None:
@@ -75,10 +82,10 @@ class _View(Styled):
             self._handlers[event](*buffers, **fields)
 
 
-class ChartView(_View):
-    """Its events are "pick", with the datum, x, y and brush under the pointer, and "picture", with a PNG."""
+class ChartView(_SavableView):
+    """A chart. Its events are "pick", with the datum, x, y and brush under the pointer, and "picture", with a PNG."""
 
-    _esm = static("view.js", "chart.js")
+    _esm = read_static("view.js", "chart.js")
     # As text, which ipywidgets does not have to walk through.
     spec = traitlets.Unicode().tag(sync=True)
     # Values for the chart's parameters, which change it without redrawing it.
@@ -96,15 +103,15 @@ class ChartView(_View):
         self.params = {}
         self.chart, self.spec = chart, "" if chart is None else json.dumps(vega_lite(chart), separators=(",", ":"))
 
-    def file(self, extension: str) -> Saved:
+    def file(self, extension: str) -> ExportedFile:
         assert self.chart is not None
         return chart_file(self.chart, extension)
 
 
-class TableView(_View):
-    """Its events are "pick", with a row's position, and "edit", with that and the value chosen in it."""
+class TableView(_SavableView):
+    """A table. Its events are "pick", with a row's position, and "edit", with that and the value chosen in it."""
 
-    _esm = static("view.js", "table.js")
+    _esm = read_static("view.js", "table.js")
     table = traitlets.Dict().tag(sync=True)
     picked = traitlets.Int(None, allow_none=True).tag(sync=True)
 
@@ -185,6 +192,6 @@ class TableView(_View):
         table, self.table = self.table, {}
         self.table = table
 
-    def file(self, extension: str) -> Saved:
+    def file(self, extension: str) -> ExportedFile:
         assert self.frame is not None
         return table_file(self._whole() if self._whole else self.frame, extension)

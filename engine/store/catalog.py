@@ -17,6 +17,8 @@ from bayesloom.engine.variables.variable import Variable
 
 # The cache's topic for populations and generators. (VARIABLES, id) and (MODELS, id) are those for what is in one.
 CATALOG, VARIABLES, MODELS = "catalog", "variables", "models"
+# That of a population whose table and variables are as they were when it was made.
+FIRST_REVISION = 1
 _BYTES_BETWEEN_SWEEPS = 2**25
 
 
@@ -141,7 +143,9 @@ class Catalog:
     def create_population(
         self, name: str, table: str, implicit: bool, variables: Sequence[Variable], design: Design
     ) -> None:
-        self.set_variables(Population(self._new_id("populations"), name, table, implicit, 0, -1, *design), variables)
+        # Giving it its variables raises the revision.
+        empty = Population(self._new_id("populations"), name, table, implicit, FIRST_REVISION - 1, -1, *design)
+        self.set_variables(empty, variables)
 
     def save_population(self, population: Population) -> None:
         _require_own_name("population", population, self.find_population(population.name))

@@ -6,7 +6,7 @@ from typing import Any
 
 from bayesloom.engine.errors import Error
 from bayesloom.engine.frames import as_series
-from bayesloom.engine.store.catalog import Catalog, Population
+from bayesloom.engine.store.catalog import FIRST_REVISION, Catalog, Population
 from bayesloom.engine.store.columns import read_columns, read_series, series_reader
 from bayesloom.engine.store.quoting import quote
 from bayesloom.engine.store.tables import ROWID
@@ -65,7 +65,7 @@ def narrow_variables(catalog: Catalog, population: Population) -> None:
     """
     generators, tables = catalog.generators(population), catalog.tables
     revisions = {status.revision for generator in generators for status in catalog.models(generator).values()}
-    if population.revision in {0, *revisions} or not tables.count(population.table):
+    if population.revision in {FIRST_REVISION, *revisions} or not tables.count(population.table):
         return
     read, names = series_reader(tables, population.table), list(tables.columns(population.table))
     before = catalog.variables(population)

@@ -175,6 +175,11 @@ class Tables:
         counts = ", ".join(f"count({quote(column)})" for column in self.columns(name))
         return sum(self.count(name) - n for n in self.database.rows(f"SELECT {counts} FROM {self.stored(name)}")[0])
 
+    def fingerprint(self, name: str) -> object:
+        """A value that is the same for tables with the same columns, and the same rows under the same rowids."""
+        query = f"SELECT count(*), sum(hash(whole_row)) FROM {self.stored(name)} AS whole_row"
+        return self.columns(name), self.database.rows(query)
+
     def are_equal(self, name: str, other: str) -> bool:
         """Whether two tables have the same columns, and the same rows under the same rowids."""
         outlines = [

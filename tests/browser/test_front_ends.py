@@ -118,7 +118,7 @@ def test_a_file_is_uploaded_and_its_doubts_are_asked(lab, tmp_path):
     app.locator("input[type=file]").set_input_files(tmp_path / "visits.csv")
     press(app, "1 February 2022")
     expect(app).to_contain_text("Read 1,200 rows of 2 columns")
-    expect(lab.run("bench.study.sample['day'][0]")).to_contain_text("2022-02-01")
+    expect(lab.run("bench.exploration.sample['day'][0]")).to_contain_text("2022-02-01")
 
     with pd.ExcelWriter(lab.folder / "book.xlsx") as book:
         for name, n_rows in [("Summary", 3), ("Rows", 40)]:

@@ -189,7 +189,7 @@ def test_a_value_off_a_spike_is_not_unusual_for_its_unit_alone():
 def test_discarding_models_is_confirmed_and_a_double_click_does_not(bench):
     def n_models():
         bench["Analyze"].wait()
-        return len(bench.study.fitted_models)
+        return len(bench.exploration.models.answering)
 
     bench["Analyze"].n_models.value = 2
     press(bench["Analyze"], "Start afresh")
@@ -224,7 +224,7 @@ def test_clicks_do_not_wait_for_an_analysis(nb, bench):
 
 
 def test_a_click_pauses_the_analysis_and_it_then_goes_on(bench, monkeypatch):
-    job = bench.connection.start(f"ANALYZE {bench.study.generator.name} FOR 1000000000 ITERATIONS")
+    job = bench.connection.start(f"ANALYZE {bench.exploration.generator.name} FOR 1000000000 ITERATIONS")
     while not job.progress.traces:
         assert not job.wait(0.01)
     monkeypatch.setattr(jobs, "_PAUSE_SECONDS", 1000)
@@ -242,9 +242,9 @@ def test_a_click_pauses_the_analysis_and_it_then_goes_on(bench, monkeypatch):
 def test_a_source_is_imported_once_and_never_overwritten(nb, bench, penguins, tmp_path):
     assert nb.run("explore(penguins)")["Dependence"].frame is not None
     nb.run("penguins = penguins[::-1]")
-    assert nb.run("explore(penguins)").study.population.table == "penguins_2"
+    assert nb.run("explore(penguins)").exploration.population.table == "penguins_2"
     penguins.to_csv(path := tmp_path / "my birds.csv", index=False)
-    assert nb.run(f"%bayesloom {path}").study.n_rows == 344
+    assert nb.run(f"%bayesloom {path}").exploration.n_rows == 344
     assert nb.run("%get_bdb").workspace.tables.names() == ["my_birds", "penguins", "penguins_2"]
 
 
@@ -278,7 +278,7 @@ def test_every_panel_and_the_report_take_an_awkward_table(tmp_path):
     ).mask(rng.random((60, 8)) < 0.1)
     with bayesloom.connect() as db:
         bench = fit(explore(frame, db), 2)
-        for name in bench.study.variables:
+        for name in bench.exploration.variables:
             bench["What if"].given = {}
             bench["What if"].suppose(name)
             bench["Data"].show_column(name)
@@ -295,12 +295,12 @@ def test_every_panel_and_the_report_take_an_awkward_table(tmp_path):
 
 def test_clicks_keep_to_the_models_that_were_drawn_until_an_analysis_ends(bench):
     def iterations():
-        return min(status.iterations for status in study.catalog.models(study.generator).values())
+        return bench.connection.execute("SELECT min(iterations) FROM bayesdb_generator_model").iloc[0, 0]
 
-    study, panel = bench.study, bench["Clusters"]
-    query = f"ESTIMATE SIMILARITY TO (rowid = 1) FROM {study.modelled}"
+    exploration, panel = bench.exploration, bench["Clusters"]
+    query = f"ESTIMATE SIMILARITY TO (rowid = 1) FROM {exploration.model_source}"
     drawn, before = panel.ask(query), iterations()
-    job = bench.connection.start(f"ANALYZE {study.generator.name} FOR 1000000000 ITERATIONS")
+    job = bench.connection.start(f"ANALYZE {exploration.generator.name} FOR 1000000000 ITERATIONS")
     while iterations() == before:
         assert not job.wait(0.01)
     pd.testing.assert_frame_equal(panel.ask(query), drawn)
@@ -365,7 +365,7 @@ def test_a_mixture_can_be_added_before_the_first_fit_and_removed(fresh):
         press(compare, "Remove")
         if expected:
             press(compare, "Discard")
-        assert [generator.family for generator in fresh.study.generators] == expected
+        assert [generator.family for generator in fresh.exploration.generators] == expected
 
 
 def test_the_filled_table_keeps_known_cells_and_marks_the_rest(penguins):

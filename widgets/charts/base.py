@@ -43,7 +43,7 @@ OTHER, BLANK = "(other)", "(blank)"
 OWN_LEGENDS: Any = {"scale": {"fill": "independent"}, "legend": {"fill": "independent"}}
 
 
-class Offline:
+class OfflineChart:
     """Makes an Altair chart draw in a notebook with no network, and remember its DataFrame as `frame`."""
 
     frame: pd.DataFrame
@@ -80,7 +80,7 @@ class Offline:
         return f"<A chart, which bayesloom.save_chart writes to a file>\n{vars(self).get('frame', '')}".rstrip()
 
 
-class Chart(Offline, alt.Chart):
+class Chart(OfflineChart, alt.Chart):
     def sized(self, width: float, height: float, **others: Any) -> Self:
         """Like `properties`, but in place, and without the check against the schema that takes most of its time."""
         for name, value in {"width": width, "height": height, **others}.items():
@@ -88,19 +88,19 @@ class Chart(Offline, alt.Chart):
         return self
 
 
-class LayerChart(Offline, alt.LayerChart):
+class LayerChart(OfflineChart, alt.LayerChart):
     pass
 
 
-class ConcatChart(Offline, alt.ConcatChart):
+class ConcatChart(OfflineChart, alt.ConcatChart):
     pass
 
 
-class HConcatChart(Offline, alt.HConcatChart):
+class HConcatChart(OfflineChart, alt.HConcatChart):
     pass
 
 
-class VConcatChart(Offline, alt.VConcatChart):
+class VConcatChart(OfflineChart, alt.VConcatChart):
     pass
 
 
@@ -115,7 +115,7 @@ def _as_offline(joined: Any) -> Any:
 AnyChart = Chart | LayerChart | ConcatChart
 Draw = TypeVar("Draw", bound=Callable[..., AnyChart])
 # Each plotting dot command's chart, and the arguments that the command fixes.
-COMMANDS: dict[str, tuple[Callable[..., AnyChart], dict[str, Any]]] = {}
+PLOT_COMMANDS: dict[str, tuple[Callable[..., AnyChart], dict[str, Any]]] = {}
 
 
 def plot_command(*names: str, **fixed: Any) -> Callable[[Draw], Draw]:
@@ -129,7 +129,7 @@ def plot_command(*names: str, **fixed: Any) -> Callable[[Draw], Draw]:
         def from_any_frame(frame: Frame, *arguments: Any, **keywords: Any) -> Any:
             return draw(as_pandas(frame), *arguments, **keywords)
 
-        COMMANDS.update(dict.fromkeys(names, (from_any_frame, fixed)))
+        PLOT_COMMANDS.update(dict.fromkeys(names, (from_any_frame, fixed)))
         return cast(Draw, from_any_frame)
 
     return register

@@ -20,7 +20,7 @@ MOST_NAMES = 2_000
 # Optimal leaf ordering takes cubic time.
 _MOST_OPTIMALLY_ORDERED = 150
 # The least room for a label, in pixels.
-LABEL_ROOM = 9
+_LABEL_ROOM = 9
 
 
 class Emphasis(NamedTuple):
@@ -59,6 +59,11 @@ def heatmap(frame: pd.DataFrame, title: str = "", *, size: int = 640, cluster: b
     return draw_matrix(as_pairs(frame), title, size, cluster, Emphasis()).with_frame(frame)
 
 
+def side_for_labels(n_names: int, least: int) -> int:
+    """A heatmap's size in pixels: `least`, or more if every name can then have its label."""
+    return max(least, _LABEL_ROOM * n_names) if n_names < 100 else least
+
+
 def as_pairs(frame: pd.DataFrame) -> pd.DataFrame:
     """Just a row, a column and a value for each cell."""
     pairs = _melt_matrix(frame) if _is_matrix(frame) else frame
@@ -88,7 +93,7 @@ def draw_matrix(pairs: pd.DataFrame, title: str, size: int, cluster: bool, empha
     step = min(38, size / max(matrix.shape))
     width, height = max(step * len(columns), 38), max(step * len(rows), 38)
     # If only some names can be labelled, those get room to breathe.
-    stride = 1 if step >= LABEL_ROOM else int(np.ceil(2 * LABEL_ROOM / step))
+    stride = 1 if step >= _LABEL_ROOM else int(np.ceil(2 * _LABEL_ROOM / step))
     # A panel may narrow the chart. Beside other plots the scale has another name, and so no width by this one.
     font_size = {"expr": f"min(11, (bandwidth('y') || {step}) * {stride})"}
     axis = {"labelFontSize": font_size, "domain": False, "ticks": False, "labelPadding": 5}

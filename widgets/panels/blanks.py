@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 import traitlets
 
-from bayesloom.engine.store.quoting import quote
+from bayesloom.engine.facade import quote
 from bayesloom.widgets.charts import count_chart, interval_chart
 from bayesloom.widgets.controls import Choice, box, button, set_visible
+from bayesloom.widgets.exploration import quote_list
 from bayesloom.widgets.panels.base import Panel
-from bayesloom.widgets.study import listed
 from bayesloom.widgets.text import count
 from bayesloom.widgets.views import ChartView, TableView
 
@@ -24,6 +24,20 @@ _ABOUT_IMPUTATIONS = (
 
 
 class BlanksPanel(Panel):
+    """Predicts the blank cells, and saves a filled copy of the table.
+
+    Attributes
+    ----------
+    column : widget
+        The column whose predictions are shown.
+    confidence : widget
+        How sure a prediction must be to fill its blank, from 0 to 1.
+    imputations : widget
+        0 for one best guess; or 5, 20 or 50 for so many copies of the table, filled with draws.
+    filled : DataFrame
+        The filled table.
+    """
+
     place = 60
     title = "Fill blanks"
     blurb = "Each blank is predicted from the rest of its row. The table itself is never changed."
@@ -41,45 +55,45 @@ class BlanksPanel(Panel):
             (typed, "value"),
             (lambda share: round(100 * share, 6), lambda percent: percent / 100),
         )
-        self._table = self.view(TableView("predictions"), self._on_row)
-        self._chart = self.view(ChartView("predictions"))
-        sureness = self._sureness = self.field(
+        self._table = self.add_view(TableView("predictions"), self._on_row)
+        self._chart = self.add_view(ChartView("predictions"))
+        sureness = self._sureness = self.make_field(
             "Fill only if at least this sure", self.confidence, beside=[typed, ipywidgets.HTML("%")]
         )
-        save = self.save_buttons("Save the filled table", self._save)
+        save = self.make_save_buttons("Save the filled table", self._save)
         self._counted_at: object = None
         self._count = button("Count", self._count_exactly)
-        choices = self.field("Column", self.column), self.field("Fill with", self.imputations)
+        choices = self.make_field("Column", self.column), self.make_field("Fill with", self.imputations)
         self._controls = box(*choices, sureness, self._count, save, classes="bl-controls")
         return [self._controls, box(self._table, self._chart, classes="bl-row")]
 
     @property
     def filled(self) -> pd.DataFrame:
         """The whole table, with every blank filled that the models are sure enough of; or its imputations."""
-        with self.study.lock:
+        with self.exploration.lock:
             if self.imputations.value:
-                return self.study.query(self._imputing)
-            return self.study.as_imported(self._filling(f"{self.study.rowid}, *"))
+                return self.exploration.query(self._imputations_query)
+            return self.exploration.query_with_index(self._filling_query(f"{self.exploration.rowid}, *"))
 
     def draw(self) -> None:
-        study, variables, n_blank = self.study, self.study.variables, self.study.n_blank
+        exploration, variables, n_blank = self.exploration, self.exploration.variables, self.exploration.n_blank
         options = [(f"{name} ({n_blank[name]:,})", name) for name in variables if n_blank[name]]
         set_visible(self._controls, bool(options))
         if (name := self.column.offer(options)) is None:
-            self.note("No modelled column has a blank, so there is nothing to fill.")
+            self.add_note("No modelled column has a blank, so there is nothing to fill.")
             self._table.show(None)
             return self._chart.show(None)
         set_visible(self._sureness, not self.imputations.value)
         if self.imputations.value:
             set_visible(self._count, False)
-            self.note(_ABOUT_IMPUTATIONS.format(self.imputations.value))
+            self.add_note(_ABOUT_IMPUTATIONS.format(self.imputations.value))
         else:
-            self.note(self._count_fills([blank for _, blank in options]))
+            self.add_note(self._count_fills([blank for _, blank in options]))
         is_number = variables[name].labels is None
         predicted = self.ask(
-            f"INFER EXPLICIT {study.identity}, PREDICT {quote(name)} AS prediction CONFIDENCE confidence"
+            f"INFER EXPLICIT {exploration.rowid_and_name}, PREDICT {quote(name)} AS prediction CONFIDENCE confidence"
             f"{' INTERVAL 0.9' if is_number else ''}\n"
-            f"  FROM {study.modelled} WHERE {study.table}.{quote(name)} IS NULL LIMIT {_MOST_PREVIEWED}"
+            f"  FROM {exploration.model_source} WHERE {exploration.table}.{quote(name)} IS NULL LIMIT {_MOST_PREVIEWED}"
         ).rename(columns={"prediction_low": "low", "prediction_high": "high"})
         predicted["confidence"] = predicted.pop("confidence")
         applies = predicted["prediction"].notna()
@@ -94,7 +108,7 @@ class BlanksPanel(Panel):
         if sure.empty:
             return self._chart.show(None)
         if is_number:
-            intervals = sure[["name" if study.name_column else "row", f"predicted {name}", "low", "high"]]
+            intervals = sure[["name" if exploration.name_column else "row", f"predicted {name}", "low", "high"]]
             return self._chart.show(interval_chart(intervals, "Predictions, with 90% intervals"))
         return self._chart.show(count_chart(sure[[f"predicted {name}"]], "Predicted labels").properties(width=240))
 
@@ -103,40 +117,44 @@ class BlanksPanel(Panel):
         self.select_row(self._table.frame["row"].iloc[row])
 
     @property
-    def _imputing(self) -> str:
-        return f"INFER * FROM {self.imputations.value} IMPUTATIONS OF {self.study.modelled}"
+    def _imputations_query(self) -> str:
+        return f"INFER * FROM {self.imputations.value} IMPUTATIONS OF {self.exploration.model_source}"
 
-    def _filling(self, columns: str) -> str:
-        return f"INFER {columns} WITH CONFIDENCE {self.confidence.value:g} FROM {self.study.modelled}"
+    def _filling_query(self, columns: str) -> str:
+        return f"INFER {columns} WITH CONFIDENCE {self.confidence.value:g} FROM {self.exploration.model_source}"
 
     def _count_fills(self, names: list[str]) -> str:
         """How many blanks of all columns will be filled. Unless asked to count, it tries only as many as is quick."""
-        study, n_blank = self.study, int(self.study.n_blank[names].sum())
+        exploration, n_blank = self.exploration, int(self.exploration.n_blank[names].sum())
         blanks = f"{count(n_blank, 'blank')} in {count(len(names), 'column')}"
-        is_asked = self._counted_at == (study.revision, self.confidence.value)
-        where = "" if is_asked else study.sampled(max(study.n_rows * _MOST_TRIED // n_blank, 1))
+        is_asked = self._counted_at == (exploration.revision, self.confidence.value)
+        where = "" if is_asked else exploration.where_sampled(max(exploration.n_rows * _MOST_TRIED // n_blank, 1))
         is_wide = not is_asked and len(names) > _MOST_TRIED_COLUMNS
         set_visible(self._count, is_wide or bool(where))
-        before = study.ask(f"SELECT {listed(names)} FROM {study.table}{where}").isna().sum().sum()
+        before = (
+            exploration.cached_query(f"SELECT {quote_list(names)} FROM {exploration.table}{where}").isna().sum().sum()
+        )
         if is_wide or not before:
             return f"In all, up to {blanks} will be filled."
-        after = self.ask(self._filling(listed(names)) + where).isna().sum().sum()
+        after = self.ask(self._filling_query(quote_list(names)) + where).isna().sum().sum()
         n_filled = round(n_blank * (1 - after / before))
         amount = f"about {min(float(f'{n_filled:.2g}'), n_blank):,.0f}" if where else f"{n_filled:,}"
         rest = " The rest do not apply, by the table's rules." * bool(after and not self.confidence.value)
         return f"In all, {amount} of {blanks} will be filled.{rest}"
 
     def _count_exactly(self) -> None:
-        self._counted_at = self.study.revision, self.confidence.value
+        self._counted_at = self.exploration.revision, self.confidence.value
         self.redraw()
 
     def _save(self, extension: str) -> None:
-        study = self.study
-        self.record(query := self._imputing if self.imputations.value else self._filling("*"))
-        with study.connection.workspace.jobs.without_waiting():
-            filled, known = study.query(query), study.query(f"SELECT * FROM {study.table}")
+        exploration = self.exploration
+        self.record_bql(query := self._imputations_query if self.imputations.value else self._filling_query("*"))
+        with exploration.database.without_waiting():
+            filled, known = exploration.query(query), exploration.query(f"SELECT * FROM {exploration.table}")
         was_blank = known.isna().reindex(columns=filled.columns, fill_value=False).to_numpy()
         is_filled = np.tile(was_blank, (self.imputations.value or 1, 1)) & filled.notna().to_numpy()
         kind = "imputations" if self.imputations.value else "filled"
-        self.offer(f"{study.population.table}_{kind}", filled, extension, is_filled)
-        self.note(f"Filled {count(is_filled.sum(), 'blank')}{', which the workbook tints' * (extension == 'xlsx')}.")
+        self.offer_download(f"{exploration.population.table}_{kind}", filled, extension, is_filled)
+        self.add_note(
+            f"Filled {count(is_filled.sum(), 'blank')}{', which the workbook tints' * (extension == 'xlsx')}."
+        )

@@ -8,7 +8,7 @@ import numpy as np
 
 from bayesloom.widgets.controls import Choice, box
 from bayesloom.widgets.panels.base import Panel
-from bayesloom.widgets.partitions import Partition
+from bayesloom.widgets.partitions import ClusterQueries
 from bayesloom.widgets.text import abridged_list
 from bayesloom.widgets.views import ChartView, TableView
 
@@ -18,6 +18,16 @@ _SNAP = 0.012
 
 
 class ClustersPanel(Panel):
+    """Shows groups of related columns side by side, with the rows of each sorted into clusters.
+
+    Attributes
+    ----------
+    model : widget
+        A model's number, or None for the consensus of all.
+    group : widget
+        The number of the one view to draw, or None for those that have several columns.
+    """
+
     place = 40
     title = "Clusters"
     blurb = "Related columns stand together, with their rows sorted into clusters."
@@ -26,38 +36,49 @@ class ClustersPanel(Panel):
     def build(self) -> Sequence[ipywidgets.Widget]:
         self.model = Choice()
         self.group = Choice()
-        self._chart = self.view(ChartView("clusters"), self._on_pick)
-        self._clusters = self.view(TableView("cluster_sizes"), self._on_row)
-        self._rows = self.view(TableView("selection"))
-        controls = [self.field("According to", self.model), self.field("Columns", self.group)]
+        self._chart = self.add_view(ChartView("clusters"), self._on_pick)
+        self._clusters = self.add_view(TableView("cluster_sizes"), self._on_row)
+        self._rows = self.add_view(TableView("selection"))
+        controls = [self.make_field("According to", self.model), self.make_field("Columns", self.group)]
         return [box(*controls, classes="bl-controls"), box(self._chart, self._clusters, classes="bl-row"), self._rows]
 
     def select_cluster(self, view: int, cluster: int) -> None:
-        """Make a cluster's rows the selection."""
-        self._select(view, f"{self._partition.cluster_in(view)} = {int(cluster)}")
+        """Make a cluster's rows the selection.
+
+        Parameters
+        ----------
+        view : int
+            The number of a group of columns, as in the panel's `frame`.
+        cluster : int
+            The number of a cluster in that view.
+        """
+        self._select(view, f"{self._queries.cluster_in(view)} = {int(cluster)}")
         assert self._clusters.frame is not None
         places = np.flatnonzero(self._clusters.frame["cluster"] == cluster)
         self._clusters.picked = int(places[0]) if len(places) else None
         self._chart.params = {"picked": [int(view), int(cluster)]}
 
     def draw(self) -> None:
-        models = [("The consensus", None), *((f"Model {number}", number) for number in self.study.fitted_models)]
+        models = [
+            ("The consensus", None),
+            *((f"Model {number}", number) for number in self.exploration.models.answering),
+        ]
         model = self.model.offer(models)
-        self._partition = partition = Partition(self.study, self.ask, model)
-        groups = [(abridged_list(names, 3), view) for view, names in partition.members.items()]
+        self._queries = queries = ClusterQueries(self.exploration, self.ask, model)
+        groups = [(abridged_list(names, 3), view) for view, names in queries.members.items()]
         chosen = self.group.offer([("All related groups", None), *groups])
         # The clusters of a column on its own say nothing that its histogram does not.
-        related = [view for view, names in partition.members.items() if len(names) > 1] or list(partition.members)
+        related = [view for view, names in queries.members.items() if len(names) > 1] or list(queries.members)
         views = related[:_MOST_VIEWS] if chosen is None else [chosen]
         title = "Clusters that the models agree on" if model is None else f"Clusters of model {model}"
-        self._chart.show(partition.chart(views, title, row_labels=self.study.name_column))
+        self._chart.show(queries.chart(views, title, row_labels=self.exploration.name_column))
         self._describe(views[0])
         self._rows.show(None)
 
     def _describe(self, view: int) -> None:
         self._view = view
-        caption = f"Clusters by {abridged_list(self._partition.members[view], 4)}"
-        self._clusters.show(self._partition.describe(view), caption, meters=["share"])
+        caption = f"Clusters by {abridged_list(self._queries.members[view], 4)}"
+        self._clusters.show(self._queries.describe(view), caption, meters=["share"])
 
     def _on_row(self, row: int) -> None:
         assert self._clusters.frame is not None
@@ -89,11 +110,11 @@ class ClustersPanel(Panel):
         first, last = brushed.iloc[0], brushed.iloc[-1]
         low = 0 if first["position"] in borders else first["rowid"]
         high = np.iinfo(np.int64).max if last["position"] + 1 in borders else last["rowid"]
-        place = f"({self._partition.cluster_in(view)}, {self.study.rowid})"
+        place = f"({self._queries.cluster_in(view)}, {self.exploration.rowid})"
         self._select(view, f"{place} BETWEEN ({first['cluster']}, {low}) AND ({last['cluster']}, {high})")
 
     def _select(self, view: int, condition: str) -> None:
         if view != self._view:
             self._describe(view)
-        self.select_rows(f"FROM {self._partition.source} WHERE {condition}", self._rows)
+        self.select_rows(f"FROM {self._queries.source} WHERE {condition}", self._rows)
         self._clusters.picked, self._chart.params = None, {"picked": [-1, -1]}

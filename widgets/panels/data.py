@@ -7,7 +7,7 @@ import ipywidgets
 import numpy as np
 import pandas as pd
 
-from bayesloom.engine.store.quoting import literal, quote
+from bayesloom.engine.facade import literal, quote
 from bayesloom.engine.variables.guess import IGNORE
 from bayesloom.engine.variables.stattypes import STATTYPES
 from bayesloom.widgets.charts import count_chart, histogram
@@ -22,6 +22,14 @@ _MOST_COUNTED = 200_000
 
 
 class DataPanel(Panel):
+    """Shows each column's distribution, blanks and stattype, and the table's rules.
+
+    Attributes
+    ----------
+    rule : widget
+        The text of the rule that the Add and Drop buttons act on.
+    """
+
     place = 10
     title = "Data"
     blurb = "How each column is modelled, and the rules that the table keeps."
@@ -29,15 +37,15 @@ class DataPanel(Panel):
     needs_models = False
 
     def build(self) -> Sequence[ipywidgets.Widget]:
-        self._table = self.view(TableView("columns"), lambda row: self.show_column(self._name(row)))
+        self._table = self.add_view(TableView("columns"), lambda row: self.show_column(self._name(row)))
         self._table.on("edit", lambda row, value: self.set_stattype(self._name(row), value))
-        self._chart = self.view(ChartView("column"))
+        self._chart = self.add_view(ChartView("column"))
         self._shown: str | None = None
-        self._rules = self.view(TableView("rules"), self.show_rule)
-        self._exceptions = self.view(TableView("exceptions"))
+        self._rules = self.add_view(TableView("rules"), self.show_rule)
+        self._exceptions = self.add_view(TableView("exceptions"))
         self.rule = ipywidgets.Text(placeholder="net = gross - tax", layout={"width": "36em", "max_width": "100%"})
         controls = box(
-            self.field("Rule", self.rule, redraws=False),
+            self.make_field("Rule", self.rule, redraws=False),
             button("Add", lambda: self.add_rule(self.rule.value), icon="plus"),
             button("Drop", lambda: self.drop_rule(self.rule.value), icon="minus"),
             classes="bl-controls",
@@ -45,76 +53,116 @@ class DataPanel(Panel):
         return [self._table, self._chart, self._rules, controls, self._exceptions]
 
     def add_rule(self, rule: str) -> None:
-        """Have answers keep a rule, written like those that are listed."""
+        """Have the models' answers keep a rule.
+
+        Parameters
+        ----------
+        rule : str
+            Written like those that are listed, such as "net = gross - tax".
+        """
         self._change_rule("ADD", rule)
 
     def drop_rule(self, rule: str) -> None:
+        """Let the models' answers break a rule.
+
+        Parameters
+        ----------
+        rule : str
+            As it is listed.
+        """
         self._change_rule("DROP", rule)
 
     def _change_rule(self, verb: str, rule: str) -> None:
-        self.action(self.run)(f"ALTER POPULATION {quote(self.study.population.name)} {verb} RULE {literal(rule)}")
+        self.as_click_handler(self.run_statements)(
+            f"ALTER POPULATION {self.exploration.quoted_population} {verb} RULE {literal(rule)}"
+        )
 
     def show_rule(self, row: int) -> None:
-        """Offer a listed rule for dropping, and show the rows that break it."""
+        """Show the rows that break a listed rule, and put its text in `rule`.
+
+        Parameters
+        ----------
+        row : int
+            The rule's position in the list, from 0.
+        """
         assert self._rules.frame is not None
         rule = self.rule.value = self._rules.frame["rule"].iloc[row]
-        rows = self.ask(f"LIST EXCEPTIONS OF {quote(self.study.population.name)} WHERE rule = {literal(rule)}")
+        rows = self.ask(f"LIST EXCEPTIONS OF {self.exploration.quoted_population} WHERE rule = {literal(rule)}")
         self._exceptions.show(rows[["row", "cells"]] if len(rows) else None, f"Likely mistakes: these break {rule}")
 
     def set_stattype(self, column: str, stattype: str) -> None:
-        """Model a column as `stattype`, or leave it out with "ignore"."""
-        population = quote(self.study.population.name)
-        self.action(self.run)(f"ALTER POPULATION {population} SET STATTYPE OF {quote(column)} TO {stattype}")
+        """Change how a column is modelled. If that is refused, `error` says why.
+
+        Parameters
+        ----------
+        column : str
+            Its name.
+        stattype : str
+            A stattype, such as "nominal", or "ignore" to leave the column out.
+        """
+        population = self.exploration.quoted_population
+        self.as_click_handler(self.run_statements)(
+            f"ALTER POPULATION {population} SET STATTYPE OF {quote(column)} TO {stattype}"
+        )
         if self.error:
             self._table.restore()
 
     def show_column(self, column: str) -> None:
-        study, self._shown = self.study, column
-        values = self.ask(f"SELECT {quote(column)} FROM {study.table}{study.sampled(_MOST_COUNTED)}")
-        title = f"Values of {column}" + (f", in {len(values):,} random rows" if len(values) < study.n_rows else "")
+        """Draw a column's histogram, or the counts of its labels, as the panel's `chart`.
+
+        Parameters
+        ----------
+        column : str
+            Its name.
+        """
+        exploration, self._shown = self.exploration, column
+        values = self.ask(f"SELECT {quote(column)} FROM {exploration.table}{exploration.where_sampled(_MOST_COUNTED)}")
+        title = f"Values of {column}" + (
+            f", in {len(values):,} random rows" if len(values) < exploration.n_rows else ""
+        )
         if values[column].isna().all():
             self._chart.show(None)
-        elif is_continuous(study.for_drawing(values[:1])[column]):
+        elif is_continuous(exploration.with_chart_dtypes(values[:1])[column]):
             self._chart.show(histogram(values, title).sized(560, 170))
         else:
             self._chart.show(count_chart(values, title))
 
     def draw(self) -> None:
-        study = self.study
+        exploration = self.exploration
         self.record_history()
-        self.record(f"GUESS SCHEMA FOR {study.table}")
-        profile, variables = study.about_table("profile", self._profile), study.variables
+        self.record_bql(f"GUESS SCHEMA FOR {exploration.table}")
+        profile, variables = exploration.cached_for_table("profile", self._profile), exploration.variables
         stattypes = [variables[name].stattype if name in variables else IGNORE for name in profile["column"]]
         reasons = profile["reason"].where(profile["stattype"] == stattypes, "chosen in place of " + profile["stattype"])
         self._table.show(
             profile[["column", "blank", "distinct"]].assign(type=stattypes, why=reasons),
             count(len(profile), "column"),
-            picked=list(study.columns).index(self._shown) if self._shown in study.columns else None,
+            picked=list(exploration.columns).index(self._shown) if self._shown in exploration.columns else None,
             most=len(profile),
             meters=["blank"],
             choices={"type": [*STATTYPES, IGNORE]},
             sparks=("values", list(profile["spark"])),
         )
-        rules = self.ask(f"LIST RULES OF {quote(study.population.name)}")
+        rules = self.ask(f"LIST RULES OF {exploration.quoted_population}")
         self._rules.show(rules if len(rules) else None, count(len(rules), "rule"), most=len(rules))
         self._exceptions.show(None)
-        if self._shown in study.columns:
+        if self._shown in exploration.columns:
             self.show_column(self._shown)
         else:
             self._chart.show(None)
 
     def _profile(self) -> pd.DataFrame:
-        study = self.study
-        guesses = study.ask(f"GUESS SCHEMA FOR {study.table}")
-        n_blank = study.n_blank.to_numpy()
+        exploration = self.exploration
+        guesses = exploration.cached_query(f"GUESS SCHEMA FOR {exploration.table}")
+        n_blank = exploration.n_blank.to_numpy()
         return guesses.assign(
-            blank=n_blank / max(study.n_rows, 1),
+            blank=n_blank / max(exploration.n_rows, 1),
             distinct=guesses["num_distinct"] - (n_blank > 0),
-            spark=pd.Series([_spark(column.dropna()) for _, column in study.sample.items()]),
+            spark=pd.Series([_spark(column.dropna()) for _, column in exploration.sample.items()]),
         )
 
     def _name(self, row: int) -> str:
-        return list(self.study.columns)[row]
+        return list(self.exploration.columns)[row]
 
 
 def _spark(column: "pd.Series[Any]") -> list[float]:

@@ -1,6 +1,6 @@
 """The heatmap, and any one pair's data beside what the models simulate."""
 
-from collections.abc import Sequence, Sized
+from collections.abc import Sequence
 from typing import Any
 
 import ipywidgets
@@ -8,14 +8,14 @@ import numpy as np
 import pandas as pd
 
 from bayesloom.engine.errors import Error, suggest
-from bayesloom.engine.store.quoting import literal, quote
-from bayesloom.widgets.charts.heatmap import LABEL_ROOM, Emphasis, as_pairs, draw_matrix
+from bayesloom.engine.facade import literal, quote
+from bayesloom.widgets.charts.heatmap import Emphasis, as_pairs, draw_matrix, side_for_labels
 from bayesloom.widgets.charts.pairs import pair_chart
 from bayesloom.widgets.charts.relations import direct_map, strength_heatmap
 from bayesloom.widgets.controls import box
+from bayesloom.widgets.exploration import Exploration, quote_list
 from bayesloom.widgets.live import forming_dependence
 from bayesloom.widgets.panels.base import Panel
-from bayesloom.widgets.study import Study, listed
 from bayesloom.widgets.text import count
 from bayesloom.widgets.views import ChartView
 
@@ -34,18 +34,28 @@ _PAIR_ROWS = 1200
 _SIDE = 470
 
 
-def strength_query(study: Study) -> str:
-    population = quote(study.population.name)
+def strength_query(exploration: Exploration) -> str:
+    population = exploration.quoted_population
     return f'ESTIMATE STRENGTH AS strength, SHARED ROWS AS "rows" FROM PAIRWISE VARIABLES OF {population}'
 
 
-def direct_queries(study: Study) -> list[str]:
+def direct_queries(exploration: Exploration) -> list[str]:
     """What the map will ask, if it has all the columns."""
-    query = f"ESTIMATE DIRECT STRENGTH FROM PAIRWISE VARIABLES OF {quote(study.population.name)}"
-    return [query] if len(study.variables) <= _MOST_MAPPED else []
+    query = f"ESTIMATE DIRECT STRENGTH FROM PAIRWISE VARIABLES OF {exploration.quoted_population}"
+    return [query] if len(exploration.variables) <= _MOST_MAPPED else []
 
 
 class DependencePanel(Panel):
+    """Shows how each two columns are related, and any one pair's data beside what the models simulate.
+
+    Attributes
+    ----------
+    measure : widget
+        "Strength", "Direct", "Dependence", "Mutual information" or "Correlation". The third and fourth need models.
+    search : widget
+        Part of a name. The columns that have it are drawn with those most related to them, up to 30 in all.
+    """
+
     place = 30
     title = "Dependence"
     blurb = "Blue blocks are groups of columns that tell about each other."
@@ -54,28 +64,33 @@ class DependencePanel(Panel):
     def build(self) -> Sequence[ipywidgets.Widget]:
         self.measure = ipywidgets.ToggleButtons(options=list(_MEASURES))
         self.search = ipywidgets.Text(placeholder="Part of a name, then Enter", continuous_update=False)
-        self._heatmap = self.view(ChartView("dependence"), self._on_pick)
-        self._pair = self.view(ChartView("pair"))
+        self._heatmap = self.add_view(ChartView("dependence"), self._on_pick)
+        self._pair = self.add_view(ChartView("pair"))
         self._picked: list[str] = []
-        controls = [self.field("Measure", self.measure), self.field("Find a column", self.search)]
+        controls = [self.make_field("Measure", self.measure), self.make_field("Find a column", self.search)]
         return [box(*controls, classes="bl-controls"), box(self._heatmap, self._pair, classes="bl-beside")]
 
     def show_pair(self, x: str, y: str) -> None:
-        """Draw the rows that have both columns, beside as many that the models make up, if there are models yet."""
-        study, self._picked = self.study, [x, y]
-        pair, is_whole = listed(self._picked), f"{quote(x)} IS NOT NULL AND {quote(y)} IS NOT NULL"
-        n_rows = self.ask(f"SELECT count(*) FROM {study.table} WHERE {is_whole}").to_numpy().item()
-        data = self.ask(
-            f"SELECT {pair} FROM {study.table} WHERE {is_whole} ORDER BY hash({study.rowid}) LIMIT {_PAIR_ROWS}"
-        )
+        """Draw the rows that have both columns, beside as many that the models make up, if there are models yet.
+
+        Parameters
+        ----------
+        x, y : str
+            The names of two modelled columns.
+        """
+        exploration, self._picked = self.exploration, [x, y]
+        pair = quote_list(self._picked)
+        whole_rows = f"FROM {exploration.table} WHERE {quote(x)} IS NOT NULL AND {quote(y)} IS NOT NULL"
+        n_rows = self.ask(f"SELECT count(*) {whole_rows}").to_numpy().item()
+        data = self.ask(f"SELECT {pair} {whole_rows} ORDER BY hash({exploration.rowid}) LIMIT {_PAIR_ROWS}")
         drawn = count(len(data), "row") if len(data) == n_rows else f"{len(data):,} of {n_rows:,} rows"
         sources = {f"In the data ({drawn})": data}
-        if study.fitted_models:
-            simulate = f"SIMULATE {pair} FROM {study.modelled} LIMIT {max(len(data), 200)}"
+        if exploration.models.answering:
+            simulate = f"SIMULATE {pair} FROM {exploration.model_source} LIMIT {max(len(data), 200)}"
             sources["Simulated by the models"] = self.ask(simulate).dropna()
         if not (parts := [rows for rows in sources.values() if len(rows)]):
             return self._pair.show(None)
-        both = study.for_drawing(pd.concat(parts, ignore_index=True))
+        both = exploration.with_chart_dtypes(pd.concat(parts, ignore_index=True))
         names = np.repeat(list(sources), [len(rows) for rows in sources.values()])
         both.insert(2, "source", pd.Series(pd.Categorical(names, list(sources))), allow_duplicates=True)
         return self._pair.show(pair_chart(both, "No row has both of these" * data.empty, columns=1))
@@ -85,14 +100,14 @@ class DependencePanel(Panel):
         return self.measure.value in _ASKED_OF_MODELS
 
     def draw(self) -> None:
-        measure, self._strengths = self.measure.value, self.ask(strength_query(self.study))
+        measure, self._strengths = self.measure.value, self.ask(strength_query(self.exploration))
         expression, unit, title = _MEASURES[measure]
-        found, names, remark = self._choose(_MOST_MAPPED if measure == "Direct" else None)
+        found, names, remark = self._choose_columns(_MOST_MAPPED if measure == "Direct" else None)
         if measure == "Strength":
-            pairs = _among(names, self._strengths.iloc[:, -4:])
-            self._heatmap.show(strength_heatmap(pairs, title, _side_for(names), found, remark))
+            pairs = _pairs_among(names, self._strengths.iloc[:, -4:])
+            self._heatmap.show(strength_heatmap(pairs, title, side_for_labels(len(names), _SIDE), found, remark))
         else:
-            source = self.study.modelled if self.needs_models else quote(self.study.population.name)
+            source = self.exploration.model_source if self.needs_models else self.exploration.quoted_population
             # A column's information about itself would dwarf the rest.
             conditions = ["name0 <> name1"] * (unit == "nats")
             if remark:
@@ -111,7 +126,7 @@ class DependencePanel(Panel):
             self.show_pair(*self._picked)
         elif len(others):
             # Of pairs that are about as strong, two numbers make the clearest picture.
-            numbers = [name for name, variable in self.study.variables.items() if variable.labels is None]
+            numbers = [name for name, variable in self.exploration.variables.items() if variable.labels is None]
             n_numbers = others[["name0", "name1"]].isin(numbers).sum(axis=1)
             self.show_pair(*others.iloc[int((others[unit] * (1 + 0.1 * n_numbers)).argmax())].iloc[:2])
         else:
@@ -119,8 +134,8 @@ class DependencePanel(Panel):
 
     def show_progress(self) -> None:
         super().show_progress()
-        if (job := self.study.job) and self.measure.value == "Dependence":
-            self.pace.draw(lambda: self._show_forming(forming_dependence(job)))
+        if (job := self.exploration.job) and self.measure.value == "Dependence":
+            self.throttle.draw(lambda: self._show_forming(forming_dependence(job)))
 
     def _show_forming(self, pairs: pd.DataFrame | None) -> None:
         if pairs is not None and not self.search.value.strip():
@@ -128,12 +143,12 @@ class DependencePanel(Panel):
             self.reveal()
 
     def _show_heatmap(self, pairs: pd.DataFrame, found: Sequence[str], remark: str) -> None:
-        size, title = _side_for(pairs["name0"].unique()), _MEASURES[self.measure.value][2]
+        size, title = side_for_labels(pairs["name0"].nunique(), _SIDE), _MEASURES[self.measure.value][2]
         self._heatmap.show(draw_matrix(as_pairs(pairs), title, size, True, Emphasis(found, remark)).with_frame(pairs))
 
-    def _choose(self, most: int | None) -> tuple[list[str], list[str], str]:
+    def _choose_columns(self, most: int | None) -> tuple[list[str], list[str], str]:
         """The columns whose names hold the text searched for; all those to draw; and a remark if those are not all."""
-        pairs, names, text = self._strengths, list(self.study.variables), self.search.value.strip()
+        pairs, names, text = self._strengths, list(self.exploration.variables), self.search.value.strip()
         if not text:
             if most is None or len(names) <= most:
                 return [], names, ""
@@ -156,10 +171,5 @@ class DependencePanel(Panel):
             self.show_pair(column, row)
 
 
-def _among(names: Sequence[str], pairs: pd.DataFrame) -> pd.DataFrame:
+def _pairs_among(names: Sequence[str], pairs: pd.DataFrame) -> pd.DataFrame:
     return pairs[pairs["name0"].isin(names) & pairs["name1"].isin(names)]
-
-
-def _side_for(names: Sized) -> int:
-    """The heatmap grows if every name can then have its label."""
-    return max(_SIDE, LABEL_ROOM * len(names)) if len(names) < 100 else _SIDE

@@ -10,17 +10,18 @@ import numpy as np
 import pandas as pd
 from IPython.core.getipython import get_ipython
 
-from bayesloom.engine.store.quoting import quote
+from bayesloom.engine.errors import Error
+from bayesloom.engine.facade import quote
 from bayesloom.widgets.charts.base import AnyChart
 from bayesloom.widgets.charts.findings import small_bar_chart
 from bayesloom.widgets.controls import box, button, set_visible
+from bayesloom.widgets.exploration import Exploration
+from bayesloom.widgets.panels.background import BackgroundQueries
 from bayesloom.widgets.panels.base import Panel
 from bayesloom.widgets.panels.dependence import direct_queries, strength_query
 from bayesloom.widgets.panels.drivers import drivers_query, likely_outcome
-from bayesloom.widgets.panels.read_ahead import ReadAhead
 from bayesloom.widgets.panels.suspects import suspects_query
 from bayesloom.widgets.session import is_unattended
-from bayesloom.widgets.study import Study
 from bayesloom.widgets.text import paragraph
 from bayesloom.widgets.views import ChartView, TableView
 
@@ -32,7 +33,7 @@ class _Topic(NamedTuple):
     # The title of the panel that says more.
     panel: str
     # The query behind its small chart, and that chart from the query's result.
-    query: Callable[[Study], str] | None = None
+    query: Callable[[Exploration], str] | None = None
     chart: Callable[[pd.DataFrame], AnyChart | None] = lambda table: None
 
 
@@ -51,9 +52,9 @@ def _likely_mistakes(suspects: pd.DataFrame) -> AnyChart | None:
     return _bars(suspects["column"][suspects["probability"] >= 0.5].value_counts().rename("likely mistakes"))
 
 
-def _blank_shares(study: Study) -> str:
-    shares = ", ".join(f"1 - count({name}) / count(*) AS {name}" for name in map(quote, study.variables))
-    return f"SELECT {shares} FROM {study.table}"
+def _blank_shares(exploration: Exploration) -> str:
+    shares = ", ".join(f"1 - count({name}) / count(*) AS {name}" for name in map(quote, exploration.variables))
+    return f"SELECT {shares} FROM {exploration.table}"
 
 
 def _bars(amounts: "pd.Series[Any]", is_share: bool = False) -> AnyChart | None:
@@ -65,7 +66,7 @@ _TOPICS = {
     "relations": _Topic("Relations", "Dependence", strength_query, _best_connected),
     "rules": _Topic("Rules", "Data"),
     "segments": _Topic(
-        "Segments", "Segments", lambda study: f"LIST SEGMENTS OF {quote(study.population.name)}", _segment_shares
+        "Segments", "Segments", lambda exploration: f"LIST SEGMENTS OF {exploration.quoted_population}", _segment_shares
     ),
     "suspects": _Topic("Mistakes", "Suspects", suspects_query, _likely_mistakes),
     "blanks": _Topic(
@@ -81,6 +82,14 @@ _ORDER = ("rules", "blanks", "relations", "segments", "suspects", "trust")
 
 
 class OverviewPanel(Panel):
+    """Tells the main findings in sentences, which are worked out in the background and appear one by one.
+
+    Attributes
+    ----------
+    frame : DataFrame or None
+        Every finding, as `LIST FINDINGS` gives them. Asking for it waits for them all.
+    """
+
     place = 0
     title = "Overview"
     blurb = "What the table implies."
@@ -88,14 +97,16 @@ class OverviewPanel(Panel):
 
     def build(self) -> Sequence[ipywidgets.Widget]:
         # It is never seen, but holds the panel's `frame`.
-        self._all = self.view(TableView("overview"))
-        self._work = ReadAhead(self, "Looking")
+        self._all = self.add_view(TableView("overview"))
+        self._background = BackgroundQueries(self, "Looking")
+        self._answered_at: object = None
+        self._go_on = button("Go on", self._resume, icon="play")
         self._sentences = {name: ipywidgets.HTML() for name in _TOPICS}
-        self._charts = {name: self.view(ChartView(name)) for name in _TOPICS}
+        self._charts = {name: self.add_view(ChartView(name)) for name in _TOPICS}
         self._is_wanted = False
         self._shown: dict[str, list[object]] = {}
         set_visible(self._all, False)
-        return [self._all, *self._work.controls, *map(self._lay_out, _TOPICS)]
+        return [self._all, self._background.progress, self._go_on, *map(self._lay_out, _TOPICS)]
 
     def _lay_out(self, name: str) -> ipywidgets.Widget:
         topic = _TOPICS[name]
@@ -104,20 +115,30 @@ class OverviewPanel(Panel):
         return box(link, self._sentences[name], self._charts[name], classes="bl-finding")
 
     def _queries(self, name: str) -> list[str]:
-        study, query = self.study, _TOPICS[name].query
-        source = study.modelled if name == "trust" else quote(study.population.name)
-        return [f"LIST FINDINGS OF {source} ABOUT {name}", *([query(study)] if query else [])]
+        exploration, query = self.exploration, _TOPICS[name].query
+        source = exploration.model_source if name == "trust" else exploration.quoted_population
+        return [f"LIST FINDINGS OF {source} ABOUT {name}", *([query(exploration)] if query else [])]
 
     def read_ahead(self) -> None:
         """Start on all that needs no models, so that it is ready when they are."""
-        self._work.start([query for name in _ORDER if name != "trust" for query in self._queries(name)], False)
+        self._ask([query for name in _ORDER if name != "trust" for query in self._queries(name)], goes_first=False)
+
+    def _ask(self, queries: Sequence[str], goes_first: bool) -> None:
+        # A running analysis saves often. The answers keep still for it.
+        if self.exploration.job is None and self._answered_at != self.exploration.revision:
+            self._answered_at = self.exploration.revision
+            self._background.forget()
+        self._background.ask(queries, goes_first)
+
+    def _resume(self) -> None:
+        self._background.resume()
+        self.redraw()
 
     def wait(self) -> None:
-        """Until every finding is in."""
+        """Block until every finding is in."""
         self._is_wanted = True
         self.redraw()
-        self._work.wait()
-        self.redraw()
+        self._background.wait()
 
     def update(self) -> None:
         # Nothing is worked out for a workbench that nobody sees.
@@ -132,26 +153,27 @@ class OverviewPanel(Panel):
         return super().frame
 
     def close(self) -> None:
-        self._work.stop()
+        self._background.stop()
         super().close()
 
     def draw(self) -> None:
-        study = self.study
+        exploration = self.exploration
         wanted = [query for name in _ORDER for query in self._queries(name)]
         # Drivers and the direct map then open at once too.
-        wanted += [drivers_query(study, likely_outcome(study)), *direct_queries(study)]
-        self._work.start(wanted if self._is_wanted else [])
+        wanted += [drivers_query(exploration, likely_outcome(exploration)), *direct_queries(exploration)]
+        self._ask(wanted if self._is_wanted else [], goes_first=True)
+        set_visible(self._go_on, self._background.is_stopped and not self._background.is_running)
         if is_unattended(get_ipython()):
-            self._work.wait()
+            self._background.wait()
         found = []
         for name, topic in _TOPICS.items():
             queries = self._queries(name)
-            self.record(queries[0])
-            told, *charted = answers = [self._work.answer(query) for query in queries]
-            if isinstance(told, pd.DataFrame):
-                found.append(told)
+            self.record_bql(queries[0])
+            findings, *charted = answers = [self._background.answer(query) for query in queries]
+            if isinstance(findings, pd.DataFrame):
+                found.append(findings)
             if name not in self._shown or any(map(operator.is_not, self._shown[name], answers)):
-                self._shown[name], self._sentences[name].value = [*answers], _as_html(told)
+                self._shown[name], self._sentences[name].value = [*answers], _as_html(findings)
                 tables = (table for table in charted if isinstance(table, pd.DataFrame))
                 self._charts[name].show(next(map(topic.chart, tables), None))
         self._all.show(pd.concat(found, ignore_index=True) if found else None)
@@ -161,8 +183,8 @@ class OverviewPanel(Panel):
         return [(topic.heading, self._sentences[name].value, self._charts[name]) for name, topic in _TOPICS.items()]
 
 
-def _as_html(told: "pd.DataFrame | str | None") -> str:
-    if not isinstance(told, pd.DataFrame):
-        return paragraph(told or "…", "blurb")
-    items = "".join(f"<li>{html.escape(sentence)}</li>" for sentence in told["sentence"])
+def _as_html(findings: pd.DataFrame | Error | None) -> str:
+    if not isinstance(findings, pd.DataFrame):
+        return paragraph("…" if findings is None else findings.message, "blurb")
+    items = "".join(f"<li>{html.escape(sentence)}</li>" for sentence in findings["sentence"])
     return f'<ul class="tex2jax_ignore mathjax_ignore">{items}</ul>'

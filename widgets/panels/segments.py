@@ -6,11 +6,10 @@ from typing import Any
 import ipywidgets
 import traitlets
 
-from bayesloom.engine.store.quoting import quote
 from bayesloom.widgets.charts.findings import segments_chart
-from bayesloom.widgets.controls import Choice, box, button, named, set_visible
+from bayesloom.widgets.controls import Choice, as_options, box, button, set_visible
+from bayesloom.widgets.exploration import quote_list
 from bayesloom.widgets.panels.base import Panel
-from bayesloom.widgets.study import listed
 from bayesloom.widgets.text import abridged_list, count
 from bayesloom.widgets.views import ChartView, TableView
 
@@ -18,6 +17,16 @@ _COUNTS = range(2, 13)
 
 
 class SegmentsPanel(Panel):
+    """Divides the rows into a few groups, and tells what sets each apart. It needs no models.
+
+    Attributes
+    ----------
+    n_segments : widget
+        From 2 to 12, or None for the clearest few.
+    columns : list of str
+        The columns to group the rows by; empty for all. Assign a new list to change it.
+    """
+
     place = 36
     title = "Segments"
     blurb = "A few groups of rows that are alike. With one more segment, one of them is split in two."
@@ -34,34 +43,40 @@ class SegmentsPanel(Panel):
         self._reset = button("Use all columns", lambda: setattr(self, "columns", []))
         clusters = button("CrossCat's own clusters", lambda: self.host.show("Clusters"))
         set_visible(clusters, self.host is not self)
-        self._chart = self.view(ChartView("segments"), self._on_pick)
-        self._rows = self.view(TableView("selection"))
+        self._chart = self.add_view(ChartView("segments"), self._on_pick)
+        self._rows = self.add_view(TableView("selection"))
         controls = [
-            self.field("How many", self.n_segments),
-            self.field("By", self._adder, False),
+            self.make_field("How many", self.n_segments),
+            self.make_field("By", self._adder, False),
             self._reset,
             clusters,
         ]
         return [box(*controls, classes="bl-controls"), self._chart, self._rows]
 
     @property
-    def _settings(self) -> str:
-        context = f" IN THE CONTEXT OF ({listed(self.columns)})" if self.columns else ""
+    def _segment_clauses(self) -> str:
+        context = f" IN THE CONTEXT OF ({quote_list(self.columns)})" if self.columns else ""
         return context + (f" USING {self.n_segments.value} SEGMENTS" if self.n_segments.value else "")
 
     def draw(self) -> None:
-        free = named(name for name in self.study.variables if name not in self.columns)
+        free = as_options(name for name in self.exploration.variables if name not in self.columns)
         self._adder.offer([("Add a column…" if self.columns else "All columns", None), *free])
         set_visible(self._reset, bool(self.columns))
-        table = self.ask(f"LIST SEGMENTS OF {quote(self.study.population.name)}{self._settings}")
+        table = self.ask(f"LIST SEGMENTS OF {self.exploration.quoted_population}{self._segment_clauses}")
         by = abridged_list(self.columns, 4) if self.columns else "all columns"
         self._chart.show(segments_chart(table, f"{count(len(table), 'segment')}, by {by}"))
         self._rows.show(None)
 
     def select_segment(self, segment: int) -> None:
-        """Make a segment's rows the selection."""
-        condition = f"SEGMENT NUMBER{self._settings} = {int(segment)}"
-        self.select_rows(f"FROM {quote(self.study.population.name)} WHERE {condition}", self._rows)
+        """Make a segment's rows the selection.
+
+        Parameters
+        ----------
+        segment : int
+            Its number, as in the panel's `frame`.
+        """
+        condition = f"SEGMENT NUMBER{self._segment_clauses} = {int(segment)}"
+        self.select_rows(f"FROM {self.exploration.quoted_population} WHERE {condition}", self._rows)
 
     def _add(self, name: str | None) -> None:
         if name is not None:

@@ -13,7 +13,7 @@ import pyarrow.feather
 import pyreadstat
 import pytest
 
-from bayesloom.widgets.sources import open_study
+from bayesloom.widgets.data_sources import open_exploration
 
 FRAME = pd.DataFrame({"town": ["Zürich", "Leeds", None], "zip": ["8001", "1E5", "3.10"], "n": [1, 2, 3]})
 FRAME["x"] = [0.5, None, 2.25]
@@ -203,5 +203,5 @@ def test_the_workbench_opens_each_format(db, tmp_path):
     FRAME.to_feather(tmp_path / "b.feather")
     pyreadstat.write_sav(FRAME, tmp_path / "c.sav")
     for path in tmp_path.iterdir():
-        study = open_study(path, db.connection)
-        assert (study.population.table, study.n_rows) == (path.stem, 3)
+        exploration = open_exploration(path, db.connection)
+        assert (exploration.population.table, exploration.n_rows) == (path.stem, 3)

@@ -20,17 +20,17 @@ def nb(tmp_path, monkeypatch):
 
 
 def pick(bench, name, kind):
-    listed = bench.opening.listing.frame
-    send(bench.opening.listing, "pick", row=listed.index[(listed["name"] == name) & (listed["kind"] == kind)].item())
+    listed = bench.picker.listing.frame
+    send(bench.picker.listing, "pick", row=listed.index[(listed["name"] == name) & (listed["kind"] == kind)].item())
 
 
 def test_a_frame_is_offered_apart_from_an_older_table_of_its_name(nb):
     nb.run("explore(df); df = df.assign(a=df['a'] * 10)")
     for kind, total in [("DataFrame", 75), ("population", 7.5)]:
         pick(bench := nb.run("explore()"), "df", kind)
-        assert bench.study.sample["a"].sum() == total
+        assert bench.exploration.sample["a"].sum() == total
     press(bench := nb.run("%bayesloom df"), "Open the DataFrame")
-    assert bench.study.sample["a"].sum() == 75
+    assert bench.exploration.sample["a"].sum() == 75
 
 
 def test_a_workbook_asks_for_its_sheet(nb, tmp_path):
@@ -42,14 +42,14 @@ def test_a_workbook_asks_for_its_sheet(nb, tmp_path):
     pick(bench := nb.run("explore()"), "inner/", "folder")
     pick(bench, "book.xlsx", "file")
     press(bench, "Rows (41 lines)")
-    assert bench.study.n_rows == 40
+    assert bench.exploration.n_rows == 40
     assert """FROM 'inner/book.xlsx' (SHEET = 'Rows')""" in bench["Data"].bql
 
     bench = nb.run("explore('inner/book.xlsx')")
     assert "Of its 2 sheets" in text_of(bench)
-    bench.opening.sheet.value = "Rows"
+    bench.picker.sheet.value = "Rows"
     assert bench["Data"].frame["column"].tolist() == list("abc")
-    assert bench.study.n_rows == 40
+    assert bench.exploration.n_rows == 40
 
 
 @pytest.mark.parametrize(
@@ -64,9 +64,9 @@ def test_a_workbook_asks_for_its_sheet(nb, tmp_path):
 def test_a_doubt_is_settled_by_a_button(nb, tmp_path, text, answer, first):
     (tmp_path / "t.csv").write_text(text)
     bench = nb.run("explore()")
-    bench.opening.path.value = "t.csv"
+    bench.picker.path.value = "t.csv"
     press(bench, answer)
-    assert bench.study.sample.iloc[0, 0] == first
+    assert bench.exploration.sample.iloc[0, 0] == first
     assert answer not in buttons(bench)
 
 
@@ -82,16 +82,16 @@ def test_a_script_hears_of_doubts_and_of_what_was_left_out(nb, tmp_path):
 def test_options_are_typed_as_the_advice_gives_them(nb, tmp_path):
     (tmp_path / "t.csv").write_text("a,b\n1,x\n-,y\n3,x\n")
     bench = nb.run("explore('t.csv')")
-    bench.opening.options.value = "(MISING = ['-'])"
+    bench.picker.options.value = "(MISING = ['-'])"
     assert "Did you mean &#x27;MISSING&#x27;" in text_of(bench)
-    bench.opening.options.value = "(MISSING = ['-'])"
-    assert bench.study.n_blank.tolist() == [1, 0]
+    bench.picker.options.value = "(MISSING = ['-'])"
+    assert bench.exploration.n_blank.tolist() == [1, 0]
 
 
 def test_an_upload_never_replaces_a_file(nb, tmp_path):
     (tmp_path / "t.csv").write_text("mine")
     bench = nb.run("explore()")
     for start, piece in [(0, b"a,b\n1,x\n"), (8, b"2,y\n1,y\n")]:
-        bench.opening.upload._handle_custom_msg({"name": "t.csv", "start": start, "is_last": start > 0}, [piece])
+        bench.picker.upload._handle_custom_msg({"name": "t.csv", "start": start, "is_last": start > 0}, [piece])
     assert (tmp_path / "t.csv").read_text() == "mine"
-    assert (bench.study.population.table, bench.study.n_rows) == ("t_2", 3)
+    assert (bench.exploration.population.table, bench.exploration.n_rows) == ("t_2", 3)

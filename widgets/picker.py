@@ -12,12 +12,11 @@ from IPython.core.getipython import get_ipython
 
 from bayesloom.engine.connection import Connection
 from bayesloom.engine.errors import Ambiguous, Error
-from bayesloom.engine.store.files.reading import is_data_file, sheets_of
-from bayesloom.engine.store.quoting import literal
-from bayesloom.widgets.controls import Choice, Question, box, button, labelled, set_visible
+from bayesloom.engine.facade import DatabaseFacade, is_data_file, literal, sheets_of
+from bayesloom.widgets.controls import Choice, Prompt, box, button, labelled, set_visible
+from bayesloom.widgets.data_sources import DataSource, notebook_frames, open_exploration
+from bayesloom.widgets.exploration import Exploration
 from bayesloom.widgets.session import has_widgets, is_unattended
-from bayesloom.widgets.sources import Source, notebook_frames, open_study
-from bayesloom.widgets.study import Study
 from bayesloom.widgets.text import count, paragraph
 from bayesloom.widgets.upload import Upload
 from bayesloom.widgets.views import TableView
@@ -25,75 +24,75 @@ from bayesloom.widgets.views import TableView
 _MOST_LISTED = 500
 
 
-class _Entry(NamedTuple):
+class _ListedSource(NamedTuple):
     name: str
     kind: str
     size: str
     open: Callable[[], None]
 
 
-class Opening(ipywidgets.Box):  # type: ignore[misc]
+class SourcePicker(ipywidgets.Box):  # type: ignore[misc]
     """Offers what there is to explore. Once a table is open, it shows only how that was read, and other ways to."""
 
-    def __init__(self, connection: Connection, on_open: Callable[[Study], None]) -> None:
+    def __init__(self, connection: Connection, on_open: Callable[[Exploration], None]) -> None:
         self._connection, self._on_open = connection, on_open
-        self._source: Source | None = None
-        self._entries: list[_Entry] = []
+        self._source: DataSource | None = None
+        self._entries: list[_ListedSource] = []
         self.path = ipywidgets.Text(placeholder="A name or a path, then Enter", continuous_update=False)
-        self.path.observe(lambda change: self._attempt(self._go_to, change.new.strip()), "value")
-        self.upload = Upload(partial(self._attempt, self._choose_file), self._show_error)
+        self.path.observe(lambda change: self._try_click(self._open_typed_name, change.new.strip()), "value")
+        self.upload = Upload(partial(self._try_click, self._choose_file), self._show_error)
         self.listing = TableView("sources", formats=[])
-        self.listing.on("pick", lambda row: self._attempt(self._entries[row].open))
+        self.listing.on("pick", lambda row: self._try_click(self._entries[row].open))
         self.sheet = Choice()
         self.sheet.observe(lambda _: self._read_again(), "value")
         self.options = ipywidgets.Text(placeholder="HEADER = 2, MISSING = ['-'], then Enter", continuous_update=False)
         self.options.observe(lambda _: self._read_again(), "value")
         self._is_setting = False
-        self._message, self._question = ipywidgets.HTML(), Question()
+        self._message, self._prompt = ipywidgets.HTML(), Prompt()
         self._sheet_field = labelled("Sheet", self.sheet)
         self._reading = box(self._sheet_field, labelled("Import options", self.options), classes="bl-controls")
         self._hide = button("Hide", lambda: set_visible(self, False))
-        self._browser = box(
+        self._chooser = box(
             ipywidgets.HTML(paragraph("What shall we explore?", "title")),
             box(self.path, self.upload, classes="bl-controls"),
             self.listing,
             classes="bl-stack",
         )
         told = box(self._message, self._reading, self._hide, classes="bl-told")
-        super().__init__([self._browser, told, self._question], _dom_classes=["bl-opening"])
+        super().__init__([self._chooser, told, self._prompt], _dom_classes=["bl-opening"])
         for part in (self._reading, self._hide):
             set_visible(part, False)
 
     def browse(self, folder: Path) -> None:
         """List the notebook's DataFrames, the database's populations and tables, and a folder's data files."""
         folder = folder.expanduser().resolve()
-        self._entries = [*self._in_the_notebook(), *self._in_folder(folder)]
+        self._entries = [*self._list_notebook(), *self._list_folder(folder)]
         self.upload.folder = folder
         listed = pd.DataFrame([entry[:3] for entry in self._entries], columns=["name", "kind", "size"])
         self.listing.show(listed, f"In this notebook, and in {folder}", most=_MOST_LISTED)
 
-    def begin(self, source: Source) -> None:
+    def begin(self, source: DataSource) -> None:
         """Open what `explore` was given. A doubt about a file is asked, or raised if nobody is there to answer."""
         self._set_source(source)
-        set_visible(self._browser, False)
-        self._read(is_watched=has_widgets(shell := get_ipython()) and not is_unattended(shell))
+        set_visible(self._chooser, False)
+        self._read(can_ask=has_widgets(shell := get_ipython()) and not is_unattended(shell))
 
-    def _in_the_notebook(self) -> list[_Entry]:
-        workspace = self._connection.workspace
-        populations = {population.name: population.table for population in workspace.catalog.populations()}
-        tables = {name: name for name in workspace.tables.names() if name not in populations}
+    def _list_notebook(self) -> list[_ListedSource]:
+        database = DatabaseFacade(self._connection)
+        populations = {population.name: population.table for population in database.populations()}
+        tables = {name: name for name in database.table_names() if name not in populations}
         entries = [
-            _Entry(name, "DataFrame", _length(frame), partial(self._choose_frame, name))
+            _ListedSource(name, "DataFrame", _length_text(frame), partial(self._choose_frame, name))
             for name, frame in notebook_frames().items()
         ]
         for kind, stored in (("population", populations), ("table", tables)):
             entries += [
-                _Entry(name, kind, count(workspace.tables.count(table), "row"), partial(self._choose, name))
+                _ListedSource(name, kind, count(database.count_rows(table), "row"), partial(self._choose, name))
                 for name, table in stored.items()
             ]
         return entries
 
-    def _in_folder(self, folder: Path) -> list[_Entry]:
+    def _list_folder(self, folder: Path) -> list[_ListedSource]:
         try:
             paths = sorted(itertools.islice(folder.iterdir(), 20 * _MOST_LISTED), key=lambda path: path.name.lower())
             paths = [path for path in paths if not path.name.startswith((".", "__", "~$"))]
@@ -102,17 +101,20 @@ class Opening(ipywidgets.Box):  # type: ignore[misc]
         except OSError as error:
             raise Error(f"Cannot list {folder}: {error.strerror}.") from None
         return [
-            *(_Entry(path.name, "file", _size(size), partial(self._choose_file, path)) for path, size in files),
-            *(_Entry(f"{name}/", "folder", "", partial(self.browse, path)) for name, path in folders.items()),
+            *(
+                _ListedSource(path.name, "file", _size_text(size), partial(self._choose_file, path))
+                for path, size in files
+            ),
+            *(_ListedSource(f"{name}/", "folder", "", partial(self.browse, path)) for name, path in folders.items()),
         ]
 
-    def _go_to(self, text: str) -> None:
+    def _open_typed_name(self, text: str) -> None:
         if not text:
             return
         path = self.upload.folder / Path(text).expanduser()
         if text in notebook_frames():
             self._choose_frame(text)
-        elif named := [entry for entry in self._in_the_notebook() if entry.name.lower() == text.lower()]:
+        elif named := [entry for entry in self._list_notebook() if entry.name.lower() == text.lower()]:
             named[0].open()
         elif path.is_dir():
             self.browse(path)
@@ -121,12 +123,12 @@ class Opening(ipywidgets.Box):  # type: ignore[misc]
         else:
             self._choose(text)
 
-    def _choose(self, source: Source) -> None:
+    def _choose(self, source: DataSource) -> None:
         self._set_source(source)
         self._read()
 
     def _choose_frame(self, name: str) -> None:
-        """It is looked up now, since a cell may have made it anew after it was listed."""
+        """Open a DataFrame. It is looked up now, since a cell may have made it anew after it was listed."""
         if (frame := notebook_frames().get(name)) is None:
             raise Error(f"There is no DataFrame named {name!r} any longer.")
         self._choose(frame)
@@ -135,11 +137,11 @@ class Opening(ipywidgets.Box):  # type: ignore[misc]
         self._set_source(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
         if len(self.sheet.options) > 1:
             sheets = {label: partial(setattr, self.sheet, "value", name) for label, name in self.sheet.options[1:]}
-            self._question.ask(f"Which sheet of {path.name}?", sheets)
+            self._prompt.ask(f"Which sheet of {path.name}?", sheets)
         else:
             self._read()
 
-    def _set_source(self, source: Source) -> None:
+    def _set_source(self, source: DataSource) -> None:
         is_file = isinstance(source, Path) or (isinstance(source, str) and Path(source).expanduser().is_file())
         sheets = sheets_of(Path(str(source))) if is_file else {}
         choices = [(f"{name} ({count(n_lines, 'line')})", name) for name, n_lines in sheets.items()]
@@ -152,41 +154,41 @@ class Opening(ipywidgets.Box):  # type: ignore[misc]
 
     def _read_again(self) -> None:
         if not self._is_setting:
-            self._attempt(self._read)
+            self._try_click(self._read)
 
     def _add_option(self, option: str) -> None:
         self.options.value = ", ".join(filter(None, [_unbracketed(self.options.value), option]))
 
-    def _read(self, is_watched: bool = True) -> None:
+    def _read(self, can_ask: bool = True) -> None:
         assert self._source is not None
         sheet = "" if self.sheet.value is None else f"SHEET = {literal(self.sheet.value)}"
         options = ", ".join(filter(None, [sheet, _unbracketed(self.options.value)]))
-        self._question.dismiss()
+        self._prompt.dismiss()
         self._message.value = paragraph("Reading…", "blurb")
         try:
-            study = open_study(self._source, self._connection, options, warns=not is_watched)
+            exploration = open_exploration(self._source, self._connection, options, warns=not can_ask)
         except Ambiguous as doubt:
-            if not is_watched:
+            if not can_ask:
                 raise
             self._message.value = ""
             answers = {label: partial(self._add_option, option) for label, option in doubt.options.items()}
-            return self._question.ask(doubt.question, answers)
-        self._message.value = paragraph("\n".join(study.notes), "note")
-        set_visible(self._browser, False)
+            return self._prompt.ask(doubt.question, answers)
+        self._message.value = paragraph("\n".join(exploration.notes), "note")
+        set_visible(self._chooser, False)
         set_visible(self._hide, True)
-        is_shadowed = isinstance(self._source, str) and not study.history and self._source in notebook_frames()
+        is_shadowed = isinstance(self._source, str) and not exploration.history and self._source in notebook_frames()
         if is_shadowed:
-            self._question.ask(
+            self._prompt.ask(
                 f"This is the database's {self._source}. The notebook's DataFrame of that name may differ.",
-                {"Open the DataFrame": partial(self._attempt, self._choose_frame, str(self._source))},
+                {"Open the DataFrame": partial(self._try_click, self._choose_frame, str(self._source))},
             )
-        set_visible(self, bool(study.notes) or is_shadowed)
-        return self._on_open(study)
+        set_visible(self, bool(exploration.notes) or is_shadowed)
+        return self._on_open(exploration)
 
-    def _attempt(self, act: Callable[..., None], *arguments: object) -> None:
-        """A click has no cell to raise into."""
+    def _try_click(self, act: Callable[..., None], *arguments: object) -> None:
+        """Answer a click, and show its error, since there is no cell to raise that into."""
         self._message.value = ""
-        self._question.dismiss()
+        self._prompt.dismiss()
         try:
             act(*arguments)
         except Error as error:
@@ -197,15 +199,15 @@ class Opening(ipywidgets.Box):  # type: ignore[misc]
 
 
 def _unbracketed(options: str) -> str:
-    """An import's advice gives options in brackets, and may be pasted as it is."""
+    """Options without the brackets that an import's advice puts round them, since that may be pasted as it is."""
     options = options.strip()
     return options[1:-1] if options.startswith("(") and options.endswith(")") else options
 
 
-def _length(frame: object) -> str:
-    """A lazy frame does not know its own."""
+def _length_text(frame: object) -> str:
+    """How many rows a frame has; nothing for a lazy one, which does not know."""
     return count(len(frame), "row") if isinstance(frame, Sized) else ""
 
 
-def _size(n_bytes: int) -> str:
+def _size_text(n_bytes: int) -> str:
     return f"{n_bytes / 1e6:,.1f} MB" if n_bytes >= 1e6 else f"{-(-n_bytes // 1000):,} kB"

@@ -35,7 +35,8 @@ def start() -> None:
         _process()
 
 
-def png(spec: dict[str, Any]) -> bytes:
+def render(spec: dict[str, Any]) -> bytes:
+    """The PNG of a Vega-Lite specification."""
     with _lock:
         if _process().poll() is not None:
             _stop()

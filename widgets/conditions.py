@@ -1,4 +1,4 @@
-"""What may be supposed of a column: as it is typed, as it is read out, and as BQL."""
+"""A condition on a column in the What if panel: as it is typed, as it is shown, and as BQL."""
 
 import re
 from dataclasses import dataclass
@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 from bayesloom.engine.errors import Error
-from bayesloom.engine.store.quoting import literal, quote
+from bayesloom.engine.facade import literal, quote
 from bayesloom.engine.variables.values import is_datetime
 from bayesloom.engine.variables.variable import Variable
 from bayesloom.widgets.text import cell_text
@@ -24,8 +24,8 @@ class Bound:
     end: Any
 
 
-def parse(text: str, variable: Variable) -> Any:
-    """A value, a (low, high) range or a `Bound`, for a column of numbers or times."""
+def parse_condition(text: str, variable: Variable) -> Any:
+    """Read what was typed for a column of numbers or times: a value, a (low, high) range or a `Bound`."""
     bounded = re.fullmatch(r"([<>]=?)\s*(.*)", tidy := text.strip().replace("≤", "<=").replace("≥", ">="))
     try:
         if bounded:
@@ -45,24 +45,24 @@ def _value(text: str, variable: Variable) -> Any:
     return value
 
 
-def ends_of(supposed: Any, lowest: Any, highest: Any) -> tuple[Any, Any]:
+def range_of(supposed: Any, lowest: Any, highest: Any) -> tuple[Any, Any]:
     """The range that is supposed, with `lowest` or `highest` for an end that it leaves open."""
     if isinstance(supposed, Bound):
         return (lowest, supposed.end) if "<" in supposed.operator else (supposed.end, highest)
     return supposed if isinstance(supposed, tuple) else (supposed, supposed)
 
 
-def spelled(supposed: Any) -> str:
-    """In full, so that `parse` can read it back."""
+def condition_text(supposed: Any) -> str:
+    """A condition as it is shown, in full, so that `parse_condition` can read it back."""
     if isinstance(supposed, Bound):
-        return f"{supposed.operator} {spelled(supposed.end)}"
+        return f"{supposed.operator} {condition_text(supposed.end)}"
     ends = supposed if isinstance(supposed, tuple) else [supposed]
     texts = (str(end).removesuffix(".0") if isinstance(end, Real) else cell_text(end) for end in ends)
     return " to ".join(dict.fromkeys(texts))
 
 
-def condition(name: str, supposed: Any) -> str:
-    """As it stands after GIVEN, or after WHERE."""
+def condition_bql(name: str, supposed: Any) -> str:
+    """A condition as it stands after GIVEN, or after WHERE."""
     if isinstance(supposed, Bound):
         return f"{quote(name)} {supposed.operator} {literal(supposed.end)}"
     low, high = sorted(supposed) if isinstance(supposed, tuple) else (supposed, supposed)

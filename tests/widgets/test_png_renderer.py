@@ -3,7 +3,7 @@ import io
 import pytest
 from PIL import Image
 
-from bayesloom.widgets import painter
+from bayesloom.widgets import png_renderer
 
 
 def blank(width):
@@ -11,7 +11,7 @@ def blank(width):
 
 
 def width_drawn(spec):
-    return Image.open(io.BytesIO(painter.png(spec))).width
+    return Image.open(io.BytesIO(png_renderer.render(spec))).width
 
 
 def test_each_chart_gets_its_own_picture_after_an_error_or_an_interrupt(monkeypatch):
@@ -19,10 +19,10 @@ def test_each_chart_gets_its_own_picture_after_an_error_or_an_interrupt(monkeypa
         raise KeyboardInterrupt
 
     with pytest.raises(ValueError, match="Invalid specification"):
-        painter.png({"nothing": "to draw"})
+        png_renderer.render({"nothing": "to draw"})
     assert width_drawn(blank(30)) == 30
     with monkeypatch.context() as patch:
-        patch.setattr(painter.pickle, "load", interrupt)
+        patch.setattr(png_renderer.pickle, "load", interrupt)
         with pytest.raises(KeyboardInterrupt):
-            painter.png(blank(40))
+            png_renderer.render(blank(40))
     assert width_drawn(blank(50)) == 50
