@@ -36,7 +36,7 @@ class Refitter:
         raise Error(f"No model of {generator.name!r} has been fitted yet. Run ANALYZE {generator.name}.")
 
     def update_refinement(self, generator: Generator) -> None:
-        """Retrain a refinement whose table has been edited. A query that may not wait only starts the work."""
+        """Retrain a refinement whose table or models have changed. A query that may not wait only starts the work."""
         if self._jobs.may_wait:
             self._jobs.wait_for(generator)
         if self._is_refinement_outdated(generator) and not self._jobs.running_for(generator):
@@ -52,16 +52,14 @@ class Refitter:
             return best_of(statuses, current) if named is None else current
 
     def has_current_refinement(self, generator: Generator) -> bool:
-        return self._refined_revision(generator) == self._revision(generator)
+        status = self._catalog.refinement(generator)
+        return status is not None and status.effort > 0 and status.revision == self._revision(generator)
 
     def _is_refinement_outdated(self, generator: Generator) -> bool:
+        """One that was never finished is not: it is left for the next ANALYZE."""
         with self._catalog.database.lock:
-            return self._refined_revision(generator) not in (None, self._revision(generator))
-
-    def _refined_revision(self, generator: Generator) -> int | None:
-        """None if no refinement was ever finished. An unfinished one is left for the next ANALYZE."""
-        status = self._catalog.refinement(generator)
-        return status.revision if status is not None and status.effort > 0 else None
+            status = self._catalog.refinement(generator)
+            return status is not None and status.effort > 0 and status.revision != self._revision(generator)
 
     def _wait_for_models(self, generator: Generator) -> None:
         job = self._jobs.running_for(generator)
