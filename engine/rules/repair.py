@@ -1,7 +1,8 @@
 """Repairing proposed cells so that rows keep the rules. Each in turn is derived, or else kept, or else replaced."""
 
 import itertools
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 
 import numpy as np
 
@@ -13,6 +14,9 @@ from bayesloom.engine.rules.truncation import EVERYWHERE, Truncated, truncate
 
 # A part is moved by at most this many steps, to let an equation come out even.
 _MOST_STEPS = 100
+_CELLS_TRIED_AT_ONCE = 1 << 15
+
+RowTest = Callable[[Floats], Bools]
 
 
 def repair_rows(
@@ -40,39 +44,74 @@ def repair_rows(
             chosen = choose(truncate(model, book, position, rows[places], limits))
             values[places] = np.where(is_within(chosen, limits.get(position, EVERYWHERE)), chosen, values[places])
         rows[is_open, position] = values[is_open]
-        for rule in book.rules_of[position]:
-            if isinstance(rule, Equation):
-                _nudge_until_solvable(book, rule, position, rows, is_open, limits)
+        if position in book.scales and book.scales[position].precision:
+            for tested, is_solvable in _solvability_tests(model, book, position, rows, is_open, limits):
+                _nudge(book, position, rows, tested[~is_solvable(rows[tested])], limits, is_solvable)
         book.deduce(rows, [position])
 
 
-def _nudge_until_solvable(
-    book: Rulebook, rule: Equation, position: int, rows: Floats, is_new: Bools, limits: Event
-) -> None:
-    """Move each new cell to the nearest value that leaves the equation a solution which its blank members can hold.
+def _solvability_tests(
+    model: Density, book: Rulebook, position: int, rows: Floats, is_new: Bools, limits: Event
+) -> Iterator[tuple[Ints, RowTest]]:
+    """The rows in which a new cell may leave equations with no solution on their grids, and a test of that for each.
 
-    That makes a quantity divide its total, or a delay end on a working day.
+    A quantity must divide its total, say, and a delay must end on a working day.
     """
-    is_open, scale = np.isnan(rows[:, rule.members]), book.scales[position]
-    n_open = is_open.sum(1)
-    is_tight = (n_open == 1) & (rule.scales[0].has_holes | ~is_open[:, 0])
-    is_tight |= (n_open == 2) & rule.is_product & ~is_open[:, 0]
-    if not scale.precision or not (is_tight := is_tight & is_new).any():
-        return
-    for pattern in np.unique(is_open[is_tight], axis=0):
-        open_places = sorted(np.flatnonzero(pattern).tolist(), key=lambda place: rule.scales[place].n_steps)
-        places = np.flatnonzero(is_tight & (is_open == pattern).all(1))
-        places = places[~_is_solvable(rule, open_places, rule.numbers(rows[places]))]
-        trial = rows[places]
-        for size, sign in itertools.product(range(1, int(min(_MOST_STEPS, scale.n_steps)) + 1), (-1, 1)):
-            if not len(places):
-                break
-            moved = scale.numbers(rows[places, position]) + sign * size * scale.precision
-            trial[:, position] = scale.cells(moved, is_usual=True)
-            if (is_solvable := _is_solvable(rule, open_places, rule.numbers(trial))).any():
-                is_solvable &= book.allows(position, trial[:, [position]], trial, limits)[:, 0]
-                rows[places[is_solvable], position] = trial[is_solvable, position]
-                places, trial = places[~is_solvable], trial[~is_solvable]
+    for rule in (rule for rule in book.rules_of[position] if isinstance(rule, Equation)):
+        is_open = np.isnan(rows[:, rule.members])
+        n_open = is_open.sum(1)
+        is_tight = (n_open == 1) & (rule.scales[0].has_holes | ~is_open[:, 0])
+        is_tight |= (n_open == 2) & rule.is_product & ~is_open[:, 0]
+        if not (is_tight := is_tight & is_new).any():
+            continue
+        for pattern in np.unique(is_open[is_tight], axis=0):
+            open_places = sorted(np.flatnonzero(pattern).tolist(), key=lambda place: rule.scales[place].n_steps)
+            yield np.flatnonzero(is_tight & (is_open == pattern).all(1)), partial(_has_solution, rule, open_places)
+
+    # A known result can pin a blank part so narrowly that another equation of that part's has no solution.
+    chain = [rule for rule in book.rules if isinstance(rule, Equation) and rule.members[0] in book.group_of[position]]
+    is_pinned = np.zeros(len(rows), bool)
+    for first, second in itertools.permutations(chain, 2):
+        if shared := [member for member in first.members[1:] if member in second.members]:
+            is_pinned |= ~np.isnan(rows[:, first.members[0]]) & np.isnan(rows[:, shared]).any(1)
+    if len(places := np.flatnonzero(is_pinned & is_new)):
+        yield places, partial(_leaves_room, model, book, chain, limits)
+
+
+def _nudge(book: Rulebook, position: int, rows: Floats, places: Ints, limits: Event, is_solvable: RowTest) -> None:
+    """Move a variable's cell in some rows to the nearest allowed value that passes a test, if one is near enough."""
+    scale = book.scales[position]
+    shifts = np.outer(np.arange(1, int(min(_MOST_STEPS, scale.n_steps)) + 1), [-1, 1]).ravel() * scale.precision
+    while len(places) and len(shifts):
+        tried, shifts = np.split(shifts, [max(_CELLS_TRIED_AT_ONCE // (len(places) * rows.shape[1]), 1)])
+        moved = np.add.outer(scale.numbers(rows[places, position]), tried)
+        trial = rows[places].repeat(len(tried), axis=0)
+        trial[:, position] = scale.cells(moved.ravel(), is_usual=True)
+        if (passes := is_solvable(trial)).any():
+            passes &= book.allows(position, trial[:, [position]], trial, limits)[:, 0]
+            by_shift, cells = passes.reshape(moved.shape), trial[:, position].reshape(moved.shape)
+            is_done = by_shift.any(1)
+            rows[places[is_done], position] = cells[is_done, by_shift[is_done].argmax(1)]
+            places = places[~is_done]
+
+
+def _leaves_room(model: Density, book: Rulebook, chain: Sequence[Equation], limits: Event, rows: Floats) -> Bools:
+    """Whether what follows from each row keeps these equations, and leaves each of their blank members some value."""
+    deduced, has_room = book.deduced(rows), np.ones(len(rows), bool)
+    for member in sorted({member for rule in chain for member in rule.members}):
+        if len(places := np.flatnonzero(has_room & np.isnan(deduced[:, member]))):
+            allowed = truncate(model, book, member, deduced[places], limits)
+            has_room[places] = ~allowed.is_empty
+            # Bounds cannot tell which way a result will round when it falls on a half, but trying the value can.
+            deduced[places, member] = allowed.only_value()
+            book.deduce(deduced, [member])
+    for rule in chain:
+        has_room &= ~rule.breaks(deduced) | rule.breaks(rows)
+    return has_room
+
+
+def _has_solution(rule: Equation, open_places: list[int], rows: Floats) -> Bools:
+    return _is_solvable(rule, open_places, rule.numbers(rows))
 
 
 def _is_solvable(rule: Equation, open_places: list[int], numbers: list[Floats]) -> Bools:

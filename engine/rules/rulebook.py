@@ -3,7 +3,7 @@
 import itertools
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
-from functools import cached_property
+from functools import cache, cached_property, partial
 
 import numpy as np
 
@@ -155,26 +155,37 @@ class Rulebook:
 
         It is interval propagation. With `follows_blanks`, bounds pass through the row's other blanks too.
         """
-        found: dict[tuple[int, int], Floats] = {}
         deepest = _MOST_DEPTH if follows_blanks else 1
+        by_rule: dict[tuple[Rule, int, int], Floats] = {}
 
-        def bound(j: int, side: int, depth: int) -> Floats:
-            if (j, side) in found:
-                return found[j, side]
+        @cache
+        def start(j: int, side: int) -> tuple[Floats, Bools]:
+            """A variable's bound before any rule is followed, and the rows in which a rule can tighten it."""
             known = np.full(len(rows), np.nan) if j == position else self.scales[j].numbers(rows[:, j])
-            is_open, tighter = np.isnan(known), np.fmin if side > 0 else np.fmax
-            # Until its rules have been followed, this stands for it, so that a circle of them ends.
-            found[j, side] = end = np.where(is_open, self._direct_bound(j, side, rows, limits), known)
-            if depth < deepest and (is_open := is_open & (rows[:, j] != BLANK) & ~self.is_inapplicable(j, rows)).any():
+            end = np.where(is_open := np.isnan(known), self._direct_bound(j, side, rows, limits), known)
+            return end, is_open & (rows[:, j] != BLANK) & ~self.is_inapplicable(j, rows)
+
+        def bound_by(rule: Equation | Order, j: int, side: int, depth: int) -> Floats:
+            if (rule, j, side) not in by_rule:
+                # It is no limit until it has been worked out, so that a circle of rules ends.
+                by_rule[rule, j, side] = np.array([np.nan])
+                by_rule[rule, j, side] = rule.bound(j, side, partial(bound, depth=depth + 1, asker=rule))
+            return by_rule[rule, j, side]
+
+        def bound(j: int, side: int, depth: int = 0, asker: Rule | None = None) -> Floats:
+            (end, is_open), tighter = start(j, side), np.fmin if side > 0 else np.fmax
+            # Going back the way we came tells nothing new, and would meet bounds that are only half worked out.
+            if depth < deepest and (j != position or asker is None) and is_open.any():
                 for rule in self.rules_of[j]:
-                    if isinstance(rule, Equation | Order):
-                        limit = rule.bound(j, side, lambda other, way: bound(other, way, depth + 1))
-                        end = np.where(is_open, tighter(end, limit), end)
-            found[j, side] = end
+                    if rule is not asker and isinstance(rule, Equation | Order):
+                        end = np.where(is_open, tighter(end, bound_by(rule, j, side, depth)), end)
+                # A blank in between will be filled on its own grid, and the equation must hold for that value.
+                if isinstance(asker, Equation):
+                    end = np.where(is_open, self.scales[j].round_bound(end, side), end)
             return end
 
         # A value past the support, with no rule against it, is for the models to judge.
-        low, high = bound(position, -1, 0), bound(position, 1, 0)
+        low, high = bound(position, -1), bound(position, 1)
         return (
             np.where(low == self._support_end(position, -1), -np.inf, low),
             np.where(high == self._support_end(position, 1), np.inf, high),

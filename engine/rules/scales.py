@@ -111,6 +111,15 @@ class Scale:
             return ticks.snap(cells)
         return support.round(cells if support.inferred else np.clip(cells, support.low, support.high))
 
+    @np.errstate(invalid="ignore", over="ignore")
+    def round_bound(self, bounds: Floats, side: int) -> Floats:
+        """Round upper bounds down to the column's grid, for side 1, or lower bounds up, for -1."""
+        support = self.variable.support
+        if self.values is not None or support is None or not support.step or support.calendar:
+            return bounds
+        nearest = support.round(bounds)
+        return np.where(side * (nearest - bounds) > 1e-6 * support.step, nearest - side * support.step, nearest)
+
     def in_column_units(self, numbers: Floats, way: int = 0) -> Floats:
         """Numbers in the column's own units. A date in digits is the nearest, or the first met going one `way`."""
         if not _is_date_in_digits(self.variable) or (ticks := _ticks(self.variable)) is None:

@@ -38,6 +38,10 @@ class Truncated:
         rows[:, self._position] = np.nan
         return rows
 
+    def only_value(self) -> Floats:
+        """The one value that the rules allow in each row; NaN where they allow several."""
+        raise NotImplementedError
+
     def central(self) -> Floats:
         """Each row's mode or median."""
         raise NotImplementedError
@@ -93,6 +97,9 @@ class TruncatedLabels(Truncated):
         kept = (self._chances + 1e-30) * self._is_allowed
         spare = np.where(is_settled, 0, np.maximum(1 - self._chances.sum(1), 0)) * kept.sum(1)
         return np.where(self.is_unconstrained[:, None], self._chances, kept / (kept.sum(1) + spare)[:, None])
+
+    def only_value(self) -> Floats:
+        return np.where(self._is_allowed.sum(1) == 1, self._is_allowed.argmax(1), np.nan)
 
     def central(self) -> Floats:
         return np.asarray(self.chances().argmax(1), np.float64)
@@ -207,6 +214,9 @@ class TruncatedNumbers(Truncated):
         """Round values to ones that the column can hold, within their rows' intervals."""
         assert self._variable.support is not None
         return np.clip(self._variable.support.snap(values), self._low[places], self._high[places])
+
+    def only_value(self) -> Floats:
+        return np.where(self._low == self._high, self._low, np.nan)
 
     def central(self) -> Floats:
         return self._snap_inside(self.quantile(0.5), slice(None))

@@ -170,6 +170,37 @@ def test_fills_keep_a_chain_of_equations_with_a_rounded_link():
     assert np.allclose(filled.due, filled.cost + filled.tax)
 
 
+def test_a_row_is_filled_alike_whatever_other_rows_are_filled_with_it():
+    rng = np.random.default_rng(1)
+    table = pd.DataFrame({"kg": rng.normal(75, 12, 1000).round(1), "cm": rng.normal(172, 9, 1000).round()})
+    table = table.assign(bmi=(1e4 * table.kg / table.cm**2).round(1), lb=(table.kg * 2.20462).round())
+    model, gapped = bl.CrossCat(n_models=1, refine=False, random_state=0).fit(table), holed(table)
+    filled = model.impute(gapped)
+    assert np.allclose(filled.bmi, 1e4 * filled.kg / filled.cm**2, rtol=0, atol=0.051)
+    # The factor is read off rounded pounds, so this rule allows for the rounding of the kilograms too.
+    assert np.allclose(filled.lb, 2.20462 * filled.kg, rtol=0, atol=0.5 + 2.21 * 0.05)
+    only_results = gapped[gapped.isna().eq([True, True, False, False]).all(axis=1)]
+    pd.testing.assert_frame_equal(model.impute(only_results), filled.loc[only_results.index])
+
+
+def test_fills_keep_two_rounded_products_that_share_a_blank():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"hours": rng.uniform(5, 45, 500).round(1), "rate": rng.lognormal(3, 0.3, 500).round(2)})
+    table = table.assign(pay=(table.hours * table.rate).round(2), share=rng.uniform(0.1, 0.4, 500).round(3))
+    table["tax"] = (table.pay * table.share).round(2)
+    model = bl.CrossCat(n_models=1, refine=False, random_state=0).fit(table)
+    filled = model.impute(table.assign(hours=np.nan, rate=np.nan, pay=np.nan))
+    assert np.allclose(filled.pay, filled.hours * filled.rate, rtol=0, atol=0.0051)
+    assert np.allclose(filled.tax, filled.pay * filled.share, rtol=0, atol=0.0051)
+
+
+def test_a_sum_and_a_product_together_settle_two_whole_numbers():
+    x, y = np.random.default_rng(0).integers(20, 110, (2, 300))
+    table = pd.DataFrame({"x": x, "y": y, "lead": x - y, "product": x * y})
+    model = bl.CrossCat(n_models=1, refine=False, random_state=0).fit(table)
+    assert model.impute(table.assign(x=np.nan, y=np.nan)).to_numpy().tolist() == table.to_numpy().tolist()
+
+
 def test_a_whole_product_is_split_into_factors_that_it_could_have():
     sides = pd.DataFrame(np.random.default_rng(0).integers(2, 30, (300, 3)), columns=list("abc"))
     table = sides.assign(volume=sides.prod(axis=1))
