@@ -61,6 +61,16 @@ def test_the_overview_of_penguins_is_true(connect, penguins):
         db.execute("LIST FINDINGS OF p ABOUT blank")
 
 
+def test_the_overview_names_the_order_that_ties_at_many_values(fit):
+    rng = np.random.default_rng(0)
+    rich, invited = rng.integers(1, 40, 400) * (rng.random(400) < 0.2), rng.integers(5, 60, 400)
+    frame = pd.DataFrame({"rich": rich, "per_million": (rich * rng.uniform(0.1, 0.9, 400)).round(2)})
+    frame = frame.assign(invited=1000 + invited, came=1000 + invited - rng.poisson(2, 400))
+    # The first order ties in more rows, but only at zero.
+    sentences = fit(frame).overview("rules")["sentence"]
+    assert [sentence.partition(",")[0] for sentence in sentences] == ["invited >= came", "rich >= per_million"]
+
+
 def test_the_overview_calls_a_row_by_its_label(fit, penguins):
     dirty = penguins.rename(index="bird {}".format)
     dirty.loc["bird 60", "body_mass_g"] /= 1000

@@ -93,8 +93,7 @@ def about_rules(dataset: Dataset, rules: Sequence[RuleLike], listed: pd.DataFram
     if listed.empty:
         yield "No exact rule was found among the columns."
         return
-    # An order whose two sides are sometimes equal is seldom an accident of their units.
-    tightness = [np.mean(np.equal(*map(dataset.column, own.members))) if own.kind == "order" else 0 for own in rules]
+    tightness = [_tightness(*map(dataset.column, own.members)) if own.kind == "order" else 0 for own in rules]
     kinds = ["equation", "blank", "lookup", "order", "exclusion"]
     ranked = listed.assign(rank=listed["kind"].map(kinds.index), tightness=tightness)
     # A blank that follows from a number is more often about which rows were measured.
@@ -110,6 +109,15 @@ def about_rules(dataset: Dataset, rules: Sequence[RuleLike], listed: pd.DataFram
         yield f"{rule}, in " + (f"all but {n_exceptions:,} of" if n_exceptions else "all") + f" {count(n_rows, 'row')}."
     if len(listed) > len(shown):
         yield f"Answers keep these and {count(len(listed) - len(shown), 'other rule')}."
+
+
+def _tightness(lows: Floats, highs: Floats) -> int:
+    """How well an order shows that it is no accident of its columns' units, by ties at many different values.
+
+    Ties at one value are only a floor or a cap that the two share, and two columns that always tie are copies.
+    """
+    n_tied_values = len(np.unique(lows[lows == highs]))
+    return max(min(n_tied_values - 1, int(np.sum(lows < highs))), 0)
 
 
 def about_segments(summary: pd.DataFrame) -> Iterator[str]:
