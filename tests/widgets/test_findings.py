@@ -142,3 +142,22 @@ def test_each_finding_of_the_python_class_has_a_chart(penguins):
         assert len(png_renderer.render(vega_lite(chart))) > 5000
     with pytest.raises(bayesloom.Error, match="LIST DRIVERS"):
         charts.drivers_chart(frame)
+
+
+def test_the_direct_map_counts_what_it_leaves_out():
+    names = [f"c{number}" for number in range(32)]
+    chain = np.eye(32, k=1) * (np.arange(32) < 31)
+    chart = charts.direct_chart(pd.DataFrame(0.5 * (chain + chain.T), names, names))
+    assert chart.title["subtitle"] == "1 column with no arc left out"
+
+
+def test_the_pair_follows_the_measure_until_one_is_picked(open_bench):
+    rng = np.random.default_rng(0)
+    x, y, noise = rng.normal(size=(3, 400))
+    panel = open_bench(pd.DataFrame({"x": x, "square": x**2 + noise / 50, "y": y, "line": y + noise}))["Dependence"]
+    assert set(panel.views[1].chart.frame.columns[:2]) == {"x", "square"}
+    panel.measure.value = "Correlation"
+    assert set(panel.views[1].chart.frame.columns[:2]) == {"y", "line"}
+    panel.show_pair("x", "y")
+    panel.measure.value = "Strength"
+    assert list(panel.views[1].chart.frame.columns[:2]) == ["x", "y"]

@@ -10,6 +10,7 @@ from bayesloom.engine.errors import Error
 from bayesloom.widgets.charts import base
 from bayesloom.widgets.charts.base import BLUE, INK, ORANGE, LayerChart, heading, marks, plot_command, tip
 from bayesloom.widgets.charts.heatmap import Emphasis, as_pairs, draw_matrix, ordered_matrix
+from bayesloom.widgets.text import count
 
 # Strength reads as |r| does, so its square is nearer to how much is told. This one gets the middle colour.
 _MIDDLE = 0.7
@@ -79,12 +80,13 @@ def direct_map(frame: pd.DataFrame, title: str, found: Collection[str] = (), rem
     first, second = np.nonzero(np.triu(np.nan_to_num(matrix), 1))
     strongest = np.argsort(-matrix[first, second], kind="stable")[: int(_MOST_ARCS_A_NAME * len(names)) + 2]
     if len(strongest) < len(first):
-        remark = base.join_remarks(remark, f"the strongest {len(strongest)} of {len(first):,} are drawn")
+        remark = base.join_remarks(remark, f"the strongest {len(strongest)} of {len(first):,} relations")
     first, second = first[strongest], second[strongest]
     if len(names) > _MOST_IDLE_NAMES and len(first):
         is_kept = np.isin(range(len(names)), [first, second]) | names.isin(found)
         first, second = (np.cumsum(is_kept)[own] - 1 for own in (first, second))
-        remark += f"{'; ' * bool(remark)}{np.sum(~is_kept)} columns with none are left out" * int(not is_kept.all())
+        if n_left_out := int(np.sum(~is_kept)):
+            remark = base.join_remarks(remark, f"{count(n_left_out, 'column')} with no arc left out")
         matrix, names = matrix[is_kept][:, is_kept], names[is_kept]
     first, second = first.repeat(_ARC_POINTS), second.repeat(_ARC_POINTS)
     angles = np.tile(np.linspace(0, np.pi, _ARC_POINTS), len(strongest))

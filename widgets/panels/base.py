@@ -317,6 +317,8 @@ class Panel(App):
             if self._lacks_models:
                 self._clear()
             else:
+                if self.needs_models and not self.exploration.models.whole and self.exploration.job is None:
+                    self.add_note("The first fit was stopped, so this is rough. In Analyze, Continue goes on with it.")
                 self.draw()
         except Error:
             self._clear()

@@ -58,7 +58,7 @@ class DependencePanel(Panel):
 
     place = 30
     title = "Dependence"
-    blurb = "Blue blocks are groups of columns that tell about each other."
+    blurb = "Which columns tell about each other. The deeper a cell's blue, or the thicker an arc, the more."
     hint = "Click a cell or an arc to see that pair."
 
     def build(self) -> Sequence[ipywidgets.Widget]:
@@ -66,6 +66,7 @@ class DependencePanel(Panel):
         self.search = ipywidgets.Text(placeholder="Part of a name, then Enter", continuous_update=False)
         self._heatmap = self.add_view(ChartView("dependence"), self._on_pick)
         self._pair = self.add_view(ChartView("pair"))
+        # The pair that the user has asked for. Until then, the strongest by the measure is drawn.
         self._picked: list[str] = []
         controls = [self.make_field("Measure", self.measure), self.make_field("Find a column", self.search)]
         return [box(*controls, classes="bl-controls"), box(self._heatmap, self._pair, classes="bl-beside")]
@@ -78,8 +79,11 @@ class DependencePanel(Panel):
         x, y : str
             The names of two modelled columns.
         """
-        exploration, self._picked = self.exploration, [x, y]
-        pair = quote_list(self._picked)
+        self._picked = [x, y]
+        self._draw_pair(x, y)
+
+    def _draw_pair(self, x: str, y: str) -> None:
+        exploration, pair = self.exploration, quote_list([x, y])
         whole_rows = f"FROM {exploration.table} WHERE {quote(x)} IS NOT NULL AND {quote(y)} IS NOT NULL"
         n_rows = self.ask(f"SELECT count(*) {whole_rows}").to_numpy().item()
         data = self.ask(f"SELECT {pair} {whole_rows} ORDER BY hash({exploration.rowid}) LIMIT {_PAIR_ROWS}")
@@ -123,12 +127,12 @@ class DependencePanel(Panel):
         if found:
             others = others[others["name0"] == found[0]]
         if self._picked and set(self._picked) <= set(names) and (not found or set(found) & set(self._picked)):
-            self.show_pair(*self._picked)
+            self._draw_pair(*self._picked)
         elif len(others):
             # Of pairs that are about as strong, two numbers make the clearest picture.
             numbers = [name for name, variable in self.exploration.variables.items() if variable.labels is None]
             n_numbers = others[["name0", "name1"]].isin(numbers).sum(axis=1)
-            self.show_pair(*others.iloc[int((others[unit] * (1 + 0.1 * n_numbers)).argmax())].iloc[:2])
+            self._draw_pair(*others.iloc[int((others[unit] * (1 + 0.1 * n_numbers)).argmax())].iloc[:2])
         else:
             self._pair.show(None)
 
