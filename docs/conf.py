@@ -27,11 +27,14 @@ templates_path = [str(SITE)]
 myst_heading_anchors = 4
 # Pygments' SQL lexer rejects parts of BQL, such as a dot command's options. It then highlights what it can.
 suppress_warnings = ["misc.highlighting_failure"]
-smartquotes = False
+# Only dashes are made typographic, so that quoted text can be pasted into a query.
+smartquotes_action = "D"
 
 default_role = "code"
 autodoc_typehints = "none"
-autodoc_member_order = "bysource"
+toc_object_entries_show_parents = "hide"
+# Without this, a name such as `refined_` loses its last underscore.
+strip_signature_backslash = True
 napoleon_google_docstring = False
 napoleon_use_ivar = True
 napoleon_use_rtype = False
@@ -40,6 +43,8 @@ html_theme = "furo"
 html_title = project
 html_copy_source = False
 html_show_copyright = False
+# Excerpts are fetched page by page, which a browser forbids when the site is opened from disk.
+html_show_search_summary = False
 html_static_path = ["site/style.css"]
 html_css_files = ["style.css"]
 
