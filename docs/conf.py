@@ -37,7 +37,8 @@ toc_object_entries_show_parents = "hide"
 strip_signature_backslash = True
 napoleon_google_docstring = False
 napoleon_use_ivar = True
-napoleon_use_rtype = False
+# Types are written in words, as in "list of labels", so they are shown as text and not looked up.
+napoleon_use_param = napoleon_use_rtype = False
 
 html_theme = "furo"
 html_title = project
