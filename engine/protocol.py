@@ -39,6 +39,7 @@ def has_cells(rows: Floats) -> Bools:
 
 
 def intersect(left: Floats, right: Floats) -> Floats:
+    """The intervals that two regions of one variable have in common."""
     lows, highs = np.maximum.outer(left[:, 0], right[:, 0]), np.minimum.outer(left[:, 1], right[:, 1])
     return np.column_stack([lows[lows <= highs], highs[lows <= highs]])
 
@@ -222,6 +223,7 @@ class Dataset:
         return self.weights is not None or self.groups is not None
 
     def take(self, rows: Ints | Bools) -> "Dataset":
+        """The dataset of only these rows."""
         weights = None if self.weights is None else self.weights[rows]
         groups = None if self.groups is None else self.groups[rows]
         return Dataset(self.variables, lambda j: self.column(j)[rows], self.rowids[rows], weights, groups)
@@ -263,6 +265,7 @@ class Monitor:
     on_draft: Callable[[Callable[[], Arrays]], None] = lambda pack: None
 
     def check(self) -> None:
+        """Wait out any pause, and raise `Stopped` if the fit has been told to stop."""
         while time.monotonic() < self.resume_at[0] and not self.stop[0]:
             time.sleep(0.02)
         if self.stop[0]:
@@ -289,7 +292,7 @@ class Refiner(NamedTuple):
     learner: Callable[[Sequence[Arrays], int, Arrays | None], Learner]
 
     def seconds_within(self, limit: float | None, dataset: Dataset) -> float:
-        """What to plan for. Only the refinement follows weights, so then no time limit may leave it out."""
+        """The seconds to budget for it. Only the refinement follows weights, so then no limit may leave it out."""
         return self.seconds if dataset.weights is None or limit is None else min(self.seconds, limit)
 
 
@@ -317,6 +320,7 @@ class Family(Protocol):
         return False
 
     def refiner(self, dataset: Dataset, seed: int) -> Refiner:
+        """Plan the refinement of a generator that `refines`."""
         raise TypeError("This family has no refinement.")
 
     def load(

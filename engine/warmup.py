@@ -25,10 +25,10 @@ _thread: threading.Thread | None = None
 
 
 def start() -> None:
-    """Begin in the background, once a process."""
+    """Begin compiling in the background, once a process."""
     global _thread
     if _thread is None:
-        _thread = threading.Thread(target=_exercise, name="bayesloom-warmup", daemon=True)
+        _thread = threading.Thread(target=_compile_kernels, name="bayesloom-warmup", daemon=True)
         _thread.start()
 
 
@@ -36,11 +36,11 @@ def is_compiling() -> bool:
     return _thread is not None and _thread.is_alive()
 
 
-def _exercise() -> None:
+def _compile_kernels() -> None:
     # A background thread must not print. Whatever fails here fails again, visibly, on first use.
     with contextlib.suppress(Exception):
         frame = pd.DataFrame({"label": list("ab") * 20, "number": [row % 2 + row / 97 for row in range(40)]})
-        frame["linked"] = 2 * frame["number"] + frame.index % 3 / 500
+        frame["correlated"] = 2 * frame["number"] + frame.index % 3 / 500
         # The CrossCat class would import scikit-learn, which the first heatmap must not wait for.
         family, schema, positions = FAMILIES[DEFAULT_FAMILY], Schema(frame, {}, ()), range(frame.shape[1])
         with limited_to(1):

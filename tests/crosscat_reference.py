@@ -60,7 +60,7 @@ def likelihood(cells, variable, labels, symbol_grid, point_grid):
 
 
 def grids(cells, variable, is_alone):
-    strongest = priors.strongest(cells.n_rows, is_alone)
+    strongest = priors.most_prior_rows(cells.n_rows, is_alone)
     n_symbols = np.array([len(cells.codings[variable].shares)])
     return priors.symbol_grids(strongest, n_symbols)[0], priors.point_grid(strongest).T
 

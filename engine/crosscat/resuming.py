@@ -6,25 +6,18 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from bayesloom.engine.arrays import Arrays, Bools, Ints
-from bayesloom.engine.crosscat.sampler.cells import Cells
-from bayesloom.engine.crosscat.sampler.constraints import Constraints
+from bayesloom.engine.crosscat import tuning
+from bayesloom.engine.crosscat.sampler.cells import PackedCells
+from bayesloom.engine.crosscat.sampler.constraints import ViewConstraints
 from bayesloom.engine.crosscat.sampler.state import State
-from bayesloom.engine.crosscat.sampler.view import Chain, Columns, View
+from bayesloom.engine.crosscat.sampler.view import Chain, ColumnLayout, View
 from bayesloom.engine.crosscat.search.affinity import Affinity
-from bayesloom.engine.crosscat.search.proposals import Search
+from bayesloom.engine.crosscat.search.proposals import ViewSearch
 from bayesloom.engine.crosscat.stored import Stored, kind_of, pack, pack_header, read_header
 from bayesloom.engine.encoding.coding import Coding
 from bayesloom.engine.encoding.fingerprint import Changes
 from bayesloom.engine.protocol import UNFINISHED, Dataset
 from bayesloom.engine.variables.variable import Variable
-
-# Sweeps cannot find the views that a much larger table shows; annealing can.
-_FEWEST_KNOWN = 0.25
-# An edited variable seeks partners anew once its fit has moved by this many nats a cell, or its affinities by this
-# factor and margin. Another sample of the same table moves them less, but for some nats over all its rows.
-_FIT_SHIFT, _AFFINITY_FACTOR, _AFFINITY_MARGIN, _CHANCE_NATS = 0.1, 2, 0.005, 20
-# An edit to a smaller share of the rows is not worth measuring affinities for.
-_FEW_ROWS = 0.01
 
 
 def _is_constrained(arrays: Arrays) -> bool:
@@ -47,17 +40,18 @@ def resume(
     would do better. A model too old to hold a fingerprint is taken to be edited only if it `is_outdated`.
     """
     may_give_up = may_give_up and not _is_constrained(arrays)
-    if may_give_up and np.mean(Stored(arrays, []).clusters(0, rowids) >= 0) < _FEWEST_KNOWN:
+    if may_give_up and np.mean(Stored(arrays, []).clusters(0, rowids) >= 0) < tuning.FEWEST_KNOWN_ROWS:
         return None
-    state, before, is_new = _lay_over(arrays, chain, variables, rowids)
+    state, before, is_new = _rebuild_state(arrays, chain, variables, rowids)
     unknown = Changes(np.full(len(variables), is_outdated), np.full(len(rowids), is_outdated))
     changes = chain.cells.fingerprint.changes_since(arrays) or unknown
     is_edited = changes.variables | is_new
     if not is_edited.any():
         return state
 
-    is_shifted = _has_new_fit(state, arrays, before)
-    if changes.rows.mean() > _FEW_ROWS or abs(len(rowids) - len(arrays["rowid_steps"])) > _FEW_ROWS * len(rowids):
+    is_shifted = _has_new_likelihood(state, arrays, before)
+    growth = abs(len(rowids) - len(arrays["rowid_steps"])) / len(rowids)
+    if max(changes.rows.mean(), growth) > tuning.FEW_EDITED_ROWS:
         is_shifted |= _has_new_affinities(state, affinity())
     is_unsettled = is_new | (is_edited & is_shifted)
     if may_give_up and np.mean(is_unsettled & ~is_new) > 0.5:
@@ -67,7 +61,7 @@ def resume(
             view.sweep(changes.rows[chain.order])
         view.draw_hypers(is_edited)
     if is_unsettled.any():
-        Search(state, affinity()).introduce(np.flatnonzero(is_unsettled))
+        ViewSearch(state, affinity()).place_variables(np.flatnonzero(is_unsettled))
     return state
 
 
@@ -75,7 +69,7 @@ class Draft:
     """A model in the middle of annealing. Noting one is cheap, and leaves the fit's random draws as they were."""
 
     def __init__(self, state: State, n_rows: int) -> None:
-        """It keeps the partitions of the first `n_rows` rows."""
+        """Note the partitions of the first `n_rows` rows."""
         self._chain, self._n_rows, self._constraints = state.chain, n_rows, state.constraints
         self._views = [
             (view.columns, view.hypers.copy(), view.clusters[:n_rows].copy(), view.concentration)
@@ -105,28 +99,32 @@ def keep_rows(
     models: Sequence[Arrays], dataset: Dataset, codings: Sequence[Coding], rng: np.random.Generator
 ) -> list[Arrays]:
     """The models with their partitions as they are, but with the statistics of only these of their rows."""
-    cells, header = Cells.pack(dataset, rng, codings), pack_header(dataset, codings)
-    return [pack(_lay_over(model, Chain(cells, rng), dataset.variables, dataset.rowids)[0], header) for model in models]
+    cells, header = PackedCells.pack(dataset, rng, codings), pack_header(dataset, codings)
+    return [
+        pack(_rebuild_state(model, Chain(cells, rng), dataset.variables, dataset.rowids)[0], header) for model in models
+    ]
 
 
-def _has_new_fit(state: State, arrays: Arrays, before: Ints) -> Bools:
+def _has_new_likelihood(state: State, arrays: Arrays, before: Ints) -> Bools:
     """For each variable, whether its clusters suit it much better or worse than they did."""
-    fits, n_cells = state.fits(), np.maximum(state.chain.cells.filled * state.n_rows, 1)
+    fits, n_cells = state.log_marginals_per_cell(), np.maximum(state.chain.cells.filled * state.n_rows, 1)
     earlier = arrays["fits"][before] if "fits" in arrays else fits
-    return np.asarray(np.abs(fits - earlier) > _FIT_SHIFT + _CHANCE_NATS / n_cells)
+    return np.asarray(np.abs(fits - earlier) > tuning.LIKELIHOOD_SHIFT + tuning.CHANCE_NATS / n_cells)
 
 
 def _has_new_affinities(state: State, affinity: Affinity) -> Bools:
     """For each variable, whether it has gained or lost partners. With no record: whether its closest is elsewhere."""
-    links, margin = affinity.links, _AFFINITY_MARGIN + _CHANCE_NATS / affinity.n_rows
+    graph, margin = affinity.graph, tuning.AFFINITY_MARGIN + tuning.CHANCE_NATS / affinity.n_rows
     if np.isnan(state.affinities).any():
-        state.affinities, view_of = links.sum(1), state.view_of()
-        return np.asarray((links.max(1) > margin) & (view_of[links.argmax(1)] != view_of))
-    weaker, stronger = np.sort([state.affinities, links.sum(1)], axis=0)
-    return np.asarray(stronger > _AFFINITY_FACTOR * weaker + margin)
+        state.affinities, view_of = graph.sum(1), state.view_of()
+        return np.asarray((graph.max(1) > margin) & (view_of[graph.argmax(1)] != view_of))
+    weaker, stronger = np.sort([state.affinities, graph.sum(1)], axis=0)
+    return np.asarray(stronger > tuning.AFFINITY_FACTOR * weaker + margin)
 
 
-def _lay_over(arrays: Arrays, chain: Chain, variables: Sequence[Variable], rowids: Ints) -> tuple[State, Ints, Bools]:
+def _rebuild_state(
+    arrays: Arrays, chain: Chain, variables: Sequence[Variable], rowids: Ints
+) -> tuple[State, Ints, Bools]:
     """The model's state, with clusters for the new rows; each variable's old position, or -1; and which are new.
 
     A retyped variable counts as new, but is still in its view, and keeps what was ensured of it.
@@ -141,7 +139,7 @@ def _lay_over(arrays: Arrays, chain: Chain, variables: Sequence[Variable], rowid
     is_known = stored.clusters(0, rowids)[chain.order] >= 0
     chain.order = np.concatenate([chain.order[is_known], chain.order[~is_known]])
     known = chain.order[: is_known.sum()]
-    state = State(chain, _renumbered_constraints(arrays, before), len(known))
+    state = State(chain, _renumber_constraints(arrays, before), len(known))
     state.view_concentration = float(arrays["view_concentration"])
     state.trace = [(iteration, score) for iteration, score in arrays["trace"].tolist()]
     if "affinities" in arrays:
@@ -149,18 +147,18 @@ def _lay_over(arrays: Arrays, chain: Chain, variables: Sequence[Variable], rowid
     state.alone.hypers[is_same] = stored.hypers[before[is_same]]
     for view in np.flatnonzero(stored.concentrations).tolist():
         if len(members := np.flatnonzero((before >= 0) & (stored.view_of[before] == view))):
-            columns, hypers = Columns(chain.cells, members), state.alone.hypers[members]
+            columns, hypers = ColumnLayout(chain.cells, members), state.alone.hypers[members]
             clusters = stored.clusters(view, rowids)[known]
             state.views.append(View(chain, columns, hypers, clusters, stored.concentrations[view]))
     state.grow(chain.cells.n_rows)
     return state, before, ~is_same
 
 
-def _renumbered_constraints(arrays: Arrays, before: Ints) -> Constraints:
+def _renumber_constraints(arrays: Arrays, before: Ints) -> ViewConstraints:
     """`before` is the position that each of today's variables had in the model, or -1."""
     n_before = len(arrays["unit_of"])
     now = np.full(n_before, -1)
     now[before[before >= 0]] = np.flatnonzero(before >= 0)
     apart = now[arrays["apart"]]
     unit_of = np.where(before >= 0, arrays["unit_of"][before], n_before + np.arange(len(before)))
-    return Constraints(np.unique(unit_of, return_inverse=True)[1], apart[(apart >= 0).all(1)])
+    return ViewConstraints(np.unique(unit_of, return_inverse=True)[1], apart[(apart >= 0).all(1)])

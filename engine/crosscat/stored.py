@@ -9,8 +9,8 @@ import numpy as np
 
 from bayesloom.engine.arrays import Arrays, Floats, Ints
 from bayesloom.engine.crosscat.sampler.state import State
-from bayesloom.engine.crosscat.search.linking import Link, find_links
-from bayesloom.engine.crosscat.search.relations import as_matrix
+from bayesloom.engine.crosscat.search.covariance_blocks import CovarianceBlock, find_covariance_blocks
+from bayesloom.engine.crosscat.search.direct_dependence import as_matrix
 from bayesloom.engine.encoding.coding import Coding
 from bayesloom.engine.protocol import Dataset
 from bayesloom.engine.variables.variable import Variable
@@ -31,7 +31,7 @@ def pack_header(dataset: Dataset, codings: Sequence[Coding]) -> Arrays:
 
 
 def kind_of(variable: Variable) -> str:
-    """A model's statistics of a variable hold for as long as this stays the same."""
+    """How a variable is modelled. A model's statistics of it hold for as long as this stays the same."""
     return variable.stattype + " with blanks" * variable.informative_blanks
 
 
@@ -48,25 +48,29 @@ def pack(state: State, header: Arrays) -> Arrays:
 
     tallies, moments = {}, {}
     for view in (state.alone, *state.views):
-        columns, counts, n = view.columns, view.counts, view.n_clusters
+        columns, statistics, n = view.columns, view.statistics, view.n_clusters
         # A cluster of one row answers as a new cluster would. Otherwise an outlier would vouch for
         # itself, a prediction could read the cell that it predicts, and draws would copy unique rows.
-        is_shared = counts.sizes[:n] > 1
+        is_shared = statistics.sizes[:n] > 1
         for column, variable in enumerate(view.variables[columns.with_symbols]):
-            rows = counts.tallies[columns.starts[column] : columns.starts[column + 1], :n]
+            rows = statistics.tallies[columns.starts[column] : columns.starts[column + 1], :n]
             tallies[variable] = (rows * is_shared).ravel()
         for column, variable in enumerate(view.variables[columns.with_points]):
-            moments[variable] = counts.moments[:n, column] * is_shared[:, None]
-    links, link_of = [link for view in state.views for link in find_links(view)], np.full(len(view_of), -1)
-    for number, link in enumerate(links):
-        link_of[link.variables] = number
+            moments[variable] = statistics.moments[:n, column] * is_shared[:, None]
+    blocks, block_of = (
+        [block for view in state.views for block in find_covariance_blocks(view)],
+        np.full(len(view_of), -1),
+    )
+    for number, block in enumerate(blocks):
+        block_of[block.variables] = number
     return {
         **header,
         **state.chain.cells.fingerprint.to_arrays(),
-        "fits": state.fits(),
+        # Stored keys never change: "fits" are marginal likelihoods, and a "link" is a covariance block.
+        "fits": state.log_marginals_per_cell(),
         "affinities": state.affinities,
-        "link_of": link_of,
-        "covariances": np.concatenate([[], *(link.covariances.ravel() for link in links)]),
+        "link_of": block_of,
+        "covariances": np.concatenate([[], *(block.covariances.ravel() for block in blocks)]),
         "view_of": view_of,
         "view_concentration": np.array(state.view_concentration),
         "concentrations": np.array([view.concentration for view in state.views] + [0.0] * n_alone),
@@ -75,7 +79,7 @@ def pack(state: State, header: Arrays) -> Arrays:
         "clusters": clusters,
         "n_clusters": n_clusters,
         "sizes": np.concatenate(
-            [*(view.counts.sizes[: view.n_clusters] for view in state.views), np.full(n_alone, state.n_rows)]
+            [*(view.statistics.sizes[: view.n_clusters] for view in state.views), np.full(n_alone, state.n_rows)]
         ),
         "tallies": np.concatenate([np.empty(0, np.float32), *(tallies[variable] for variable in sorted(tallies))]),
         "moments": np.concatenate([np.empty((0, 3)), *(moments[variable] for variable in sorted(moments))]),
@@ -108,7 +112,7 @@ class Stored:
 
     @property
     def direct_dependence(self) -> Floats:
-        """0 for pairs that must stay apart, and for all in a model of format 1."""
+        """The matrix of direct dependence: 0 for pairs that must stay apart, and for all in a model of format 1."""
         matrix, unit_of = as_matrix(self.arrays.get("direct_dependence"), len(self.view_of)), self.arrays["unit_of"]
         if len(rivals := unit_of[self.arrays["apart"]]):
             is_apart = np.zeros((unit_of.max() + 1,) * 2, bool)
@@ -135,18 +139,18 @@ class Stored:
 
     @cached_property
     def moments(self) -> list[Floats]:
-        """For each variable, (n_clusters, 3) counts, sums and sums of squares; no rows if it has no points."""
+        """For each variable, (n_clusters, 3) statistics, sums and sums of squares; no rows if it has no points."""
         lengths = self.n_clusters[self.view_of] * [coding.warp is not None for coding in self.codings]
         return np.split(self.arrays["moments"], np.cumsum(lengths)[:-1])
 
     @cached_property
-    def links(self) -> list[Link]:
-        links, link_of, rest = [], self.arrays["link_of"], self.arrays["covariances"]
-        for number in range(link_of.max() + 1):
-            variables = np.flatnonzero(link_of == number)
+    def covariance_blocks(self) -> list[CovarianceBlock]:
+        blocks, block_of, rest = [], self.arrays["link_of"], self.arrays["covariances"]
+        for number in range(block_of.max() + 1):
+            variables = np.flatnonzero(block_of == number)
             covariances, rest = np.split(rest, [self.n_clusters[self.view_of[variables[0]]] * len(variables) ** 2])
-            links.append(Link(variables, covariances.reshape(-1, len(variables), len(variables))))
-        return links
+            blocks.append(CovarianceBlock(variables, covariances.reshape(-1, len(variables), len(variables))))
+        return blocks
 
     @cached_property
     def _partitions(self) -> Ints:

@@ -80,7 +80,7 @@ class RefinedEnsemble(Ensemble):
 
 
 def load(models: Mapping[int, Arrays], variables: Sequence[Variable], refinement: Arrays) -> Ensemble:
-    """A model of which other things were ensured than of the networks answers by itself."""
+    """Pair stored models with their networks. One that keeps other variables apart than they do answers by itself."""
 
     def is_refined(number: int) -> bool:
         return "weights" in refinement and np.array_equal(models[number]["apart"], refinement["apart"])

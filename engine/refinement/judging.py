@@ -32,6 +32,8 @@ _LARGEST_GROUP = 0.2
 
 
 class Contest(NamedTuple):
+    """Held-out rows, and the two models that are scored on them."""
+
     rows: Floats
     network: Density
     plain: Density
@@ -61,6 +63,7 @@ def hold_out(n_rows: int, groups: Ints | None, recipe: Recipe, rng: np.random.Ge
 
 
 def judge(contests: Sequence[Contest], codings: Sequence[Coding], has_cut: bool, may_blend: Bools) -> Verdict:
+    """Decide whether the networks answer, and for which variables their predictions are averaged with CrossCat's."""
     rows, targets = np.vstack([contest.rows for contest in contests]), range(len(codings))
     floors = np.column_stack(
         [_least_surprisals(coding, values) for coding, values in zip(codings, rows.T, strict=True)]
@@ -88,7 +91,7 @@ def find_cuts(committee: Committee, models: Sequence[Arrays], n_rows: int) -> Bo
     return np.asarray(is_apart & (is_predictor | (Stored(models[0], []).direct_dependence >= 0.99)))
 
 
-def blendable(committee: Committee, cuts: Bools) -> Bools:
+def find_blendable(committee: Committee, cuts: Bools) -> Bools:
     """The variables in whose predictions CrossCat may have a share.
 
     Held-out rows are too few to show two harms: it would halve the effect of a predictor that it has cut off, and it
@@ -101,7 +104,7 @@ def blendable(committee: Committee, cuts: Bools) -> Bools:
 
 
 def _least_surprisals(coding: Coding, values: Floats) -> Floats:
-    """A continuous number that repeats a value lets a model gain without bound, by putting a needle on it."""
+    """A floor for each value's surprisal. Without one, a needle on a repeated number would gain without bound."""
     is_smooth = np.isfinite(values) & ~np.isin(values, coding.atoms)
     if coding.warp is None or coding.support is None or coding.support.step or not is_smooth.any():
         return np.full(len(values), -np.inf)

@@ -27,7 +27,8 @@ from bayesloom.engine.network.states import Committee
 from bayesloom.engine.network.table import REGRESSED_ROWS, TrainingTable
 from bayesloom.engine.network.training import Trainer, resample
 from bayesloom.engine.protocol import Dataset, Monitor, Plan
-from bayesloom.engine.refinement.judging import Contest, Verdict, blendable, find_cuts, hold_out, judge
+from bayesloom.engine.refinement.judging import Contest, Verdict, find_blendable, find_cuts, hold_out, judge
+from bayesloom.engine.running.budget import TRAINING_SHARE, FitBudget
 from bayesloom.engine.running.threads import in_threads, one_blas_thread
 
 # Training has time for no more rows than these.
@@ -36,15 +37,15 @@ _MOST_ROWS, _MOST_CELLS = 500_000, 8_000_000
 _FEW_EDITS, _SMALL_CUT = 0.02, 0.05
 # The CrossCat models that each network is compared with.
 _RIVALS = 4
-# The share of a time limit that is for training; the rest is for judging.
-_TRAINING_TIME = 0.85
 
 
 class RefinementLearner:
+    """Trains the networks for one generator, and judges them against its CrossCat models."""
+
     def __init__(
         self, dataset: Dataset, seed: int, models: Sequence[Arrays], n_models: int, previous: Arrays | None
     ) -> None:
-        """`models` are fitted to the dataset as it is now. Only a sample of it is kept."""
+        """Keep a sample of the dataset, to which `models` must be fitted as it is now."""
         # The networks obey what was ensured of most of the models.
         [(usual, _)] = Counter(model["apart"].tobytes() for model in models).most_common(1)
         self._models = [model for model in models if model["apart"].tobytes() == usual]
@@ -63,7 +64,7 @@ class RefinementLearner:
         model = self._models[0]
         outline = [(v.key, kind_of(v), v.support, None if v.labels is None else len(v.labels)) for v in self._variables]
         design = [zlib.crc32(part.tobytes()) for part in (dataset.weights, dataset.groups) if part is not None]
-        self._subject: dict[str, Any] = {
+        self._fitted_to: dict[str, Any] = {
             "outline": np.frombuffer(json.dumps([outline, self._recipe.n_networks, *design]).encode(), np.uint8),
             "apart": model["apart"],
             "row_checksums": model["row_checksums"],
@@ -71,7 +72,8 @@ class RefinementLearner:
         }
 
     def _is_of_this_table(self, earlier: Arrays, tolerance: float) -> bool:
-        now = self._subject
+        """Whether a stored refinement was fitted to this table, but for edits to this share of the runs of rows."""
+        now = self._fitted_to
         if not all(np.array_equal(earlier[name], now[name]) for name in ("outline", "apart")):
             return False
         n_same = np.isin(now["row_checksums"], earlier["row_checksums"]).sum()
@@ -82,16 +84,16 @@ class RefinementLearner:
     @one_blas_thread()
     def fit(self, previous: Arrays | None, plan: Plan, rng: np.random.Generator, monitor: Monitor) -> Arrays:
         """Keep the last refinement if it still holds, and carry on from it if it is a checkpoint."""
-        started, earlier, recipe = time.monotonic(), self._previous, self._recipe
+        budget, earlier, recipe = FitBudget(plan.seconds, TRAINING_SHARE), self._previous, self._recipe
         if not self._is_refinable:
-            return self._subject | {"effort": np.array(1.0)}
+            return self._fitted_to | {"effort": np.array(1.0)}
         if earlier is not None and earlier["effort"] and self._is_of_this_table(earlier, _FEW_EDITS):
-            affordable = np.inf if plan.seconds is None else plan.seconds / recipe.seconds(len(self._variables))
+            affordable = budget.seconds / recipe.seconds(len(self._variables))
             if earlier["effort"] == 1 or plan.iterations == 0 or affordable < 2 * earlier["effort"]:
                 return earlier
 
         rng = np.random.default_rng(self._seed)
-        codings = self._codings(rng)
+        codings = self._choose_codings(rng)
         table, groups = TrainingTable(self._rows, codings, rng, monitor.check), _independent_groups(self._models[0])
         held_out = hold_out(len(self._rows), self._units, recipe, rng)
 
@@ -102,8 +104,7 @@ class RefinementLearner:
         trainers = list(in_threads(prepare, range(recipe.n_networks)))
         if earlier is not None and not earlier["effort"] and self._is_of_this_table(earlier, 0):
             self._restore(trainers, earlier)
-        deadline = started + (np.inf if plan.seconds is None else _TRAINING_TIME * plan.seconds)
-        effort = self._train(trainers, deadline, monitor)
+        effort = self._train(trainers, budget, monitor)
 
         networks = [trainer.network for trainer in trainers]
         committee = Committee(table.encoder, recipe.shape, table.order, groups, networks, np.ones(len(networks)))
@@ -112,31 +113,31 @@ class RefinementLearner:
             shrink_heads(committee, self._rows, self._weights, held_out, rng)
         verdict = self._judge(committee, held_out, codings, monitor)
         outcome = {"effort": np.array(effort)} | {name: np.array(value) for name, value in verdict._asdict().items()}
-        return self._subject | outcome | dict(stored.pack(committee) if verdict.keeps_networks else {})
+        return self._fitted_to | outcome | dict(stored.pack(committee) if verdict.keeps_networks else {})
 
-    def _codings(self, rng: np.random.Generator) -> list[Coding]:
+    def _choose_codings(self, rng: np.random.Generator) -> list[Coding]:
         """CrossCat's own, so that the two give densities on one scale; or those of the weighted population."""
         if self._weights is None:
             return read_codings(self._models[0])
         rows = self._rows[resample(self._weights, len(self._rows), rng)]
         return [Coding.learn(variable, values, rng) for variable, values in zip(self._variables, rows.T, strict=True)]
 
-    def _train(self, trainers: Sequence[Trainer], deadline: float, monitor: Monitor) -> float:
-        """Returns the share of the recipe's steps that there was time for."""
+    def _train(self, trainers: Sequence[Trainer], budget: FitBudget, monitor: Monitor) -> float:
+        """Train the networks side by side. Returns the share of the recipe's steps that there was time for."""
         n_steps, is_first = self._recipe.n_steps, True
         while (n_done := trainers[0].n_steps_done) < n_steps:
             monitor.check()
             started = time.monotonic()
             list(in_threads(partial(Trainer.train_round, n_steps=n_steps), trainers))
-            now, n_new = time.monotonic(), trainers[0].n_steps_done - n_done
+            seconds, n_new = time.monotonic() - started, trainers[0].n_steps_done - n_done
             if is_first:
                 # The first round may have waited for the compiler, which says nothing of the others.
-                deadline, is_first = deadline + now - started, False
-            elif deadline < np.inf:
-                n_steps = min(
-                    n_done + n_new + int(max(deadline - now, 0) / (now - started) * n_new), self._recipe.n_steps
-                )
-            monitor.fraction = _TRAINING_TIME * min((n_done + n_new) / n_steps, 1)
+                budget.refund(seconds)
+                is_first = False
+            else:
+                n_done_now = n_done + n_new
+                n_steps = n_done_now + budget.count_affordable(seconds / n_new, self._recipe.n_steps - n_done_now)
+            monitor.fraction = TRAINING_SHARE * min((n_done + n_new) / n_steps, 1)
             monitor.on_iteration(lambda: self._checkpoint(trainers))
         return trainers[0].n_steps_done / self._recipe.n_steps
 
@@ -144,13 +145,13 @@ class RefinementLearner:
         saved = [trainer.checkpoint() for trainer in trainers]
         parts = {f"checkpoint_{name}": np.array([own[name] for own in saved]) for name in saved[0]}
         return (
-            self._subject
+            self._fitted_to
             | parts
             | {"effort": np.array(0.0), "header": self._models[0]["header"], "seed": np.array(self._seed)}
         )
 
     def _restore(self, trainers: Sequence[Trainer], saved: Arrays) -> None:
-        """The weights mean something only under the same codings and held-out rows."""
+        """Load a checkpoint, if it has the same codings and held-out rows: under others its weights mean nothing."""
         if saved["seed"] == self._seed and np.array_equal(saved["header"], self._models[0]["header"]):
             for number, trainer in enumerate(trainers):
                 trainer.restore({name: saved[f"checkpoint_{name}"][number] for name in trainer.checkpoint()})
@@ -158,6 +159,7 @@ class RefinementLearner:
     def _judge(
         self, committee: Committee, held_out: Sequence[Ints], codings: Sequence[Coding], monitor: Monitor
     ) -> Verdict:
+        """Compare each network with some CrossCat models, on the rows that it was not given."""
         # CrossCat follows no weights, and its clusters are the groups over again.
         if self._weights is not None or self._units is not None:
             return Verdict(np.nan, np.nan, True, np.zeros(len(self._variables), bool))
@@ -172,7 +174,7 @@ class RefinementLearner:
             return Contest(self._rows[held_out[number]], members[number], plain)
 
         cuts = find_cuts(committee, self._models, min(len(self._rows), REGRESSED_ROWS))
-        may_blend = self._recipe.blends & blendable(committee, cuts)
+        may_blend = self._recipe.blends & find_blendable(committee, cuts)
         return judge(list(in_threads(contest, range(len(members)))), codings, bool(cuts.any()), may_blend)
 
 

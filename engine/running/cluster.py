@@ -44,14 +44,15 @@ def require_client(client: Any) -> None:
 
 
 def count_threads(client: Any) -> int:
-    with _explained(client):
+    with _explain_failures(client):
         if not (n_threads := sum(client.nthreads().values())):
             raise Error("The Dask cluster has no workers yet. Wait for some with client.wait_for_workers(1).")
     return int(n_threads)
 
 
 @contextlib.contextmanager
-def _explained(client: Any) -> Iterator[None]:
+def _explain_failures(client: Any) -> Iterator[None]:
+    """Turn the loss of the scheduler or of workers into an error that says what to do."""
     lost = Error("The Dask scheduler is gone. Checkpoints are kept: connect again, and ANALYZE carries on from them.")
     if client.status != "running":
         raise lost
@@ -68,7 +69,7 @@ class _Snapshot(NamedTuple):
     arrays: Arrays
 
 
-class _Report(NamedTuple):
+class _WorkerReport(NamedTuple):
     fraction: float
     trace: list[tuple[float, float]]
     view_of: Ints | None
@@ -78,7 +79,7 @@ class _Report(NamedTuple):
 
 
 @dataclass
-class _Fit:
+class _WorkerFit:
     """One running task, on its worker."""
 
     monitor: Monitor = field(default_factory=Monitor)
@@ -96,55 +97,57 @@ class _Fit:
         if time.monotonic() - self.packed_at > _SNAPSHOT_SECONDS:
             self.snapshots[:], self.packed_at = [_Snapshot(self.n_iterations, pack())], time.monotonic()
 
-    def report(self) -> _Report:
+    def report(self) -> _WorkerReport:
         snapshot = self.snapshots.pop() if self.snapshots else None
         monitor = self.monitor
-        return _Report(monitor.fraction, list(monitor.trace), monitor.view_of, monitor.direct_dependence, snapshot)
+        return _WorkerReport(
+            monitor.fraction, list(monitor.trace), monitor.view_of, monitor.direct_dependence, snapshot
+        )
 
 
-class _Holder(distributed.WorkerPlugin):  # type: ignore[misc]
+class _LearnerPlugin(distributed.WorkerPlugin):  # type: ignore[misc]
     """Carries the learner. Dask gives a plugin once to every worker, those that join later too."""
 
     def __init__(self, learner: Learner) -> None:
         self.learner = learner
-        self.fits: dict[str, _Fit] = {}
+        self.fits: dict[str, _WorkerFit] = {}
 
 
 def _fit_on_worker(
-    holder_name: str, key: str, previous: Arrays | None, plan: Plan, rng: np.random.Generator
-) -> tuple[_Report, np.random.Generator | None]:
-    """Returns the last report, and the generator as the fit left it; None in its place if it was stopped."""
-    holder = distributed.get_worker().plugins[holder_name]
-    fit = holder.fits[key] = _Fit()
+    plugin_name: str, key: str, previous: Arrays | None, plan: Plan, rng: np.random.Generator
+) -> tuple[_WorkerReport, np.random.Generator | None]:
+    """Run one fit. Returns the last report, and the generator as the fit left it, or None if it was stopped."""
+    plugin = distributed.get_worker().plugins[plugin_name]
+    fit = plugin.fits[key] = _WorkerFit()
     fit.monitor.on_iteration, fit.monitor.on_draft = fit.on_iteration, fit.on_draft
     try:
         with limited_to(1):
-            arrays, is_whole = holder.learner.fit(previous, plan, rng, fit.monitor), True
+            arrays, is_whole = plugin.learner.fit(previous, plan, rng, fit.monitor), True
     except Stopped:
         arrays, is_whole = fit.pack and fit.pack(), False
     finally:
-        del holder.fits[key]
+        del plugin.fits[key]
     return fit.report()._replace(snapshot=arrays and _Snapshot(fit.n_iterations, arrays)), rng if is_whole else None
 
 
-def _poll_worker(holder_name: str, stop: bool, dask_worker: Any) -> dict[str, _Report]:
-    fits = dict(dask_worker.plugins[holder_name].fits)
+def _poll_worker(plugin_name: str, stop: bool, dask_worker: Any) -> dict[str, _WorkerReport]:
+    fits = dict(dask_worker.plugins[plugin_name].fits)
     for fit in fits.values():
         fit.monitor.stop[0] |= stop
     return {key: fit.report() for key, fit in fits.items()}
 
 
 class ClusterLearner:
-    """Use it as a context manager, which takes the table off the workers at the end."""
+    """Runs a learner's fits on Dask's workers. As a context manager, it takes the table off them at the end."""
 
     def __init__(self, learner: Learner, client: Any) -> None:
         self._client = client
         self._name = f"bayesloom-{uuid.uuid4().hex}"
-        self._inboxes: dict[str, list[_Report]] = {}
+        self._inboxes: dict[str, list[_WorkerReport]] = {}
         self._is_stopping = False
         self._closed = threading.Event()
-        with _explained(client):
-            client.register_plugin(_Holder(learner), name=self._name)
+        with _explain_failures(client):
+            client.register_plugin(_LearnerPlugin(learner), name=self._name)
         threading.Thread(target=self._poll, name="bayesloom-poll", daemon=True).start()
 
     def __enter__(self) -> "ClusterLearner":
@@ -167,11 +170,11 @@ class ClusterLearner:
                 self._inboxes.get(key, []).append(report)
 
     def fit(self, previous: Arrays | None, plan: Plan, rng: np.random.Generator, monitor: Monitor) -> Arrays:
-        """If a worker dies, Dask runs the task again from the same arguments, to the same result."""
-        key, mirror, ended = f"{self._name}-{uuid.uuid4().hex}", _Mirror(monitor), threading.Event()
+        """Fit one model on a worker. If that dies, Dask runs the task again, to the same result."""
+        key, mirror, ended = f"{self._name}-{uuid.uuid4().hex}", _MonitorMirror(monitor), threading.Event()
         inbox = self._inboxes[key] = []
         give_up_at = np.inf
-        with _explained(self._client):
+        with _explain_failures(self._client):
             future = self._client.submit(_fit_on_worker, self._name, key, previous, plan, rng, key=key)
             future.add_done_callback(lambda future: ended.set())
             try:
@@ -193,14 +196,14 @@ class ClusterLearner:
         return dict(report.snapshot.arrays)
 
 
-class _Mirror:
+class _MonitorMirror:
     """Replays a worker's reports on the local monitor."""
 
     def __init__(self, monitor: Monitor) -> None:
         self._monitor = monitor
         self._n_iterations = 0
 
-    def show(self, report: _Report) -> None:
+    def show(self, report: _WorkerReport) -> None:
         monitor = self._monitor
         monitor.fraction, monitor.trace[:], monitor.view_of, monitor.direct_dependence = report[:4]
         if (snapshot := report.snapshot) is not None:

@@ -14,19 +14,18 @@ import numpy as np
 from bayesloom.engine.arrays import Arrays, Floats, Ints
 from bayesloom.engine.errors import Error
 from bayesloom.engine.protocol import Dataset, Learner, Monitor, Plan, Stopped
+from bayesloom.engine.running.budget import JobBudget, share_of
 from bayesloom.engine.running.progress import report
-from bayesloom.engine.running.runs import Checkpoint, Run, Task, share_of
+from bayesloom.engine.running.runs import Checkpoint, Run, Task
 from bayesloom.engine.running.threads import limited_to
 
 _running: "weakref.WeakSet[Job]" = weakref.WeakSet()
 
 # Long enough for a click to be answered and drawn.
 _PAUSE_SECONDS = 0.4
-_CELLS_A_THREAD = 10_000
+_CELLS_PER_THREAD = 10_000
 _ENDINGS = ("done", "stopped", "failed")
-# A refinement gets at most this share of a time limit, and none unless that buys this share of its usual work.
-_REFINING_TIME, _LEAST_EFFORT = 0.4, 0.1
-# Its share of the progress bar.
+# A refinement's share of the progress bar.
 _REFINING_SHARE = 0.35
 
 
@@ -41,31 +40,66 @@ class Refinement(NamedTuple):
 
 @dataclass(frozen=True)
 class Progress:
-    """A job at one moment."""
+    """A job at one moment, as `Job.progress` gives it.
 
-    # "preparing", "running", "refining", "stopping", "done", "stopped" or "failed".
+    Attributes
+    ----------
+    status : str
+        "preparing", "running", "refining", "stopping", "done", "stopped" or "failed".
+    fraction : float
+        How much of the job is done, from 0 to 1.
+    n_finished : int
+        How many models have had all their iterations, or all their time.
+    n_models : int
+        How many models the job fits.
+    elapsed : float
+        Seconds since the job began, or from its start to its end.
+    seconds_left : float or None
+        An estimate of the time to the end. None until there is something to estimate it from.
+    traces : mapping of int to sequence of (float, float)
+        By model number: pairs of the fraction done and the mean log-density of a row. Once the job has ended, only
+        of the models that are stored.
+    views : mapping of int to ndarray of shape (n_variables,)
+        By model number: each variable's view, in the order of `Job.names`. Once the job has ended, only of the models
+        that answer queries.
+    direct_dependence : ndarray of shape (n_variables, n_variables) or None
+        The probability that each pair is related, from its two columns alone. None until it is known, and where the
+        generator has none.
+    n_whole : int
+        How many of the models are stored with their first iteration complete.
+    n_drafts : int
+        How many are stored as drafts, from part of the way through it.
+    """
+
     status: str
     fraction: float
     n_finished: int
     n_models: int
     elapsed: float
-    # None until there is something to estimate it from.
     seconds_left: float | None
-    # By model number: (fraction done, mean log-density of a row), and each variable's view.
     traces: Mapping[int, Sequence[tuple[float, float]]]
     views: Mapping[int, Ints]
-    # For each pair of variables, from the data alone; None until it is known.
     direct_dependence: Floats | None
-    # How many of the models are stored whole, and how many as drafts. Once the job has ended, `traces` are only of
-    # those, and `views` only of those that answer.
     n_whole: int
     n_drafts: int
 
 
 class Job:
-    """Runs from the moment it is made. Workers never print or warn: an error waits for `wait`.
+    """An analysis that runs in the background. `Connection.start` makes one, already running.
 
-    Models take turns of growing length, so that whenever a long run is stopped, all have had a like share.
+    Models take turns of growing length, so that whenever a long run is stopped, all have had a like share. A job never
+    prints or warns: its error waits for `wait`.
+
+    Attributes
+    ----------
+    title : str
+        What is being analysed, for display.
+    names : sequence of str
+        The variables, in the order of `Progress.views`.
+    error : Exception or None
+        Why the job failed, if it has.
+    is_reported : bool
+        Whether `wait` has raised that error, so that nobody else need pass it on.
     """
 
     def __init__(
@@ -83,27 +117,23 @@ class Job:
         client: Any = None,
         refinement: Refinement | None = None,
     ) -> None:
-        """With a Dask `client`, models are fitted on its workers, as many at once as they have threads.
+        """Start the job. `prepare` makes the learner, on the job's own thread.
 
-        `plan.seconds` is for the whole job. `save` gets a model's number, arrays and new iterations.
+        `plan.seconds` is for the whole job. `save` gets a model's number, arrays and new iterations. With a Dask
+        `client`, models are fitted on its workers, as many at once as they have threads.
         """
         self._client = client
         self.title = title
-        # The variables, in the order of `Progress.views`.
         self.names = names
         self.error: Exception | None = None
-        # `wait` has raised the error, so nobody else need pass it on.
         self.is_reported = False
         self._n_threads, self._all_threads = min(n_threads, len(tasks)), n_threads
         # With fewer models than threads, each fit may use the spare ones.
         self._threads_each = n_threads // max(self._n_threads, 1)
         self._stop, self._resume_at = np.zeros(1, np.uint8), np.zeros(1)
         self._started = self._fitting_since = time.monotonic()
-        self._deadline = self._end = self._started + (np.inf if plan.seconds is None else plan.seconds)
-        if refinement is not None and plan.seconds is not None:
-            kept = min(_REFINING_TIME * plan.seconds, 2 * refinement.seconds)
-            refinement = refinement if kept >= _LEAST_EFFORT * refinement.seconds else None
-            self._deadline -= kept if refinement else 0
+        self._budget = JobBudget(plan.seconds, refinement.seconds if refinement else 0)
+        refinement = refinement if self._budget.affords_refinement else None
         self._refinement, self._refining_share = refinement, 0.0
         self._refining: Run | None = None
         if refinement is not None:
@@ -128,14 +158,16 @@ class Job:
 
     @property
     def done(self) -> bool:
+        """Whether the job has ended, be it finished, stopped or failed."""
         return self._ended.is_set()
 
     @property
     def progress(self) -> Progress:
+        """How far the job has got, as a `Progress` that does not change afterwards."""
         now = self._ended_at or time.monotonic()
         fraction = float(np.mean([run.fraction for run in self._runs] or 1))
-        if self._status == "running" and now < self._deadline:
-            fraction = max(fraction, share_of(now - self._fitting_since, self._deadline - self._fitting_since))
+        if self._status == "running" and (seconds_left := self._budget.seconds_left_for_models):
+            fraction = max(fraction, share_of(spent := now - self._fitting_since, spent + seconds_left))
         if self._refining is not None:
             fraction += self._refining_share * (self._refining.fraction - fraction)
         known = (run.monitor.direct_dependence for run in self._runs)
@@ -158,24 +190,41 @@ class Job:
 
     @property
     def seconds_left(self) -> float:
-        """Of its time limit; infinite if it has none."""
-        return max(self._end - time.monotonic(), 0)
+        """The seconds that remain of the job's time limit; infinite if it has none."""
+        return self._budget.seconds_left
 
     @property
     def iterations_left(self) -> float:
-        """Of the model that has the most to do; infinite if only time limits it."""
+        """The iterations that remain for the model with the most to do; infinite if only time limits it."""
         return max((run.iterations_left for run in self._runs), default=0)
 
     def cancel(self) -> None:
-        """Stop soon, keeping every whole iteration, and a draft of any first one. `wait` returns once that is saved."""
+        """Ask the job to stop, and return at once.
+
+        Every whole iteration is kept, and a draft of any first one. `wait` returns once that is saved.
+        """
         self._stop[0] = 1
 
     def give_way(self) -> None:
-        """Pause the fitting for a moment. A lower priority would not do: it does not count against a browser's."""
+        """Pause the fitting for a moment, to leave the processor to something interactive."""
+        # A lower priority would not do: it does not count against a browser's.
         self._resume_at[0] = time.monotonic() + _PAUSE_SECONDS
 
     def join(self, timeout: float | None = None, models_only: bool = False) -> bool:
-        """Block until the job ends, or only its models have, and say whether so. An interrupt stops the job."""
+        """Block until the job ends, without raising its error. A keyboard interrupt stops the job.
+
+        Parameters
+        ----------
+        timeout : float, optional
+            The most seconds to block for. By default there is no limit.
+        models_only : bool, default False
+            Return as soon as the models are saved, while their refinement may still be training.
+
+        Returns
+        -------
+        bool
+            False if the timeout came first.
+        """
         ended = self._models_ended if models_only else self._ended
         deadline = time.monotonic() + (np.inf if timeout is None else timeout)
         try:
@@ -190,7 +239,25 @@ class Job:
         return True
 
     def wait(self, timeout: float | None = None, models_only: bool = False) -> bool:
-        """Like `join`, but if the job has failed, its error is raised here."""
+        """Block until the job ends, and raise its error if it has failed. A keyboard interrupt stops the job.
+
+        Parameters
+        ----------
+        timeout : float, optional
+            The most seconds to block for. By default there is no limit.
+        models_only : bool, default False
+            Return as soon as the models are saved, while their refinement may still be training.
+
+        Returns
+        -------
+        bool
+            Whether the whole job has ended.
+
+        Raises
+        ------
+        Exception
+            The job's `error`.
+        """
         if self.join(timeout, models_only) and self.error is not None:
             self.is_reported = True
             raise self.error
@@ -206,7 +273,7 @@ class Job:
 
     def _run(self, on_end: Callable[["Job"], None]) -> None:
         if self._runs:
-            self._attempt(lambda: self._place(self._prepare(), self._fit_all))
+            self._attempt(lambda: self._fit_here_or_remotely(self._prepare(), self._fit_all))
         for run in self._runs:
             run.arrays = None
         self._attempt(self._prepare_and_refine)
@@ -222,6 +289,7 @@ class Job:
         self._models_ended.set()
 
     def _attempt(self, work: Callable[[], None]) -> None:
+        """Do some work. If it is stopped or fails, stop the whole job, and keep the first error."""
         try:
             work()
         except Stopped:
@@ -232,7 +300,7 @@ class Job:
             self.error = self.error or error
             self.cancel()
 
-    def _place(self, learner: Learner, fit: Callable[[Learner], None]) -> None:
+    def _fit_here_or_remotely(self, learner: Learner, fit: Callable[[Learner], None]) -> None:
         """Fit here, or on the cluster if there is one."""
         if self._client is None:
             fit(learner)
@@ -247,28 +315,24 @@ class Job:
         if self._refinement is not None and not self._stop[0]:
             self._status = "refining"
             self._models_ended.set()
-            self._place(self._refinement.prepare(), self._refine)
+            self._fit_here_or_remotely(self._refinement.prepare(), self._refine)
 
     def _refine(self, learner: Learner) -> None:
         run = self._refining
         assert run is not None
-        # Models that overran the limit do not take the refinement's time.
-        run.seconds = (
-            max(self._end - time.monotonic(), self._end - self._deadline, 1e-3) if self._end < np.inf else np.inf
-        )
+        run.seconds = self._budget.seconds_for_refinement
         with limited_to(self._all_threads):
             run.take_turn(learner, run.seconds)
         run.arrays = None
 
     def _fit_all(self, learner: Learner) -> None:
         self._status, self._fitting_since = "running", time.monotonic()
-        # Models that cannot all run at once go in waves, and the last wave needs as long as the first.
-        n_waves = -(-len(self._runs) // max(self._n_threads, 1))
+        seconds = self._budget.seconds_per_model(len(self._runs), max(self._n_threads, 1))
         for run in self._runs:
-            run.seconds = max(self._deadline - self._fitting_since, 0) / n_waves
+            run.seconds = seconds
         workers = [
             threading.Thread(
-                target=self._attempt, args=(lambda: self._work(learner),), name="bayesloom-fit", daemon=True
+                target=self._attempt, args=(lambda: self._take_turns(learner),), name="bayesloom-fit", daemon=True
             )
             for _ in range(self._n_threads)
         ]
@@ -277,31 +341,27 @@ class Job:
         for worker in workers:
             worker.join()
 
-    def _work(self, learner: Learner) -> None:
-        overruns = deque([0.0], maxlen=8)
+    def _take_turns(self, learner: Learner) -> None:
+        """Give a turn to each model that is next in the queue, until none is left."""
         while not self._stop[0]:
             try:
                 run = self._queue.popleft()
             except IndexError:
                 return
-            # Models that have had no turn yet share what time is left, less what loading and saving each will take.
-            n_waves = sum(not other.has_begun for other in self._runs) / self._n_threads
-            started = time.monotonic()
-            share = max(self._deadline - started, 0) / max(n_waves, 1)
-            with limited_to(self._threads_each):
-                run.take_turn(learner, allowed := max(share - float(np.mean(overruns)), share / 10))
-            overruns.append(max(time.monotonic() - started - allowed, 0))
+            n_waiting = sum(not other.has_begun for other in self._runs)
+            with self._budget.time_turn(n_waiting, self._n_threads) as seconds, limited_to(self._threads_each):
+                run.take_turn(learner, seconds)
             if not run.is_finished:
                 self._queue.append(run)
 
 
 def useful_threads(dataset: Dataset, n_threads: int) -> int:
-    """A small table's fit is mostly Python, where more threads only fight over the GIL."""
-    return min(n_threads, 2 + len(dataset.rowids) * len(dataset.variables) // _CELLS_A_THREAD)
+    """How many of these threads to fit with. A small table's fit is mostly Python, where more fight over the GIL."""
+    return min(n_threads, 2 + len(dataset.rowids) * len(dataset.variables) // _CELLS_PER_THREAD)
 
 
 def checked_client(client: Any) -> Any:
-    """A Dask client, or None. Dask is imported only if one is given."""
+    """Return `client`, having checked that it is Dask's or None. Dask is imported only if one is given."""
     if client is not None:
         from bayesloom.engine.running.cluster import require_client
 

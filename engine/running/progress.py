@@ -12,7 +12,7 @@ from typing import TypeVar
 from bayesloom.engine.errors import Error
 from bayesloom.engine.running.threads import in_threads, pool
 
-Step = TypeVar("Step")
+Piece = TypeVar("Piece")
 Result = TypeVar("Result")
 
 _QUIET_SECONDS = 0.3
@@ -24,6 +24,8 @@ _MOST_WAITERS = 256
 
 @dataclass(eq=False)
 class Watch:
+    """Follows one query: reports the fraction that is done, and lets another thread stop it."""
+
     report: Callable[[float], None]
     is_stopped: bool = False
     # Stops work that takes no steps.
@@ -35,7 +37,7 @@ class Watch:
     due: float = field(default_factory=lambda: time.monotonic() + _QUIET_SECONDS)
 
     def stop(self) -> None:
-        """From another thread."""
+        """Stop the query, from another thread."""
         self.is_stopped = True
         if interrupt := self.interrupt:
             interrupt()
@@ -68,7 +70,7 @@ def watched(watch: Watch) -> Iterator[None]:
             watch.report(1.0)
 
 
-def steps(work: Sequence[Step]) -> Iterator[Step]:
+def steps(work: Sequence[Piece]) -> Iterator[Piece]:
     """Go through equal pieces of work. A loop within a step divides that step further."""
     if (watch := _watch.get()) is None:
         yield from work
@@ -83,7 +85,7 @@ def steps(work: Sequence[Step]) -> Iterator[Step]:
 
 @contextmanager
 def stoppable_by(interrupt: Callable[[], None]) -> Iterator[None]:
-    """For work that another thread can break off only by a call."""
+    """Have a stop during this block call `interrupt`, for work that takes no steps."""
     watch = _watch.get() or Watch(lambda fraction: None)
     previous, watch.interrupt = watch.interrupt, interrupt
     try:
@@ -93,7 +95,7 @@ def stoppable_by(interrupt: Callable[[], None]) -> Iterator[None]:
         watch.interrupt = previous
 
 
-def wait_for(work: Callable[[], Step], interrupt: Callable[[], None], fraction: Callable[[], float] = float) -> Step:
+def wait_for(work: Callable[[], Piece], interrupt: Callable[[], None], fraction: Callable[[], float] = float) -> Piece:
     """Do work that may not heed Ctrl-C on another thread, so that this one can, and report its `fraction` done."""
     main = threading.main_thread()
     # Nobody interrupts a worker's save, and no thread can start once the interpreter has begun to exit.
@@ -126,7 +128,7 @@ def slices(n_rows: int, size: int) -> Iterator[slice]:
     return steps(parts_of(n_rows, size))
 
 
-def in_steps(function: Callable[[Step], Result], work: Sequence[Step]) -> Iterator[Result]:
+def in_steps(function: Callable[[Piece], Result], work: Sequence[Piece]) -> Iterator[Result]:
     """The results of equal pieces of work, in order. They are done in parallel, and each is a step."""
     with closing(in_threads(function, work)) as results:
         for _ in steps(work):

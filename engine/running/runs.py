@@ -9,6 +9,7 @@ import numpy as np
 
 from bayesloom.engine.arrays import Arrays
 from bayesloom.engine.protocol import UNFINISHED, Learner, Monitor, Plan, Stopped
+from bayesloom.engine.running.budget import share_of
 
 # Each turn starts by laying the model over the table, so it should not be brief.
 _SHORTEST_ITERATIONS, _SHORTEST_SECONDS = 16, 2.0
@@ -38,6 +39,8 @@ class Checkpoint(NamedTuple):
 
 
 class Run:
+    """One model within a job. It is fitted in turns, and saved at checkpoints and at the end of each turn."""
+
     def __init__(
         self, task: Task, plan: Plan, save: Callable[[int, Arrays, int], None], checkpoint: Checkpoint, monitor: Monitor
     ) -> None:
@@ -64,7 +67,7 @@ class Run:
 
     @property
     def fraction(self) -> float:
-        return 1.0 if self.is_finished else self._overall(self.monitor.fraction)
+        return 1.0 if self.is_finished else self._overall_fraction(self.monitor.fraction)
 
     @property
     def iterations_left(self) -> float:
@@ -72,9 +75,11 @@ class Run:
 
     @property
     def trace(self) -> Trace:
-        return _thinned(self._earlier + [(self._overall(at), score) for at, score in list(self.monitor.trace)])
+        return _thin_trace(
+            self._earlier + [(self._overall_fraction(at), score) for at, score in list(self.monitor.trace)]
+        )
 
-    def _overall(self, fraction_of_turn: float) -> float:
+    def _overall_fraction(self, fraction_of_turn: float) -> float:
         start, end = self._span
         return start + fraction_of_turn * (end - start)
 
@@ -82,6 +87,7 @@ class Run:
         return min(max(share_of(iterations, self._iterations), share_of(seconds, self.seconds)), 1.0)
 
     def take_turn(self, learner: Learner, most_seconds: float) -> None:
+        """Fit the model for one turn, and save it."""
         if not self.has_begun:
             self.has_begun, self.arrays = True, self.task.previous()
         if not self._is_first_fit and not most_seconds:
@@ -127,7 +133,7 @@ class Run:
         return self._plan.iterations is None and self._plan.seconds is None
 
     def _size_turn(self, most_seconds: float) -> tuple[float, float]:
-        """A new model's first turn is its first fit alone. Each later turn doubles what has been done."""
+        """The next turn's iterations and seconds: a new model's first fit alone, and later as much again as is done."""
         iterations = self.iterations_left
         seconds = min(self.seconds - self._seconds_done, most_seconds)
         if self._is_first_fit:
@@ -146,7 +152,7 @@ class Run:
     def _on_progress(self, pack: Callable[[], Arrays]) -> None:
         self._pack = pack
         if len(self.monitor.trace) > 2 * _TRACE_POINTS:
-            self.monitor.trace[:] = _thinned(self.monitor.trace)
+            self.monitor.trace[:] = _thin_trace(self.monitor.trace)
         is_late = time.monotonic() - self._saved_at >= self._checkpoint.seconds
         if is_late or self._n_unsaved >= self._checkpoint.iterations:
             self._save_last()
@@ -161,11 +167,7 @@ class Run:
         self.kept = "draft" if UNFINISHED in arrays else "whole"
 
 
-def share_of(part: float, whole: float) -> float:
-    return 0.0 if np.isinf(whole) else part / whole if whole else 1.0
-
-
-def _thinned(trace: Trace) -> Trace:
+def _thin_trace(trace: Trace) -> Trace:
     """Keep the last point of each of `_TRACE_POINTS` even stretches of the run."""
     if len(trace) <= _TRACE_POINTS:
         return trace

@@ -67,7 +67,7 @@ def test_the_largest_floats_are_only_unlikely(values):
     assert model.sample(5, {"x": slice(0, 1.7e308)})["x"].between(0, 10).all()
 
 
-def test_events_agree_with_draws_given_a_far_range_of_a_linked_number():
+def test_events_agree_with_draws_given_a_far_range_of_a_number_in_a_covariance_block():
     _, model = fit(NORMAL[0] + NORMAL[1] / 10, "numerical")
     given = {"x": slice(1e5, None)}
     share = (model.sample(4000, given)["y"] > 0).mean()

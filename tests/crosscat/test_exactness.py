@@ -11,10 +11,10 @@ from crosscat_support import Table
 from scipy import stats
 
 from bayesloom.engine.crosscat.sampler import priors, split_merge, view
-from bayesloom.engine.crosscat.sampler.constraints import Constraints
+from bayesloom.engine.crosscat.sampler.constraints import ViewConstraints
 from bayesloom.engine.crosscat.sampler.state import ALONE, State
 from bayesloom.engine.crosscat.sampler.sweeps import sweep
-from bayesloom.engine.crosscat.sampler.view import Chain, Columns, View
+from bayesloom.engine.crosscat.sampler.view import Chain, ColumnLayout, View
 
 COLUMNS = {
     "numerical": [-2.31415, -2.1, 3.3, np.nan],
@@ -59,7 +59,7 @@ def row_kernel_error(move, n_draws):
         for labels in reference.partitions(4)
     }
     chain = Chain(cells, np.random.default_rng(0))
-    current = View(chain, Columns(cells, np.arange(4)), np.tile(hypers, (4, 1)), np.zeros(4, int), concentration)
+    current = View(chain, ColumnLayout(cells, np.arange(4)), np.tile(hypers, (4, 1)), np.zeros(4, int), concentration)
     draws = []
     for _ in range(n_draws):
         move(current)
@@ -111,7 +111,7 @@ def z_scores(samples, expected, n_batches=20):
 def whole_sweep_error(*stattypes):
     cells = cells_of(*stattypes)
     exact = reference.posterior_of_two_columns(cells)
-    state, samples = State(Chain(cells, np.random.default_rng(1)), Constraints.none(2), 4), []
+    state, samples = State(Chain(cells, np.random.default_rng(1)), ViewConstraints.none(2), 4), []
     for _ in range(1500):
         sweep(state)
         samples.append(summarise(*observe(state)))
@@ -149,14 +149,14 @@ def redraw_cells(state, rng):
     state.chain.cells = dataclasses.replace(cells, symbols=symbols, points=points)
     fresh = State(state.chain, state.constraints, cells.n_rows)
     fresh.view_concentration, fresh.alone.hypers = state.view_concentration, state.alone.hypers
-    fresh.views = [old.over(old.variables, old.hypers) for old in state.views]
+    fresh.views = [old.with_variables(old.variables, old.hypers) for old in state.views]
     return fresh
 
 
 def geweke_error():
     """Alternating data given parameters with parameters given data must give back the prior."""
     rng, samples = np.random.default_rng(2), []
-    state = State(Chain(cells_of("numerical", "nominal"), rng), Constraints.none(2), 4)
+    state = State(Chain(cells_of("numerical", "nominal"), rng), ViewConstraints.none(2), 4)
     for _ in range(2000):
         state = redraw_cells(state, rng)
         sweep(state)
@@ -171,6 +171,6 @@ def test_the_joint_chain_gives_back_the_prior():
 
 
 def test_the_joint_check_catches_a_wrong_likelihood(monkeypatch):
-    evidence = view.point_evidence
-    monkeypatch.setattr(view, "point_evidence", lambda moments, *rest: evidence(moments * [1, 1, 1.5], *rest))
+    log_marginals = view.point_log_marginals
+    monkeypatch.setattr(view, "point_log_marginals", lambda moments, *rest: log_marginals(moments * [1, 1, 1.5], *rest))
     assert geweke_error() > LIMIT

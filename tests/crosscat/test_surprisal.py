@@ -20,7 +20,7 @@ def test_one_pass_agrees_with_blanking_each_cell_in_each_model():
     ).mask(rng.random((600, 6)) < 0.1)
     table = Table(frame, {"count": "counts"}, informative_blanks=["spiky"])
     ensemble, targets = table.ensemble(3), [4, 0, 2, 1, 3, 5]
-    assert (ensemble.components.link_of >= 0).any()
+    assert (ensemble.components.block_of >= 0).any()
     rows = table.rows.copy()
     rows[:2, 1] = 1e4, -30
 

@@ -6,8 +6,8 @@ from functools import cached_property
 import numpy as np
 
 from bayesloom.engine.arrays import Floats, Ints
+from bayesloom.engine.crosscat.query.block_density import BlockDensity
 from bayesloom.engine.crosscat.query.emission import Emission
-from bayesloom.engine.crosscat.query.linked import Linked
 from bayesloom.engine.crosscat.sampler.priors import predictive_gaussians
 from bayesloom.engine.crosscat.stored import Stored
 from bayesloom.engine.encoding.ranges import NEVER
@@ -29,7 +29,7 @@ class Components:
         # Where each model's components start among a variable's, shaped like `view_of`.
         self.offsets: Ints = np.cumsum(self.widths[self.view_of], axis=1) - self.widths[self.view_of]
         self._emissions: dict[int, Emission] = {}
-        self._linked: dict[tuple[int, int], Linked] = {}
+        self._block_densities: dict[tuple[int, int], BlockDensity] = {}
 
     @cached_property
     def log_weights(self) -> Floats:
@@ -56,37 +56,39 @@ class Components:
         hypers = np.repeat([model.hypers[variable] for model in self.models], widths, axis=0)
         shares = (tallies + hypers[:, 0] * coding.shares[:, None]) / (tallies.sum(0) + hypers[:, 0])
         means, deviations = predictive_gaussians(moments, hypers)
-        for owner, number in self.links_of(variable):
-            link, offset = self.models[owner].links[number], self.offsets[variable, owner]
-            member = link.variables.tolist().index(variable)
-            deviations[offset : offset + len(link.covariances)] *= np.sqrt(link.covariances[:, member, member])
+        for owner, number in self.blocks_of(variable):
+            block, offset = self.models[owner].covariance_blocks[number], self.offsets[variable, owner]
+            member = block.variables.tolist().index(variable)
+            deviations[offset : offset + len(block.covariances)] *= np.sqrt(block.covariances[:, member, member])
         return Emission(coding, shares, means, deviations)
 
     @cached_property
-    def link_of(self) -> Ints:
-        """Each variable's link among each model's, or -1; shaped like `view_of`."""
+    def block_of(self) -> Ints:
+        """Each variable's covariance block among each model's, or -1; shaped like `view_of`."""
         return np.column_stack([model.arrays["link_of"] for model in self.models])
 
-    def links_of(self, variable: int) -> list[tuple[int, int]]:
-        """The (model, link) pairs that hold a variable."""
-        return [(owner, number) for owner, number in enumerate(self.link_of[variable].tolist()) if number >= 0]
+    def blocks_of(self, variable: int) -> list[tuple[int, int]]:
+        """The (model, block) pairs that hold a variable."""
+        return [(owner, number) for owner, number in enumerate(self.block_of[variable].tolist()) if number >= 0]
 
-    def links_among(self, variables: Ints, fewest: int = 2) -> list[tuple[int, Linked]]:
-        """Each link that holds `fewest` or more of these variables, with its view."""
+    def blocks_among(self, variables: Ints, fewest: int = 2) -> list[tuple[int, BlockDensity]]:
+        """Each covariance block that holds `fewest` or more of these variables, with its view."""
         variables = np.unique(variables)
-        places, owners = np.nonzero(self.link_of[variables] >= 0)
-        keys = owners * len(self.link_of) + self.link_of[variables[places], owners]
+        places, owners = np.nonzero(self.block_of[variables] >= 0)
+        keys = owners * len(self.block_of) + self.block_of[variables[places], owners]
         found = []
         for key in np.flatnonzero(np.bincount(keys) >= fewest).tolist():
-            owner, number = divmod(key, len(self.link_of))
-            linked = self.linked(owner, number)
-            found.append((int(self.view_of[linked.variables[0], owner]), linked))
+            owner, number = divmod(key, len(self.block_of))
+            block = self.block_density(owner, number)
+            found.append((int(self.view_of[block.variables[0], owner]), block))
         return found
 
-    def linked(self, owner: int, number: int) -> Linked:
-        if (owner, number) not in self._linked:
-            link = self.models[owner].links[number]
-            emissions = [self.emission(variable) for variable in link.variables.tolist()]
-            width = self.widths[self.view_of[link.variables[0], owner]]
-            self._linked[owner, number] = Linked(link, emissions, self.offsets[link.variables, owner], width)
-        return self._linked[owner, number]
+    def block_density(self, owner: int, number: int) -> BlockDensity:
+        if (owner, number) not in self._block_densities:
+            block = self.models[owner].covariance_blocks[number]
+            emissions = [self.emission(variable) for variable in block.variables.tolist()]
+            width = self.widths[self.view_of[block.variables[0], owner]]
+            self._block_densities[owner, number] = BlockDensity(
+                block, emissions, self.offsets[block.variables, owner], width
+            )
+        return self._block_densities[owner, number]

@@ -21,7 +21,7 @@ _NARROW = 0.05
 _MOST_FLOATS_KEPT = 1 << 16
 
 
-class Evidence(NamedTuple):
+class LikelihoodFactors(NamedTuple):
     """A column of values as factors over the components, in the form that `weigh_rows` reads."""
 
     codes: Ints
@@ -30,7 +30,7 @@ class Evidence(NamedTuple):
     # The part of each value's log-density that is the same in every component.
     shared: Floats | float
     # The points again, with those of rounded values too, whose masses `table` holds.
-    linked_points: Floats
+    block_points: Floats
 
 
 class Emission:
@@ -51,11 +51,11 @@ class Emission:
         return np.vstack([self.means, -0.5 / self.deviations**2, log_shares])
 
     @np.errstate(over="ignore")
-    def evidence(self, values: Floats) -> Evidence:
+    def likelihood_factors(self, values: Floats) -> LikelihoodFactors:
         """Labels have mass. Numbers have density per data unit, constant over what rounds to one value."""
         coding, support, warp = self.coding, self.coding.support, self.coding.warp
         if support is None or warp is None:
-            return self._label_evidence(coding.symbols(values))
+            return self._label_factors(coding.symbols(values))
         given, is_outside, values = values, coding.is_outside(values), coding.snap(values)
         symbols = coding.symbols(values) if coding.rest else -1 * np.isnan(values)
         unrolled = coding.unroll(values)
@@ -67,11 +67,11 @@ class Emission:
         if (is_far := has_point & (np.abs(points) > reach)).any():
             shared = shared - 2 * np.log(np.where(is_far, np.abs(points) / reach, 1))
             points = np.clip(points, -reach, reach)
-        linked_points = points = np.where(has_point, points, np.nan)
+        block_points = points = np.where(has_point, points, np.nan)
         if support.step:
-            # A value between those of the grid, or past a stop, still moves a linked variable by its own amount.
+            # A value between those of the grid, or past a stop, still moves its covariance block by its own amount.
             if not support.wraps and (is_off := has_point & (given != values)).any():
-                linked_points = np.where(is_off, warp.forward(given).clip(-reach, reach), points)
+                block_points = np.where(is_off, warp.forward(given).clip(-reach, reach), points)
             with np.errstate(invalid="ignore"):
                 is_wide = ~is_far & (shared + np.log(support.step) > np.log(_NARROW * self.deviations.min()))
             is_rounded = (symbols >= 0) & (values != BLANK) & (is_wide | ~has_point)
@@ -82,14 +82,14 @@ class Emission:
             points = np.where(has_point, points, np.nan)
         shared = np.where(has_point, shared, 0.0) + LOG_ASTONISHING * coding.is_past_stop(given)
         shared[is_outside] = coding.log_outside
-        return Evidence((symbols + 2) * (symbols >= 0), points, table, shared, linked_points)
+        return LikelihoodFactors((symbols + 2) * (symbols >= 0), points, table, shared, block_points)
 
-    def _label_evidence(self, symbols: Ints) -> Evidence:
+    def _label_factors(self, symbols: Ints) -> LikelihoodFactors:
         codes, table, nowhere = (symbols + 2) * (symbols >= 0), self._table, np.full(len(symbols), np.nan)
         # Copying a large table for the sake of a few rows would be most of a small query's cost.
         if len(codes) < len(table):
             codes, table = np.where(codes, np.arange(len(codes)) + 2, 0), table[np.concatenate([[0, 1], codes])]
-        return Evidence(codes, nowhere, table, 0.0, nowhere)
+        return LikelihoodFactors(codes, nowhere, table, 0.0, nowhere)
 
     def _recall_rounded(self, values: Floats) -> Floats:
         """`_log_rounded` is slow, and a column of counts asks for the same few values in every query."""
@@ -141,10 +141,12 @@ class Emission:
         low, high = (edges.T[:, :, None] - self.means) / self.deviations
         return np.asarray(log_normal_mass(low, high) + np.log(self.shares[-1]))
 
-    def event_evidence(self, region: Floats, n_rows: int) -> Evidence:
+    def event_factors(self, region: Floats, n_rows: int) -> LikelihoodFactors:
         """The same factor for every row: that the value lies in `region`."""
         nowhere = np.full(n_rows, np.nan)
-        return Evidence(np.full(n_rows, 2), nowhere, np.vstack([self._table[:2], self.log_mass(region)]), 0.0, nowhere)
+        return LikelihoodFactors(
+            np.full(n_rows, 2), nowhere, np.vstack([self._table[:2], self.log_mass(region)]), 0.0, nowhere
+        )
 
     @cached_property
     def _cumulative_shares(self) -> Floats:

@@ -8,9 +8,9 @@ import numpy as np
 from bayesloom.engine.arrays import Arrays, Floats, Ints
 from bayesloom.engine.crosscat.query.components import Components
 from bayesloom.engine.crosscat.query.information import pairwise_information
-from bayesloom.engine.crosscat.query.memory import RowMemory
+from bayesloom.engine.crosscat.query.row_cache import RowCache
 from bayesloom.engine.crosscat.query.sampling import sample_rows
-from bayesloom.engine.crosscat.query.weighing import Weighed, mean_surprisals, weigh
+from bayesloom.engine.crosscat.query.weighing import RowPosteriors, mean_surprisals, weigh
 from bayesloom.engine.crosscat.stored import Stored, read_codings
 from bayesloom.engine.encoding.predictive import Peaks, Predictive
 from bayesloom.engine.pool import Pool, log_mean
@@ -45,8 +45,8 @@ class CrossCatEnsemble(Ensemble):
         return Components(self._stored)
 
     @cached_property
-    def _memory(self) -> RowMemory:
-        return RowMemory(self.components)
+    def _row_cache(self) -> RowCache:
+        return RowCache(self.components)
 
     @cached_property
     def _rows_at_once(self) -> int:
@@ -57,19 +57,19 @@ class CrossCatEnsemble(Ensemble):
         # Conditions that all the rows share are weighed once.
         if len(rows) > 1 and not event and (rows[0] == rows[-1]).sum() >= _WIDE:
             is_common = (rows == rows[0]).all(0)
-            earlier = self._memory.weigh(np.where(is_common, rows[:1], np.nan))
+            earlier = self._row_cache.weigh(np.where(is_common, rows[:1], np.nan))
             rows = np.where(is_common, np.nan, rows)
 
         def score(chunk: Floats) -> Floats:
             return log_mean(weigh(self.components, chunk, event or {}, earlier=earlier).totals, self.weights)
 
-        has_links = self.components.link_of.max() >= 0
-        return in_chunks(score, rows, min(self._rows_at_once, _CHUNK) if has_links else _CHUNK)
+        has_blocks = self.components.block_of.max() >= 0
+        return in_chunks(score, rows, min(self._rows_at_once, _CHUNK) if has_blocks else _CHUNK)
 
     def surprisals(self, rows: Floats, targets: Sequence[int]) -> Floats:
-        # Each linked target needs an adjustment of its own for every row and component.
-        n_linked = int((self.components.link_of[list(targets)] >= 0).sum(0).max())
-        size = min(max(self._rows_at_once // (1 + n_linked), 32), _CHUNK)
+        # Each target in a covariance block needs an adjustment of its own for every row and component.
+        n_in_blocks = int((self.components.block_of[list(targets)] >= 0).sum(0).max())
+        size = min(max(self._rows_at_once // (1 + n_in_blocks), 32), _CHUNK)
         return in_chunks(lambda chunk: mean_surprisals(self.components, chunk, targets), rows, size)
 
     def predict_labels(self, rows: Floats, target: int) -> Floats:
@@ -80,18 +80,20 @@ class CrossCatEnsemble(Ensemble):
 
     def predict_numbers(self, rows: Floats, target: int) -> Predictive:
         parts, weighed = self.components, self._weigh_for(rows, target)
-        emission, links = parts.emission(target), parts.links_of(target)
-        # Only a link makes the Gaussians differ from row to row.
-        copies = (len(rows) if links else 1, 1)
+        emission, blocks = parts.emission(target), parts.blocks_of(target)
+        # Only a covariance block makes the Gaussians differ from row to row.
+        copies = (len(rows) if blocks else 1, 1)
         means, deviations = np.tile(emission.means, copies), np.tile(emission.deviations, copies)
-        for owner, number in links:
+        for owner, number in blocks:
             start = parts.offsets[target, owner]
             own = slice(start, start + parts.widths[parts.view_of[target, owner]])
-            means[:, own], deviations[:, own] = parts.linked(owner, number).predict(weighed.points, len(rows), target)
+            means[:, own], deviations[:, own] = parts.block_density(owner, number).predict(
+                weighed.points, len(rows), target
+            )
         peaks = Peaks(weighed.posterior * emission.shares[-1], means, deviations)
         return Predictive(emission.coding, weighed.posterior @ emission.shares[:-1].T, peaks).given_a_value()
 
-    def _weigh_for(self, rows: Floats, target: int) -> Weighed:
+    def _weigh_for(self, rows: Floats, target: int) -> RowPosteriors:
         """Weigh the components of the target's view in each model, given each row's other cells.
 
         Models then count equally. They have seen a fitted row's cells already, and weighing them by a
@@ -101,8 +103,8 @@ class CrossCatEnsemble(Ensemble):
         mates = (self.components.view_of == views).any(1)
         mates[target] = False
         # A blank target leaves the row as it is, so one weighing serves for each of the row's blanks.
-        if mates.sum() >= _WIDE and 0 < len(rows) <= self._memory.capacity // 2 and np.isnan(rows[:, target]).all():
-            weighed = self._memory.weigh(rows)
+        if mates.sum() >= _WIDE and 0 < len(rows) <= self._row_cache.capacity // 2 and np.isnan(rows[:, target]).all():
+            weighed = self._row_cache.weigh(rows)
             own = [
                 weighed.posterior[:, start : start + width]
                 for start, width in zip(weighed.starts[views], self.components.widths[views], strict=True)

@@ -32,12 +32,12 @@ def _sum_in_view(parts: Components, rows: Floats, members: Ints, view: int) -> F
     scaled = weighed.posterior.reshape(len(rows), len(members), -1)
     scaled *= np.exp(-0.5 * np.maximum(log_weights, -100))
     ratios = scaled @ scaled.transpose(0, 2, 1)
-    for _, linked in parts.links_among(members):
-        for first, second in itertools.combinations(np.flatnonzero(np.isin(members, linked.variables)), 2):
+    for _, block in parts.blocks_among(members):
+        for first, second in itertools.combinations(np.flatnonzero(np.isin(members, block.variables)), 2):
             pair = {variable: weighed.points[variable] for variable in members[[first, second]].tolist()}
-            factors = np.exp(np.minimum(linked.log_ratios(rows, pair, {}), 500))
-            linked_ratios = (scaled[:, first] * scaled[:, second] * factors).sum(1)
-            ratios[:, first, second] = ratios[:, second, first] = linked_ratios
+            factors = np.exp(np.minimum(block.log_ratios(rows, pair, {}), 500))
+            block_ratios = (scaled[:, first] * scaled[:, second] * factors).sum(1)
+            ratios[:, first, second] = ratios[:, second, first] = block_ratios
     sums = np.log(np.maximum(ratios, 1e-300, out=ratios), out=ratios).sum(0)
     np.fill_diagonal(sums, -weighed.totals.sum(0))
     return np.asarray(sums)

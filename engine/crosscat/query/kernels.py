@@ -11,7 +11,7 @@ from bayesloom.engine.numerics.compiled import inlined, kernel
 from bayesloom.engine.numerics.lanes import DOUBLES
 
 
-class Terms(NamedTuple):
+class MixtureTerms(NamedTuple):
     """The factors of some views' mixtures: one for each view and each variable of it that a query mentions."""
 
     # For each view: its model, where its components start in `log_weights`, and its first term.
@@ -29,7 +29,7 @@ class Terms(NamedTuple):
     tables: Floats
 
 
-class Rows(NamedTuple):
+class CodedRows(NamedTuple):
     # (n_slots, n_rows): a row of the slot's table, or 0 for a blank; and a point for its Gaussian, or NaN.
     codes: Ints
     points: Floats
@@ -37,16 +37,16 @@ class Rows(NamedTuple):
     adjustments: Floats
 
 
-class LeftOut(NamedTuple):
+class LeftOutTerms(NamedTuple):
     # For each term: its column of the result, or -1 if it stays in; and where it starts in `adjustments`, or -1.
     columns: Ints
     starts: Ints
-    # What leaving out a linked number adds to each row's components, besides the loss of its own factor.
+    # What leaving out a covariance block's number adds to each row's components, besides losing its own factor.
     adjustments: Floats
 
 
 @inlined
-def _score_tile(terms: Terms, view: int, rows: Rows, first: int, n_rows: int, scores: Floats) -> None:
+def _score_tile(terms: MixtureTerms, view: int, rows: CodedRows, first: int, n_rows: int, scores: Floats) -> None:
     """Fill `scores` with the log-joint of each of a run of rows and each of a view's components."""
     width, stride = terms.bounds[view + 1] - terms.bounds[view], scores.shape[1]
     for block in range(0, width, DOUBLES):
@@ -69,7 +69,9 @@ def _score_tile(terms: Terms, view: int, rows: Rows, first: int, n_rows: int, sc
 
 
 @kernel
-def weigh_rows(terms: Terms, rows: Rows, scores: Floats, products: Floats, totals: Floats, posterior: Floats) -> None:
+def weigh_rows(
+    terms: MixtureTerms, rows: CodedRows, scores: Floats, products: Floats, totals: Floats, posterior: Floats
+) -> None:
     """Add each view's log-density of each row to `totals[row, owner]`, and unless `posterior` is empty, fill it.
 
     `scores` and `products` are scratch for a tile of rows: enough for the processor to overlap
@@ -118,7 +120,9 @@ def _log_total(scores: Floats, start: int, width: int) -> float:
 
 
 @kernel
-def leave_cells_out(terms: Terms, rows: Rows, left_out: LeftOut, scores: Floats, rest: Floats, sums: Floats) -> None:
+def leave_cells_out(
+    terms: MixtureTerms, rows: CodedRows, left_out: LeftOutTerms, scores: Floats, rest: Floats, sums: Floats
+) -> None:
     """For each term left out, add log p(its view's other cells) - log p(all the view's cells) to `sums[row, column]`.
 
     `scores` is scratch for a tile of rows, and `rest` for one.

@@ -7,7 +7,7 @@ import numpy as np
 from bayesloom.engine.arrays import Floats, Ints
 from bayesloom.engine.crosscat.query.components import Components
 from bayesloom.engine.crosscat.query.kernels import draw_from_segments
-from bayesloom.engine.crosscat.query.weighing import Weighed, weigh
+from bayesloom.engine.crosscat.query.weighing import RowPosteriors, weigh
 from bayesloom.engine.pool import draw_members
 from bayesloom.engine.protocol import Event
 
@@ -25,15 +25,15 @@ def sample_rows(
             clusters[target] + parts.offsets[target][models], rng, event.get(target)
         )
 
-    # Draws from a model that links a target to anything else mentioned are made again, jointly.
-    for view, linked in parts.links_among(np.array([*targets, *weighed.points, *event], np.intp)):
-        places = [place for place, target in enumerate(targets) if target in linked.variables]
+    # Draws from a model that puts a target in a covariance block with anything else mentioned are made again, jointly.
+    for view, block in parts.blocks_among(np.array([*targets, *weighed.points, *event], np.intp)):
+        places = [place for place, target in enumerate(targets) if target in block.variables]
         if places and len(draws := np.flatnonzero(models == parts.owners[view])):
             sources = draws % len(given)
             points = {
-                variable: column[sources] for variable, column in weighed.points.items() if variable in linked.variables
+                variable: column[sources] for variable, column in weighed.points.items() if variable in block.variables
             }
-            joint = linked.sample(clusters[targets[places[0]]][draws], given[sources], points, event, rng)
+            joint = block.sample(clusters[targets[places[0]]][draws], given[sources], points, event, rng)
             for place in places:
                 drawn[place, draws] = joint[targets[place]]
 
@@ -44,7 +44,7 @@ def sample_rows(
 
 
 def _draw_clusters(
-    parts: Components, weighed: Weighed, models: Ints, targets: Sequence[int], rng: np.random.Generator
+    parts: Components, weighed: RowPosteriors, models: Ints, targets: Sequence[int], rng: np.random.Generator
 ) -> dict[int, Ints]:
     """For each target, the cluster of its view in each draw's model."""
     posterior, starts, n_rows = weighed.posterior, weighed.starts, len(models)

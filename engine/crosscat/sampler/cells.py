@@ -21,7 +21,7 @@ _MEBIBYTE = 1 << 20
 
 
 @dataclass(frozen=True, eq=False)
-class Cells:
+class PackedCells:
     codings: Sequence[Coding]
     # (n_rows, n_symbol_slots), -1 where blank.
     symbols: Ints
@@ -33,7 +33,7 @@ class Cells:
     # For each variable, whether any of its symbols is blank.
     has_blanks: Bools
     # Whether it may share a joint Gaussian with other numbers.
-    is_linkable: Bools
+    may_covary: Bools
     # Added to the log-density of a variable's point, this gives it in the data's units, on average over all rows.
     log_slopes: Floats
     # The share of each variable's cells that are not blank.
@@ -45,11 +45,11 @@ class Cells:
 
     @classmethod
     def pack(cls, dataset: Dataset, rng: np.random.Generator, known: Sequence[Coding] | None = None) -> Self:
-        """Codings are learnt from the dataset, unless they are `known`."""
+        """Encode a dataset. Codings are learnt from it, unless they are `known`."""
         codings, symbols, points = [], {}, {}
         (log_slopes, filled), fingerprint = np.zeros((2, len(dataset.variables))), Fingerprint(dataset.rowids)
         is_large = len(dataset.rowids) * len(dataset.variables) > _MOST_CELLS_IN_MEMORY
-        empty = _mapped if is_large else np.empty
+        empty = _allocate_on_disk if is_large else np.empty
         for position, variable in enumerate(dataset.variables):
             fingerprint.add(variable.key, values := dataset.column(position))
             filled[position] = 1 - np.isnan(values).mean()
@@ -67,17 +67,17 @@ class Cells:
                 points[position] = empty(len(values), np.float32)
                 points[position][:] = np.clip(warped, -_FARTHEST_POINT, _FARTHEST_POINT)
         positions, n_rows = range(len(codings)), len(dataset.rowids)
-        symbol_slot, point_slot = (_slots(np.isin(positions, list(columns))) for columns in (symbols, points))
+        symbol_slot, point_slot = (_number_slots(np.isin(positions, list(columns))) for columns in (symbols, points))
         has_blanks = np.array([position in symbols and symbols[position].min() < 0 for position in positions])
         symbol_type = np.result_type(*{column.dtype for column in symbols.values()}) if symbols else np.int32
         return cls(
             codings,
-            _interleaved(symbols, empty((n_rows, len(symbols)), symbol_type)),
-            _interleaved(points, empty((n_rows, len(points)), np.float32)),
+            _interleave_columns(symbols, empty((n_rows, len(symbols)), symbol_type)),
+            _interleave_columns(points, empty((n_rows, len(points)), np.float32)),
             symbol_slot,
             point_slot,
             has_blanks,
-            np.array([_is_linkable(*pair) for pair in zip(dataset.variables, codings, strict=True)]),
+            np.array([_may_covary(*pair) for pair in zip(dataset.variables, codings, strict=True)]),
             log_slopes,
             filled,
             fingerprint,
@@ -94,22 +94,23 @@ class Cells:
         return len(self.codings)
 
 
-def _is_linkable(variable: Variable, coding: Coding) -> bool:
+def _may_covary(variable: Variable, coding: Coding) -> bool:
+    """Whether the variable may be in a covariance block."""
     support = coding.support
     if support is None or coding.warp is None or support.wraps or variable.labels is not None:
         return False
-    # A spike's cell is never linked, so the Gaussian must have next to no mass that rounds to it.
+    # A spike's cell is never part of a joint Gaussian, so the Gaussian must have next to no mass that rounds to it.
     spikes = coding.atoms[np.isfinite(coding.atoms)]
     if not support.step or not len(spikes):
         return True
     return bool(np.all(support.step * np.exp(coding.warp.log_slope(spikes)) < 0.02))
 
 
-def _slots(present: Bools) -> Ints:
+def _number_slots(present: Bools) -> Ints:
     return np.where(present, np.cumsum(present) - 1, -1)
 
 
-def _mapped(shape: Any, dtype: Any) -> Any:
+def _allocate_on_disk(shape: Any, dtype: Any) -> Any:
     """An array in a nameless temporary file, which the system pages in and out as memory allows."""
     if not np.prod(shape):
         return np.empty(shape, dtype)
@@ -126,7 +127,7 @@ def _mapped(shape: Any, dtype: Any) -> Any:
         return np.asarray(np.memmap(file, dtype, "r+", shape=shape))
 
 
-def _interleaved(columns: dict[int, Any], packed: Any, block: int = 4096) -> Any:
+def _interleave_columns(columns: dict[int, Any], packed: Any, block: int = 4096) -> Any:
     """Move the columns into `packed`, a block of rows at a time, so that it stays in cache."""
     for start in range(0, len(packed) if columns else 0, block):
         packed[start : start + block] = np.array([column[start : start + block] for column in columns.values()]).T

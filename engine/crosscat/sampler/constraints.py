@@ -11,7 +11,7 @@ from bayesloom.engine.arrays import Ints
 
 
 @dataclass(frozen=True, eq=False)
-class Constraints:
+class ViewConstraints:
     # Variables with the same number move together.
     unit_of: Ints
     # (n_pairs, 2): variables that never share a view.
@@ -33,7 +33,7 @@ class Constraints:
         unit_of = np.where(is_tied, self.unit_of[variables[0]], self.unit_of)
         return type(self)(unit_of, self.apart[~is_tied[self.apart].all(1)])
 
-    def part(self, pairs: Sequence[tuple[int, int]]) -> Self:
+    def separate(self, pairs: Sequence[tuple[int, int]]) -> Self:
         """Keep each pair apart. That overrides any tie between them."""
         new = np.array(pairs, np.intp).reshape(-1, 2)
         tied = new[self.unit_of[new[:, 0]] == self.unit_of[new[:, 1]]]

@@ -30,10 +30,12 @@ def apply(state: State, edit: Edit, rowids: Ints) -> None:
             state.constraints = constraints.release([v for v in variables if v != anchor]).tie([*variables, anchor])
             _gather(state, anchor)
         case EnsureIndependent(variables):
-            state.constraints = constraints.part(list(itertools.combinations(variables, 2)))
+            state.constraints = constraints.separate(list(itertools.combinations(variables, 2)))
         case EnsureSingletonView(variables):
             others = np.setdiff1d(np.arange(len(constraints.unit_of)), variables)
-            state.constraints = constraints.release(variables).tie(variables).part([(variables[0], v) for v in others])
+            state.constraints = (
+                constraints.release(variables).tie(variables).separate([(variables[0], v) for v in others])
+            )
             _gather(state, variables[0])
         case MoveRows(moved, variable, anchor):
             view = _view_of(state, variable)
@@ -55,7 +57,7 @@ def _positions(state: State, rowids: Ints, wanted: list[int]) -> Ints:
 def _view_of(state: State, variable: int) -> View:
     """The variable's view. One that is on its own gets a view that can hold more than one cluster."""
     if state.homes()[variable] == ALONE:
-        state.views.append(view := state.loners(np.array([variable])))
+        state.views.append(view := state.view_alone(np.array([variable])))
         view.concentration = 1.0
     return state.views[int(state.homes()[variable])]
 
@@ -66,7 +68,7 @@ def _gather(state: State, anchor: int) -> None:
     if is_tied.sum() > 1:
         _view_of(state, anchor)
         homes = state.homes()
-        state.rehouse(np.where(is_tied, homes[anchor], homes), state.views)
+        state.assign_views(np.where(is_tied, homes[anchor], homes), state.views)
 
 
 def _separate_rivals(state: State) -> None:
@@ -76,6 +78,6 @@ def _separate_rivals(state: State) -> None:
     for unit in sorted(state.constraints.units, key=lambda unit: -len(state.constraints.rivals(unit))):
         if (home := homes[unit[0]]) != ALONE and home in homes[state.constraints.rivals(unit)]:
             homes[unit] = len(partitions)
-            partitions.append(partitions[home].over(unit, state.hypers()[unit]))
+            partitions.append(partitions[home].with_variables(unit, state.hypers()[unit]))
     if len(partitions) > len(state.views):
-        state.rehouse(homes, partitions)
+        state.assign_views(homes, partitions)

@@ -24,7 +24,7 @@ _STEPS = np.linspace(0, 1, 16)
 _DEGREES_OF_FREEDOM = (2.0, 6.0, 24.0, 128.0)
 
 
-def strongest(n_rows: int, is_alone: bool) -> float:
+def most_prior_rows(n_rows: int, is_alone: bool) -> float:
     """The most rows that a prior may count for. Only a column on its own may simply follow its own frequencies."""
     return n_rows * 8.0 if is_alone else n_rows / 32
 

@@ -26,7 +26,7 @@ _HALF_DOFS = np.arange(256) / 2
 _SQUARED_T_CONSTANT = np.exp(2 * (gammaln(_HALF_DOFS + 0.5) - gammaln(_HALF_DOFS))) / np.pi
 
 
-class Counts(NamedTuple):
+class SufficientStatistics(NamedTuple):
     """A view's cells, and the additive statistics of its clusters."""
 
     symbols: Ints
@@ -35,8 +35,8 @@ class Counts(NamedTuple):
     point_slots: Ints
     # Column j's symbols are rows starts[j] to starts[j + 1] of `tallies`.
     starts: Ints
-    # The first n_gappy symbol columns have blanks. Each has a row after the symbols, of cells observed.
-    n_gappy: int
+    # The first n_with_blanks symbol columns have blanks. Each has a row after the symbols, of cells observed.
+    n_with_blanks: int
     # (n_rows_of_table, capacity). Whole numbers up to 2**24 are exact in a float32.
     tallies: Singles
     # (capacity, n_point_columns, 3): count, sum and sum of squares.
@@ -44,8 +44,8 @@ class Counts(NamedTuple):
     sizes: Ints
 
 
-class Weights(NamedTuple):
-    """Priors, and what is derived from them and from the counts. `visit_rows` keeps it current."""
+class PredictiveTerms(NamedTuple):
+    """Priors, and what is derived from them and from the statistics. `visit_rows` keeps it current."""
 
     # Added to each row of `tallies` to give a factor: concentration times base share for a symbol.
     priors: Singles
@@ -59,110 +59,115 @@ class Weights(NamedTuple):
     # (n_point_columns, 3, capacity): a Student t's centre, inverse squared width and exponent.
     students: Singles
     log_bases: Singles
-    # Scratch: a weight per cluster, and the rows of `tallies` that the current row multiplies.
+    # Scratch: two parts of each cluster's weight, and the rows of `tallies` that the current row multiplies.
     scores: Singles
+    mantissas: Singles
     factors: Ints
 
 
 @inlined
-def _count(counts: Counts, row: int, cluster: int, change: int) -> None:
-    n_symbols = counts.starts[len(counts.symbol_slots)]
-    counts.sizes[cluster] += change
-    for column in range(counts.n_gappy):
-        symbol = counts.symbols[row, counts.symbol_slots[column]]
+def _count_row(statistics: SufficientStatistics, row: int, cluster: int, change: int) -> None:
+    n_symbols = statistics.starts[len(statistics.symbol_slots)]
+    statistics.sizes[cluster] += change
+    for column in range(statistics.n_with_blanks):
+        symbol = statistics.symbols[row, statistics.symbol_slots[column]]
         if symbol >= 0:
-            counts.tallies[counts.starts[column] + symbol, cluster] += single(change)
-            counts.tallies[n_symbols + column, cluster] += single(change)
-    for column in range(max(counts.n_gappy, 0), len(counts.symbol_slots)):
-        symbol = np.uint32(counts.symbols[row, counts.symbol_slots[column]])
-        counts.tallies[counts.starts[column] + symbol, cluster] += single(change)
-    for column in range(len(counts.point_slots)):
-        point = np.float64(counts.points[row, counts.point_slots[column]])
+            statistics.tallies[statistics.starts[column] + symbol, cluster] += single(change)
+            statistics.tallies[n_symbols + column, cluster] += single(change)
+    for column in range(max(statistics.n_with_blanks, 0), len(statistics.symbol_slots)):
+        symbol = np.uint32(statistics.symbols[row, statistics.symbol_slots[column]])
+        statistics.tallies[statistics.starts[column] + symbol, cluster] += single(change)
+    for column in range(len(statistics.point_slots)):
+        point = np.float64(statistics.points[row, statistics.point_slots[column]])
         if not math.isnan(point):
-            counts.moments[cluster, column, 0] += change
-            counts.moments[cluster, column, 1] += change * point
-            counts.moments[cluster, column, 2] += change * point * point
+            statistics.moments[cluster, column, 0] += change
+            statistics.moments[cluster, column, 1] += change * point
+            statistics.moments[cluster, column, 2] += change * point * point
 
 
 @inlined
-def _prefetch(counts: Counts, rows: Ints, position: int) -> None:
+def _prefetch(statistics: SufficientStatistics, rows: Ints, position: int) -> None:
     row = rows[min(position + 8, len(rows) - 1)]
-    for offset in range(0, min(counts.symbols.shape[1] + 15, 64), 16):
-        lanes.prefetch(counts.symbols, row * counts.symbols.shape[1] + offset)
-    for offset in range(0, min(counts.points.shape[1] + 15, 64), 16):
-        lanes.prefetch(counts.points, row * counts.points.shape[1] + offset)
+    for offset in range(0, min(statistics.symbols.shape[1] + 15, 64), 16):
+        lanes.prefetch(statistics.symbols, row * statistics.symbols.shape[1] + offset)
+    for offset in range(0, min(statistics.points.shape[1] + 15, 64), 16):
+        lanes.prefetch(statistics.points, row * statistics.points.shape[1] + offset)
 
 
 @kernel
-def count_rows(counts: Counts, rows: Ints, clusters: Ints, change: int) -> None:
+def count_rows(statistics: SufficientStatistics, rows: Ints, clusters: Ints, change: int) -> None:
     """Add rows to their clusters' statistics, or take them out. Cluster -1 is no cluster."""
     for position in range(len(rows)):
-        _prefetch(counts, rows, position)
+        _prefetch(statistics, rows, position)
         if clusters[position] >= 0:
-            _count(counts, index(rows[position]), index(clusters[position]), change)
+            _count_row(statistics, index(rows[position]), index(clusters[position]), change)
 
 
 @inlined
-def _refresh(counts: Counts, weights: Weights, cluster: int, log_weight_if_empty: float) -> None:
+def _refresh_terms(
+    statistics: SufficientStatistics, terms: PredictiveTerms, cluster: int, log_weight_if_empty: float
+) -> None:
     """Derive one cluster's predictive distribution from its statistics."""
-    size = counts.sizes[cluster]
+    size = statistics.sizes[cluster]
     log_base = lanes.splat(single(0))
-    for column in range(0, len(weights.concentrations), SINGLES):
-        terms = lanes.load(weights.concentrations, column) + size
-        log_base += lanes.log(terms) * lanes.load(weights.size_powers if size else weights.empty_powers, column)
+    for column in range(0, len(terms.concentrations), SINGLES):
+        totals = lanes.load(terms.concentrations, column) + size
+        log_base += lanes.log(totals) * lanes.load(terms.size_powers if size else terms.empty_powers, column)
     emptiness = single(0) if size else single(log_weight_if_empty)
-    weights.log_bases[cluster] = lanes.total(log_base) + emptiness
+    terms.log_bases[cluster] = lanes.total(log_base) + emptiness
 
-    observed = counts.starts[len(counts.symbol_slots)]
-    inverses = observed + counts.n_gappy
-    for column in range(counts.n_gappy):
-        denominator = counts.tallies[observed + column, cluster] + weights.concentrations[column]
-        counts.tallies[inverses + column, cluster] = single(1) / denominator
+    observed = statistics.starts[len(statistics.symbol_slots)]
+    inverses = observed + statistics.n_with_blanks
+    for column in range(statistics.n_with_blanks):
+        denominator = statistics.tallies[observed + column, cluster] + terms.concentrations[column]
+        statistics.tallies[inverses + column, cluster] = single(1) / denominator
 
-    heights = inverses + counts.n_gappy
-    for column in range(len(counts.point_slots)):
-        count, total = counts.moments[cluster, column, 0], counts.moments[cluster, column, 1]
-        kappa, dof = weights.point_priors[column, 0] + count, weights.point_priors[column, 1] + count
+    heights = inverses + statistics.n_with_blanks
+    for column in range(len(statistics.point_slots)):
+        count, total = statistics.moments[cluster, column, 0], statistics.moments[cluster, column, 1]
+        kappa, dof = terms.point_priors[column, 0] + count, terms.point_priors[column, 1] + count
         centre = total / kappa
-        scatter = weights.point_priors[column, 2] + max(counts.moments[cluster, column, 2] - total * centre, 0.0)
+        scatter = terms.point_priors[column, 2] + max(statistics.moments[cluster, column, 2] - total * centre, 0.0)
         sharpness = single(kappa) / single((kappa + 1) * scatter)
         constant = _SQUARED_T_CONSTANT[int(dof)] if dof < len(_SQUARED_T_CONSTANT) else (dof - 0.5) * (0.5 / np.pi)
-        counts.tallies[heights + column, cluster] = math.sqrt(single(constant) * sharpness)
-        weights.students[column, 0, cluster] = centre
-        weights.students[column, 1, cluster] = sharpness
-        weights.students[column, 2, cluster] = 0.5 * (dof + 1)
+        statistics.tallies[heights + column, cluster] = math.sqrt(single(constant) * sharpness)
+        terms.students[column, 0, cluster] = centre
+        terms.students[column, 1, cluster] = sharpness
+        terms.students[column, 2, cluster] = 0.5 * (dof + 1)
 
 
 @inlined
-def _list_factors(counts: Counts, factors: Ints, row: int) -> int:
+def _list_factors(statistics: SufficientStatistics, factors: Ints, row: int) -> int:
     """List the rows of `tallies` whose product weighs this row, padded with ones to a multiple of four."""
-    inverses = counts.starts[len(counts.symbol_slots)] + counts.n_gappy
+    inverses = statistics.starts[len(statistics.symbol_slots)] + statistics.n_with_blanks
     n_factors = 0
-    for column in range(counts.n_gappy):
-        symbol = counts.symbols[row, counts.symbol_slots[column]]
-        factors[n_factors] = counts.starts[column] + symbol
+    for column in range(statistics.n_with_blanks):
+        symbol = statistics.symbols[row, statistics.symbol_slots[column]]
+        factors[n_factors] = statistics.starts[column] + symbol
         factors[n_factors + 1] = inverses + column
         n_factors += 2 * (symbol >= 0)
-    for column in range(max(counts.n_gappy, 0), len(counts.symbol_slots)):
-        factors[np.uint32(n_factors)] = counts.starts[column] + counts.symbols[row, counts.symbol_slots[column]]
+    for column in range(max(statistics.n_with_blanks, 0), len(statistics.symbol_slots)):
+        factors[np.uint32(n_factors)] = (
+            statistics.starts[column] + statistics.symbols[row, statistics.symbol_slots[column]]
+        )
         n_factors += 1
-    for column in range(len(counts.point_slots)):
-        factors[np.uint32(n_factors)] = inverses + counts.n_gappy + column
-        n_factors += not math.isnan(counts.points[row, counts.point_slots[column]])
+    for column in range(len(statistics.point_slots)):
+        factors[np.uint32(n_factors)] = inverses + statistics.n_with_blanks + column
+        n_factors += not math.isnan(statistics.points[row, statistics.point_slots[column]])
     for padding in range(3):
-        factors[n_factors + padding] = len(counts.tallies) - 1
+        factors[n_factors + padding] = len(statistics.tallies) - 1
     return n_factors
 
 
 @inlined
-def _weigh(counts: Counts, weights: Weights, row: int, n_slots: int) -> tuple[float, float]:
+def _weigh_row(statistics: SufficientStatistics, terms: PredictiveTerms, row: int, n_slots: int) -> tuple[float, float]:
     """Fill `scores` with each cluster's share of the row's density, as running sums.
 
     Returns their total, and the logarithm of the scale that they were divided by.
     """
-    tallies, priors, factors, scores = counts.tallies, weights.priors, weights.factors, weights.scores
+    tallies, priors, factors, scores = statistics.tallies, terms.priors, terms.factors, terms.scores
     capacity = tallies.shape[1]
-    n_factors = _list_factors(counts, factors, row)
+    n_factors = _list_factors(statistics, factors, row)
     best = lanes.splat(_NEVER)
     for block in range(0, n_slots, SINGLES):
         product, twos = lanes.splat(single(1)), lanes.splat(single(0))
@@ -177,19 +182,21 @@ def _weigh(counts: Counts, weights: Weights, row: int, n_slots: int) -> tuple[fl
             # Four factors between 1e-9 and 1e9 cannot leave a float32's range.
             product, exponent = lanes.split(product * (left * right))
             twos += exponent
-        score = lanes.load(weights.log_bases, block) + twos * _LOG_TWO + lanes.log(product)
-        for column in range(len(counts.point_slots)):
-            point = counts.points[row, counts.point_slots[column]]
+        score = lanes.load(terms.log_bases, block) + twos * _LOG_TWO
+        # The mantissa is near 1, so it need not go through the logarithm with the rest.
+        lanes.store(terms.mantissas, block, product)
+        for column in range(len(statistics.point_slots)):
+            point = statistics.points[row, statistics.point_slots[column]]
             if not math.isnan(point):
                 student = 3 * column * capacity + block
-                gap = lanes.load(weights.students, student) - point
-                tail = lanes.log1p(gap * gap * lanes.load(weights.students, student + capacity))
-                score -= tail * lanes.load(weights.students, student + 2 * capacity)
+                gap = lanes.load(terms.students, student) - point
+                tail = lanes.log1p(gap * gap * lanes.load(terms.students, student + capacity))
+                score -= tail * lanes.load(terms.students, student + 2 * capacity)
         lanes.store(scores, block, score)
         best = lanes.maximum(best, score)
     log_scale, total = lanes.largest(best), single(0)
     for block in range(0, n_slots, SINGLES):
-        sums = lanes.running_sum(lanes.exp(lanes.load(scores, block) - log_scale))
+        sums = lanes.running_sum(lanes.exp(lanes.load(scores, block) - log_scale) * lanes.load(terms.mantissas, block))
         lanes.store(scores, block, sums + total)
         total += lanes.last(sums)
     return total, log_scale
@@ -197,8 +204,8 @@ def _weigh(counts: Counts, weights: Weights, row: int, n_slots: int) -> tuple[fl
 
 @kernel
 def visit_rows(
-    counts: Counts,
-    weights: Weights,
+    statistics: SufficientStatistics,
+    terms: PredictiveTerms,
     rows: Ints,
     clusters: Ints,
     uniforms: Floats,
@@ -215,9 +222,9 @@ def visit_rows(
     restaurant's normaliser. Returns how many rows were visited: fewer than all if the tables ran out
     of room for new clusters.
     """
-    capacity, n_slots, opening = len(counts.sizes), 0, len(counts.sizes)
+    capacity, n_slots, opening = len(statistics.sizes), 0, len(statistics.sizes)
     for cluster in range(capacity - 1, -1, -1):
-        if not counts.sizes[cluster]:
+        if not statistics.sizes[cluster]:
             opening = cluster
         elif not n_slots:
             n_slots = cluster + 1
@@ -225,38 +232,38 @@ def visit_rows(
     if opening == capacity:
         return 0
     for cluster in range(capacity):
-        _refresh(counts, weights, cluster, log_concentration if cluster == opening else -1e30)
+        _refresh_terms(statistics, terms, cluster, log_concentration if cluster == opening else -1e30)
 
     for position in range(len(rows)):
-        _prefetch(counts, rows, position)
+        _prefetch(statistics, rows, position)
         row, cluster = index(rows[position]), index(clusters[position])
         if mode <= LEAVE_OUT and cluster >= 0:
-            _count(counts, row, cluster, index(-1))
-            if not counts.sizes[cluster] and cluster < opening:
-                weights.log_bases[opening] = _NEVER
+            _count_row(statistics, row, cluster, index(-1))
+            if not statistics.sizes[cluster] and cluster < opening:
+                terms.log_bases[opening] = _NEVER
                 opening = cluster
-            _refresh(counts, weights, cluster, log_concentration if cluster == opening else -1e30)
+            _refresh_terms(statistics, terms, cluster, log_concentration if cluster == opening else -1e30)
 
         n_slots = max(n_slots, opening + 1)
-        total, log_scale = _weigh(counts, weights, row, n_slots)
+        total, log_scale = _weigh_row(statistics, terms, row, n_slots)
         densities[position, 0], densities[position, 1] = total, log_scale
         if mode == SCORE:
             continue
         if mode == SAMPLE:
             cluster = 0
             for block in range(0, n_slots, SINGLES):
-                cluster += lanes.count_at_most(lanes.load(weights.scores, block), uniforms[position] * total)
+                cluster += lanes.count_at_most(lanes.load(terms.scores, block), uniforms[position] * total)
             # Rounding in the running sums can point at a slot of no weight.
-            while cluster >= n_slots or (not counts.sizes[cluster] and cluster != opening):
+            while cluster >= n_slots or (not statistics.sizes[cluster] and cluster != opening):
                 cluster -= 1
             clusters[position] = cluster
 
-        _count(counts, row, cluster, index(1))
+        _count_row(statistics, row, cluster, index(1))
         if cluster == opening:
-            while opening < capacity and counts.sizes[opening]:
+            while opening < capacity and statistics.sizes[opening]:
                 opening += 1
             if opening == capacity:
                 return position + 1
-            weights.log_bases[opening] = weights.log_bases[cluster]
-        _refresh(counts, weights, cluster, -1e30)
+            terms.log_bases[opening] = terms.log_bases[cluster]
+        _refresh_terms(statistics, terms, cluster, -1e30)
     return len(rows)

@@ -37,6 +37,6 @@ def _allocate(view: View, rows: Ints, sides: Ints, mode: int) -> float:
     # While the workspace is empty, a row's weight is that of opening a cluster.
     opening = workspace.visit(rows[1:2], sides[:1], SCORE)[0] if sides[1] else 0.0
     n_seated = 1 + sides[1]
-    count_rows(workspace.counts, rows[:n_seated], sides[:n_seated], 1)
+    count_rows(workspace.statistics, rows[:n_seated], sides[:n_seated], 1)
     workspace.concentration = 0.0
     return float(opening + workspace.visit(rows[n_seated:], sides[n_seated:], mode).sum())

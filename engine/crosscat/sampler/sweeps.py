@@ -3,6 +3,7 @@
 import numpy as np
 
 from bayesloom.engine.arrays import Bools
+from bayesloom.engine.crosscat import tuning
 from bayesloom.engine.crosscat.sampler.split_merge import split_or_merge
 from bayesloom.engine.crosscat.sampler.state import State
 
@@ -15,7 +16,6 @@ SUBPROBLEMS = frozenset(
         "variable hyperparameters",
     }
 )
-_SPLIT_MERGES = 2
 
 
 def sweep(
@@ -23,11 +23,11 @@ def sweep(
     subproblems: frozenset[str] = SUBPROBLEMS,
     variables: Bools | None = None,
     rows: Bools | None = None,
-    unlinked: Bools | None = None,
+    may_change_view: Bools | None = None,
 ) -> None:
-    """Apply each kernel once, to the variables and rows marked. Only `unlinked` variables change views."""
+    """Apply each kernel once, to the variables and rows marked. `may_change_view` narrows only column moves."""
     if "variable clustering" in subproblems:
-        masks = [mask for mask in (variables, unlinked) if mask is not None]
+        masks = [mask for mask in (variables, may_change_view) if mask is not None]
         state.sweep_columns(np.logical_and.reduce(masks) if masks else None)
     if "variable clustering concentration" in subproblems:
         state.draw_view_concentration()
@@ -38,7 +38,7 @@ def sweep(
         if variables is not None and not variables[view.variables].any():
             continue
         if "row clustering" in subproblems:
-            for _ in range(_SPLIT_MERGES if rows is None else 0):
+            for _ in range(tuning.SPLIT_MERGES if rows is None else 0):
                 split_or_merge(view)
             view.sweep(rows)
         if "row clustering concentration" in subproblems:

@@ -1,1 +1,1 @@
-"""Finding a good state to start from: subsample annealing, proposals of whole views, and links."""
+"""Finding a good state to start from: subsample annealing, proposals of whole views, and covariance blocks."""

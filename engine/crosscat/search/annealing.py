@@ -1,124 +1,84 @@
 """Subsample annealing: fit a few rows, add more, and refit, so that structure settles while it is cheap."""
 
 import itertools
-import time
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from bayesloom.engine.crosscat.sampler.split_merge import split_or_merge
-from bayesloom.engine.crosscat.sampler.state import Hints, State
+from bayesloom.engine.crosscat import tuning
+from bayesloom.engine.crosscat.sampler.state import SearchHints, State
 from bayesloom.engine.crosscat.search.affinity import Affinity
-from bayesloom.engine.crosscat.search.linking import attachments
-from bayesloom.engine.crosscat.search.proposals import Search
-from bayesloom.engine.crosscat.search.schedule import (
-    MOST_VISITS,
-    OVERHEAD,
-    SEARCH_GROWTH,
-    SMALL,
-    SWEEPS_WHILE_SMALL,
-    Stage,
-    schedule,
-)
-
-# However long the time limit, annealing does at most this many times its usual work.
-_MOST_STRETCH = 10
-# Adding the remaining rows slows down as clusters multiply.
-_RESERVE_MARGIN = 1.3
-# A turn of the search tries this share of the table's variables, so that its cost is linear in the width.
-_TURN_SHARE = 0.7
-# Weighing every column in every view is quadratic, so for each this many views it waits a stage longer.
-_VIEWS_PER_WAIT = 8
-
-
-class _Pace:
-    """Decides how often each step repeats: as scheduled, but within its share of the time to a deadline."""
-
-    def __init__(self, work: float, deadline: float, may_stretch: bool) -> None:
-        self.work_left = work
-        # Seconds kept back for adding the rows that remain, which no time limit can skip.
-        self.reserve = 0.0
-        self._deadline = deadline
-        self._stretch = _MOST_STRETCH if may_stretch and np.isfinite(deadline) else 1
-
-    def turns(self, scheduled: int, work: float) -> Iterator[int]:
-        started, share = time.monotonic(), work / self.work_left
-        self.work_left -= work
-        allowed = share * (self._deadline - self.reserve - started)
-        # Take another turn if at least half of it would fit.
-        return itertools.takewhile(
-            lambda turn: (time.monotonic() - started) * (1 + 0.5 / max(turn, 1)) < allowed,
-            range(scheduled * self._stretch),
-        )
+from bayesloom.engine.crosscat.search.covariance_blocks import covariance_losses
+from bayesloom.engine.crosscat.search.proposals import ViewSearch
+from bayesloom.engine.crosscat.search.schedule import Stage, plan_stages
+from bayesloom.engine.running.budget import FitBudget, Pace
 
 
 def rows_annealed(n_rows: int, done: float) -> int:
     """How many of a table's rows are in once this fraction of annealing is done."""
-    stages = schedule(n_rows)
-    return stages[max(_n_stages_done(stages, done) - 1, 0)].n_rows
+    stages = plan_stages(n_rows)
+    return stages[max(_count_stages_done(stages, done) - 1, 0)].n_rows
 
 
-def _n_stages_done(stages: Sequence[Stage], done: float) -> int:
-    """The last is always left to do."""
-    work = np.cumsum([stage.searching + stage.sweeping for stage in stages])
+def _count_stages_done(stages: Sequence[Stage], done: float) -> int:
+    """How many stages this fraction of the work covers. The last is always left to do."""
+    work = np.cumsum([stage.work for stage in stages])
     return int(np.searchsorted(work[:-1] / work[-1], done + 1e-9))
 
 
-def anneal(state: State, affinity: Affinity, deadline: float, may_stretch: bool, done: float = 0) -> Iterator[float]:
+def anneal(state: State, affinity: Affinity, budget: FitBudget, may_stretch: bool, done: float = 0) -> Iterator[float]:
     """Take an empty state to one that covers every row, yielding the fraction done as it goes.
 
-    `deadline` is on the monotonic clock, or infinite. If it `may_stretch`, the work grows to use the time.
-    To go on from a fraction that is `done`, give a state of its `rows_annealed`.
+    If it `may_stretch`, the work grows to use the budget. To go on from a fraction that is `done`, give a state of
+    its `rows_annealed`.
     """
     n_rows = state.chain.cells.n_rows
-    stages = schedule(n_rows)
-    total_work = sum(stage.searching + stage.sweeping for stage in stages)
-    stages = stages[_n_stages_done(stages, done) :]
-    pace = _Pace(sum(stage.searching + stage.sweeping for stage in stages), deadline, may_stretch)
+    stages = plan_stages(n_rows)
+    total_work = sum(stage.work for stage in stages)
+    stages = stages[_count_stages_done(stages, done) :]
+    pace = Pace(budget, sum(stage.work for stage in stages), may_stretch)
     if not state.n_rows:
         state.grow(stages[0].n_rows)
-        state.affinities = affinity.links.sum(1)
-        Search(state, affinity).start()
-    for to_go, stage in zip(reversed(range(len(stages))), stages, strict=True):
-        started, n_new = time.monotonic(), stage.n_rows - state.n_rows
-        state.grow(stage.n_rows)
-        if n_new >= OVERHEAD:
-            pace.reserve = _RESERVE_MARGIN * (time.monotonic() - started) / n_new * (n_rows - stage.n_rows)
-        if stage.proposals:
-            _search(state, affinity, stage, pace)
-        moves_columns = stage.moves_columns and to_go % (1 + len(state.views) // _VIEWS_PER_WAIT) == 0
-        turn = None
-        for turn in pace.turns(stage.sweeps, stage.sweeping):
-            _sweep(state, affinity, moves_columns=moves_columns and turn % SWEEPS_WHILE_SMALL == 0)
-        for view in (*state.views, state.alone):
-            view.settle(0)
-        # Where there was no time to sweep, there is none to report either.
-        if to_go and turn is not None:
-            yield 1 - pace.work_left / total_work
-    yield 1.0
+        state.affinities = affinity.graph.sum(1)
+        ViewSearch(state, affinity).create_first_views()
+    for n_stages_left, stage in zip(reversed(range(len(stages))), stages, strict=True):
+        # Seating a few rows is mostly overhead, and says nothing of what the others will take.
+        n_new = stage.n_rows - state.n_rows
+        with pace.time_compulsory_work(n_new * (n_new >= tuning.CALL_OVERHEAD_ROWS), n_rows - stage.n_rows):
+            state.grow(stage.n_rows)
+        if stage.n_search_turns:
+            _search_views(state, affinity, stage, pace)
+        moves_columns = stage.moves_columns and n_stages_left % (1 + len(state.views) // tuning.VIEWS_PER_WAIT) == 0
+        has_swept = False
+        for turn in pace.turns(stage.n_sweeps, stage.sweep_work):
+            _sweep_rows(state)
+            if moves_columns and turn % tuning.SMALL_SWEEPS == 0:
+                state.sweep_columns(hints=SearchHints(affinity.graph, covariance_losses(state)))
+                state.draw_view_concentration()
+            has_swept = True
+        # Where there was no time to sweep, there is none for this either.
+        if has_swept or not n_stages_left:
+            for view in (*state.views, state.alone):
+                view.resample(n_sweeps=0)
+            yield 1 - pace.work_left / total_work if n_stages_left else 1.0
 
 
-def _search(state: State, affinity: Affinity, stage: Stage, pace: _Pace) -> None:
-    search, cells = Search(state, affinity), state.chain.cells
-    moves = [search.splits(), search.merges()]
+def _search_views(state: State, affinity: Affinity, stage: Stage, pace: Pace) -> None:
+    search, cells = ViewSearch(state, affinity), state.chain.cells
+    moves = [search.try_splits(), search.try_merges()]
     # A larger table has stages enough to come for its clusters to multiply in.
-    if cells.n_rows <= SMALL and stage.n_rows * SEARCH_GROWTH > cells.n_rows:
-        moves.append(search.refits())
+    if cells.n_rows <= tuning.SMALL_ROWS and stage.n_rows * tuning.SEARCH_GROWTH > cells.n_rows:
+        moves.append(search.try_fine_refits())
     for proposals in moves:
-        for _ in pace.turns(stage.proposals, stage.searching / len(moves)):
+        for _ in pace.turns(stage.n_search_turns, stage.search_work / len(moves), is_essential=True):
             n_tried = itertools.accumulate(proposals)
-            if not any(total >= _TURN_SHARE * cells.n_variables for total in n_tried):
+            if not any(total >= tuning.TURN_SHARE * cells.n_variables for total in n_tried):
                 break
 
 
-def _sweep(state: State, affinity: Affinity, moves_columns: bool) -> None:
-    rng, n_rows = state.chain.rng, state.n_rows
-    start = int(rng.integers(n_rows // MOST_VISITS)) * MOST_VISITS if n_rows > MOST_VISITS else 0
-    movable = slice(start, start + MOST_VISITS)
+def _sweep_rows(state: State) -> None:
+    """Redraw the clusters of all the rows so far, or on a large table of a run of them."""
+    n_rows, most = state.n_rows, tuning.LARGE_ROWS
+    start = int(state.chain.rng.integers(n_rows // most)) * most if n_rows > most else 0
     for view in state.views:
-        if n_rows <= SMALL:
-            split_or_merge(view)
-        view.sweep(movable)
-    if moves_columns:
-        state.sweep_columns(hints=Hints(affinity.links, attachments(state)))
-        state.draw_view_concentration()
+        view.sweep(slice(start, start + most))

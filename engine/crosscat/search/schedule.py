@@ -2,85 +2,81 @@
 
 from typing import NamedTuple
 
-_FIRST_ROWS = 300
-_GROWTH = 1.15
-_FEWEST_STAGES = 12
-# The last stages are left to the exact kernels.
-_FINAL_STAGES = 4
-# A table that starts whole is searched half way, which is this many stages sooner.
-_SETTLING_STAGES = 3
-# Up to this size, views are searched, rows are swept several times a stage, and columns move at every one.
-SMALL = 10_000
-SWEEPS_WHILE_SMALL = 3
-_STAGES_PER_COLUMN_MOVE = 4
-# Past this size, growth is twice as fast, columns stay put, and a sweep covers only a sample of the rows.
-MOST_VISITS = 150_000
-SEARCH_GROWTH = 4
-# The Python around a call into the kernels costs as much as this many rows.
-OVERHEAD = 500
+from bayesloom.engine.crosscat import tuning
 
 
 class Stage(NamedTuple):
     n_rows: int
-    # When there is no time limit: how many sweeps, and how many turns of splitting views and of merging them.
-    sweeps: int
-    proposals: int
+    # When there is no time limit: how many sweeps, and how many turns of each kind of proposal.
+    n_sweeps: int
+    n_search_turns: int
     moves_columns: bool
 
     @property
-    def sweeping(self) -> int:
+    def sweep_work(self) -> int:
         """The work of its sweeps, in visits to a row."""
-        return (self.sweeps + self.moves_columns) * (min(self.n_rows, MOST_VISITS) + 2 * OVERHEAD)
+        n_visits = min(self.n_rows, tuning.LARGE_ROWS) + 2 * tuning.CALL_OVERHEAD_ROWS
+        return (self.n_sweeps + self.moves_columns) * n_visits
 
     @property
-    def searching(self) -> int:
+    def search_work(self) -> int:
         """The work of its search, in the same unit."""
-        return 5 * self.proposals * (self.n_rows + 4 * OVERHEAD)
+        return tuning.SWEEPS_PER_SEARCH_TURN * self.n_search_turns * (self.n_rows + 4 * tuning.CALL_OVERHEAD_ROWS)
+
+    @property
+    def work(self) -> int:
+        return self.sweep_work + self.search_work
 
 
-def schedule(n_rows: int) -> list[Stage]:
-    sizes = _sizes(n_rows)
-    searched = _searched(sizes)
+def plan_stages(n_rows: int) -> list[Stage]:
+    """The stages for a table of this many rows."""
+    sizes = _list_sizes(n_rows)
+    searched = _choose_searched(sizes)
     return [
         Stage(
             size,
-            _sweeps(size, n_rows),
-            _proposals(size) if position in searched else 0,
-            _moves_columns(size, to_go=len(sizes) - 1 - position),
+            _count_sweeps(size, n_rows),
+            _count_search_turns(size) if position in searched else 0,
+            _moves_columns(size, n_stages_left=len(sizes) - 1 - position),
         )
         for position, size in enumerate(sizes)
     ]
 
 
-def _sizes(n_rows: int) -> list[int]:
-    sizes = [min(n_rows, _FIRST_ROWS)]
+def _list_sizes(n_rows: int) -> list[int]:
+    sizes = [min(n_rows, tuning.FIRST_ROWS)]
     while sizes[-1] < n_rows:
-        growth = _GROWTH if sizes[-1] <= MOST_VISITS else _GROWTH**2
+        growth = tuning.GROWTH if sizes[-1] <= tuning.LARGE_ROWS else tuning.GROWTH**2
         sizes.append(min(round(sizes[-1] * growth), n_rows))
-    return sizes + [n_rows] * max(_FEWEST_STAGES - len(sizes), _FINAL_STAGES)
+    return sizes + [n_rows] * max(tuning.FEWEST_STAGES - len(sizes), tuning.FINAL_STAGES)
 
 
-def _searched(sizes: list[int]) -> set[int]:
-    """The last stage that is small enough to search, and then the last at each much smaller size."""
-    searched, largest = set(), float(SMALL)
+def _choose_searched(sizes: list[int]) -> set[int]:
+    """The positions of the last stage that is small enough to search, and then of the last at each much smaller size.
+
+    A table that starts whole is searched before half way, which leaves its new views longer to settle.
+    """
+    searched, largest = set(), float(tuning.SMALL_ROWS)
     for position, size in reversed(list(enumerate(sizes))):
-        reserved = _FINAL_STAGES + (_SETTLING_STAGES if size == sizes[0] else 0)
-        if size <= largest and position < len(sizes) - reserved:
+        end = len(sizes) // 2 - 1 if size == sizes[0] else len(sizes) - tuning.FINAL_STAGES
+        if size <= largest and position < end:
             searched.add(position)
-            largest = size / SEARCH_GROWTH
+            largest = size / tuning.SEARCH_GROWTH
     return searched
 
 
-def _proposals(size: int) -> int:
-    """From seven turns where they are cheap down to two."""
-    return 2 + 3000 // max(size, 600)
+def _count_search_turns(size: int) -> int:
+    """The extra turns dwindle once a sample has over twice the first rows."""
+    cheap = 2 * tuning.FIRST_ROWS
+    return tuning.FEWEST_SEARCH_TURNS + tuning.EXTRA_SEARCH_TURNS * cheap // max(size, cheap)
 
 
-def _sweeps(size: int, n_rows: int) -> int:
-    if size <= SMALL:
-        return SWEEPS_WHILE_SMALL
-    return 2 if size < n_rows <= MOST_VISITS else 1
+def _count_sweeps(size: int, n_rows: int) -> int:
+    if size <= tuning.SMALL_ROWS:
+        return tuning.SMALL_SWEEPS
+    return tuning.MEDIUM_SWEEPS if size < n_rows <= tuning.LARGE_ROWS else 1
 
 
-def _moves_columns(size: int, to_go: int) -> bool:
-    return size <= SMALL or (size <= MOST_VISITS and to_go % _STAGES_PER_COLUMN_MOVE == 1)
+def _moves_columns(size: int, n_stages_left: int) -> bool:
+    is_due = n_stages_left % tuning.STAGES_PER_COLUMN_MOVE == 1
+    return size <= tuning.SMALL_ROWS or (size <= tuning.LARGE_ROWS and is_due)

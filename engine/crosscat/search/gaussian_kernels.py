@@ -1,4 +1,4 @@
-"""Conditioning the Gaussians of linked variables on those of them that a row has."""
+"""Conditioning the Gaussians of a covariance block on those of its variables that a row has."""
 
 import math
 from typing import NamedTuple
@@ -11,7 +11,7 @@ from bayesloom.engine.numerics.compiled import kernel
 from bayesloom.engine.numerics.lanes import DOUBLES
 
 
-class Joint(NamedTuple):
+class ComponentGaussians(NamedTuple):
     """A Gaussian over d variables in each component. The last axis runs over components, with lanes to spare."""
 
     # (d, n_components). A point less the mean, over the deviation, is a *residual*.
@@ -23,7 +23,7 @@ class Joint(NamedTuple):
     noise: Floats
 
 
-class Conditioned(NamedTuple):
+class ConditionalGaussians(NamedTuple):
     # (n_rows, width): the log of the points' joint density over the product of their standard marginals.
     log_ratios: Floats
     # The wanted variables' residuals given the points: (m, n_rows, width) and (m, m, n_rows, width).
@@ -31,18 +31,24 @@ class Conditioned(NamedTuple):
     covariances: Floats
 
 
-def condition(joint: Joint, points: Floats, wanted: Ints, components: Ints | None = None) -> Conditioned:
+def condition(
+    joint: ComponentGaussians, points: Floats, wanted: Ints, components: Ints | None = None
+) -> ConditionalGaussians:
     """Condition on (n_rows, d) points, NaN where absent: in every component, or in one for each row."""
     n_rows, d, m = len(points), len(joint.means), len(wanted)
     width = joint.means.shape[1] - DOUBLES if components is None else DOUBLES
     firsts = np.zeros(n_rows, np.intp) if components is None else components.astype(np.intp)
-    result = Conditioned(np.empty((n_rows, width)), np.empty((m, n_rows, width)), np.empty((m, m, n_rows, width)))
+    result = ConditionalGaussians(
+        np.empty((n_rows, width)), np.empty((m, n_rows, width)), np.empty((m, m, n_rows, width))
+    )
     _condition(joint, np.ascontiguousarray(points), firsts, wanted, np.empty((d + 1, d + 1, DOUBLES)), result)
-    return result if components is None else Conditioned(*(part[..., 0] for part in result))
+    return result if components is None else ConditionalGaussians(*(part[..., 0] for part in result))
 
 
 @kernel
-def _condition(joint: Joint, points: Floats, firsts: Ints, wanted: Ints, work: Floats, out: Conditioned) -> None:
+def _condition(
+    joint: ComponentGaussians, points: Floats, firsts: Ints, wanted: Ints, work: Floats, out: ConditionalGaussians
+) -> None:
     """Gaussian elimination. `work[i, j]` is a covariance for j >= i, and `work[i, d]` is variable i's mean."""
     (n_rows, d), stride, width = points.shape, joint.means.shape[1], out.log_ratios.shape[1]
     across = (d + 1) * DOUBLES

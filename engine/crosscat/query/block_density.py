@@ -1,4 +1,4 @@
-"""What a link changes in one model's answers: densities, the masses of ranges, and draws."""
+"""What a covariance block changes in one model's answers: densities, the masses of ranges, and draws."""
 
 from collections.abc import Mapping, Sequence
 
@@ -7,28 +7,28 @@ from scipy import special
 
 from bayesloom.engine.arrays import Bools, Floats, Ints
 from bayesloom.engine.crosscat.query.emission import Emission
-from bayesloom.engine.crosscat.search.link_kernels import Joint, condition
-from bayesloom.engine.crosscat.search.linking import Link
+from bayesloom.engine.crosscat.search.covariance_blocks import CovarianceBlock
+from bayesloom.engine.crosscat.search.gaussian_kernels import ComponentGaussians, condition
 from bayesloom.engine.numerics.lanes import DOUBLES
 from bayesloom.engine.protocol import Event
 
-# Two or more ranges on linked numbers have no closed form. Their mass is integrated over this many
+# Two or more ranges on the numbers of one block have no closed form. Their mass is integrated over this many
 # quasi-random paths, and a draw within them is picked from among this many.
 _PATHS = 512
 _CANDIDATES = 64
 _PATHS_AT_ONCE = 1 << 17
-# One for each of the two uniforms that each of up to eight linked numbers needs.
+# One for each of the two uniforms that each of up to eight numbers needs.
 _IRRATIONALS = np.sqrt([2, 3, 5, 7, 11, 13, 17, 19, 23, 29, 31, 37, 41, 43, 47, 53])
 
 
-class Linked:
-    def __init__(self, link: Link, emissions: Sequence[Emission], offsets: Ints, width: int) -> None:
+class BlockDensity:
+    def __init__(self, block: CovarianceBlock, emissions: Sequence[Emission], offsets: Ints, width: int) -> None:
         """The view has `width` components, which start at `offsets` among those of each variable's emission."""
-        self.variables: list[int] = link.variables.tolist()
+        self.variables: list[int] = block.variables.tolist()
         self._emissions = emissions
         self._offsets = offsets
         self._width = width
-        d, n_clusters = len(emissions), len(link.covariances)
+        d, n_clusters = len(emissions), len(block.covariances)
         padded = (d, width + DOUBLES)
         means, deviations, roundings = np.zeros(padded), np.ones(padded), np.zeros(padded)
         for member, (emission, offset) in enumerate(zip(emissions, offsets, strict=True)):
@@ -36,12 +36,12 @@ class Linked:
             deviations[member, :width] = emission.deviations[offset : offset + width]
             roundings[member, :width] = emission.roundings[offset : offset + width]
         # No number is pinned down more finely than it is rounded, or its masses would not sum to one.
-        scales = np.sqrt(np.maximum(1 - roundings[:, :n_clusters] ** 2 / 4, 0) / link.covariances.diagonal(0, 1, 2).T)
+        scales = np.sqrt(np.maximum(1 - roundings[:, :n_clusters] ** 2 / 4, 0) / block.covariances.diagonal(0, 1, 2).T)
         # A new cluster is left uncorrelated, as a home for rows that break the pattern.
         correlations = np.zeros((d, *padded))
-        correlations[:, :, :n_clusters] = link.covariances.transpose(1, 2, 0) * scales * scales[:, None]
+        correlations[:, :, :n_clusters] = block.covariances.transpose(1, 2, 0) * scales * scales[:, None]
         correlations[range(d), range(d)] = 1
-        self._joint = Joint(means, deviations, correlations, roundings**2 / 12)
+        self._joint = ComponentGaussians(means, deviations, correlations, roundings**2 / 12)
 
     def _points(self, points: Mapping[int, Floats], n_rows: int) -> Floats:
         gathered = np.full((n_rows, len(self.variables)), np.nan)
@@ -53,7 +53,7 @@ class Linked:
         return np.array([self.variables.index(variable) for variable in variables], np.intp)
 
     def log_ratios(self, rows: Floats, points: Mapping[int, Floats], event: Event) -> Floats:
-        """(n_rows, width): the joint probability of each row's points and the event, over that without the link."""
+        """(n_rows, width): the joint probability of each row's points and the event, over that without the block."""
         ranged = [variable for variable in self.variables if variable in event]
         gathered = self._points(points, len(rows))
         if not ranged:
@@ -75,13 +75,13 @@ class Linked:
         """`is_open` is (n_ranged, n_rows): whether a row leaves that variable blank, so that its range counts."""
         members, components = self._members(ranged), np.arange(self._width)[:, None]
         log_ratios, means, covariances = condition(self._joint, points, members)
-        _, log_masses = self._walk(
+        _, log_masses = self._draw_in_turn(
             ranged, event, components, means[..., None], covariances[..., None], is_open[..., None, None], lattice
         )
         for variable, member, is_blank in zip(ranged, members, is_open, strict=True):
-            unlinked = self._emissions[member].log_mass(event[variable])[self._offsets[member] :][: self._width]
+            marginal = self._emissions[member].log_mass(event[variable])[self._offsets[member] :][: self._width]
             # Past this floor the two logarithms would cancel to rounding error.
-            log_ratios -= np.maximum(unlinked, -1e13) * is_blank[:, None]
+            log_ratios -= np.maximum(marginal, -1e13) * is_blank[:, None]
         return np.asarray(log_ratios + special.logsumexp(log_masses, axis=-1) - np.log(lattice.shape[1]))
 
     def predict(self, points: Mapping[int, Floats], n_rows: int, target: int) -> tuple[Floats, Floats]:
@@ -94,7 +94,7 @@ class Linked:
     def sample(
         self, clusters: Ints, rows: Floats, points: Mapping[int, Floats], event: Event, rng: np.random.Generator
     ) -> dict[int, Floats]:
-        """Draw every linked variable in these clusters, given one row and its points for each draw."""
+        """Draw each of its variables in these clusters, given one row and its points for each draw."""
         order = sorted(self.variables, key=lambda variable: variable not in event)
         n_candidates = _CANDIDATES if sum(variable in event for variable in order) > 1 else 1
         gathered, drawn = self._points(points, len(rows)), np.empty((len(order), len(rows)))
@@ -102,14 +102,14 @@ class Linked:
             _, means, covariances = condition(self._joint, gathered[part], self._members(order), clusters[part])
             uniforms = rng.uniform(1e-12, 1, (2 * len(order), len(part), n_candidates))
             is_open = np.isnan(rows[part][:, order]).T[..., None]
-            values, log_masses = self._walk(
+            values, log_masses = self._draw_in_turn(
                 order, event, clusters[part, None], means[..., None], covariances[..., None], is_open, uniforms
             )
             picks = (log_masses + rng.gumbel(size=uniforms.shape[1:])).argmax(1)
             drawn[:, part] = np.array(values)[:, np.arange(len(part)), picks]
         return dict(zip(order, drawn, strict=True))
 
-    def _walk(
+    def _draw_in_turn(
         self,
         variables: Sequence[int],
         event: Event,

@@ -16,22 +16,29 @@ import numpy as np
 from scipy import special
 
 from bayesloom.engine.arrays import Floats, Ints
-from bayesloom.engine.crosscat.sampler.cells import Cells
+from bayesloom.engine.crosscat.sampler.cells import PackedCells
 from bayesloom.engine.variables.design import count_companions, effective_rows, likeness
 
 _MOST_COLUMNS = 1000
-# Rows are thinned until the pairs have this many in all, and counted in parts of the second size.
-_MOST_COUNTS, _COUNTS_AT_ONCE = 1e9, 1 << 19
+# Rows are thinned until the pairs have this many in all.
+_MOST_COUNTS = 1e9
+_TABLE_CELLS_AT_ONCE = 1 << 17
+# Counting only some rows is quicker once a code fills this share of a column.
+_DOMINANT_SHARE = 0.6
 _MOST_BINS, _QUANTILE_BINS, _COARSE_BINS = 255, 16, 4
 # The prior odds against any pair, over the number of pairs.
-_SCEPTICISM = 10
+_PRIOR_ODDS_PER_PAIR = 10
 _NEGLIGIBLE = 0.05
 
 
-class _Binned(NamedTuple):
+class _BinnedColumn(NamedTuple):
     # Counting from 1; 0 is a blank.
     codes: Ints
     n_bins: int
+    # If one code fills most of the column, only the other rows need counting. These are the rows, and their codes.
+    counted_rows: Ints | slice
+    counted_codes: Ints
+    skipped_code: int | None
     # For each of `_MOST_BINS` bins: its coarse bin, and its mean rank, which is 0 for labels that have no order.
     coarse: Ints
     ranks: Floats
@@ -39,16 +46,16 @@ class _Binned(NamedTuple):
     likeness: float
 
 
-def direct_dependence(cells: Cells) -> Ints:
-    """In hundredths, for the pairs of `np.triu_indices(n_variables, 1)`; empty for a table that is too wide.
+def direct_dependence(cells: PackedCells) -> Ints:
+    """The probability that each pair of `np.triu_indices(n_variables, 1)` is related, in hundredths.
 
-    For rows with weights or groups the diagonal follows, which `as_matrix` describes.
+    It is empty for a table that is too wide. For rows with weights or groups the diagonal follows: see `as_matrix`.
     """
     n_variables, n_pairs = cells.n_variables, math.comb(cells.n_variables, 2)
     if not n_pairs or n_variables > _MOST_COLUMNS:
         return np.empty(0, np.uint8)
     rows = slice(None, None, math.ceil(cells.n_rows * n_pairs / _MOST_COUNTS))
-    columns = [_bin(cells, variable, rows) for variable in range(n_variables)]
+    columns = [_bin_column(cells, variable, rows) for variable in range(n_variables)]
     weights = None if cells.weights is None else cells.weights[rows]
     weights = None if weights is None else weights * effective_rows(weights) / max(weights.sum(), 1e-300)
     n_companions = 0.0 if cells.groups is None else count_companions(cells.groups[rows])
@@ -56,18 +63,23 @@ def direct_dependence(cells: Cells) -> Ints:
     order, log_factors = np.argsort([-column.n_bins for column in columns]), np.zeros((n_variables, n_variables))
     for place, first in enumerate(order[:-1].tolist()):
         later = order[place + 1 :]
-        size = max(_COUNTS_AT_ONCE // (len(columns[first].codes) + columns[first].n_bins * columns[later[0]].n_bins), 1)
+        size = max(_TABLE_CELLS_AT_ONCE // (columns[first].n_bins * columns[later[0]].n_bins), 1)
         for part in np.split(later, range(size, len(later), size)):
             others = [columns[second] for second in part]
             log_factors[first, part] = _log_factors(columns[first], others, weights, n_companions)
-    log_odds = (log_factors + log_factors.T)[np.triu_indices(n_variables, 1)] - np.log(_SCEPTICISM * max(n_pairs, 3))
+    log_odds = (log_factors + log_factors.T)[np.triu_indices(n_variables, 1)] - np.log(
+        _PRIOR_ODDS_PER_PAIR * max(n_pairs, 3)
+    )
     has_design = cells.weights is not None or cells.groups is not None
     chances = np.append(special.expit(log_odds), np.ones(n_variables * has_design))
     return np.where(chances < _NEGLIGIBLE, 0, np.round(100 * chances)).astype(np.uint8)
 
 
 def as_matrix(hundredths: Ints | None, n_variables: int) -> Floats:
-    """The diagonal is 1 where this is all the evidence that counts, and 0 where shared views count too."""
+    """Unpack what `direct_dependence` gives.
+
+    The diagonal is 1 where this is all the evidence that counts, and 0 where shared views count too.
+    """
     matrix = np.zeros((n_variables, n_variables))
     if hundredths is None or not len(hundredths):
         return matrix
@@ -76,7 +88,7 @@ def as_matrix(hundredths: Ints | None, n_variables: int) -> Floats:
     return matrix + matrix.T + (np.diag(diagonal) if len(diagonal) else 0)
 
 
-def _bin(cells: Cells, variable: int, rows: slice) -> _Binned:
+def _bin_column(cells: PackedCells, variable: int, rows: slice) -> _BinnedColumn:
     coding, slot = cells.codings[variable], cells.symbol_slot[variable]
     if coding.warp is None:
         # Past the limit, rare labels are dealt round the bins, which keeps more than lumping them together does.
@@ -94,7 +106,8 @@ def _bin(cells: Cells, variable: int, rows: slice) -> _Binned:
             points = np.where(symbols == coding.rest, points, np.append(spikes, np.nan)[symbols])
         edges = np.unique(np.concatenate([edges, spikes, np.nextafter(spikes, np.inf)]))
         codes = np.where(np.isnan(points), 0, np.searchsorted(edges, points, side="right") + 1)
-    counts = np.bincount(codes, minlength=_MOST_BINS + 1)[1:]
+    with_blanks = np.bincount(codes, minlength=_MOST_BINS + 1)
+    counts, commonest = with_blanks[1:], int(with_blanks.argmax())
     ranks = (counts.cumsum() - counts / 2) / max(counts.sum(), 1)
     if coding.warp is None:
         coarse, ranks = np.arange(_MOST_BINS), ranks * (np.count_nonzero(counts) == 2)
@@ -104,17 +117,35 @@ def _bin(cells: Cells, variable: int, rows: slice) -> _Binned:
     if cells.groups is not None:
         values = np.where(codes > 0, codes, np.nan).astype(np.float64)
         alike = max(likeness(values, cells.groups[rows], is_ordered) for is_ordered in {False, coding.warp is not None})
-    return _Binned(codes.astype(np.uint8), max(int(codes.max()), 1), coarse, ranks, alike)
+    codes, n_bins = codes.astype(np.uint8), max(int(codes.max()), 1)
+    if with_blanks[commonest] < _DOMINANT_SHARE * len(codes):
+        return _BinnedColumn(codes, n_bins, slice(None), codes, None, coarse, ranks, alike)
+    others = np.flatnonzero(codes != commonest)
+    return _BinnedColumn(codes, n_bins, others, codes[others], commonest, coarse, ranks, alike)
 
 
-def _log_factors(first: _Binned, others: Sequence[_Binned], weights: Floats | None, n_companions: float) -> Floats:
-    """Of a relation between one column and each of some others."""
-    n_others, height, width = len(others), first.n_bins, max(other.n_bins for other in others)
-    cells = np.array([other.codes for other in others], np.intp) + first.codes.astype(np.intp) * (width + 1)
-    cells += np.arange(n_others)[:, None] * (height + 1) * (width + 1)
-    weights = None if weights is None else np.tile(weights, n_others)
-    counts = np.bincount(cells.ravel(), weights, n_others * (height + 1) * (width + 1))
-    tables = counts.reshape(n_others, height + 1, width + 1)[:, 1:, 1:].astype(np.float64)
+def _count_pairs(first: _BinnedColumn, others: Sequence[_BinnedColumn], weights: Floats | None) -> Floats:
+    """The contingency table of one column with each of some others, without blanks and padded to one shape."""
+    height, width = first.n_bins + 1, max(other.n_bins for other in others) + 1
+    tables, offsets = np.empty((len(others), height, width)), first.codes * np.uint16(width)
+    totals = np.bincount(first.codes, weights, height)
+    for table, other in zip(tables, others, strict=True):
+        rows = other.counted_rows
+        cells = offsets[rows] + other.counted_codes
+        table.ravel()[:] = np.bincount(cells, None if weights is None else weights[rows], table.size)
+        if other.skipped_code is not None:
+            # Sums of weights cancel only to within rounding.
+            rest = totals - table.sum(1)
+            table[:, other.skipped_code] = np.where(rest > 1e-9 * totals, rest, 0)
+    return np.ascontiguousarray(tables[:, 1:, 1:])
+
+
+def _log_factors(
+    first: _BinnedColumn, others: Sequence[_BinnedColumn], weights: Floats | None, n_companions: float
+) -> Floats:
+    """The log Bayes factor for a relation between one column and each of some others."""
+    tables = _count_pairs(first, others, weights)
+    _, height, width = tables.shape
     if n_companions:
         tables /= 1 + n_companions * first.likeness * np.array([other.likeness for other in others])[:, None, None]
 
@@ -129,21 +160,23 @@ def _log_factors(first: _Binned, others: Sequence[_Binned], weights: Floats | No
 
 
 def _log_difference(tables: Floats) -> Floats:
-    """For each table: of a Dirichlet draw around its column frequencies for each row, against those frequencies."""
+    """Each table's log Bayes factor for rows that are Dirichlet draws around its column frequencies."""
     by_row, by_column = tables.sum(2), tables.sum(1)
     shares = np.maximum(by_column / np.maximum(by_column.sum(1, keepdims=True), 1), 1e-12)
     table, row, column = np.nonzero(tables)
-    counts, is_filled, evidence = tables[table, row, column], (tables > 0).sum(1), []
+    counts, is_filled, log_marginals = tables[table, row, column], (tables > 0).sum(1), []
     # Large concentrations stand for faint relations, which only many rows can show.
     for concentration in 5.0 ** np.arange(1 + np.log(2 + by_row.max()) / np.log(5)):
         rising = 1.0 * np.bincount(table, special.gammaln(concentration * shares[table, column] + counts), len(tables))
         rising -= (is_filled * special.gammaln(concentration * shares)).sum(1)
-        evidence.append(rising - (special.gammaln(concentration + by_row) - special.gammaln(concentration)).sum(1))
-    return np.asarray(np.logaddexp.reduce(evidence) - np.log(len(evidence)) - (by_column * np.log(shares)).sum(1))
+        log_marginals.append(rising - (special.gammaln(concentration + by_row) - special.gammaln(concentration)).sum(1))
+    return np.asarray(
+        np.logaddexp.reduce(log_marginals) - np.log(len(log_marginals)) - (by_column * np.log(shares)).sum(1)
+    )
 
 
 def _log_trend(tables: Floats, row_ranks: Floats, column_ranks: Floats) -> Floats:
-    """For each table: of a correlation of ranks, by Schwarz's approximation."""
+    """Each table's log Bayes factor for a correlation of ranks, by Schwarz's approximation."""
     by_row, by_column = tables.sum(2), tables.sum(1)
     n_rows = np.maximum(by_row.sum(1), 1)
     x = row_ranks - (by_row @ row_ranks / n_rows)[:, None]

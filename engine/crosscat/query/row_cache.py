@@ -8,19 +8,19 @@ import numpy as np
 
 from bayesloom.engine.arrays import Floats
 from bayesloom.engine.crosscat.query.components import Components
-from bayesloom.engine.crosscat.query.weighing import Weighed, weigh
+from bayesloom.engine.crosscat.query.weighing import RowPosteriors, weigh
 
 _MOST_FLOATS = 1 << 22
 
 
-class RowMemory:
+class RowCache:
     def __init__(self, parts: Components) -> None:
         self._parts = parts
         self._known: dict[bytes, Floats] = {}
         self._bounds = np.cumsum([len(parts.models), parts.widths.sum()])
         self.capacity = _MOST_FLOATS // int(self._bounds[-1] + len(parts.view_of))
 
-    def weigh(self, rows: Floats) -> Weighed:
+    def weigh(self, rows: Floats) -> RowPosteriors:
         """The rows weighed in every view."""
         parts, keys = self._parts, [row.tobytes() for row in rows]
         # Another thread may replace the dictionary meanwhile, but never removes from this one.
@@ -33,4 +33,4 @@ class RowMemory:
             entries = np.hstack([weighed.totals, weighed.posterior, points])
             known.update((keys[place], entry) for place, entry in zip(new, entries, strict=True))
         totals, posterior, points = np.split(np.array([known[key] for key in keys]), self._bounds, axis=1)
-        return Weighed(totals, posterior, parts.starts, dict(enumerate(points.T)))
+        return RowPosteriors(totals, posterior, parts.starts, dict(enumerate(points.T)))

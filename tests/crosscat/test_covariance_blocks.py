@@ -65,7 +65,7 @@ def test_pairwise_information_is_that_of_the_densities(ensemble):
     assert expected[0][1] == pytest.approx(-0.5 * np.log(1 - 0.95**2), abs=0.1)
 
 
-def test_masses_of_a_rounded_linked_number_sum_to_one():
+def test_masses_of_a_rounded_number_in_a_covariance_block_sum_to_one():
     rng = np.random.default_rng(0)
     whole = np.round(rng.normal(0, 12, 1000))
     table = Table(pd.DataFrame({"whole": whole, "twice": 2 * whole + rng.normal(0, 0.5, 1000)}))
