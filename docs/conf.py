@@ -36,9 +36,9 @@ toc_object_entries_show_parents = "hide"
 # Without this, a name such as `refined_` loses its last underscore.
 strip_signature_backslash = True
 napoleon_google_docstring = False
-napoleon_use_ivar = True
 # Types are written in words, as in "list of labels", so they are shown as text and not looked up.
 napoleon_use_param = napoleon_use_rtype = False
+napoleon_custom_sections = [("Attributes", "params_style")]
 
 html_theme = "furo"
 html_title = project
