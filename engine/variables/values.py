@@ -50,9 +50,9 @@ def _inferred(column: "pd.Series[Any]") -> str:
 def codes_and_values(column: Any, name: object) -> tuple[Ints, Any]:
     """For a Series or an array: each cell's position among the distinct values, or -1 for a blank, and those values."""
     if isinstance(column, pd.Series):
-        column = (
-            column.to_numpy() if isinstance(column.dtype, np.dtype) and column.dtype.kind in "biuO" else column.array
-        )
+        # pandas 2.2 warns of its own wrapper of a NumPy array. Times need theirs, or their values would be bare ticks.
+        is_plain = isinstance(column.dtype, np.dtype) and column.dtype.kind not in "Mm"
+        column = column.to_numpy() if is_plain else column.array
     try:
         # Without a hint, pandas makes a hash table as long as the column.
         return pd.factorize(column, size_hint=64)
