@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from typing import NamedTuple, TypeVar
 
 import pandas as pd
-from lark import Token
 
 from bayesloom.engine.bql.statement import Statement
+from bayesloom.engine.bql.tokens import Token
 from bayesloom.engine.errors import Error
 
 OPTION = re.compile(r"""(?<!\S)--([A-Za-z][\w-]*)(?:=((?:'[^'\n]*'|"[^"\n]*"|[^\s;'"])*))?""")

@@ -10,13 +10,12 @@ from typing import Any, TypeVar
 import duckdb
 import pandas as pd
 import pyarrow as pa
-from lark import Token
 
 from bayesloom.engine import limits
 from bayesloom.engine.bql.parameters import Parameters, bind
 from bayesloom.engine.bql.rendering import Sql, render
 from bayesloom.engine.bql.syntax import Function, Items, leaves, tokens_of
-from bayesloom.engine.bql.tokens import unquote
+from bayesloom.engine.bql.tokens import Token, unquote
 from bayesloom.engine.errors import Error
 from bayesloom.engine.frames import as_frame, as_series, is_frame
 from bayesloom.engine.running.progress import stoppable_by, wait_for

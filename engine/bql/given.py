@@ -7,15 +7,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from lark import Token
 
 from bayesloom.engine.arrays import Floats, Ints
+from bayesloom.engine.bql.parser import Cursor
 from bayesloom.engine.bql.reader import Reader
 from bayesloom.engine.bql.rowids import free_spellings
 from bayesloom.engine.bql.scope import Argument, Batch
 from bayesloom.engine.bql.sql import is_query
 from bayesloom.engine.bql.subject import Subject
-from bayesloom.engine.bql.syntax import Cursor, Group, Item, Items, is_name, names_in, split
+from bayesloom.engine.bql.syntax import Group, Item, Items, is_name, names_in, split
+from bayesloom.engine.bql.tokens import Token
 from bayesloom.engine.errors import Error, Impossible, located
 from bayesloom.engine.frames import as_series
 from bayesloom.engine.inference.conditions import Cells, encode_given, region, select
@@ -98,7 +99,7 @@ class Given:
         if len(split(part.items, "OR")) > 1:
             raise Error("Conditions cannot be joined by OR. For several values of one variable, use IN.", part.offset)
         offset, variable = part.offset, part.variable()
-        if not part.at_end and not part.accept("= =", "="):
+        if not part.at_end and not part.skip("= =", "="):
             self.ranges.append(_comparison(part, variable, offset))
         elif variable in self.values or variable in (self.bare or ()):
             raise Error(f"{self.subject.variables[variable].name!r} is given twice.", offset)
@@ -192,18 +193,18 @@ def _turned_round(reader: Reader) -> Items:
 def _comparison(reader: Reader, variable: int, offset: int | None) -> Comparison:
     """Read all that is left, which follows the variable's name."""
     operands: Sequence[Argument]
-    if symbol := reader.accept(*_RELATIONS):
+    if symbol := reader.skip(*_RELATIONS):
         relation, operands = _RELATIONS[symbol], [reader.argument(reader.rest())]
-    elif relation := reader.accept("BETWEEN", "NOT BETWEEN"):
+    elif relation := reader.accept("[NOT] BETWEEN"):
         low = reader.argument(reader.until({"AND"}))
         reader.expect("AND")
         operands = [low, reader.argument(reader.rest())]
-    elif relation := reader.accept("IN", "NOT IN"):
+    elif relation := reader.accept("[NOT] IN"):
         operands = _members(reader)
-    elif relation := reader.accept("IS NULL", "IS NOT NULL"):
+    elif relation := reader.accept("IS [NOT] NULL"):
         relation, operands = relation.removeprefix("IS "), []
     else:
-        raise reader.expected("=", "<", ">", "BETWEEN", "IN")
+        raise reader.expected("=", "<", ">")
     reader.finish()
     return Comparison(variable, relation, tuple(operands), offset)
 

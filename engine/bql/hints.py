@@ -5,15 +5,15 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property
 
 import duckdb
-from lark import Token
 
-from bayesloom.engine.bql import parser
+from bayesloom.engine.bql.command_reader import command_verbs, parse_command
 from bayesloom.engine.bql.execution import Execution
-from bayesloom.engine.bql.reader import opening
+from bayesloom.engine.bql.parser import Cursor
+from bayesloom.engine.bql.reader import EXPRESSIONS
 from bayesloom.engine.bql.rendering import is_unbound
 from bayesloom.engine.bql.spelling import find_misspelling, is_unknown, nearest
-from bayesloom.engine.bql.syntax import Cursor, spellings
-from bayesloom.engine.bql.tokens import place_of, unquote
+from bayesloom.engine.bql.syntax import spellings
+from bayesloom.engine.bql.tokens import Token, place_of, unquote
 from bayesloom.engine.bql.vocabulary import expected, function_kinds, query_openings, sql_keywords
 from bayesloom.engine.errors import Error, either
 from bayesloom.engine.store.quoting import literal, quote
@@ -96,10 +96,15 @@ class _Failure:
     def _starts_statement(self, place: int) -> bool:
         """Whether the word opens statements, and cannot go on with this one."""
         word, earlier = self._words[place], self._words[:place]
-        if word not in (parser.verbs() | query_openings()) - {"END", "WITH"} or word in self._names:
+        if word not in (command_verbs() | query_openings()) - {"END", "WITH"} or word in self._names:
             return False
         is_held = earlier[0] in _HOLDERS and {*query_openings(), "VALUES"}.isdisjoint(earlier[1:])
         if is_held or (earlier[0] in ("MERGE", "WITH") and earlier[-1] in (")", "THEN")) or earlier[-1] == "DO":
+            return False
+        try:
+            parse_command(self._tokens[:place])
+        except Error:
+            # What comes before is no whole command, so a semicolon would mend nothing.
             return False
         here = expected(self._tokens[:place])
         is_change = earlier[:2] == ["ALTER", "TABLE"] and word in ("ALTER", "DROP") and len(earlier) < 8
@@ -107,7 +112,7 @@ class _Failure:
 
     def expression_in_select(self) -> Error | None:
         for start in range(max(self._stumble - _REACH, 0), self._stumble) if self._is_sql_syntax else ():
-            phrase = opening(cursor := Cursor(self._tokens[start : start + _REACH]))
+            phrase = (cursor := Cursor(self._tokens[start : start + _REACH])).sees(*EXPRESSIONS)
             is_selected = [word for word in self._words[:start] if word in query_openings()][-1:] == ["SELECT"]
             if phrase and is_selected and start + len(phrase.split()) >= self._stumble:
                 return Error(f"{phrase} is a model expression: use ESTIMATE or INFER, not SELECT.", cursor.offset)

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from lark import Token
 
+from bayesloom.engine.bql.tokens import Token
 from bayesloom.engine.errors import Error
 
 Parameters = Sequence[Any] | Mapping[str, Any] | None

@@ -1,152 +1,288 @@
-"""From a command's tokens to a syntax tree."""
+"""BQL's one parser: a cursor over a statement's items, which commands, forms and expressions read by recursive descent.
 
-from collections.abc import Iterable, Sequence
+Only BQL is parsed. The SQL around and inside it is taken as a run of items, for DuckDB to read. No word is reserved:
+it is a keyword where a reader asks for it, and otherwise a name.
+
+A phrase is keywords or symbols with blanks between. As in the manual, `a/b` is a choice and `[a b]` is optional:
+
+    cursor.expect("OVERRIDE [GENERATIVE] MODEL FOR")
+    cursor.accept("VIEW/CONTEXT OF")
+
+The cursor remembers what was asked for at the furthest place that it reached. That is what a syntax error says was
+expected, and what completion offers.
+"""
+
+import itertools
+import re
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 from functools import cache
-from importlib import resources
-from typing import Any, NamedTuple
+from typing import TypeVar
 
-from lark import Lark, Token, Tree
-from lark.exceptions import UnexpectedToken
-from lark.lexer import Lexer
-from lark.parsers.lalr_interactive_parser import InteractiveParser
-
+from bayesloom.engine.bql.syntax import Group, Item, Items, is_keyword, is_name, offset_of, spellings, tokens_of
+from bayesloom.engine.bql.tokens import Token
 from bayesloom.engine.errors import Error, either
 
-Node = Tree[Token]
+T = TypeVar("T")
 
-_KINDS = {
-    "WORD": "a name",
-    "QUOTED": "a name",
-    "STRING": "'text'",
-    "NUMBER": "a number",
-    "PARAMETER": "a parameter",
-    "$END": "the end of the statement",
-}
-_MOST_RETRIES = 8
-_FIRST_WORDS = 5
-# Whatever else is created, altered or dropped is DuckDB's business.
-_OBJECTS = {"TABLE", "POPULATION", "GENERATOR", "METAMODEL", "ANALYSIS", "ANALYSES", "MODEL", "MODELS", "VIEW", "INDEX"}
-_MODIFIERS = {"OR", "REPLACE", "TEMP", "TEMPORARY", "UNIQUE"}
+# These would be lost among the commas of a message.
+_IN_WORDS = {",": "a comma", ";": "a semicolon"}
 
 
-class _FedByHand(Lexer):
-    __future_interface__ = 2
-
-    def __init__(self, configuration: Any) -> None: ...
-
-    def lex(self, lexer_state: Any, parser_state: Any) -> Any:
-        raise NotImplementedError
+class SyntaxMismatch(Error):
+    """What comes next is none of the things that could."""
 
 
 @cache
-def _grammar() -> tuple[Lark, dict[str, str]]:
-    """The parser, and the terminal that each keyword or bracket stands for."""
-    text = "\n".join(
-        resources.files(__package__).joinpath(f"{part}.lark").read_text() for part in ("commands", "shared")
-    )
-    lark = Lark(text, start="statement", parser="lalr", lexer=_FedByHand, propagate_positions=True)
-    return lark, {terminal.pattern.value: terminal.name for terminal in lark.terminals}
-
-
-def keywords() -> set[str]:
-    """The words of the commands."""
-    return {spelling for spelling in _grammar()[1] if spelling.isalpha()}
+def expand_phrases(*phrases: str) -> tuple[str, ...]:
+    """Every way to write some phrases, each with no choices or optional parts left in it."""
+    expanded = []
+    for phrase in phrases:
+        parts = [
+            [*expand_phrases(optional), ""] if optional else choices.split("/")
+            for optional, choices in re.findall(r"\[(.+?)\]|(\S+)", phrase)
+        ]
+        expanded += [" ".join(filter(None, words)) for words in itertools.product(*parts)]
+    return tuple(expanded)
 
 
 @cache
-def verbs() -> set[str]:
-    """The first words of the commands."""
-    lark, terminals = _grammar()
-    first = lark.parse_interactive().choices()
-    return {spelling for spelling, terminal in terminals.items() if terminal in first and spelling.isalpha()}
+def _by_first_word(phrases: tuple[str, ...]) -> dict[str, list[list[str]]]:
+    """The words of each way to write some phrases, the longest first."""
+    index: dict[str, list[list[str]]] = {}
+    for words in map(str.split, expand_phrases(*phrases)):
+        index.setdefault(words[0], []).append(words)
+    return {first: sorted(alike, key=len, reverse=True) for first, alike in index.items()}
 
 
-def is_command(tokens: Sequence[Token]) -> bool:
-    """Whether a statement is one of commands.lark. The others are queries, or DuckDB's own."""
-    verb, *rest = [token.upper() for token in tokens[:_FIRST_WORDS]] or [""]
-    if verb in ("CREATE", "ALTER", "DROP"):
-        return next((word for word in rest if word not in _MODIFIERS), "TABLE") in _OBJECTS
-    # DuckDB would take ANALYSE for a statement of its own, and do nothing to the models.
-    return verb in verbs() or verb == "ANALYSE"
+def _shared_start(*phrases: list[str]) -> list[str]:
+    """The first words, as far as all the phrases agree."""
+    places = itertools.takewhile(lambda words: len(set(words)) == 1, zip(*phrases, strict=False))
+    return [words[0] for words in places]
 
 
-def parse(tokens: Sequence[Token]) -> Node:
-    """A word is read as a keyword wherever it can be one. If that fails, the nearest such words are tried as names."""
-    read_as_keywords: list[int] = []
-    try:
-        return _parse(tokens, read_as_keywords)
-    except Error:
-        for position in read_as_keywords[: -_MOST_RETRIES - 1 : -1]:
-            if position == 0:
-                continue
-            try:
-                return _parse(tokens, [], as_name=position)
-            except Error:
-                continue
-        raise
+@dataclass
+class Wanted:
+    """All that was asked for at one place."""
+
+    # A position for each pair of brackets that the place is in, and then its own. Later places compare greater.
+    place: tuple[int, ...] = ()
+    offset: int | None = None
+    found: Item | None = None
+    # Phrases, and descriptions in small letters such as "a number".
+    choices: list[str] = field(default_factory=list)
+    # Such as "table" or "stattype".
+    name_kinds: list[str] = field(default_factory=list)
+
+    def error(self) -> SyntaxMismatch:
+        """Phrases that start alike are shown as far as they agree."""
+        alike: dict[str, list[list[str]]] = {}
+        for choice in self.choices:
+            alike.setdefault(choice.split()[0] if choice.isupper() else choice, []).append(choice.split())
+        starts = [" ".join(_shared_start(*phrases)) for phrases in alike.values()]
+        shown = either([_IN_WORDS.get(start, start) for start in starts])
+        found = self.found.open if isinstance(self.found, Group) else self.found
+        return SyntaxMismatch(
+            f"Expected {shown}, but {'nothing follows' if found is None else f'found {found}'}.", self.offset
+        )
 
 
-def _parse(tokens: Sequence[Token], read_as_keywords: list[int], as_name: int | None = None) -> Node:
-    parser = _grammar()[0].parse_interactive()
-    try:
-        _feed(parser, tokens, read_as_keywords, as_name)
-        tree: Node = parser.feed_eof(tokens[-1])
-    except UnexpectedToken as error:
-        is_end = error.token.type == "$END"
-        found = "the statement ends" if is_end else f"found {error.token}"
-        raise Error(
-            f"Expected {_describe(parser.accepts())}, but {found}.",
-            tokens[-1].end_pos if is_end else error.token.start_pos,
-        ) from None
-    return tree
+class Cursor:
+    """Reads a run of items from left to right."""
 
+    def __init__(self, items: Items, end: int | None = None) -> None:
+        """`end` is where an error points if there are no items."""
+        self.items = items
+        self.words = spellings(items)
+        self.position = 0
+        # The words that `begin` last took, in capitals, and their offset.
+        self.opening, self.start = "", end
+        self.wanted = Wanted()
+        self._end = end
+        # Within `brackets`: their place, and the one that closes them.
+        self._outer_place: tuple[int, ...] = ()
+        self._closing: Token | None = None
 
-def _feed(
-    parser: InteractiveParser, tokens: Sequence[Token], read_as_keywords: list[int], as_name: int | None = None
-) -> None:
-    terminals = _grammar()[1]
-    for position, token in enumerate(tokens):
-        terminal = terminals.get(token.upper()) if token.type in ("WORD", "SYMBOL") else None
-        if terminal and (token in "()" or (position != as_name and terminal in parser.choices())):
-            read_as_keywords.append(position)
-            token = token.update(type=terminal)
-        parser.feed_token(token)
+    # Looking ahead
 
+    @property
+    def at_end(self) -> bool:
+        return self.position >= len(self.items)
 
-class Accepted(NamedTuple):
-    keywords: set[str]
-    takes_name: bool
+    @property
+    def offset(self) -> int | None:
+        """Where the next item is in the user's text."""
+        return self._offset_at(self.position)
 
+    @property
+    def taken(self) -> Items:
+        """The items before the next one."""
+        return self.items[: self.position]
 
-def accepted_after(tokens: Sequence[Token]) -> Accepted | None:
-    """What the grammar takes next. None if the tokens start no command, or end within SQL."""
-    # SQL that starts within a command's first words runs to its end, which may be megabytes away.
-    if len(tokens) > _FIRST_WORDS and accepted_after(tokens[:_FIRST_WORDS]) is None:
+    def peek(self, ahead: int = 0) -> Item | None:
+        position = self.position + ahead
+        return self.items[position] if 0 <= position < len(self.items) else None
+
+    def sees(self, *phrases: str) -> str:
+        """The longest of the phrases that comes next, as written there but in capitals; or else an empty string."""
+        if not self.at_end:
+            for words in _by_first_word(phrases).get(self.words[self.position], ()):
+                if self.words[self.position : self.position + len(words)] == words:
+                    return " ".join(words)
+        return ""
+
+    def sees_brackets(self, bracket: str = "(") -> bool:
+        """Whether optional brackets come next. Unlike `sees`, this counts them among what was wanted here."""
+        self._want(bracket)
+        return bool(self.sees(bracket))
+
+    # Keywords and symbols
+
+    def skip(self, *phrases: str) -> str:
+        """Take what `sees` gives. It is for phrases that an error or a completion should not suggest."""
+        phrase = self.sees(*phrases)
+        self.position += len(phrase.split())
+        return phrase
+
+    def accept(self, *phrases: str) -> str:
+        """Take one of the phrases if it comes next, and return it as `sees` does."""
+        for words in itertools.chain(*_by_first_word(phrases).values()):
+            coming = self.words[self.position : self.position + len(words)]
+            if coming != words:
+                n_matched = len(_shared_start(words, coming)) if coming[:1] == words[:1] else 0
+                self._want(" ".join(words[n_matched:]), ahead=n_matched)
+        return self.skip(*phrases)
+
+    def expect(self, *phrases: str) -> str:
+        """Take one of the phrases, which must come next."""
+        if not (phrase := self.accept(*phrases)):
+            raise self.expected()
+        return phrase
+
+    def begin(self, *phrases: str) -> str:
+        """Take the words that open a command, a form or an expression, and keep them as `opening`."""
+        self.start = self.offset
+        self.opening = self.expect(*phrases)
+        return self.opening
+
+    # Names, values and SQL
+
+    def take(self) -> Item:
+        self.position += 1
+        return self.items[self.position - 1]
+
+    def accept_name(self, kind: str = "name") -> Token | None:
+        """Take a name if one comes next. Completion offers the known names of its `kind`, such as "table"."""
+        if is_name(token := self.peek()):
+            self.position += 1
+            return token
+        self._want(f"{'an' if kind[0] in 'aeiou' else 'a'} {kind}", name_kind=kind)
         return None
-    lark, terminals = _grammar()
-    parser = lark.parse_interactive()
-    try:
-        _feed(parser, tokens, [])
-    except UnexpectedToken:
-        return None
-    accepted = parser.accepts()
-    words = {spelling for spelling, terminal in terminals.items() if terminal in accepted and spelling.isalpha()}
-    return None if "SYMBOL" in accepted and not words else Accepted(words, "WORD" in accepted)
 
+    def name(self, kind: str = "name") -> Token:
+        """Take a name, which must come next."""
+        if (token := self.accept_name(kind)) is None:
+            raise self.expected()
+        return token
 
-def _describe(expected: Iterable[str]) -> str:
-    spellings = {name: spelling for spelling, name in _grammar()[1].items()} | _KINDS
-    return either(sorted({spellings[name] for name in expected if name in spellings}))
+    def names(self, kind: str) -> list[Token]:
+        """Take `a, b, ...`."""
+        return [self.name(kind) for _ in self.separated()]
 
+    def token(self, description: str, *types: str) -> Token:
+        """Take a token of one of some types."""
+        if not isinstance(token := self.peek(), Token) or token.type not in types:
+            raise self.expected(description)
+        self.position += 1
+        return token
 
-def model_numbers(model_set: Node | None) -> list[int] | None:
-    if model_set is None:
-        return None
-    ranges: list[Any] = [node.children for node in model_set.find_data("model_range")]
-    return [number for ends in ranges for number in range(whole_number(ends[0]), whole_number(ends[-1]) + 1)]
+    def number_token(self) -> Token:
+        """Take a number, or a parameter that will hold one."""
+        return self.token("a number", "NUMBER", "PARAMETER")
 
+    def group(self, bracket: str = "(") -> Group:
+        """Take a pair of brackets with all that they hold, unread."""
+        if not isinstance(group := self.peek(), Group) or group.open != bracket:
+            raise self.expected(bracket)
+        self.position += 1
+        return group
 
-def whole_number(token: Token, most: int = 100_000) -> int:
-    if not token.isdigit() or int(token) > most:
-        raise Error(f"Expected a whole number up to {most:,}, but found {token}.", token.start_pos)
-    return int(token)
+    def until(self, stops: Collection[str]) -> Items:
+        """Take the items before the first of some keywords, or all that are left."""
+        start = self.position
+        while not self.at_end and not (self.words[self.position] in stops and is_keyword(self.words, self.position)):
+            self.position += 1
+        return self.items[start : self.position]
+
+    def rest(self) -> Items:
+        """Take all that is left."""
+        start, self.position = self.position, len(self.items)
+        return self.items[start:]
+
+    # Structure
+
+    @contextmanager
+    def brackets(self, bracket: str = "(") -> Iterator[None]:
+        """Within the block, the cursor is inside the brackets that come next. It must read all that they hold."""
+        group = self.group(bracket)
+        outside = self.items, self.words, self.position, self._outer_place, self._closing
+        self._outer_place, self._closing = (*self._outer_place, self.position - 1), group.close
+        self.items, self.words, self.position = group.items, spellings(group.items), 0
+        try:
+            yield
+            self.finish(group.close)
+        finally:
+            self.items, self.words, self.position, self._outer_place, self._closing = outside
+
+    def separated(self, separator: str = ",") -> Iterator[None]:
+        """Loop once, and again after each separator."""
+        yield
+        while self.accept(separator):
+            yield
+
+    def clauses(self, *separators: str) -> Iterator[None]:
+        """Loop once for each clause in the brackets that the cursor is in. Empty ones are passed over."""
+        while not self.at_end:
+            if not self.skip(*separators):
+                yield
+                if not self.accept(*separators):
+                    return
+
+    def attempt(self, read: Callable[["Cursor"], T]) -> T | None:
+        """What `read` makes of the items that come next. If they do not fit its syntax: None, and nothing is taken."""
+        start = self.position
+        try:
+            return read(self)
+        except SyntaxMismatch:
+            self.position = start
+            return None
+
+    # Errors
+
+    def finish(self, *choices: str) -> None:
+        """Require that nothing is left. `choices` are what could follow these items in the statement."""
+        if not self.at_end:
+            raise self.expected(*choices or ["nothing more"])
+
+    def expected(self, *choices: str) -> SyntaxMismatch:
+        """The error to raise if nothing that was asked for comes next. `choices` would have fitted too."""
+        for choice in choices:
+            self._want(choice)
+        return self.wanted.error()
+
+    def _want(self, choice: str, ahead: int = 0, name_kind: str | None = None) -> None:
+        place = (*self._outer_place, self.position + ahead)
+        if place > self.wanted.place:
+            found = self._closing if (item := self.peek(ahead)) is None else item
+            self.wanted = Wanted(place, self._offset_at(self.position + ahead), found)
+        if place == self.wanted.place:
+            self.wanted.choices.append(choice)
+            self.wanted.name_kinds += [name_kind] if name_kind else []
+
+    def _offset_at(self, position: int) -> int | None:
+        if position < len(self.items):
+            return offset_of(self.items[position])
+        if self._closing is not None:
+            return self._closing.start_pos
+        return next((tokens[-1].end_pos for item in reversed(self.items) if (tokens := tokens_of([item]))), self._end)

@@ -1,45 +1,36 @@
 """Finding model expressions among SQL, and reading the parts that they have in common."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from decimal import Decimal
 
-from lark import Token
-
+from bayesloom.engine.bql.parser import Cursor
+from bayesloom.engine.bql.registry import Registry
 from bayesloom.engine.bql.rendering import is_unbound
 from bayesloom.engine.bql.scope import Argument, Evaluate, Scope, has_answers
 from bayesloom.engine.bql.sources.base import Context
 from bayesloom.engine.bql.sql import is_query
-from bayesloom.engine.bql.syntax import Cursor, Group, Item, Items, is_name, names_in, offset_of, spelling, split
-from bayesloom.engine.bql.tokens import unquote
+from bayesloom.engine.bql.syntax import Group, Item, Items, is_name, names_in, offset_of, spelling, split
+from bayesloom.engine.bql.tokens import Token, unquote
 from bayesloom.engine.errors import Error
 from bayesloom.engine.frames import as_series
 from bayesloom.engine.store.quoting import literal as sql_literal
 from bayesloom.engine.store.tables import ROWID
 
 # By opening words, the function that reads the rest of an expression and says how to evaluate it.
-Expression = Callable[["Reader"], Evaluate]
-EXPRESSIONS: dict[str, Expression] = {}
+EXPRESSIONS = Registry[Callable[["Reader"], Evaluate]]()
+expression = EXPRESSIONS.register
 
 _CONTINUATIONS = ("OF", "TO", "WITH", "IN THE", "GIVEN", "USING")
 _LITERALS = {"NULL": None, "TRUE": True, "FALSE": False}
 _MOST_SAMPLES = 10**9
 
 
-def expression(*phrases: str) -> Callable[[Expression], Expression]:
-    """Register a model expression under the words that it can start with."""
-
-    def register(function: Expression) -> Expression:
-        EXPRESSIONS.update(dict.fromkeys(phrases, function))
-        return function
-
-    return register
-
-
-def opening(cursor: Cursor) -> str:
-    """The longest opening of a model expression that comes next."""
-    word = cursor.words[cursor.position]
-    phrases = [phrase for phrase in EXPRESSIONS if phrase.startswith(word)] if len(word) > 2 else []
-    return cursor.sees(*sorted(phrases, key=len, reverse=True))
+def has_expression(tokens: Sequence[Token]) -> bool:
+    """Whether a model expression's opening is anywhere among some tokens."""
+    cursor = Cursor(tokens)
+    while not cursor.at_end and not cursor.sees(*EXPRESSIONS):
+        cursor.take()
+    return not cursor.at_end
 
 
 def extract(scope: Scope, items: Items) -> list[Item]:
@@ -47,7 +38,7 @@ def extract(scope: Scope, items: Items) -> list[Item]:
     reader, extracted = Reader(scope, items), list[Item]()
     while not reader.at_end:
         start = reader.position
-        if (phrase := opening(reader)) and not reader.is_at_name(phrase):
+        if (phrase := reader.sees(*EXPRESSIONS)) and not reader.is_at_name(phrase):
             reader.begin(phrase)
             evaluate = EXPRESSIONS[phrase](reader)
             extracted.append(scope.ask(items[start : reader.position], evaluate))
@@ -64,12 +55,7 @@ class Reader(Cursor):
     def __init__(self, scope: Scope, items: Items, end: int | None = None) -> None:
         super().__init__(items, end)
         self.scope, self.subject, self.context = scope, scope.subject, scope.source.context
-        # The opening words of the expression being read, and where they are.
-        self.phrase, self.start = "", self.offset
-
-    def begin(self, phrase: str) -> None:
-        self.phrase, self.start = phrase, self.offset
-        self.expect(phrase)
+        self.start = self.offset
 
     def is_at_name(self, phrase: str) -> bool:
         """Whether a word that could open an expression is here the name of a column or of a function."""
@@ -87,19 +73,19 @@ class Reader(Cursor):
         return [Reader(self.scope, part, group.close.start_pos) for part in split(group.items, *separators or ",")]
 
     def misplaced(self, form: str) -> Error:
-        return Error(f"In a query {self.context.value}, write {self.phrase} {form}.", self.start)
+        return Error(f"In a query {self.context.value}, write {self.opening} {form}.", self.start)
 
     def require(self, *contexts: Context) -> None:
         if self.context not in contexts:
             allowed = " or ".join(context.value for context in contexts)
-            raise Error(f"{self.phrase} belongs in a query {allowed}.", self.start)
+            raise Error(f"{self.opening} belongs in a query {allowed}.", self.start)
 
     def variable(self) -> int:
         if spelling(self.peek(1)) == "." and names_in([self.name()]) != {self.scope.source.alias.lower()}:
             self.position -= 1
             raise self.expected("a variable")
-        self.accept(".")
-        return self.subject.position(self.name("a variable"))
+        self.skip(".")
+        return self.subject.position(self.name("variable"))
 
     def variables(self) -> list[int] | None:
         """One variable, or several in brackets; None for `*`."""
@@ -116,7 +102,7 @@ class Reader(Cursor):
     def term(self) -> Argument:
         """A value with no operator in it: a literal, a name, a call, or anything in brackets."""
         start = self.position
-        self.accept("-", "+")
+        self.skip("-", "+")
         if (
             self.at_end
             or (isinstance(first := self.peek(), Token) and first.type == "SYMBOL")
@@ -125,9 +111,9 @@ class Reader(Cursor):
             raise self.expected("a value")
         if is_name(self.take()) and (self.sees("(") or getattr(self.peek(), "type", "") == "STRING"):
             self.take()
-        while self.accept(".", "::"):
+        while self.skip(".", "::"):
             self.name()
-            self.accept("(")
+            self.skip("(")
         return self.argument(self.items[start : self.position])
 
     def argument(self, items: Items) -> Argument:
@@ -157,13 +143,17 @@ class Reader(Cursor):
             raise Error("Expected a single value here.", offset)
         return Argument(offset, value=values[0])
 
-    def number(self, argument: Argument, what: str) -> float:
+    def number(self, what: str, argument: Argument | None = None) -> float:
+        """Read a term that is a constant number, or check an `argument` that was read. `what` begins the error."""
+        argument = argument or self.term()
         if not isinstance(value := argument.value, int | float | Decimal) or isinstance(value, bool):
             raise Error(f"{what} must be a number.", argument.offset)
         return float(value)
 
-    def count(self, argument: Argument, what: str, least: int, most: int) -> int:
-        if not least <= (number := self.number(argument, what)) <= most or number % 1:
+    def count(self, what: str, least: int, most: int, argument: Argument | None = None) -> int:
+        """As `number`, for a whole one within limits."""
+        argument = argument or self.term()
+        if not least <= (number := self.number(what, argument)) <= most or number % 1:
             raise Error(f"{what} must be a whole number from {least} to {most:,}.", argument.offset)
         return int(number)
 
@@ -171,6 +161,6 @@ class Reader(Cursor):
         """Read `[USING n SAMPLES]`."""
         if not self.accept("USING"):
             return default
-        n_samples = self.count(self.term(), "The number of samples", 1, _MOST_SAMPLES)
-        self.expect("SAMPLES", "SAMPLE")
+        n_samples = self.count("The number of samples", 1, _MOST_SAMPLES)
+        self.expect("SAMPLES/SAMPLE")
         return n_samples

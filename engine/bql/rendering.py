@@ -11,11 +11,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import duckdb
-from lark import Token
 
 from bayesloom.engine.bql.parameters import Binding
 from bayesloom.engine.bql.syntax import Data, Function, Items, Leaf, is_name, leaves, offset_of
-from bayesloom.engine.bql.tokens import unquote
+from bayesloom.engine.bql.tokens import Token, unquote
 from bayesloom.engine.errors import Error, suggest
 from bayesloom.engine.store.tables import ROWID
 

@@ -4,10 +4,9 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
 import pyarrow as pa
 import pyarrow.compute as pc
-from lark import Token
 
 from bayesloom.engine.bql.syntax import Group, Item, Items, is_name, spelling, spellings, tokens_of
-from bayesloom.engine.bql.tokens import unquote
+from bayesloom.engine.bql.tokens import Token, unquote
 from bayesloom.engine.store.quoting import literal, quote
 from bayesloom.engine.store.tables import ROWID
 

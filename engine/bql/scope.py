@@ -7,14 +7,13 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-from lark import Token
 
 from bayesloom.engine.arrays import Floats, Ints
 from bayesloom.engine.bql.sources.base import Source, as_arrow
 from bayesloom.engine.bql.sources.rows import Rows
 from bayesloom.engine.bql.subject import Subject
 from bayesloom.engine.bql.syntax import Function, Group, Items, joined, tokens_of
-from bayesloom.engine.bql.tokens import unquote
+from bayesloom.engine.bql.tokens import Token, unquote
 from bayesloom.engine.errors import Error, located
 from bayesloom.engine.frames import as_series
 from bayesloom.engine.inference.conditions import Cells
@@ -143,7 +142,7 @@ class Scope:
             while self.has_column(column) or column.lower() in map(str.lower, self.columns):
                 column += " "
             self._questions[key] = _Question(column, tokens[0].start_pos, evaluate)
-        return Token(ANSWER, quote(self._questions[key].column), tokens[0].start_pos, end_pos=tokens[-1].end_pos)
+        return Token(ANSWER, quote(self._questions[key].column), tokens[0].start_pos, tokens[-1].end_pos)
 
     def answer(self, batch: Batch) -> Batch:
         """Add each expression's values to the batch. An inner expression comes before the one that it is in."""

@@ -3,11 +3,9 @@
 import re
 from typing import NamedTuple
 
-from lark import Token
-
 from bayesloom.engine.bql.dots import DOT_COMMANDS, OPTION, DotCall, read_options, split_words
 from bayesloom.engine.bql.statement import Statement
-from bayesloom.engine.bql.tokens import tokenize
+from bayesloom.engine.bql.tokens import Token, tokenize
 from bayesloom.engine.errors import unknown
 from bayesloom.engine.limits import MAX_STATEMENT_LENGTH, require_at_most
 

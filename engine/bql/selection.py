@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-from lark import Token
 
 from bayesloom.engine.arrays import Ints
 from bayesloom.engine.bql.execution import STREAM_IT
+from bayesloom.engine.bql.parser import Cursor
 from bayesloom.engine.bql.reader import extract
 from bayesloom.engine.bql.rendering import is_unbound
 from bayesloom.engine.bql.rowids import bare_uses, hide_from_stars, whole_row
@@ -26,7 +26,6 @@ from bayesloom.engine.bql.subject import Subject
 from bayesloom.engine.bql.syntax import (
     Column,
     Compiled,
-    Cursor,
     Data,
     Group,
     Item,
@@ -39,7 +38,7 @@ from bayesloom.engine.bql.syntax import (
     spellings,
     split,
 )
-from bayesloom.engine.bql.tokens import unquote
+from bayesloom.engine.bql.tokens import Token, unquote
 from bayesloom.engine.bql.vocabulary import function_kinds
 from bayesloom.engine.errors import Error
 from bayesloom.engine.frames import as_series
@@ -116,7 +115,7 @@ class Selection:
             name = unquote(word).lower() if len(column.items) == 1 and is_name(word := column.items[0]) else ""
             match replacements.get(name, column.items):
                 case [Token(type="ANSWER") as answer] if column.alias:
-                    shown[unquote(column.alias)] = unquote(answer.update(type="QUOTED"))
+                    shown[unquote(column.alias)] = unquote(Token("QUOTED", answer))
                 case _ if name in source.key_names:
                     shown[unquote(column.alias) if column.alias else name] = ROWID
         return shown if len({*map(str.lower, shown)}) == len(self.columns) else {}
@@ -229,7 +228,7 @@ def _kinds_of_calls(items: Items) -> set[str]:
 def read_columns(scope: Scope, items: Items, end: int | None) -> tuple[Items, list[Items]]:
     """Split a list of columns into its DISTINCT, if it has one, and the columns. `end` is where the list ends."""
     cursor = Cursor(scope.subject.compiler.expand_columns(items, is_qualified=False))
-    cursor.accept("ALL", "DISTINCT ON (", "DISTINCT")
+    cursor.skip("ALL", "DISTINCT ON (", "DISTINCT")
     heading = cursor.items[: cursor.position] if cursor.words[:1] != ["ALL"] else []
     columns: list[Items] = list(split(cursor.rest(), ","))
     if len(columns) > 1 and not columns[-1]:

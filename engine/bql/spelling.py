@@ -7,9 +7,8 @@ is one that names nothing, and that is a slip away from a keyword which could st
 from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
-from lark import Token
-
 from bayesloom.engine.bql.syntax import spellings
+from bayesloom.engine.bql.tokens import Token
 from bayesloom.engine.bql.vocabulary import expected, keywords, sql_keywords
 
 # Only so many unknown words are looked into, from the error outwards.
@@ -65,10 +64,10 @@ def find_misspelling(tokens: Sequence[Token], stumble: int, names: Collection[st
     for place in [place for place in places if is_unknown(tokens, place, names)][:_MOST_SUSPECTS]:
         word = tokens[place].upper()
         # One letter is far likelier an alias.
-        if len(word) == 1 or not nearest(word, keywords()):
+        if len(word) == 1:
             continue
         here = expected(tokens[:place])
-        if not (meant := nearest(word, here.keywords)):
+        if word in here.keywords or not (meant := nearest(word, here.keywords)):
             continue
         leading_on = [keyword for keyword in meant if _leads_on(tokens, place, keyword)]
         # Where a name can stand too, the statement's own error is better if one is as near, or if no keyword reads on.
@@ -84,7 +83,7 @@ def _is_stranded(tokens: Sequence[Token], place: int, keyword: str) -> bool:
     """Whether the keyword needs more after it, and what comes is what would follow a name."""
     [following] = spellings(tokens[place + 1 : place + 2]) or [")"]
     follows_name = following in {*",)=<>+/", *expected(tokens[: place + 1]).keywords}
-    after_keyword = expected([*tokens[:place], tokens[place].update(value=keyword)]).keywords
+    after_keyword = expected(_mended(tokens, place, keyword)).keywords
     # FROM can follow whatever is a whole value.
     return follows_name and after_keyword.isdisjoint([following, "FROM"])
 
@@ -93,7 +92,11 @@ def _leads_on(tokens: Sequence[Token], place: int, keyword: str) -> bool:
     """Whether the next word could follow this keyword, and not a name."""
     if place + 1 == len(tokens):
         return False
-    mended = [*tokens[:place], tokens[place].update(value=keyword)]
-    following, after_keyword = tokens[place + 1].upper(), expected(mended)
+    following, after_keyword = tokens[place + 1].upper(), expected(_mended(tokens, place, keyword))
     is_possible = following in after_keyword.keywords or (following.isidentifier() and bool(after_keyword.kinds))
     return is_possible and following not in expected(tokens[: place + 1]).keywords
+
+
+def _mended(tokens: Sequence[Token], place: int, keyword: str) -> list[Token]:
+    """The tokens as far as one place, with a keyword there."""
+    return [*tokens[:place], Token("WORD", keyword, tokens[place].start_pos, tokens[place].end_pos)]

@@ -5,14 +5,14 @@ from dataclasses import dataclass, field, replace
 
 import pandas as pd
 import pyarrow as pa
-from lark import Token
 
 from bayesloom.engine.bql import rowids
 from bayesloom.engine.bql.execution import Execution
+from bayesloom.engine.bql.parser import Cursor
+from bayesloom.engine.bql.registry import Registry
 from bayesloom.engine.bql.syntax import (
     Column,
     Compiled,
-    Cursor,
     Data,
     Group,
     Item,
@@ -28,14 +28,14 @@ from bayesloom.engine.bql.syntax import (
     split,
     tokens_of,
 )
-from bayesloom.engine.bql.tokens import unquote
+from bayesloom.engine.bql.tokens import Token, unquote
 from bayesloom.engine.errors import Error, located
 from bayesloom.engine.store.quoting import quote
 from bayesloom.engine.store.tables import ROWID, TABLES
 
 # BQL's query forms, by their opening words. Each reads its items and returns a plain SELECT.
-Form = Callable[["Compiler", Cursor], Items]
-FORMS: dict[str, Form] = {}
+FORMS = Registry[Callable[["Compiler", Cursor], Items]]()
+form = FORMS.register
 
 _BEFORE_TABLE = {"DESCRIBE", "FROM", "PIVOT", "SUMMARIZE", "TABLE", "UNPIVOT"}
 QUERY_WORDS = {*_BEFORE_TABLE, "DESC", "PIVOT_LONGER", "PIVOT_WIDER", "SELECT", "SHOW", "VALUES", "WITH"}
@@ -43,14 +43,6 @@ TAIL_WORDS = {"WHERE", "GROUP", "HAVING", "WINDOW", "QUALIFY", "ORDER", "LIMIT",
 _SET_OPERATORS = {"UNION", "EXCEPT", "INTERSECT"}
 _JOIN_WORDS = {"ANTI", "ASOF", "CROSS", "FULL", "INNER", "JOIN", "LEFT", "NATURAL", "POSITIONAL", "RIGHT", "SEMI"}
 _NO_ALIASES = {*TAIL_WORDS, *_JOIN_WORDS, *QUERY_WORDS, "AT", "ON", "RETURNING", "TABLESAMPLE", "USING"}
-
-
-def form(*phrases: str) -> Callable[[Form], Form]:
-    def register(function: Form) -> Form:
-        FORMS.update(dict.fromkeys(phrases, function))
-        return function
-
-    return register
 
 
 @dataclass(frozen=True)
@@ -93,8 +85,8 @@ class Compiler:
                 return [*compiled, *compiler._operand(operand, is_last=True)]
             compiled += replace(compiler, shares_tail=False)._operand(operand, is_last=False)
             cursor.take()
-            cursor.accept("ALL", "DISTINCT")
-            cursor.accept("BY NAME")
+            cursor.skip("ALL/DISTINCT")
+            cursor.skip("BY NAME")
             compiled += items[start : cursor.position]
             compiler = replace(compiler, shares_tail=True)
 
@@ -155,12 +147,12 @@ class Compiler:
 
     def _with_clause(self, cursor: Cursor) -> tuple["Compiler", Items]:
         start, compiler = cursor.position, self
-        is_recursive = cursor.expect("WITH RECURSIVE", "WITH") != "WITH"
+        is_recursive = cursor.expect("WITH [RECURSIVE]") != "WITH"
         clause: list[Item] = []
         while not clause or cursor.accept(","):
             defined = compiler.defined | {unquote(cursor.name()).lower()}
             cursor.until({"AS"})
-            cursor.expect("AS NOT MATERIALIZED", "AS MATERIALIZED", "AS")
+            cursor.expect("AS [NOT] MATERIALIZED", "AS")
             body = cursor.group()
             inner = replace(compiler, defined=defined) if is_recursive else compiler
             clause += [*cursor.items[start : cursor.position - 1], *inner.expression([body])]
@@ -175,7 +167,7 @@ class Compiler:
         if self.execution.plain_sql:
             raise Error(f"{items[start]} is BQL, and this is plain SQL. Run it with %bql.", offset_of(items[start]))
         cursor.position = start
-        select = FORMS[cursor.accept(*FORMS)](self, cursor)
+        select = FORMS[cursor.begin(*FORMS)](self, cursor)
         return [*self.expression(items[:start]), Compiled(select if is_last else ["(", *select, ")"])]
 
     def _select(self, items: Items) -> Items:
@@ -192,7 +184,7 @@ class Compiler:
         """DuckDB names a column after its SQL. Where some of that is ours, name it after the user's text."""
         cursor = Cursor(items)
         cursor.until({"SELECT"})
-        cursor.accept("SELECT DISTINCT ON (", "SELECT DISTINCT", "SELECT")
+        cursor.skip("SELECT DISTINCT ON (", "SELECT [DISTINCT]")
         head, columns = items[: cursor.position], split(cursor.until({"FROM", *TAIL_WORDS}), ",")
         for typed in columns:
             is_ours = any(not isinstance(leaf, Token) or leaf.type == "PARAMETER" for leaf in leaves(typed))
@@ -224,7 +216,7 @@ class Compiler:
     def _table(self, cursor: Cursor, select: _Select, n_items: int) -> Items:
         start, tables = cursor.position, self.execution.workspace.tables
         cursor.position += n_items - 1
-        name = cursor.name("a table")
+        name = cursor.name("table")
         typed = cursor.items[start : cursor.position]
         # After DESCRIBE, PIVOT and the like, a table takes no alias.
         follows_from = cursor.words[start - 1] not in _BEFORE_TABLE - {"FROM"}
@@ -287,7 +279,7 @@ def _find_form(cursor: Cursor, is_statement: bool) -> int | None:
         cursor.position = start
         if word in ("SELECT", "FROM", "SET", "WHERE"):
             break
-        if not word or not (phrase := cursor.accept(*FORMS)):
+        if not word or not (phrase := cursor.skip(*FORMS)):
             continue
         if " " in phrase or (is_statement and not start):
             return start

@@ -1,34 +1,26 @@
 """Running one statement of a script: a command, a query, or any other statement of DuckDB's."""
 
-import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 
 import pandas as pd
-from lark import Token, Tree
 
+from bayesloom.engine.bql.command_reader import parse_command
 from bayesloom.engine.bql.execution import DEFINING_VERBS, Execution
 from bayesloom.engine.bql.hints import with_hint
 from bayesloom.engine.bql.parameters import Parameters
-from bayesloom.engine.bql.parser import Node, is_command, parse
 from bayesloom.engine.bql.rendering import Sql
-from bayesloom.engine.bql.rowids import respell_rowids
 from bayesloom.engine.bql.sql import QUERY_WORDS, Compiler
 from bayesloom.engine.bql.syntax import Data, Function, Items, leaves, nest, offset_of, spellings
-from bayesloom.engine.bql.tokens import place_of
+from bayesloom.engine.bql.tokens import Token
 from bayesloom.engine.errors import Error, Outdated
 from bayesloom.engine.workspace import Workspace
 
-# By the name of its rule in commands.lark, the function that takes a Statement and that rule's children.
-COMMANDS: dict[str, Callable[..., object]] = {}
-
-# SQL of our own, a node of a command's tree, or some of the user's tokens.
-Piece = str | Node | Sequence[Token]
+# Runs a command that has been read. What it returns is the statement's result.
+Action = Callable[["Statement"], object]
 
 _RETURN_TABLES = {*QUERY_WORDS, "(", "CALL", "EXECUTE", "EXPLAIN", "PRAGMA"}
-# Straight after the brackets that end a WITH clause.
-_EDITS = re.compile(r"\( (INSERT (INTO|OR)|DELETE FROM|MERGE INTO|UPDATE .*\bSET) ")
 
 
 class Statement(Execution):
@@ -46,18 +38,17 @@ class Statement(Execution):
         all_tokens = [token for tokens in statements for token in tokens]
         super().__init__(workspace, source, all_tokens, parameters, plain_sql, draws)
         # Commands are parsed before anything runs, so that a slip in a later one changes nothing.
-        self._commands: dict[int | None, Node] = {}
-        for tokens in filter(is_command, statements):
+        self._actions: dict[int | None, Action] = {}
+        for tokens in statements:
             with self._hinting(tokens):
-                self._commands[tokens[0].start_pos] = parse(tokens)
+                if action := parse_command(tokens):
+                    self._actions[tokens[0].start_pos] = action
 
     def run(self, tokens: Sequence[Token]) -> object:
+        """Run one of the statements, and return its result."""
         with self._hinting(tokens):
-            if (tree := self._commands.get(tokens[0].start_pos)) is not None:
-                return COMMANDS[tree.data](self, *tree.children)
-            if tokens[0].upper() == "WITH" and _EDITS.search(" ".join(word or "_" for word in spellings(nest(tokens)))):
-                return COMMANDS["edit"](self, tokens)
-            return self.run_query(tokens)
+            action = self._actions.get(tokens[0].start_pos)
+            return action(self) if action else self.run_query(nest(tokens))
 
     @contextmanager
     def _hinting(self, tokens: Sequence[Token]) -> Iterator[None]:
@@ -69,11 +60,11 @@ class Statement(Execution):
                 error = with_hint(error, self, tokens)
             raise error from None
 
-    def run_query(self, *pieces: Piece) -> pd.DataFrame | None:
+    def run_query(self, typed: Items) -> pd.DataFrame | None:
         """Run a query, or any statement of DuckDB's own."""
         self.tables_read.clear()
         self.frames_read.clear()
-        items = self._compile(pieces, is_fetched=True)
+        items = self._compile(typed, is_fetched=True)
         match list(leaves(items)):
             case ["FROM", Data(table=pd.DataFrame() as frame)]:
                 return self._restored(frame)
@@ -91,19 +82,16 @@ class Statement(Execution):
         return self.workspace.tables.restore(result, self.tables_read, self.frames_read)
 
     @contextmanager
-    def compiled(self, *pieces: Piece, rowid_of: str | None = None) -> Iterator[Sql]:
-        """The pieces as one text of plain SQL, which can be run until the block ends.
+    def compiled(self, items: Items) -> Iterator[Sql]:
+        """Items as one text of plain SQL, which can be run until the block ends.
 
-        `rowid_of` names a stored table that our own SQL has put in scope. Enter the block before
-        taking the database's lock: a query may have to wait for an analysis, which needs the lock to save.
+        Enter the block before taking the database's lock: a query may have to wait for an analysis, which needs the
+        lock to save.
         """
-        with self.prepared(self._compile(pieces, rowid_of)) as sql:
+        with self.prepared(self._compile(items)) as sql:
             yield sql
 
-    def _compile(self, pieces: Sequence[Piece], rowid_of: str | None = None, is_fetched: bool = False) -> Items:
-        items = nest(token for piece in pieces for token in ([piece] if isinstance(piece, str) else self.tokens(piece)))
-        if rowid_of is not None:
-            items = respell_rowids(items, rowid_of, self.workspace.tables.columns(rowid_of))
+    def _compile(self, items: Items, is_fetched: bool = False) -> Items:
         compiled = None
         while compiled is None:
             with suppress(Outdated):
@@ -114,10 +102,3 @@ class Statement(Execution):
                 offset_of(*items),
             )
         return compiled
-
-    def tokens(self, node: Node | Sequence[Token]) -> Sequence[Token]:
-        """All that a node spans; its tree leaves out keywords and brackets."""
-        if not isinstance(node, Tree):
-            return node
-        start, end = (place_of(offset, self.all_tokens) for offset in (node.meta.start_pos, node.meta.end_pos))
-        return self.all_tokens[start:end]

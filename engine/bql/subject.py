@@ -7,13 +7,13 @@ from functools import cached_property, partial
 from typing import TypeVar
 
 import numpy as np
-from lark import Token
 
 from bayesloom.engine.arrays import Floats
-from bayesloom.engine.bql.parser import whole_number
+from bayesloom.engine.bql.model_numbers import MODELS, read_model_numbers
+from bayesloom.engine.bql.parser import Cursor
 from bayesloom.engine.bql.sql import Compiler
-from bayesloom.engine.bql.syntax import Cursor, Items, tokens_of
-from bayesloom.engine.bql.tokens import unquote
+from bayesloom.engine.bql.syntax import Items, tokens_of
+from bayesloom.engine.bql.tokens import Token, unquote
 from bayesloom.engine.errors import Error, Outdated, located, unknown
 from bayesloom.engine.inference.prediction import tolerance_of
 from bayesloom.engine.protocol import Dataset, Ensemble
@@ -29,7 +29,6 @@ from bayesloom.engine.workspace.selection import select_generators, select_model
 T = TypeVar("T")
 
 MOST_CELLS_KEPT = 40_000_000
-MODEL_WORDS = ("USING MODELS", "USING MODEL", "USING ANALYSES", "USING ANALYSIS")
 
 
 @dataclass
@@ -44,27 +43,21 @@ class Subject:
     @classmethod
     def read(cls, compiler: Compiler, cursor: Cursor) -> "Subject":
         """Read a population's name. A generator's stands for its population, modelled by it alone."""
-        name, catalog = cursor.name("a population"), compiler.execution.workspace.catalog
+        name, catalog = cursor.name("population"), compiler.execution.workspace.catalog
         if not catalog.find_population(unquote(name)) and (generator := catalog.find_generator(unquote(name))):
             return cls(compiler, catalog.population_of(generator), name.start_pos, generator)
         return cls(compiler, catalog.population(unquote(name), name.start_pos), name.start_pos)
 
     def read_models(self, cursor: Cursor) -> "Subject":
         """Read `[MODELED BY g] [USING MODELS set]`, and check it even if no model turns out to be needed."""
-        if cursor.accept("MODELED", "MODELLED"):
+        if cursor.accept("MODELED/MODELLED"):
             cursor.expect("BY")
-            name = cursor.name("a generator")
+            name = cursor.name("generator")
             self.generator = self.workspace.catalog.generator(unquote(name), name.start_pos)
             with located(name.start_pos):
                 select_generators(self.workspace.catalog, self.population, self.generator)
-        if cursor.accept(*MODEL_WORDS):
-            offset, numbers = cursor.offset, set[int]()
-            while not numbers or cursor.accept(","):
-                first = _model_number(cursor)
-                if (last := _model_number(cursor) if cursor.accept("-") else first) < first:
-                    raise Error(f"The range {first}-{last} holds no models.", offset)
-                numbers.update(range(first, last + 1))
-            self.numbers = sorted(numbers)
+        if cursor.accept(f"USING {MODELS}"):
+            self.numbers, offset = read_model_numbers(cursor)
             with located(offset):
                 for generator in select_generators(self.workspace.catalog, self.population, self.generator):
                     select_models(self.workspace.catalog, generator, self.numbers)
@@ -175,10 +168,3 @@ class Subject:
         draws = self.compiler.execution.draws
         draws[stream] += 1
         return np.random.default_rng([self.workspace.seed, stream, draws[stream]])
-
-
-def _model_number(cursor: Cursor) -> int:
-    if not isinstance(token := cursor.peek(), Token) or token.type != "NUMBER":
-        raise cursor.expected("a model's number")
-    cursor.take()
-    return whole_number(token)

@@ -1,19 +1,12 @@
-"""A query as nested runs of tokens, and a cursor for reading BQL out of them.
-
-Only BQL is parsed. The SQL around and inside it stays a run of items, which DuckDB reads. Where one
-ends and the other begins depends on lookahead and on the query's context, which a grammar table
-cannot express, so queries are read by descent.
-"""
+"""A statement as items: its tokens, nested by their brackets, and what the compiler puts among them."""
 
 import itertools
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeGuard
 
-from lark import Token
-
-from bayesloom.engine.bql.tokens import unquote
-from bayesloom.engine.errors import Error, either
+from bayesloom.engine.bql.tokens import Token, unquote
+from bayesloom.engine.errors import Error
 from bayesloom.engine.limits import MAX_NESTING
 
 BRACKETS = {"(": ")", "[": "]", "{": "}"}
@@ -195,84 +188,6 @@ class Column(NamedTuple):
         words = spellings(self.items)
         is_star = words[:1] == ["*"] or (".", "*") in itertools.pairwise(words)
         return is_star or ("COLUMNS", "(") in itertools.pairwise(spellings(tokens_of(self.items)))
-
-
-class Cursor:
-    """Reads a run of items from left to right. A phrase is keywords or symbols with blanks between."""
-
-    def __init__(self, items: Items, end: int | None = None) -> None:
-        """`end` is where an error points when the items run out; by default, just after them."""
-        self.items = items
-        self.words = spellings(items)
-        self.position = 0
-        self._end = end
-
-    @property
-    def at_end(self) -> bool:
-        return self.position >= len(self.items)
-
-    @property
-    def offset(self) -> int | None:
-        if not self.at_end:
-            return offset_of(self.items[self.position])
-        return tokens[-1].end_pos if (tokens := tokens_of(self.items)) else self._end
-
-    def peek(self, ahead: int = 0) -> Item | None:
-        position = self.position + ahead
-        return self.items[position] if 0 <= position < len(self.items) else None
-
-    def take(self) -> Item:
-        self.position += 1
-        return self.items[self.position - 1]
-
-    def sees(self, *phrases: str) -> str:
-        """The first of the phrases that comes next, or an empty string."""
-        for phrase in phrases:
-            words = phrase.split()
-            if self.words[self.position : self.position + len(words)] == words:
-                return phrase
-        return ""
-
-    def accept(self, *phrases: str) -> str:
-        phrase = self.sees(*phrases)
-        self.position += len(phrase.split())
-        return phrase
-
-    def expect(self, *phrases: str) -> str:
-        if not (phrase := self.accept(*phrases)):
-            raise self.expected(*phrases)
-        return phrase
-
-    def expected(self, *choices: str) -> Error:
-        item = self.peek()
-        found = "nothing follows" if item is None else f"found {item.open if isinstance(item, Group) else item}"
-        return Error(f"Expected {either(choices)}, but {found}.", self.offset)
-
-    def finish(self, *choices: str) -> None:
-        if not self.at_end:
-            raise self.expected(*choices or ["nothing more"])
-
-    def name(self, what: str = "a name") -> Token:
-        if not is_name(token := self.peek()):
-            raise self.expected(what)
-        self.position += 1
-        return token
-
-    def group(self) -> Group:
-        if not isinstance(group := self.peek(), Group) or group.open != "(":
-            raise self.expected("(")
-        self.position += 1
-        return group
-
-    def until(self, stops: Collection[str]) -> Items:
-        """Take the items before the first of some keywords, or all that are left."""
-        start = self.position
-        while not self.at_end and not (self.words[self.position] in stops and is_keyword(self.words, self.position)):
-            self.position += 1
-        return self.items[start : self.position]
-
-    def rest(self) -> Items:
-        return self.until(())
 
 
 def is_keyword(words: Sequence[str], position: int) -> bool:

@@ -3,8 +3,7 @@
 import bisect
 import re
 from collections.abc import Iterator, Sequence
-
-from lark import Token
+from typing import Self
 
 from bayesloom.engine.errors import Error
 
@@ -26,6 +25,21 @@ _PATTERN = re.compile(
 _COMMENT_MARK = re.compile(r"/\*|\*/")
 
 
+class Token(str):
+    """A piece of the user's text, which knows its type and its place."""
+
+    # WORD, QUOTED (a name in double quotes), STRING, NUMBER, PARAMETER or SYMBOL.
+    type: str
+    # Offsets in the text. A token that the compiler makes up has those of what it stands for, if any.
+    start_pos: int | None
+    end_pos: int | None
+
+    def __new__(cls, type: str, text: str, start_pos: int | None = None, end_pos: int | None = None) -> Self:
+        token = super().__new__(cls, text)
+        token.type, token.start_pos, token.end_pos = type, start_pos, end_pos
+        return token
+
+
 def tokenize(text: str, position: int = 0) -> Iterator[Token]:
     """The tokens from `position` on, without blanks and comments."""
     while match := _PATTERN.match(text, position):
@@ -35,7 +49,7 @@ def tokenize(text: str, position: int = 0) -> Iterator[Token]:
         if kind == "COMMENT":
             position = _end_of_comment(text, match.start())
         elif kind != "BLANK":
-            yield Token(kind, match[0], match.start(), end_pos=position)
+            yield Token(kind, match[0], match.start(), position)
 
 
 def _end_of_comment(text: str, start: int) -> int:

@@ -1,22 +1,24 @@
 """The words of the language, and what may follow what. Completion and the hints on spelling both ask here.
 
-Commands are known from their grammar, and the openings of forms and expressions from their registries. The rest of a
-query is read by descent, which cannot be asked what it would take next, so its clauses are outlined below.
+A command is read up to the place in question, and the parser says what it wanted there. A query cannot be read so,
+since reading it runs parts of it, and its SQL is DuckDB's to read. So its words are outlined: those of one form or
+expression beside its function, and the rest here.
 """
 
-import re
 from collections.abc import Iterable, Sequence
 from dataclasses import fields
 from functools import cache
 from typing import NamedTuple
 
 import duckdb
-from lark import Token
 
-from bayesloom.engine.bql import parser
+from bayesloom.engine.bql.command_reader import COMMANDS, command_verbs, read_command, starts_command
+from bayesloom.engine.bql.parser import Cursor, Wanted
 from bayesloom.engine.bql.reader import EXPRESSIONS
 from bayesloom.engine.bql.sql import FORMS
-from bayesloom.engine.bql.syntax import spellings
+from bayesloom.engine.bql.syntax import BRACKETS, nest, spellings
+from bayesloom.engine.bql.tokens import Token
+from bayesloom.engine.errors import Error
 from bayesloom.engine.families import FAMILIES, arguments_of
 from bayesloom.engine.variables.categories import CATEGORY_MODELS
 from bayesloom.engine.variables.stattypes import STATTYPES
@@ -24,22 +26,12 @@ from bayesloom.engine.variables.stattypes import STATTYPES
 # What can follow a name or a value. `a/b` is a choice, and <x> is a kind of name, a value or a query.
 _CLAUSES = """
     FROM <population>/<table>/<generator>
-    FROM PAIRWISE <population>
-    FROM PAIRWISE VARIABLES/COLUMNS/VALUES OF <population>
-    FROM VARIABLES/COLUMNS/MODELS/ANALYSES OF <population>
-    IMPUTATIONS OF <population>
     BY/WITHIN <population>
     MODELED/MODELLED BY <generator>
     USING MODEL/MODELS/ANALYSIS/ANALYSES/SAMPLE
     OF/WITH/GIVEN/FOR <column>
-    OF VALUE <value>
-    WITH CONFIDENCE
     IN THE CONTEXT OF <column>
-    TO/AND EXISTING ROWS
-    TO/AND HYPOTHETICAL ROWS WITH VALUES
-    RARE BELOW
-    ABOUT/SEGMENT/SEGMENTS
-    ACCURACY/CONFIDENCE/INTERVAL/SAMPLE/SAMPLES
+    SAMPLE/SAMPLES
     WHERE/HAVING/QUALIFY/ON/AND/OR/BETWEEN/LIKE/WHEN/THEN/ELSE/SET <value>
     GROUP/ORDER/PARTITION BY ALL/<value>
     AS/ASC/DESC/END/LIMIT/OFFSET/OVER/VALUES
@@ -50,43 +42,20 @@ _CLAUSES = """
     LEFT/RIGHT/INNER/OUTER JOIN <table>
     UNION ALL/<query>
     UNION ALL <query>
-    RENAME TO/COLUMN/<column>
 """
 # What can only follow words of its own.
 _PHRASES = """
-    SELECT/ESTIMATE/INFER/SIMULATE DISTINCT/<value>
-    INFER EXPLICIT <value>
-    DISTINCT/CASE/PREDICT/REGRESS <value>
-    EXPLAIN PREDICTION OF <column>
-    LIST DRIVERS/EFFECTS OF <column>
-    COMPARE GENERATORS <generator>
-    LIST OVERRIDES OF <generator>
-    GUESS SCHEMA FOR <table>
+    SELECT DISTINCT/<value>
+    DISTINCT/EXPLICIT/CASE <value>
     INSERT/MERGE INTO <table>
     DELETE FROM <table>
-    UPDATE/TRUNCATE/COPY/TABLE <table>
-    TABLE IF NOT EXISTS
-    TABLE IF EXISTS <table>
+    UPDATE/TABLE <table>
+    ADD/DROP/ALTER COLUMN/<column>
 """
 _VALUE_WORDS = {"CASE", "CAST", "DISTINCT", "EXISTS", "FALSE", "NOT", "NULL", "TRUE"}
 _QUERY_WORDS = {"SELECT", "WITH"}
-# The grammar says where a command takes a name, and these say of what. Any other is a column's.
-_NAMED_IN_COMMANDS = {
-    "table": r"^CREATE (OR REPLACE )?POPULATION [^({]*FOR$",
-    "population": r"^CREATE [^(]*FOR$|^(ALTER|DROP) POPULATION( IF EXISTS)?$",
-    "generator": r"^(ANALYZE|CONVERT|(ALTER|DROP) (GENERATOR|METAMODEL)( IF EXISTS)?|(INITIALIZE|DROP) .* (FOR|FROM))$",
-    "family": r"^(CREATE|CONVERT) [^(]*(USING|BASELINE)$",
-    "predictor": r"OVERRIDE [^;]* USING$",
-    "distribution": r"CATEGORY MODEL FOR \S+ (TO|USING)$",
-    "stattype": r"(STATTYPES? [^;]* TO|POPULATION .* AS|ADD VARIABLE \S+)$"
-    r"|POPULATION .*[({;,] (?!IGNORE|GUESS|MODEL)\w+$",
-    "": r"^CREATE [^({]*$|\bTO$",
-}
-# Where the key of a `key = value` stands.
-_KEYS = {
-    "file option": r"^CREATE [^(]*TABLE [^(]* FROM _ (WITH )?\(([^()]* ,)?$",
-    "argument": r"^CREATE [^(]* USING \S+ \(([^()]* ,)?$",
-}
+# By what a reader calls a name, the kind of names to offer for it.
+_OFFERED_AS = {"variable": "column"}
 
 
 class Expected(NamedTuple):
@@ -97,11 +66,14 @@ class Expected(NamedTuple):
     kinds: Sequence[str] = ()
 
 
+def _clauses() -> list[str]:
+    return [*_CLAUSES.splitlines(), *FORMS.clauses, *EXPRESSIONS.clauses]
+
+
 @cache
 def _outlines() -> list[list[list[str]]]:
-    """Each is the choices at each of its places."""
-    reports = [f"{phrase} OF/FOR/FROM <population>" for phrase in FORMS if " " in phrase]
-    lines = [*_CLAUSES.splitlines(), *_PHRASES.splitlines(), *FORMS, *EXPRESSIONS, *reports]
+    """For each outline, the choices at each of its places."""
+    lines = [*_clauses(), *_PHRASES.splitlines(), *FORMS.outlines, *EXPRESSIONS.outlines]
     return [[place.split("/") for place in line.split()] for line in lines if line.strip()]
 
 
@@ -111,9 +83,9 @@ def _first_words(phrases: Iterable[str]) -> set[str]:
 
 @cache
 def keywords() -> list[str]:
-    """In capitals, sorted."""
+    """The words of queries, and those that open commands; in capitals, sorted."""
     outlined = {word for outline in _outlines() for place in outline for word in place if word.isalpha()}
-    return sorted({*parser.keywords(), *outlined, *_VALUE_WORDS, *_QUERY_WORDS})
+    return sorted({*" ".join(COMMANDS).split(), *outlined, *_VALUE_WORDS, *_QUERY_WORDS})
 
 
 @cache
@@ -143,7 +115,7 @@ def built_in_names(kind: str, before: Sequence[Token]) -> list[str]:
     if kind == "argument":
         return arguments_of(before[spellings(before).index("USING") + 1].lower())
     known: dict[str, Iterable[str]] = {"stattype": STATTYPES, "family": FAMILIES, "distribution": CATEGORY_MODELS}
-    return list(known[kind])
+    return list(known.get(kind, ()))
 
 
 def query_openings() -> set[str]:
@@ -154,18 +126,42 @@ def query_openings() -> set[str]:
 def expected(before: Sequence[Token]) -> Expected:
     """What may follow the first tokens of a statement."""
     if not before:
-        return Expected(frozenset(parser.verbs() | query_openings()))
+        return Expected(frozenset(command_verbs() | query_openings()))
+    return _in_command(before) if starts_command(before) else _in_query(before)
+
+
+def _in_command(before: Sequence[Token]) -> Expected:
+    """The command is read with one more token, which nothing fits but a run of SQL."""
+    probe = Token("SYMBOL", "?", offset := before[-1].end_pos or 0, offset + 1)
+    try:
+        cursor = Cursor(nest([*before, probe, *_closing_brackets(before, offset + 1)]))
+    except Error:
+        return Expected(frozenset())
+    try:
+        read_command(cursor)
+        is_in_sql = True
+    except Error as error:
+        is_in_sql = (error.offset or 0) > offset
+    wanted = cursor.wanted if cursor.wanted.found is probe else Wanted()
+    words = {choice.split()[0] for choice in wanted.choices if choice.isupper()}
+    kinds = [_OFFERED_AS.get(kind, kind) for kind in wanted.name_kinds]
+    in_sql = _in_query(before) if is_in_sql else Expected(frozenset())
+    return Expected(in_sql.keywords | words, list(dict.fromkeys([*kinds, *in_sql.kinds])))
+
+
+def _closing_brackets(tokens: Sequence[Token], offset: int) -> list[Token]:
+    """Those that are still needed, innermost first."""
+    needed: list[str] = []
+    for word in spellings(tokens):
+        if word in BRACKETS:
+            needed.append(BRACKETS[word])
+        elif needed and word == needed[-1]:
+            needed.pop()
+    return [Token("SYMBOL", bracket, offset, offset + 1) for bracket in reversed(needed)]
+
+
+def _in_query(before: Sequence[Token]) -> Expected:
     words = [word or "_" for word in spellings(before)]
-    text, accepted = " ".join(words), parser.accepted_after(before)
-    if keys := [kind for kind, pattern in _KEYS.items() if re.search(pattern, text)]:
-        return Expected(frozenset(accepted.keywords if accepted else ()), keys)
-    if accepted is None:
-        return _in_query(words)
-    kind = next((kind for kind, pattern in _NAMED_IN_COMMANDS.items() if re.search(pattern, text)), "column")
-    return Expected(frozenset(accepted.keywords), [kind] if kind and accepted.takes_name else [])
-
-
-def _in_query(words: list[str]) -> Expected:
     if words[-1] == ".":
         return Expected(frozenset(), ["column"])
     if words[-1] == "AS":
@@ -188,7 +184,7 @@ def _in_query(words: list[str]) -> Expected:
 
 def _continuations(words: Sequence[str]) -> list[str]:
     """By the outlines that match the most of the last words. After a whole one, or a name, any clause can start."""
-    clauses, choices = sorted(_first_words(_CLAUSES.splitlines())), list[str]()
+    clauses, choices = sorted(_first_words(_clauses())), list[str]()
     for length in range(min(len(words), max(map(len, _outlines()))), 0, -1):
         matching = [
             outline

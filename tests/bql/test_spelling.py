@@ -4,11 +4,12 @@ import re
 from pathlib import Path
 
 import pytest
+from bql.keywords import all_keywords
 
 import bayesloom
 from bayesloom.engine.bql.script import split_script
 from bayesloom.engine.bql.spelling import edit_distance
-from bayesloom.engine.bql.vocabulary import keywords, sql_keywords
+from bayesloom.engine.bql.vocabulary import sql_keywords
 
 DOCS = Path(__file__).parent.parent.parent / "docs"
 
@@ -18,7 +19,7 @@ def slips(word):
     middle = len(word) // 2
     start, letter, end = word[:middle], word[middle], word[middle + 1 :]
     made = [start + end, start + letter * 2 + end, start + "Q" + end, start[:-1] + letter + start[-1] + end]
-    return [slip for slip in dict.fromkeys(made) if len(slip) > 1 and slip not in {*keywords(), *sql_keywords()}]
+    return [slip for slip in dict.fromkeys(made) if len(slip) > 1 and slip not in {*all_keywords(), *sql_keywords()}]
 
 
 def statements(page):
@@ -55,7 +56,7 @@ def test_a_misspelt_keyword_is_named_with_the_nearest(page, tmp_path, monkeypatc
         for generator in db.workspace.catalog.generators():
             if db.workspace.catalog.models(generator):
                 db.workspace.ensembles.of(db.workspace.catalog.population_of(generator), generator, None)
-        for token in [token for token in split_script(statement)[0].tokens if token in keywords()]:
+        for token in [token for token in split_script(statement)[0].tokens if token in all_keywords()]:
             # The kinds of slip take turns.
             slip, n_tried = slips(token)[n_tried % len(slips(token))], n_tried + 1
             error = complaint(db, misspelt := statement[: token.start_pos] + slip + statement[token.end_pos :])

@@ -1,16 +1,25 @@
-"""Completion and highlighting know the words that queries are read by."""
+"""Completion and highlighting know the words that statements are read by."""
 
 import re
-from pathlib import Path
+import textwrap
 
-from bayesloom.engine import bql, connection  # noqa: F401 - importing it registers the forms.
+from bql.keywords import ROOT, all_keywords, words_read_in
+
 from bayesloom.engine.bql.vocabulary import keywords
 
 
-def test_every_word_that_a_form_or_an_expression_reads_is_a_keyword():
-    folder = Path(bql.__file__).parent
-    files = [*folder.glob("forms/*.py"), *folder.glob("expressions/*.py"), folder / "given.py", folder / "subject.py"]
-    phrases = [phrase for file in files for phrase in re.findall(r'"([A-Z][A-Z *,]+)"', file.read_text())]
-    sql_types = {"ENUM", "BIGINT", "BOOLEAN", "DATE", "DOUBLE", "INTEGER", "VARCHAR"}
-    token_types = {"NUMBER", "PARAMETER", "QUOTED", "SYMBOL", "WORD"}
-    assert set(re.findall("[A-Z]+", " ".join(phrases))) - sql_types - token_types - set(keywords()) == set()
+def test_every_word_that_a_form_or_an_expression_reads_is_outlined():
+    lacking = words_read_in("forms/*.py", "expressions/*.py", "given.py", "subject.py", "reader.py") - set(keywords())
+    assert not lacking, "Give these words to the decorator of the function that reads them, in `then` or `clauses`."
+
+
+def test_the_highlighter_lists_every_keyword():
+    """The list is generated: if it is out of date, this test rewrites it, and fails once."""
+    path = ROOT / "nbext/labextensions/bayesloom/static/highlight.js"
+    listed = textwrap.fill(" ".join(sorted(all_keywords())), 110, initial_indent=" " * 4, subsequent_indent=" " * 4)
+    before = path.read_text()
+    after, n_lists = re.subn(r"`[A-Z\s]+`", f"`{listed.lstrip()}`", before)
+    assert n_lists == 1
+    if after != before:
+        path.write_text(after)
+    assert after == before, f"The keywords in {path.name} are now up to date. Commit that file."

@@ -103,7 +103,7 @@ def test_an_index_goes_on_the_stored_table(db):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("CREATE TABLE u", "Expected FROM or AS"),
+        ("CREATE TABLE u", "FROM or AS, but nothing follows"),
         ("CREATE TABLE u AS", "Expected a query"),
         ("CREATE TABLE u ()", "at least one column"),
         ('CREATE TABLE "" AS SELECT 1', "needs a name"),

@@ -1,10 +1,5 @@
-import re
-from importlib import resources
-
 import pytest
 from IPython.core.completer import provisionalcompleter
-
-from bayesloom.engine.bql.vocabulary import keywords
 
 
 @pytest.fixture
@@ -95,10 +90,3 @@ def test_a_reserved_word_is_quoted(complete, nb):
 def test_python_is_left_alone(complete):
     assert not complete("ESTIM")
     assert "penguins" in complete("pengu")
-
-
-def test_the_highlighter_knows_every_keyword(nb):
-    nb.run("%bql SELECT 1")
-    script = resources.files("bayesloom").joinpath("labextensions/bayesloom/static/highlight.js").read_text()
-    highlighted = set(re.search(r"`([A-Z_\s]+)`", script)[1].split())
-    assert {word.upper() for word in keywords()} <= highlighted

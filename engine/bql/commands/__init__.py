@@ -1,4 +1,8 @@
-"""Statements that change the database. Each is run by the function named after its rule in commands.lark."""
+"""Statements that change the database.
+
+Each is one function, which reads its syntax and returns the action that runs it. Every command of a script is read
+before the first action runs.
+"""
 
 # Importing a module registers its commands.
 from bayesloom.engine.bql.commands import (  # noqa: F401

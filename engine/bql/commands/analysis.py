@@ -1,16 +1,18 @@
 """ANALYZE."""
 
 from collections.abc import Sequence
-from dataclasses import replace
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
 
 import numpy as np
-from lark import Token
 
 from bayesloom.engine.arrays import Ints
-from bayesloom.engine.bql.commands.reading import amount, command, named, position_of, whole
-from bayesloom.engine.bql.parser import Node, model_numbers
-from bayesloom.engine.bql.statement import Statement
+from bayesloom.engine.bql.command_reader import command
+from bayesloom.engine.bql.commands.arguments import amount, named, position_of, read_one_or_list, whole
+from bayesloom.engine.bql.model_numbers import MODELS, ModelNumbers, read_model_numbers
+from bayesloom.engine.bql.parser import Cursor
+from bayesloom.engine.bql.statement import Action, Statement
+from bayesloom.engine.bql.tokens import Token
 from bayesloom.engine.errors import Error, located
 from bayesloom.engine.protocol import Dataset, Plan
 from bayesloom.engine.running.jobs import Job
@@ -20,65 +22,99 @@ from bayesloom.engine.workspace.selection import select_models
 _SECONDS = {"SECOND": 1, "MINUTE": 60, "HOUR": 3600}
 
 
-@command
-def analyze(
-    statement: Statement,
-    token: Token,
-    models: Node | None,
-    limits: Node | None,
-    checkpoint: Node | None,
-    wait: Node | None,
-    options: Any,
-) -> Job:
-    workspace, chosen = statement.workspace, options.children if options else []
-    generator = workspace.catalog.generator(*named(token))
-    numbers = select_models(
-        workspace.catalog, generator, model_numbers(models), models.meta.start_pos if models else token.start_pos
-    )
-    plan, interval = Plan(**_read_limits(statement, limits)), Checkpoint(**_read_limits(statement, checkpoint))
-    with located(token.start_pos):
-        job = workspace.analyses.start(
-            generator,
-            numbers,
-            lambda dataset: replace(plan, **_read_freedom(statement, chosen, dataset)),
-            interval,
-            quiet=any(option.data == "quiet" for option in chosen),
-        )
-    workspace.rules.stop_waiting(workspace.catalog.population_of(generator))
-    if wait:
-        job.wait()
-    return job
+class _Limit(NamedTuple):
+    number: Token
+    # ITERATION, or a key of _SECONDS.
+    unit: str
 
 
-def _read_limits(statement: Statement, limits: Any) -> dict[str, Any]:
-    read: dict[str, Any] = {}
-    for limit in limits.children if limits else ():
-        number, unit = limit.children[0], limit.children[1].children[0].upper().removesuffix("S")
-        if unit == "ITERATION":
-            kind, value = "iterations", float(whole(statement, number, most=10**12))
+@command("ANALYZE")
+def analyze(cursor: Cursor) -> Action:
+    name = cursor.name("generator")
+    models = read_model_numbers(cursor) if cursor.accept(MODELS) else ModelNumbers(None, name.start_pos)
+    limits = [_read_limit(cursor) for _ in cursor.separated("OR")] if cursor.accept("FOR") else []
+    checkpoint = [_read_limit(cursor)] if cursor.accept("CHECKPOINT") else []
+    waits = cursor.accept("WAIT")
+    options = _AnalysisOptions()
+    if cursor.sees_brackets():
+        with cursor.brackets():
+            for _ in cursor.clauses(";"):
+                options.read_option(cursor)
+
+    def run(statement: Statement) -> Job:
+        workspace = statement.workspace
+        generator = workspace.catalog.generator(*named(name))
+        numbers = select_models(workspace.catalog, generator, *models)
+        plan, interval = Plan(**_tightest(statement, limits)), Checkpoint(**_tightest(statement, checkpoint))
+        with located(name.start_pos):
+            job = workspace.analyses.start(
+                generator,
+                numbers,
+                lambda dataset: options.restrict(plan, statement, dataset),
+                interval,
+                quiet=options.is_quiet,
+            )
+        workspace.rules.stop_waiting(workspace.catalog.population_of(generator))
+        if waits:
+            job.wait()
+        return job
+
+    return run
+
+
+def _read_limit(cursor: Cursor) -> _Limit:
+    number = cursor.number_token()
+    unit = cursor.expect("ITERATION/ITERATIONS", "SECOND/SECONDS", "MINUTE/MINUTES", "HOUR/HOURS")
+    return _Limit(number, unit.removesuffix("S"))
+
+
+def _tightest(statement: Statement, limits: Sequence[_Limit]) -> dict[str, Any]:
+    """The fewest "iterations" and the fewest "seconds" among some limits, if they have any."""
+    iterations = [whole(statement, number, most=10**12) for number, unit in limits if unit not in _SECONDS]
+    seconds = [amount(statement, number) * _SECONDS[unit] for number, unit in limits if unit in _SECONDS]
+    by_field: dict[str, Sequence[float]] = {"iterations": iterations, "seconds": seconds}
+    return {name: min(values) for name, values in by_field.items() if values}
+
+
+@dataclass
+class _AnalysisOptions:
+    """What is in an ANALYZE's brackets. An option that is given twice adds up."""
+
+    variables: list[Token] = field(default_factory=list)
+    skipped: list[Token] = field(default_factory=list)
+    rowids: list[Token] = field(default_factory=list)
+    subproblems: list[str] = field(default_factory=list)
+    is_quiet: bool = False
+
+    def read_option(self, cursor: Cursor) -> None:
+        if cursor.accept("VARIABLE/VARIABLES"):
+            self.variables += cursor.names("variable")
+        elif cursor.accept("SKIP"):
+            self.skipped += cursor.names("variable")
+        elif cursor.accept("ROW/ROWS"):
+            self.rowids += [cursor.number_token() for _ in cursor.separated()]
+        elif cursor.accept("SUBPROBLEM/SUBPROBLEMS"):
+            self.subproblems += read_one_or_list(cursor, _read_subproblem)
+        elif cursor.accept("QUIET"):
+            self.is_quiet = True
         else:
-            kind, value = "seconds", amount(statement, number) * _SECONDS[unit]
-        read[kind] = min(int(value) if kind == "iterations" else value, read.get(kind, np.inf))
-    return read
+            # BayesDB chose its backend with these. Here they have no effect.
+            cursor.expect("OPTIMIZED", "LOOM")
+
+    def restrict(self, plan: Plan, statement: Statement, dataset: Dataset) -> Plan:
+        """The plan, with only what the options allow free to move."""
+        if self.variables and self.skipped:
+            raise Error("Give VARIABLES or SKIP, not both.", self.skipped[0].start_pos)
+        if listed := {position_of(dataset.variables, name) for name in self.variables or self.skipped}:
+            free = listed if self.variables else set(range(len(dataset.variables))) - listed
+            plan = replace(plan, variables=sorted(free))
+        if self.rowids:
+            plan = replace(plan, rowids=read_rowids(statement, self.rowids, dataset))
+        return replace(plan, subproblems=frozenset(self.subproblems)) if self.subproblems else plan
 
 
-def _read_freedom(statement: Statement, options: Sequence[Any], dataset: Dataset) -> dict[str, Any]:
-    """What may move. An option that is given twice adds up."""
-    given: dict[str, list[Any]] = {}
-    for option in options:
-        parts = option.children[0].children if option.data in ("only", "skip") else option.children
-        given.setdefault(option.data, []).extend(parts)
-    freedom: dict[str, Any] = {}
-    if "only" in given and "skip" in given:
-        raise Error("Give VARIABLES or SKIP, not both.", given["skip"][0].start_pos)
-    if tokens := given.get("only") or given.get("skip"):
-        listed = {position_of(dataset.variables, token) for token in tokens}
-        freedom["variables"] = sorted(listed if "only" in given else set(range(len(dataset.variables))) - listed)
-    if tokens := given.get("only_rows"):
-        freedom["rowids"] = read_rowids(statement, tokens, dataset)
-    if nodes := given.get("subproblems"):
-        freedom["subproblems"] = frozenset(" ".join(node.children).lower() for node in nodes)
-    return freedom
+def _read_subproblem(cursor: Cursor) -> str:
+    return cursor.expect("VARIABLE HYPERPARAMETERS", "VARIABLE/ROW CLUSTERING [CONCENTRATION]").lower()
 
 
 def read_rowids(statement: Statement, tokens: Sequence[Token], dataset: Dataset) -> Ints:

@@ -1,47 +1,47 @@
 """COPY ... TO. DuckDB writes every format but workbooks, for which it would have to download an extension."""
 
 import os
-from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
 import pandas as pd
-from lark import Token
 
-from bayesloom.engine.bql.statement import Piece, Statement
-from bayesloom.engine.bql.syntax import Cursor, Group, Items, nest, offset_of, split, tokens_of
-from bayesloom.engine.bql.tokens import unquote
+from bayesloom.engine.bql.parser import Cursor
+from bayesloom.engine.bql.statement import Statement
+from bayesloom.engine.bql.syntax import Group, Items, offset_of, split, tokens_of
+from bayesloom.engine.bql.tokens import Token, unquote
 from bayesloom.engine.errors import Error, located
 
 
-def copy_to(statement: Statement, tokens: Sequence[Token]) -> pd.DataFrame | None:
-    cursor = Cursor(nest(tokens)[1:])
+def copy_to(statement: Statement, items: Items) -> pd.DataFrame | None:
+    """Run a whole COPY statement. Whether it writes a workbook may depend on a parameter's value."""
+    cursor = Cursor(items[1:])
     source = cursor.until({"TO"})
     target = cursor.take() if cursor.accept("TO") and not cursor.at_end else None
     if not source or not isinstance(target, Token) or target.type == "SYMBOL":
-        return statement.run_query(tokens)
+        return statement.run_query(items)
     path = statement.value(target)
     if not isinstance(path, str | os.PathLike) or Path(path).suffix.lower() != ".xlsx":
-        return statement.run_query(tokens)
+        return statement.run_query(items)
     cursor.accept("WITH")
     sheet_name = "Sheet1" if cursor.at_end else _read_sheet_name(statement, cursor.group())
     cursor.finish()
     # The writer is imported late, so that loading the extension stays quick.
     from bayesloom.engine.store.files.writing import workbook_bytes
 
-    with statement.compiled(*_as_query(source)) as sql:
+    with statement.compiled(_as_query(source)) as sql:
         table = statement.arrow_table(sql)
     with located(target.start_pos):
         _replace(Path(path).expanduser().resolve(), workbook_bytes(table, sheet_name))
     return None
 
 
-def _as_query(source: Items) -> list[Piece]:
-    """It is `(query)`, `t` or `t (a, b)`."""
+def _as_query(source: Items) -> Items:
+    """The query for what is copied, which is `(query)`, `t` or `t (a, b)`."""
     *table, last = source
     if not isinstance(last, Group):
-        return ["SELECT", "*", "FROM", tokens_of(source)]
-    return ["SELECT", tokens_of(last.items), "FROM", tokens_of(table)] if table else [tokens_of(last.items)]
+        return ["SELECT", "*", "FROM", *source]
+    return ["SELECT", *last.items, "FROM", *table] if table else last.items
 
 
 def _read_sheet_name(statement: Statement, options: Group) -> str:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesloom.engine.bql.commands.reading import Words
+from bayesloom.engine.bql.commands.arguments import Words
 from bayesloom.engine.bql.dots import DOT_COMMANDS, DotCall, dot_command
 from bayesloom.engine.errors import Error, located
 from bayesloom.engine.notes import Caution, Printout, with_cautions

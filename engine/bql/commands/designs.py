@@ -1,9 +1,8 @@
 """WEIGHTED BY and GROUPED BY: how a population's rows were sampled."""
 
-from collections.abc import Iterable
-from typing import Any
-
-from bayesloom.engine.bql.commands.reading import named
+from bayesloom.engine.bql.commands.arguments import named
+from bayesloom.engine.bql.parser import Cursor
+from bayesloom.engine.bql.tokens import Token
 from bayesloom.engine.errors import located
 from bayesloom.engine.notes import Caution
 from bayesloom.engine.store.catalog import Population
@@ -14,15 +13,27 @@ from bayesloom.engine.store.tables import Tables
 from bayesloom.engine.variables.design import as_groups, as_weights, find_repeated_key
 from bayesloom.engine.workspace import Workspace
 
-# By the grammar's rule, the field that it sets.
-DESIGN_CLAUSES = {"weighted": "weights", "set_weights": "weights", "grouped": "groups", "set_groups": "groups"}
+# By a field of `Design`, the column that it is set to; None to drop it.
+DesignChanges = dict[str, Token | None]
 
 
-def read_design(tables: Tables, table: str, design: Design, clauses: Iterable[Any]) -> Design:
-    """The design after these clauses. One that names no column drops its field."""
-    for clause in clauses:
-        field, name = DESIGN_CLAUSES[clause.data], None
-        for token in clause.children:
+def read_design(cursor: Cursor) -> DesignChanges:
+    """Read `[WEIGHTED BY w] [GROUPED BY g]`, in either order."""
+    changes = DesignChanges()
+    if cursor.accept("WEIGHTED BY"):
+        changes["weights"] = cursor.name("column")
+    if cursor.accept("GROUPED BY"):
+        changes["groups"] = cursor.name("column")
+    if "weights" not in changes and cursor.accept("WEIGHTED BY"):
+        changes["weights"] = cursor.name("column")
+    return changes
+
+
+def change_design(tables: Tables, table: str, design: Design, changes: DesignChanges) -> Design:
+    """The design after some changes, whose columns are checked."""
+    for field, token in changes.items():
+        name = None
+        if token is not None:
             name = tables.column(table, *named(token))
             with located(token.start_pos):
                 (as_weights if field == "weights" else as_groups)(read_series(tables, table, name), f"Column {name!r}")

@@ -1,16 +1,21 @@
 """ALTER GENERATOR."""
 
-from typing import Any, cast
+from collections.abc import Callable
+from contextlib import nullcontext
+from dataclasses import dataclass, field
+from functools import partial
+from typing import cast
 
 import numpy as np
-from lark import Token
 
+from bayesloom.engine.bql.command_reader import command
 from bayesloom.engine.bql.commands.analysis import read_rowids
-from bayesloom.engine.bql.commands.overrides import OVERRIDE_CHANGES, register_named, with_overrides
-from bayesloom.engine.bql.commands.reading import amount, command, named, position_of
-from bayesloom.engine.bql.parser import model_numbers
-from bayesloom.engine.bql.statement import Statement
-from bayesloom.engine.bql.tokens import unquote
+from bayesloom.engine.bql.commands.arguments import accept_star, amount, named, position_of, read_one_or_list
+from bayesloom.engine.bql.commands.overrides import OverrideChange, read_override, register_predictors, with_overrides
+from bayesloom.engine.bql.model_numbers import MODELS, ModelNumbers, read_model_numbers
+from bayesloom.engine.bql.parser import Cursor
+from bayesloom.engine.bql.statement import Action, Statement
+from bayesloom.engine.bql.tokens import Token, unquote
 from bayesloom.engine.edits import (
     Edit,
     Editor,
@@ -31,18 +36,106 @@ from bayesloom.engine.workspace.selection import select_models
 _CONCENTRATIONS = 1e-12, 1e12
 
 
-@command
-def alter_generator(statement: Statement, token: Token, models: Any, *changes: Any) -> None:
+# An edit as it was read. Its names and rowids are looked up in the data that the models were fitted to.
+_EditClause = Callable[[Statement, Dataset], Edit]
+
+
+@dataclass
+class _GeneratorChanges:
+    """Those of one ALTER GENERATOR, by what they change."""
+
+    new_name: Token | None = None
+    overrides: list[OverrideChange] = field(default_factory=list)
+    edits: list[_EditClause] = field(default_factory=list)
+
+
+@command("ALTER GENERATOR/METAMODEL", "ALTER ANALYSIS SCHEMA")
+def alter_generator(cursor: Cursor) -> Action:
+    name, changes = cursor.name("generator"), _GeneratorChanges()
+    models = ModelNumbers(None, name.start_pos)
+    if cursor.accept(MODELS):
+        with cursor.brackets() if cursor.sees_brackets() else nullcontext():
+            models = read_model_numbers(cursor)
+    for _ in cursor.separated():
+        if cursor.accept("RENAME TO"):
+            changes.new_name = cursor.name()
+        elif override := read_override(cursor):
+            changes.overrides.append(override)
+        elif cursor.accept("DROP OVERRIDE FOR"):
+            changes.overrides.append(cursor.name("variable"))
+        elif cursor.accept("ENSURE"):
+            # A variable may itself be named ROW or VARIABLE.
+            edit = cursor.attempt(_read_row_move) or cursor.attempt(_read_announced_variables)
+            changes.edits.append(edit or _read_variable_constraint(cursor))
+        else:
+            changes.edits.append(_read_concentration(cursor))
+    return partial(_alter_generator, name, models, changes)
+
+
+def _read_announced_variables(cursor: Cursor) -> _EditClause:
+    cursor.expect("VARIABLE/VARIABLES")
+    return _read_variable_constraint(cursor)
+
+
+def _read_variable_constraint(cursor: Cursor) -> _EditClause:
+    names = [] if accept_star(cursor) else read_one_or_list(cursor, lambda cursor: cursor.name("variable"))
+    how = cursor.expect("DEPENDENT", "INDEPENDENT", "IN SINGLETON VIEW/CONTEXT", "IN VIEW/CONTEXT OF")
+    host = cursor.name("variable") if how.endswith("OF") else None
+
+    def resolve(statement: Statement, dataset: Dataset) -> Edit:
+        variables = sorted({position_of(dataset.variables, name) for name in names} or range(len(dataset.variables)))
+        if how == "INDEPENDENT":
+            return EnsureIndependent(variables)
+        if "SINGLETON" in how:
+            return EnsureSingletonView(variables)
+        return EnsureDependent(variables, position_of(dataset.variables, host) if host else None)
+
+    return resolve
+
+
+def _read_row_move(cursor: Cursor) -> _EditClause:
+    cursor.expect("ROW/ROWS")
+    rows = [] if accept_star(cursor) else read_one_or_list(cursor, Cursor.number_token)
+    is_alone = cursor.expect("IN SINGLETON CLUSTER", "IN CLUSTER OF ROW") == "IN SINGLETON CLUSTER"
+    host_row = None if is_alone else cursor.number_token()
+    cursor.expect("WITHIN VIEW/CONTEXT OF")
+    variable = cursor.name("variable")
+
+    def resolve(statement: Statement, dataset: Dataset) -> Edit:
+        rowids = read_rowids(statement, rows, dataset) if rows else dataset.rowids
+        anchor = int(read_rowids(statement, [host_row], dataset)[0]) if host_row else None
+        return MoveRows(np.unique(rowids).tolist(), position_of(dataset.variables, variable), anchor)
+
+    return resolve
+
+
+def _read_concentration(cursor: Cursor) -> _EditClause:
+    variable = None
+    if not cursor.accept("SET VIEW/CONTEXT CONCENTRATION [PARAMETER]"):
+        cursor.expect("SET ROW CLUSTER CONCENTRATION [PARAMETER] WITHIN VIEW/CONTEXT OF")
+        variable = cursor.name("variable")
+    cursor.expect("TO")
+    number = cursor.number_token()
+
+    def resolve(statement: Statement, dataset: Dataset) -> Edit:
+        value, (least, most) = amount(statement, number), _CONCENTRATIONS
+        if not least <= value <= most:
+            raise Error(f"A concentration must be positive, between {least:g} and {most:g}.", number.start_pos)
+        return SetConcentration(value, position_of(dataset.variables, variable) if variable else None)
+
+    return resolve
+
+
+def _alter_generator(token: Token, models: ModelNumbers, changes: _GeneratorChanges, statement: Statement) -> None:
     workspace, catalog = statement.workspace, statement.workspace.catalog
     generator = catalog.generator(*named(token))
-    if models is not None and any(change.data in OVERRIDE_CHANGES for change in changes):
-        raise Error("An override is for the whole generator, so it takes no MODELS.", models.meta.start_pos)
-    register_named(statement, changes)
-    altered = with_overrides(statement, generator, changes)
-    for change in changes:
-        if change.data == "rename":
-            altered = _renamed(statement, altered, change.children[0], has_models=models is not None)
-    if not (edits := [change for change in changes if change.data not in ("rename", *OVERRIDE_CHANGES)]):
+    if models.numbers and changes.overrides:
+        raise Error("An override is for the whole generator, so it takes no MODELS.", models.offset)
+    register_predictors(statement, changes.overrides)
+    altered = with_overrides(statement, generator, changes.overrides)
+    if changes.new_name:
+        altered = _renamed(statement, altered, changes.new_name, has_models=bool(models.numbers))
+    if not changes.edits:
         with located(token.start_pos):
             catalog.save_generator(altered)
         return
@@ -50,15 +143,14 @@ def alter_generator(statement: Statement, token: Token, models: Any, *changes: A
         raise Error(
             f"Only CrossCat models have views, and {generator.name!r} is a {generator.family}.", token.start_pos
         )
-    numbers = select_models(
-        workspace.catalog, generator, model_numbers(models), models.meta.start_pos if models else token.start_pos
-    )
+    numbers = select_models(catalog, generator, *models)
     # Mistakes are caught before any model is fitted for the sake of the edit.
-    _read_edits(statement, edits, workspace.datasets.for_training(generator))
+    for resolve in changes.edits:
+        resolve(statement, workspace.datasets.for_training(generator))
     workspace.refitter.update_models(generator, numbers)
     with workspace.jobs.idle(generator), workspace.database.transaction():
         dataset, revision = workspace.datasets.for_training(generator), catalog.population_of(generator).revision
-        read = _read_edits(statement, edits, dataset)
+        edits = [resolve(statement, dataset) for resolve in changes.edits]
         editor = cast(Editor, family_of(generator).learner(dataset, generator.settings.options, workspace.seed))
         for number in numbers:
             if (previous := catalog.read_model(generator, number)) is None or UNFINISHED in previous:
@@ -67,7 +159,7 @@ def alter_generator(statement: Statement, token: Token, models: Any, *changes: A
                     token.start_pos,
                 )
             rng = np.random.default_rng(workspace.analyses.model_seed(generator, number))
-            catalog.write_model(generator, revision, number, editor.edit(previous, read, rng), 0)
+            catalog.write_model(generator, revision, number, editor.edit(previous, edits, rng), 0)
         catalog.outdate_refinement(generator)
         if altered is not generator:
             catalog.save_generator(altered)
@@ -81,38 +173,3 @@ def _renamed(statement: Statement, generator: Generator, token: Token, has_model
     if (rival := statement.workspace.catalog.find_generator(unquote(token))) and rival.id != generator.id:
         raise name_taken("generator", rival.name, token.start_pos)
     return generator._replace(name=unquote(token))
-
-
-def _read_edit(statement: Statement, dataset: Dataset, change: Any) -> Edit:
-    if change.data == "ensure_variables":
-        return _read_ensure(dataset, *change.children)
-    if change.data == "ensure_rows":
-        return _read_move(statement, dataset, *change.children)
-    return _read_concentration(statement, dataset, *change.children)
-
-
-def _read_edits(statement: Statement, changes: list[Any], dataset: Dataset) -> list[Edit]:
-    return [_read_edit(statement, dataset, change) for change in changes]
-
-
-def _read_ensure(dataset: Dataset, listed: Any, how: Any) -> Edit:
-    positions = {position_of(dataset.variables, token) for token in listed.children}
-    variables = sorted(positions or range(len(dataset.variables)))
-    if how.data == "independent":
-        return EnsureIndependent(variables)
-    if how.data == "singleton_view":
-        return EnsureSingletonView(variables)
-    return EnsureDependent(variables, position_of(dataset.variables, how.children[0]) if how.children else None)
-
-
-def _read_move(statement: Statement, dataset: Dataset, rows: Any, cluster: Any, variable: Token) -> Edit:
-    rowids = read_rowids(statement, rows.children, dataset) if rows.children else dataset.rowids
-    anchor = int(read_rowids(statement, cluster.children, dataset)[0]) if cluster.children else None
-    return MoveRows(np.unique(rowids).tolist(), position_of(dataset.variables, variable), anchor)
-
-
-def _read_concentration(statement: Statement, dataset: Dataset, *tokens: Token) -> Edit:
-    value, (least, most) = amount(statement, tokens[-1]), _CONCENTRATIONS
-    if not least <= value <= most:
-        raise Error(f"A concentration must be positive, between {least:g} and {most:g}.", tokens[-1].start_pos)
-    return SetConcentration(value, position_of(dataset.variables, tokens[0]) if tokens[1:] else None)

@@ -1,16 +1,24 @@
 """CREATE, CONVERT and DROP GENERATOR; INITIALIZE and DROP MODELS."""
 
 from collections.abc import Sequence
-from typing import Any
+from contextlib import nullcontext
+from dataclasses import dataclass, field
 
-from lark import Token
-
-from bayesloom.engine.bql.commands.overrides import register_named, with_overrides
-from bayesloom.engine.bql.commands.reading import bracketed_arguments, command, named, position_of, whole
+from bayesloom.engine.bql.command_reader import command
+from bayesloom.engine.bql.commands.arguments import Arguments, named, position_of, read_arguments, whole
+from bayesloom.engine.bql.commands.overrides import (
+    OverrideClause,
+    read_override,
+    refuse_latent,
+    register_predictors,
+    with_overrides,
+)
 from bayesloom.engine.bql.commands.replacing import Heading, minding_losses
-from bayesloom.engine.bql.parser import Node, model_numbers
-from bayesloom.engine.bql.statement import Statement
-from bayesloom.engine.bql.tokens import unquote
+from bayesloom.engine.bql.model_numbers import MODELS, ModelNumbers, read_model_numbers
+from bayesloom.engine.bql.parser import Cursor
+from bayesloom.engine.bql.statement import Action, Statement
+from bayesloom.engine.bql.syntax import Group
+from bayesloom.engine.bql.tokens import Token, unquote
 from bayesloom.engine.errors import Error, located, unknown
 from bayesloom.engine.families import DEFAULT_FAMILY, FAMILIES, SYNONYMS
 from bayesloom.engine.limits import MAX_MODELS
@@ -20,46 +28,92 @@ from bayesloom.engine.variables.variable import Variable
 from bayesloom.engine.workspace.selection import select_models
 
 
-@command
-def create_generator(statement: Statement, or_replace: Node | None, head: Node, token: Token, definition: Any) -> None:
-    workspace, catalog = statement.workspace, statement.workspace.catalog
-    heading = Heading.read("generator", head, bool(or_replace), catalog.population(*named(token)).name, token)
-    # Even if the generator is kept as it is, so that running a notebook again brings back its functions.
-    register_named(statement, definition.children)
-    with minding_losses(workspace, heading):
-        if heading.gives_way_to(old := catalog.find_generator(heading.name)):
-            return
-        population = catalog.population(*named(token))
-        family, settings = _read_definition(statement, definition, catalog.variables(population))
-        if old:
-            catalog.drop_generator(old)
-        heading.require_room(population.name, catalog.generators(population))
-        generator = catalog.create_generator(heading.name, population, family, heading.implicit, settings)
-        catalog.save_generator(with_overrides(statement, generator, definition.children))
+@command("CREATE [OR REPLACE] GENERATOR/METAMODEL", "CREATE [OR REPLACE] ANALYSIS SCHEMA")
+def create_generator(cursor: Cursor) -> Action:
+    typed_heading, parent = Heading.read(cursor, "generator", "population")
+    definition = _GeneratorDefinition.read(cursor)
+
+    def run(statement: Statement) -> None:
+        workspace, catalog = statement.workspace, statement.workspace.catalog
+        heading = typed_heading.with_parent(catalog.population(*named(parent)).name)
+        # Even if the generator is kept as it is, so that running a notebook again brings back its functions.
+        register_predictors(statement, definition.overrides)
+        with minding_losses(workspace, heading):
+            if heading.gives_way_to(old := catalog.find_generator(heading.name)):
+                return
+            population = catalog.population(*named(parent))
+            family, settings = definition.resolve(statement, catalog.variables(population))
+            if old:
+                catalog.drop_generator(old)
+            heading.require_room(population.name, catalog.generators(population))
+            generator = catalog.create_generator(heading.name, population, family, heading.implicit, settings)
+            catalog.save_generator(with_overrides(statement, generator, definition.overrides))
+
+    return run
 
 
-def _read_family(token: Token) -> str:
+@dataclass
+class _GeneratorDefinition:
+    """All that follows the population's name in a CREATE GENERATOR."""
+
+    # After WITH BASELINE, and then after USING. The last counts.
+    families: list[Token] = field(default_factory=list)
+    arguments: Arguments = field(default_factory=Arguments)
+    subsample: Token | None = None
+    # Each variable with its distribution.
+    category_models: list[tuple[Token, Token]] = field(default_factory=list)
+    overrides: list[OverrideClause] = field(default_factory=list)
+
+    @classmethod
+    def read(cls, cursor: Cursor) -> "_GeneratorDefinition":
+        """Read `[WITH BASELINE family[()]] [USING family[(arguments)]] [(clause; ...)]`."""
+        definition = cls()
+        if cursor.accept("WITH BASELINE"):
+            definition.families.append(cursor.name("family"))
+        if isinstance(brackets := cursor.peek(), Group) and not brackets.items:
+            cursor.skip("(")
+        if cursor.accept("USING"):
+            definition.families.append(cursor.name("family"))
+            # Brackets that hold no arguments may hold clauses.
+            definition.arguments = cursor.attempt(lambda cursor: read_arguments(cursor, "argument")) or Arguments()
+        if cursor.sees_brackets():
+            with cursor.brackets():
+                for _ in cursor.clauses(";", ","):
+                    definition._read_clause(cursor)
+        return definition
+
+    def _read_clause(self, cursor: Cursor) -> None:
+        offset = cursor.offset
+        if cursor.accept("SUBSAMPLE"):
+            with cursor.brackets() if cursor.sees("(") else nullcontext():
+                self.subsample = cursor.number_token()
+        elif cursor.accept("SET CATEGORY MODEL FOR"):
+            variable = cursor.name("variable")
+            cursor.expect("TO/USING")
+            self.category_models.append((variable, cursor.name("distribution")))
+        elif override := read_override(cursor):
+            self.overrides.append(override)
+        else:
+            cursor.expect("LATENT")
+            refuse_latent(offset)
+
+    def resolve(self, statement: Statement, variables: Sequence[Variable]) -> tuple[str, Settings]:
+        """The family's name, and the generator's settings without its overrides."""
+        family, settings = [DEFAULT_FAMILY, *map(_family_named, self.families)][-1], Settings()
+        if self.subsample is not None:
+            settings = settings._replace(subsample=whole(statement, self.subsample, least=1))
+        for variable, distribution in self.category_models:
+            settings = _with_category_model(settings, variables, variable, distribution)
+        with located(self.families[-1].start_pos if self.families else None):
+            options = FAMILIES[family].configure(*self.arguments.values(statement), variables)
+        return family, settings._replace(options=options)
+
+
+def _family_named(token: Token) -> str:
     name = unquote(token).lower()
     if (family := SYNONYMS.get(name, name)) not in FAMILIES:
         raise unknown("kind of generator", unquote(token), [*FAMILIES, *SYNONYMS], token.start_pos)
     return family
-
-
-def _read_definition(statement: Statement, definition: Any, variables: Sequence[Variable]) -> tuple[str, Settings]:
-    family, offset, arguments, settings = DEFAULT_FAMILY, None, None, Settings()
-    for part in definition.children:
-        match part.data:
-            case "baseline" | "family":
-                family, offset = _read_family(part.children[0]), part.children[0].start_pos
-            case "arguments":
-                arguments = part
-            case "subsample":
-                settings = settings._replace(subsample=whole(statement, part.children[0], least=1))
-            case "category_model":
-                settings = _with_category_model(settings, variables, *part.children)
-    with located(offset):
-        options = FAMILIES[family].configure(*bracketed_arguments(statement, arguments), variables)
-    return family, settings._replace(options=options)
 
 
 def _with_category_model(
@@ -80,55 +134,83 @@ def _with_category_model(
     return settings._replace(category_models=[*settings.category_models, (variable.key, name.lower())])
 
 
-@command
-def convert(statement: Statement, token: Token, new_name: Token, using: Any) -> None:
-    workspace, catalog = statement.workspace, statement.workspace.catalog
-    source = catalog.generator(*named(token))
-    if using and _read_family(using.children[0]) != source.family:
-        raise Error(
-            f"The models of {source.name!r} are {source.family}, and cannot become another kind.", using.meta.start_pos
-        )
-    workspace.jobs.wait_for(source)
-    with workspace.jobs.idle(source), workspace.database.transaction(), located(new_name.start_pos):
-        population = catalog.population_of(source)
-        Heading("generator", *named(new_name)).require_room(population.name, catalog.generators(population))
-        copy = catalog.create_generator(unquote(new_name), population, source.family, False, source.settings)
-        catalog.copy_models(source, copy)
+@command("CONVERT")
+def convert(cursor: Cursor) -> Action:
+    name = cursor.name("generator")
+    cursor.expect("TO")
+    new_name = cursor.name()
+    family = cursor.name("family") if cursor.accept("USING") else None
 
-
-@command
-def drop_generator(statement: Statement, if_exists: Node | None, token: Token) -> None:
-    catalog = statement.workspace.catalog
-    if not if_exists or catalog.find_generator(unquote(token)):
-        catalog.drop_generator(catalog.generator(*named(token)))
-        statement.workspace.jobs.stop_orphans()
-
-
-@command
-def initialize(statement: Statement, count: Token, if_not_exists: Node | None, token: Token) -> None:
-    catalog, wanted = statement.workspace.catalog, range(whole(statement, count, least=1, most=MAX_MODELS))
-    with statement.workspace.database.transaction():
-        generator = catalog.generator(*named(token))
-        existing = catalog.models(generator)
-        if not if_not_exists and any(number in existing for number in wanted):
+    def run(statement: Statement) -> None:
+        workspace, catalog = statement.workspace, statement.workspace.catalog
+        source = catalog.generator(*named(name))
+        if family and _family_named(family) != source.family:
             raise Error(
-                f"Generator {generator.name!r} has models already. Say INITIALIZE {len(wanted)} MODELS IF NOT EXISTS "
-                f"to keep them, or first DROP MODELS FROM {generator.name} to start again.",
-                token.start_pos,
+                f"The models of {source.name!r} are {source.family}, and cannot become another kind.", family.start_pos
             )
-        if new := [number for number in wanted if number not in existing]:
-            catalog.create_models(generator, new)
-            catalog.outdate_refinement(generator)
+        workspace.jobs.wait_for(source)
+        with workspace.jobs.idle(source), workspace.database.transaction(), located(new_name.start_pos):
+            population = catalog.population_of(source)
+            Heading("generator", *named(new_name)).require_room(population.name, catalog.generators(population))
+            copy = catalog.create_generator(unquote(new_name), population, source.family, False, source.settings)
+            catalog.copy_models(source, copy)
+
+    return run
 
 
-@command
-def drop_models(statement: Statement, models: Node | None, token: Token) -> None:
-    workspace, numbers = statement.workspace, model_numbers(models)
-    generator = workspace.catalog.generator(*named(token))
-    if models is not None:
-        select_models(workspace.catalog, generator, numbers, models.meta.start_pos)
-    # An analysis is worth waiting for only if some of its models are to stay.
-    with workspace.jobs.idle(generator, stop=numbers is None), workspace.database.transaction():
-        catalog = workspace.catalog
-        catalog.drop_models(generator, numbers or list(catalog.models(generator)))
-        (catalog.outdate_refinement if catalog.models(generator) else catalog.drop_refinement)(generator)
+@command("DROP GENERATOR/METAMODEL", "DROP ANALYSIS SCHEMA")
+def drop_generator(cursor: Cursor) -> Action:
+    if_exists, name = cursor.accept("IF EXISTS"), cursor.name("generator")
+
+    def run(statement: Statement) -> None:
+        catalog = statement.workspace.catalog
+        if not if_exists or catalog.find_generator(unquote(name)):
+            catalog.drop_generator(catalog.generator(*named(name)))
+            statement.workspace.jobs.stop_orphans()
+
+    return run
+
+
+@command("INITIALIZE")
+def initialize_models(cursor: Cursor) -> Action:
+    count = cursor.number_token()
+    cursor.expect(MODELS)
+    if_not_exists = cursor.accept("IF NOT EXISTS")
+    cursor.expect("FOR")
+    name = cursor.name("generator")
+
+    def run(statement: Statement) -> None:
+        catalog, wanted = statement.workspace.catalog, range(whole(statement, count, least=1, most=MAX_MODELS))
+        with statement.workspace.database.transaction():
+            generator = catalog.generator(*named(name))
+            existing = catalog.models(generator)
+            if not if_not_exists and any(number in existing for number in wanted):
+                raise Error(
+                    f"Generator {generator.name!r} has models already. Say INITIALIZE {len(wanted)} MODELS IF NOT "
+                    f"EXISTS to keep them, or first DROP MODELS FROM {generator.name} to start again.",
+                    name.start_pos,
+                )
+            if new := [number for number in wanted if number not in existing]:
+                catalog.create_models(generator, new)
+                catalog.outdate_refinement(generator)
+
+    return run
+
+
+@command(f"DROP {MODELS}")
+def drop_models(cursor: Cursor) -> Action:
+    numbers, offset = cursor.attempt(read_model_numbers) or ModelNumbers(None, None)
+    cursor.expect("FROM")
+    name = cursor.name("generator")
+
+    def run(statement: Statement) -> None:
+        workspace, catalog = statement.workspace, statement.workspace.catalog
+        generator = catalog.generator(*named(name))
+        if numbers is not None:
+            select_models(catalog, generator, numbers, offset)
+        # An analysis is worth waiting for only if some of its models are to stay.
+        with workspace.jobs.idle(generator, stop=numbers is None), workspace.database.transaction():
+            catalog.drop_models(generator, numbers or list(catalog.models(generator)))
+            (catalog.outdate_refinement if catalog.models(generator) else catalog.drop_refinement)(generator)
+
+    return run

@@ -5,10 +5,11 @@ from typing import Any
 
 import pandas as pd
 
-from bayesloom.engine.bql.commands.reading import Words, named
+from bayesloom.engine.bql.commands.arguments import Words, named
 from bayesloom.engine.bql.dots import DotCall, dot_command
+from bayesloom.engine.bql.parser import Cursor
 from bayesloom.engine.bql.sql import TAIL_WORDS, Compiler, form
-from bayesloom.engine.bql.syntax import Cursor, Data, Items
+from bayesloom.engine.bql.syntax import Data, Items
 from bayesloom.engine.notes import Printout
 from bayesloom.engine.store.columns import series_reader
 from bayesloom.engine.store.frames import Origin
@@ -37,10 +38,10 @@ def _guess_frame(frame: pd.DataFrame) -> Iterator[tuple[str, Evidence, Guess]]:
         yield str(label), evidence, guess_stattype(str(label), evidence)
 
 
-@form("GUESS SCHEMA")
+@form("GUESS SCHEMA", then="FOR <table>")
 def guess_schema(compiler: Compiler, cursor: Cursor) -> Items:
     cursor.expect("FOR")
-    token, tables = cursor.name("a table"), compiler.execution.workspace.tables
+    token, tables = cursor.name("table"), compiler.execution.workspace.tables
     if not cursor.sees(*TAIL_WORDS):
         cursor.finish("WHERE", "ORDER BY", "the end of the statement")
     frame = compiler.frame_named(token)

@@ -1,50 +1,55 @@
 """CREATE, ALTER and DROP POPULATION."""
 
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
 import pandas as pd
-from lark import Token
 
-from bayesloom.engine.bql.commands.designs import DESIGN_CLAUSES, read_design, remark_on_repeats
+from bayesloom.engine.bql.command_reader import command
+from bayesloom.engine.bql.commands.arguments import named, position_of
+from bayesloom.engine.bql.commands.designs import DesignChanges, change_design, read_design, remark_on_repeats
 from bayesloom.engine.bql.commands.guessing import guess_stored
-from bayesloom.engine.bql.commands.reading import command, named, position_of, read_arguments
 from bayesloom.engine.bql.commands.replacing import Heading, draft_of, minding_losses
-from bayesloom.engine.bql.commands.rules import RULE_CHANGES, change_rules, remark_on_rules
-from bayesloom.engine.bql.parser import Node
-from bayesloom.engine.bql.statement import Statement
-from bayesloom.engine.bql.syntax import nest
-from bayesloom.engine.bql.tokens import unquote
+from bayesloom.engine.bql.commands.rules import RuleChange, read_rule_change, remark_on_rules
+from bayesloom.engine.bql.commands.schemas import (
+    SchemaClauses,
+    StattypeClause,
+    list_briefly,
+    read_schema,
+    read_stattype,
+    read_stattype_change,
+)
+from bayesloom.engine.bql.parser import Cursor
+from bayesloom.engine.bql.statement import Action, Statement
+from bayesloom.engine.bql.tokens import Token, unquote
 from bayesloom.engine.errors import Error, located
 from bayesloom.engine.notes import Caution
 from bayesloom.engine.store import table_changes
 from bayesloom.engine.store.catalog import Catalog, Population
-from bayesloom.engine.store.columns import read_series, series_reader
+from bayesloom.engine.store.columns import read_series
 from bayesloom.engine.store.designs import NO_DESIGN, Design
 from bayesloom.engine.store.frames import Origin, to_arrow
 from bayesloom.engine.store.quoting import quote
 from bayesloom.engine.store.tables import ROWID
 from bayesloom.engine.variables.guess import IGNORE, Evidence
-from bayesloom.engine.variables.schema import describe_columns
-from bayesloom.engine.variables.stattypes import Stattype, canonical, describe
+from bayesloom.engine.variables.stattypes import Stattype, describe
 from bayesloom.engine.variables.variable import Variable
 
-_MOST_LISTED = 8
+
+@command("CREATE [OR REPLACE] POPULATION")
+def create_population(cursor: Cursor) -> Action:
+    heading, table = Heading.read(cursor, "population", "table")
+    schema, design = read_schema(cursor), read_design(cursor)
+    return partial(_create_population, heading, table, schema, design)
 
 
-def _listed(items: Sequence[object], separator: str) -> str:
-    more = f" and {len(items) - _MOST_LISTED:,} more" if len(items) > _MOST_LISTED else ""
-    return separator.join(map(str, items[:_MOST_LISTED])) + more
-
-
-@command
-def create_population(
-    statement: Statement, or_replace: Node | None, head: Node, token: Token, schema: Any, sampling: Any
+def _create_population(
+    heading: Heading, token: Token, schema: SchemaClauses, design_changes: DesignChanges, statement: Statement
 ) -> None:
     workspace, catalog, tables = statement.workspace, statement.workspace.catalog, statement.workspace.tables
-    heading = Heading.read("population", head, bool(or_replace), tables.find(unquote(token)) or unquote(token), token)
+    heading = heading.with_parent(tables.find(unquote(token)) or unquote(token))
     with minding_losses(workspace, heading):
         if heading.gives_way_to(catalog.find_population(heading.name)):
             return
@@ -60,14 +65,14 @@ def create_population(
                 f"Table {table!r} is TEMP, and would be gone when its models are next opened. Create it without TEMP.",
                 token.start_pos,
             )
-        design = read_design(tables, table, NO_DESIGN, sampling.children)
-        variables, set_aside = _Schema(statement, table, schema, design).describe()
+        design = change_design(tables, table, NO_DESIGN, design_changes)
+        variables, set_aside = schema.describe(statement, table, design)
         is_kept = _save(catalog, heading, table, variables, design)
     if is_kept:
         workspace.notify(f"Population {heading.name!r} is as it was, so its generators and models are kept.")
     if set_aside:
         reasons = [f"{name} ({reason})" for name, reason in set_aside.items()]
-        workspace.notify(f"Not modelled: {_listed(reasons, '; ')}.")
+        workspace.notify(f"Not modelled: {list_briefly(reasons, '; ')}.")
     remark_on_rules(workspace, catalog.population(heading.name))
     remark_on_repeats(workspace, catalog.population(heading.name))
     _remark_on_orders(statement, variables)
@@ -138,111 +143,78 @@ def _choices(variables: Sequence[Variable]) -> list[tuple[Any, ...]]:
     return [(each.name, each.stattype, each.arguments, each.informative_blanks) for each in variables]
 
 
-class _Schema:
-    """What a schema's clauses say of each column."""
-
-    def __init__(self, statement: Statement, table: str, schema: Any, design: Design) -> None:
-        self._tables, self._table = statement.workspace.tables, table
-        self._declared: dict[str, Stattype] = {}
-        self._informative: dict[str, int | None] = {}
-        self._places: dict[str, int | None] = {}
-        clauses = schema.children if schema else []
-        for clause in clauses:
-            for token in clause.children[0].children if clause.children else ():
-                self._read(statement, clause, token)
-        aside = [*self._tables.origin(table).index, *design.columns]
-        self._declared |= {name: Stattype(IGNORE) for name in aside if name not in self._places}
-        rest = [name for name in self._tables.columns(table) if name not in self._places and name not in aside]
-        if rest and schema and all(clause.children for clause in clauses):
-            listed = _listed([repr(name) for name in rest], ", ")
-            raise Error(
-                f"The schema leaves out {listed}. Give each a stattype, IGNORE it, or add GUESS (*).",
-                schema.meta.start_pos,
-            )
-        for name, offset in self._informative.items():
-            if self._declared.get(name) == Stattype(IGNORE):
-                raise Error(f"Column {name!r} is ignored, so its blanks cannot be informative.", offset)
-
-    def _read(self, statement: Statement, clause: Any, token: Token) -> None:
-        name = self._tables.column(self._table, *named(token))
-        if clause.data == "informative":
-            self._informative[name] = token.start_pos
-            return
-        if name in self._places:
-            raise Error(f"Column {name!r} is named twice in the schema.", token.start_pos)
-        self._places[name] = token.start_pos
-        if clause.data != "guess":
-            self._declared[name] = (
-                _read_stattype(statement, clause.children[1]) if clause.children[1:] else Stattype(IGNORE)
-            )
-
-    def describe(self) -> tuple[list[Variable], dict[str, str]]:
-        """The variables, and why guessing set other columns aside."""
-        names, origin = list(self._tables.columns(self._table)), self._tables.origin(self._table)
-        declared = {names.index(name): stattype for name, stattype in self._declared.items()}
-        # An error is about the column that was read last, and points at its clause.
-        read, latest = series_reader(self._tables, self._table), ""
-
-        def column_of(position: int) -> "pd.Series[Any]":
-            nonlocal latest
-            latest = names[position]
-            return read(position)
-
-        try:
-            informative, guess = list(map(names.index, self._informative)), partial(guess_stored, origin)
-            variables, set_aside = describe_columns(names, column_of, declared, informative, guess)
-        except Error as error:
-            raise Error(error.message, self._places.get(latest)) from None
-        return variables, {names[position]: reason for position, reason in set_aside.items()}
-
-
-def _read_stattype(statement: Statement, node: Any) -> Stattype:
-    token, group = node.children
-    arguments, keywords = read_arguments(statement, nest(statement.tokens(group)[1:-1]) if group else [])
-    # One list, such as a parameter, stands for its items.
-    arguments = arguments[0] if len(arguments) == 1 and isinstance(arguments[0], list) else arguments
-    if keywords or not all(isinstance(argument, str | int | float) for argument in arguments):
-        raise Error("A stattype takes only numbers or 'labels' in its brackets.", group.meta.start_pos)
-    return Stattype(IGNORE if unquote(token).lower() == IGNORE else canonical(*named(token)), tuple(arguments))
-
-
 def _remark_on_orders(statement: Statement, variables: Sequence[Variable]) -> None:
     for variable in variables:
         is_inferred = not variable.arguments and not isinstance(variable.dtype, pd.CategoricalDtype)
         if variable.stattype == "ordinal" and is_inferred and variable.dtype.kind == "O":
-            order = _listed(list(variable.labels if variable.labels is not None else ()), " < ")
+            order = list_briefly(list(variable.labels if variable.labels is not None else ()), " < ")
             statement.workspace.notify(
                 f"{variable.name} is ordered {order}. ORDINAL('a', 'b', ...) sets another order."
             )
 
 
-@command
-def alter_population(statement: Statement, token: Token, *changes: Any) -> None:
+@dataclass
+class _PopulationChanges:
+    """Those of one ALTER POPULATION, by what they change. They are made in this order."""
+
+    variables: list[Callable[["_VariableEditor"], None]] = field(default_factory=list)
+    design: DesignChanges = field(default_factory=dict)
+    rules: list[RuleChange] = field(default_factory=list)
+    new_name: Token | None = None
+
+
+@command("ALTER POPULATION")
+def alter_population(cursor: Cursor) -> Action:
+    name, changes = cursor.name("population"), _PopulationChanges()
+    for _ in cursor.separated():
+        if cursor.accept("RENAME TO"):
+            changes.new_name = cursor.name()
+        elif change := _read_variable_change(cursor):
+            changes.variables.append(change)
+        elif phrase := cursor.accept("SET WEIGHTS/GROUPS TO", "DROP WEIGHTS/GROUPS"):
+            changes.design[phrase.split()[1].lower()] = cursor.name("column") if phrase.startswith("SET") else None
+        else:
+            changes.rules.append(read_rule_change(cursor))
+    return partial(_alter_population, name, changes)
+
+
+def _read_variable_change(cursor: Cursor) -> Callable[["_VariableEditor"], None] | None:
+    if cursor.accept("ADD VARIABLE"):
+        name, stattype = cursor.name("column"), cursor.attempt(read_stattype)
+        return lambda editor: editor.add(name, stattype)
+    if cursor.accept("DROP VARIABLE"):
+        name = cursor.name("variable")
+        return lambda editor: editor.drop(name)
+    if change := read_stattype_change(cursor):
+        return lambda editor: editor.set_stattypes(*change)
+    if cursor.accept("SET BLANKS IN"):
+        names = cursor.names("variable")
+        is_informative = cursor.expect("TO INFORMATIVE/MISSING") == "TO INFORMATIVE"
+        return lambda editor: editor.set_blanks(names, is_informative)
+    return None
+
+
+def _alter_population(token: Token, changes: _PopulationChanges, statement: Statement) -> None:
     """Only the catalog changes here. Models are laid over the new variables when they are next needed."""
     catalog = statement.workspace.catalog
     with statement.workspace.database.transaction():
         population = catalog.population(*named(token))
         before = catalog.variables(population)
-        variables, name = _Variables(statement, population), None
-        for change in changes:
-            if change.data == "rename":
-                name = change.children[0]
-            elif change.data not in (*RULE_CHANGES, *DESIGN_CLAUSES):
-                getattr(variables, change.data)(*change.children)
-        sampling = [change for change in changes if change.data in DESIGN_CLAUSES]
-        design = read_design(catalog.tables, population.table, population.design, sampling)
+        variables = _VariableEditor(statement, population)
+        for change in changes.variables:
+            change(variables)
+        design = change_design(catalog.tables, population.table, population.design, changes.design)
         if design != population.design:
             new = {*design.columns} - {*population.design.columns}
             variables.kept = [each for each in variables.kept if not (each.guessed and each.name in new)]
             population = population.under(design)._replace(revision=population.revision + 1)
         if not variables.kept:
             raise Error(f"Population {population.name!r} must keep at least one variable.", token.start_pos)
-        if variables.kept != before or sampling:
+        if variables.kept != before or changes.design:
             catalog.set_variables(population, variables.kept)
-        for change in changes:
-            if change.data in RULE_CHANGES:
-                change_rules(statement, population, change)
-        if name is not None:
+        for change_rules in changes.rules:
+            change_rules(statement, population)
+        if (name := changes.new_name) is not None:
             if population.implicit:
                 raise Error(
                     f"Population {population.name!r} goes by its table's name. Rename the table.", name.start_pos
@@ -252,8 +224,8 @@ def alter_population(statement: Statement, token: Token, *changes: Any) -> None:
     _remark_on_orders(statement, [variable for variable in variables.kept if variable not in before])
 
 
-class _Variables:
-    """A population's variables, as the changes of one ALTER are made. Each method is named after its rule."""
+class _VariableEditor:
+    """A population's variables, as the changes of one ALTER are made."""
 
     def __init__(self, statement: Statement, population: Population) -> None:
         self.kept = list(statement.workspace.catalog.variables(population))
@@ -282,41 +254,45 @@ class _Variables:
             variable = describe(name, stattype, column, key, bool(old and old.informative_blanks))
         self.kept.append(replace(variable, guessed=guessed))
 
-    def add_variable(self, token: Token, node: Node | None) -> None:
+    def add(self, token: Token, typed: StattypeClause | None) -> None:
         name, old = self._find(token)
         if old:
             raise Error(f"{name!r} is a variable already. SET STATTYPE changes its type.", token.start_pos)
-        if node:
-            return self._put(token, _read_stattype(self._statement, node))
+        if typed:
+            return self._put(token, typed.resolve(self._statement))
         evidence = Evidence.of(read_series(self._tables, self._table, name))
         stattype, reason = guess_stored(self._tables.origin(self._table), name, evidence)
         if stattype == IGNORE:
             raise Error(f"No stattype suits {name!r}: {reason}. Name one to add it all the same.", token.start_pos)
         return self._put(token, Stattype(stattype), guessed=True)
 
-    def drop_variable(self, token: Token) -> None:
+    def drop(self, token: Token) -> None:
         del self.kept[position_of(self.kept, token)]
 
-    def change_stattypes(self, names: Any, node: Node) -> None:
-        for token in names.children:
-            self._put(token, _read_stattype(self._statement, node))
+    def set_stattypes(self, names: Sequence[Token], typed: StattypeClause) -> None:
+        for token in names:
+            self._put(token, typed.resolve(self._statement))
 
-    def change_blanks(self, names: Any, blanks: Any) -> None:
-        for position in map(partial(position_of, self.kept), names.children):
-            is_informative = blanks.children[0].upper() == "INFORMATIVE"
+    def set_blanks(self, names: Sequence[Token], is_informative: bool) -> None:
+        for position in map(partial(position_of, self.kept), names):
             self.kept[position] = replace(self.kept[position], informative_blanks=is_informative)
 
 
-@command
-def drop_population(statement: Statement, if_exists: Node | None, token: Token) -> None:
-    catalog = statement.workspace.catalog
-    with statement.workspace.database.transaction():
-        if if_exists and not catalog.find_population(unquote(token)):
-            return
-        population = catalog.population(*named(token))
-        if generators := catalog.generators(population):
-            raise Error(
-                f"Generator {generators[0].name!r} uses population {population.name!r}. Drop that first.",
-                token.start_pos,
-            )
-        catalog.drop_population(population)
+@command("DROP POPULATION")
+def drop_population(cursor: Cursor) -> Action:
+    if_exists, name = cursor.accept("IF EXISTS"), cursor.name("population")
+
+    def run(statement: Statement) -> None:
+        catalog = statement.workspace.catalog
+        with statement.workspace.database.transaction():
+            if if_exists and not catalog.find_population(unquote(name)):
+                return
+            population = catalog.population(*named(name))
+            if generators := catalog.generators(population):
+                raise Error(
+                    f"Generator {generators[0].name!r} uses population {population.name!r}. Drop that first.",
+                    name.start_pos,
+                )
+            catalog.drop_population(population)
+
+    return run

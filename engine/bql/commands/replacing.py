@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
-from lark import Token
-
-from bayesloom.engine.bql.commands.reading import named
+from bayesloom.engine.bql.commands.arguments import named
+from bayesloom.engine.bql.parser import Cursor
+from bayesloom.engine.bql.syntax import is_name
+from bayesloom.engine.bql.tokens import Token, unquote
 from bayesloom.engine.errors import Error
 from bayesloom.engine.notes import Caution
 from bayesloom.engine.store.catalog import Catalog, Generator, Population
@@ -35,12 +36,23 @@ class Heading(NamedTuple):
     implicit: bool = False
 
     @classmethod
-    def read(cls, kind: str, node: Any, or_replace: bool, parent: str, parent_token: Token) -> Self:
-        given = [name.children[0] for name in node.find_data("name")]
-        name, offset = named(given[0]) if given else (parent, parent_token.start_pos)
-        if not name:
-            raise Error("A name cannot be empty.", offset)
-        return cls(kind, name, offset, or_replace, any(node.find_data("if_not_exists")), implicit=not given)
+    def read(cls, cursor: Cursor, kind: str, parent_kind: str) -> tuple[Self, Token]:
+        """Read `[IF NOT EXISTS] [name] FOR parent`, or `name IF NOT EXISTS FOR parent`. The parent comes second."""
+        if_not_exists = cursor.accept("IF NOT EXISTS")
+        is_named_for = cursor.sees("FOR IF NOT EXISTS") or (cursor.sees("FOR FOR") and is_name(cursor.peek(2)))
+        name = None
+        if is_named_for or not cursor.accept("FOR"):
+            name = cursor.name()
+            if_not_exists = if_not_exists or cursor.accept("IF NOT EXISTS")
+            cursor.expect("FOR")
+        parent = cursor.name(parent_kind)
+        if not unquote(name or parent):
+            raise Error("A name cannot be empty.", (name or parent).start_pos)
+        return cls(kind, *named(name or parent), "REPLACE" in cursor.opening, bool(if_not_exists), not name), parent
+
+    def with_parent(self, parent: str) -> Self:
+        """If it takes its parent's name, that is spelt as the catalog spells it."""
+        return self._replace(name=parent) if self.implicit else self
 
     def gives_way_to(self, holder: object | None) -> bool:
         """Whether the name's present holder is to stay. An error if there is one, and nothing was said of it."""

@@ -2,68 +2,81 @@
 
 import itertools
 from collections.abc import Sequence
+from functools import partial
+from typing import NamedTuple
 
 import pandas as pd
-from lark import Token
 
+from bayesloom.engine.bql.command_reader import command
+from bayesloom.engine.bql.commands.arguments import named
 from bayesloom.engine.bql.commands.copying import copy_to
-from bayesloom.engine.bql.commands.reading import command, named
-from bayesloom.engine.bql.commands.tables import read_table_name, refuse_our_column
-from bayesloom.engine.bql.parser import Node
+from bayesloom.engine.bql.commands.tables import pass_to_duckdb, read_table_name, refuse_our_column
+from bayesloom.engine.bql.parser import Cursor
 from bayesloom.engine.bql.rowids import respell_rowids
 from bayesloom.engine.bql.sql import is_query
-from bayesloom.engine.bql.statement import Piece, Statement
-from bayesloom.engine.bql.syntax import Cursor, Group, Items, is_name, names_in, nest, spellings, split, tokens_of
-from bayesloom.engine.bql.tokens import unquote
+from bayesloom.engine.bql.statement import Action, Statement
+from bayesloom.engine.bql.syntax import Group, Items, is_name, joined, names_in, spellings, split
+from bayesloom.engine.bql.tokens import Token, unquote
 from bayesloom.engine.errors import Error
 from bayesloom.engine.notes import Caution
 from bayesloom.engine.store import table_changes
 from bayesloom.engine.store.quoting import quote
 from bayesloom.engine.store.tables import ROWID
 
-_OPENINGS = (
-    *("INSERT INTO", "INSERT OR REPLACE INTO", "INSERT OR IGNORE INTO", "UPDATE", "DELETE FROM"),
-    *("TRUNCATE TABLE", "TRUNCATE", "MERGE INTO", "COPY"),
-)
-_VERBS = {opening.split()[0] for opening in _OPENINGS}
 # Words that may follow the table's name, and so are no alias.
 _CLAUSES = {"BY", "DEFAULT", "FROM", "RETURNING", "SET", "USING", "WHERE"}
 # What may follow the INSERT or UPDATE of a MERGE that takes the source's columns in order.
 _BY_POSITION = ("*", "SET *", "BY POSITION", "WHEN", "RETURNING")
 
 
-@command
-def edit(statement: Statement, change: Node) -> pd.DataFrame | None:
-    return edit_rows(statement, statement.tokens(change))
+class _RowChange(NamedTuple):
+    """A statement, cut round the name of the table that it changes."""
+
+    verb: str
+    # It may start with a WITH clause.
+    head: Items
+    table: Token
+    alias: Token | None
+    rest: Items
 
 
-def edit_rows(statement: Statement, tokens: Sequence[Token]) -> pd.DataFrame | None:
-    """The statement may start with a WITH clause."""
-    workspace, cursor = statement.workspace, Cursor(nest(tokens))
-    cursor.until(_VERBS)
-    verb = cursor.expect(*_OPENINGS).split()[0]
-    head = tokens_of(cursor.items[: cursor.position])
-    token = None if verb == "COPY" and cursor.sees("(") else read_table_name(cursor)
-    if token is None or (verb == "COPY" and "FROM" not in cursor.words[cursor.position :][:2]):
-        return copy_to(statement, tokens) if verb == "COPY" else statement.run_query(tokens)
+@command("INSERT [OR REPLACE/IGNORE] INTO", "UPDATE", "DELETE FROM", "TRUNCATE [TABLE]", "MERGE INTO")
+def change_rows(cursor: Cursor) -> Action:
+    verb, head, table = cursor.opening.split()[0], cursor.taken, read_table_name(cursor)
+    if table is None:
+        return pass_to_duckdb(cursor)
+    has_alias = cursor.skip("AS") or (verb in ("UPDATE", "DELETE", "MERGE") and _sees_alias(cursor))
+    alias = cursor.name() if has_alias else None
+    return partial(_change_rows, _RowChange(verb, head, table, alias, cursor.rest()))
+
+
+@command("COPY")
+def copy(cursor: Cursor) -> Action:
+    head, table = cursor.taken, None if cursor.sees_brackets() else read_table_name(cursor)
+    rest = cursor.rest()
+    if table is None or "FROM" not in spellings(rest[:2]):
+        return lambda statement: copy_to(statement, cursor.items)
+    return partial(_change_rows, _RowChange("COPY", head, table, None, rest))
+
+
+def _change_rows(change: _RowChange, statement: Statement) -> pd.DataFrame | None:
+    workspace, (verb, head, token, typed_alias, rest) = statement.workspace, change
     if not workspace.tables.find(unquote(token)) and statement.frame(unquote(token)) is not None:
         raise Error(f"{token} is a DataFrame. Copy it first, with CREATE TABLE t FROM {token}.", token.start_pos)
     table = workspace.tables.require(*named(token))
-    refuse_our_column(cursor.items)
+    refuse_our_column([*head, typed_alias or token, *rest])
 
-    target, alias = workspace.tables.stored(table), table
-    if cursor.accept("AS") or (verb in ("UPDATE", "DELETE", "MERGE") and _sees_alias(cursor)):
-        alias = unquote(cursor.name())
+    target, alias = workspace.tables.stored(table), unquote(typed_alias) if typed_alias else table
     if verb not in ("COPY", "TRUNCATE"):
         target += f" AS {quote(alias)}"
-    columns, rest = list(workspace.tables.columns(table)), cursor.rest()
+    columns = list(workspace.tables.columns(table))
     if verb not in ("INSERT", "COPY"):
         rest = respell_rowids(rest, alias, columns)
         _refuse_setting_rowid(rest)
     if verb == "MERGE":
         _refuse_merging_by_position(rest)
 
-    with statement.compiled(head, target, *_with_column_lists(verb, rest, columns)) as sql:
+    with statement.compiled([*head, target, *_with_column_lists(verb, rest, columns)]) as sql:
         is_upsert = verb == "INSERT" and ("REPLACE" in spellings(head) or "CONFLICT" in spellings(rest))
         # An UPDATE changes only columns that it sets, and an INSERT no old row.
         changed = columns if is_upsert or verb == "MERGE" else _assigned(rest) if verb == "UPDATE" else []
@@ -117,7 +130,7 @@ def _refuse_merging_by_position(items: Items) -> None:
             raise Error("MERGE cannot match columns by position here. Add BY NAME, or list the values.", rest.offset)
 
 
-def _with_column_lists(verb: str, items: Items, columns: Sequence[str]) -> Sequence[Piece]:
+def _with_column_lists(verb: str, items: Items, columns: Sequence[str]) -> Items:
     """Name the user's columns wherever SQL would take them all, since the stored table has ours too."""
     listed, words = f"({', '.join(map(quote, columns))})", [*spellings(items), ""]
     if verb == "MERGE":
@@ -127,5 +140,4 @@ def _with_column_lists(verb: str, items: Items, columns: Sequence[str]) -> Seque
         has_list = items and isinstance(items[0], Group) and not is_query(items[0].items)
         is_needless = verb not in ("INSERT", "COPY") or words[:2] in (["BY", "NAME"], ["DEFAULT", "VALUES"])
         places = [] if has_list or is_needless else [0]
-    runs = [tokens_of(items[start:end]) for start, end in itertools.pairwise([0, *places, len(items)])]
-    return [piece for run in runs for piece in (listed, run)][1:]
+    return joined(listed, (items[start:end] for start, end in itertools.pairwise([0, *places, len(items)])))

@@ -1,29 +1,38 @@
 """The parts of CREATE and ALTER POPULATION that are about rules."""
 
-from typing import Any
+from collections.abc import Callable
 
-from lark import Token
-
+from bayesloom.engine.bql.parser import Cursor
 from bayesloom.engine.bql.statement import Statement
+from bayesloom.engine.bql.syntax import tokens_of
 from bayesloom.engine.errors import located
 from bayesloom.engine.store.catalog import Population
 from bayesloom.engine.workspace import Workspace
 
-RULE_CHANGES = ("add_rule", "drop_rule", "drop_rules", "find_rules")
+RuleChange = Callable[[Statement, Population], None]
+
 _MOST_SHOWN = 3
 
 
-def change_rules(statement: Statement, population: Population, change: Any) -> None:
-    rules = statement.workspace.rules
-    if not change.children:
-        return rules.reset(population, finds=change.data == "find_rules")
-    [written] = change.children[0].children
-    if isinstance(written, Token):
-        text, offset = statement.value(written), written.start_pos
+def read_rule_change(cursor: Cursor) -> RuleChange:
+    """Read `ADD/DROP RULE (rule)` or `DROP/FIND RULES`. The rule may also be 'text', or a parameter."""
+    phrase = cursor.expect("ADD/DROP RULE", "DROP/FIND RULES")
+    if phrase.endswith("RULES"):
+        return lambda statement, population: statement.workspace.rules.reset(population, finds=phrase == "FIND RULES")
+    if is_bracketed := cursor.sees_brackets():
+        with cursor.brackets():
+            if not (tokens := tokens_of(cursor.rest())):
+                raise cursor.expected("a rule")
     else:
-        text, offset = statement.source[written.meta.start_pos : written.meta.end_pos], written.meta.start_pos
-    with located(offset):
-        return (rules.add if change.data == "add_rule" else rules.drop)(population, text)
+        tokens = [cursor.token("'text'", "STRING", "PARAMETER")]
+
+    def change(statement: Statement, population: Population) -> None:
+        rules, start = statement.workspace.rules, tokens[0].start_pos
+        text = statement.source[start : tokens[-1].end_pos] if is_bracketed else statement.value(tokens[0])
+        with located(start):
+            (rules.add if phrase == "ADD RULE" else rules.drop)(population, text)
+
+    return change
 
 
 def remark_on_rules(workspace: Workspace, population: Population) -> None:

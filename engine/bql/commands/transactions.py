@@ -1,13 +1,18 @@
 """BEGIN, COMMIT and ROLLBACK, which cover models too."""
 
-from bayesloom.engine.bql.commands.reading import command
-from bayesloom.engine.bql.statement import Statement
+from bayesloom.engine.bql.command_reader import command
+from bayesloom.engine.bql.parser import Cursor
+from bayesloom.engine.bql.statement import Action, Statement
 from bayesloom.engine.errors import Error
 from bayesloom.engine.workspace import Workspace
 
 
-@command
-def begin(statement: Statement) -> None:
+@command("BEGIN [DEFERRED/IMMEDIATE/EXCLUSIVE] [TRANSACTION/WORK]", "START [TRANSACTION/WORK]")
+def begin(cursor: Cursor) -> Action:
+    return _begin
+
+
+def _begin(statement: Statement) -> None:
     workspace = statement.workspace
     _require_open(workspace, False)
     # What an earlier analysis saves must not fall inside the transaction, and be lost with it.
@@ -16,8 +21,12 @@ def begin(statement: Statement) -> None:
         workspace.database.begin()
 
 
-@command
-def commit(statement: Statement) -> None:
+@command("COMMIT/END [TRANSACTION/WORK]")
+def commit(cursor: Cursor) -> Action:
+    return _commit
+
+
+def _commit(statement: Statement) -> None:
     workspace = statement.workspace
     _require_open(workspace, True)
     with workspace.jobs.stopped_for_rollback() if workspace.database.state == "aborted" else workspace.database.lock:
@@ -25,8 +34,12 @@ def commit(statement: Statement) -> None:
         workspace.database.commit()
 
 
-@command
-def rollback(statement: Statement) -> None:
+@command("ROLLBACK/ABORT [TRANSACTION/WORK]")
+def rollback(cursor: Cursor) -> Action:
+    return _rollback
+
+
+def _rollback(statement: Statement) -> None:
     workspace = statement.workspace
     if workspace.database.state != "not committed":
         _require_open(workspace, True)

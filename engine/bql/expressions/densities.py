@@ -27,12 +27,12 @@ def _log_densities(batch: Batch, targets: Cells, given: Given, cells: Cells) -> 
     return values
 
 
-def _on_scale(phrase: str, evaluate: Evaluate) -> Evaluate:
+def _on_scale(opening: str, evaluate: Evaluate) -> Evaluate:
     def exponential(batch: Batch) -> Floats:
         with np.errstate(over="ignore"):
             return np.asarray(np.exp(evaluate(batch)))
 
-    return evaluate if phrase.startswith("LOG") else exponential
+    return evaluate if opening.startswith("LOG") else exponential
 
 
 def read_values(reader: Reader, group: Group) -> dict[int, Argument]:
@@ -44,11 +44,11 @@ def read_values(reader: Reader, group: Group) -> dict[int, Argument]:
     return listed.values
 
 
-@expression("PROBABILITY DENSITY", "LOG PROBABILITY DENSITY")
+@expression("[LOG] PROBABILITY DENSITY", clauses=["OF VALUE <value>"])
 def probability_density(reader: Reader) -> Evaluate:
     reader.expect("OF")
     if reader.sees("VALUE") and spelling(reader.peek(1)) != "=":
-        return _on_scale(reader.phrase, _density_of_value(reader))
+        return _on_scale(reader.opening, _density_of_value(reader))
     if reader.sees("("):
         targets = read_values(reader, reader.group())
     else:
@@ -67,12 +67,12 @@ def probability_density(reader: Reader) -> Evaluate:
         is_null = reduce(np.logical_or, map(np.isnan, cells.values()))
         return np.where(is_null, np.nan, _log_densities(batch, cells, given, {}))
 
-    return _on_scale(reader.phrase, evaluate)
+    return _on_scale(reader.opening, evaluate)
 
 
 def _density_of_value(reader: Reader) -> Evaluate:
     """NULL for a variable that is given, or that cannot have such a value."""
-    reader.phrase += " OF VALUE"
+    reader.opening += " OF VALUE"
     reader.require(Context.VARIABLE)
     reader.expect("VALUE")
     value, given, variables = reader.term(), Given.read(reader), reader.subject.variables
@@ -92,11 +92,11 @@ def _density_of_value(reader: Reader) -> Evaluate:
     return evaluate
 
 
-@expression("PREDICTIVE PROBABILITY", "LOG PREDICTIVE PROBABILITY", "SURPRISAL")
+@expression("[LOG] PREDICTIVE PROBABILITY", "SURPRISAL")
 def predictive_probability(reader: Reader) -> Evaluate:
     reader.require(Context.ROW)
     reader.expect("OF")
-    listed, is_surprisal = reader.variables(), reader.phrase == "SURPRISAL"
+    listed, is_surprisal = reader.variables(), reader.opening == "SURPRISAL"
     takes_rest = is_surprisal and listed is not None and not reader.sees("GIVEN")
     if takes_rest and listed and len(listed) == 1:
         return _surprisal_of_cell(reader.scope, listed[0])
@@ -116,7 +116,7 @@ def predictive_probability(reader: Reader) -> Evaluate:
     def mean_surprisal(batch: Batch) -> Floats:
         return np.asarray(-batch.ensemble.weights @ [evaluate(alone) for alone in batch.by_model()])
 
-    return mean_surprisal if is_surprisal else _on_scale(reader.phrase, evaluate)
+    return mean_surprisal if is_surprisal else _on_scale(reader.opening, evaluate)
 
 
 def _surprisal_of_cell(scope: Scope, target: int) -> Evaluate:
@@ -207,11 +207,11 @@ def read_confidence(reader: Reader) -> float:
     """Read `[WITH CONFIDENCE p]`."""
     if not reader.accept("WITH CONFIDENCE"):
         return 0.0
-    with located((term := reader.term()).offset):
-        return checked_confidence(reader.number(term, "The confidence"))
+    with located(reader.offset):
+        return checked_confidence(reader.number("The confidence"))
 
 
-@expression("PREDICT")
+@expression("PREDICT", then="<value>", clauses=["WITH CONFIDENCE"])
 def prediction(reader: Reader) -> Evaluate:
     if not reader.scope.is_inferring:
         raise Error("PREDICT belongs in a query that starts INFER EXPLICIT.", reader.start)

@@ -29,14 +29,14 @@ def read_segment_count(reader: Reader) -> int | None:
     """Read `[USING n SEGMENTS]`."""
     if not reader.accept("USING"):
         return None
-    n_segments = reader.count(reader.term(), "The number of segments", 1, MOST_SEGMENTS)
-    reader.expect("SEGMENTS", "SEGMENT")
+    n_segments = reader.count("The number of segments", 1, MOST_SEGMENTS)
+    reader.expect("SEGMENTS/SEGMENT")
     return n_segments
 
 
 @expression("STRENGTH", "SHARED ROWS")
 def strength(reader: Reader) -> Evaluate:
-    operands, subject, is_count = Operands.read(reader), reader.subject, reader.phrase != "STRENGTH"
+    operands, subject, is_count = Operands.read(reader), reader.subject, reader.opening != "STRENGTH"
     key = ("strength", repr(operands))
 
     def evaluate(batch: Batch) -> "Floats | pd.Series[Any]":
@@ -52,7 +52,7 @@ def direct_strength(reader: Reader) -> Evaluate:
     return lambda batch: subject.survey.direct_strength(*operands.pairs(batch))
 
 
-@expression("SEGMENT NUMBER")
+@expression("SEGMENT NUMBER", clauses=["SEGMENT/SEGMENTS"])
 def segment_number(reader: Reader) -> Evaluate:
     reader.require(Context.ROW)
     chosen, n_segments, subject = read_context(reader), read_segment_count(reader), reader.subject

@@ -27,13 +27,13 @@ def _first_row(reader: Reader, word: str) -> Ints | None:
 def _context(reader: Reader) -> int:
     reader.expect("IN THE CONTEXT OF")
     if (variables := reader.variables()) is None or len(variables) > 1:
-        raise Error(f"{reader.phrase} takes one variable as its context.", reader.start)
+        raise Error(f"{reader.opening} takes one variable as its context.", reader.start)
     return variables[0]
 
 
 def require_own_rows(reader: Reader) -> None:
     if isinstance(source := reader.scope.source, Rows) and not source.is_own:
-        raise Error(f"{reader.phrase} needs rows that the models were fitted to, and these are others.", reader.start)
+        raise Error(f"{reader.opening} needs rows that the models were fitted to, and these are others.", reader.start)
 
 
 @expression("SIMILARITY")
@@ -48,7 +48,7 @@ def similarity(reader: Reader) -> Evaluate:
         raise reader.misplaced("OF (condition) TO (condition)")
     if first is None:
         require_own_rows(reader)
-    is_everywhere = reader.accept("IN THE CONTEXT OF *") or not reader.sees("IN THE")
+    is_everywhere = reader.skip("IN THE CONTEXT OF *") or not reader.sees("IN THE")
     context = None if is_everywhere else _context(reader)
 
     def evaluate(batch: Batch) -> Floats:
@@ -58,7 +58,7 @@ def similarity(reader: Reader) -> Evaluate:
     return evaluate
 
 
-@expression("PREDICTIVE RELEVANCE")
+@expression("PREDICTIVE RELEVANCE", clauses=["TO/AND EXISTING ROWS", "TO/AND HYPOTHETICAL ROWS WITH VALUES"])
 def predictive_relevance(reader: Reader) -> Evaluate:
     reader.require(Context.CONSTANT, Context.ROW)
     subject, row = reader.subject, _first_row(reader, "OF")
@@ -95,7 +95,7 @@ def predictive_relevance(reader: Reader) -> Evaluate:
 def consensus(reader: Reader) -> Evaluate:
     reader.require(Context.ROW)
     require_own_rows(reader)
-    context, subject, is_cluster = _context(reader), reader.subject, reader.phrase.endswith("CLUSTER")
+    context, subject, is_cluster = _context(reader), reader.subject, reader.opening.endswith("CLUSTER")
 
     def evaluate(batch: Batch) -> "Floats | pd.Series[Any]":
         # The groups are those of the whole table, whichever rows are shown.

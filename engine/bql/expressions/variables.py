@@ -50,14 +50,14 @@ class Operands(NamedTuple):
 def _side(reader: Reader, takes_lists: bool) -> list[int]:
     offset, variables = reader.offset, reader.variables()
     if variables is None or (len(variables) > 1 and not takes_lists):
-        raise Error(f"{reader.phrase} takes {'named variables' if takes_lists else 'one variable'} here.", offset)
+        raise Error(f"{reader.opening} takes {'named variables' if takes_lists else 'one variable'} here.", offset)
     return variables
 
 
 @expression("DEPENDENCE PROBABILITY", "COLUMN DEPENDENCY", "SHARED VIEW PROBABILITY")
 def dependence(reader: Reader) -> Evaluate:
     operands, workspace = Operands.read(reader), reader.subject.workspace
-    probability = shared_view_probability if reader.phrase.startswith("SHARED") else dependence_probability
+    probability = shared_view_probability if reader.opening.startswith("SHARED") else dependence_probability
 
     def measure(batch: Batch) -> Floats:
         shares = probability(batch.plain)
@@ -70,7 +70,7 @@ def dependence(reader: Reader) -> Evaluate:
 
 @expression("CORRELATION", "CORRELATION PVALUE")
 def correlation(reader: Reader) -> Evaluate:
-    operands, subject, is_test = Operands.read(reader), reader.subject, reader.phrase.endswith("PVALUE")
+    operands, subject, is_test = Operands.read(reader), reader.subject, reader.opening.endswith("PVALUE")
     key = ("correlation", repr(operands))
     return lambda batch: batch.shared(key, lambda: correlate(subject.dataset, *operands.pairs(batch)))[is_test]
 

@@ -2,8 +2,7 @@
 
 from dataclasses import replace
 
-from lark import Token
-
+from bayesloom.engine.bql.parser import Cursor
 from bayesloom.engine.bql.scope import Scope
 from bayesloom.engine.bql.selection import Selection, named, read_columns
 from bayesloom.engine.bql.sources.base import Source
@@ -12,14 +11,20 @@ from bayesloom.engine.bql.sources.pairs import RowPairs
 from bayesloom.engine.bql.sources.rows import ArrowRows, Rows, table_rows
 from bayesloom.engine.bql.sql import TAIL_WORDS, Compiler, form
 from bayesloom.engine.bql.subject import Subject
-from bayesloom.engine.bql.syntax import Cursor, Group, Items, is_name, offset_of, spelling, spellings
-from bayesloom.engine.bql.tokens import unquote
+from bayesloom.engine.bql.syntax import Group, Items, is_name, offset_of, spelling, spellings
+from bayesloom.engine.bql.tokens import Token, unquote
 from bayesloom.engine.errors import located
 
-_VARIABLES = ("VARIABLES OF", "COLUMNS OF")
 
-
-@form("ESTIMATE")
+@form(
+    "ESTIMATE",
+    then="DISTINCT/<value>",
+    clauses=[
+        "FROM VARIABLES/COLUMNS OF <population>",
+        "FROM PAIRWISE <population>",
+        "FROM PAIRWISE VARIABLES/COLUMNS/VALUES OF <population>",
+    ],
+)
 def estimate(compiler: Compiler, cursor: Cursor) -> Items:
     listed, end = cursor.until({"FROM", "BY", "WITHIN"}), cursor.offset
     scope = Scope(_read_source(compiler, cursor))
@@ -33,16 +38,16 @@ def estimate(compiler: Compiler, cursor: Cursor) -> Items:
 def _read_source(compiler: Compiler, cursor: Cursor) -> Source:
     if cursor.expect("FROM", "BY", "WITHIN") != "FROM":
         return constants(Subject.read(compiler, cursor).read_models(cursor))
-    if cursor.accept(*_VARIABLES):
+    if cursor.accept("VARIABLES/COLUMNS OF"):
         return variables(Subject.read(compiler, cursor).read_models(cursor))
     if not cursor.sees("PAIRWISE") or not is_name(cursor.peek(1)) or spelling(cursor.peek(1)) in TAIL_WORDS:
         return read_rows(compiler, cursor)
     cursor.take()
-    if not cursor.accept(*_VARIABLES, "VALUES OF"):
+    if not cursor.accept("VARIABLES/COLUMNS/VALUES OF"):
         return RowPairs(Subject.read(compiler, cursor).read_models(cursor))
     subject, chosen = Subject.read(compiler, cursor), set[int]()
     while cursor.accept("," if chosen else "FOR"):
-        names = compiler.column_names(cursor.group()) if cursor.sees("(") else [cursor.name("a variable")]
+        names = compiler.column_names(cursor.group()) if cursor.sees("(") else [cursor.name("variable")]
         chosen.update(map(subject.position, names))
     return variable_pairs(subject.read_models(cursor), sorted(chosen) or range(len(subject.variables)))
 
@@ -52,7 +57,7 @@ def read_rows(compiler: Compiler, cursor: Cursor) -> Rows:
     if not cursor.sees("(") and spelling(cursor.peek(3 if spelling(cursor.peek(1)) == "AS" else 1)) != "BY":
         subject, alias = Subject.read(compiler, cursor), unquote(cursor.name()) if cursor.accept("AS") else None
         return table_rows(subject.read_models(cursor), alias)
-    other = cursor.group() if cursor.sees("(") else cursor.name("a table")
+    other = cursor.group() if cursor.sees("(") else cursor.name("table")
     alias = unquote(cursor.name()) if cursor.accept("AS") else None
     cursor.expect("BY")
     return read_other(Subject.read(compiler, cursor).read_models(cursor), other, alias)

@@ -6,13 +6,15 @@ import pandas as pd
 from bayesloom.engine.bql.expressions.findings import read_context, read_segment_count
 from bayesloom.engine.bql.forms.estimate import read_other
 from bayesloom.engine.bql.forms.reports import as_report, as_text, read_request
+from bayesloom.engine.bql.model_numbers import MODELS
+from bayesloom.engine.bql.parser import Cursor
 from bayesloom.engine.bql.reader import Reader
 from bayesloom.engine.bql.scope import Scope
 from bayesloom.engine.bql.sources.listed import constants
 from bayesloom.engine.bql.sources.rows import Rows
 from bayesloom.engine.bql.sql import Compiler, form
-from bayesloom.engine.bql.subject import MODEL_WORDS, Subject
-from bayesloom.engine.bql.syntax import Cursor, Items
+from bayesloom.engine.bql.subject import Subject
+from bayesloom.engine.bql.syntax import Items
 from bayesloom.engine.bql.tokens import unquote
 from bayesloom.engine.errors import located
 from bayesloom.engine.frames import as_series
@@ -28,12 +30,12 @@ def _read_subject(compiler: Compiler, cursor: Cursor) -> Reader:
     """Read `OF population [models]`, and give a reader for the rest."""
     cursor.expect("OF")
     subject = Subject.read(compiler, cursor)
-    if not cursor.sees("USING") or cursor.sees(*MODEL_WORDS):
+    if not cursor.sees("USING") or cursor.sees(f"USING {MODELS}"):
         subject.read_models(cursor)
     return Reader(Scope(constants(subject)), cursor.rest(), cursor.offset)
 
 
-@form("LIST DRIVERS")
+@form("LIST DRIVERS", then="OF <column>")
 def list_drivers(compiler: Compiler, cursor: Cursor) -> Items:
     reader = read_request(compiler, cursor)
     reader.expect("OF")
@@ -43,7 +45,7 @@ def list_drivers(compiler: Compiler, cursor: Cursor) -> Items:
         return as_report(subject, subject.survey.drivers(target), cursor.rest())
 
 
-@form("LIST EFFECTS")
+@form("LIST EFFECTS", then="OF <column>")
 def list_effects(compiler: Compiler, cursor: Cursor) -> Items:
     reader = read_request(compiler, cursor)
     reader.expect("OF")
@@ -56,7 +58,7 @@ def list_effects(compiler: Compiler, cursor: Cursor) -> Items:
     return as_report(subject, table, cursor.rest())
 
 
-@form("LIST SEGMENTS")
+@form("LIST SEGMENTS", then="OF <population>")
 def list_segments(compiler: Compiler, cursor: Cursor) -> Items:
     reader = _read_subject(compiler, cursor)
     subject, chosen, n_segments = reader.subject, read_context(reader), read_segment_count(reader)
@@ -65,7 +67,7 @@ def list_segments(compiler: Compiler, cursor: Cursor) -> Items:
     return as_report(subject, table, reader.rest())
 
 
-@form("LIST CLUSTERS")
+@form("LIST CLUSTERS", then="OF <population>")
 def list_clusters(compiler: Compiler, cursor: Cursor) -> Items:
     reader = _read_subject(compiler, cursor)
     reader.expect("IN THE CONTEXT OF")
@@ -75,7 +77,7 @@ def list_clusters(compiler: Compiler, cursor: Cursor) -> Items:
     return as_report(subject, table, reader.rest())
 
 
-@form("LIST SUSPECTS")
+@form("LIST SUSPECTS", then="OF <population>")
 def list_suspects(compiler: Compiler, cursor: Cursor) -> Items:
     reader = _read_subject(compiler, cursor)
     subject, other = reader.subject, None
@@ -101,12 +103,12 @@ def _with_new_labels(rows: Rows) -> Dataset:
     return read_other_rows(variables, columns, table[ROWID].to_numpy())
 
 
-@form("LIST FINDINGS")
+@form("LIST FINDINGS", then="OF <population>", clauses=["ABOUT"])
 def list_findings(compiler: Compiler, cursor: Cursor) -> Items:
     reader = _read_subject(compiler, cursor)
     subject, topics = reader.subject, list[str]()
     while reader.accept("," if topics else "ABOUT"):
-        topics.append(unquote(reader.name("a topic")).lower())
+        topics.append(unquote(reader.name("topic")).lower())
     has_generator = bool(subject.workspace.catalog.generators(subject.population))
     topics = topics or [topic for topic in TOPICS if has_generator or topic != "trust"]
     with located(subject.offset):

@@ -3,6 +3,7 @@
 import numpy as np
 import pyarrow as pa
 
+from bayesloom.engine.bql.parser import Cursor
 from bayesloom.engine.bql.reader import Reader
 from bayesloom.engine.bql.scope import Scope
 from bayesloom.engine.bql.sources.base import as_arrow
@@ -10,7 +11,7 @@ from bayesloom.engine.bql.sources.listed import constants
 from bayesloom.engine.bql.sources.rows import ArrowRows
 from bayesloom.engine.bql.sql import Compiler
 from bayesloom.engine.bql.subject import Subject
-from bayesloom.engine.bql.syntax import Cursor, Data, Items
+from bayesloom.engine.bql.syntax import Data, Items
 from bayesloom.engine.errors import Error, located
 from bayesloom.engine.inference.imputation import MOST_IMPUTATIONS, Imputer
 from bayesloom.engine.limits import require_memory
@@ -26,7 +27,7 @@ def read_imputations(compiler: Compiler, cursor: Cursor) -> ArrowRows:
     cursor.expect("IMPUTATIONS OF")
     subject = Subject.read(compiler, cursor).read_models(cursor)
     reader, table = Reader(Scope(constants(subject)), counted), subject.population.table
-    count = reader.count(reader.term(), "The number of imputations", 1, MOST_IMPUTATIONS)
+    count = reader.count("The number of imputations", 1, MOST_IMPUTATIONS)
     if _NUMBER in (taken := {name.lower() for name in subject.columns}):
         raise Error(f"Table {table!r} has a column named {_NUMBER!r} already. Rename it.", subject.offset)
 

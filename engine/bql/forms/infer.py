@@ -4,26 +4,26 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from lark import Token
 
 from bayesloom.engine.arrays import Floats
 from bayesloom.engine.bql.expressions.densities import confident_values, predicted, read_confidence
 from bayesloom.engine.bql.forms.estimate import read_rows
 from bayesloom.engine.bql.forms.imputations import read_imputations
+from bayesloom.engine.bql.parser import Cursor
 from bayesloom.engine.bql.reader import Reader
 from bayesloom.engine.bql.scope import Batch, Scope
 from bayesloom.engine.bql.selection import Selection, named, read_columns
 from bayesloom.engine.bql.sources.rows import Rows
 from bayesloom.engine.bql.sql import TAIL_WORDS, Compiler, form
-from bayesloom.engine.bql.syntax import Column, Cursor, Items, is_name, names_in, spelling
-from bayesloom.engine.bql.tokens import unquote
+from bayesloom.engine.bql.syntax import Column, Items, is_name, names_in, spelling
+from bayesloom.engine.bql.tokens import Token, unquote
 from bayesloom.engine.errors import Error
 from bayesloom.engine.store.quoting import quote
 
 _OPTIONS = ("AS", "CONFIDENCE", "INTERVAL", "USING")
 
 
-@form("INFER")
+@form("INFER", then="EXPLICIT/DISTINCT/<value>", clauses=["IMPUTATIONS OF <population>", "CONFIDENCE/INTERVAL"])
 def infer(compiler: Compiler, cursor: Cursor) -> Items:
     opening = cursor.items[cursor.position - 1 : cursor.position]
     is_explicit = not cursor.sees("EXPLICIT FROM", "EXPLICIT ,", "EXPLICIT AS") and bool(cursor.accept("EXPLICIT"))
@@ -47,7 +47,7 @@ def infer(compiler: Compiler, cursor: Cursor) -> Items:
     reader = Reader(scope, options)
     least = read_confidence(reader)
     reader.samples(0)
-    reader.finish("WITH CONFIDENCE", "USING", "FROM")
+    reader.finish("FROM")
     shown = [named(scope, items, keeps_spelling=True) for items in columns]
     return Selection(scope, shown, tail, heading, _fillings(scope, shown, tail, least, opening)).compile()
 
@@ -98,11 +98,11 @@ def _explicit(scope: Scope, items: Items) -> list[Column]:
         elif reader.accept("INTERVAL"):
             if subject.variables[target].labels is not None:
                 raise Error(f"{subject.variables[target].name!r} has labels, so it has no interval.", reader.offset)
-            interval = reader.number(reader.term(), "An interval's probability")
+            interval = reader.number("An interval's probability")
         elif reader.accept("AS"):
             name = reader.name()
         elif reader.accept("CONFIDENCE"):
-            confidence = reader.name("a name for the confidence")
+            confidence = reader.name("name for the confidence")
     reader.finish(*_OPTIONS, ",", "FROM")
 
     def column(field: str, alias: str) -> Column:

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from lark import Token
 
 from bayesloom.engine.arrays import Floats
 from bayesloom.engine.bql.forms.estimate import read_other
+from bayesloom.engine.bql.parser import Cursor
 from bayesloom.engine.bql.reader import Reader
 from bayesloom.engine.bql.scope import Scope
 from bayesloom.engine.bql.selection import Selection, matching_rowids
@@ -17,8 +17,8 @@ from bayesloom.engine.bql.sources.listed import Listed, constants
 from bayesloom.engine.bql.sources.rows import table_rows
 from bayesloom.engine.bql.sql import Compiler, form
 from bayesloom.engine.bql.subject import Subject
-from bayesloom.engine.bql.syntax import Column, Cursor, Items
-from bayesloom.engine.bql.tokens import unquote
+from bayesloom.engine.bql.syntax import Column, Items
+from bayesloom.engine.bql.tokens import Token, unquote
 from bayesloom.engine.errors import Error, located
 from bayesloom.engine.families import family_of, listing
 from bayesloom.engine.inference import comparison
@@ -53,7 +53,7 @@ def as_text(values: "pd.Series[Any]") -> Any:
     return pd.array([None if pd.isna(value) else str(value) for value in values], "string")
 
 
-@form("EXPLAIN PREDICTION")
+@form("EXPLAIN PREDICTION", then="OF <column>")
 def explain_prediction(compiler: Compiler, cursor: Cursor) -> Items:
     reader = read_request(compiler, cursor)
     reader.expect("OF")
@@ -68,12 +68,12 @@ def explain_prediction(compiler: Compiler, cursor: Cursor) -> Items:
     return as_report(subject, table.astype({"prediction_without": "string"}), cursor.rest())
 
 
-@form("COMPARE GENERATORS")
+@form("COMPARE GENERATORS", then="FOR/<generator>")
 def compare_generators(compiler: Compiler, cursor: Cursor) -> Items:
     workspace, names = compiler.execution.workspace, list[Token]()
-    while cursor.accept(",") if names else not cursor.sees("FOR"):
-        names.append(cursor.name("FOR or a generator"))
-    cursor.expect("FOR")
+    if not cursor.accept("FOR"):
+        names = cursor.names("generator")
+        cursor.expect("FOR")
     subject = Subject.read(compiler, cursor)
     generators = [workspace.catalog.generator(unquote(name), name.start_pos) for name in names]
     generators = generators or workspace.catalog.generators(subject.population)
@@ -110,7 +110,7 @@ def compare_generators(compiler: Compiler, cursor: Cursor) -> Items:
     return as_report(subject, table.sort_values("log_density", ascending=False, kind="stable"), cursor.rest())
 
 
-@form("CHECK MODELS")
+@form("CHECK MODELS", then="OF <population>")
 def check_models(compiler: Compiler, cursor: Cursor) -> Items:
     cursor.expect("OF")
     subject = Subject.read(compiler, cursor).read_models(cursor)
@@ -119,12 +119,12 @@ def check_models(compiler: Compiler, cursor: Cursor) -> Items:
     return as_report(subject, table, cursor.rest())
 
 
-@form("LIST RULES")
+@form("LIST RULES", then="OF <population>")
 def list_rules(compiler: Compiler, cursor: Cursor) -> Items:
     return _about_rules(compiler, cursor, report.list_rules)
 
 
-@form("LIST EXCEPTIONS")
+@form("LIST EXCEPTIONS", then="OF <population>")
 def list_exceptions(compiler: Compiler, cursor: Cursor) -> Items:
     return _about_rules(compiler, cursor, report.list_exceptions)
 
@@ -135,12 +135,12 @@ def _about_rules(compiler: Compiler, cursor: Cursor, tabulate: Callable[[list[Ru
     return as_report(subject, tabulate(subject.rules, subject.dataset), cursor.rest())
 
 
-@form("LIST EDGES")
+@form("LIST EDGES", then="OF <population>")
 def list_edges(compiler: Compiler, cursor: Cursor) -> Items:
     return _list(compiler, cursor, "edges")
 
 
-@form("LIST STATES")
+@form("LIST STATES", then="OF <population>")
 def list_states(compiler: Compiler, cursor: Cursor) -> Items:
     return _list(compiler, cursor, "states")
 

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-from lark import Token
 
 from bayesloom.engine.arrays import Floats
 from bayesloom.engine.bql.given import Given
-from bayesloom.engine.bql.reader import Reader, opening
+from bayesloom.engine.bql.parser import Cursor
+from bayesloom.engine.bql.reader import Reader, has_expression
 from bayesloom.engine.bql.scope import Batch, Scope
 from bayesloom.engine.bql.selection import Selection, named, read_columns
 from bayesloom.engine.bql.sources.base import Context, as_arrow
@@ -20,7 +20,6 @@ from bayesloom.engine.bql.sql import Compiler, form
 from bayesloom.engine.bql.subject import Subject
 from bayesloom.engine.bql.syntax import (
     Column,
-    Cursor,
     Data,
     Group,
     Items,
@@ -30,7 +29,7 @@ from bayesloom.engine.bql.syntax import (
     offset_of,
     tokens_of,
 )
-from bayesloom.engine.bql.tokens import unquote
+from bayesloom.engine.bql.tokens import Token, unquote
 from bayesloom.engine.errors import Error, located
 from bayesloom.engine.inference.conditions import as_given, select
 from bayesloom.engine.inference.densities import simulate as draw
@@ -42,11 +41,11 @@ from bayesloom.engine.store.tables import ROWID
 _BYTES_A_CELL = 32
 
 
-@form("SIMULATE")
+@form("SIMULATE", then="DISTINCT/<value>", clauses=["FROM MODELS/ANALYSES OF <population>", "ACCURACY"])
 def simulate(compiler: Compiler, cursor: Cursor) -> Items:
     listed, end = cursor.until({"FROM"}), cursor.offset
     cursor.expect("FROM")
-    is_by_model = cursor.accept("MODELS OF", "ANALYSES OF")
+    is_by_model = cursor.accept("MODELS/ANALYSES OF")
     subject = Subject.read(compiler, cursor).read_models(cursor)
     outset = Scope(constants(subject))
     heading, columns = read_columns(outset, listed, end)
@@ -60,7 +59,7 @@ def simulate(compiler: Compiler, cursor: Cursor) -> Items:
     is_starred, mentioned = any(column.is_many for column in shown), names_in(tokens)
     targets = [j for name, j in subject.positions.items() if is_starred or name in mentioned]
     # A model expression may read any cell of the new rows.
-    is_asking = any(opening(Cursor(tokens[place : place + 3])) for place in range(len(tokens)))
+    is_asking = has_expression(tokens)
     drawn = list(range(len(subject.variables))) if is_asking else targets or [0]
     draws = _Draws.read(Reader(outset, cursor.rest(), cursor.offset), targets, drawn, subject.fresh_rng(cursor.items))
     compiler.execution.tables_read.append(subject.population.table)
@@ -103,12 +102,10 @@ class _Draws:
             conditions = reader.until({"LIMIT"})
             given.add(reader, Group(Token("SYMBOL", "(", start), conditions, Token("SYMBOL", ")", reader.offset)))
             given.require_values(start)
-        elif not reader.sees("LIMIT"):
-            raise reader.expected("GIVEN", "LIMIT")
         reader.expect("LIMIT")
-        n_rows = reader.count(reader.argument(reader.until({"ACCURACY"})), "The LIMIT", 0, 2**62)
+        n_rows = reader.count("The LIMIT", 0, 2**62, reader.argument(reader.until({"ACCURACY"})))
         if reader.accept("ACCURACY"):
-            reader.count(reader.term(), "The ACCURACY", 0, 2**62)
+            reader.count("The ACCURACY", 0, 2**62)
         reader.finish()
         return cls(given, n_rows, targets, drawn, rng, start)
 

@@ -8,12 +8,13 @@ from typing import Any
 import pandas as pd
 
 from bayesloom.engine.bql.forms.reports import as_report
+from bayesloom.engine.bql.parser import Cursor
 from bayesloom.engine.bql.reader import Reader
 from bayesloom.engine.bql.scope import Scope
 from bayesloom.engine.bql.sources.listed import constants
 from bayesloom.engine.bql.sql import Compiler, form
 from bayesloom.engine.bql.subject import Subject
-from bayesloom.engine.bql.syntax import Cursor, Data, Items
+from bayesloom.engine.bql.syntax import Data, Items
 from bayesloom.engine.errors import located
 from bayesloom.engine.store.catalog import CATALOG
 from bayesloom.engine.store.columns import read_series, series_reader
@@ -28,11 +29,11 @@ from bayesloom.engine.variables.values import distinct_labels
 _MOST_REMARKS = 12
 
 
-@form("SYNTHESIZE FROM")
+@form("SYNTHESIZE FROM", then="<population>", clauses=["RARE BELOW"])
 def synthesize(compiler: Compiler, cursor: Cursor) -> Items:
     subject, reader, rare_below = _read(compiler, cursor)
     n_rows = subject.workspace.tables.count(subject.population.table)
-    n_rows = reader.count(reader.term(), "The LIMIT", 0, 2**62) if reader.accept("LIMIT") else n_rows
+    n_rows = reader.count("The LIMIT", 0, 2**62) if reader.accept("LIMIT") else n_rows
     reader.finish("RARE BELOW", "LIMIT")
     with located(subject.offset):
         require_room(n_rows, len(subject.columns))
@@ -56,7 +57,7 @@ def _sql_type(original: str, cells: "pd.Series[Any]") -> str:
     return "" if cells.dtype.kind in "iu" else original
 
 
-@form("SYNTHESIZE REPORT")
+@form("SYNTHESIZE REPORT", then="FROM <population>")
 def synthesize_report(compiler: Compiler, cursor: Cursor) -> Items:
     cursor.expect("FROM")
     subject, reader, rare_below = _read(compiler, cursor)
@@ -71,7 +72,7 @@ def _read(compiler: Compiler, cursor: Cursor) -> tuple[Subject, Reader, int]:
     reader = Reader(Scope(constants(subject)), cursor.rest(), cursor.offset)
     if not reader.accept("RARE BELOW"):
         return subject, reader, RARE_BELOW
-    return subject, reader, reader.count(reader.term(), "The number after RARE BELOW", 1, 2**62)
+    return subject, reader, reader.count("The number after RARE BELOW", 1, 2**62)
 
 
 def _synthesizer(subject: Subject, rare_below: int) -> Synthesizer:
