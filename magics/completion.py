@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 from IPython.core.completer import CompletionContext, SimpleCompletion, SimpleMatcherResult
 
 from bayesloom.engine.bql.dots import DOT_COMMANDS
-from bayesloom.engine.bql.script import Step, split_script
-from bayesloom.engine.bql.vocabulary import built_in_names, expected, keywords, sql_keywords
+from bayesloom.engine.bql.duckdb_words import sql_keywords
+from bayesloom.engine.bql.script import ScriptStep, split_script
+from bayesloom.engine.bql.vocabulary import built_in_names, keywords, what_may_follow
 from bayesloom.engine.errors import Error
 from bayesloom.engine.frames import as_frame, is_frame, without_rows
 from bayesloom.engine.store.quoting import quote
@@ -67,7 +68,7 @@ class Completer:
         for text, kind in self._candidates(form, before if takes_statements else None, typed, context.full_text):
             is_name = kind in ("column", *_OBJECTS)
             if text.lower().startswith(start) and (is_name or not is_quoted):
-                found.setdefault(_spelled(text, is_quoted) if is_name else text, kind)
+                found.setdefault(_quote_if_needed(text, is_quoted) if is_name else text, kind)
         completions = [SimpleCompletion(text, type=kind) for text, kind in found.items()]
         return {"completions": completions, "matched_fragment": typed, "suppress": True, "ordered": True}
 
@@ -77,29 +78,29 @@ class Completer:
     def _candidates(self, form: str, before: str | None, typed: str, cell: str) -> list[Candidate]:
         """`before` is the statements up to the word; None in a magic that takes only a name."""
         if form == "python":
-            return _listed((name for name in self._shell.user_ns if not name.startswith("_")), "variable")
+            return _candidates_of((name for name in self._shell.user_ns if not name.startswith("_")), "variable")
         if form == "command":
-            return _listed((f".{name}" for name in DOT_COMMANDS), "command")
+            return _candidates_of((f".{name}" for name in DOT_COMMANDS), "command")
         step = None if before is None else _last_step(before)
         if form == "option":
             options = DOT_COMMANDS[step.dot.name].options if step and step.dot else ()
-            return _listed((f"--{name}" for name in options), "option")
+            return _candidates_of((f"--{name}" for name in options), "option")
         if before is None or (step and step.dot and not DOT_COMMANDS[step.dot.name].takes_query):
             return self._names(_OBJECTS, cell, None)
         if step is None:
             return []
-        fitting, is_lower = expected(step.tokens[:-1]), typed.islower()
+        fitting, is_lower = what_may_follow(step.tokens[:-1]), typed.islower()
         candidates = self._names(fitting.kinds, cell, step) + _keywords(fitting.keywords, is_lower)
         return candidates + (
             self._names(("column", *_OBJECTS), cell, step) + _keywords(keywords(), is_lower) if typed else []
         )
 
-    def _names(self, kinds: Collection[str], cell: str, step: Step | None) -> list[Candidate]:
+    def _names(self, kinds: Collection[str], cell: str, step: ScriptStep | None) -> list[Candidate]:
         # A DataFrame can stand wherever a table can.
         kinds = [*kinds, "DataFrame"] if "table" in kinds else kinds
-        return [candidate for kind in kinds for candidate in _listed(self._names_of(kind, cell, step), kind)]
+        return [candidate for kind in kinds for candidate in _candidates_of(self._names_of(kind, cell, step), kind)]
 
-    def _names_of(self, kind: str, cell: str, step: Step | None) -> Iterable[str]:
+    def _names_of(self, kind: str, cell: str, step: ScriptStep | None) -> Iterable[str]:
         workspace = self._session.connection.workspace
         match kind:
             case "column":
@@ -140,7 +141,7 @@ class Completer:
         return [*stored, *(str(column) for frame in frames for column in frame.columns)]
 
 
-def _last_step(text: str) -> Step | None:
+def _last_step(text: str) -> ScriptStep | None:
     """The statement that is being typed, ending in a placeholder for the next word. None within a comment."""
     text = split_target(text)[1] + _PLACEHOLDER
     try:
@@ -151,13 +152,13 @@ def _last_step(text: str) -> Step | None:
     return steps[-1] if is_last else None
 
 
-def _listed(names: Iterable[str], kind: str) -> list[Candidate]:
+def _candidates_of(names: Iterable[str], kind: str) -> list[Candidate]:
     return [Candidate(name, kind) for name in names]
 
 
 def _keywords(words: Iterable[str], is_lower: bool) -> list[Candidate]:
-    return _listed((word.lower() if is_lower else word for word in sorted(words)), "keyword")
+    return _candidates_of((word.lower() if is_lower else word for word in sorted(words)), "keyword")
 
 
-def _spelled(name: str, is_quoted: bool) -> str:
+def _quote_if_needed(name: str, is_quoted: bool) -> str:
     return quote(name) if is_quoted or not name.isidentifier() or sql_keywords().get(name.upper()) else name

@@ -3,9 +3,9 @@
 import re
 from collections.abc import Callable, Sequence
 
+from bayesloom.engine.bql.items import nest
 from bayesloom.engine.bql.parser import Cursor
 from bayesloom.engine.bql.registry import Registry
-from bayesloom.engine.bql.syntax import nest
 from bayesloom.engine.bql.tokens import Token
 
 # Each function reads only syntax, and looks nothing up, so that a script is checked before any of it runs. It returns

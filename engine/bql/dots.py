@@ -44,13 +44,15 @@ class DotCommand(NamedTuple):
 
 
 DOT_COMMANDS: dict[str, DotCommand] = {}
-Function = TypeVar("Function", bound=Callable[[DotCall], object])
+DotFunction = TypeVar("DotFunction", bound=Callable[[DotCall], object])
 
 
-def dot_command(name: str, takes_query: bool = False, options: Collection[str] = ()) -> Callable[[Function], Function]:
+def dot_command(
+    name: str, takes_query: bool = False, options: Collection[str] = ()
+) -> Callable[[DotFunction], DotFunction]:
     """Register a function as `.name`. What it returns is the statement's result."""
 
-    def register(function: Function) -> Function:
+    def register(function: DotFunction) -> DotFunction:
         DOT_COMMANDS[name] = DotCommand(function, takes_query, options)
         return function
 

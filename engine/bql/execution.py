@@ -12,9 +12,9 @@ import pandas as pd
 import pyarrow as pa
 
 from bayesloom.engine import limits
+from bayesloom.engine.bql.items import FunctionItem, Items, leaves, tokens_of
 from bayesloom.engine.bql.parameters import Parameters, bind
-from bayesloom.engine.bql.rendering import Sql, render
-from bayesloom.engine.bql.syntax import Function, Items, leaves, tokens_of
+from bayesloom.engine.bql.rendering import SqlText, render
 from bayesloom.engine.bql.tokens import Token, unquote
 from bayesloom.engine.errors import Error
 from bayesloom.engine.frames import as_frame, as_series, is_frame
@@ -27,7 +27,7 @@ T = TypeVar("T")
 STREAM_IT = "Narrow it, or stream it: CREATE TABLE u AS ..., or COPY (...) TO 'file.parquet'."
 # Statements that make, name or drop things. They run as typed, on the user's own search path.
 DEFINING_VERBS = {"ALTER", "COMMENT", "CREATE", "DROP", "IMPORT", "RESET", "SET", "USE"}
-_MOST_BYTES_SPARED = 10**9
+_MOST_BYTES_KEPT_FREE = 10**9
 _MANY_ROWS = 20_000
 # Arrow and DuckDB give these the same dtypes.
 _PLAIN_TYPES = {
@@ -73,7 +73,7 @@ class Execution:
         self._variables = parameters if isinstance(parameters, Mapping) else {}
 
     def text(self, items: Items) -> str:
-        """As it was typed, on one line."""
+        """Some items as they were typed, on one line."""
         tokens = tokens_of(items)
         return " ".join(self.source[tokens[0].start_pos : tokens[-1].end_pos].split())
 
@@ -103,7 +103,7 @@ class Execution:
         return str(Path(self.cleanup.enter_context(tempfile.TemporaryDirectory(prefix="bayesloom-"))) / "answers")
 
     @contextmanager
-    def prepared(self, items: Items) -> Iterator[Sql]:
+    def prepare(self, items: Items) -> Iterator[SqlText]:
         """Hold the database, with the tables and functions that compiled items need, and explain DuckDB's errors."""
         database = self.workspace.database
         with database.guard():
@@ -116,7 +116,7 @@ class Execution:
         try:
             with database.registered(**sql.tables), stoppable_by(database.sql.interrupt), ExitStack() as functions:
                 for name, function in sql.functions.items():
-                    functions.enter_context(self._registered(name, function))
+                    functions.enter_context(self._register_function(name, function))
                 yield sql
         except duckdb.Error as error:
             tables, known = self.workspace.tables, [] if database.state == "aborted" else self.tables_read
@@ -124,7 +124,7 @@ class Execution:
             raise sql.explain(error, columns) from error
 
     @contextmanager
-    def _registered(self, name: str, function: Function) -> Iterator[None]:
+    def _register_function(self, name: str, function: FunctionItem) -> Iterator[None]:
         engine = self.workspace.database.sql
         [sql_type] = engine.from_arrow(pa.table({name: pa.nulls(0, function.type)})).types
         engine.create_function(name, function.call, None, sql_type, side_effects=function.is_random, **_ON_ARROW)
@@ -135,11 +135,11 @@ class Execution:
             with suppress(duckdb.Error):
                 engine.remove_function(name)
 
-    def arrow_table(self, sql: Sql) -> Any:
+    def arrow_table(self, sql: SqlText) -> Any:
         """The result of a prepared query."""
         return self._collect(lambda engine: engine.sql(sql.text, params=sql.parameters).to_arrow_table())
 
-    def data_frame(self, sql: Sql) -> pd.DataFrame:
+    def data_frame(self, sql: SqlText) -> pd.DataFrame:
         """The result of a prepared statement."""
         tables = self.workspace.tables
         n_rows = max([0, *map(tables.count, self.tables_read), *map(len, sql.tables.values())])
@@ -149,13 +149,13 @@ class Execution:
 
     def _collect(self, run: Callable[[duckdb.DuckDBPyConnection], T]) -> T:
         """Bring a query's result into memory. Its size is not known, so it is stopped before memory ends."""
-        engine, spared = self.workspace.database.sql, 0
+        engine, kept_free = self.workspace.database.sql, 0
 
         def fraction_done() -> float:
-            nonlocal spared
+            nonlocal kept_free
             free = limits.free_memory()
-            spared = spared or min(free // 4, _MOST_BYTES_SPARED)
-            if free < spared:
+            kept_free = kept_free or min(free // 4, _MOST_BYTES_KEPT_FREE)
+            if free < kept_free:
                 raise Error(f"The query was stopped, since its result was about to fill the memory. {STREAM_IT}")
             return engine.query_progress() / 100
 
@@ -163,7 +163,7 @@ class Execution:
 
 
 def _as_frame(result: duckdb.DuckDBPyConnection | duckdb.DuckDBPyRelation) -> pd.DataFrame:
-    """A sum of whole numbers has 128 bits, which DuckDB gives as a float. It is made whole again if that is exact."""
+    """A result as a DataFrame. DuckDB gives a sum of whole numbers as a float; it is made whole if that is exact."""
     types, frame = [str(sql_type) for _, sql_type, *_ in result.description], result.df()
     for place in (place for place, sql_type in enumerate(types) if sql_type == "HUGEINT"):
         if not ((column := frame.iloc[:, place]).abs() >= 2**53).any():

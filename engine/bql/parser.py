@@ -20,7 +20,7 @@ from dataclasses import dataclass, field
 from functools import cache
 from typing import TypeVar
 
-from bayesloom.engine.bql.syntax import Group, Item, Items, is_keyword, is_name, offset_of, spellings, tokens_of
+from bayesloom.engine.bql.items import Brackets, Item, Items, is_keyword, is_name, offset_of, tokens_of, words_of
 from bayesloom.engine.bql.tokens import Token
 from bayesloom.engine.errors import Error, either
 
@@ -82,7 +82,7 @@ class Wanted:
             alike.setdefault(choice.split()[0] if choice.isupper() else choice, []).append(choice.split())
         starts = [" ".join(_shared_start(*phrases)) for phrases in alike.values()]
         shown = either([_IN_WORDS.get(start, start) for start in starts])
-        found = self.found.open if isinstance(self.found, Group) else self.found
+        found = self.found.open if isinstance(self.found, Brackets) else self.found
         return SyntaxMismatch(
             f"Expected {shown}, but {'nothing follows' if found is None else f'found {found}'}.", self.offset
         )
@@ -94,7 +94,7 @@ class Cursor:
     def __init__(self, items: Items, end: int | None = None) -> None:
         """`end` is where an error points if there are no items."""
         self.items = items
-        self.words = spellings(items)
+        self.words = words_of(items)
         self.position = 0
         # The words that `begin` last took, in capitals, and their offset.
         self.opening, self.start = "", end
@@ -201,9 +201,9 @@ class Cursor:
         """Take a number, or a parameter that will hold one."""
         return self.token("a number", "NUMBER", "PARAMETER")
 
-    def group(self, bracket: str = "(") -> Group:
+    def group(self, bracket: str = "(") -> Brackets:
         """Take a pair of brackets with all that they hold, unread."""
-        if not isinstance(group := self.peek(), Group) or group.open != bracket:
+        if not isinstance(group := self.peek(), Brackets) or group.open != bracket:
             raise self.expected(bracket)
         self.position += 1
         return group
@@ -228,7 +228,7 @@ class Cursor:
         group = self.group(bracket)
         outside = self.items, self.words, self.position, self._outer_place, self._closing
         self._outer_place, self._closing = (*self._outer_place, self.position - 1), group.close
-        self.items, self.words, self.position = group.items, spellings(group.items), 0
+        self.items, self.words, self.position = group.items, words_of(group.items), 0
         try:
             yield
             self.finish(group.close)

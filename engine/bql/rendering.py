@@ -12,8 +12,8 @@ from typing import Any
 
 import duckdb
 
+from bayesloom.engine.bql.items import FunctionItem, Items, Leaf, TableItem, is_name, leaves, offset_of
 from bayesloom.engine.bql.parameters import Binding
-from bayesloom.engine.bql.syntax import Data, Function, Items, Leaf, is_name, leaves, offset_of
 from bayesloom.engine.bql.tokens import Token, unquote
 from bayesloom.engine.errors import Error, suggest
 from bayesloom.engine.store.tables import ROWID
@@ -28,12 +28,14 @@ _numbers = itertools.count()
 
 
 @dataclass
-class Sql:
+class SqlText:
+    """Plain SQL, with all that it needs to run, and the way back to the user's text."""
+
     text: str = ""
     parameters: dict[str, Any] = field(default_factory=dict)
     # What must be registered, by name, while the text runs.
     tables: dict[str, Any] = field(default_factory=dict)
-    functions: dict[str, Function] = field(default_factory=dict)
+    functions: dict[str, FunctionItem] = field(default_factory=dict)
     # For each line, the place in the user's text that it came from.
     origins: list[int | None] = field(default_factory=list)
 
@@ -75,14 +77,17 @@ def is_unbound(error: Error) -> bool:
     return isinstance(error.__cause__, duckdb.BinderException)
 
 
-def render(items: Items, bindings: Mapping[int | None, Binding], macro_prefixes: Mapping[str, str]) -> Sql:
-    """A name in `macro_prefixes` is a macro's where the user calls it, and a built-in's where we do."""
-    sql, pieces, origin = Sql(), list[str](), offset_of(*items)
+def render(items: Items, bindings: Mapping[int | None, Binding], macro_prefixes: Mapping[str, str]) -> SqlText:
+    """Write items as SQL.
+
+    A name in `macro_prefixes` is a macro's where the user calls it, and a built-in's where we do.
+    """
+    sql, pieces, origin = SqlText(), list[str](), offset_of(*items)
     previous: Leaf = ""
     for leaf, following in itertools.pairwise([*leaves(items), ""]):
-        if isinstance(leaf, Data):
+        if isinstance(leaf, TableItem):
             sql.tables[text := f"bayesloom_data_{next(_numbers)}"] = leaf.table
-        elif isinstance(leaf, Function):
+        elif isinstance(leaf, FunctionItem):
             sql.functions[text := f"bayesloom_function_{next(_numbers)}"] = leaf
         elif isinstance(leaf, Token):
             text, origin = str(leaf), leaf.start_pos
@@ -102,6 +107,7 @@ def render(items: Items, bindings: Mapping[int | None, Binding], macro_prefixes:
 
 
 def _gap(left: Leaf, right: Leaf) -> str:
+    """What goes between two leaves: a new line, unless that would change their meaning."""
     if not (isinstance(left, Token) and isinstance(right, Token)):
         return "\n"
     if left.end_pos == right.start_pos:

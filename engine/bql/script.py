@@ -15,18 +15,20 @@ _DOT_LINE = re.compile(r"""(?:'[^'\n]*'|"[^"\n]*"|(?!--(?:\s|$))[^;\n])*""")
 _BLANKS = re.compile(r"\s*")
 
 
-class Dot(NamedTuple):
+class DotHeader(NamedTuple):
+    """A dot command's name and options, and its words if it takes no query."""
+
     name: str
     offset: int
     options: dict[str, str]
     words: list[str]
 
 
-class Step(NamedTuple):
+class ScriptStep(NamedTuple):
     """A statement, or a dot command with its query."""
 
     tokens: list[Token]
-    dot: Dot | None = None
+    dot: DotHeader | None = None
 
     def run(self, statement: Statement) -> object:
         with statement.cleanup:
@@ -36,8 +38,8 @@ class Step(NamedTuple):
             return DOT_COMMANDS[name].run(DotCall(statement, offset, options, words, self.tokens))
 
 
-def split_script(text: str) -> list[Step]:
-    """A semicolon ends a statement, except within brackets. So does a line that starts with a dot command."""
+def split_script(text: str) -> list[ScriptStep]:
+    """Cut a script at each semicolon outside brackets, and before each line that starts with a dot command."""
     require_at_most(len(text), MAX_STATEMENT_LENGTH, "The text has {} characters", "Pass data as a DataFrame.")
     steps, position = [], 0
     while (first := next(tokenize(text, position), None)) is not None:
@@ -46,21 +48,23 @@ def split_script(text: str) -> list[Step]:
             step, position = _read_dot(text, dot)
         else:
             tokens, _, position = _read_statement(text, position, has_options=False)
-            step = Step(tokens)
+            step = ScriptStep(tokens)
         if step.tokens or step.dot:
             steps.append(step)
     return steps
 
 
-def _read_dot(text: str, dot: re.Match[str]) -> tuple[Step, int]:
+def _read_dot(text: str, dot: re.Match[str]) -> tuple[ScriptStep, int]:
     if (name := dot[1].lower()) not in DOT_COMMANDS:
         raise unknown("dot command", dot[0], (f".{known}" for known in DOT_COMMANDS), dot.start())
     if DOT_COMMANDS[name].takes_query:
         tokens, options, end = _read_statement(text, dot.end(), has_options=True)
-        return Step(tokens, Dot(name, dot.start(), read_options(options), [])), end
+        return ScriptStep(tokens, DotHeader(name, dot.start(), read_options(options), [])), end
     end = next(_DOT_LINE.finditer(text, dot.end())).end()
     options = list(OPTION.finditer(text, dot.end(), end))
-    return Step([], Dot(name, dot.start(), read_options(options), split_words(text[dot.end() : end], dot.start()))), end
+    return ScriptStep(
+        [], DotHeader(name, dot.start(), read_options(options), split_words(text[dot.end() : end], dot.start()))
+    ), end
 
 
 def _read_statement(text: str, position: int, has_options: bool) -> tuple[list[Token], list[re.Match[str]], int]:

@@ -7,12 +7,12 @@ from contextlib import contextmanager, suppress
 import pandas as pd
 
 from bayesloom.engine.bql.command_reader import parse_command
+from bayesloom.engine.bql.compiler import QUERY_WORDS, Compiler
 from bayesloom.engine.bql.execution import DEFINING_VERBS, Execution
 from bayesloom.engine.bql.hints import with_hint
+from bayesloom.engine.bql.items import FunctionItem, Items, TableItem, leaves, nest, offset_of, words_of
 from bayesloom.engine.bql.parameters import Parameters
-from bayesloom.engine.bql.rendering import Sql
-from bayesloom.engine.bql.sql import QUERY_WORDS, Compiler
-from bayesloom.engine.bql.syntax import Data, Function, Items, leaves, nest, offset_of, spellings
+from bayesloom.engine.bql.rendering import SqlText
 from bayesloom.engine.bql.tokens import Token
 from bayesloom.engine.errors import Error, Outdated
 from bayesloom.engine.workspace import Workspace
@@ -24,7 +24,7 @@ _RETURN_TABLES = {*QUERY_WORDS, "(", "CALL", "EXECUTE", "EXPLAIN", "PRAGMA"}
 
 
 class Statement(Execution):
-    """Runs any of a script's statements, and compiles the queries inside its commands."""
+    """Runs a script's statements, one at a time, and compiles the queries inside its commands."""
 
     def __init__(
         self,
@@ -40,18 +40,18 @@ class Statement(Execution):
         # Commands are parsed before anything runs, so that a slip in a later one changes nothing.
         self._actions: dict[int | None, Action] = {}
         for tokens in statements:
-            with self._hinting(tokens):
+            with self._add_hints(tokens):
                 if action := parse_command(tokens):
                     self._actions[tokens[0].start_pos] = action
 
     def run(self, tokens: Sequence[Token]) -> object:
         """Run one of the statements, and return its result."""
-        with self._hinting(tokens):
+        with self._add_hints(tokens):
             action = self._actions.get(tokens[0].start_pos)
             return action(self) if action else self.run_query(nest(tokens))
 
     @contextmanager
-    def _hinting(self, tokens: Sequence[Token]) -> Iterator[None]:
+    def _add_hints(self, tokens: Sequence[Token]) -> Iterator[None]:
         try:
             yield
         except Error as error:
@@ -66,11 +66,11 @@ class Statement(Execution):
         self.frames_read.clear()
         items = self._compile(typed, is_fetched=True)
         match list(leaves(items)):
-            case ["FROM", Data(table=pd.DataFrame() as frame)]:
-                return self._restored(frame)
-        with self.prepared(items) as sql:
+            case ["FROM", TableItem(table=pd.DataFrame() as frame)]:
+                return self._restore_dtypes(frame)
+        with self.prepare(items) as sql:
             if sql.verb in _RETURN_TABLES:
-                return self._restored(self.data_frame(sql))
+                return self._restore_dtypes(self.data_frame(sql))
             database = self.workspace.database
             database.macros.foresee(sql.text)
             if sql.verb in DEFINING_VERBS:
@@ -78,17 +78,17 @@ class Statement(Execution):
             database.write(sql.text, sql.parameters)
         return None
 
-    def _restored(self, result: pd.DataFrame) -> pd.DataFrame:
+    def _restore_dtypes(self, result: pd.DataFrame) -> pd.DataFrame:
         return self.workspace.tables.restore(result, self.tables_read, self.frames_read)
 
     @contextmanager
-    def compiled(self, items: Items) -> Iterator[Sql]:
+    def compile_sql(self, items: Items) -> Iterator[SqlText]:
         """Items as one text of plain SQL, which can be run until the block ends.
 
         Enter the block before taking the database's lock: a query may have to wait for an analysis, which needs the
         lock to save.
         """
-        with self.prepared(self._compile(items)) as sql:
+        with self.prepare(self._compile(items)) as sql:
             yield sql
 
     def _compile(self, items: Items, is_fetched: bool = False) -> Items:
@@ -96,7 +96,9 @@ class Statement(Execution):
         while compiled is None:
             with suppress(Outdated):
                 compiled = Compiler(self, is_fetched=is_fetched).query(items)
-        if spellings(items[:1]) == ["CREATE"] and any(isinstance(leaf, Data | Function) for leaf in leaves(compiled)):
+        if words_of(items[:1]) == ["CREATE"] and any(
+            isinstance(leaf, TableItem | FunctionItem) for leaf in leaves(compiled)
+        ):
             raise Error(
                 "A view or macro cannot hold BQL or a DataFrame. Keep the result with CREATE TABLE ... AS.",
                 offset_of(*items),

@@ -1,4 +1,4 @@
-"""The words of the language, and what may follow what. Completion and the hints on spelling both ask here.
+"""The words of the language, and what may follow what. Completion and the search for misspellings both ask here.
 
 A command is read up to the place in question, and the parser says what it wanted there. A query cannot be read so,
 since reading it runs parts of it, and its SQL is DuckDB's to read. So its words are outlined: those of one form or
@@ -10,13 +10,12 @@ from dataclasses import fields
 from functools import cache
 from typing import NamedTuple
 
-import duckdb
-
 from bayesloom.engine.bql.command_reader import COMMANDS, command_verbs, read_command, starts_command
+from bayesloom.engine.bql.compiler import FORMS
+from bayesloom.engine.bql.duckdb_words import function_kinds
+from bayesloom.engine.bql.items import BRACKETS, nest, words_of
 from bayesloom.engine.bql.parser import Cursor, Wanted
-from bayesloom.engine.bql.reader import EXPRESSIONS
-from bayesloom.engine.bql.sql import FORMS
-from bayesloom.engine.bql.syntax import BRACKETS, nest, spellings
+from bayesloom.engine.bql.query_reader import EXPRESSIONS
 from bayesloom.engine.bql.tokens import Token
 from bayesloom.engine.errors import Error
 from bayesloom.engine.families import FAMILIES, arguments_of
@@ -58,7 +57,7 @@ _QUERY_WORDS = {"SELECT", "WITH"}
 _OFFERED_AS = {"variable": "column"}
 
 
-class Expected(NamedTuple):
+class Continuations(NamedTuple):
     """What may come next."""
 
     keywords: frozenset[str]
@@ -88,23 +87,6 @@ def keywords() -> list[str]:
     return sorted({*" ".join(COMMANDS).split(), *outlined, *_VALUE_WORDS, *_QUERY_WORDS})
 
 
-@cache
-def sql_keywords() -> dict[str, bool]:
-    """DuckDB's, in capitals, and whether each needs quotes to be a name."""
-    with duckdb.connect() as scratch:
-        query = "SELECT upper(keyword_name), bool_or(keyword_category IN ('reserved', 'type_function'))"
-        return dict(scratch.sql(f"{query} FROM duckdb_keywords() GROUP BY 1").fetchall())
-
-
-@cache
-def function_kinds() -> dict[str, str]:
-    """The kind of each of DuckDB's functions, such as "scalar" or "aggregate", by its name in capitals."""
-    with duckdb.connect() as scratch:
-        listed = scratch.sql("SELECT upper(function_name), min(function_type) FROM duckdb_functions() GROUP BY 1")
-        syntax = "AND CASE CAST COALESCE ELSE IF IFNULL IN NOT NULLIF OR THEN TRY_CAST WHEN"
-        return dict(listed.fetchall()) | dict.fromkeys(syntax.split(), "scalar") | {"UNNEST": "table"}
-
-
 def built_in_names(kind: str, before: Sequence[Token]) -> list[str]:
     """The names of a kind that no database defines, such as stattypes, after the first tokens of a statement."""
     if kind == "file option":
@@ -113,7 +95,7 @@ def built_in_names(kind: str, before: Sequence[Token]) -> list[str]:
 
         return [option.name.upper() for option in fields(FileOptions)]
     if kind == "argument":
-        return arguments_of(before[spellings(before).index("USING") + 1].lower())
+        return arguments_of(before[words_of(before).index("USING") + 1].lower())
     known: dict[str, Iterable[str]] = {"stattype": STATTYPES, "family": FAMILIES, "distribution": CATEGORY_MODELS}
     return list(known.get(kind, ()))
 
@@ -123,20 +105,20 @@ def query_openings() -> set[str]:
     return _first_words(FORMS) | _QUERY_WORDS
 
 
-def expected(before: Sequence[Token]) -> Expected:
+def what_may_follow(before: Sequence[Token]) -> Continuations:
     """What may follow the first tokens of a statement."""
     if not before:
-        return Expected(frozenset(command_verbs() | query_openings()))
+        return Continuations(frozenset(command_verbs() | query_openings()))
     return _in_command(before) if starts_command(before) else _in_query(before)
 
 
-def _in_command(before: Sequence[Token]) -> Expected:
-    """The command is read with one more token, which nothing fits but a run of SQL."""
+def _in_command(before: Sequence[Token]) -> Continuations:
+    """Read the command with one more token, which nothing fits but a run of SQL, and see what was wanted there."""
     probe = Token("SYMBOL", "?", offset := before[-1].end_pos or 0, offset + 1)
     try:
         cursor = Cursor(nest([*before, probe, *_closing_brackets(before, offset + 1)]))
     except Error:
-        return Expected(frozenset())
+        return Continuations(frozenset())
     try:
         read_command(cursor)
         is_in_sql = True
@@ -145,14 +127,14 @@ def _in_command(before: Sequence[Token]) -> Expected:
     wanted = cursor.wanted if cursor.wanted.found is probe else Wanted()
     words = {choice.split()[0] for choice in wanted.choices if choice.isupper()}
     kinds = [_OFFERED_AS.get(kind, kind) for kind in wanted.name_kinds]
-    in_sql = _in_query(before) if is_in_sql else Expected(frozenset())
-    return Expected(in_sql.keywords | words, list(dict.fromkeys([*kinds, *in_sql.kinds])))
+    in_sql = _in_query(before) if is_in_sql else Continuations(frozenset())
+    return Continuations(in_sql.keywords | words, list(dict.fromkeys([*kinds, *in_sql.kinds])))
 
 
 def _closing_brackets(tokens: Sequence[Token], offset: int) -> list[Token]:
     """Those that are still needed, innermost first."""
     needed: list[str] = []
-    for word in spellings(tokens):
+    for word in words_of(tokens):
         if word in BRACKETS:
             needed.append(BRACKETS[word])
         elif needed and word == needed[-1]:
@@ -160,10 +142,10 @@ def _closing_brackets(tokens: Sequence[Token], offset: int) -> list[Token]:
     return [Token("SYMBOL", bracket, offset, offset + 1) for bracket in reversed(needed)]
 
 
-def _in_query(before: Sequence[Token]) -> Expected:
-    words = [word or "_" for word in spellings(before)]
+def _in_query(before: Sequence[Token]) -> Continuations:
+    words = [word or "_" for word in words_of(before)]
     if words[-1] == ".":
-        return Expected(frozenset(), ["column"])
+        return Continuations(frozenset(), ["column"])
     if words[-1] == "AS":
         choices = ["<query>"] if words[0] == "CREATE" and query_openings().isdisjoint(words) else []
     elif words[-2:] == ["OVER", "("]:
@@ -174,16 +156,16 @@ def _in_query(before: Sequence[Token]) -> Expected:
     elif words[-1] in ",+-/<>=|[":
         choices = ["<value>"]
     else:
-        choices = _continuations(words)
+        choices = _match_outlines(words)
     found = {choice for choice in choices if choice.isalpha()}
     found |= _first_words(EXPRESSIONS) | _VALUE_WORDS if "<value>" in choices else set()
     found |= query_openings() if "<query>" in choices else set()
     slots = [choice.strip("<>") for choice in choices if choice not in found and choice != "<query>"]
-    return Expected(frozenset(found), list(dict.fromkeys("column" if slot == "value" else slot for slot in slots)))
+    return Continuations(frozenset(found), list(dict.fromkeys("column" if slot == "value" else slot for slot in slots)))
 
 
-def _continuations(words: Sequence[str]) -> list[str]:
-    """By the outlines that match the most of the last words. After a whole one, or a name, any clause can start."""
+def _match_outlines(words: Sequence[str]) -> list[str]:
+    """What the outlines that match most of the last words go on with. After a whole one, or a name, any clause can."""
     clauses, choices = sorted(_first_words(_clauses())), list[str]()
     for length in range(min(len(words), max(map(len, _outlines()))), 0, -1):
         matching = [

@@ -11,7 +11,7 @@ import pytest
 
 import bayesloom
 from bayesloom.engine import limits
-from bayesloom.engine.bql import subject
+from bayesloom.engine.bql import population
 from bayesloom.engine.bql.sources import rows as row_sources
 from bayesloom.engine.running import progress, threads
 
@@ -101,10 +101,10 @@ def test_a_simulation_that_cannot_fit_is_refused(db):
 )
 def test_a_large_table_is_answered_in_parts_with_the_same_result(db, monkeypatch, tmp_path, query):
     whole = db.execute(query)
-    monkeypatch.setattr(subject, "MOST_CELLS_KEPT", 0)
+    monkeypatch.setattr(population, "MOST_CELLS_KEPT", 0)
     monkeypatch.setattr(row_sources, "_CELLS_AT_ONCE", 500)
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
-    monkeypatch.setattr(db.workspace, "dataset", None)
+    monkeypatch.setattr(db.workspace.datasets, "of", None)
     pd.testing.assert_frame_equal(db.execute(query), whole)
     assert not list(tmp_path.iterdir())
 

@@ -7,9 +7,9 @@ import pytest
 from bql.keywords import all_keywords
 
 import bayesloom
+from bayesloom.engine.bql.duckdb_words import sql_keywords
+from bayesloom.engine.bql.misspellings import edit_distance
 from bayesloom.engine.bql.script import split_script
-from bayesloom.engine.bql.spelling import edit_distance
-from bayesloom.engine.bql.vocabulary import sql_keywords
 
 DOCS = Path(__file__).parent.parent.parent / "docs"
 

@@ -9,7 +9,8 @@ from bayesloom.engine.bql.vocabulary import keywords
 
 
 def test_every_word_that_a_form_or_an_expression_reads_is_outlined():
-    lacking = words_read_in("forms/*.py", "expressions/*.py", "given.py", "subject.py", "reader.py") - set(keywords())
+    files = "forms/*.py", "expressions/*.py", "given_clause.py", "population.py", "query_reader.py"
+    lacking = words_read_in(*files) - set(keywords())
     assert not lacking, "Give these words to the decorator of the function that reads them, in `then` or `clauses`."
 
 

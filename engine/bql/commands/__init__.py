@@ -6,9 +6,9 @@ before the first action runs.
 
 # Importing a module registers its commands.
 from bayesloom.engine.bql.commands import (  # noqa: F401
+    alter_generator,
     analysis,
-    data,
-    edits,
+    dot_commands,
     generators,
     guessing,
     populations,

@@ -8,7 +8,13 @@ import numpy as np
 
 from bayesloom.engine.arrays import Ints
 from bayesloom.engine.bql.command_reader import command
-from bayesloom.engine.bql.commands.arguments import amount, named, position_of, read_one_or_list, whole
+from bayesloom.engine.bql.commands.arguments import (
+    name_and_offset,
+    nonnegative_number,
+    position_of,
+    read_one_or_list,
+    whole_number,
+)
 from bayesloom.engine.bql.model_numbers import MODELS, ModelNumbers, read_model_numbers
 from bayesloom.engine.bql.parser import Cursor
 from bayesloom.engine.bql.statement import Action, Statement
@@ -30,6 +36,7 @@ class _Limit(NamedTuple):
 
 @command("ANALYZE")
 def analyze(cursor: Cursor) -> Action:
+    """`ANALYZE g [MODELS 0, 2-5] [FOR limit [OR limit]] [CHECKPOINT limit] [WAIT] [(option; ...)]`."""
     name = cursor.name("generator")
     models = read_model_numbers(cursor) if cursor.accept(MODELS) else ModelNumbers(None, name.start_pos)
     limits = [_read_limit(cursor) for _ in cursor.separated("OR")] if cursor.accept("FOR") else []
@@ -43,7 +50,7 @@ def analyze(cursor: Cursor) -> Action:
 
     def run(statement: Statement) -> Job:
         workspace = statement.workspace
-        generator = workspace.catalog.generator(*named(name))
+        generator = workspace.catalog.generator(*name_and_offset(name))
         numbers = select_models(workspace.catalog, generator, *models)
         plan, interval = Plan(**_tightest(statement, limits)), Checkpoint(**_tightest(statement, checkpoint))
         with located(name.start_pos):
@@ -70,8 +77,8 @@ def _read_limit(cursor: Cursor) -> _Limit:
 
 def _tightest(statement: Statement, limits: Sequence[_Limit]) -> dict[str, Any]:
     """The fewest "iterations" and the fewest "seconds" among some limits, if they have any."""
-    iterations = [whole(statement, number, most=10**12) for number, unit in limits if unit not in _SECONDS]
-    seconds = [amount(statement, number) * _SECONDS[unit] for number, unit in limits if unit in _SECONDS]
+    iterations = [whole_number(statement, number, most=10**12) for number, unit in limits if unit not in _SECONDS]
+    seconds = [nonnegative_number(statement, number) * _SECONDS[unit] for number, unit in limits if unit in _SECONDS]
     by_field: dict[str, Sequence[float]] = {"iterations": iterations, "seconds": seconds}
     return {name: min(values) for name, values in by_field.items() if values}
 
@@ -118,7 +125,8 @@ def _read_subproblem(cursor: Cursor) -> str:
 
 
 def read_rowids(statement: Statement, tokens: Sequence[Token], dataset: Dataset) -> Ints:
-    rowids = np.array([whole(statement, token) for token in tokens], np.int64)
+    """The rowids that some numbers or parameters give, all of which must be in the dataset."""
+    rowids = np.array([whole_number(statement, token) for token in tokens], np.int64)
     for position in np.flatnonzero(~np.isin(rowids, dataset.rowids)).tolist():
         raise Error(f"The generator has no row {rowids[position]}.", tokens[position].start_pos)
     return rowids

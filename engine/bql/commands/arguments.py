@@ -10,9 +10,9 @@ from typing import Any, NamedTuple, NoReturn, TypeVar
 import numpy as np
 
 from bayesloom.engine.bql.dots import DotCall
+from bayesloom.engine.bql.items import BRACKETS, Brackets, words_of
 from bayesloom.engine.bql.parser import Cursor
 from bayesloom.engine.bql.statement import Statement
-from bayesloom.engine.bql.syntax import BRACKETS, Group, spellings
 from bayesloom.engine.bql.tokens import Token, unquote
 from bayesloom.engine.errors import Error, unknown
 from bayesloom.engine.variables.dtypes import plain
@@ -26,12 +26,12 @@ _CONSTANTS = {"TRUE": True, "FALSE": False, "NULL": None}
 _Value = Callable[[Statement], Any]
 
 
-def named(token: Token) -> tuple[str, int | None]:
+def name_and_offset(token: Token) -> tuple[str, int | None]:
     """A name and its place, as look-ups take them."""
     return unquote(token), token.start_pos
 
 
-class Words(argparse.ArgumentParser):
+class DotArgumentParser(argparse.ArgumentParser):
     """Reads a dot command's words, and complains with an `Error`."""
 
     def __init__(self, call: DotCall, usage: str, *positional: str) -> None:
@@ -48,6 +48,7 @@ class Words(argparse.ArgumentParser):
 
 
 def position_of(variables: Sequence[Variable], token: Token) -> int:
+    """The position of the variable that a token names; an error if there is none."""
     name = unquote(token).lower()
     for position, variable in enumerate(variables):
         if variable.name.lower() == name:
@@ -55,7 +56,8 @@ def position_of(variables: Sequence[Variable], token: Token) -> int:
     raise unknown("variable", unquote(token), (variable.name for variable in variables), token.start_pos)
 
 
-def whole(statement: Statement, token: Token, least: int = 0, most: int = 2**62) -> int:
+def whole_number(statement: Statement, token: Token, least: int = 0, most: int = 2**62) -> int:
+    """The value of a number or a parameter, which must be whole and within limits."""
     value = statement.value(token)
     if isinstance(value, bool) or not isinstance(value, int | np.integer) or not least <= value <= most:
         bounds = f"from {least} to {most:,}" if most < 2**62 else f"of at least {least}"
@@ -63,14 +65,15 @@ def whole(statement: Statement, token: Token, least: int = 0, most: int = 2**62)
     return int(value)
 
 
-def amount(statement: Statement, token: Token) -> float:
+def nonnegative_number(statement: Statement, token: Token) -> float:
+    """The value of a number or a parameter, which must be finite and at least 0."""
     value = plain(statement.value(token))
     if isinstance(value, bool) or not isinstance(value, int | float) or not 0 <= value < math.inf:
         raise Error(f"Expected a number of at least 0, but found {value!r}.", token.start_pos)
     return float(value)
 
 
-class Arguments(NamedTuple):
+class CommandArguments(NamedTuple):
     """What a pair of brackets holds, as in `(1, name, key = ['a', 2])`."""
 
     positional: Sequence[_Value] = ()
@@ -83,10 +86,10 @@ class Arguments(NamedTuple):
         return [value(statement) for value in self.positional], {key: value(statement) for key, value in self.keyed}
 
 
-def read_arguments(cursor: Cursor, key_kind: str = "name") -> Arguments:
+def read_arguments(cursor: Cursor, key_kind: str = "name") -> CommandArguments:
     """Read `[(value, ..., key = value, ...)]`. Completion offers the keys of `key_kind`."""
     if not cursor.sees_brackets():
-        return Arguments()
+        return CommandArguments()
     offset, positional, keyed = cursor.offset, [], dict[str, _Value]()
     with cursor.brackets():
         for _ in _entries(cursor):
@@ -99,7 +102,7 @@ def read_arguments(cursor: Cursor, key_kind: str = "name") -> Arguments:
                 positional.append(_read_value(cursor))
                 if keyed:
                     raise Error("After one key = value, every argument needs its key.", start)
-    return Arguments(positional, list(keyed.items()), offset)
+    return CommandArguments(positional, list(keyed.items()), offset)
 
 
 def _entries(cursor: Cursor) -> Iterator[None]:
@@ -143,6 +146,6 @@ def read_names(cursor: Cursor, kind: str) -> list[Token]:
 
 def accept_star(cursor: Cursor) -> bool:
     """Take `*` or `(*)`, if one comes next."""
-    if isinstance(group := cursor.peek(), Group) and spellings(group.items) == ["*"]:
+    if isinstance(group := cursor.peek(), Brackets) and words_of(group.items) == ["*"]:
         return bool(cursor.skip("("))
     return bool(cursor.accept("*"))

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pandas as pd
 
+from bayesloom.engine.bql.items import Brackets, Items, offset_of, split, tokens_of
 from bayesloom.engine.bql.parser import Cursor
 from bayesloom.engine.bql.statement import Statement
-from bayesloom.engine.bql.syntax import Group, Items, offset_of, split, tokens_of
 from bayesloom.engine.bql.tokens import Token, unquote
 from bayesloom.engine.errors import Error, located
 
@@ -29,7 +29,7 @@ def copy_to(statement: Statement, items: Items) -> pd.DataFrame | None:
     # The writer is imported late, so that loading the extension stays quick.
     from bayesloom.engine.store.files.writing import workbook_bytes
 
-    with statement.compiled(_as_query(source)) as sql:
+    with statement.compile_sql(_as_query(source)) as sql:
         table = statement.arrow_table(sql)
     with located(target.start_pos):
         _replace(Path(path).expanduser().resolve(), workbook_bytes(table, sheet_name))
@@ -39,13 +39,13 @@ def copy_to(statement: Statement, items: Items) -> pd.DataFrame | None:
 def _as_query(source: Items) -> Items:
     """The query for what is copied, which is `(query)`, `t` or `t (a, b)`."""
     *table, last = source
-    if not isinstance(last, Group):
+    if not isinstance(last, Brackets):
         return ["SELECT", "*", "FROM", *source]
     return ["SELECT", *last.items, "FROM", *table] if table else last.items
 
 
-def _read_sheet_name(statement: Statement, options: Group) -> str:
-    """DuckDB's spellings of what is done anyway are taken too."""
+def _read_sheet_name(statement: Statement, options: Brackets) -> str:
+    """Read `(SHEET 'name')`. DuckDB's options for what is done anyway are taken too."""
     name = "Sheet1"
     for option in split(options.items, ","):
         match tokens_of(option):
@@ -57,7 +57,7 @@ def _read_sheet_name(statement: Statement, options: Group) -> str:
 
 
 def _replace(path: Path, content: bytes) -> None:
-    """If this fails, the file that was there is still whole. If it was private, so is the new one."""
+    """Write a file. If this fails, the one that was there is still whole. If that was private, so is the new one."""
     draft = path.with_name(f".{path.name}.{os.getpid()}")
     try:
         draft.touch(path.stat().st_mode if path.exists() else 0o666)

@@ -1,6 +1,6 @@
 """WEIGHTED BY and GROUPED BY: how a population's rows were sampled."""
 
-from bayesloom.engine.bql.commands.arguments import named
+from bayesloom.engine.bql.commands.arguments import name_and_offset
 from bayesloom.engine.bql.parser import Cursor
 from bayesloom.engine.bql.tokens import Token
 from bayesloom.engine.errors import located
@@ -34,7 +34,7 @@ def change_design(tables: Tables, table: str, design: Design, changes: DesignCha
     for field, token in changes.items():
         name = None
         if token is not None:
-            name = tables.column(table, *named(token))
+            name = tables.column(table, *name_and_offset(token))
             with located(token.start_pos):
                 (as_weights if field == "weights" else as_groups)(read_series(tables, table, name), f"Column {name!r}")
         design = design._replace(**{field: name})
@@ -42,6 +42,7 @@ def change_design(tables: Tables, table: str, design: Design, changes: DesignCha
 
 
 def remark_on_repeats(workspace: Workspace, population: Population) -> None:
+    """Warn if the rows seem to come in groups that the population does not declare."""
     if population.groups is not None:
         return
     tables, variables = workspace.tables, workspace.catalog.variables(population)

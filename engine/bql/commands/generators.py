@@ -5,7 +5,14 @@ from contextlib import nullcontext
 from dataclasses import dataclass, field
 
 from bayesloom.engine.bql.command_reader import command
-from bayesloom.engine.bql.commands.arguments import Arguments, named, position_of, read_arguments, whole
+from bayesloom.engine.bql.commands.arguments import (
+    CommandArguments,
+    name_and_offset,
+    position_of,
+    read_arguments,
+    whole_number,
+)
+from bayesloom.engine.bql.commands.creation import Creation, guard_against_lost_work
 from bayesloom.engine.bql.commands.overrides import (
     OverrideClause,
     read_override,
@@ -13,11 +20,10 @@ from bayesloom.engine.bql.commands.overrides import (
     register_predictors,
     with_overrides,
 )
-from bayesloom.engine.bql.commands.replacing import Heading, minding_losses
+from bayesloom.engine.bql.items import Brackets
 from bayesloom.engine.bql.model_numbers import MODELS, ModelNumbers, read_model_numbers
 from bayesloom.engine.bql.parser import Cursor
 from bayesloom.engine.bql.statement import Action, Statement
-from bayesloom.engine.bql.syntax import Group
 from bayesloom.engine.bql.tokens import Token, unquote
 from bayesloom.engine.errors import Error, located, unknown
 from bayesloom.engine.families import DEFAULT_FAMILY, FAMILIES, SYNONYMS
@@ -30,23 +36,24 @@ from bayesloom.engine.workspace.selection import select_models
 
 @command("CREATE [OR REPLACE] GENERATOR/METAMODEL", "CREATE [OR REPLACE] ANALYSIS SCHEMA")
 def create_generator(cursor: Cursor) -> Action:
-    typed_heading, parent = Heading.read(cursor, "generator", "population")
+    """`CREATE GENERATOR [IF NOT EXISTS] [g] FOR p [USING family[(arguments)]] [(clause; ...)]`."""
+    typed_creation, parent = Creation.read(cursor, "generator", "population")
     definition = _GeneratorDefinition.read(cursor)
 
     def run(statement: Statement) -> None:
         workspace, catalog = statement.workspace, statement.workspace.catalog
-        heading = typed_heading.with_parent(catalog.population(*named(parent)).name)
+        creation = typed_creation.with_parent(catalog.population(*name_and_offset(parent)).name)
         # Even if the generator is kept as it is, so that running a notebook again brings back its functions.
         register_predictors(statement, definition.overrides)
-        with minding_losses(workspace, heading):
-            if heading.gives_way_to(old := catalog.find_generator(heading.name)):
+        with guard_against_lost_work(workspace, creation):
+            if creation.keeps_existing(old := catalog.find_generator(creation.name)):
                 return
-            population = catalog.population(*named(parent))
+            population = catalog.population(*name_and_offset(parent))
             family, settings = definition.resolve(statement, catalog.variables(population))
             if old:
                 catalog.drop_generator(old)
-            heading.require_room(population.name, catalog.generators(population))
-            generator = catalog.create_generator(heading.name, population, family, heading.implicit, settings)
+            creation.require_no_clash(population.name, catalog.generators(population))
+            generator = catalog.create_generator(creation.name, population, family, creation.implicit, settings)
             catalog.save_generator(with_overrides(statement, generator, definition.overrides))
 
     return run
@@ -58,7 +65,7 @@ class _GeneratorDefinition:
 
     # After WITH BASELINE, and then after USING. The last counts.
     families: list[Token] = field(default_factory=list)
-    arguments: Arguments = field(default_factory=Arguments)
+    arguments: CommandArguments = field(default_factory=CommandArguments)
     subsample: Token | None = None
     # Each variable with its distribution.
     category_models: list[tuple[Token, Token]] = field(default_factory=list)
@@ -70,12 +77,14 @@ class _GeneratorDefinition:
         definition = cls()
         if cursor.accept("WITH BASELINE"):
             definition.families.append(cursor.name("family"))
-        if isinstance(brackets := cursor.peek(), Group) and not brackets.items:
+        if isinstance(brackets := cursor.peek(), Brackets) and not brackets.items:
             cursor.skip("(")
         if cursor.accept("USING"):
             definition.families.append(cursor.name("family"))
             # Brackets that hold no arguments may hold clauses.
-            definition.arguments = cursor.attempt(lambda cursor: read_arguments(cursor, "argument")) or Arguments()
+            definition.arguments = (
+                cursor.attempt(lambda cursor: read_arguments(cursor, "argument")) or CommandArguments()
+            )
         if cursor.sees_brackets():
             with cursor.brackets():
                 for _ in cursor.clauses(";", ","):
@@ -101,7 +110,7 @@ class _GeneratorDefinition:
         """The family's name, and the generator's settings without its overrides."""
         family, settings = [DEFAULT_FAMILY, *map(_family_named, self.families)][-1], Settings()
         if self.subsample is not None:
-            settings = settings._replace(subsample=whole(statement, self.subsample, least=1))
+            settings = settings._replace(subsample=whole_number(statement, self.subsample, least=1))
         for variable, distribution in self.category_models:
             settings = _with_category_model(settings, variables, variable, distribution)
         with located(self.families[-1].start_pos if self.families else None):
@@ -119,7 +128,7 @@ def _family_named(token: Token) -> str:
 def _with_category_model(
     settings: Settings, variables: Sequence[Variable], token: Token, distribution: Token
 ) -> Settings:
-    variable, (name, offset) = variables[position_of(variables, token)], named(distribution)
+    variable, (name, offset) = variables[position_of(variables, token)], name_and_offset(distribution)
     if name.lower() not in CATEGORY_MODELS:
         raise unknown("distribution", name, CATEGORY_MODELS, offset)
     if variable.key in dict(settings.category_models):
@@ -143,7 +152,7 @@ def convert(cursor: Cursor) -> Action:
 
     def run(statement: Statement) -> None:
         workspace, catalog = statement.workspace, statement.workspace.catalog
-        source = catalog.generator(*named(name))
+        source = catalog.generator(*name_and_offset(name))
         if family and _family_named(family) != source.family:
             raise Error(
                 f"The models of {source.name!r} are {source.family}, and cannot become another kind.", family.start_pos
@@ -151,7 +160,9 @@ def convert(cursor: Cursor) -> Action:
         workspace.jobs.wait_for(source)
         with workspace.jobs.idle(source), workspace.database.transaction(), located(new_name.start_pos):
             population = catalog.population_of(source)
-            Heading("generator", *named(new_name)).require_room(population.name, catalog.generators(population))
+            Creation("generator", *name_and_offset(new_name)).require_no_clash(
+                population.name, catalog.generators(population)
+            )
             copy = catalog.create_generator(unquote(new_name), population, source.family, False, source.settings)
             catalog.copy_models(source, copy)
 
@@ -165,7 +176,7 @@ def drop_generator(cursor: Cursor) -> Action:
     def run(statement: Statement) -> None:
         catalog = statement.workspace.catalog
         if not if_exists or catalog.find_generator(unquote(name)):
-            catalog.drop_generator(catalog.generator(*named(name)))
+            catalog.drop_generator(catalog.generator(*name_and_offset(name)))
             statement.workspace.jobs.stop_orphans()
 
     return run
@@ -180,9 +191,9 @@ def initialize_models(cursor: Cursor) -> Action:
     name = cursor.name("generator")
 
     def run(statement: Statement) -> None:
-        catalog, wanted = statement.workspace.catalog, range(whole(statement, count, least=1, most=MAX_MODELS))
+        catalog, wanted = statement.workspace.catalog, range(whole_number(statement, count, least=1, most=MAX_MODELS))
         with statement.workspace.database.transaction():
-            generator = catalog.generator(*named(name))
+            generator = catalog.generator(*name_and_offset(name))
             existing = catalog.models(generator)
             if not if_not_exists and any(number in existing for number in wanted):
                 raise Error(
@@ -205,7 +216,7 @@ def drop_models(cursor: Cursor) -> Action:
 
     def run(statement: Statement) -> None:
         workspace, catalog = statement.workspace, statement.workspace.catalog
-        generator = catalog.generator(*named(name))
+        generator = catalog.generator(*name_and_offset(name))
         if numbers is not None:
             select_models(catalog, generator, numbers, offset)
         # An analysis is worth waiting for only if some of its models are to stay.

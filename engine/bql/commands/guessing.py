@@ -5,11 +5,11 @@ from typing import Any
 
 import pandas as pd
 
-from bayesloom.engine.bql.commands.arguments import Words, named
+from bayesloom.engine.bql.commands.arguments import DotArgumentParser, name_and_offset
+from bayesloom.engine.bql.compiler import TAIL_WORDS, Compiler, form
 from bayesloom.engine.bql.dots import DotCall, dot_command
+from bayesloom.engine.bql.items import Items, TableItem
 from bayesloom.engine.bql.parser import Cursor
-from bayesloom.engine.bql.sql import TAIL_WORDS, Compiler, form
-from bayesloom.engine.bql.syntax import Data, Items
 from bayesloom.engine.notes import Printout
 from bayesloom.engine.store.columns import series_reader
 from bayesloom.engine.store.frames import Origin
@@ -19,7 +19,7 @@ from bayesloom.engine.variables.guess import IGNORE, Evidence, Guess, guess_stat
 
 
 def guess_stored(origin: Origin, name: str, evidence: Evidence) -> Guess:
-    """A table's column is judged as it was in the DataFrame that it came from."""
+    """Guess a stored column's stattype, judging it as it was in the DataFrame that it came from."""
     if name in origin.index:
         return Guess(IGNORE, "it is the DataFrame's index")
     return guess_stattype(name, evidence._replace(cells=origin.restore_column(name, evidence.cells)))
@@ -45,26 +45,26 @@ def guess_schema(compiler: Compiler, cursor: Cursor) -> Items:
     if not cursor.sees(*TAIL_WORDS):
         cursor.finish("WHERE", "ORDER BY", "the end of the statement")
     frame = compiler.frame_named(token)
-    guesses = _guess_table(tables, tables.require(*named(token))) if frame is None else _guess_frame(frame)
+    guesses = _guess_table(tables, tables.require(*name_and_offset(token))) if frame is None else _guess_frame(frame)
     rows = [(name, guess.stattype, _count_distinct(evidence.cells), guess.reason) for name, evidence, guess in guesses]
     guessed = pd.DataFrame(rows, columns=["column", "stattype", "num_distinct", "reason"])
-    return ["SELECT * FROM", Data(guessed), *compiler.expression(cursor.rest())]
+    return ["SELECT * FROM", TableItem(guessed), *compiler.expression(cursor.rest())]
 
 
 def _count_distinct(column: "pd.Series[Any]") -> int:
-    """A blank counts as a value."""
+    """The number of distinct values, counting a blank as one."""
     hashable = column.map(repr, na_action="ignore") if column.dtype == object else column
     return int(hashable.nunique() + column.hasnans)
 
 
 @dot_command("guess_schema", options=["reasons"])
 def print_schema(call: DotCall) -> None:
-    words = Words(call, ".guess_schema [--reasons] t", "table")
+    words = DotArgumentParser(call, ".guess_schema [--reasons] t", "table")
     words.add_argument("--reasons", action="store_true")
-    given, tables = words.read(), call.statement.workspace.tables
+    arguments, tables = words.read(), call.statement.workspace.tables
     groups: dict[str, list[tuple[str, str]]] = {}
-    for name, _, (stattype, reason) in _guess_table(tables, tables.require(given.table, call.offset)):
-        groups.setdefault(stattype, []).append((quote(name), f"  -- {' '.join(reason.split())}" * given.reasons))
+    for name, _, (stattype, reason) in _guess_table(tables, tables.require(arguments.table, call.offset)):
+        groups.setdefault(stattype, []).append((quote(name), f"  -- {' '.join(reason.split())}" * arguments.reasons))
     lines = []
     for stattype, columns in sorted(groups.items(), key=lambda group: group[0] == IGNORE):
         lines.append("IGNORE" if stattype == IGNORE else "SET STATTYPES OF")

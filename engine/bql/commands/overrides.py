@@ -4,12 +4,18 @@ import json
 from collections.abc import Sequence
 from typing import Any, NamedTuple, NoReturn
 
-from bayesloom.engine.bql.commands.arguments import Arguments, named, position_of, read_arguments, read_names
+from bayesloom.engine.bql.commands.arguments import (
+    CommandArguments,
+    name_and_offset,
+    position_of,
+    read_arguments,
+    read_names,
+)
 from bayesloom.engine.bql.commands.schemas import read_stattype
+from bayesloom.engine.bql.compiler import Compiler, form
+from bayesloom.engine.bql.items import Items, TableItem
 from bayesloom.engine.bql.parser import Cursor
-from bayesloom.engine.bql.sql import Compiler, form
 from bayesloom.engine.bql.statement import Statement
-from bayesloom.engine.bql.syntax import Data, Items
 from bayesloom.engine.bql.tokens import Token, unquote
 from bayesloom.engine.errors import Error, located, suggest
 from bayesloom.engine.overrides.fitting import Fitted
@@ -27,7 +33,7 @@ class OverrideClause(NamedTuple):
     # It has an AND EXPOSE, as only BayesDB's VentureScript models do.
     exposes: bool
     predictor: Token
-    arguments: Arguments
+    arguments: CommandArguments
 
 
 # To add an override, or to drop that of the variable named.
@@ -81,7 +87,7 @@ def with_overrides(statement: Statement, generator: Generator, changes: Sequence
 
 def _as_stored(statement: Statement, variables: Sequence[Variable], clause: OverrideClause) -> dict[str, Any]:
     """Check an override, and give it as the catalog keeps it, with variables by their keys."""
-    (name, offset), known = named(clause.predictor), statement.workspace.overrides.names
+    (name, offset), known = name_and_offset(clause.predictor), statement.workspace.overrides.names
     if clause.exposes or name.lower() in ("venturescript", "inline_venturescript"):
         raise Error(f"VentureScript is not run, so it can expose no variable. {_INSTEAD}", offset)
     if len(clause.targets) > 1:
@@ -111,4 +117,4 @@ def list_overrides(compiler: Compiler, cursor: Cursor) -> Items:
     workspace, token = compiler.execution.workspace, cursor.name("generator")
     with located(token.start_pos):
         fitted = workspace.overrides.of(workspace.catalog.generator(unquote(token))) or Fitted((), (), {}, {})
-    return ["SELECT * FROM", Data(fitted.table()), *compiler.expression(cursor.rest())]
+    return ["SELECT * FROM", TableItem(fitted.table()), *compiler.expression(cursor.rest())]

@@ -8,10 +8,10 @@ from typing import Any
 import pandas as pd
 
 from bayesloom.engine.bql.command_reader import command
-from bayesloom.engine.bql.commands.arguments import named, position_of
+from bayesloom.engine.bql.commands.arguments import name_and_offset, position_of
+from bayesloom.engine.bql.commands.creation import Creation, build_replacement, guard_against_lost_work
 from bayesloom.engine.bql.commands.designs import DesignChanges, change_design, read_design, remark_on_repeats
 from bayesloom.engine.bql.commands.guessing import guess_stored
-from bayesloom.engine.bql.commands.replacing import Heading, draft_of, minding_losses
 from bayesloom.engine.bql.commands.rules import RuleChange, read_rule_change, remark_on_rules
 from bayesloom.engine.bql.commands.schemas import (
     SchemaClauses,
@@ -40,24 +40,25 @@ from bayesloom.engine.variables.variable import Variable
 
 @command("CREATE [OR REPLACE] POPULATION")
 def create_population(cursor: Cursor) -> Action:
-    heading, table = Heading.read(cursor, "population", "table")
+    """`CREATE POPULATION [IF NOT EXISTS] [p] FOR t [(clause; ...)] [WEIGHTED BY w] [GROUPED BY g]`."""
+    creation, table = Creation.read(cursor, "population", "table")
     schema, design = read_schema(cursor), read_design(cursor)
-    return partial(_create_population, heading, table, schema, design)
+    return partial(_create_population, creation, table, schema, design)
 
 
 def _create_population(
-    heading: Heading, token: Token, schema: SchemaClauses, design_changes: DesignChanges, statement: Statement
+    creation: Creation, token: Token, schema: SchemaClauses, design_changes: DesignChanges, statement: Statement
 ) -> None:
     workspace, catalog, tables = statement.workspace, statement.workspace.catalog, statement.workspace.tables
-    heading = heading.with_parent(tables.find(unquote(token)) or unquote(token))
-    with minding_losses(workspace, heading):
-        if heading.gives_way_to(catalog.find_population(heading.name)):
+    creation = creation.with_parent(tables.find(unquote(token)) or unquote(token))
+    with guard_against_lost_work(workspace, creation):
+        if creation.keeps_existing(catalog.find_population(creation.name)):
             return
         if _is_view(statement, unquote(token)):
-            table, heading = _copy_view(statement, token, heading), heading._replace(implicit=False)
+            table, creation = _copy_view(statement, token, creation), creation._replace(implicit=False)
         else:
-            table = _find_or_import(statement, token, heading)
-        heading.require_room(table, _others(catalog, table, heading))
+            table = _find_or_import(statement, token, creation)
+        creation.require_no_clash(table, _other_populations(catalog, table, creation))
         if not tables.count(table):
             raise Error(f"Table {table!r} is empty, so there is nothing to model.", token.start_pos)
         if tables.is_temporary(table) and workspace.path:
@@ -67,48 +68,53 @@ def _create_population(
             )
         design = change_design(tables, table, NO_DESIGN, design_changes)
         variables, set_aside = schema.describe(statement, table, design)
-        is_kept = _save(catalog, heading, table, variables, design)
+        is_kept = _save(catalog, creation, table, variables, design)
     if is_kept:
-        workspace.notify(f"Population {heading.name!r} is as it was, so its generators and models are kept.")
+        workspace.notify(f"Population {creation.name!r} is as it was, so its generators and models are kept.")
     if set_aside:
         reasons = [f"{name} ({reason})" for name, reason in set_aside.items()]
         workspace.notify(f"Not modelled: {list_briefly(reasons, '; ')}.")
-    remark_on_rules(workspace, catalog.population(heading.name))
-    remark_on_repeats(workspace, catalog.population(heading.name))
+    remark_on_rules(workspace, catalog.population(creation.name))
+    remark_on_repeats(workspace, catalog.population(creation.name))
     _remark_on_orders(statement, variables)
 
 
-def _others(catalog: Catalog, table: str, heading: Heading) -> list[Population]:
+def _other_populations(catalog: Catalog, table: str, creation: Creation) -> list[Population]:
     """The table's populations, but for the one that is being replaced."""
-    return [known for known in catalog.populations(table) if known.name.lower() != heading.name.lower()]
+    return [known for known in catalog.populations(table) if known.name.lower() != creation.name.lower()]
 
 
-def _find_or_import(statement: Statement, token: Token, heading: Heading) -> str:
-    """A DataFrame is copied into a table of its name; again each time, while that copy is unedited and unshared."""
+def _find_or_import(statement: Statement, token: Token, creation: Creation) -> str:
+    """The stored table that a name stands for.
+
+    A DataFrame is copied into a table of its name; again each time, while that copy is unedited and unshared.
+    """
     workspace, name = statement.workspace, unquote(token)
     tables, frame = workspace.tables, statement.frame(name)
     if frame is not None and (not tables.find(name) or tables.origin(name).is_mirror):
-        if _others(workspace.catalog, name, heading):
+        if _other_populations(workspace.catalog, name, creation):
             note = f"Table {name!r} is the copy made earlier; later changes to the DataFrame are not in it."
             workspace.notify(Caution(note))
         else:
-            with located(token.start_pos), draft_of(workspace.catalog, name) as draft:
+            with located(token.start_pos), build_replacement(workspace.catalog, name) as draft:
                 imported = to_arrow(frame)
                 tables.create_from(draft, imported._replace(origin=replace(imported.origin, is_mirror=True)))
     return tables.require(name, token.start_pos)
 
 
 def _is_view(statement: Statement, name: str) -> bool:
-    """Each of our tables is a view too, to DuckDB."""
+    """Whether a name is a view of the user's own. Each of our tables is a view too, to DuckDB."""
     query = "FROM system.main.duckdb_views() WHERE NOT internal AND lower(view_name) = lower(?)"
     return not statement.workspace.tables.find(name) and bool(statement.workspace.database.rows(query, [name]))
 
 
-def _copy_view(statement: Statement, token: Token, heading: Heading) -> str:
-    """Models know rows by rowid, which a view's rows lack. So each population gets a table of them as they are now."""
-    workspace, view, name = statement.workspace, unquote(token), f"{heading.name}_rows"
+def _copy_view(statement: Statement, token: Token, creation: Creation) -> str:
+    """Copy a view's rows into a table of the population's own, since models know rows by rowid and a view has none."""
+    workspace, view, name = statement.workspace, unquote(token), f"{creation.name}_rows"
     tables = workspace.tables
-    if tables.find(name) and (not tables.origin(name).is_mirror or _others(workspace.catalog, name, heading)):
+    if tables.find(name) and (
+        not tables.origin(name).is_mirror or _other_populations(workspace.catalog, name, creation)
+    ):
         raise Error(
             f"The rows of view {view!r} would be copied to {name!r}, but that table has been made or changed "
             "otherwise. Drop it, or give the population another name.",
@@ -116,7 +122,7 @@ def _copy_view(statement: Statement, token: Token, heading: Heading) -> str:
         )
     # A join gives its rows in no fixed order. Sorted, the same rows are the same table, whose models are kept.
     numbered = f"AS SELECT *, row_number() OVER () AS {ROWID} FROM (FROM {quote(view)} ORDER BY ALL)"
-    with located(token.start_pos), draft_of(workspace.catalog, name) as draft:
+    with located(token.start_pos), build_replacement(workspace.catalog, name) as draft:
         tables.create(draft, False, numbered, origin=Origin(is_mirror=True))
     workspace.notify(
         f"The {tables.count(name):,} rows of view {view!r} are copied to table {name!r}. "
@@ -125,17 +131,17 @@ def _copy_view(statement: Statement, token: Token, heading: Heading) -> str:
     return tables.require(name)
 
 
-def _save(catalog: Catalog, heading: Heading, table: str, variables: Sequence[Variable], design: Design) -> bool:
-    """True if a population with generators was there already, and is kept because it models the table alike."""
-    if old := catalog.find_population(heading.name):
+def _save(catalog: Catalog, creation: Creation, table: str, variables: Sequence[Variable], design: Design) -> bool:
+    """Store the population. True if one with generators was there already, and is kept as it models the table alike."""
+    if old := catalog.find_population(creation.name):
         before = catalog.variables(old)
-        is_alike = (old.table, old.implicit, old.design) == (table, heading.implicit, design)
+        is_alike = (old.table, old.implicit, old.design) == (table, creation.implicit, design)
         if is_alike and _choices(before) == _choices(variables) and catalog.generators(old):
             pairs = zip(before, variables, strict=True)
             catalog.set_variables(old, [replace(kept, guessed=new.guessed) for kept, new in pairs])
             return True
         catalog.drop_population(old)
-    catalog.create_population(heading.name, table, heading.implicit, variables, design)
+    catalog.create_population(creation.name, table, creation.implicit, variables, design)
     return False
 
 
@@ -165,6 +171,7 @@ class _PopulationChanges:
 
 @command("ALTER POPULATION")
 def alter_population(cursor: Cursor) -> Action:
+    """`ALTER POPULATION p change, ...`."""
     name, changes = cursor.name("population"), _PopulationChanges()
     for _ in cursor.separated():
         if cursor.accept("RENAME TO"):
@@ -195,10 +202,10 @@ def _read_variable_change(cursor: Cursor) -> Callable[["_VariableEditor"], None]
 
 
 def _alter_population(token: Token, changes: _PopulationChanges, statement: Statement) -> None:
-    """Only the catalog changes here. Models are laid over the new variables when they are next needed."""
+    """Change the catalog. Models are laid over the new variables when they are next needed."""
     catalog = statement.workspace.catalog
     with statement.workspace.database.transaction():
-        population = catalog.population(*named(token))
+        population = catalog.population(*name_and_offset(token))
         before = catalog.variables(population)
         variables = _VariableEditor(statement, population)
         for change in changes.variables:
@@ -233,7 +240,7 @@ class _VariableEditor:
         self._last_key = population.last_key
 
     def _find(self, token: Token) -> tuple[str, Variable | None]:
-        name = self._tables.column(self._table, *named(token))
+        name = self._tables.column(self._table, *name_and_offset(token))
         return name, next((variable for variable in self.kept if variable.name == name), None)
 
     def _put(self, token: Token, stattype: Stattype, guessed: bool = False) -> None:
@@ -287,7 +294,7 @@ def drop_population(cursor: Cursor) -> Action:
         with statement.workspace.database.transaction():
             if if_exists and not catalog.find_population(unquote(name)):
                 return
-            population = catalog.population(*named(name))
+            population = catalog.population(*name_and_offset(name))
             if generators := catalog.generators(population):
                 raise Error(
                     f"Generator {generators[0].name!r} uses population {population.name!r}. Drop that first.",

@@ -2,9 +2,9 @@
 
 from collections.abc import Callable
 
+from bayesloom.engine.bql.items import tokens_of
 from bayesloom.engine.bql.parser import Cursor
 from bayesloom.engine.bql.statement import Statement
-from bayesloom.engine.bql.syntax import tokens_of
 from bayesloom.engine.errors import located
 from bayesloom.engine.store.catalog import Population
 from bayesloom.engine.workspace import Workspace
@@ -36,7 +36,7 @@ def read_rule_change(cursor: Cursor) -> RuleChange:
 
 
 def remark_on_rules(workspace: Workspace, population: Population) -> None:
-    """Blanks that will stay blank are named first, since they are the likeliest to surprise."""
+    """Name the first few rules in a note. Blanks that will stay blank come first, as the likeliest to surprise."""
     rules = sorted(workspace.rules.of(population), key=lambda rule: rule.kind != "blank")
     if shown := [rule.words(workspace.catalog.variables(population)) for rule in rules[:_MOST_SHOWN]]:
         more = f"; and {len(rules) - len(shown):,} more" if len(rules) > len(shown) else ""

@@ -6,7 +6,13 @@ from typing import Any, Literal, NamedTuple
 
 import pandas as pd
 
-from bayesloom.engine.bql.commands.arguments import Arguments, accept_star, named, read_arguments, read_names
+from bayesloom.engine.bql.commands.arguments import (
+    CommandArguments,
+    accept_star,
+    name_and_offset,
+    read_arguments,
+    read_names,
+)
 from bayesloom.engine.bql.commands.guessing import guess_stored
 from bayesloom.engine.bql.parser import Cursor
 from bayesloom.engine.bql.statement import Statement
@@ -32,7 +38,7 @@ class StattypeClause(NamedTuple):
     """A stattype as it was typed, such as `ORDINAL('low', 'high')`."""
 
     name: Token
-    arguments: Arguments
+    arguments: CommandArguments
 
     def resolve(self, statement: Statement) -> Stattype:
         labels, keywords = self.arguments.values(statement)
@@ -40,7 +46,9 @@ class StattypeClause(NamedTuple):
         labels = labels[0] if len(labels) == 1 and isinstance(labels[0], list) else labels
         if keywords or not all(isinstance(label, str | int | float) for label in labels):
             raise Error("A stattype takes only numbers or 'labels' in its brackets.", self.arguments.offset)
-        return Stattype(IGNORE if unquote(self.name).lower() == IGNORE else canonical(*named(self.name)), tuple(labels))
+        return Stattype(
+            IGNORE if unquote(self.name).lower() == IGNORE else canonical(*name_and_offset(self.name)), tuple(labels)
+        )
 
 
 def read_stattype(cursor: Cursor) -> StattypeClause:
@@ -106,7 +114,7 @@ class SchemaClauses(NamedTuple):
         declared, informative, offsets = {}, {}, {}
         for columns, says in self.clauses:
             for token in columns:
-                name = statement.workspace.tables.column(table, *named(token))
+                name = statement.workspace.tables.column(table, *name_and_offset(token))
                 if says == "informative blanks":
                     informative[name] = token.start_pos
                     continue

@@ -9,11 +9,11 @@ from functools import partial
 import pandas as pd
 
 from bayesloom.engine.bql.command_reader import command
-from bayesloom.engine.bql.commands.arguments import Arguments, named, read_arguments
-from bayesloom.engine.bql.commands.replacing import Heading, draft_of, minding_losses
+from bayesloom.engine.bql.commands.arguments import CommandArguments, name_and_offset, read_arguments
+from bayesloom.engine.bql.commands.creation import Creation, build_replacement, guard_against_lost_work
+from bayesloom.engine.bql.items import Brackets, Items, is_name, nest, tokens_of, word_of
 from bayesloom.engine.bql.parser import Cursor
 from bayesloom.engine.bql.statement import Action, Statement
-from bayesloom.engine.bql.syntax import Group, Items, is_name, nest, spelling, tokens_of
 from bayesloom.engine.bql.tokens import Token, unquote
 from bayesloom.engine.errors import Error, located
 from bayesloom.engine.frames import as_frame, is_frame
@@ -43,21 +43,21 @@ def create_table(cursor: Cursor) -> Action:
     if_not_exists = cursor.accept("IF NOT EXISTS")
     if (name := read_table_name(cursor, "name")) is None:
         return pass_to_duckdb(cursor)
-    heading = Heading("table", *named(name), "REPLACE" in cursor.opening, bool(if_not_exists))
+    creation = Creation("table", *name_and_offset(name), "REPLACE" in cursor.opening, bool(if_not_exists))
     is_temporary, fill = "TEMP" in cursor.opening, _read_contents(cursor)
 
     def run(statement: Statement) -> None:
         tables = statement.workspace.tables
-        if heading.gives_way_to(tables.find(heading.name)):
+        if creation.keeps_existing(tables.find(creation.name)):
             return
-        if is_temporary and tables.find(heading.name) and not tables.is_temporary(heading.name):
+        if is_temporary and tables.find(creation.name) and not tables.is_temporary(creation.name):
             raise Error(
-                f"{heading.name!r} is a stored table, so a TEMP table cannot replace it. "
+                f"{creation.name!r} is a stored table, so a TEMP table cannot replace it. "
                 "Choose another name, or drop it.",
-                heading.offset,
+                creation.offset,
             )
         refuse_our_column(cursor.items)
-        fill(_NewTable(statement, heading, is_temporary))
+        fill(_NewTable(statement, creation, is_temporary))
 
     return run
 
@@ -76,52 +76,55 @@ def _read_contents(cursor: Cursor) -> Callable[["_NewTable"], None]:
     cursor.expect("AS")
     if not (query := cursor.rest()):
         raise cursor.expected("a query")
-    names = read_arguments(Cursor([columns])) if columns else Arguments()
+    names = read_arguments(Cursor([columns])) if columns else CommandArguments()
     return lambda table: table.from_query(query, names)
 
 
 class _NewTable:
     """The ways to fill a table that is being created."""
 
-    def __init__(self, statement: Statement, heading: Heading, temporary: bool) -> None:
-        self._statement, self._heading, self._temporary = statement, heading, temporary
+    def __init__(self, statement: Statement, creation: Creation, temporary: bool) -> None:
+        self._statement, self._creation, self._temporary = statement, creation, temporary
         self._workspace, self._tables = statement.workspace, statement.workspace.tables
 
     @contextmanager
     def _draft(self) -> Iterator[str]:
-        workspace, name = self._workspace, self._heading.name
-        with minding_losses(workspace, self._heading):
+        workspace, name = self._workspace, self._creation.name
+        with guard_against_lost_work(workspace, self._creation):
             # Another thread may have taken the name since it was looked up.
-            if not self._heading.or_replace:
-                self._tables.require_free(name, self._heading.offset)
-            with draft_of(workspace.catalog, name) as draft:
+            if not self._creation.or_replace:
+                self._tables.require_free(name, self._creation.offset)
+            with build_replacement(workspace.catalog, name) as draft:
                 yield draft
         workspace.database.flush()
         if workspace.catalog.populations(name):
             workspace.notify(f"Table {name!r} is as it was, so its populations and models are kept.")
 
-    def from_definitions(self, columns: Group) -> None:
+    def from_definitions(self, columns: Brackets) -> None:
         if not (tokens := tokens_of(columns.items)):
             raise Error("A table needs at least one column.", columns.close.start_pos)
         pieces: list[Token | str] = []
         for before, token in itertools.pairwise([columns.open, *(tokens[:-1] if tokens[-1] == "," else tokens)]):
-            is_ours = spelling(before) == "REFERENCES" and self._tables.find(unquote(token))
+            is_ours = word_of(before) == "REFERENCES" and self._tables.find(unquote(token))
             pieces.append(self._tables.stored(unquote(token)) if is_ours else token)
-        with self._statement.compiled(nest(pieces)) as sql, minding_losses(self._workspace, heading := self._heading):
+        with (
+            self._statement.compile_sql(nest(pieces)) as sql,
+            guard_against_lost_work(self._workspace, creation := self._creation),
+        ):
             # No draft is needed, and DuckDB would know a foreign key by the draft's name for ever.
-            if heading.or_replace and self._tables.find(heading.name):
-                self._workspace.catalog.drop_table(heading.name)
-            self._tables.create(heading.name, self._temporary, f"({sql.text}, {ROWID} BIGINT)")
+            if creation.or_replace and self._tables.find(creation.name):
+                self._workspace.catalog.drop_table(creation.name)
+            self._tables.create(creation.name, self._temporary, f"({sql.text}, {ROWID} BIGINT)")
 
-    def from_query(self, query: Items, columns: Arguments) -> None:
+    def from_query(self, query: Items, columns: CommandArguments) -> None:
         names = columns.values(self._statement)[0]
         aliases = f"({', '.join(quote(str(name)) for name in names)})" if names else ""
-        with self._statement.compiled(query) as sql, self._draft() as draft:
+        with self._statement.compile_sql(query) as sql, self._draft() as draft:
             numbered = f"AS SELECT *, row_number() OVER () AS {ROWID} FROM ({sql.text}) AS bayesloom_query{aliases}"
             self._tables.create(draft, self._temporary, numbered, sql.parameters)
 
-    def from_data(self, token: Token, options: Arguments) -> None:
-        tables, name, source = self._tables, self._heading.name, _open_source(self._statement, token, options)
+    def from_data(self, token: Token, options: CommandArguments) -> None:
+        tables, name, source = self._tables, self._creation.name, _open_source(self._statement, token, options)
         with self._draft() as draft:
             tables.create_from(draft, source, self._temporary)
         if isinstance(source, pd.DataFrame):
@@ -134,7 +137,7 @@ class _NewTable:
         self._workspace.notify(with_cautions(f"Read {shape}, with {n_blanks:,} missing cells.", notes))
 
 
-def _open_source(statement: Statement, token: Token, options: Arguments) -> pd.DataFrame | Imported | Scan:
+def _open_source(statement: Statement, token: Token, options: CommandArguments) -> pd.DataFrame | Imported | Scan:
     source = statement.frame(unquote(token)) if token.type in ("WORD", "QUOTED") else statement.value(token)
     if is_frame(source):
         if options.offset is not None:
@@ -166,7 +169,7 @@ def drop_table(cursor: Cursor) -> Action:
         workspace = statement.workspace
         if if_exists and not workspace.tables.find(unquote(token)):
             return
-        name = workspace.tables.require(*named(token))
+        name = workspace.tables.require(*name_and_offset(token))
         with workspace.database.transaction():
             if (users := workspace.catalog.populations(name)) and not cascades:
                 raise Error(
@@ -196,7 +199,7 @@ def alter_table(cursor: Cursor) -> Action:
     def run(statement: Statement) -> None:
         tables = statement.workspace.tables
         if not if_exists or tables.find(unquote(token)):
-            alter(statement, tables.require(*named(token)))
+            alter(statement, tables.require(*name_and_offset(token)))
 
     return run
 
@@ -207,7 +210,7 @@ def _rename_table(new_name: Token, statement: Statement, table: str) -> None:
 
 
 def _rename_column(old_name: Token, new_name: Token, statement: Statement, table: str) -> None:
-    column = statement.workspace.tables.column(table, *named(old_name))
+    column = statement.workspace.tables.column(table, *name_and_offset(old_name))
     with located(new_name.start_pos):
         table_changes.rename_column(statement.workspace.catalog, table, column, unquote(new_name))
 
@@ -215,7 +218,7 @@ def _rename_column(old_name: Token, new_name: Token, statement: Statement, table
 def _alter_stored_table(change: Items, statement: Statement, table: str) -> None:
     workspace = statement.workspace
     refuse_our_column(change)
-    with statement.compiled([f"ALTER TABLE {workspace.tables.stored(table)}", *change]) as sql:
+    with statement.compile_sql([f"ALTER TABLE {workspace.tables.stored(table)}", *change]) as sql:
         # A new type may come with new values, as in ALTER a TYPE TEXT USING upper(a).
         changed = [unquote(item) for item in change[:3] if is_name(item)]
         notes = table_changes.alter_table(workspace.catalog, table, sql.text, changed)
@@ -224,6 +227,7 @@ def _alter_stored_table(change: Items, statement: Statement, table: str) -> None
 
 
 def refuse_our_column(items: Items) -> None:
+    """Refuse any mention of the stored column that holds the rowids."""
     for token in tokens_of(items):
         if is_name(token) and unquote(token).lower() == ROWID:
             raise Error(f"The name {ROWID!r} is reserved.", token.start_pos)

@@ -5,11 +5,11 @@ from functools import reduce
 import numpy as np
 
 from bayesloom.engine.arrays import Floats
-from bayesloom.engine.bql.given import Given, read_event
-from bayesloom.engine.bql.reader import Reader, expression, extract
-from bayesloom.engine.bql.scope import Argument, Batch, Evaluate, Scope
-from bayesloom.engine.bql.sources.base import Context
-from bayesloom.engine.bql.syntax import Group, spelling
+from bayesloom.engine.bql.given_clause import GivenClause, read_event
+from bayesloom.engine.bql.items import Brackets, word_of
+from bayesloom.engine.bql.query_reader import QueryReader, expression, extract_expressions
+from bayesloom.engine.bql.scope import EntryBatch, Evaluate, QueryScope, SqlArgument
+from bayesloom.engine.bql.sources.base import QueryContext
 from bayesloom.engine.errors import Error, located
 from bayesloom.engine.inference.conditions import Cells, encode_given, select
 from bayesloom.engine.inference.densities import event_probability, log_density, surprisals
@@ -18,48 +18,49 @@ from bayesloom.engine.protocol import all_of
 from bayesloom.engine.running.progress import steps
 
 
-def _log_densities(batch: Batch, targets: Cells, given: Given, cells: Cells) -> Floats:
-    """Of `targets` for each entry, given both the clause and further `cells` of its row."""
-    values, n_variables = np.full(len(batch.keys), np.nan), len(given.subject.variables)
-    for places, conditions, event, _ in given.cases(batch, {**cells, **given.cells(batch, targets)}):
-        with given.excusing():
+def _log_densities(batch: EntryBatch, targets: Cells, given: GivenClause, cells: Cells) -> Floats:
+    """The log density of `targets` for each entry, given both the clause and further `cells` of its row."""
+    values, n_variables = np.full(len(batch.keys), np.nan), len(given.population.variables)
+    for places, conditions, event, _ in given.group_entries(batch, {**cells, **given.cells(batch, targets)}):
+        with given.tolerate_impossible():
             values[places] = log_density(batch.ensemble, n_variables, select(targets, places), conditions, event)
     return values
 
 
-def _on_scale(opening: str, evaluate: Evaluate) -> Evaluate:
-    def exponential(batch: Batch) -> Floats:
+def _exponentiate_unless_log(opening: str, evaluate: Evaluate) -> Evaluate:
+    def exponential(batch: EntryBatch) -> Floats:
         with np.errstate(over="ignore"):
             return np.asarray(np.exp(evaluate(batch)))
 
     return evaluate if opening.startswith("LOG") else exponential
 
 
-def read_values(reader: Reader, group: Group) -> dict[int, Argument]:
+def read_values(reader: QueryReader, group: Brackets) -> dict[int, SqlArgument]:
     """Read `(a = 1, b = 2)`."""
-    listed = Given(reader.subject)
+    listed = GivenClause(reader.population)
     listed.add(reader, group)
-    if listed.ranges or listed.bare != [] or listed.rowid:
+    if listed.ranges or listed.unvalued != [] or listed.rowid:
         raise Error("Expected values here, as in (a = 1, b = 2). PROBABILITY OF takes ranges.", group.open.start_pos)
     return listed.values
 
 
 @expression("[LOG] PROBABILITY DENSITY", clauses=["OF VALUE <value>"])
-def probability_density(reader: Reader) -> Evaluate:
+def probability_density(reader: QueryReader) -> Evaluate:
+    """`PROBABILITY DENSITY OF a = 1 [GIVEN (conditions)]`, or `OF (a = 1, b = 2)`, or `OF VALUE 1`."""
     reader.expect("OF")
-    if reader.sees("VALUE") and spelling(reader.peek(1)) != "=":
-        return _on_scale(reader.opening, _density_of_value(reader))
+    if reader.sees("VALUE") and word_of(reader.peek(1)) != "=":
+        return _exponentiate_unless_log(reader.opening, _density_of_value(reader))
     if reader.sees("("):
         targets = read_values(reader, reader.group())
     else:
         variable = reader.variable()
         reader.expect("=")
         targets = {variable: reader.term()}
-    given, variables = Given.read(reader), reader.subject.variables
+    given, variables = GivenClause.read(reader), reader.population.variables
     given.require_values(reader.start)
-    given.require_apart(targets, reader.start)
+    given.require_disjoint(targets, reader.start)
 
-    def evaluate(batch: Batch) -> Floats:
+    def evaluate(batch: EntryBatch) -> Floats:
         cells = {}
         for variable, argument in targets.items():
             with located(argument.offset):
@@ -67,18 +68,18 @@ def probability_density(reader: Reader) -> Evaluate:
         is_null = reduce(np.logical_or, map(np.isnan, cells.values()))
         return np.where(is_null, np.nan, _log_densities(batch, cells, given, {}))
 
-    return _on_scale(reader.opening, evaluate)
+    return _exponentiate_unless_log(reader.opening, evaluate)
 
 
-def _density_of_value(reader: Reader) -> Evaluate:
-    """NULL for a variable that is given, or that cannot have such a value."""
+def _density_of_value(reader: QueryReader) -> Evaluate:
+    """Read `VALUE v`. Its density is NULL for a variable that is given, or that cannot have such a value."""
     reader.opening += " OF VALUE"
-    reader.require(Context.VARIABLE)
+    reader.require_context(QueryContext.VARIABLE)
     reader.expect("VALUE")
-    value, given, variables = reader.term(), Given.read(reader), reader.subject.variables
+    value, given, variables = reader.term(), GivenClause.read(reader), reader.population.variables
     given.require_values(reader.start)
 
-    def evaluate(batch: Batch) -> Floats:
+    def evaluate(batch: EntryBatch) -> Floats:
         values, densities = batch.values(value), np.full(len(batch.keys), np.nan)
         for place, variable in steps(list(enumerate(batch.keys.tolist()))):
             try:
@@ -93,117 +94,122 @@ def _density_of_value(reader: Reader) -> Evaluate:
 
 
 @expression("[LOG] PREDICTIVE PROBABILITY", "SURPRISAL")
-def predictive_probability(reader: Reader) -> Evaluate:
-    reader.require(Context.ROW)
+def predictive_probability(reader: QueryReader) -> Evaluate:
+    """`PREDICTIVE PROBABILITY OF variables [GIVEN (conditions)]`: the density of a row's own cells."""
+    reader.require_context(QueryContext.ROW)
     reader.expect("OF")
     listed, is_surprisal = reader.variables(), reader.opening == "SURPRISAL"
     takes_rest = is_surprisal and listed is not None and not reader.sees("GIVEN")
     if takes_rest and listed and len(listed) == 1:
         return _surprisal_of_cell(reader.scope, listed[0])
-    given, everything = Given.read(reader), range(len(reader.subject.variables))
-    if listed is None and given.bare is None:
+    given, everything = GivenClause.read(reader), range(len(reader.population.variables))
+    if listed is None and given.unvalued is None:
         raise Error("Only one side can be *, which means all the other variables.", reader.start)
     targets = listed or [j for j in everything if j not in given.named]
-    given.require_apart(targets, reader.start)
+    given.require_disjoint(targets, reader.start)
     others = [j for j in everything if j not in targets and j not in given.named]
-    conditions = given.bare = others if takes_rest or given.bare is None else given.bare
+    conditions = given.unvalued = others if takes_rest or given.unvalued is None else given.unvalued
 
-    def evaluate(batch: Batch) -> Floats:
+    def evaluate(batch: EntryBatch) -> Floats:
         cells = batch.cells(targets)
         is_null = reduce(np.logical_and, map(np.isnan, cells.values()), np.array(True))
         return np.where(is_null, np.nan, _log_densities(batch, cells, given, batch.cells(conditions)))
 
-    def mean_surprisal(batch: Batch) -> Floats:
+    def mean_surprisal(batch: EntryBatch) -> Floats:
         return np.asarray(-batch.ensemble.weights @ [evaluate(alone) for alone in batch.by_model()])
 
-    return mean_surprisal if is_surprisal else _on_scale(reader.opening, evaluate)
+    return mean_surprisal if is_surprisal else _exponentiate_unless_log(reader.opening, evaluate)
 
 
-def _surprisal_of_cell(scope: Scope, target: int) -> Evaluate:
-    targets, n_variables = scope.surprising, len(scope.subject.variables)
+def _surprisal_of_cell(scope: QueryScope, target: int) -> Evaluate:
+    targets, n_variables = scope.surprisal_targets, len(scope.population.variables)
     if target not in targets:
         targets.append(target)
 
-    def of_all_targets(batch: Batch) -> Floats:
+    def of_all_targets(batch: EntryBatch) -> Floats:
         return surprisals(batch.ensemble, n_variables, batch.cells(range(n_variables)), targets)
 
-    return lambda batch: batch.shared("surprisals", lambda: of_all_targets(batch))[:, targets.index(target)]
+    return lambda batch: batch.compute_once("surprisals", lambda: of_all_targets(batch))[:, targets.index(target)]
 
 
 @expression("PROBABILITY OF")
-def probability(reader: Reader) -> Evaluate:
+def probability(reader: QueryReader) -> Evaluate:
+    """`PROBABILITY OF (event) [GIVEN (conditions)]`, or the share of models in which a claim holds."""
     if not reader.sees("("):
         raise Error("Write PROBABILITY OF (a > 1 AND b = 'x'), or PROBABILITY DENSITY OF a = 1.", reader.start)
-    group, inner = reader.group(), Scope(reader.scope.source)
-    claim = extract(inner, group.items)
+    group, inner = reader.group(), QueryScope(reader.scope.source)
+    claim = extract_expressions(inner, group.items)
     if inner.columns and _names_no_variable(reader, group):
-        return _share_of_models(reader, inner, Argument(reader.start, reader.subject.compiler.expression(claim)))
-    formula, given, variables = read_event(reader, group.items), Given.read(reader), reader.subject.variables
+        return _share_of_models(reader, inner, SqlArgument(reader.start, reader.population.compiler.expression(claim)))
+    formula, given, variables = read_event(reader, group.items), GivenClause.read(reader), reader.population.variables
     given.require_values(reader.start)
     comparisons = list(dict.fromkeys(comparison for _, term in formula for comparison in term))
     targets = {comparison.variable for comparison in comparisons}
 
-    def evaluate(batch: Batch) -> Floats:
+    def evaluate(batch: EntryBatch) -> Floats:
         values, ensemble = np.full(len(batch.keys), np.nan), batch.ensemble
-        for places, cells, event, regions in given.cases(batch, given.cells(batch, targets), comparisons):
+        for places, cells, event, regions in given.group_entries(batch, given.cells(batch, targets), comparisons):
             events = {c: {c.variable: found} for c in comparisons if (found := regions(c)) is not None}
             if len(events) == len(comparisons):
                 terms = [(sign, all_of(events[comparison] for comparison in term)) for sign, term in formula]
-                with given.excusing():
+                with given.tolerate_impossible():
                     values[places] = event_probability(ensemble, variables, terms, cells, event)
         return values
 
     return evaluate
 
 
-def _names_no_variable(reader: Reader, group: Group) -> bool:
-    """An event starts with a variable, even if it is compared with a model expression."""
+def _names_no_variable(reader: QueryReader, group: Brackets) -> bool:
+    """Whether brackets hold no event. That starts with a variable, even if it is compared with a model expression."""
     first = group.items[0]
-    if isinstance(first, Group):
+    if isinstance(first, Brackets):
         return not first.items or _names_no_variable(reader, first)
-    return spelling(first).lower() not in reader.subject.positions and not str(first).startswith('"')
+    return word_of(first).lower() not in reader.population.positions and not str(first).startswith('"')
 
 
-def _share_of_models(reader: Reader, inner: Scope, claim: Argument) -> Evaluate:
-    reader.require(Context.CONSTANT, Context.VARIABLE, Context.VARIABLE_PAIR)
-    holds = Argument(claim.offset, ["(", *(claim.items or ()), ")::BOOLEAN::DOUBLE"])
+def _share_of_models(reader: QueryReader, inner: QueryScope, claim: SqlArgument) -> Evaluate:
+    reader.require_context(QueryContext.CONSTANT, QueryContext.VARIABLE, QueryContext.VARIABLE_PAIR)
+    holds = SqlArgument(claim.offset, ["(", *(claim.items or ()), ")::BOOLEAN::DOUBLE"])
 
-    def evaluate(batch: Batch) -> Floats:
+    def evaluate(batch: EntryBatch) -> Floats:
         verdicts = [inner.answer(alone).values(holds).to_numpy(np.float64) for alone in batch.by_model()]
         return np.asarray(batch.ensemble.weights @ np.array(verdicts)).round(12)
 
     return evaluate
 
 
-def predicted(
-    batch: Batch, target: int, interval: float | None = None, only_blanks: bool = False, is_rated: bool = True
+def predict_target(
+    batch: EntryBatch, target: int, interval: float | None = None, only_blanks: bool = False, is_rated: bool = True
 ) -> Prediction:
-    """NaN where `only_blanks` leaves a row out. A number's confidence is worked out only if it `is_rated`."""
-    subject = batch.source.subject
+    """Predict one variable from the rest of each row.
+
+    A row that `only_blanks` leaves out gets NaN. A number's confidence is worked out only if it `is_rated`.
+    """
+    population = batch.source.population
 
     def compute() -> Prediction:
-        cells = batch.cells(range(len(subject.variables)))
+        cells = batch.cells(range(len(population.variables)))
         places = np.flatnonzero(~np.isfinite(cells[target])) if only_blanks else np.arange(len(batch.keys))
-        tolerance = subject.tolerance(target) if is_rated else 0.0
+        tolerance = population.tolerance(target) if is_rated else 0.0
         result = np.full((len(Prediction._fields), len(batch.keys)), np.nan)
         chosen = select(cells, places) if only_blanks else cells
-        result[:, places] = predict(batch.ensemble, subject.variables, chosen, target, tolerance, interval)
+        result[:, places] = predict(batch.ensemble, population.variables, chosen, target, tolerance, interval)
         return Prediction(*result)
 
-    return batch.shared(("prediction", target, interval, only_blanks, is_rated), compute)
+    return batch.compute_once(("prediction", target, interval, only_blanks, is_rated), compute)
 
 
-def confident_values(batch: Batch, target: int, least: float, only_blanks: bool = False) -> Floats:
+def confident_values(batch: EntryBatch, target: int, least: float, only_blanks: bool = False) -> Floats:
     """Encoded predictions; NaN where one is less sure than `least`."""
     if only_blanks and np.isfinite(batch.cells([target])[target]).all():
         # A query needs models even if it has no blank to fill.
         _ = batch.ensemble
         return np.full(1, np.nan)
-    values, confidence, _, _ = predicted(batch, target, only_blanks=only_blanks, is_rated=least > 0)
+    values, confidence, _, _ = predict_target(batch, target, only_blanks=only_blanks, is_rated=least > 0)
     return np.where(confidence >= least, values, np.nan)
 
 
-def read_confidence(reader: Reader) -> float:
+def read_confidence(reader: QueryReader) -> float:
     """Read `[WITH CONFIDENCE p]`."""
     if not reader.accept("WITH CONFIDENCE"):
         return 0.0
@@ -212,11 +218,12 @@ def read_confidence(reader: Reader) -> float:
 
 
 @expression("PREDICT", then="<value>", clauses=["WITH CONFIDENCE"])
-def prediction(reader: Reader) -> Evaluate:
+def prediction(reader: QueryReader) -> Evaluate:
+    """`PREDICT a [WITH CONFIDENCE p] [USING n SAMPLES]`."""
     if not reader.scope.is_inferring:
         raise Error("PREDICT belongs in a query that starts INFER EXPLICIT.", reader.start)
     target = reader.variable()
     least = read_confidence(reader)
     # Predictions are exact, so they need no samples.
     reader.samples(0)
-    return lambda batch: reader.subject.variables[target].decode(confident_values(batch, target, least))
+    return lambda batch: reader.population.variables[target].decode(confident_values(batch, target, least))

@@ -7,17 +7,17 @@ import numpy as np
 import pandas as pd
 
 from bayesloom.engine.arrays import Floats
-from bayesloom.engine.bql.forms.estimate import read_other
+from bayesloom.engine.bql.compiler import Compiler, form
+from bayesloom.engine.bql.forms.estimate import open_other_rows
+from bayesloom.engine.bql.items import Items, SelectColumn
 from bayesloom.engine.bql.parser import Cursor
-from bayesloom.engine.bql.reader import Reader
-from bayesloom.engine.bql.scope import Scope
+from bayesloom.engine.bql.population import QueryPopulation
+from bayesloom.engine.bql.query_reader import QueryReader
+from bayesloom.engine.bql.scope import QueryScope
 from bayesloom.engine.bql.selection import Selection, matching_rowids
-from bayesloom.engine.bql.sources.base import Context, as_arrow
-from bayesloom.engine.bql.sources.listed import Listed, constants
+from bayesloom.engine.bql.sources.base import QueryContext, as_arrow
+from bayesloom.engine.bql.sources.lists import ListSource, constant_row
 from bayesloom.engine.bql.sources.rows import table_rows
-from bayesloom.engine.bql.sql import Compiler, form
-from bayesloom.engine.bql.subject import Subject
-from bayesloom.engine.bql.syntax import Column, Items
 from bayesloom.engine.bql.tokens import Token, unquote
 from bayesloom.engine.errors import Error, located
 from bayesloom.engine.families import family_of, listing
@@ -35,70 +35,79 @@ from bayesloom.engine.running.progress import steps
 from bayesloom.engine.workspace.selection import select_generators
 
 
-def read_request(compiler: Compiler, cursor: Cursor) -> Reader:
+def read_request(compiler: Compiler, cursor: Cursor) -> QueryReader:
     """A reader for what comes before `BY population`, which must be known first."""
     request, end = cursor.until({"BY", "WITHIN"}), cursor.offset
     cursor.expect("BY", "WITHIN")
-    subject = Subject.read(compiler, cursor).read_models(cursor)
-    return Reader(Scope(constants(subject)), request, end)
+    population = QueryPopulation.read(compiler, cursor).read_models(cursor)
+    return QueryReader(QueryScope(constant_row(population)), request, end)
 
 
-def as_report(subject: Subject, table: pd.DataFrame, tail: Items) -> Items:
-    scope = Scope(Listed(subject, Context.CONSTANT, {str(name): as_arrow(values) for name, values in table.items()}))
-    return Selection(scope, [Column([Token("SYMBOL", "*", subject.offset)])], tail).compile()
+def as_report(population: QueryPopulation, table: pd.DataFrame, tail: Items) -> Items:
+    """A SELECT of a DataFrame, under the WHERE and other clauses in `tail`."""
+    scope = QueryScope(
+        ListSource(population, QueryContext.CONSTANT, {str(name): as_arrow(values) for name, values in table.items()})
+    )
+    return Selection(scope, [SelectColumn([Token("SYMBOL", "*", population.offset)])], tail).compile()
 
 
 def as_text(values: "pd.Series[Any]") -> Any:
-    """Variables differ in type, so their values can share a column only as text."""
+    """Values as text, which is the only way for those of several variables to share a column."""
     return pd.array([None if pd.isna(value) else str(value) for value in values], "string")
 
 
 @form("EXPLAIN PREDICTION", then="OF <column>")
 def explain_prediction(compiler: Compiler, cursor: Cursor) -> Items:
+    """`EXPLAIN PREDICTION OF a FOR (condition) BY population`."""
     reader = read_request(compiler, cursor)
     reader.expect("OF")
-    subject, offset, target = reader.subject, reader.offset, reader.variable()
+    population, offset, target = reader.population, reader.offset, reader.variable()
     reader.expect("FOR")
-    rowid = matching_rowids(subject, reader.group())[:1]
+    rowid = matching_rowids(population, reader.group())[:1]
     reader.finish("BY")
-    [row] = as_rows(table_rows(subject).cells(rowid, range(len(subject.variables))), len(subject.variables))
+    [row] = as_rows(table_rows(population).cells(rowid, range(len(population.variables))), len(population.variables))
     with located(offset):
-        table = explain(subject.ensemble, subject.variables, row, target, subject.steady_rng())
+        table = explain(population.ensemble, population.variables, row, target, population.repeatable_rng())
     table["value"] = as_text(table["value"])
-    return as_report(subject, table.astype({"prediction_without": "string"}), cursor.rest())
+    return as_report(population, table.astype({"prediction_without": "string"}), cursor.rest())
 
 
 @form("COMPARE GENERATORS", then="FOR/<generator>")
 def compare_generators(compiler: Compiler, cursor: Cursor) -> Items:
+    """`COMPARE GENERATORS [g, ...] FOR population [ON rows]`."""
     workspace, names = compiler.execution.workspace, list[Token]()
     if not cursor.accept("FOR"):
         names = cursor.names("generator")
         cursor.expect("FOR")
-    subject = Subject.read(compiler, cursor)
+    population = QueryPopulation.read(compiler, cursor)
     generators = [workspace.catalog.generator(unquote(name), name.start_pos) for name in names]
-    generators = generators or workspace.catalog.generators(subject.population)
-    with located(subject.offset):
-        for generator in generators or select_generators(workspace.catalog, subject.population):
-            select_generators(workspace.catalog, subject.population, generator)
-    other = read_other(subject, cursor.group() if cursor.sees("(") else cursor.name()) if cursor.accept("ON") else None
+    generators = generators or workspace.catalog.generators(population.record)
+    with located(population.offset):
+        for generator in generators or select_generators(workspace.catalog, population.record):
+            select_generators(workspace.catalog, population.record, generator)
+    other = (
+        open_other_rows(population, cursor.group() if cursor.sees("(") else cursor.name())
+        if cursor.accept("ON")
+        else None
+    )
 
     scores: list[Floats] = []
     for generator in steps(generators):
-        with located(subject.offset):
+        with located(population.offset):
             if other is None:
                 n_models = len(workspace.catalog.models(generator)) or 1
                 data, options = workspace.datasets.for_training(generator), generator.settings.options
-                training, tested = comparison.hold_out(data, subject.dataset, subject.steady_rng())
+                training, tested = comparison.hold_out(data, population.dataset, population.repeatable_rng())
                 family = family_of(generator)
                 fitted = family.load(
                     *comparison.fit(family, training, options, n_models, workspace.seed, workspace.n_threads)
                 )
-                fitted = overriding(fitted, workspace.overrides.of(generator, training), subject.rules)
-                fitted = keeping(fitted, subject.rules, subject.variables)
-                cells = table_rows(subject).cells(tested, range(len(subject.variables)))
+                fitted = overriding(fitted, workspace.overrides.of(generator, training), population.rules)
+                fitted = keeping(fitted, population.rules, population.variables)
+                cells = table_rows(population).cells(tested, range(len(population.variables)))
             else:
-                fitted = workspace.ensembles.of(subject.population, generator, None)
-                cells = other.cells(other.rowids, range(len(subject.variables)))
+                fitted = workspace.ensembles.of(population.record, generator, None)
+                cells = other.cells(other.rowids, range(len(population.variables)))
         try:
             scores.append(comparison.score(fitted, cells))
         except Error as error:
@@ -107,51 +116,53 @@ def compare_generators(compiler: Compiler, cursor: Cursor) -> Items:
     table = comparison.rank(scores)
     table.insert(0, "generator", [generator.name for generator in generators])
     table.insert(1, "family", [generator.family for generator in generators])
-    return as_report(subject, table.sort_values("log_density", ascending=False, kind="stable"), cursor.rest())
+    return as_report(population, table.sort_values("log_density", ascending=False, kind="stable"), cursor.rest())
 
 
 @form("CHECK MODELS", then="OF <population>")
 def check_models(compiler: Compiler, cursor: Cursor) -> Items:
     cursor.expect("OF")
-    subject = Subject.read(compiler, cursor).read_models(cursor)
-    with located(subject.offset):
-        table = check(subject.ensemble, subject.dataset, subject.steady_rng())
-    return as_report(subject, table, cursor.rest())
+    population = QueryPopulation.read(compiler, cursor).read_models(cursor)
+    with located(population.offset):
+        table = check(population.ensemble, population.dataset, population.repeatable_rng())
+    return as_report(population, table, cursor.rest())
 
 
 @form("LIST RULES", then="OF <population>")
 def list_rules(compiler: Compiler, cursor: Cursor) -> Items:
-    return _about_rules(compiler, cursor, report.list_rules)
+    return _list_about_rules(compiler, cursor, report.list_rules)
 
 
 @form("LIST EXCEPTIONS", then="OF <population>")
 def list_exceptions(compiler: Compiler, cursor: Cursor) -> Items:
-    return _about_rules(compiler, cursor, report.list_exceptions)
+    return _list_about_rules(compiler, cursor, report.list_exceptions)
 
 
-def _about_rules(compiler: Compiler, cursor: Cursor, tabulate: Callable[[list[Rule], Dataset], pd.DataFrame]) -> Items:
+def _list_about_rules(
+    compiler: Compiler, cursor: Cursor, tabulate: Callable[[list[Rule], Dataset], pd.DataFrame]
+) -> Items:
     cursor.expect("OF")
-    subject = Subject.read(compiler, cursor)
-    return as_report(subject, tabulate(subject.rules, subject.dataset), cursor.rest())
+    population = QueryPopulation.read(compiler, cursor)
+    return as_report(population, tabulate(population.rules, population.dataset), cursor.rest())
 
 
 @form("LIST EDGES", then="OF <population>")
 def list_edges(compiler: Compiler, cursor: Cursor) -> Items:
-    return _list(compiler, cursor, "edges")
+    return _list_model_parts(compiler, cursor, "edges")
 
 
 @form("LIST STATES", then="OF <population>")
 def list_states(compiler: Compiler, cursor: Cursor) -> Items:
-    return _list(compiler, cursor, "states")
+    return _list_model_parts(compiler, cursor, "states")
 
 
-def _list(compiler: Compiler, cursor: Cursor, name: str) -> Items:
+def _list_model_parts(compiler: Compiler, cursor: Cursor, name: str) -> Items:
     cursor.expect("OF")
-    subject = Subject.read(compiler, cursor).read_models(cursor)
-    with located(subject.offset):
+    population = QueryPopulation.read(compiler, cursor).read_models(cursor)
+    with located(population.offset):
         table = listing(
-            select_generators(subject.workspace.catalog, subject.population, subject.generator)[0],
+            select_generators(population.workspace.catalog, population.record, population.generator)[0],
             name,
-            lambda: subject.plain,
+            lambda: population.unrefined,
         )
-    return as_report(subject, table, cursor.rest())
+    return as_report(population, table, cursor.rest())

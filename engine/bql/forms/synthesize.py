@@ -7,14 +7,14 @@ from typing import Any
 
 import pandas as pd
 
+from bayesloom.engine.bql.compiler import Compiler, form
 from bayesloom.engine.bql.forms.reports import as_report
+from bayesloom.engine.bql.items import Items, TableItem
 from bayesloom.engine.bql.parser import Cursor
-from bayesloom.engine.bql.reader import Reader
-from bayesloom.engine.bql.scope import Scope
-from bayesloom.engine.bql.sources.listed import constants
-from bayesloom.engine.bql.sql import Compiler, form
-from bayesloom.engine.bql.subject import Subject
-from bayesloom.engine.bql.syntax import Data, Items
+from bayesloom.engine.bql.population import QueryPopulation
+from bayesloom.engine.bql.query_reader import QueryReader
+from bayesloom.engine.bql.scope import QueryScope
+from bayesloom.engine.bql.sources.lists import constant_row
 from bayesloom.engine.errors import located
 from bayesloom.engine.store.catalog import CATALOG
 from bayesloom.engine.store.columns import read_series, series_reader
@@ -31,20 +31,21 @@ _MOST_REMARKS = 12
 
 @form("SYNTHESIZE FROM", then="<population>", clauses=["RARE BELOW"])
 def synthesize(compiler: Compiler, cursor: Cursor) -> Items:
-    subject, reader, rare_below = _read(compiler, cursor)
-    n_rows = subject.workspace.tables.count(subject.population.table)
+    """`SYNTHESIZE FROM population [RARE BELOW n] [LIMIT n]`."""
+    population, reader, rare_below = _read_request(compiler, cursor)
+    n_rows = population.workspace.tables.count(population.table)
     n_rows = reader.count("The LIMIT", 0, 2**62) if reader.accept("LIMIT") else n_rows
     reader.finish("RARE BELOW", "LIMIT")
-    with located(subject.offset):
-        require_room(n_rows, len(subject.columns))
-        model = _synthesizer(subject, rare_below)
-        frame = model.table(n_rows, subject.fresh_rng(cursor.items))
-    frame = frame.set_axis(list(subject.columns), axis=1)
-    types = {name: _sql_type(kind, frame[name]) for name, kind in subject.columns.items()}
+    with located(population.offset):
+        require_room(n_rows, len(population.columns))
+        model = _synthesizer(population, rare_below)
+        frame = model.table(n_rows, population.fresh_rng(cursor.items))
+    frame = frame.set_axis(list(population.columns), axis=1)
+    types = {name: _sql_type(kind, frame[name]) for name, kind in population.columns.items()}
     table = to_arrow(frame).table
-    compiler.execution.frames_read.append(Imported(table, _shown_origin(subject, frame, model.changes)))
+    compiler.execution.frames_read.append(Imported(table, _shown_origin(population, frame, model.changes)))
     listed = ", ".join(f"{quote(name)}{kind and '::' + kind} AS {quote(name)}" for name, kind in types.items())
-    return [f"SELECT {listed} FROM", Data(table)]
+    return [f"SELECT {listed} FROM", TableItem(table)]
 
 
 def _sql_type(original: str, cells: "pd.Series[Any]") -> str:
@@ -59,33 +60,34 @@ def _sql_type(original: str, cells: "pd.Series[Any]") -> str:
 
 @form("SYNTHESIZE REPORT", then="FROM <population>")
 def synthesize_report(compiler: Compiler, cursor: Cursor) -> Items:
+    """`SYNTHESIZE REPORT FROM population [RARE BELOW n]`."""
     cursor.expect("FROM")
-    subject, reader, rare_below = _read(compiler, cursor)
-    with located(subject.offset):
-        report = _synthesizer(subject, rare_below).report
-    return as_report(subject, report, reader.rest())
+    population, reader, rare_below = _read_request(compiler, cursor)
+    with located(population.offset):
+        report = _synthesizer(population, rare_below).report
+    return as_report(population, report, reader.rest())
 
 
-def _read(compiler: Compiler, cursor: Cursor) -> tuple[Subject, Reader, int]:
+def _read_request(compiler: Compiler, cursor: Cursor) -> tuple[QueryPopulation, QueryReader, int]:
     """Read `population [RARE BELOW n]`, and give a reader of what follows."""
-    subject = Subject.read(compiler, cursor)
-    reader = Reader(Scope(constants(subject)), cursor.rest(), cursor.offset)
+    population = QueryPopulation.read(compiler, cursor)
+    reader = QueryReader(QueryScope(constant_row(population)), cursor.rest(), cursor.offset)
     if not reader.accept("RARE BELOW"):
-        return subject, reader, RARE_BELOW
-    return subject, reader, reader.count("The number after RARE BELOW", 1, 2**62)
+        return population, reader, RARE_BELOW
+    return population, reader, reader.count("The number after RARE BELOW", 1, 2**62)
 
 
-def _synthesizer(subject: Subject, rare_below: int) -> Synthesizer:
-    """It is kept until the table or the population changes, so that a table and its report are of one model."""
-    workspace, table, names = subject.workspace, subject.population.table, list(subject.columns)
+def _synthesizer(population: QueryPopulation, rare_below: int) -> Synthesizer:
+    """The fitted model. It is kept until the table or population changes, so that a table and its report agree."""
+    workspace, table, names = population.workspace, population.table, list(population.columns)
     topics = [CATALOG, TABLES, (ROWS, table.lower())]
     # Filled in afterwards, so that the fit does not hold the database.
-    kept: dict[int, Synthesizer] = workspace.database.cached(("synthesizers", subject.population.id), topics, dict)
+    kept: dict[int, Synthesizer] = workspace.database.cached(("synthesizers", population.record.id), topics, dict)
     if rare_below not in kept:
-        variables = {names.index(variable.name): variable for variable in subject.variables}
+        variables = {names.index(variable.name): variable for variable in population.variables}
         read = series_reader(workspace.tables, table)
         columns = [show(name, j, read(j), variables.get(j), rare_below) for j, name in enumerate(names)]
-        choices = workspace.rules.choices(subject.population)._replace(waits=False)
+        choices = workspace.rules.choices(population.record)._replace(waits=False)
         kept[rare_below] = Synthesizer(columns, lambda _: choices, workspace.seed, workspace.n_threads)
     remarks = [f"{names[position]}, {remark}" for position, remark in kept[rare_below].changes.items()]
     more = f"; and {len(remarks) - _MOST_REMARKS:,} more" * (len(remarks) > _MOST_REMARKS)
@@ -94,11 +96,11 @@ def _synthesizer(subject: Subject, rare_below: int) -> Synthesizer:
     return kept[rare_below]
 
 
-def _shown_origin(subject: Subject, frame: pd.DataFrame, changed: Collection[int]) -> Origin:
+def _shown_origin(population: QueryPopulation, frame: pd.DataFrame, changed: Collection[int]) -> Origin:
     """What gives the result its DataFrame's dtypes, less the categories that it may not show."""
-    tables, table = subject.workspace.tables, subject.population.table
+    tables, table = population.workspace.tables, population.table
     columns = dict((origin := tables.origin(table)).columns)
-    for position, name in enumerate(subject.columns):
+    for position, name in enumerate(population.columns):
         if "categories" in (described := columns.get(name, {}).get("dtype", {})):
             cells = frame[name] if position in changed else read_series(tables, table, name)
             dtype, shown = dtype_from_json(described), distinct_labels(origin.restore_column(name, cells), name)

@@ -10,10 +10,10 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from bayesloom.engine.arrays import Floats, Ints
-from bayesloom.engine.bql.rowids import free_spellings
-from bayesloom.engine.bql.sources.base import Answers, Context, Source, as_arrow, beside
-from bayesloom.engine.bql.subject import Subject
-from bayesloom.engine.bql.syntax import Data, Item, Items, names_in, spellings, tokens_of
+from bayesloom.engine.bql.items import Item, Items, TableItem, names_in, tokens_of, words_of
+from bayesloom.engine.bql.population import QueryPopulation
+from bayesloom.engine.bql.rowids import free_rowid_names
+from bayesloom.engine.bql.sources.base import Answers, QueryContext, QuerySource, append_answers, as_arrow
 from bayesloom.engine.errors import Error
 from bayesloom.engine.frames import as_series
 from bayesloom.engine.inference.conditions import Cells, encode
@@ -26,40 +26,40 @@ _CELLS_AT_ONCE = 1 << 22
 _CHANGED = "The table changed while this query ran. Run it again."
 
 
-class Rows(Source):
+class RowSource(QuerySource):
     """The rows of the population's table, whose encoded columns the workspace keeps."""
 
-    context = Context.ROW
+    context = QueryContext.ROW
 
-    def __init__(self, subject: Subject, alias: str | None = None, table: str | None = None) -> None:
-        super().__init__(subject)
-        self._table_name = table or subject.population.table
+    def __init__(self, population: QueryPopulation, alias: str | None = None, table: str | None = None) -> None:
+        super().__init__(population)
+        self._table_name = table or population.table
         self.alias = alias or self._table_name
         # The models were fitted to these rows, and so know their clusters.
-        self.is_own = self._table_name == subject.population.table
-        self._name_columns(subject.workspace.tables.columns(self._table_name))
-        subject.compiler.execution.tables_read.append(self._table_name)
+        self.is_own = self._table_name == population.table
+        self._name_columns(population.workspace.tables.columns(self._table_name))
+        population.compiler.execution.tables_read.append(self._table_name)
 
     def _name_columns(self, names: Collection[str]) -> None:
         """A variable that the rows lack becomes a hidden column of blanks."""
-        present, variables = {name.lower() for name in names}, self.subject.variables
+        present, variables = {name.lower() for name in names}, self.population.variables
         self._lacking = [variable.name for variable in variables if variable.name.lower() not in present]
         if len(self._lacking) == len(variables):
-            raise Error(f"None of these columns is a variable of {self.subject.population.name!r}.")
+            raise Error(f"None of these columns is a variable of {self.population.name!r}.")
         self._names = {name.lower(): name for name in (*names, *self._lacking)}
-        self.key_names = free_spellings(self._names)
+        self.key_names = free_rowid_names(self._names)
         self.hidden = [*self._lacking, ROWID, *self.key_names]
         self.columns = [*names, *self.hidden]
 
-    def _spelt(self, *relation: Item) -> Items:
+    def _with_rowid_names(self, *relation: Item) -> Items:
         return [f"(SELECT *{''.join(f', {ROWID} AS {name}' for name in self.key_names)} FROM", *relation, ")"]
 
     @property
     def rowids(self) -> Ints:
-        return self.subject.dataset.rowids
+        return self.population.dataset.rowids
 
     def _column(self, variable: int) -> Floats:
-        return self.subject.dataset.column(variable)
+        return self.population.dataset.column(variable)
 
     def _places(self, keys: Ints) -> Ints:
         places = np.searchsorted(self.rowids, keys)
@@ -74,57 +74,57 @@ class Rows(Source):
     def keys(self, where: Items, limit: int | None) -> Ints:
         if not where:
             return self.rowids[:limit]
-        return self._fetch_keys(self._spelt(*self._stored(self._read_by(where))), where, limit)
+        return self._fetch_keys(self._with_rowid_names(*self._stored(self._columns_read_by(where))), where, limit)
 
     def relation(self, keys: Ints, answers: Answers, readers: Items) -> Items:
-        if columns := self._read_by(readers):
-            return self._spelt(*self._answered(columns, keys, answers))
-        return self._spelt(Data(pa.table({ROWID: keys, **answers})))
+        if columns := self._columns_read_by(readers):
+            return self._with_rowid_names(*self._join_answers(columns, keys, answers))
+        return self._with_rowid_names(TableItem(pa.table({ROWID: keys, **answers})))
 
-    def whole(self) -> Items:
-        return self._spelt(*self._stored(list(self._names.values())))
+    def all_entries(self) -> Items:
+        return self._with_rowid_names(*self._stored(list(self._names.values())))
 
-    def _read_by(self, readers: Items) -> list[str]:
+    def _columns_read_by(self, readers: Items) -> list[str]:
         """The columns that some SQL may read. DuckDB takes time over each one that is in scope."""
-        words, names = spellings(tokens_of(readers)), names_in(readers)
+        words, names = words_of(tokens_of(readers)), names_in(readers)
         is_starred = any(word == "*" and words[place - 2 : place] != ["COUNT", "("] for place, word in enumerate(words))
         reads_all = is_starred or "COLUMNS" in words or self.alias.lower() in names
         return [name for lower, name in self._names.items() if reads_all or lower in names]
 
     def _stored(self, columns: Sequence[str]) -> Items:
-        stored = self.subject.workspace.tables.stored(self._table_name)
-        return [f"(SELECT {', '.join([*map(self._selected, columns), ROWID])} FROM {stored})"]
+        stored = self.population.workspace.tables.stored(self._table_name)
+        return [f"(SELECT {', '.join([*map(self._select_column, columns), ROWID])} FROM {stored})"]
 
-    def _selected(self, column: str) -> str:
+    def _select_column(self, column: str) -> str:
         return quote(column)
 
-    def _answered(self, columns: Sequence[str], keys: Ints, answers: Answers) -> Items:
-        return self._joined(columns, len(keys), Data(pa.table({ROWID: keys, **answers})))
+    def _join_answers(self, columns: Sequence[str], keys: Ints, answers: Answers) -> Items:
+        return self._join_by_rowid(columns, len(keys), TableItem(pa.table({ROWID: keys, **answers})))
 
-    def _joined(self, columns: Sequence[str], n_keys: int, answers: Item) -> Items:
+    def _join_by_rowid(self, columns: Sequence[str], n_keys: int, answers: Item) -> Items:
         """A table is stored in rowid order, so the answers for all its rows need no search and no sort."""
         table = self._stored(columns)
-        if n_keys < self.subject.workspace.tables.count(self._table_name):
+        if n_keys < self.population.workspace.tables.count(self._table_name):
             return ["(SELECT * FROM", *table, "JOIN", answers, f"USING ({ROWID}) ORDER BY {ROWID})"]
         is_aligned = f"CASE WHEN l.{ROWID} = r.{ROWID} THEN true ELSE error({literal(_CHANGED)}) END"
         head = f"(SELECT l.*, r.* EXCLUDE ({ROWID}) FROM"
         return [head, *table, "AS l POSITIONAL JOIN", answers, f"AS r WHERE {is_aligned})"]
 
 
-class StoredRows(Rows):
+class StoredRowSource(RowSource):
     """A table that is read and answered a part at a time: one too large to keep encoded, or not the population's."""
 
-    def __init__(self, subject: Subject, alias: str | None, table: str) -> None:
-        super().__init__(subject, alias, table)
+    def __init__(self, population: QueryPopulation, alias: str | None, table: str) -> None:
+        super().__init__(population, alias, table)
         # A column of blanks has no type of its own worth keeping. These get that of the population's column.
         self._blank_types = {}
-        types = subject.workspace.tables.columns(table)
-        for variable in subject.variables:
-            name, sql_type = self._names[variable.name.lower()], subject.columns[variable.name]
-            if name in self._lacking or (types[name] != sql_type and subject.workspace.tables.is_blank(table, name)):
+        types = population.workspace.tables.columns(table)
+        for variable in population.variables:
+            name, sql_type = self._names[variable.name.lower()], population.columns[variable.name]
+            if name in self._lacking or (types[name] != sql_type and population.workspace.tables.is_blank(table, name)):
                 self._blank_types[name] = sql_type
 
-    def _selected(self, column: str) -> str:
+    def _select_column(self, column: str) -> str:
         return (f"NULL::{self._blank_types[column]} AS " if column in self._blank_types else "") + quote(column)
 
     @cached_property
@@ -134,44 +134,48 @@ class StoredRows(Rows):
     def cells(self, keys: Ints, variables: Sequence[int]) -> Cells:
         if not variables:
             return {}
-        described = {j: self.subject.variables[j] for j in variables}
+        described = {j: self.population.variables[j] for j in variables}
         names = {j: self._names[variable.name.lower()] for j, variable in described.items()}
         if len(keys) and keys[-1] - keys[0] == len(keys) - 1:
             rows: Items = [*self._stored([*names.values()]), f"WHERE {ROWID} BETWEEN {keys[0]} AND {keys[-1]}"]
         else:
-            rows = self._answered([*names.values()], keys, {})
-        if len(table := self.subject.compiler.fetch(["FROM", *rows])) != len(keys):
+            rows = self._join_answers([*names.values()], keys, {})
+        if len(table := self.population.compiler.fetch(["FROM", *rows])) != len(keys):
             raise Error(_CHANGED)
         return {
             j: np.full(len(keys), np.nan) if name in self._lacking else _encoded(described[j], table[name])
             for j, name in names.items()
         }
 
-    def answered(self, keys: Ints, ask: Callable[[Ints], Answers], readers: Items) -> Items:
+    def answer_entries(self, keys: Ints, ask: Callable[[Ints], Answers], readers: Items) -> Items:
         """Many answers wait in a file, from which DuckDB streams them."""
-        if len(keys) <= (size := max(_CELLS_AT_ONCE // len(self.subject.variables), 1)):
-            return super().answered(keys, ask, readers)
-        path = self.subject.compiler.execution.scratch_file()
+        if len(keys) <= (size := max(_CELLS_AT_ONCE // len(self.population.variables), 1)):
+            return super().answer_entries(keys, ask, readers)
+        path = self.population.compiler.execution.scratch_file()
         parts = (pa.table({ROWID: keys[part], **ask(keys[part])}) for part in slices(len(keys), size))
         first = next(parts)
         with pq.ParquetWriter(path, first.schema, use_dictionary=False, write_statistics=False) as writer:
             for part in itertools.chain([first], parts):
                 writer.write_table(part.cast(first.schema))
         answers = f"read_parquet({literal(path)})"
-        return self._spelt(
-            *(self._joined(columns, len(keys), answers) if (columns := self._read_by(readers)) else [answers])
+        return self._with_rowid_names(
+            *(
+                self._join_by_rowid(columns, len(keys), answers)
+                if (columns := self._columns_read_by(readers))
+                else [answers]
+            )
         )
 
 
-class ArrowRows(Rows):
+class ArrowRowSource(RowSource):
     """Rows that are in memory: a DataFrame's, a query's, or simulated ones."""
 
-    def __init__(self, subject: Subject, alias: str, table: pa.Table) -> None:
-        Source.__init__(self, subject)
+    def __init__(self, population: QueryPopulation, alias: str, table: pa.Table) -> None:
+        QuerySource.__init__(self, population)
         self.alias, self.is_own, self._rowids = alias, False, np.arange(1, len(table) + 1)
         self._name_columns(table.column_names)
         columns = dict(zip(table.column_names, table.columns, strict=True))
-        for variable in subject.variables:
+        for variable in population.variables:
             name = self._names[variable.name.lower()]
             if name not in columns or columns[name].null_count == len(table):
                 columns[name] = pa.nulls(len(table), as_arrow(variable.decode(np.empty(0))).type)
@@ -183,24 +187,24 @@ class ArrowRows(Rows):
 
     def _column(self, variable: int) -> Floats:
         if variable not in self._encoded:
-            described = self.subject.variables[variable]
+            described = self.population.variables[variable]
             if described.name in self._lacking:
                 return np.full(len(self._rowids), np.nan)
             self._encoded[variable] = _encoded(described, self._table[self._names[described.name.lower()]])
         return self._encoded[variable]
 
     def _stored(self, columns: Sequence[str]) -> Items:
-        return [Data(self._table.select([*columns, ROWID]))]
+        return [TableItem(self._table.select([*columns, ROWID]))]
 
-    def _answered(self, columns: Sequence[str], keys: Ints, answers: Answers) -> Items:
-        return [Data(beside(self._table.select([*columns, ROWID]), self._places(keys), answers))]
+    def _join_answers(self, columns: Sequence[str], keys: Ints, answers: Answers) -> Items:
+        return [TableItem(append_answers(self._table.select([*columns, ROWID]), self._places(keys), answers))]
 
 
-def table_rows(subject: Subject, alias: str | None = None, table: str | None = None) -> Rows:
+def table_rows(population: QueryPopulation, alias: str | None = None, table: str | None = None) -> RowSource:
     """The rows of a stored table, by default the population's."""
-    if table in (None, subject.population.table) and not subject.is_large:
-        return Rows(subject, alias)
-    return StoredRows(subject, alias, table or subject.population.table)
+    if table in (None, population.table) and not population.is_large:
+        return RowSource(population, alias)
+    return StoredRowSource(population, alias, table or population.table)
 
 
 def _encoded(variable: Variable, column: pa.ChunkedArray) -> Floats:

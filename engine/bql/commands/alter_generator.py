@@ -1,4 +1,4 @@
-"""ALTER GENERATOR."""
+"""ALTER GENERATOR, and the edits that it makes to CrossCat models."""
 
 from collections.abc import Callable
 from contextlib import nullcontext
@@ -10,7 +10,13 @@ import numpy as np
 
 from bayesloom.engine.bql.command_reader import command
 from bayesloom.engine.bql.commands.analysis import read_rowids
-from bayesloom.engine.bql.commands.arguments import accept_star, amount, named, position_of, read_one_or_list
+from bayesloom.engine.bql.commands.arguments import (
+    accept_star,
+    name_and_offset,
+    nonnegative_number,
+    position_of,
+    read_one_or_list,
+)
 from bayesloom.engine.bql.commands.overrides import OverrideChange, read_override, register_predictors, with_overrides
 from bayesloom.engine.bql.model_numbers import MODELS, ModelNumbers, read_model_numbers
 from bayesloom.engine.bql.parser import Cursor
@@ -51,6 +57,7 @@ class _GeneratorChanges:
 
 @command("ALTER GENERATOR/METAMODEL", "ALTER ANALYSIS SCHEMA")
 def alter_generator(cursor: Cursor) -> Action:
+    """`ALTER GENERATOR g [MODELS (0, 2-5)] change, ...`."""
     name, changes = cursor.name("generator"), _GeneratorChanges()
     models = ModelNumbers(None, name.start_pos)
     if cursor.accept(MODELS):
@@ -78,6 +85,7 @@ def _read_announced_variables(cursor: Cursor) -> _EditClause:
 
 
 def _read_variable_constraint(cursor: Cursor) -> _EditClause:
+    """Read `variables DEPENDENT/INDEPENDENT`, `variables IN VIEW OF a` or `variables IN SINGLETON VIEW`."""
     names = [] if accept_star(cursor) else read_one_or_list(cursor, lambda cursor: cursor.name("variable"))
     how = cursor.expect("DEPENDENT", "INDEPENDENT", "IN SINGLETON VIEW/CONTEXT", "IN VIEW/CONTEXT OF")
     host = cursor.name("variable") if how.endswith("OF") else None
@@ -94,6 +102,7 @@ def _read_variable_constraint(cursor: Cursor) -> _EditClause:
 
 
 def _read_row_move(cursor: Cursor) -> _EditClause:
+    """Read `ROWS rowids IN CLUSTER OF ROW n WITHIN VIEW OF a`, or `IN SINGLETON CLUSTER WITHIN ...`."""
     cursor.expect("ROW/ROWS")
     rows = [] if accept_star(cursor) else read_one_or_list(cursor, Cursor.number_token)
     is_alone = cursor.expect("IN SINGLETON CLUSTER", "IN CLUSTER OF ROW") == "IN SINGLETON CLUSTER"
@@ -110,6 +119,7 @@ def _read_row_move(cursor: Cursor) -> _EditClause:
 
 
 def _read_concentration(cursor: Cursor) -> _EditClause:
+    """Read `SET VIEW CONCENTRATION TO x` or `SET ROW CLUSTER CONCENTRATION WITHIN VIEW OF a TO x`."""
     variable = None
     if not cursor.accept("SET VIEW/CONTEXT CONCENTRATION [PARAMETER]"):
         cursor.expect("SET ROW CLUSTER CONCENTRATION [PARAMETER] WITHIN VIEW/CONTEXT OF")
@@ -118,7 +128,7 @@ def _read_concentration(cursor: Cursor) -> _EditClause:
     number = cursor.number_token()
 
     def resolve(statement: Statement, dataset: Dataset) -> Edit:
-        value, (least, most) = amount(statement, number), _CONCENTRATIONS
+        value, (least, most) = nonnegative_number(statement, number), _CONCENTRATIONS
         if not least <= value <= most:
             raise Error(f"A concentration must be positive, between {least:g} and {most:g}.", number.start_pos)
         return SetConcentration(value, position_of(dataset.variables, variable) if variable else None)
@@ -128,13 +138,13 @@ def _read_concentration(cursor: Cursor) -> _EditClause:
 
 def _alter_generator(token: Token, models: ModelNumbers, changes: _GeneratorChanges, statement: Statement) -> None:
     workspace, catalog = statement.workspace, statement.workspace.catalog
-    generator = catalog.generator(*named(token))
+    generator = catalog.generator(*name_and_offset(token))
     if models.numbers and changes.overrides:
         raise Error("An override is for the whole generator, so it takes no MODELS.", models.offset)
     register_predictors(statement, changes.overrides)
     altered = with_overrides(statement, generator, changes.overrides)
     if changes.new_name:
-        altered = _renamed(statement, altered, changes.new_name, has_models=bool(models.numbers))
+        altered = _rename_generator(statement, altered, changes.new_name, has_models=bool(models.numbers))
     if not changes.edits:
         with located(token.start_pos):
             catalog.save_generator(altered)
@@ -165,7 +175,7 @@ def _alter_generator(token: Token, models: ModelNumbers, changes: _GeneratorChan
             catalog.save_generator(altered)
 
 
-def _renamed(statement: Statement, generator: Generator, token: Token, has_models: bool) -> Generator:
+def _rename_generator(statement: Statement, generator: Generator, token: Token, has_models: bool) -> Generator:
     if has_models:
         raise Error("RENAME is for the whole generator, so it takes no MODELS.", token.start_pos)
     if generator.implicit:

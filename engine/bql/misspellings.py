@@ -7,9 +7,10 @@ is one that names nothing, and that is a slip away from a keyword which could st
 from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
-from bayesloom.engine.bql.syntax import spellings
+from bayesloom.engine.bql.duckdb_words import sql_keywords
+from bayesloom.engine.bql.items import words_of
 from bayesloom.engine.bql.tokens import Token
-from bayesloom.engine.bql.vocabulary import expected, keywords, sql_keywords
+from bayesloom.engine.bql.vocabulary import keywords, what_may_follow
 
 # Only so many unknown words are looked into, from the error outwards.
 _MOST_SUSPECTS = 40
@@ -49,7 +50,7 @@ def nearest(word: str, candidates: Iterable[str]) -> list[str]:
 
 def is_unknown(tokens: Sequence[Token], place: int, names: Collection[str]) -> bool:
     """Whether a token is a bare word that means nothing. `names` are in capitals."""
-    word, around = tokens[place].upper(), spellings([*tokens[place - 1 : place], *tokens[place + 1 : place + 2]])
+    word, around = tokens[place].upper(), words_of([*tokens[place - 1 : place], *tokens[place + 1 : place + 2]])
     return tokens[place].type == "WORD" and word not in names and "." not in around and not _is_keyword(word)
 
 
@@ -58,15 +59,15 @@ def _is_keyword(word: str) -> bool:
     return word != "ANALYSE" and (word in sql_keywords() or word in keywords())
 
 
-def find_misspelling(tokens: Sequence[Token], stumble: int, names: Collection[str]) -> Misspelling | None:
-    """The one nearest to the token at which the statement failed. `names` are all that mean something, in capitals."""
-    places = sorted(range(len(tokens)), key=lambda place: abs(place - stumble))[: 10 * _MOST_SUSPECTS]
+def find_misspelling(tokens: Sequence[Token], error_place: int, names: Collection[str]) -> Misspelling | None:
+    """The misspelling nearest to where the statement failed. `names` are all that mean something, in capitals."""
+    places = sorted(range(len(tokens)), key=lambda place: abs(place - error_place))[: 10 * _MOST_SUSPECTS]
     for place in [place for place in places if is_unknown(tokens, place, names)][:_MOST_SUSPECTS]:
         word = tokens[place].upper()
         # One letter is far likelier an alias.
         if len(word) == 1:
             continue
-        here = expected(tokens[:place])
+        here = what_may_follow(tokens[:place])
         if word in here.keywords or not (meant := nearest(word, here.keywords)):
             continue
         leading_on = [keyword for keyword in meant if _leads_on(tokens, place, keyword)]
@@ -81,9 +82,9 @@ def find_misspelling(tokens: Sequence[Token], stumble: int, names: Collection[st
 
 def _is_stranded(tokens: Sequence[Token], place: int, keyword: str) -> bool:
     """Whether the keyword needs more after it, and what comes is what would follow a name."""
-    [following] = spellings(tokens[place + 1 : place + 2]) or [")"]
-    follows_name = following in {*",)=<>+/", *expected(tokens[: place + 1]).keywords}
-    after_keyword = expected(_mended(tokens, place, keyword)).keywords
+    [following] = words_of(tokens[place + 1 : place + 2]) or [")"]
+    follows_name = following in {*",)=<>+/", *what_may_follow(tokens[: place + 1]).keywords}
+    after_keyword = what_may_follow(_with_keyword(tokens, place, keyword)).keywords
     # FROM can follow whatever is a whole value.
     return follows_name and after_keyword.isdisjoint([following, "FROM"])
 
@@ -92,11 +93,11 @@ def _leads_on(tokens: Sequence[Token], place: int, keyword: str) -> bool:
     """Whether the next word could follow this keyword, and not a name."""
     if place + 1 == len(tokens):
         return False
-    following, after_keyword = tokens[place + 1].upper(), expected(_mended(tokens, place, keyword))
+    following, after_keyword = tokens[place + 1].upper(), what_may_follow(_with_keyword(tokens, place, keyword))
     is_possible = following in after_keyword.keywords or (following.isidentifier() and bool(after_keyword.kinds))
-    return is_possible and following not in expected(tokens[: place + 1]).keywords
+    return is_possible and following not in what_may_follow(tokens[: place + 1]).keywords
 
 
-def _mended(tokens: Sequence[Token], place: int, keyword: str) -> list[Token]:
+def _with_keyword(tokens: Sequence[Token], place: int, keyword: str) -> list[Token]:
     """The tokens as far as one place, with a keyword there."""
     return [*tokens[:place], Token("WORD", keyword, tokens[place].start_pos, tokens[place].end_pos)]

@@ -17,26 +17,26 @@ _OPERATORS |= {"GLOB", "ILIKE", "LIKE", "TIME", "ZONE"}
 
 
 @dataclass(frozen=True, eq=False)
-class Group:
+class Brackets:
     """Items in brackets."""
 
     open: Token
     items: Sequence["Item"]
     close: Token
 
-    def holding(self, items: Sequence["Item"]) -> "Group":
-        return Group(self.open, items, self.close)
+    def with_items(self, items: Sequence["Item"]) -> "Brackets":
+        return Brackets(self.open, items, self.close)
 
 
 @dataclass(frozen=True, eq=False)
-class Data:
+class TableItem:
     """A DataFrame or an Arrow table, standing where a table's name can."""
 
     table: Any
 
 
 @dataclass(eq=False)
-class Function:
+class FunctionItem:
     """Python that maps Arrow arrays to one of some `type`, standing where a function's name can."""
 
     compute: Callable[..., Any]
@@ -55,19 +55,20 @@ class Function:
 
 
 @dataclass(frozen=True, eq=False)
-class Compiled:
+class CompiledItems:
     """Items that are plain SQL already, and are not to be looked into again."""
 
     items: Sequence["Item"]
 
 
 # A `str` that is no `Token` is SQL of our own.
-Leaf = Token | Data | Function | str
-Item = Leaf | Group | Compiled
+Leaf = Token | TableItem | FunctionItem | str
+Item = Leaf | Brackets | CompiledItems
 Items = Sequence[Item]
 
 
 def nest(tokens: Iterable[Token | str]) -> list[Item]:
+    """Gather tokens into their brackets. It is an error if those do not pair up."""
     levels: list[list[Item]] = [[]]
     opened: list[Token] = []
     for token in tokens:
@@ -80,7 +81,7 @@ def nest(tokens: Iterable[Token | str]) -> list[Item]:
             levels.append([])
         elif opened and BRACKETS[opened[-1]] == token:
             items = levels.pop()
-            levels[-1].append(Group(opened.pop(), items, token))
+            levels[-1].append(Brackets(opened.pop(), items, token))
         else:
             raise Error(f"This {token} closes nothing.", token.start_pos)
     if opened:
@@ -89,37 +90,42 @@ def nest(tokens: Iterable[Token | str]) -> list[Item]:
 
 
 def leaves(items: Items) -> Iterator[Leaf]:
+    """Flatten items again, with their brackets as tokens."""
     for item in items:
-        if isinstance(item, Group):
+        if isinstance(item, Brackets):
             yield item.open
             yield from leaves(item.items)
             yield item.close
-        elif isinstance(item, Compiled):
+        elif isinstance(item, CompiledItems):
             yield from leaves(item.items)
         else:
             yield item
 
 
 def tokens_of(items: Items) -> list[Token]:
+    """The tokens among some items, at any depth."""
     return [leaf for leaf in leaves(items) if isinstance(leaf, Token)]
 
 
 def offset_of(*items: Item) -> int | None:
+    """Where the first token among some items is in the user's text."""
     return next((leaf.start_pos for leaf in leaves(items) if isinstance(leaf, Token)), None)
 
 
-def spelling(item: Item | None) -> str:
+def word_of(item: Item | None) -> str:
     """A word in capitals, a symbol, or a group's opening bracket; empty for anything else."""
     if isinstance(item, Token):
         return item.upper() if item.type in ("WORD", "SYMBOL") else ""
-    return str(item.open) if isinstance(item, Group) else ""
+    return str(item.open) if isinstance(item, Brackets) else ""
 
 
-def spellings(items: Items) -> list[str]:
-    return [spelling(item) for item in items]
+def words_of(items: Items) -> list[str]:
+    """`word_of` each item."""
+    return [word_of(item) for item in items]
 
 
 def is_name(item: Item | None) -> TypeGuard[Token]:
+    """Whether an item is a bare word or a name in double quotes."""
     return isinstance(item, Token) and item.type in ("WORD", "QUOTED")
 
 
@@ -133,7 +139,7 @@ def split(items: Items, *separators: str) -> list[list[Item]]:
     parts: list[list[Item]] = [[]]
     depth, is_between = 0, False
     for item in items:
-        word = spelling(item)
+        word = word_of(item)
         depth = max(depth + (word == "CASE") - (word == "END"), 0)
         if not depth and (word == "BETWEEN" or (word == "AND" and is_between)):
             is_between = word == "BETWEEN"
@@ -144,20 +150,21 @@ def split(items: Items, *separators: str) -> list[list[Item]]:
     return parts
 
 
-def joined(separator: str, parts: Iterable[Items]) -> list[Item]:
+def join_items(separator: str, parts: Iterable[Items]) -> list[Item]:
+    """Runs of items one after another, with a separator between them."""
     return [item for part in parts for item in (separator, *part)][1:]
 
 
-class Column(NamedTuple):
+class SelectColumn(NamedTuple):
     """One entry of a list of columns."""
 
     items: Items
     alias: Token | None = None
 
     @classmethod
-    def read(cls, items: Items) -> "Column":
+    def read(cls, items: Items) -> "SelectColumn":
         """Take the alias off `x AS a`, `x a` or `a: x`."""
-        words = spellings(items)
+        words = words_of(items)
         if len(items) > 2 and is_name(first := items[0]) and words[1] == ":":
             return cls(items[2:], first)
         if len(items) > 2 and words[-2] == "AS" and isinstance(last := items[-1], Token):
@@ -170,24 +177,22 @@ class Column(NamedTuple):
 
     @property
     def aliased(self) -> Items:
-        """As it stands in a SELECT."""
+        """The column with its alias, as it stands in a SELECT."""
         return [*self.items, "AS", self.alias] if self.alias else self.items
 
     @property
     def is_bare(self) -> bool:
         """Whether it is just a name, qualified or not."""
         return (
-            all(map(is_name, self.items[::2]))
-            and set(spellings(self.items[1::2])) <= {"."}
-            and len(self.items) % 2 == 1
+            all(map(is_name, self.items[::2])) and set(words_of(self.items[1::2])) <= {"."} and len(self.items) % 2 == 1
         )
 
     @property
     def is_many(self) -> bool:
         """Whether it stands for several columns."""
-        words = spellings(self.items)
+        words = words_of(self.items)
         is_star = words[:1] == ["*"] or (".", "*") in itertools.pairwise(words)
-        return is_star or ("COLUMNS", "(") in itertools.pairwise(spellings(tokens_of(self.items)))
+        return is_star or ("COLUMNS", "(") in itertools.pairwise(words_of(tokens_of(self.items)))
 
 
 def is_keyword(words: Sequence[str], position: int) -> bool:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesloom.engine.bql.commands.arguments import Words
+from bayesloom.engine.bql.commands.arguments import DotArgumentParser
 from bayesloom.engine.bql.dots import DOT_COMMANDS, DotCall, dot_command
 from bayesloom.engine.errors import Error, located
 from bayesloom.engine.notes import Caution, Printout, with_cautions
@@ -55,7 +55,7 @@ def _matches(name: str, sql_type: str, value: str) -> str:
 
 @dot_command("save")
 def save(call: DotCall) -> None:
-    path = Words(call, ".save 'file.bdb'", "path").read().path
+    path = DotArgumentParser(call, ".save 'file.bdb'", "path").read().path
     with located(call.offset):
         call.statement.workspace.save(path)
     call.statement.workspace.notify(f"Saved a copy of the database as {path}.")
@@ -64,14 +64,16 @@ def save(call: DotCall) -> None:
 @dot_command("table")
 def list_columns(call: DotCall) -> pd.DataFrame:
     tables = call.statement.workspace.tables
-    columns = tables.columns(tables.require(Words(call, ".table t", "table").read().table, call.offset))
+    columns = tables.columns(tables.require(DotArgumentParser(call, ".table t", "table").read().table, call.offset))
     return pd.DataFrame({"colno": range(len(columns)), "name": list(columns), "type": list(columns.values())})
 
 
 @dot_command("population")
 def list_population(call: DotCall) -> pd.DataFrame:
     catalog = call.statement.workspace.catalog
-    population = catalog.population(Words(call, ".population p", "population").read().population, call.offset)
+    population = catalog.population(
+        DotArgumentParser(call, ".population p", "population").read().population, call.offset
+    )
     rows: list[tuple[str, str, str | None]]
     rows = [("variable", variable.name, variable.stattype) for variable in catalog.variables(population)]
     rows += [(role, name, None) for role, name in population.design._asdict().items() if name is not None]
@@ -81,25 +83,25 @@ def list_population(call: DotCall) -> pd.DataFrame:
 
 @dot_command("subsample_columns", options=["keep", "drop", "seed"])
 def subsample_columns(call: DotCall) -> None:
-    words = Words(call, ".subsample_columns t u n [--keep a b] [--drop c] [--seed 1]", "table", "new_table")
+    words = DotArgumentParser(call, ".subsample_columns t u n [--keep a b] [--drop c] [--seed 1]", "table", "new_table")
     words.add_argument("n", type=int)
     for option in ("--keep", "--drop"):
         words.add_argument(option, nargs="+", action="extend", default=[])
     words.add_argument("--seed", type=int, default=call.statement.workspace.seed)
-    given, tables = words.read(), call.statement.workspace.tables
+    arguments, tables = words.read(), call.statement.workspace.tables
     with located(call.offset):
-        table = tables.require(given.table)
-        kept, dropped = ({tables.column(table, name) for name in names} for names in (given.keep, given.drop))
+        table = tables.require(arguments.table)
+        kept, dropped = ({tables.column(table, name) for name in names} for names in (arguments.keep, arguments.drop))
         if both := kept & dropped:
             raise Error(f"Column {both.pop()!r} cannot be both kept and dropped.")
         others = [name for name in tables.columns(table) if name not in kept | dropped]
-        if not max(len(kept), 1) <= given.n <= len(kept) + len(others):
+        if not max(len(kept), 1) <= arguments.n <= len(kept) + len(others):
             raise Error(f"The number of columns must be from {max(len(kept), 1)} to {len(kept) + len(others)}.")
-        drawn = np.random.default_rng(abs(given.seed)).permutation(len(others))[: given.n - len(kept)]
+        drawn = np.random.default_rng(abs(arguments.seed)).permutation(len(others))[: arguments.n - len(kept)]
         chosen = kept | {others[position] for position in drawn}
         columns = ", ".join(quote(name) for name in tables.columns(table) if name in chosen)
         query = f"SELECT {columns}, row_number() OVER () AS {ROWID} FROM {tables.stored(table)}"
-        tables.create(given.new_table, False, f"AS {query}")
+        tables.create(arguments.new_table, False, f"AS {query}")
 
 
 @dot_command("assert", takes_query=True)

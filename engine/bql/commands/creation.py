@@ -4,9 +4,9 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple, Self
 
-from bayesloom.engine.bql.commands.arguments import named
+from bayesloom.engine.bql.commands.arguments import name_and_offset
+from bayesloom.engine.bql.items import is_name
 from bayesloom.engine.bql.parser import Cursor
-from bayesloom.engine.bql.syntax import is_name
 from bayesloom.engine.bql.tokens import Token, unquote
 from bayesloom.engine.errors import Error
 from bayesloom.engine.notes import Caution
@@ -24,8 +24,8 @@ _MOMENT_SECONDS = 1
 _CELLS_A_SECOND, _FIXED_CELLS, _SWEEPS_IN_FIRST_FIT = 2e7, 20_000, 13
 
 
-class Heading(NamedTuple):
-    """What is to be created."""
+class Creation(NamedTuple):
+    """What a CREATE is to make, and what it says to do if the name is taken."""
 
     kind: str
     name: str
@@ -48,13 +48,15 @@ class Heading(NamedTuple):
         parent = cursor.name(parent_kind)
         if not unquote(name or parent):
             raise Error("A name cannot be empty.", (name or parent).start_pos)
-        return cls(kind, *named(name or parent), "REPLACE" in cursor.opening, bool(if_not_exists), not name), parent
+        return cls(
+            kind, *name_and_offset(name or parent), "REPLACE" in cursor.opening, bool(if_not_exists), not name
+        ), parent
 
     def with_parent(self, parent: str) -> Self:
-        """If it takes its parent's name, that is spelt as the catalog spells it."""
+        """The same, named as the catalog spells the parent if it takes the parent's name."""
         return self._replace(name=parent) if self.implicit else self
 
-    def gives_way_to(self, holder: object | None) -> bool:
+    def keeps_existing(self, holder: object | None) -> bool:
         """Whether the name's present holder is to stay. An error if there is one, and nothing was said of it."""
         if self.if_not_exists and self.or_replace:
             raise Error("Say OR REPLACE or IF NOT EXISTS, not both.", self.offset)
@@ -62,8 +64,8 @@ class Heading(NamedTuple):
             raise name_taken(self.kind, self.name, self.offset)
         return bool(holder) and self.if_not_exists
 
-    def require_room(self, parent: str, siblings: Sequence[Population | Generator]) -> None:
-        """An object that goes by its parent's name is an only child."""
+    def require_no_clash(self, parent: str, siblings: Sequence[Population | Generator]) -> None:
+        """Refuse to put an object beside others of its parent, if it or one of them goes by the parent's name."""
         if siblings and (self.implicit or siblings[0].implicit):
             raise Error(
                 f"{parent!r} has the {self.kind} {siblings[0].name!r} already, and one that was given no name must be "
@@ -72,7 +74,7 @@ class Heading(NamedTuple):
             )
 
 
-class _Work(NamedTuple):
+class _FittingEffort(NamedTuple):
     """The fitting that has gone into a generator."""
 
     generator: Generator
@@ -102,11 +104,14 @@ class _Work(NamedTuple):
 
 
 @contextmanager
-def minding_losses(workspace: Workspace, heading: Heading) -> Iterator[None]:
+def guard_against_lost_work(workspace: Workspace, creation: Creation) -> Iterator[None]:
     """A transaction that reports what it has dropped, and is undone if that includes a long or running analysis."""
     catalog = workspace.catalog
     with workspace.database.transaction():
-        populations, works = catalog.populations(), [_Work.of(workspace, known) for known in catalog.generators()]
+        populations, works = (
+            catalog.populations(),
+            [_FittingEffort.of(workspace, known) for known in catalog.generators()],
+        )
         yield
         living = {generator.id for generator in catalog.generators()}
         lost = [work for work in works if work.generator.id not in living]
@@ -114,21 +119,21 @@ def minding_losses(workspace: Workspace, heading: Heading) -> Iterator[None]:
         if running or sum(work.seconds for work in lost) > _MOST_SECONDS_LOST:
             longest = max(running or lost, key=lambda work: work.seconds)
             raise Error(
-                f"Replacing {heading.kind} {heading.name!r} would discard a {'running' if running else 'long'} "
+                f"Replacing {creation.kind} {creation.name!r} would discard a {'running' if running else 'long'} "
                 f"analysis: {longest}. To keep it, say IF NOT EXISTS in place of OR REPLACE. To discard it, first "
                 f"DROP GENERATOR {longest.generator.name}.",
-                heading.offset,
+                creation.offset,
             )
         dropped = [f"population {old.name!r}" for old in populations if not catalog.find_population(old.name)]
         dropped += [str(work) for work in lost if work.n_models or not catalog.find_generator(work.generator.name)]
     if lost:
         workspace.jobs.stop_orphans()
     if dropped:
-        workspace.notify(Caution(f"Replacing {heading.kind} {heading.name!r} dropped {', '.join(dropped)}."))
+        workspace.notify(Caution(f"Replacing {creation.kind} {creation.name!r} dropped {', '.join(dropped)}."))
 
 
 @contextmanager
-def draft_of(catalog: Catalog, name: str) -> Iterator[str]:
+def build_replacement(catalog: Catalog, name: str) -> Iterator[str]:
     """Give the name to build a table under. It then replaces `name`, whose populations stay if no cell differs."""
     tables = catalog.tables
     if (old_name := tables.find(name)) is None:

@@ -8,26 +8,26 @@ import pyarrow as pa
 
 from bayesloom.engine.bql import rowids
 from bayesloom.engine.bql.execution import Execution
-from bayesloom.engine.bql.parser import Cursor
-from bayesloom.engine.bql.registry import Registry
-from bayesloom.engine.bql.syntax import (
-    Column,
-    Compiled,
-    Data,
-    Group,
+from bayesloom.engine.bql.items import (
+    Brackets,
+    CompiledItems,
     Item,
     Items,
+    SelectColumn,
+    TableItem,
     is_keyword,
     is_name,
-    joined,
+    join_items,
     leaves,
     names_in,
     offset_of,
-    spelling,
-    spellings,
     split,
     tokens_of,
+    word_of,
+    words_of,
 )
+from bayesloom.engine.bql.parser import Cursor
+from bayesloom.engine.bql.registry import Registry
 from bayesloom.engine.bql.tokens import Token, unquote
 from bayesloom.engine.errors import Error, located
 from bayesloom.engine.store.quoting import quote
@@ -46,7 +46,7 @@ _NO_ALIASES = {*TAIL_WORDS, *_JOIN_WORDS, *QUERY_WORDS, "AT", "ON", "RETURNING",
 
 
 @dataclass(frozen=True)
-class _Select:
+class _SelectRowids:
     """One SELECT, as its tables are looked up."""
 
     items: Items
@@ -71,6 +71,7 @@ class Compiler:
     is_fetched: bool = False
 
     def query(self, items: Items) -> list[Item]:
+        """Compile a whole query: its WITH clause, and each side of a UNION or the like."""
         cursor, compiler = Cursor(items), self
         head = cursor.until({"WITH", "SELECT", "FROM", *FORMS})
         compiled: list[Item] = []
@@ -94,11 +95,11 @@ class Compiler:
         """Compile the subqueries among items that are no query themselves."""
         compiled: list[Item] = []
         for item in self.expand_columns(items):
-            if isinstance(item, Group) and is_query(item.items):
+            if isinstance(item, Brackets) and is_query(item.items):
                 inner = replace(self, is_nested=True, shares_tail=False)
-                item = Compiled([item.holding(inner.query(item.items))])
-            elif isinstance(item, Group):
-                item = item.holding(self.expression(item.items))
+                item = CompiledItems([item.with_items(inner.query(item.items))])
+            elif isinstance(item, Brackets):
+                item = item.with_items(self.expression(item.items))
             compiled.append(item)
         return compiled
 
@@ -106,7 +107,7 @@ class Compiler:
         """Replace each `t.(query)` by the columns that the query names."""
         expanded: list[Item] = []
         for item in items:
-            if isinstance(item, Group) and len(expanded) > 1 and spelling(expanded[-1]) == "." and item.open == "(":
+            if isinstance(item, Brackets) and len(expanded) > 1 and word_of(expanded[-1]) == "." and item.open == "(":
                 qualifier = expanded[-2:] if is_qualified else []
                 comma = Token("SYMBOL", ",", offset_of(item))
                 columns = [piece for name in self.column_names(item) for piece in (comma, *qualifier, name)]
@@ -115,7 +116,7 @@ class Compiler:
                 expanded.append(item)
         return expanded
 
-    def column_names(self, query: Group) -> list[Token]:
+    def column_names(self, query: Brackets) -> list[Token]:
         """What a query's `name` column holds, or its only column."""
         table = self.fetch(["SELECT * FROM", *self.expression([query])])
         columns = [place for place, name in enumerate(table.column_names) if name.lower() == "name"]
@@ -128,10 +129,11 @@ class Compiler:
 
     def fetch(self, query: Items) -> pa.Table:
         """Run compiled items now, to learn what the models must be asked."""
-        with self.execution.prepared(self._in_scope(query)) as sql:
+        with self.execution.prepare(self._in_scope(query)) as sql:
             return self.execution.arrow_table(sql)
 
     def _in_scope(self, query: Items) -> Items:
+        """Put a query under the WITH clauses whose names it may use."""
         if self.defined and self.defined & names_in(query):
             for clause in reversed(self.with_clauses):
                 query = [*clause, "SELECT * FROM (", *query, ")"]
@@ -146,6 +148,7 @@ class Compiler:
         return None if unquote(name).lower() in relations else frame
 
     def _with_clause(self, cursor: Cursor) -> tuple["Compiler", Items]:
+        """Read a WITH clause. Returns the compiler for what follows it, and the clause compiled."""
         start, compiler = cursor.position, self
         is_recursive = cursor.expect("WITH [RECURSIVE]") != "WITH"
         clause: list[Item] = []
@@ -161,6 +164,7 @@ class Compiler:
         return compiler, clause
 
     def _operand(self, items: Items, is_last: bool) -> Items:
+        """Compile one SELECT, or one of BQL's forms."""
         cursor = Cursor(items)
         if (start := _find_form(cursor, is_statement=not self.is_nested)) is None:
             return self._select(items)
@@ -168,12 +172,13 @@ class Compiler:
             raise Error(f"{items[start]} is BQL, and this is plain SQL. Run it with %bql.", offset_of(items[start]))
         cursor.position = start
         select = FORMS[cursor.begin(*FORMS)](self, cursor)
-        return [*self.expression(items[:start]), Compiled(select if is_last else ["(", *select, ")"])]
+        return [*self.expression(items[:start]), CompiledItems(select if is_last else ["(", *select, ")"])]
 
     def _select(self, items: Items) -> Items:
-        select = _Select(items, set(rowids.mentions(items)))
+        """Compile a plain SELECT: its tables, stars, subqueries and columns' names."""
+        select = _SelectRowids(items, set(rowids.mentioned_rowids(items)))
         items, hidden = self._name_tables(items, select), select.hidden
-        words = spellings(items)
+        words = words_of(items)
         if len(hidden) > 1 and "NATURAL" in words:
             raise Error("A NATURAL JOIN would match the rowids too. Use JOIN ... USING.", offset_of(*items))
         if hidden and words[0] == "FROM" and "SELECT" not in words:
@@ -188,21 +193,21 @@ class Compiler:
         head, columns = items[: cursor.position], split(cursor.until({"FROM", *TAIL_WORDS}), ",")
         for typed in columns:
             is_ours = any(not isinstance(leaf, Token) or leaf.type == "PARAMETER" for leaf in leaves(typed))
-            if is_ours and tokens_of(typed) and not (column := Column.read(typed)).alias and not column.is_many:
+            if is_ours and tokens_of(typed) and not (column := SelectColumn.read(typed)).alias and not column.is_many:
                 typed.append(f"AS {quote(self.execution.text(typed))}")
-        return [*head, *joined(",", columns), *cursor.rest()]
+        return [*head, *join_items(",", columns), *cursor.rest()]
 
-    def _name_tables(self, items: Items, select: _Select, is_join: bool = False) -> list[Item]:
+    def _name_tables(self, items: Items, select: _SelectRowids, is_join: bool = False) -> list[Item]:
         """Put DataFrames in place of their names, and bring out the rowids that are mentioned."""
         cursor, named = Cursor(items), list[Item]()
         is_in_from = is_table = is_join
         while not cursor.at_end:
             if is_table and cursor.sees("MAIN ."):
                 named += self._table(cursor, select, n_items=3)
-            elif is_table and is_name(cursor.peek()) and spelling(cursor.peek(1)) not in ("(", "."):
+            elif is_table and is_name(cursor.peek()) and word_of(cursor.peek(1)) not in ("(", "."):
                 named += self._table(cursor, select, n_items=1)
-            elif is_table and isinstance(group := cursor.peek(), Group) and not is_query(group.items):
-                named.append(group.holding(self._name_tables(group.items, select, is_join=True)))
+            elif is_table and isinstance(group := cursor.peek(), Brackets) and not is_query(group.items):
+                named.append(group.with_items(self._name_tables(group.items, select, is_join=True)))
                 cursor.take()
             else:
                 named.append(cursor.take())
@@ -213,7 +218,8 @@ class Compiler:
                 is_table = (is_in_from and word in (",", "JOIN")) or (cursor.position == 1 and word in _BEFORE_TABLE)
         return named
 
-    def _table(self, cursor: Cursor, select: _Select, n_items: int) -> Items:
+    def _table(self, cursor: Cursor, select: _SelectRowids, n_items: int) -> Items:
+        """Read a table's name, of `n_items`, and give what stands for it in plain SQL."""
         start, tables = cursor.position, self.execution.workspace.tables
         cursor.position += n_items - 1
         name = cursor.name("table")
@@ -221,7 +227,7 @@ class Compiler:
         # After DESCRIBE, PIVOT and the like, a table takes no alias.
         follows_from = cursor.words[start - 1] not in _BEFORE_TABLE - {"FROM"}
         alias = cursor.peek(1) if cursor.sees("AS") else cursor.peek()
-        if not is_name(alias) or (spelling(alias) in _NO_ALIASES and not cursor.sees("AS")):
+        if not is_name(alias) or (word_of(alias) in _NO_ALIASES and not cursor.sees("AS")):
             alias = name
         key = unquote(alias).lower()
         wanted = {spelt for qualifier, spelt in select.mentioned if qualifier in (None, key) and follows_from}
@@ -235,7 +241,7 @@ class Compiler:
             relation, columns = self._frame(frame, name)
         else:
             return typed
-        if names := [spelt for spelt in rowids.free_spellings(columns) if spelt in wanted]:
+        if names := [spelt for spelt in rowids.free_rowid_names(columns) if spelt in wanted]:
             numbered = (
                 [tables.stored(table)]
                 if table
@@ -246,14 +252,14 @@ class Compiler:
             select.hidden[key] = names + [key] * is_value
         elif table:
             return typed
-        return [Compiled([*relation, "AS", name] if alias is name and follows_from else relation)]
+        return [CompiledItems([*relation, "AS", name] if alias is name and follows_from else relation)]
 
     def _frame(self, frame: pd.DataFrame, name: Token) -> tuple[Items, list[str]]:
         """A DataFrame as a subquery, and its columns."""
         with located(name.start_pos):
             cells, _, sql_types, *_ = self.execution.read_frame(frame)
         casts = ", ".join(f"{quote(column)}::{sql_type} AS {quote(column)}" for column, sql_type in sql_types.items())
-        return [f"(SELECT * {casts and f'REPLACE ({casts})'} FROM", Data(cells), ")"], cells.column_names
+        return [f"(SELECT * {casts and f'REPLACE ({casts})'} FROM", TableItem(cells), ")"], cells.column_names
 
     def _is_value(self, alias: Token, name: Token, select: Items, columns: Collection[str]) -> bool:
         """Whether a SELECT uses a table's alias for its whole row: bare, and not as the name of any column."""

@@ -9,13 +9,13 @@ import numpy as np
 import pandas as pd
 
 from bayesloom.engine.arrays import Floats, Ints
+from bayesloom.engine.bql.compiler import is_query
+from bayesloom.engine.bql.items import Brackets, Item, Items, is_name, names_in, split
 from bayesloom.engine.bql.parser import Cursor
-from bayesloom.engine.bql.reader import Reader
-from bayesloom.engine.bql.rowids import free_spellings
-from bayesloom.engine.bql.scope import Argument, Batch
-from bayesloom.engine.bql.sql import is_query
-from bayesloom.engine.bql.subject import Subject
-from bayesloom.engine.bql.syntax import Group, Item, Items, is_name, names_in, split
+from bayesloom.engine.bql.population import QueryPopulation
+from bayesloom.engine.bql.query_reader import QueryReader
+from bayesloom.engine.bql.rowids import free_rowid_names
+from bayesloom.engine.bql.scope import EntryBatch, SqlArgument
 from bayesloom.engine.bql.tokens import Token
 from bayesloom.engine.errors import Error, Impossible, located
 from bayesloom.engine.frames import as_series
@@ -35,10 +35,12 @@ _MOST_TERMS = 4096
 
 
 class Comparison(NamedTuple):
+    """One variable against constants or SQL, as in `a > 1` or `a IN (1, 2)`."""
+
     variable: int
     # As `conditions.region` takes it.
     relation: str
-    operands: tuple[Argument, ...]
+    operands: tuple[SqlArgument, ...]
     offset: int | None
 
 
@@ -48,7 +50,7 @@ Formula = list[tuple[int, tuple[Comparison, ...]]]
 Regions = Callable[[Comparison], Floats | None]
 
 
-class Case(NamedTuple):
+class EntryGroup(NamedTuple):
     """Entries whose ranges are the same, so that the models can be asked about them together."""
 
     places: Ints | slice
@@ -58,95 +60,106 @@ class Case(NamedTuple):
 
 
 @dataclass
-class Given:
-    subject: Subject
-    values: dict[int, Argument] = field(default_factory=dict)
+class GivenClause:
+    """Conditions on a population's variables, as GIVEN lists them."""
+
+    population: QueryPopulation
+    values: dict[int, SqlArgument] = field(default_factory=dict)
     ranges: list[Comparison] = field(default_factory=list)
     # Variables named without a value; None for `*`.
-    bare: list[int] | None = field(default_factory=list)
+    unvalued: list[int] | None = field(default_factory=list)
     # The row whose other cells are conditions too.
-    rowid: Argument | None = None
+    rowid: SqlArgument | None = None
 
     @classmethod
-    def read(cls, reader: Reader) -> "Given":
+    def read(cls, reader: QueryReader) -> "GivenClause":
         """Read `[GIVEN (condition, ...)]`."""
-        given = cls(reader.subject)
+        given = cls(reader.population)
         if reader.accept("GIVEN"):
             if reader.accept("*"):
-                given.bare = None
+                given.unvalued = None
             else:
                 given.add(reader, reader.group())
         return given
 
-    def add(self, reader: Reader, group: Group) -> None:
-        group = group.holding(self.subject.compiler.expand_columns(group.items, is_qualified=False))
+    def add(self, reader: QueryReader, group: Brackets) -> None:
+        """Read the conditions in a pair of brackets."""
+        group = group.with_items(self.population.compiler.expand_columns(group.items, is_qualified=False))
         for part in reader.parts(group, ",", "AND"):
             if part.sees("("):
                 self.add(part, part.group())
             elif part.accept("*"):
-                self.bare = None
-            elif is_name(name := part.peek()) and names_in([name]) <= {*free_spellings(self.subject.columns)}:
+                self.unvalued = None
+            elif is_name(name := part.peek()) and names_in([name]) <= {*free_rowid_names(self.population.columns)}:
                 part.take()
                 part.expect("=")
                 self.rowid = part.argument(part.rest())
-            elif turned := _turned_round(part):
-                self.add(part, group.holding(turned))
+            elif turned := _read_reversed_comparison(part):
+                self.add(part, group.with_items(turned))
             else:
                 self._add_condition(part)
             part.finish(",", ")")
 
-    def _add_condition(self, part: Reader) -> None:
+    def _add_condition(self, part: QueryReader) -> None:
         if len(split(part.items, "OR")) > 1:
             raise Error("Conditions cannot be joined by OR. For several values of one variable, use IN.", part.offset)
         offset, variable = part.offset, part.variable()
         if not part.at_end and not part.skip("= =", "="):
-            self.ranges.append(_comparison(part, variable, offset))
-        elif variable in self.values or variable in (self.bare or ()):
-            raise Error(f"{self.subject.variables[variable].name!r} is given twice.", offset)
+            self.ranges.append(_read_comparison(part, variable, offset))
+        elif variable in self.values or variable in (self.unvalued or ()):
+            raise Error(f"{self.population.variables[variable].name!r} is given twice.", offset)
         elif part.words[part.position - 1] == "=":
             self.values[variable] = part.argument(part.rest())
-        elif self.bare is not None:
-            self.bare.append(variable)
+        elif self.unvalued is not None:
+            self.unvalued.append(variable)
 
     @property
     def named(self) -> set[int]:
-        return {*self.values, *(self.bare or ()), *(comparison.variable for comparison in self.ranges)}
+        """The variables that any condition is about."""
+        return {*self.values, *(self.unvalued or ()), *(comparison.variable for comparison in self.ranges)}
 
     @property
     def reads_rows(self) -> bool:
         """Whether any condition differs between entries."""
         operands = [operand for comparison in self.ranges for operand in comparison.operands]
         arguments = [*self.values.values(), *operands, *filter(None, [self.rowid])]
-        return self.bare != [] or any(argument.items is not None for argument in arguments)
+        return self.unvalued != [] or any(argument.items is not None for argument in arguments)
 
-    def excusing(self) -> AbstractContextManager[None]:
-        """Typed conditions that are impossible are a mistake. Those of a row only leave it without an answer."""
+    def tolerate_impossible(self) -> AbstractContextManager[None]:
+        """Within the block, a row's own impossible conditions only leave it with no answer. Typed ones are errors."""
         return suppress(Impossible) if self.reads_rows else nullcontext()
 
     def require_values(self, offset: int | None) -> None:
-        if self.bare != []:
+        """Refuse a variable that is named without a value."""
+        if self.unvalued != []:
             raise Error("Each condition here needs a value, as in GIVEN (a = 1, b > 2).", offset)
 
-    def require_apart(self, targets: Collection[int], offset: int | None) -> None:
+    def require_disjoint(self, targets: Collection[int], offset: int | None) -> None:
+        """Refuse a condition on any of the targets."""
         for variable in self.named & set(targets):
-            raise Error(f"{self.subject.variables[variable].name!r} cannot be both a target and a condition.", offset)
+            raise Error(
+                f"{self.population.variables[variable].name!r} cannot be both a target and a condition.", offset
+            )
 
-    def cells(self, batch: Batch, targets: Collection[int], drawn: Collection[int] = ()) -> dict[int, Floats]:
+    def cells(self, batch: EntryBatch, targets: Collection[int], drawn: Collection[int] = ()) -> dict[int, Floats]:
         """The conditions that have values. The targets are not among those taken from a row.
 
         A label that was never seen is an error if it was typed, or if it would have to be `drawn`.
         """
-        others = [j for j in range(len(self.subject.variables)) if j not in targets and j not in self.named]
+        others = [j for j in range(len(self.population.variables)) if j not in targets and j not in self.named]
         cells = {} if self.rowid is None else self._row(batch, self.rowid, others)
         for variable, argument in self.values.items():
             with located(argument.offset):
-                described, must_be_known = self.subject.variables[variable], argument.items is None or variable in drawn
+                described, must_be_known = (
+                    self.population.variables[variable],
+                    argument.items is None or variable in drawn,
+                )
                 cells[variable] = encode_given(described, batch.values(argument), must_be_known)
         return cells
 
-    def _row(self, batch: Batch, rowid: Argument, variables: Sequence[int]) -> dict[int, Floats]:
-        """A rowid that the table lacks is a fresh row, which has no cells."""
-        wanted, dataset = batch.values(rowid).infer_objects(), self.subject.dataset
+    def _row(self, batch: EntryBatch, rowid: SqlArgument, variables: Sequence[int]) -> dict[int, Floats]:
+        """The cells of the row that a rowid names. One that the table lacks is a fresh row, which has none."""
+        wanted, dataset = batch.values(rowid).infer_objects(), self.population.dataset
         if not (pd.api.types.is_numeric_dtype(wanted) or wanted.isna().all()):
             raise Error("A rowid must be a number.", rowid.offset)
         if not len(dataset.rowids):
@@ -156,7 +169,7 @@ class Given:
         places = places.clip(max=len(dataset.rowids) - 1)
         return {j: np.where(dataset.rowids[places] == numbers, dataset.column(j)[places], np.nan) for j in variables}
 
-    def cases(self, batch: Batch, cells: Cells, also: Sequence[Comparison] = ()) -> Iterator[Case]:
+    def group_entries(self, batch: EntryBatch, cells: Cells, also: Sequence[Comparison] = ()) -> Iterator[EntryGroup]:
         """Split the entries by their ranges, and by those of the comparisons `also`."""
         operands = [operand for comparison in (*self.ranges, *also) for operand in comparison.operands]
         varying = {operand: batch.values(operand) for operand in operands if operand.items is not None}
@@ -170,17 +183,17 @@ class Given:
                 values = [varying[o].iloc[places[0]] if o in varying else o.value for o in comparison.operands]
                 is_typed = comparison in self.ranges and not varying
                 with located(comparison.offset):
-                    return region(self.subject.variables[comparison.variable], comparison.relation, values, is_typed)
+                    return region(self.population.variables[comparison.variable], comparison.relation, values, is_typed)
 
             known = [{c.variable: found} for c in self.ranges if (found := regions(c)) is not None]
-            yield Case(places, select(cells, places), all_of(known), regions)
+            yield EntryGroup(places, select(cells, places), all_of(known), regions)
 
 
-def _turned_round(reader: Reader) -> Items:
+def _read_reversed_comparison(reader: QueryReader) -> Items:
     """Read `1 < a` as `a > 1`, and `1 < a <= 2` as `a > 1 AND a <= 2`. Anything else is left unread."""
     if is_name(reader.peek()):
         return []
-    ahead, positions = Cursor(reader.items), reader.subject.positions.keys()
+    ahead, positions = Cursor(reader.items), reader.population.positions.keys()
     value, symbols = ahead.until({"<", ">"}), ahead.accept("< =", "> =", "<", ">").split()
     if not value or not is_name(name := ahead.peek()) or not names_in([ahead.take()]) <= positions:
         return []
@@ -190,9 +203,9 @@ def _turned_round(reader: Reader) -> Items:
     return turned if ahead.at_end else [*turned, Token("WORD", "AND", name.start_pos), name, *ahead.rest()]
 
 
-def _comparison(reader: Reader, variable: int, offset: int | None) -> Comparison:
+def _read_comparison(reader: QueryReader, variable: int, offset: int | None) -> Comparison:
     """Read all that is left, which follows the variable's name."""
-    operands: Sequence[Argument]
+    operands: Sequence[SqlArgument]
     if symbol := reader.skip(*_RELATIONS):
         relation, operands = _RELATIONS[symbol], [reader.argument(reader.rest())]
     elif relation := reader.accept("[NOT] BETWEEN"):
@@ -200,7 +213,7 @@ def _comparison(reader: Reader, variable: int, offset: int | None) -> Comparison
         reader.expect("AND")
         operands = [low, reader.argument(reader.rest())]
     elif relation := reader.accept("[NOT] IN"):
-        operands = _members(reader)
+        operands = _read_members(reader)
     elif relation := reader.accept("IS [NOT] NULL"):
         relation, operands = relation.removeprefix("IS "), []
     else:
@@ -209,27 +222,30 @@ def _comparison(reader: Reader, variable: int, offset: int | None) -> Comparison
     return Comparison(variable, relation, tuple(operands), offset)
 
 
-def _members(reader: Reader) -> list[Argument]:
+def _read_members(reader: QueryReader) -> list[SqlArgument]:
     """A list in brackets, a subquery, or a parameter that holds a list."""
     offset, item = reader.offset, reader.peek()
     if isinstance(item, Token) and item.type == "PARAMETER":
         members = [reader.term()]
-    elif not isinstance(item, Group) or item.open == "{":
+    elif not isinstance(item, Brackets) or item.open == "{":
         raise reader.expected("(")
     elif is_query(item.items):
-        compiler = reader.subject.compiler
+        compiler = reader.population.compiler
         listed = as_series(compiler.fetch(["SELECT * FROM", *compiler.expression([reader.take()])])[0])
-        return [Argument(offset, value=value) for value in listed.tolist()]
+        return [SqlArgument(offset, value=value) for value in listed.tolist()]
     else:
         reader.take()
         members = [part.argument(part.rest()) for part in reader.parts(item)]
     if len(members) == 1 and isinstance(values := members[0].value, list):
-        return [Argument(offset, value=value) for value in values]
+        return [SqlArgument(offset, value=value) for value in values]
     return members
 
 
-def read_event(reader: Reader, items: Items) -> Formula:
-    """By inclusion and exclusion: NOT a is 1 - a, and a OR b is a + b - ab."""
+def read_event(reader: QueryReader, items: Items) -> Formula:
+    """Read comparisons joined by AND, OR and NOT.
+
+    By inclusion and exclusion, NOT a is 1 - a, and a OR b is a + b - ab.
+    """
     for separators in ((",",), ("OR",), ("AND",)):
         if len(parts := split(items, *separators)) > 1:
             formula, *others = (read_event(reader, part) for part in parts)
@@ -239,23 +255,23 @@ def read_event(reader: Reader, items: Items) -> Formula:
                         "This event has too many ORs. For several values of one variable, use IN.", reader.start
                     )
                 product = [(sign * other_sign, a + b) for sign, a in formula for other_sign, b in other]
-                formula = [*formula, *other, *_negated(product)] if separators == ("OR",) else product
+                formula = [*formula, *other, *_negate(product)] if separators == ("OR",) else product
             return formula
-    part = Reader(reader.scope, items, reader.start)
+    part = QueryReader(reader.scope, items, reader.start)
     if part.accept("NOT"):
-        return [(1, ()), *_negated(read_event(reader, part.rest()))]
+        return [(1, ()), *_negate(read_event(reader, part.rest()))]
     if part.sees("(") and len(items) == 1:
         return read_event(reader, part.group().items)
-    if turned := _turned_round(part):
+    if turned := _read_reversed_comparison(part):
         return read_event(reader, turned)
     offset = part.offset
-    comparison = _comparison(part, part.variable(), offset)
-    variable = reader.subject.variables[comparison.variable]
+    comparison = _read_comparison(part, part.variable(), offset)
+    variable = reader.population.variables[comparison.variable]
     if comparison.relation == "NOT IN" and variable.labels is not None and not variable.informative_blanks:
         # A region holds only labels that have been seen, and a new one is not in the list either.
         return [(1, ()), (-1, (comparison._replace(relation="IN"),))]
     return [(1, (comparison,))]
 
 
-def _negated(formula: Formula) -> Formula:
+def _negate(formula: Formula) -> Formula:
     return [(-sign, comparisons) for sign, comparisons in formula]
