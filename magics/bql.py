@@ -17,7 +17,7 @@ from bayesloom.engine import warmup
 from bayesloom.engine.errors import Error
 from bayesloom.engine.facade import DatabaseFacade
 from bayesloom.magics.cell import CellRunner
-from bayesloom.magics.source import expand_names, explaining_braces, split_target
+from bayesloom.magics.substitution import expand_names, explain_single_braces, split_target
 from bayesloom.widgets import png_renderer
 from bayesloom.widgets.export import write_file
 from bayesloom.widgets.session import has_widgets, needs_pictures, session_of
@@ -178,7 +178,7 @@ class BQLMagics(Magics):
         with self._without_traceback():
             variables = ChainMap(dict(local_ns or {}), self.shell.user_ns)
             target, text = split_target(line if cell is None else f"{line}\n{cell}")
-            with explaining_braces(text := expand_names(text, variables), variables):
+            with explain_single_braces(text := expand_names(text, variables), variables):
                 result = CellRunner(self).run(text, variables, plain_sql)
         if target is None:
             return result

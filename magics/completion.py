@@ -12,9 +12,9 @@ from bayesloom.engine.bql.duckdb_words import sql_keywords
 from bayesloom.engine.bql.script import ScriptStep, split_script
 from bayesloom.engine.bql.vocabulary import built_in_names, keywords, what_may_follow
 from bayesloom.engine.errors import Error
+from bayesloom.engine.facade import quote
 from bayesloom.engine.frames import as_frame, is_frame, without_rows
-from bayesloom.engine.store.quoting import quote
-from bayesloom.magics.source import split_target
+from bayesloom.magics.substitution import split_target
 from bayesloom.widgets.session import Session
 
 _CELL_MAGIC = re.compile(r"\s*%%(bql|mml|sql)(?=\s)")
@@ -101,18 +101,18 @@ class Completer:
         return [candidate for kind in kinds for candidate in _candidates_of(self._names_of(kind, cell, step), kind)]
 
     def _names_of(self, kind: str, cell: str, step: ScriptStep | None) -> Iterable[str]:
-        workspace = self._session.connection.workspace
+        database = self._session.database
         match kind:
             case "column":
                 return self._columns(cell)
             case "table":
-                return workspace.tables.names()
+                return database.table_names()
             case "population":
-                return [population.name for population in workspace.catalog.populations()]
+                return [population.name for population in database.populations()]
             case "generator":
-                return [generator.name for generator in workspace.catalog.generators()]
+                return [generator.name for generator in database.generators()]
             case "predictor":
-                return [*workspace.overrides.names, *self._predictors()]
+                return [*database.predictor_names(), *self._predictors()]
             case "DataFrame":
                 return self._frames()
         return built_in_names(kind, step.tokens if step else [])
@@ -127,16 +127,16 @@ class Completer:
 
     def _columns(self, cell: str) -> list[str]:
         """Those of the tables and DataFrames that the cell names, or of all tables if it names none."""
-        workspace, words = self._session.connection.workspace, set(re.findall(r"\w+", cell.lower()))
-        tables, catalog = workspace.tables.names(), workspace.catalog
-        populations = [population for population in catalog.populations() if population.name.lower() in words]
-        populations += [catalog.population_of(known) for known in catalog.generators() if known.name.lower() in words]
-        named = {table for table in tables if table.lower() in words} | {known.table for known in populations}
+        database, words = self._session.database, set(re.findall(r"\w+", cell.lower()))
+        tables = database.table_names()
+        populations = words | {
+            known.population.lower() for known in database.generators() if known.name.lower() in words
+        }
+        named = {table for table in tables if table.lower() in words}
+        named |= {known.table for known in database.populations() if known.name.lower() in populations}
         frames = [as_frame(without_rows(frame)) for name, frame in self._frames().items() if name.lower() in words]
         stored = [
-            column
-            for table in (sorted(named) if named or frames else tables)
-            for column in workspace.tables.columns(table)
+            column for table in (sorted(named) if named or frames else tables) for column in database.columns(table)
         ]
         return [*stored, *(str(column) for frame in frames for column in frame.columns)]
 

@@ -1,5 +1,8 @@
 """The front ends' view of a database."""
 
+from importlib import resources
+from pathlib import Path
+
 import pandas as pd
 import pytest
 
@@ -48,3 +51,11 @@ def test_a_listener_leaves_the_connections_own_on_progress_in_place(database, mo
     assert (heard[-1:], own) == ([1], [])
     database.query(query)
     assert own[-1:] == [1]
+
+
+@pytest.mark.parametrize("package", ["bayesloom.magics", "bayesloom.widgets"])
+def test_no_front_end_reaches_for_the_workspace(package):
+    """The import contract cannot see an attribute."""
+    sources = list(Path(str(resources.files(package))).rglob("*.py"))
+    assert sources
+    assert [source.name for source in sources if ".workspace" in source.read_text("utf-8")] == []

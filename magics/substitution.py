@@ -1,4 +1,4 @@
-"""The little that a magic does to its text before the parser sees it."""
+"""What a magic does to its text before the parser sees it: `x <<` is taken off, and `{{x}}` is filled in."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -36,7 +36,7 @@ def expand_names(text: str, variables: Mapping[str, Any]) -> str:
             start = token.start_pos or 0
             bare = _BARE_NAME.match(text, start)
             if start >= position and (bare or (token.type == "QUOTED" and _PLACEHOLDER.search(token))):
-                pieces += [text[position:start], _names(bare[0] if bare else unquote(token), variables, start)]
+                pieces += [text[position:start], _fill_template(bare[0] if bare else unquote(token), variables, start)]
                 position = bare.end() if bare else start + len(token)
     except Error as error:
         raise error.within(text) from None
@@ -44,7 +44,7 @@ def expand_names(text: str, variables: Mapping[str, Any]) -> str:
 
 
 @contextmanager
-def explaining_braces(text: str, variables: Mapping[str, Any]) -> Iterator[None]:
+def explain_single_braces(text: str, variables: Mapping[str, Any]) -> Iterator[None]:
     """BayesDB's magics let IPython paste `{x}` into their text. If one here fails, say what to write."""
     try:
         yield
@@ -56,7 +56,7 @@ def explaining_braces(text: str, variables: Mapping[str, Any]) -> Iterator[None]
         raise
 
 
-def _names(template: str, variables: Mapping[str, Any], offset: int) -> str:
+def _fill_template(template: str, variables: Mapping[str, Any], offset: int) -> str:
     def value_of(placeholder: re.Match[str], allowed: Any = str | Integral) -> Any:
         if (name := placeholder[1]) not in variables:
             raise unknown("Python variable", name, (known for known in variables if known[:1] != "_"), offset)
