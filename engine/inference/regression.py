@@ -9,7 +9,7 @@ import pandas as pd
 from bayesloom.engine.arrays import Floats, Ints
 from bayesloom.engine.errors import Error
 from bayesloom.engine.inference.densities import simulate
-from bayesloom.engine.inference.imputation import Imputer
+from bayesloom.engine.inference.imputation import LinearImputer
 from bayesloom.engine.inference.pooling import checked_interval, combine
 from bayesloom.engine.limits import require_memory
 from bayesloom.engine.protocol import Dataset, Ensemble
@@ -82,7 +82,7 @@ def _completed(
     if not np.isnan(real).any():
         yield real
         return
-    imputer = Imputer(ensemble(), dataset, chosen)
+    imputer = LinearImputer(ensemble(), dataset, chosen)
     count = int(np.clip(_WORK // max(imputer.work, 1), _FEWEST_IMPUTATIONS, _MOST_IMPUTATIONS))
     for fills in imputer.completions(count, rng):
         cells = real.copy()

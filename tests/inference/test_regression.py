@@ -51,6 +51,32 @@ def test_blanks_widen_the_error_and_the_seed_hardly_matters(table):
     assert first.low < full.params["x"] < first.high
 
 
+def test_heavy_tails_do_not_make_it_depend_on_the_models():
+    rng = np.random.default_rng(2)
+    full = pd.DataFrame({"x": rng.lognormal(0, 1.2, 500)})
+    full["y"] = full.x * rng.lognormal(0, 0.6, 500)
+    holed = full.mask(rng.random(full.shape) < 0.3)
+    models = [bl.CrossCat(n_models=1, random_state=seed, refine=bool(seed)).fit(holed) for seed in (0, 1)]
+    plain, refined = (model.regress("y", ["x"], interval=0.95).loc["x"] for model in models)
+    # The noise of 100 imputations, in a difference of two, is about a tenth of a standard error.
+    assert abs(plain.coefficient - refined.coefficient) < 0.3 * refined.standard_error
+    assert refined.low < smf.ols("y ~ x", full).fit().params["x"] < refined.high
+
+
+def test_weights_labels_and_blanks_that_depend_on_the_outcome_leave_no_bias():
+    rng = np.random.default_rng(3)
+    full = pd.DataFrame({"x": rng.normal(size=4000), "site": rng.choice(["a", "b"], 4000)})
+    weights = rng.choice([1.0, 5.0], 4000)
+    full["y"] = np.where(weights > 1, 2, 1) * full.x + (full.site == "b") + rng.normal(size=4000)
+    holed = full.assign(x=full.x.mask(rng.random(4000) < 0.6 * (full.y > 0)), site=full.site.mask(full.index % 5 == 0))
+    model = bl.CrossCat(n_models=1, random_state=0).fit(holed, sample_weight=weights)
+    found = model.regress("y", ["x", "site"], interval=0.95).loc[list(TERMS)]
+    wanted = smf.wls("y ~ x + site", full, weights=weights).fit().params[list(TERMS.values())]
+    # The pooled and the full estimate differ by less than the pooled standard error, as a rule.
+    assert (np.abs(found.coefficient - wanted.to_numpy()) < 2 * found.standard_error).all()
+    assert (found.standard_error < 0.08).all()
+
+
 def test_more_simulated_rows_are_no_more_evidence(table):
     error = regress(table, request="USING 50000 SAMPLES").standard_error["x"]
     real = smf.ols("y ~ x + site", table).fit()

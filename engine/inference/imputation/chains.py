@@ -90,15 +90,31 @@ class Imputer:
         blanks = np.flatnonzero(np.isnan(self._rows[:, target]) & np.isfinite(rows[:, target]))
         if len(known) < _FEWEST_KNOWN or not len(blanks):
             return
-        terms, groups = self._predictors.at(target, rows), self._dataset.groups
-        multipliers = draw_multipliers(len(known), terms.n_main, None if groups is None else groups[known], rng)
-        step = _Step(model, rows, target, known, blanks, Correction(terms.take(known), terms.take(blanks), multipliers))
-        variable = self._dataset.variables[target]
-        if variable.labels is not None:
-            rows[blanks, target] = step.draw_labels(len(variable.labels), rng)
-        elif variable.support is not None:
-            implied = None if variable.support.wraps else self._implied(rows, target, terms, rng)
-            rows[blanks, target] = step.draw_numbers(variable.support, implied, rng)
+        draw = self._draw_numbers if self._dataset.variables[target].labels is None else self._draw_labels
+        rows[blanks, target] = draw(model, rows, target, known, blanks, rng)
+
+    def _draw_labels(
+        self, model: Density, rows: Floats, target: int, known: Ints, blanks: Ints, rng: np.random.Generator
+    ) -> Floats:
+        labels = self._dataset.variables[target].labels
+        assert labels is not None
+        correction = self._correction(self._predictors.at(target, rows), known, blanks, rng)
+        return _Step(model, rows, target, known, blanks, correction).draw_labels(len(labels), rng)
+
+    def _draw_numbers(
+        self, model: Density, rows: Floats, target: int, known: Ints, blanks: Ints, rng: np.random.Generator
+    ) -> Floats:
+        support, terms = self._dataset.variables[target].support, self._predictors.at(target, rows)
+        assert support is not None
+        step = _Step(model, rows, target, known, blanks, self._correction(terms, known, blanks, rng))
+        return step.draw_numbers(support, None if support.wraps else self._implied(rows, target, terms, rng), rng)
+
+    def _correction(self, terms: Terms, known: Ints, blanks: Ints, rng: np.random.Generator) -> Correction:
+        multipliers = draw_multipliers(len(known), terms.n_main, self._groups_of(known), rng)
+        return Correction(terms.take(known), terms.take(blanks), multipliers)
+
+    def _groups_of(self, places: Ints) -> Ints | None:
+        return None if self._dataset.groups is None else self._dataset.groups[places]
 
     def _implied(self, rows: Floats, target: int, terms: Terms, rng: np.random.Generator) -> Floats | None:
         if (standard := self._predictors.standard(target)) is None:

@@ -13,8 +13,6 @@ _FEWEST_IN_CLASS, _MOST_CLASSES = 5, 16
 _MOST_TERMS, _ROWS_A_TERM = 40, 6
 # This many of a variable's terms, those most related to it, are also multiplied in pairs.
 _MOST_PAIRED = 8
-# A number counts as no more than this many deviations from its mean.
-_FARTHEST = 4.0
 # Terms are ranked on this many rows.
 _RANKED_ROWS = 4000
 
@@ -25,12 +23,15 @@ class Term(NamedTuple):
     code: float
     centre: float
     scale: float = 1.0
+    # A number counts as no more than this many deviations from its mean.
+    farthest: float = 4.0
 
     def of(self, values: Floats) -> Floats:
         """0 for a blank."""
         if not np.isnan(self.code):
             return np.asarray((values == self.code) - self.centre * np.isfinite(values))
-        return np.where(np.isfinite(values), np.clip((values - self.centre) / self.scale, -_FARTHEST, _FARTHEST), 0)
+        deviations = np.clip((values - self.centre) / self.scale, -self.farthest, self.farthest)
+        return np.where(np.isfinite(values), deviations, 0)
 
 
 class Terms(NamedTuple):
@@ -69,7 +70,7 @@ class Predictors:
         """`rows` begin with those of the dataset. Any others have no weight or group that is known."""
         self._dataset, self._rows, fitted = dataset, rows, rows[: len(dataset.rowids)]
         self._terms = [
-            term for j, values in enumerate(fitted.T) for term in _terms_of(j, values, dataset.variables[j].labels)
+            term for j, values in enumerate(fitted.T) for term in terms_of(j, values, dataset.variables[j].labels)
         ]
         self._owners = np.array([term.variable for term in self._terms], np.intp)
         sample = fitted[np.random.default_rng(0).permutation(len(fitted))[:_RANKED_ROWS]]
@@ -106,7 +107,7 @@ class Predictors:
     def _of_design(self, target: int) -> list[Floats]:
         """A row's weight, and what the target is in the other rows of its group."""
         weights, groups, n_fitted = self._dataset.weights, self._dataset.groups, len(self._dataset.rowids)
-        found = [] if weights is None else [term.of(weights) for term in _terms_of(-1, weights, None)]
+        found = [] if weights is None else [term.of(weights) for term in terms_of(-1, weights, None)]
         if groups is not None:
             values = self._rows[:n_fitted, target]
             n_others = np.bincount(groups, np.isfinite(values))[groups] - np.isfinite(values)
@@ -116,11 +117,12 @@ class Predictors:
         return [np.pad(cells, (0, len(self._rows) - n_fitted)) for cells in found]
 
 
-def _terms_of(variable: int, values: Floats, labels: object) -> list[Term]:
+def terms_of(variable: int, values: Floats, labels: object, most_classes: int = _MOST_CLASSES) -> list[Term]:
+    """One term for a number, or one for each common label but the commonest. A constant variable has none."""
     if not len(values := values[np.isfinite(values)]) or values.min() == values.max():
         return []
     if labels is not None:
-        codes = common_labels(values, _MOST_CLASSES)
+        codes = common_labels(values, most_classes)
         # The constant stands for the commonest label.
         return [Term(variable, float(code), float(np.mean(values == code))) for code in codes[1:]]
     # One wild value must not flatten all the others. Scaling first keeps the squares within a float.
