@@ -78,7 +78,8 @@ def test_a_law_is_followed_forwards_and_backwards(db):
     assert (drawn.seconds == drawn.seconds.round(3)).all()
     lengths = db.execute("SIMULATE length, place FROM p GIVEN seconds = 2.5 LIMIT 2000").groupby("place").length
     exact = np.array([9.81, 1.62]) * (2.5 / 2 / np.pi) ** 2
-    np.testing.assert_allclose(lengths.median(), exact, rtol=0.002)
+    # A median would lie on the grid of millimetres, half a step of which is all of this tolerance on the Moon.
+    np.testing.assert_allclose(lengths.mean(), exact, rtol=0.002)
     # Lengths are uniform, so each place is as likely as the stretch of lengths that fits it: 9.81 to 1.62. The models
     # know the density of lengths at one point only roughly.
     chance = db.execute("ESTIMATE PROBABILITY OF (place = 'Earth') GIVEN (seconds = 2.5) BY p").iloc[0, 0]

@@ -334,8 +334,19 @@ class Model(FittingMethods, ParallelMethods):
     def __repr__(self) -> str:
         if not self.is_fitted:
             return f"{type(self).__name__}(not fitted)"
-        with np.printoptions(precision=4, threshold=20, legacy="1.25"):
+        with np.printoptions(precision=4, threshold=20):
             shown = ", ".join(
-                f"{name}={value!r}" for name, value in self._constructor_arguments().items() if value is not None
+                f"{name}={_without_numpy_scalars(value)!r}"
+                for name, value in self._constructor_arguments().items()
+                if value is not None
             )
         return f"{type(self).__name__}({shown})"
+
+
+def _without_numpy_scalars(value: Any) -> Any:
+    """The same value in Python's own numbers and text, which NumPy 2 would show as in `np.float64(0.5)`."""
+    if isinstance(value, dict):
+        return {_without_numpy_scalars(key): _without_numpy_scalars(item) for key, item in value.items()}
+    if type(value) in (list, tuple):
+        return type(value)(map(_without_numpy_scalars, value))
+    return value.item() if isinstance(value, np.number | np.bool_ | np.str_) else value

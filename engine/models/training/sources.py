@@ -47,7 +47,10 @@ def subsample(batch: TrainingBatch, size: int, rng: np.random.Generator) -> Trai
     eligible: Any = n_rows if batch.weights.all() else np.flatnonzero(batch.weights)
     chosen = [rng.choice(eligible, min(count, int(np.count_nonzero(batch.weights))), replace=False, shuffle=False)]
     if batch.labels is not None:
-        chosen += _rows_of_rare_labels(np.where(batch.weights > 0, batch.labels, -1), chosen[0])
+        labels = np.where(batch.weights > 0, batch.labels, -1)
+        # A start is made from the labelled rows alone, so where they are few it needs them all.
+        are_few = np.count_nonzero(labels >= 0) <= count
+        chosen += [np.flatnonzero(labels >= 0)] if are_few else _rows_of_rare_labels(labels, chosen[0])
     if isinstance(data, Sequences) and data.states is not None:
         chosen += [
             np.searchsorted(data.bounds, steps, side="right") - 1 for steps in _rows_of_rare_labels(data.states, [])
