@@ -7,7 +7,15 @@ from typing import Self
 
 
 class Error(Exception):
-    """A mistake in a statement, an argument or a table. The message says what to do next."""
+    """A mistake in a statement, an argument or a table.
+
+    Parameters
+    ----------
+    message : str
+        What is wrong, and what to do next.
+    offset : int, optional
+        Where in the statement's text the mistake is, in characters.
+    """
 
     def __init__(self, message: str, offset: int | None = None) -> None:
         super().__init__(message)
@@ -16,7 +24,18 @@ class Error(Exception):
         self.source: str | None = None
 
     def within(self, source: str) -> Self:
-        """Attach the text that `offset` points into, so that the message shows a caret."""
+        """Attach the text that `offset` points into, so that the message shows a caret.
+
+        Parameters
+        ----------
+        source : str
+            The statement. It is ignored if the error has one already.
+
+        Returns
+        -------
+        Error
+            This error.
+        """
         if self.source is None:
             self.source = source
         return self

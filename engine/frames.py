@@ -125,7 +125,15 @@ def _as_arrow(frame: Frame) -> Any:
     import narwhals
 
     wrapped = narwhals.from_native(frame, eager_only=True, pass_through=True)
-    return wrapped.to_arrow() if isinstance(wrapped, narwhals.DataFrame) else pa.table(frame)
+    if not isinstance(wrapped, narwhals.DataFrame):
+        return pa.table(frame)
+    table = wrapped.to_arrow()
+    # Polars 1 does not tell Arrow that an Enum's labels are in order.
+    for place, (field, dtype) in enumerate(zip(table.schema, wrapped.schema.dtypes(), strict=True)):
+        if dtype == narwhals.Enum and not field.type.ordered:
+            ordered = pa.dictionary(field.type.index_type, field.type.value_type, ordered=True)
+            table = table.set_column(place, field.with_type(ordered), table.column(place).cast(ordered))
+    return table
 
 
 def _from_arrow(table: Any, like: Frame) -> Frame:

@@ -28,6 +28,10 @@ TYPED = pl.DataFrame(
         "nested": [[1, None], None, []],
     }
 )
+# Polars 1 leaves an Enum unordered in Arrow.
+ARROW = TYPED.to_arrow().set_column(
+    4, "size", pa.DictionaryArray.from_arrays(pa.array([0, None, 1], pa.int8()), ["small", "large"], ordered=True)
+)
 
 
 def test_a_table_comes_back_from_pandas_as_it_was():
@@ -37,7 +41,7 @@ def test_a_table_comes_back_from_pandas_as_it_was():
     assert not plain["label"].cat.ordered
     assert frames.rows_in_kind(plain, frames.without_rows(TYPED)).equals(TYPED)
     assert frames.rows_in_kind(plain, frames.without_rows(TYPED)).schema == TYPED.schema
-    assert frames.filled_in_kind(plain, TYPED.to_arrow()).equals(TYPED.to_arrow())
+    assert frames.filled_in_kind(plain, ARROW).equals(ARROW)
 
 
 def test_columns_and_arrays_become_pandas():
@@ -50,7 +54,7 @@ def test_columns_and_arrays_become_pandas():
         frames.as_frame(TYPED.lazy())
 
 
-@pytest.mark.parametrize("table", [TYPED, TYPED.to_arrow()], ids=["polars", "arrow"])
+@pytest.mark.parametrize("table", [TYPED, ARROW], ids=["polars", "arrow"])
 def test_bql_reads_any_frame(table):
     with bl.connect() as db:
         db.import_frame("imported", table)

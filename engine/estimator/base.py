@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from bayesloom.engine.estimator.settings import CrossCatSettings, errors_as_invalid_input
-from bayesloom.engine.estimator.tables import as_table, read_weights_and_groups
+from bayesloom.engine.estimator.tables import as_table, read_weights_and_groups, warn_of_misnamed_columns
 from bayesloom.engine.families import DEFAULT_FAMILY, FAMILIES, require_following
 from bayesloom.engine.frames import Frame, as_frame, without_rows
 from bayesloom.engine.inference import comparison
@@ -119,7 +119,9 @@ class CrossCatBase(CrossCatSettings):
 
     @errors_as_invalid_input()
     def _read(self, frame: Frame) -> pd.DataFrame:
-        return self._schema.read(as_table(frame))
+        table = self._schema.read(as_table(frame))
+        warn_of_misnamed_columns(table.columns, self._schema.labels, self._schema.columns)
+        return table
 
     @cached_property
     def _models(self) -> Ensemble:

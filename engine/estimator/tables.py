@@ -1,6 +1,7 @@
 """What is handed to `fit` and its kin: a table, and the vectors that go with its rows."""
 
-from collections.abc import Callable
+import difflib
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -11,9 +12,13 @@ from sklearn.utils import check_array
 from bayesloom.engine.arrays import Floats, Ints
 from bayesloom.engine.errors import Error, unknown
 from bayesloom.engine.frames import Frame, as_pandas, is_frame
+from bayesloom.engine.notes import warn
 from bayesloom.engine.variables.design import as_groups, as_weights
 
 T = TypeVar("T")
+
+# Two names are nearly the same if they share this much of their letters.
+_NEARLY = 0.75
 
 
 def as_table(data: Any) -> Frame:
@@ -26,6 +31,17 @@ def as_table(data: Any) -> Frame:
     except (TypeError, ValueError) as error:
         raise Error(str(error)) from None
     return np.array(data, object) if array.dtype.kind in "SU" else array
+
+
+def warn_of_misnamed_columns(given: Iterable[Any], modelled: Iterable[Any], fitted: Iterable[Any]) -> None:
+    """A modelled column that is absent counts as blank. That is seldom meant if a new one has nearly its name."""
+    present, known = ({label for label in labels if isinstance(label, str)} for labels in (given, fitted))
+    absent = {label.lower(): label for label in modelled if isinstance(label, str) and label not in present}
+    for label in sorted(present - known) if absent else ():
+        if nearest := difflib.get_close_matches(label.lower(), absent, n=1, cutoff=_NEARLY):
+            warn(
+                f"Column {label!r} is not used, and {absent[nearest[0]]!r} counts as blank. Rename it if they are one."
+            )
 
 
 def align_with_rows(values: Any, frame: pd.DataFrame, name: str) -> "pd.Series[Any]":

@@ -2,6 +2,7 @@
 
 import datetime
 import pickle
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -97,6 +98,15 @@ def test_an_infinity_is_refused_by_name_unless_its_column_is_ignored():
     with pytest.raises(bayesloom.Error, match=r"'x'.*not finite"):
         fit(infinite)
     assert list(fit(infinite, stattypes={"x": "ignore"}).stattypes_) == ["y", "g"]
+
+
+def test_a_misnamed_column_is_not_silently_taken_for_a_blank():
+    frame = pd.DataFrame({"length_mm": np.arange(40.0), "kind": ["a"] * 20 + ["b"] * 20})
+    model = bayesloom.CrossCat(1, random_state=0, stattypes={"length_mm": "numerical"}).fit(frame)
+    with pytest.warns(bayesloom.BayesloomWarning, match="'Length' is not used, and 'length_mm' counts as blank"):
+        model.log_probability(frame.rename(columns={"length_mm": "Length"}))
+    with warnings.catch_warnings(action="error"):
+        model.log_probability(frame.rename(columns={"length_mm": "remark"}))
 
 
 def test_a_column_that_is_set_aside_is_named(model):

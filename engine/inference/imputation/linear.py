@@ -51,7 +51,7 @@ class LinearImputer(Imputer):
 
         weights = np.ones(len(known)) if self._dataset.weights is None else self._dataset.weights[known]
         if not weights.any():
-            return rows[blanks, target]
+            return np.asarray(rows[blanks, target])
         roots, outcomes = np.sqrt(weights / weights.mean()), standard.of(rows[known, target])
         scaled = design[:, known] * roots.astype(np.float32)
         multipliers = draw_multipliers(len(known), n_kept, self._groups_of(known), rng)
@@ -60,4 +60,4 @@ class LinearImputer(Imputer):
         residuals = outcomes - fitted(coefficients, design[:, known])
         residuals -= np.average(residuals, weights=weights)
         noise = rng.choice(residuals, len(blanks), p=weights / weights.sum())
-        return standard.centre + standard.scale * (fitted(coefficients, design[:, blanks]) + noise)
+        return np.asarray(standard.centre + standard.scale * (fitted(coefficients, design[:, blanks]) + noise))
