@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
+from functools import cache
 
 from bayesloom.engine.bql.items import nest
 from bayesloom.engine.bql.parser import Cursor
@@ -21,6 +22,7 @@ _FIRST_WORDS = 5
 _ROW_CHANGE = re.compile(r"\( (INSERT (INTO|OR)|DELETE FROM|MERGE INTO|UPDATE .*\bSET) ")
 
 
+@cache
 def command_verbs() -> set[str]:
     """The first words of the commands."""
     return {opening.split()[0] for opening in COMMANDS}
@@ -30,10 +32,15 @@ def starts_command(tokens: Sequence[Token]) -> bool:
     """Whether a statement's first words are a command's, even if they are not in a command's order."""
     words = [token.upper() for token in tokens[:_FIRST_WORDS]] or [""]
     if words[0] in _SHARED_VERBS:
-        kinds = {_kind_acted_on(opening.split()) for opening in COMMANDS if opening.startswith(_SHARED_VERBS)}
-        return _kind_acted_on(words) in {*kinds, None}
+        return (kind := _kind_acted_on(words)) is None or kind in _our_kinds()
     # DuckDB would take ANALYSE for a statement of its own, and do nothing to the models.
     return words[0] in command_verbs() or words[0] == "ANALYSE"
+
+
+@cache
+def _our_kinds() -> set[str | None]:
+    """What the commands create, alter or drop, such as TABLE."""
+    return {_kind_acted_on(opening.split()) for opening in COMMANDS if opening.startswith(_SHARED_VERBS)}
 
 
 def _kind_acted_on(words: Sequence[str]) -> str | None:

@@ -147,12 +147,15 @@ class Cursor:
 
     def accept(self, *phrases: str) -> str:
         """Take one of the phrases if it comes next, and return it as `sees` does."""
-        for words in itertools.chain(*_by_first_word(phrases).values()):
+        phrase, index = self.sees(*phrases), _by_first_word(phrases)
+        # Once one phrase fits, only a longer one that starts alike could still be wanted.
+        for words in index[self.words[self.position]] if phrase else itertools.chain(*index.values()):
             coming = self.words[self.position : self.position + len(words)]
             if coming != words:
                 n_matched = len(_shared_start(words, coming)) if coming[:1] == words[:1] else 0
                 self._want(" ".join(words[n_matched:]), ahead=n_matched)
-        return self.skip(*phrases)
+        self.position += len(phrase.split())
+        return phrase
 
     def expect(self, *phrases: str) -> str:
         """Take one of the phrases, which must come next."""
