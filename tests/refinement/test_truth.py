@@ -118,7 +118,8 @@ def test_effects_of_labels_and_numbers_add_up_in_a_label_s_odds():
 
 
 def test_weights_give_the_rates_of_the_weighted_population():
-    frame = chain_of_labels(3000)[["c0", "c1", "amount"]]
+    # In 9,000 rows, the second weighted rate has a standard error of 0.013.
+    frame = chain_of_labels(9000)[["c0", "c1", "amount"]]
     weights = np.where(frame.c0 == "a", 6.0, 1.0) * np.where(frame.c1 == "b", 3, 1)
     model = bayesloom.CrossCat(2, random_state=0).fit(frame, sample_weight=weights)
     assert model.probability({"c0": "a"}) == pytest.approx(np.average(frame.c0 == "a", weights=weights), abs=0.02)
