@@ -37,6 +37,13 @@ class Connection:
 
     Used in a `with` block, it is closed at the block's end.
 
+    Parameters
+    ----------
+    workspace : Workspace
+        The open database, which `connect` supplies.
+    progress : bool, default False
+        Whether `execute` draws a bar while it waits for an analysis.
+
     Attributes
     ----------
     on_progress : callable

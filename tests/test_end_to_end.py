@@ -36,7 +36,7 @@ def test_a_syntax_error_points_at_its_cause():
     with open_penguins() as db, pytest.raises(bayesloom.Error) as caught:
         db.execute("SELECT 1;\nINITIALIZE 4 MODELS g")
     assert str(caught.value).splitlines() == [
-        "Expected FOR or IF, but found g.",
+        "Expected IF NOT EXISTS or FOR, but found g.",
         "",
         "  line 2: INITIALIZE 4 MODELS g",
         "                              ^",

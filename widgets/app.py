@@ -66,7 +66,15 @@ class App(ipywidgets.Box):  # type: ignore[misc]
                 self._watcher = JobWatcher(job, self._tick, self.refresh)
 
     def keep_picture(self, name: str, png: bytes) -> None:
-        """Put a chart's picture in an output beside the widget, which does not survive reopening or nbconvert."""
+        """Save a chart's picture with the notebook, for when no kernel is running. Panels call this as they draw.
+
+        Parameters
+        ----------
+        name : str
+            The chart's name.
+        png : bytes
+            The picture.
+        """
         self._pictures[name] = image_html(name, bytes(png))
         self._show_static_html("".join(self._pictures.values()))
 
