@@ -6,7 +6,8 @@ import time
 import numpy as np
 from distributed import Client, LocalCluster
 from fitting import fit
-from harness import print_table, tasks
+from harness import print_table
+from tables import diabetes_split
 
 from bayesloom.engine.crosscat.learner import CrossCatLearner
 from bayesloom.engine.inference.schema import Schema
@@ -31,7 +32,7 @@ def megabytes(frame):
 
 
 if __name__ == "__main__":
-    frame = tasks().diabetes().train
+    frame = diabetes_split().train
     seconds = np.array([wall_seconds(frame, n_workers) for n_workers in (1, 2)])
     rows = [(number + 1, f"{each:.1f}", f"{seconds[0] / each:.2f}") for number, each in enumerate(seconds)]
     print_table(["Workers", f"Wall seconds, {N_MODELS} models", "Rate"], rows)

@@ -1,4 +1,7 @@
-"""Each feature, as each door asks for it. The bare work is the engine's own call, on encoded arrays."""
+"""Each feature, as each door asks for it. The doors are the Python classes, BQL and the workbench's panels.
+
+The bare work is the engine's own call on encoded arrays, so this file alone imports the engine's internals.
+"""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -7,8 +10,7 @@ import numpy as np
 import pandas as pd
 
 import bayesloom as bl
-from bayesloom.engine.families import FAMILIES as ENGINE_FAMILIES
-from bayesloom.engine.inference import comparison, consensus, densities, similarity
+from bayesloom.engine.inference import densities, similarity
 from bayesloom.engine.inference.conditions import select
 from bayesloom.engine.inference.correlation import correlate
 from bayesloom.engine.inference.dependence import dependence_probability
@@ -16,9 +18,8 @@ from bayesloom.engine.inference.explanation import explain
 from bayesloom.engine.inference.information import DEFAULT_DRAWS, Information
 from bayesloom.engine.inference.prediction import predict
 from bayesloom.engine.inference.regression import regress
-from bayesloom.engine.running.threads import count_threads
 
-N_MODELS = 4
+N_MODELS, N_IMPUTATIONS, OVERRIDDEN_ROWS = 4, 5, 400
 # Each family's BQL, and the same model as a class.
 FAMILIES = {
     "mixture": (
@@ -37,7 +38,7 @@ FAMILIES = {
 
 class Feature(NamedTuple):
     title: str
-    bare: Callable[[], object]
+    bare: Callable[[], object] | None
     method: Callable[[], object] | None
     bql: str
     panel: str | None = None
@@ -45,7 +46,10 @@ class Feature(NamedTuple):
 
 
 def messy_table(n_rows, n_columns, seed):
-    """Numbers, amounts, counts and labels in three unrelated groups. A tenth of each amount and label is blank."""
+    """Numbers, amounts, counts and labels in three unrelated groups, and one more column that is the sum of two.
+
+    A tenth of each amount and label is blank.
+    """
     rng = np.random.default_rng(seed)
     groups = [rng.choice(size, n_rows, p=rng.dirichlet(np.full(size, 3.0))) for size in (4, 7, 11)]
     columns = {}
@@ -58,7 +62,7 @@ def messy_table(n_rows, n_columns, seed):
         columns[f"count{j}"] = rng.poisson(20 * np.exp(effects[2] / 4))
         labels = pd.Series(np.digitize(effects[3], np.linspace(-2, 2, 3 + 2 * j))).map("kind {}".format)
         columns[f"label{j}"] = labels.mask(is_blank[1])
-    return pd.DataFrame(columns)
+    return pd.DataFrame(columns).assign(total=columns["count0"] + columns["count1"])
 
 
 def fitting_script(population, table, n_models=N_MODELS):
@@ -67,51 +71,123 @@ def fitting_script(population, table, n_models=N_MODELS):
         INITIALIZE {n_models} MODELS FOR {population}_g; ANALYZE {population}_g WAIT"""
 
 
-class Fitted:
-    """A table as each door holds it, with its models."""
+def one_off_features(frame, model):
+    """Features that fit something, or whose answers are remembered. Each builds on those before it.
 
-    def __init__(self, frame, path, db):
-        self.frame, self.path = frame, path
-        self.model = bl.CrossCat(N_MODELS, random_state=0).fit(frame)
-        population = db.workspace.catalog.population("p")
-        self.ensemble = db.workspace.ensembles.of(population, None, None)
-        self.dataset = db.workspace.datasets.of(population)
-        self.cells = {j: self.dataset.column(j) for j in range(frame.shape[1])}
-        self.rows = np.column_stack(list(self.cells.values()))
+    `model` is not fitted yet, and the database has only the table `frame`. The class is the thinnest door to this
+    work, so no bare call is timed.
+    """
+
+    def press_start(panel):
+        panel.n_models.value = N_MODELS
+        panel.start()
+        panel.wait()
+
+    def choose_direct(panel):
+        panel.measure.value = "Direct"
+
+    def ask_for_imputations(panel):
+        panel.imputations.value = N_IMPUTATIONS
+        return panel.filled
+
+    def press_synthesize(panel):
+        panel.synthesize()
+        panel.wait()
+
+    def press_compare(panel):
+        panel.compare()
+        panel.wait()
+
+    def ask_through_override():
+        model.override("number0", ["count0", "amount0"], "linear_regression")
+        return model.predict(frame[:OVERRIDDEN_ROWS], "amount0")
+
+    def feature(title, *doors):
+        return Feature(title, None, *doors)
+
+    return [
+        feature(
+            "Guess, fit and find rules", lambda: model.fit(frame), fitting_script("p", "frame"), "Analyze", press_start
+        ),
+        feature("Check the models", model.check, "CHECK MODELS OF p"),
+        feature(
+            "List rules and exceptions",
+            lambda: (model.rules(), model.exceptions()),
+            "LIST RULES OF p; LIST EXCEPTIONS OF p",
+        ),
+        feature("Strength, all pairs", model.strength, "ESTIMATE STRENGTH FROM PAIRWISE VARIABLES OF p", "Dependence"),
+        feature("Segments", model.describe_segments, "LIST SEGMENTS OF p", "Segments"),
+        feature(
+            "Consensus clusters",
+            lambda: model.clusters("number0"),
+            "ESTIMATE CONSENSUS CLUSTER IN THE CONTEXT OF number0 FROM p",
+            "Clusters",
+        ),
+        feature(
+            "Suspects, with their networks",
+            model.suspects,
+            "LIST SUSPECTS OF p",
+            "Suspects",
+        ),
+        feature(
+            "Drivers, and four effects",
+            lambda: model.effects("total", model.drivers("total").index[:4].tolist()),
+            "LIST DRIVERS OF total BY p; LIST EFFECTS OF (count0, count1, number0, number1) ON total BY p",
+            "Drivers",
+        ),
+        feature(
+            "Direct strength, all pairs",
+            lambda: model.strength(direct=True),
+            "ESTIMATE DIRECT STRENGTH FROM PAIRWISE VARIABLES OF p",
+            "Dependence",
+            choose_direct,
+        ),
+        feature(
+            f"{N_IMPUTATIONS} imputations",
+            lambda: model.imputations(frame, N_IMPUTATIONS),
+            f"INFER * FROM {N_IMPUTATIONS} IMPUTATIONS OF p",
+            "Fill blanks",
+            ask_for_imputations,
+        ),
+        feature(
+            "Regress, with blanks imputed",
+            lambda: model.regress("number0", ["amount0", "count0"], interval=0.95),
+            "REGRESS number0 GIVEN (amount0, count0) BY p",
+        ),
+        feature(
+            "Synthesize, with the report",
+            lambda: bl.synthesize(frame, random_state=0),
+            "SYNTHESIZE FROM p; SYNTHESIZE REPORT FROM p",
+            "Share",
+            press_synthesize,
+        ),
+        feature("Compare generators", None, "COMPARE GENERATORS FOR p", "Compare", press_compare),
+        feature(
+            "Override, and predict its input",
+            lambda: (ask_through_override(), model.drop_override("number0")),
+            f"""ALTER GENERATOR p_g OVERRIDE MODEL FOR number0 GIVEN count0, amount0 USING linear_regression;
+            INFER EXPLICIT PREDICT amount0 CONFIDENCE k FROM p WHERE rowid <= {OVERRIDDEN_ROWS};
+            ALTER GENERATOR p_g DROP OVERRIDE FOR number0""",
+        ),
+    ]
 
 
-def crosscat_features(fitted):
-    frame, model, ensemble, dataset, rows = fitted.frame, fitted.model, fitted.ensemble, fitted.dataset, fitted.rows
+def crosscat_features(frame, model, path):
+    """Queries that are worked out afresh at each call. `path` is the frame as a CSV file."""
+    ensemble, dataset = model._ensemble, model._dataset
+    cells = {j: dataset.column(j) for j in range(frame.shape[1])}
+    rows = np.column_stack(list(cells.values()))
     variables, rowids, rng = dataset.variables, dataset.rowids, np.random.default_rng(0)
     n_rows, n_columns = frame.shape
     number, amount, _, label = range(4)
     pairs = np.divmod(np.arange(n_columns**2), n_columns)
-    crosscat = ENGINE_FAMILIES["crosscat"]
     positive = {number: np.array([[0, np.inf]])}
 
     def information():
         return Information(ensemble, variables, rng, DEFAULT_DRAWS, {}, {})
 
     def fill():
-        return [
-            predict(ensemble, variables, select(fitted.cells, np.isnan(rows[:, j])), j) for j in range(1, n_columns, 2)
-        ]
-
-    def agree():
-        partitions = [member.clusters(member.view_of[number], rowids) for member in ensemble.models]
-        return consensus.agree(np.array(partitions), ensemble.weights)
-
-    def compare():
-        training, tested = comparison.hold_out(dataset, dataset, rng)
-        refitted = crosscat.load(fit(training), variables)
-        return comparison.score(refitted, select(fitted.cells, np.searchsorted(rowids, tested)))
-
-    def fit(training):
-        return comparison.fit(crosscat, training, {}, N_MODELS, 0, count_threads(None))
-
-    def click_compare(panel):
-        panel.compare()
-        panel.wait()
+        return [predict(ensemble, variables, select(cells, np.isnan(rows[:, j])), j) for j in range(1, n_columns, 2)]
 
     def suppose(panel):
         panel.given = {"number0": (0.0, 9.0)}
@@ -119,22 +195,15 @@ def crosscat_features(fitted):
     return [
         Feature(
             "Import a CSV file",
-            lambda: pd.read_csv(fitted.path),
+            lambda: pd.read_csv(path),
             None,
-            f"CREATE TABLE t FROM '{fitted.path}'; DROP TABLE t",
-        ),
-        Feature(
-            "Guess and fit",
-            lambda: fit(dataset),
-            lambda: bl.CrossCat(N_MODELS, random_state=0).fit(frame),
-            f"{fitting_script('q', 'frame')}; DROP GENERATOR q_g; DROP POPULATION q",
+            f"CREATE TABLE t FROM '{path}'; DROP TABLE t",
         ),
         Feature(
             "Dependence, all pairs",
             lambda: dependence_probability(ensemble),
             model.dependence,
             "ESTIMATE DEPENDENCE PROBABILITY FROM PAIRWISE VARIABLES OF p",
-            "Dependence",
         ),
         Feature(
             "Mutual information, all pairs",
@@ -168,10 +237,9 @@ def crosscat_features(fitted):
         ),
         Feature(
             "Surprisal of a column",
-            lambda: densities.surprisals(ensemble, n_columns, fitted.cells, [number]),
+            lambda: densities.surprisals(ensemble, n_columns, cells, [number]),
             lambda: model.surprisal(frame, "number0"),
             "ESTIMATE SURPRISAL OF number0 FROM p",
-            "Unusual rows",
         ),
         Feature(
             "Simulate as many rows",
@@ -184,13 +252,13 @@ def crosscat_features(fitted):
         Feature("Fill every blank", fill, lambda: model.impute(frame), "INFER * FROM p", "Fill blanks"),
         Feature(
             "Predict a label",
-            lambda: predict(ensemble, variables, fitted.cells, label),
+            lambda: predict(ensemble, variables, cells, label),
             lambda: model.predict(frame, "label0"),
             "INFER EXPLICIT PREDICT label0 CONFIDENCE k FROM p",
         ),
         Feature(
             "Predict a number, with interval",
-            lambda: predict(ensemble, variables, fitted.cells, amount, 0.25, 0.9),
+            lambda: predict(ensemble, variables, cells, amount, 0.25, 0.9),
             lambda: model.predict(frame, "amount0", 0.9),
             "INFER EXPLICIT PREDICT amount0 CONFIDENCE k INTERVAL 0.9 FROM p",
         ),
@@ -201,7 +269,7 @@ def crosscat_features(fitted):
             "EXPLAIN PREDICTION OF number0 FOR (rowid = 7) BY p",
         ),
         Feature(
-            "Regress",
+            "Regress on simulated rows",
             lambda: regress(lambda: ensemble, dataset, number, range(n_columns), rng, 1000),
             lambda: model.regress("number0", n_samples=1000),
             "REGRESS number0 GIVEN (*) USING 1000 SAMPLES BY p",
@@ -219,14 +287,6 @@ def crosscat_features(fitted):
             lambda: model.relevance("number0", [0, 1]),
             "ESTIMATE PREDICTIVE RELEVANCE TO EXISTING ROWS (rowid < 3) IN THE CONTEXT OF number0 FROM p",
         ),
-        Feature(
-            "Consensus clusters",
-            agree,
-            lambda: model.clusters("number0"),
-            "ESTIMATE CONSENSUS CLUSTER IN THE CONTEXT OF number0 FROM p",
-            "Clusters",
-        ),
-        Feature("Compare generators", compare, None, "COMPARE GENERATORS FOR p", "Compare", click_compare),
     ]
 
 

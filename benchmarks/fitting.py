@@ -16,10 +16,14 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import psutil
-from harness import SHARED, peak_bytes, print_table, run_peer, tasks
+import public_data
+from harness import cpu_seconds, peak_bytes, print_table, run_peer
+from planted import planted_table
+from tables import diabetes_split, stattypes
 
 import bayesloom
 
+N_SEEDS = 8
 LISTING_2 = """
 CREATE TABLE "dia" FROM '{path}';
 CREATE POPULATION "dia_pop" FOR "dia" WITH SCHEMA (
@@ -53,27 +57,34 @@ print(time.perf_counter() - ready)
 
 def fit(frame, n_models=1, seed=0, **options):
     """A fitted CrossCat and its CPU seconds a model, with float columns numerical and all others nominal."""
-    stattypes = {name: "numerical" if column.dtype.kind == "f" else "nominal" for name, column in frame.items()}
-    started = time.process_time()
-    model = bayesloom.CrossCat(n_models, stattypes, random_state=seed, **options).fit(frame)
-    return model, (time.process_time() - started) / n_models
+    model = bayesloom.CrossCat(n_models, stattypes(frame), random_state=seed, **options)
+    _, seconds = cpu_seconds(lambda: model.fit(frame))
+    return model, seconds / n_models
 
 
 def warm_up():
-    small = tasks().planted(300)
+    small = planted_table(300)
     fit(small.train)[0].log_probability(small.test)
 
 
+def fit_plain(task, max_seconds=None):
+    """Fit one model of plain CrossCat for each of `N_SEEDS`. Returns their mean CPU seconds, and each one's score."""
+    options = {"max_seconds": max_seconds, "refine": False, "find_rules": False}
+    fits = [fit(task.train, seed=seed, **options) for seed in range(N_SEEDS)]
+    return np.mean([seconds for _, seconds in fits]), [model.score(task.test) for model, _ in fits]
+
+
 def run_lace(task, sweeps, seed=0):
+    """For each number of sweeps, the CPU seconds that one model of Lace took to get there, and its score."""
     columns = lambda frame: frame.astype(object).where(frame.notna(), None).to_dict("list")  # noqa: E731
     request = {"train": columns(task.train), "test": columns(task.test), "sweeps": sweeps, "seed": seed}
     return run_peer("lace_fitting", ["pylace==0.10.1"], request, RAYON_NUM_THREADS="1")
 
 
 def lace():
-    beside_lace("Diabetes", tasks().diabetes(), [6, 141], [110, 300])
-    beside_lace("Planted, 10,000 x 32", tasks().planted(10_000, seed=41), [30, 100, 1000], [110, 300])
-    beside_lace("Planted, 1,000 x 32", tasks().planted(1000, seed=42), [30, 100, 1000], [30, 110])
+    beside_lace("Diabetes", diabetes_split(), [6, 141], [110, 300])
+    beside_lace("Planted, 10,000 x 32", planted_table(10_000, seed=41), [30, 100, 1000], [110, 300])
+    beside_lace("Planted, 1,000 x 32", planted_table(1000, seed=42), [30, 100, 1000], [30, 110])
 
 
 def beside_lace(name, task, sweeps, divisors):
@@ -82,15 +93,13 @@ def beside_lace(name, task, sweeps, divisors):
     rows = [(f"Lace, {n} sweeps", f"{seconds:.1f}", f"{score:.2f}", "") for n, (seconds, score) in theirs.items()]
     longest = theirs[sweeps[-1]][0]
     for title, limit in (("default", None), *((f"max_seconds = Lace's / {n}", longest / n) for n in divisors)):
-        fits = [fit(task.train, seed=seed, max_seconds=limit, refine=False, find_rules=False) for seed in range(8)]
-        seconds = np.mean([seconds for _, seconds in fits])
-        scores = [model.log_probability(task.test).mean() for model, _ in fits]
+        seconds, scores = fit_plain(task, limit)
         spread = f"{np.mean(scores):.2f} ({min(scores):.2f} to {max(scores):.2f})"
         rows.append((f"bayesloom, {title}", f"{seconds:.2f}", spread, f"{longest / seconds:.0f}"))
     print_table([name, "CPU seconds a model", "Held-out nats a row", "Times faster than Lace's last"], rows)
 
 
-def planted():
+def known_structure():
     rows = []
     for number, (n_rows, n_columns, n_views, n_clusters, n_noise) in enumerate(
         [
@@ -102,8 +111,8 @@ def planted():
             (50_000, 16, 2, 20, 4),
         ]
     ):
-        task = tasks().planted(n_rows, n_columns, n_views, n_clusters, n_noise, seed=900 + number)
-        model, seconds = fit(task.train, 16)
+        task = planted_table(n_rows, n_columns, n_views, n_clusters, n_noise, seed=900 + number)
+        model, seconds = fit(task.train, 16, refine=False)
         views, shares = np.array(list(task.true_views.values())), model.dependence().to_numpy()
         is_true = views[:, None] == views
         true_pairs = shares[np.triu(is_true, 1)].mean()
@@ -120,7 +129,7 @@ def _measure(path, n_models, true_score):
     warm_up()
     before = psutil.Process().memory_info().rss
     train, test = pd.read_parquet(path / "train"), pd.read_parquet(path / "test")
-    model, seconds = fit(train, n_models)
+    model, seconds = fit(train, n_models, refine=False)
     gap = true_score - model.log_probability(test).mean()
     peak = peak_bytes()
     return seconds, gap, peak / 1e6, (peak - before) / 1e6
@@ -128,7 +137,7 @@ def _measure(path, n_models, true_score):
 
 def measure_alone(n_rows, n_columns, n_models):
     """CPU seconds a model, nats from the truth, and the peak megabytes of a fresh process, whole and added."""
-    task = tasks().planted(n_rows, n_columns, seed=77)
+    task = planted_table(n_rows, n_columns, seed=77)
     with tempfile.TemporaryDirectory() as folder, ProcessPoolExecutor(1, get_context("spawn")) as process:
         task.train.to_parquet(Path(folder) / "train")
         task.test.to_parquet(Path(folder) / "test")
@@ -152,7 +161,7 @@ def scaling():
 def paper():
     rows = []
     with tempfile.NamedTemporaryFile(suffix=".csv") as file:
-        file.write(gzip.decompress((SHARED / "data/diabetes.csv.gz").read_bytes()))
+        file.write(gzip.decompress(public_data.hospital_file().read_bytes()))
         file.flush()
         for n_jobs in (1, 2):
             with bayesloom.connect(n_jobs=n_jobs) as db:
@@ -174,7 +183,14 @@ def startup():
 
 
 if __name__ == "__main__":
-    sections = {section.__name__: section for section in (lace, planted, million, scaling, paper, startup)}
+    sections = {
+        "lace": lace,
+        "planted": known_structure,
+        "million": million,
+        "scaling": scaling,
+        "paper": paper,
+        "startup": startup,
+    }
     warm_up()
     for name in sys.argv[1:] or sections:
         sections[name]()

@@ -1,30 +1,26 @@
-"""What the benchmarks share: the data folder, timing, peers' environments, and the table of results."""
+"""What the benchmarks share: timing, peers' environments, and the table of results."""
 
-import importlib
+import itertools
 import os
 import pickle
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
-from types import ModuleType
-from typing import Any
+from typing import Any, TypeVar
 
 ROOT = Path(__file__).resolve().parent.parent
-# Holds tasks.py, scorecard.py and data/, which are not part of this repository.
-SHARED = Path(os.environ.get("BAYESLOOM_BENCHMARK_DATA", ROOT.parent / "shared"))
+UV = ROOT / ".tools/bin/uv"
+
+Result = TypeVar("Result")
 
 
-def shared(name: str) -> ModuleType:
-    if not (SHARED / f"{name}.py").exists():
-        sys.exit(f"No {name}.py in {SHARED}. Set BAYESLOOM_BENCHMARK_DATA to the folder that holds it.")
-    sys.path.append(str(SHARED))
-    return importlib.import_module(name)
-
-
-def tasks() -> ModuleType:
-    return shared("tasks")
+def cpu_seconds(function: Callable[[], Result]) -> tuple[Result, float]:
+    """Call a function once. Returns its result, and the CPU seconds that all of this process's threads spent."""
+    started = time.process_time()
+    result = function()
+    return result, time.process_time() - started
 
 
 def best_of(function: Callable[[], object], repeats: int = 5) -> float:
@@ -49,13 +45,13 @@ def run_peer(
 
     The script reads `request` as a pickle from standard input, and writes its answer as one to standard output.
     """
-    uv, home = ROOT / ".tools/bin/uv", ROOT / f".venv-{requirements[0].split('=')[0]}"
+    home = ROOT / f".venv-{requirements[0].split('=')[0]}"
     if not home.exists():
-        subprocess.run([uv, "venv", "--quiet", "--python", sys.executable, home], check=True)
-    subprocess.run([uv, "pip", "install", "--quiet", "--python", home, *requirements], check=True)
+        subprocess.run([UV, "venv", "--quiet", "--python", sys.executable, home], check=True)
+    subprocess.run([UV, "pip", "install", "--quiet", "--python", home, *requirements], check=True)
     if without_dependencies:
         subprocess.run(
-            [uv, "pip", "install", "--quiet", "--no-deps", "--python", home, *without_dependencies], check=True
+            [UV, "pip", "install", "--quiet", "--no-deps", "--python", home, *without_dependencies], check=True
         )
     command = [home / "bin/python", ROOT / f"benchmarks/peers/{script}.py"]
     finished = subprocess.run(
@@ -64,8 +60,8 @@ def run_peer(
     return pickle.loads(finished.stdout)
 
 
-def print_table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
-    """As Markdown, ready for the manual."""
-    for row in (header, ["---"] * len(header), *rows):
+def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Print a Markdown table, ready for the manual. A generator's rows appear as they are measured."""
+    for row in itertools.chain([header, ["---"] * len(header)], rows):
         print("| " + " | ".join(map(str, row)) + " |", flush=True)
     print()

@@ -10,13 +10,14 @@ from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from pathlib import Path
 
-from harness import peak_bytes, print_table, tasks
+from harness import peak_bytes, print_table
+from planted import planted_table
 
 import bayesloom
 
 
 def write_table(n_rows, path):
-    task = tasks().planted(n_rows, seed=5)
+    task = planted_table(n_rows, seed=5)
     task.train.to_parquet(path)
     return task.test, task.true_score
 

@@ -8,8 +8,9 @@ The tasks are those of model_tasks.QUERY_SHAPES, and `network`; the default is a
 import sys
 import warnings
 
+import public_data
 import pyagrum
-from harness import SHARED, print_table
+from harness import print_table
 from model_tasks import QUERY_SHAPES, QUERY_SIZES, make, query_inputs, timed
 from models import CONTESTANTS, pomegranate
 
@@ -65,7 +66,7 @@ def queries(task, shape):
 
 
 def network(name="alarm"):
-    path = SHARED / f"data/networks/{name}.bif"
+    path = public_data.network_file(name)
     ours, theirs = bl.BayesianNetwork.from_bif(path), pyagrum.loadBN(str(path))
     table, engine = ours.sample(1, random_state=0), pyagrum.LazyPropagation(theirs)
     engine.setNumberOfThreads(1)

@@ -11,8 +11,9 @@ import warnings
 from pathlib import Path
 
 import numpy as np
+import public_data
 import pyagrum
-from harness import SHARED, print_table, run_peer
+from harness import print_table, run_peer
 from hmmlearn.hmm import GaussianHMM
 from model_tasks import ITERATIONS, SHAPES, make, timed
 from sklearn.cluster import KMeans
@@ -103,7 +104,7 @@ def fits(task, shape):
 
 
 def networks(name, n_rows):
-    path = SHARED / f"data/networks/{name}.bif"
+    path = public_data.network_file(name)
     ours, theirs = bl.BayesianNetwork.from_bif(path), pyagrum.loadBN(str(path))
     table = ours.sample(n_rows, random_state=0)
 

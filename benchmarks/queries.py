@@ -8,7 +8,8 @@ import sys
 import tempfile
 import time
 
-from harness import best_of, peak_bytes, print_table, run_peer, tasks
+from harness import best_of, peak_bytes, print_table, run_peer
+from planted import planted_table
 
 import bayesloom
 
@@ -72,7 +73,7 @@ def milliseconds(seconds):
 
 
 def beside_lace():
-    frame = tasks().planted(10_000).train
+    frame = planted_table(10_000).train
     request = {"columns": frame.to_dict("list"), "blanked": "c0", "n_models": N_MODELS, "sweeps": LACE_SWEEPS}
     theirs, rows = run_peer("lace_queries", ["pylace==0.10.1"], request), []
     with fitted(frame) as db:
@@ -85,7 +86,7 @@ def beside_lace():
 def forms(sizes=(100, 1_000_000)):
     columns = []
     for n_rows in sizes:
-        with tempfile.TemporaryDirectory() as folder, fitted(tasks().planted(n_rows).train, f"{folder}/t.bdb") as db:
+        with tempfile.TemporaryDirectory() as folder, fitted(planted_table(n_rows).train, f"{folder}/t.bdb") as db:
             columns.append([milliseconds(best_of(lambda query=query: db.execute(query), 3)) for query in FORMS])
     header = ["Query", *(f"{n_rows:,} rows, ms" for n_rows in sizes)]
     print_table(header, [[f"`{query}`", *times] for query, *times in zip(FORMS, *columns, strict=True)])
@@ -102,7 +103,7 @@ def run_alone(path, statement):
 
 
 def streams(n_copies=100):
-    frame, rows = tasks().planted(100_000).train, []
+    frame, rows = planted_table(100_000).train, []
     frame = frame.assign(c0=frame["c0"].mask(frame.index % 10 == 0), c4=frame["c4"].mask(frame.index % 10 == 5))
     with tempfile.TemporaryDirectory() as folder:
         with bayesloom.connect(path := f"{folder}/large.bdb") as db:
