@@ -3,8 +3,8 @@
 import numpy as np
 import pandas as pd
 from measures import MOST_LABELS, log_loss
+from real_tables import encode, is_numerical, label_mask
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
-from tables import encode, is_numerical, label_mask
 
 SETTINGS = {"max_iter": 300, "l2_regularization": 5.0, "early_stopping": True, "random_state": 0}
 # Early stopping sets aside a tenth of each label's rows.

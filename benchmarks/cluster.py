@@ -7,7 +7,7 @@ import numpy as np
 from distributed import Client, LocalCluster
 from fitting import fit
 from harness import print_table
-from tables import diabetes_split
+from real_tables import diabetes_split
 
 from bayesloom.engine.crosscat.learner import CrossCatLearner
 from bayesloom.engine.inference.schema import Schema

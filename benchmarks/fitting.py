@@ -19,7 +19,7 @@ import psutil
 import public_data
 from harness import cpu_seconds, peak_bytes, print_table, run_peer
 from planted import planted_table
-from tables import diabetes_split, stattypes
+from real_tables import diabetes_split, stattypes
 
 import bayesloom
 

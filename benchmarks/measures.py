@@ -7,10 +7,10 @@ from collections.abc import Callable
 
 import numpy as np
 import pandas as pd
+from real_tables import encode, is_numerical, label_mask, shuffle_rows
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.model_selection import PredefinedSplit, cross_val_score
 from sklearn.preprocessing import OneHotEncoder
-from tables import encode, is_numerical, label_mask, shuffle_rows
 
 # From a column's name to a number for each test row: its prediction, or the probability given to its true label.
 Predictor = Callable[[str], np.ndarray]

@@ -16,7 +16,7 @@ import pandas as pd
 import statsmodels.api as sm
 from harness import ROOT, print_table, run_peer
 from missing_data import CASES, MECHANISMS, replicate
-from tables import complete_table
+from real_tables import complete_table
 
 import bayesloom
 

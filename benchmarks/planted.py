@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from real_tables import N_SCORED_ROWS
 from scipy import special, stats
-from tables import N_SCORED_ROWS
 
 LABELS = np.array(["a", "b", "c", "d", "e"], dtype=object)
 # The centres' standard deviation, where that within a cluster is 1.

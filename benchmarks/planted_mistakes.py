@@ -2,7 +2,7 @@
 
 import numpy as np
 import pandas as pd
-from tables import is_numerical
+from real_tables import is_numerical
 
 ROWS_PER_MISTAKE = 50
 

@@ -11,8 +11,8 @@ import pandas as pd
 from harness import cpu_seconds, print_table
 from measures import judge_simulation
 from planted import planted_table
+from real_tables import DESIGN_TABLES, encode, is_numerical, split_table, stattypes
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
-from tables import DESIGN_TABLES, encode, is_numerical, split_table, stattypes
 from truth import run_tabular_argn
 
 import bayesloom

@@ -15,7 +15,7 @@ import pandas as pd
 from harness import cpu_seconds, print_table, run_peer
 from measures import judge_simulation, prediction_skill
 from planted import planted_table
-from tables import DESIGN_TABLES, diabetes_split, is_numerical, split_table, stattypes
+from real_tables import DESIGN_TABLES, diabetes_split, is_numerical, split_table, stattypes
 
 import bayesloom
 
