@@ -5,12 +5,15 @@ import pandas as pd
 from measures import MOST_LABELS, log_loss
 from real_tables import encode, is_numerical, label_mask
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
+from threadpoolctl import threadpool_limits
 
 SETTINGS = {"max_iter": 300, "l2_regularization": 5.0, "early_stopping": True, "random_state": 0}
 # Early stopping sets aside a tenth of each label's rows.
 FEWEST_LABEL_ROWS = 10
 
 
+# On one thread, their CPU seconds hold no waiting.
+@threadpool_limits.wrap(limits=1, user_api="openmp")
 def predict_column(train: pd.DataFrame, test: pd.DataFrame, name: str) -> np.ndarray:
     """Fit trees to one column. Returns each test row's predicted number, or the probability of its true label."""
     target, features = train[name], train.drop(columns=name)

@@ -33,6 +33,10 @@ def best_of(function: Callable[[], object], repeats: int = 5) -> float:
     return min(seconds)
 
 
+def least_cpu_seconds(function: Callable[[], object], repeats: int = 5) -> float:
+    return min(cpu_seconds(function)[1] for _ in range(repeats))
+
+
 def peak_bytes() -> int:
     """The most memory that this process has had resident. Linux only."""
     return int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) * 1024

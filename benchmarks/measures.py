@@ -11,6 +11,7 @@ from real_tables import encode, is_numerical, label_mask, shuffle_rows
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.model_selection import PredefinedSplit, cross_val_score
 from sklearn.preprocessing import OneHotEncoder
+from threadpoolctl import threadpool_limits
 
 # From a column's name to a number for each test row: its prediction, or the probability given to its true label.
 Predictor = Callable[[str], np.ndarray]
@@ -64,6 +65,8 @@ def share_of_effects_wrong(real: pd.DataFrame, simulated: pd.DataFrame) -> float
     return float(is_missed[is_effect].mean())
 
 
+# On a busy machine, the trees' threads would spend many times their work in spinning.
+@threadpool_limits.wrap(limits=1, user_api="openmp")
 def detection_auc(train: pd.DataFrame, test: pd.DataFrame, simulated: pd.DataFrame) -> float:
     """How well boosted trees tell the test rows from as many simulated ones, over three folds. 0.5 is best."""
     parts = [encode(test, train), encode(simulated.head(len(test)), train)]

@@ -8,7 +8,7 @@ import sys
 import tempfile
 import time
 
-from harness import best_of, peak_bytes, print_table, run_peer
+from harness import least_cpu_seconds, peak_bytes, print_table, run_peer
 from planted import planted_table
 
 import bayesloom
@@ -75,20 +75,22 @@ def milliseconds(seconds):
 def beside_lace():
     frame = planted_table(10_000).train
     request = {"columns": frame.to_dict("list"), "blanked": "c0", "n_models": N_MODELS, "sweeps": LACE_SWEEPS}
-    theirs, rows = run_peer("lace_queries", ["pylace==0.10.1"], request), []
+    theirs, rows = run_peer("lace_queries", ["pylace==0.10.1"], request, RAYON_NUM_THREADS="1"), []
     with fitted(frame) as db:
         for key, (title, query) in BESIDE_LACE.items():
-            ours = best_of(lambda query=query: db.execute(query, {"complete": frame}))
+            ours = least_cpu_seconds(lambda query=query: db.execute(query, {"complete": frame}))
             rows.append([title, milliseconds(theirs[key]), milliseconds(ours), f"{theirs[key] / ours:.1f}"])
-    print_table(["Query", "Lace, ms", "BQL, ms", "Times faster"], rows)
+    print_table(["Query", "Lace, CPU ms", "BQL, CPU ms", "Times faster"], rows)
 
 
-def forms(sizes=(100, 1_000_000)):
+def forms(sizes=(100, 100_000)):
     columns = []
     for n_rows in sizes:
         with tempfile.TemporaryDirectory() as folder, fitted(planted_table(n_rows).train, f"{folder}/t.bdb") as db:
-            columns.append([milliseconds(best_of(lambda query=query: db.execute(query), 3)) for query in FORMS])
-    header = ["Query", *(f"{n_rows:,} rows, ms" for n_rows in sizes)]
+            columns.append(
+                [milliseconds(least_cpu_seconds(lambda query=query: db.execute(query), 3)) for query in FORMS]
+            )
+    header = ["Query", *(f"{n_rows:,} rows, CPU ms" for n_rows in sizes)]
     print_table(header, [[f"`{query}`", *times] for query, *times in zip(FORMS, *columns, strict=True)])
 
 

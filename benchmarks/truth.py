@@ -71,7 +71,7 @@ def run_tabular_argn(train, test, n_draws):
     """Its simulated rows, and the CPU seconds of its fit and of each of `QUERIES`."""
     tables = {"train": train, "test": test, "holed": hide_cells(test)}
     request = {name: table.to_parquet() for name, table in tables.items()} | {"n_draws": n_draws}
-    answer = run_peer("tabular_argn", ARGN_NEEDS, request, without_dependencies=ARGN_ALONE)
+    answer = run_peer("tabular_argn", ARGN_NEEDS, request, without_dependencies=ARGN_ALONE, OMP_NUM_THREADS="1")
     return pd.read_parquet(io.BytesIO(answer["simulated"])).astype(train.dtypes), answer["seconds"]
 
 

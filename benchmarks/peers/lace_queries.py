@@ -10,12 +10,12 @@ import lace
 import pandas as pd
 
 
-def best_of(function, repeats=5):
+def least_cpu_seconds(function, repeats=5):
     seconds = []
     for _ in range(repeats):
-        started = time.perf_counter()
+        started = time.process_time()
         function()
-        seconds.append(time.perf_counter() - started)
+        seconds.append(time.process_time() - started)
     return min(seconds)
 
 
@@ -30,11 +30,11 @@ def main():
     names = list(complete.columns)
     pairs = list(itertools.combinations(names, 2))
     seconds = {
-        "density": best_of(lambda: engine.logp(complete)),
-        "simulate": best_of(lambda: engine.simulate(names, n=10_000)),
-        "impute": best_of(lambda: engine.impute(request["blanked"])),
-        "impute only": best_of(lambda: engine.impute(request["blanked"], with_uncertainty=False)),
-        "information": best_of(lambda: engine.mi(pairs, n_mc_samples=1000, mi_type="unnormed")),
+        "density": least_cpu_seconds(lambda: engine.logp(complete)),
+        "simulate": least_cpu_seconds(lambda: engine.simulate(names, n=10_000)),
+        "impute": least_cpu_seconds(lambda: engine.impute(request["blanked"])),
+        "impute only": least_cpu_seconds(lambda: engine.impute(request["blanked"], with_uncertainty=False)),
+        "information": least_cpu_seconds(lambda: engine.mi(pairs, n_mc_samples=1000, mi_type="unnormed")),
     }
     with answer:
         pickle.dump(seconds, answer)
