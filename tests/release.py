@@ -3,6 +3,7 @@
 It needs git, Chromium and a package index. uv finds or fetches each Python. Screenshots go to out/release/.
 """
 
+import os
 import shutil
 import subprocess
 from pathlib import Path
@@ -32,6 +33,15 @@ def install(folder, version, *requirements, cwd):
 @pytest.fixture(autouse=True)
 def _default_cache(monkeypatch):
     monkeypatch.delenv("NUMBA_CACHE_DIR", raising=False)
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _pythons_of_pyenv():
+    """uv cannot see through pyenv's shims."""
+    folders = Path(os.environ.get("PYENV_ROOT", Path.home() / ".pyenv")).glob("versions/3.*/bin")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PATH", os.pathsep.join([os.environ["PATH"], *map(str, folders)]))
+        yield
 
 
 @pytest.fixture(scope="module")

@@ -5,6 +5,7 @@ from IPython.core.completer import provisionalcompleter
 @pytest.fixture
 def complete(nb):
     """What the cell would become, for each completion offered at its end."""
+    pytest.importorskip("IPython", "8.6", reason="Earlier versions cannot show a matcher the whole cell.")
     nb.variables["penguins"] = nb.variables["penguins"].rename(columns={"body_mass_g": "body mass"})
     nb.run("%bql CREATE TABLE birds FROM penguins; CREATE POPULATION flock FOR birds (GUESS (*))")
     nb.run("%bql CREATE GENERATOR learner FOR flock; CREATE TABLE other AS SELECT 1 AS bill_paid")
