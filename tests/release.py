@@ -86,7 +86,7 @@ def test_the_tour_draws_beside_a_users_own_modules(python, front_end, clone, tmp
         cells = page.locator(".jp-CodeCell")
         try:
             expect(cells.last.locator(".jp-InputPrompt")).to_have_text(f"[{cells.count()}]:")
-            for source in ("ANALYZE", "PAIRWISE", ".barh", ".scatter", "bayesloom.explore"):
+            for source in ("ANALYZE", "PAIRWISE", ".drivers", ".scatter", "bayesloom.explore"):
                 expect(cells.filter(has_text=source).first.locator("canvas").first).to_be_visible()
         finally:
             page.screenshot(path=ROOT / f"out/release/{request.node.callspec.id}.png")
