@@ -8,15 +8,14 @@ import numpy as np
 import pandas as pd
 
 from bayesloom.engine.estimator.arguments import check_settings
+from bayesloom.engine.estimator.tables import read_weights_and_groups
 from bayesloom.engine.frames import Frame, as_frame, rows_in_kind
 from bayesloom.engine.inference.schema import Schema
 from bayesloom.engine.models.data.checks import random_generator, whole_number
 from bayesloom.engine.rules.standing import Choices, Findings
 from bayesloom.engine.running.threads import count_threads, limited_to
-from bayesloom.engine.synthesis.columns import show
+from bayesloom.engine.synthesis.columns import Sampling, plan_table
 from bayesloom.engine.synthesis.synthesizer import RARE_BELOW, Synthesizer, Synthetic, require_room
-from bayesloom.engine.variables.stattypes import describe
-from bayesloom.engine.variables.values import is_constant
 
 
 def synthesize(
@@ -24,6 +23,8 @@ def synthesize(
     n: int | None = None,
     *,
     stattypes: Mapping[Any, str] | None = None,
+    sample_weight: Any = None,
+    groups: Any = None,
     rare_below: int = RARE_BELOW,
     rules: Sequence[str] = (),
     find_rules: bool = True,
@@ -45,8 +46,12 @@ def synthesize(
         How many rows to make. By default as many as the frame has.
     stattypes : dict, optional
         Maps columns to stattypes, or to "ignore", which withholds them. The others are guessed.
+    sample_weight : column name or array of shape (n_rows,), optional
+        Survey weights. The rows are then drawn from the weighted population, and such a column gets equal weights.
+    groups : column name or array of shape (n_rows,), optional
+        The person, or other unit, that each row is of. By default, units with several rows are found from the cells.
     rare_below : int, default 5
-        A label that fewer rows have is not shown. 1 shows them all.
+        A label that fewer units have is not shown. 1 shows them all, and turns off the search for units.
     rules : str or list of str, optional
         Rules to keep, written like those that `CrossCat.rules` lists.
     find_rules : bool, default True
@@ -70,22 +75,24 @@ def synthesize(
     whole_number("n", 0 if n is None else n, 0)
     whole_number("rare_below", rare_below, 1)
     original, frame = frame, as_frame(frame)
-    rng, schema = random_generator(random_state), Schema(frame, stattypes or {}, ())
+    design = read_weights_and_groups(frame, sample_weight, groups)
+    rng, schema = random_generator(random_state), Schema(frame, stattypes or {}, (), design.roles)
     require_room(n := len(frame) if n is None else int(n), frame.shape[1])
     variables = {variable.key: variable for variable in schema.variables}
-    for key, (label, column) in enumerate(frame.items()):
-        # A column of one value needs no model, yet is no secret unless it was ignored by name.
-        if key not in variables and label not in (stattypes or {}) and is_constant(column):
-            variables[key] = describe(str(label), "nominal", column, key)
-    shown = [
-        show(str(label), j, column, variables.get(j), rare_below) for j, (label, column) in enumerate(frame.items())
-    ]
+    constants = [j for j, label in enumerate(frame.columns) if label not in (stattypes or {})]
+    places = {role: list(frame.columns).index(label) for label, role in design.roles.items()}
+    sampling = Sampling(
+        design.weights, design.groups, places.get("the weights"), places.get("the groups"), groups is not None
+    )
+    plan = plan_table(
+        list(map(str, frame.columns)), lambda j: frame.iloc[:, j], variables, constants, sampling, rare_below
+    )
 
     def choose_rules(findings: Findings) -> Choices:
         return reduce(findings.with_added, [rules] if isinstance(rules, str) else rules, Choices(bool(find_rules)))
 
     with limited_to(n_jobs):
-        model = Synthesizer(shown, choose_rules, int(rng.integers(2**63)), count_threads(n_jobs), max_seconds)
+        model = Synthesizer(plan, choose_rules, int(rng.integers(2**63)), count_threads(n_jobs), max_seconds)
         table = model.table(n, rng).set_axis(frame.columns, axis=1)
         changes = pd.Series(list(model.changes.values()), frame.columns[list(model.changes)], str)
         return Synthetic(rows_in_kind(table, original), model.report if report else None, changes)

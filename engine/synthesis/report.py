@@ -21,6 +21,10 @@ _MEANINGS = {
     "rules kept": "The share of synthetic rows that break none of the table's rules",
     "nearness": "The share of synthetic rows that lie nearer to a fitted row than to a held-out one",
     "copies": "The share of synthetic rows that equal a fitted row. It should be no more than that of held-out rows",
+    "unit copies": (
+        "The share of made-up people, or other units, whose fixed columns all equal a fitted one's. "
+        "It should be no more than that of held-out units"
+    ),
 }
 _FOLDS, _FEWEST_TO_DETECT, _MOST_CATEGORIES = 3, 15, 250
 # An effect is a rate, in a group of this many rows, that is this far from the overall one, and so many errors.
@@ -40,9 +44,17 @@ class Measure(NamedTuple):
 
 
 def build_report(
-    variables: Sequence[Variable], rules: Sequence[Rule], fitted: Floats, held_out: Floats, drawn: Floats
+    variables: Sequence[Variable],
+    rules: Sequence[Rule],
+    fitted: Floats,
+    held_out: Floats,
+    drawn: Floats,
+    fixed: Sequence[int] = (),
 ) -> pd.DataFrame:
-    """The report on `drawn` rows, with a row for each measure."""
+    """The report on `drawn` rows, with a row for each measure.
+
+    If some variables are `fixed` within units, each row must be of a different unit.
+    """
     measures = {
         "detection": lambda: detection(variables, held_out, drawn),
         "effects kept": lambda: effects_kept(variables, held_out, drawn),
@@ -50,6 +62,8 @@ def build_report(
         "nearness": lambda: nearness(variables, fitted, held_out, drawn),
         "copies": lambda: copies(fitted, held_out, drawn),
     }
+    if fixed:
+        measures["unit copies"] = lambda: copies(fitted[:, fixed], held_out[:, fixed], drawn[:, fixed])
     rows = [(name, *measures[name](), _MEANINGS[name]) for name in steps(list(measures))]
     return pd.DataFrame(rows, columns=["measure", *Measure._fields, "meaning"])
 
@@ -136,7 +150,9 @@ def nearness(variables: Sequence[Variable], fitted: Floats, held_out: Floats, dr
 
     As many fitted rows as held-out ones are searched. A tie counts as half.
     """
-    size, probes = min(len(held_out), _MOST_NEIGHBOURS), drawn[:_MOST_PROBES]
+    size, probes = min(len(held_out), len(fitted), _MOST_NEIGHBOURS), drawn[:_MOST_PROBES]
+    if not size:
+        return Measure(np.nan, np.nan, 0.5)
     # Columns differ by their deviations, up to 1. So do any two labels, and a blank and a value.
     rows = np.vstack([fitted[:size], held_out[:size], probes])
     for column, variable in zip(rows.T, variables, strict=True):
@@ -160,4 +176,4 @@ def copies(fitted: Floats, held_out: Floats, drawn: Floats) -> Measure:
         pd.util.hash_pandas_object(pd.DataFrame(rows + 0.0), index=False) for rows in (fitted, held_out, drawn)
     )
     real_repeats, repeats = (rows.isin(known).to_numpy() for rows in others)
-    return _share(repeats, float(real_repeats.mean()))
+    return _share(repeats, float(real_repeats.mean()) if len(held_out) else np.nan)

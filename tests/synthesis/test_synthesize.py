@@ -78,7 +78,7 @@ def test_blanks_fall_where_and_as_often_as_they_really_do(real, table):
     # Two thousand draws, and the fifth that is held out, each err by 0.01.
     rates = [rows.drop(columns="salary").isna().mean().to_dict() for rows in (table, real)]
     assert rates[0] == pytest.approx(rates[1], abs=0.04)
-    assert np.mean(table["spouse_age"].isna() != table["is_married"]) > 0.97
+    assert (table["spouse_age"].isna() != table["is_married"]).all()
     assert np.mean(table["email"].isna() == (table["age"] > 65)) > 0.9
 
 
@@ -124,6 +124,38 @@ def test_what_only_looks_harmless_is_withheld_too():
     assert not table["phone"].isin(frame["phone"]).any()
     assert table["phone"].nunique() == 20
     assert not table["prize"].between(2e5, 2e6).any()
+
+
+def test_blanks_beside_a_rule_keep_their_own_rate():
+    rng = np.random.default_rng(0)
+    is_married = rng.random(1000) < 0.5
+    spouse_age = pd.Series(rng.normal(50, 9, 1000)).where(is_married & (rng.random(1000) > 0.1))
+    frame = pd.DataFrame({"is_married": is_married, "spouse_age": spouse_age})
+    table = bayesloom.synthesize(frame, 5000, report=False, random_state=0).table
+    rates = [rows["spouse_age"].isna().groupby(rows["is_married"]).mean() for rows in (table, frame)]
+    # Holding out a fifth moves the rate by 0.007, as do the draws.
+    assert rates[0].tolist() == [1, pytest.approx(rates[1][True], abs=0.03)]
+
+
+@pytest.mark.parametrize("door", ["python", "bql"])
+def test_a_weighted_table_describes_its_population_and_keeps_its_total(door):
+    is_a = np.arange(2000) < 1000
+    x = np.random.default_rng(0).normal(3.0 * is_a)
+    frame = pd.DataFrame({"g": np.where(is_a, "a", "b"), "x": x, "w": np.where(is_a, 9.0, 1.0)})
+    if door == "python":
+        shared = bayesloom.synthesize(frame, 4000, sample_weight="w", random_state=0)
+        table, report = shared.table, shared.report
+    else:
+        with bayesloom.connect(seed=0) as db:
+            db.import_frame("t", frame)
+            table = db.execute("CREATE POPULATION p FOR t WEIGHTED BY w; SYNTHESIZE FROM p LIMIT 4000")
+            report = db.execute("SYNTHESIZE REPORT FROM p")
+    # Four standard errors of the draws. Unweighted, these would be 0.5 and 1.5.
+    assert (table["g"] == "a").mean() == pytest.approx(0.9, abs=0.02)
+    assert table["x"].mean() == pytest.approx(np.average(x, weights=frame["w"]), abs=0.1)
+    assert set(table["w"]) == {frame["w"].sum() / 4000}
+    # Beside unweighted held-out rows it would be 0.7.
+    assert report.set_index("measure")["value"]["detection"] < 0.58
 
 
 def test_a_rule_that_is_given_is_kept():

@@ -16,12 +16,13 @@ from bayesloom.engine.bql.query_reader import QueryReader
 from bayesloom.engine.bql.scope import QueryScope
 from bayesloom.engine.bql.sources.lists import constant_row
 from bayesloom.engine.errors import located
+from bayesloom.engine.store import datasets
 from bayesloom.engine.store.catalog import CATALOG
 from bayesloom.engine.store.columns import read_series, series_reader
 from bayesloom.engine.store.frames import Imported, Origin, to_arrow
 from bayesloom.engine.store.quoting import quote
 from bayesloom.engine.store.tables import ROWS, TABLES
-from bayesloom.engine.synthesis.columns import show, with_only
+from bayesloom.engine.synthesis.columns import Sampling, TablePlan, plan_table, with_only
 from bayesloom.engine.synthesis.synthesizer import CAVEAT, RARE_BELOW, Synthesizer, require_room
 from bayesloom.engine.variables.dtypes import dtype_from_json, dtype_to_json
 from bayesloom.engine.variables.values import distinct_labels
@@ -84,16 +85,25 @@ def _synthesizer(population: QueryPopulation, rare_below: int) -> Synthesizer:
     # Filled in afterwards, so that the fit does not hold the database.
     kept: dict[int, Synthesizer] = workspace.database.cached(("synthesizers", population.record.id), topics, dict)
     if rare_below not in kept:
-        variables = {names.index(variable.name): variable for variable in population.variables}
-        read = series_reader(workspace.tables, table)
-        columns = [show(name, j, read(j), variables.get(j), rare_below) for j, name in enumerate(names)]
         choices = workspace.rules.choices(population.record)._replace(waits=False)
-        kept[rare_below] = Synthesizer(columns, lambda _: choices, workspace.seed, workspace.n_threads)
+        kept[rare_below] = Synthesizer(
+            _plan(population, rare_below), lambda _: choices, workspace.seed, workspace.n_threads
+        )
     remarks = [f"{names[position]}, {remark}" for position, remark in kept[rare_below].changes.items()]
     more = f"; and {len(remarks) - _MOST_REMARKS:,} more" * (len(remarks) > _MOST_REMARKS)
     changed = f"Changed so as not to identify anyone: {'; '.join(remarks[:_MOST_REMARKS])}{more}. " * bool(remarks)
     workspace.notify(changed + CAVEAT)
     return kept[rare_below]
+
+
+def _plan(population: QueryPopulation, rare_below: int) -> TablePlan:
+    names, design = list(population.columns), population.record.design
+    tables, table = population.workspace.tables, population.table
+    variables = {names.index(variable.name): variable for variable in population.variables}
+    rows = datasets.read(tables, table, [], design=design)
+    weights_column, groups_column = (None if name is None else names.index(name) for name in design)
+    sampling = Sampling(rows.weights, rows.groups, weights_column, groups_column, design.groups is not None)
+    return plan_table(names, series_reader(tables, table), variables, [], sampling, rare_below)
 
 
 def _shown_origin(population: QueryPopulation, frame: pd.DataFrame, changed: Collection[int]) -> Origin:
