@@ -157,7 +157,7 @@ def _choose_drawn_units(
     `positions` are those of the variables' columns in the plan.
     """
     units = plan.all_units[0] if plan.all_units else None
-    if units is None or not (units.keys or units.fixed or plan.sampling.declares_groups):
+    if units is None or not units.are_drawn_whole:
         return None, [], []
     fixed = [place for place, position in enumerate(positions) if position in units.fixed]
     levels = unit_levels(table, units.of_row, fixed, rng)

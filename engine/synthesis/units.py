@@ -54,6 +54,8 @@ class Units:
     keys: frozenset[int]
     # The other columns that have one value in each unit.
     fixed: frozenset[int]
+    # If not, the units only count towards rarity, and their rows are drawn one by one.
+    are_drawn_whole: bool = True
 
     @property
     def n_units(self) -> int:
@@ -78,7 +80,7 @@ def find_units(
     # What is fixed for a customer is so for each of their orders too, but is the customer's own.
     claimed, n_own = set[int](), []
     for units in (found := sorted(found, key=lambda units: units.n_units)):
-        n_own.append(len((units.fixed - claimed) & variables.keys()))
+        n_own.append(len((units.fixed - claimed) & variables.keys()) if units.are_drawn_whole else -1)
         claimed |= units.fixed | units.keys
     return [found[place] for place in np.argsort(np.negative(n_own), kind="stable")]
 
@@ -209,12 +211,15 @@ class _UnitSearch:
         keys = keys or [[j] for j in suspects if self._is_panel_key(j, singles[j])][:1]
         keys = keys or list(islice(self._grown_keys(is_cleared), 1))
         found = [self.describe(self._unsampled(key)) for key in keys]
-        # A number that mostly does not recur, such as a loan's instalment, may fix others by a formula. Its values are
-        # hidden like a person's, but its rows are not drawn together.
-        return [
-            units if units.keys or _share_of_loners(units.of_row) < 1 / 2 else replace(units, fixed=frozenset())
-            for units in found
-        ]
+        return [replace(units, are_drawn_whole=self._is_worth_drawing_whole(units)) for units in found]
+
+    def _is_worth_drawing_whole(self, units: Units) -> bool:
+        """Whether the table is one of repeated measurements, or its few repeated units have a profile to hide.
+
+        A number that mostly does not recur, such as a loan's instalment, may only be fixing others by a formula.
+        """
+        has_profile = len(units.fixed) > 1 or bool(self._is_number[list(units.fixed)].any())
+        return _share_of_loners(units.of_row) < 1 / 2 or (bool(units.keys) and has_profile)
 
     def describe(self, of_row: Ints) -> Units:
         """The units with the columns that name them, and those that are fixed within them."""
@@ -247,10 +252,10 @@ class _UnitSearch:
         n_pairs, n_agreeing = is_compared.sum(0), (is_compared & (first == second)).sum(0)
         # The rows that have a partner may be more alike than the others, so they are also compared with strangers.
         strangers = second[np.random.default_rng(0).permutation(len(second))]
-        among_paired = (is_compared & (first == strangers)).sum(0)
+        n_differing = (is_compared & (strangers >= 0) & (first != strangers)).sum(0)
         by_chance = n_pairs * self._chance
         kappa = (n_agreeing - by_chance) / np.maximum(n_pairs - by_chance, 1)
-        is_fixed = (kappa >= _NEARLY_FIXED) & (n_pairs - np.maximum(by_chance, among_paired) >= _TELLING_PAIRS)
+        is_fixed = (kappa >= _NEARLY_FIXED) & (np.minimum(n_pairs - by_chance, n_differing) >= _TELLING_PAIRS)
         return _Agreement(kappa, is_fixed, (n_agreeing == 0) & (by_chance >= _TELLING_PAIRS))
 
     def _could_be_key(self, key: Sequence[int]) -> bool:
@@ -260,7 +265,8 @@ class _UnitSearch:
         return codes.max() + 1 >= _FEWEST_UNITS and 0 < _chance_of_agreeing(codes[codes >= 0]) <= most_shared
 
     def _has_few_rows_each(self, key: Sequence[int]) -> bool:
-        of_row = self._unsampled(key)
+        """Whether that is so of the unit of a typical row, among the rows that have a key."""
+        of_row = self._unsampled(key)[np.all([self._column_of(j).notna() for j in key], axis=0)]
         return bool(np.median(np.bincount(of_row)[of_row]) <= _MOST_USUAL_ROWS)
 
     def _is_one_to_one(self, position: int, sampled: Ints) -> bool:
@@ -281,7 +287,7 @@ class _UnitSearch:
         if len(key) > 1:
             fixed = [j for j in fixed if not any(self._agreement(self._sampled([k])).is_fixed[j] for k in key)]
         is_detailed = len(fixed) > 1 and bool((self._is_number | self._is_amount)[fixed].any())
-        is_many = int(sampled.max()) + 1 >= _FEWEST_USUAL_UNITS
+        is_many = len(np.unique(sampled[(self._codes[:, key] >= 0).all(1)])) >= _FEWEST_USUAL_UNITS
         return bool(fixed) and is_detailed + is_many + self._has_few_rows_each(key) >= 2
 
     def _follows_smoothly(self, position: int, sampled: Ints) -> bool:

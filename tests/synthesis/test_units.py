@@ -131,7 +131,7 @@ def test_the_kinds_of_people_with_more_rows_keep_their_share_of_them():
 
 def test_categories_keep_their_labels_and_their_own_numbers():
     rng = np.random.default_rng(0)
-    product, state, kind = (rng.integers(0, size, 1500) for size in (40, 50, 20))
+    product, state, kind, tier = (rng.integers(0, size, 1500) for size in (40, 50, 20, 8))
     real = pd.DataFrame(
         {
             "product": [f"item {code}" for code in product],
@@ -139,13 +139,15 @@ def test_categories_keep_their_labels_and_their_own_numbers():
             "state": [f"state {code}" for code in state],
             "zone": [f"zone {code % 4}" for code in state],
             "Sorte": [f"kind {code}" for code in kind],
+            "Stufe": pd.Series([f"tier {code}" for code in tier]).where(rng.random(1500) < 0.4),
+            "Gruppe": [f"band {code // 4}" for code in tier],
             "age": (age := rng.integers(18, 80, 1500)),
             "decade": age // 10,
         }
     )
     shared = bayesloom.synthesize(real, 3000, report=False, random_state=0)
     assert shared.changes.empty
-    assert shared.table.select_dtypes(exclude="number").nunique().tolist() == [40, 50, 4, 20]
+    assert shared.table.select_dtypes(exclude="number").nunique().tolist() == [40, 50, 4, 20, 8, 2]
     assert shared.table["price"].isin(real["price"]).mean() > 0.9
     assert bayesloom.synthesize(load_penguins(), 10, report=False, random_state=0).changes.empty
 
