@@ -66,6 +66,37 @@ def test_the_default_number_is_that_of_clear_groups(fit, n_groups):
     assert adjusted_rand_score(groups, fit(frame).segments()["segment"]) > 0.99
 
 
+NO_GROUPS = {
+    "normal": lambda rng: rng.normal(size=(500, 4)),
+    "even": lambda rng: rng.random((3000, 2)),
+    "skewed": lambda rng: rng.lognormal(size=(100, 30)),
+    "one cloud": lambda rng: rng.normal(size=(500, 4)) + 2 * rng.normal(size=(500, 1)),
+    "mixed": lambda rng: {"x": rng.normal(size=500), "n": rng.poisson(3, 500), "c": rng.choice([*"abc"], 500)},
+}
+
+
+@pytest.mark.parametrize("kind", NO_GROUPS)
+def test_rows_with_no_groups_are_divided_only_on_request(fit, kind):
+    frame = pd.DataFrame(NO_GROUPS[kind](rng := np.random.default_rng(0)))
+    model = fit(frame.mask(rng.random(frame.shape) < 0.02))
+    assert model.describe_segments()["description"].tolist() == ["all the rows, which form no distinct groups"]
+    assert model.overview(["segments"])["sentence"].tolist() == ["The rows form no distinct groups."]
+    assert len(model.describe_segments(4)) == 4
+
+
+def test_weights_make_no_groups():
+    rng = np.random.default_rng(0)
+    model = bayesloom.CrossCat(1, random_state=0).fit(rng.normal(size=(200, 4)), sample_weight=rng.lognormal(size=200))
+    assert len(model.describe_segments()) == 1
+
+
+def test_one_column_can_make_groups_by_itself(fit, penguins):
+    rng, groups = np.random.default_rng(0), np.arange(400) % 2
+    frame = pd.DataFrame(rng.normal(size=(400, 3)), columns=[*"abc"]).assign(d=8 * groups + rng.normal(size=400))
+    assert pd.Series(groups).groupby(fit(frame).segments()["segment"]).nunique().max() == 1
+    assert len(fit(penguins).describe_segments(columns=["island"])) == 3
+
+
 def test_segments_nest_and_outlast_a_change_of_rows(fit, penguins):
     model = fit(penguins)
     for n in range(1, 9):

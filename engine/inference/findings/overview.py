@@ -123,7 +123,7 @@ def _tightness(lows: Floats, highs: Floats) -> int:
 def about_segments(summary: pd.DataFrame) -> Iterator[str]:
     """A sentence on each segment in a segmentation's summary."""
     if len(summary) < 2:
-        yield "The rows are all alike."
+        yield "The rows form no distinct groups."
         return
     yield f"The rows fall into {len(summary)} segments. Brackets give the share of the segment, and of the other rows."
     for share, description in zip(summary["share"], summary["description"], strict=True):

@@ -3,9 +3,12 @@
 The rows are split in two by k-means, again and again, always where that gains most. A row belongs to the nearest of the
 fine clusters that result, and undoing the later splits merges those into any number of segments. Splitting from the top
 is far steadier, when the rows change a little, than merging the nearest clusters is. Nothing is random.
+
+k-means divides any rows at all. So by default they are left whole unless they divide better than rows with no groups.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -15,6 +18,7 @@ import pandas as pd
 from bayesloom.engine.arrays import Bools, Floats, Ints, Singles
 from bayesloom.engine.errors import Error
 from bayesloom.engine.inference.densities import rows_at_once
+from bayesloom.engine.inference.findings.reference import has_valley, without_groups
 from bayesloom.engine.inference.findings.space import EmbeddedRows, RowEmbedding, sample_rows
 from bayesloom.engine.inference.findings.traits import describe_groups
 from bayesloom.engine.numerics.ranking import descending_ranks
@@ -31,12 +35,26 @@ _NEARLY_AS_CLEAR = 0.75
 _STARTS, _POWER_ROUNDS, _MOST_ROUNDS = 4, 6, 20
 # Rounds in which all the fine clusters compete, which returns rows that an early split cut off from their own kind.
 _SETTLING_ROUNDS = 2
+# Whether there are groups at all is judged on at most this many rows.
+_ROWS_JUDGED = 2000
+# They must divide better than rows with no groups by this share, and by the second over the root of their number.
+_LEAST_LEAD, _CHANCE_LEAD = 0.03, 2.0
+_NO_GROUPS = "all the rows, which form no distinct groups"
 
 
 class _Split(NamedTuple):
     # The fall in the sum of squared distances.
     gain: float
     is_second: Bools
+
+
+class _Hierarchy(NamedTuple):
+    """Cluster k was split off from its parent by the k-th split."""
+
+    # Each row's.
+    clusters: Ints
+    parents: list[int]
+    gains: list[float]
 
 
 class Segmentation:
@@ -52,24 +70,28 @@ class Segmentation:
         if not len(points.presence):
             raise Error("These columns have no values, so there are no segments.")
 
-        # Cluster k was split off from its parent by the k-th split.
-        clusters, self._parents, self._gains = np.zeros(len(points.presence), np.intp), [0], list[float]()
-        splits = [self._split(points)]
-        for new in steps(range(1, MOST_SEGMENTS)):
+        clusters, self._parents, self._gains = self._bisect(points, steps(range(1, MOST_SEGMENTS)))
+        for _ in range(_SETTLING_ROUNDS):
+            self._centres = self._centroids(points, np.arange(len(self._parents))[:, None] == clusters)
+            nearest = self._space.costs(points, self._centres).argmin(1)
+            if len(np.unique(nearest)) < len(self._parents):
+                break
+            clusters = nearest
+
+    def _bisect(self, points: EmbeddedRows, new_clusters: Iterable[int]) -> _Hierarchy:
+        """Split off each of the new clusters, which count from 1, where that gains most; or stop if nothing does."""
+        clusters, parents, gains = np.zeros(len(points.presence), np.intp), [0], list[float]()
+        splits: dict[int, _Split] = {}
+        for new in new_clusters:
+            for changed in sorted({parents[-1], new - 1}):
+                splits[changed] = self._split(points.take(clusters == changed))
             parent = max(range(new), key=lambda cluster: splits[cluster].gain)
             if not splits[parent].gain:
                 break
-            self._parents.append(parent)
-            self._gains.append(splits[parent].gain)
+            parents.append(parent)
+            gains.append(splits[parent].gain)
             clusters[np.flatnonzero(clusters == parent)[splits[parent].is_second]] = new
-            splits[parent] = self._split(points.take(clusters == parent))
-            splits.append(self._split(points.take(clusters == new)))
-        for _ in range(_SETTLING_ROUNDS):
-            self._centres = self._centroids(points, np.arange(len(splits))[:, None] == clusters)
-            nearest = self._space.costs(points, self._centres).argmin(1)
-            if len(np.unique(nearest)) < len(splits):
-                break
-            clusters = nearest
+        return _Hierarchy(clusters, parents, gains)
 
     def _centroids(self, points: EmbeddedRows, members: Bools) -> Singles:
         """The mean of each of some sets of rows. Where a set has only blanks, it takes the mean of all the rows."""
@@ -96,9 +118,35 @@ class Segmentation:
         # Rows that differ only by rounding error are not split.
         return _Split(float(gains.max()) if gains.max() > 1e-6 * n_rows else 0.0, sides[gains.argmax()])
 
-    @property
+    def _has_groups(self) -> bool:
+        """Whether one column parts the rows by itself, or they divide clearly better than they do when dealt anew."""
+        rng, supports = np.random.default_rng(0), [self._dataset.variables[j].support for j in self._chosen]
+        if supports == [None]:
+            return True
+        # Drawing by weight would repeat rows, and the copies would pass for groups.
+        rows = sample_rows(replace(self._dataset, weights=None), self._chosen)
+        rows = rng.permutation(rows[~np.isnan(rows).all(1)])[:_ROWS_JUDGED]
+        if any(support and has_valley(values, support, rng) for support, values in zip(supports, rows.T, strict=True)):
+            return True
+        dealt = without_groups(rows, np.array([support is not None for support in supports]), rng)
+        (explained, _), (by_chance, left) = self._variation(rows), self._variation(dealt)
+        margins = (_LEAST_LEAD + _CHANCE_LEAD / np.sqrt(max(len(rows), 1))) * np.minimum(by_chance, left)
+        return bool(np.any(explained - by_chance > margins + 1e-4 * len(rows)))
+
+    def _variation(self, rows: Floats) -> tuple[Floats, Floats]:
+        """The sums of squares that 2 segments of some rows explain, and 3, and so on; and those that they leave."""
+        points, gains = self._space.embed(rows), np.zeros(_HANDFUL[-1] - 1)
+        found = self._bisect(points, range(1, _HANDFUL[-1])).gains
+        gains[: len(found)] = found
+        centre = self._centroids(points, np.ones((1, len(rows)), bool))
+        total = np.sum((points.coordinates - centre * points.presence[:, self._space.owners]) ** 2, dtype=np.float64)
+        return gains.cumsum(), total - gains.cumsum()
+
+    @cached_property
     def default_count(self) -> int:
-        """The number of segments to give by default: the elbow, after which one more split gains far less."""
+        """The default number of segments: 1 if there are no groups, or else the elbow, past which splits gain less."""
+        if not self._gains or not self._has_groups():
+            return 1
         gains = np.append(self._gains, np.zeros(_HANDFUL[-1]))
         clarity = {count: gains[count - 2] / max(gains[count - 1], 1e-9) for count in (2, *_HANDFUL)}
         clarity[2] /= _CLEARLY_TWO
@@ -142,4 +190,7 @@ class Segmentation:
             self._summaries[key] = describe_groups(
                 self._dataset, self.segments(count), count, self._chosen, most_traits
             )
-        return self._summaries[key].rename_axis("segment").reset_index()
+        summary = self._summaries[key].rename_axis("segment").reset_index()
+        if n_segments is None and count == 1:
+            summary.loc[0, "description"] = _NO_GROUPS
+        return summary
