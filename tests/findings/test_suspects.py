@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 
 
 @pytest.fixture(scope="module")
@@ -56,6 +57,23 @@ def test_a_value_that_is_wrong_only_for_its_row_is_found(fit, orders):
     assert set(top["row"]) == {row}
     assert 0.5 < top["probability"].sum() <= 1.05
     assert model.oddness().sum(axis=1).idxmax() == row
+
+
+def test_a_dirty_column_gets_its_own_rate_of_mistakes(fit):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(rng.normal(size=(1500, 1)) + 0.15 * rng.normal(size=(1500, 4)), columns=[*"abcd"])
+    assert fit(frame).suspects()["probability"].max() < 0.5
+    frame.loc[:149, "a"] = frame["a"].to_numpy()[-150:]
+    found = fit(frame).suspects().set_index(["column", "row"])["probability"]
+    # Bayes' rule, with the distributions that the cells were drawn from.
+    precision = 1 + 3 / 0.15**2
+    centres, spread = frame[[*"bcd"]].sum(axis=1) / 0.15**2 / precision, np.hypot(0.15, precision**-0.5)
+    swapped, true = 0.1 * stats.norm.pdf(frame["a"], 0, 1.01), 0.9 * stats.norm.pdf(frame["a"], centres, spread)
+    is_clear = swapped / (swapped + true) > 0.95
+    given = found["a"].reindex(frame.index, fill_value=0)
+    # The estimate is cautious, and the other cells of a row take some of the blame.
+    assert given[is_clear].mean() > 0.55
+    assert given[150:].mean() < 0.03
 
 
 def test_the_ranking_is_free_of_units(fit, orders):

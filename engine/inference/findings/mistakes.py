@@ -15,13 +15,14 @@ from scipy import special
 from bayesloom.engine.arrays import Bools, Floats, Ints
 from bayesloom.engine.inference.findings.folds import Folds, HeldOutScorer
 from bayesloom.engine.inference.findings.screens import Screen, Slip
+from bayesloom.engine.inference.findings.swap_rate import estimate_swap_rate
 from bayesloom.engine.numerics.ranking import descending_order
 from bayesloom.engine.running.progress import steps
 from bayesloom.engine.variables.variable import Variable
 
-# The prior chances that a cell holds another row's value, and a stray one, by mistake.
+# The prior chances that a cell holds another row's value, and a stray one, by mistake. A column that shows more of
+# the first kind gets its own rate.
 _SWAP_RATE = _STRAY_RATE = 5e-4
-_MISTAKE_RATE = _SWAP_RATE + _STRAY_RATE
 # Of the rows that break a rule, the share that are true exceptions to it; and the least rate of those.
 _TRUE_EXCEPTIONS, _RAREST_EXCEPTION = 0.05, 1e-6
 # A wrong number leaves an equation whole about this seldom.
@@ -30,6 +31,8 @@ _COINCIDENCE = 1e-4
 _TRIED, _FEWEST_TRIED, _MOST_TRIED = 0.04, 20, 1000
 # A prior rate counts for as much as this many cells of a column.
 _PRIOR_CELLS, _EM_STEPS = 2000, 20
+# A label with fewer rows fits badly for being rare, so it is no evidence of a column's rate of swaps.
+_FEWEST_OF_A_LABEL = 20
 _TINY = 1e-300
 
 
@@ -88,6 +91,7 @@ class MistakeDetector:
         self._nothing_known = folds.models[0].given(np.full((1, rows.shape[1]), np.nan))
         self._explanations: dict[tuple[int, int], Explanation] = {}
         self._misfit_rates: dict[int, float] = {}
+        self._swap_rates = np.full(rows.shape[1], _SWAP_RATE)
 
     def scores(self) -> CellScores:
         """Score every cell. A row's likeliest mistake is then hidden, and the row is searched for a second one."""
@@ -102,7 +106,8 @@ class MistakeDetector:
         again = np.where(np.isnan(self._trusted[places]), -np.inf, self._log_odds(places))
         probabilities[places] += shares[places].max(1, keepdims=True) * _sole_mistake_probabilities(again)
 
-        oddness = np.where(np.isfinite(self._rows), np.logaddexp(0, log_odds - np.log(_MISTAKE_RATE)), np.nan)
+        log_ratios = log_odds - np.log(self._swap_rates + _STRAY_RATE)
+        oddness = np.where(np.isfinite(self._rows), np.logaddexp(0, log_ratios), np.nan)
         for target, screen in enumerate(self._screens):
             is_doubted = self._is_doubted[:, target]
             oddness[is_doubted, target] += screen.remoteness(self._rows[is_doubted, target])
@@ -128,10 +133,16 @@ class MistakeDetector:
         distinct, repeats = np.unique(values, return_inverse=True)
         modelled, stray = screen.as_modelled(distinct), screen.stray_density(distinct)[repeats]
         marginal = np.exp(self._nothing_known.log_density(target, np.zeros(len(distinct), np.intp), modelled))[repeats]
-        mistaken = _SWAP_RATE * marginal + _STRAY_RATE * stray
         true = screen.true_density(values, density(np.arange(len(places)), modelled[repeats])) + _TINY
         if target not in self._misfit_rates:
-            self._misfit_rates[target] = _misfit_rate(true[~is_doubted], marginal[~is_doubted], self._n_cells)
+            is_rare = np.bincount(repeats)[repeats] < _FEWEST_OF_A_LABEL * (screen.variable.labels is not None)
+            rate = estimate_swap_rate(
+                np.flatnonzero(~is_doubted & ~is_rare), modelled[repeats], true, marginal, density
+            )
+            self._swap_rates[target] = max(rate, _SWAP_RATE)
+            unrelated = _unrelated_share(true[~is_doubted], marginal[~is_doubted], self._n_cells)
+            self._misfit_rates[target] = max(unrelated - self._swap_rates[target] - _STRAY_RATE, 0)
+        mistaken: Floats = self._swap_rates[target] * marginal + _STRAY_RATE * stray
         true += self._misfit_rates[target] * marginal
         exception_rates = self._exception_rates(target, places, values)
         true = np.fmin(true, exception_rates * (marginal + _STRAY_RATE * stray) + _TINY)
@@ -180,15 +191,15 @@ class _Hypotheses(NamedTuple):
     given_slips: Floats
 
 
-def _misfit_rate(true: Floats, marginal: Floats, n_cells: int) -> float:
-    """Estimate, by EM, the share of a column's cells that have nothing to do with their rows, beyond mistakes.
+def _unrelated_share(true: Floats, marginal: Floats, n_cells: int) -> float:
+    """Estimate, by EM, the share of a column's cells that have nothing to do with their rows.
 
-    It is high where the models miss something about a column, and an odd cell there then says little.
+    It exceeds the rate of mistakes where the models miss something about a column, and an odd cell then says little.
     """
     ratios, rate = np.nan_to_num(marginal / true), 0.01
     for _ in range(_EM_STEPS):
         rate = float(np.sum(1 - (1 - rate) / (1 - rate + rate * ratios))) / (n_cells + _PRIOR_CELLS)
-    return max(rate - _MISTAKE_RATE, 0)
+    return rate
 
 
 def _learn_slip_rates(
