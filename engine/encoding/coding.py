@@ -240,7 +240,8 @@ def find_heaps(values: Floats, coding: Coding) -> Floats:
     usual = np.maximum(around - counts, 0) / 4
     excess = counts - _HEAP_HEIGHT * usual - 3 * np.sqrt(usual)
     is_heap = (excess > 0) & (counts >= _HEAP_COUNT) & ~np.isin(distinct, coding.atoms)
-    is_heap &= np.isfinite(coding.points(distinct))
+    # A stray value that recurs is snapped onto one that no row has.
+    is_heap &= np.isfinite(coding.points(distinct)) & np.isin(distinct, values)
     return np.sort(distinct[is_heap][descending_order(excess[is_heap])[:_MOST_HEAPS]])
 
 

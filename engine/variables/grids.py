@@ -55,6 +55,13 @@ class ValueCounts(NamedTuple):
     def of(cls, values: Floats) -> Self:
         return cls(*np.unique(values, return_counts=True))
 
+    def tidied(self, grid: Support, precision: float) -> "ValueCounts":
+        """The counts once floating-point error is undone, which may make two values one."""
+        if np.array_equal(values := grid.tidy(self.values, precision), self.values):
+            return self
+        distinct, firsts = np.unique(values, return_index=True)
+        return ValueCounts(distinct, np.add.reduceat(self.counts, firsts))
+
 
 def number_grid(tally: ValueCounts, precision: float) -> Support:
     """The coarsest even grid that holds the values, to the relative `precision` of their dtype."""

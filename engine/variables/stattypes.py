@@ -19,6 +19,7 @@ from bayesloom.engine.limits import MAX_LABELS, require_at_most
 from bayesloom.engine.variables.bounds import bounded_grid, with_observed_ends, with_sign_bounds
 from bayesloom.engine.variables.grids import ValueCounts, number_grid, time_grid, usual_step, with_calendar
 from bayesloom.engine.variables.orders import natural_order
+from bayesloom.engine.variables.strays import grid_despite_strays
 from bayesloom.engine.variables.support import Support
 from bayesloom.engine.variables.values import as_numbers, distinct_labels, holds_times, precision_of, zone_of
 from bayesloom.engine.variables.variable import Variable
@@ -78,12 +79,20 @@ def _with_learnt_support(
     variable: Variable, column: "pd.Series[Any]", values: Floats, bound: Callable[[Support, ValueCounts], Support]
 ) -> Variable:
     """The variable with the grid, calendar and ends that its values show, inside the bounds that its stattype gives."""
-    grid = number_grid(tally := ValueCounts.of(values), precision_of(column.dtype))
-    if not np.array_equal(grid.round(tally.values), tally.values):
-        tally = ValueCounts.of(grid.round(values))
-    support = bound(with_calendar(grid, tally), tally)
+    precision, tally = precision_of(column.dtype), ValueCounts.of(values)
+
+    def find_grid(own: ValueCounts) -> Support:
+        return with_calendar(grid := number_grid(own, precision), own.tidied(grid, precision))
+
+    grid, kept = grid_despite_strays(tally, find_grid, precision)
+    whole = tally.tidied(grid, precision)
+    support = bound(grid, whole)
+    # The models must be able to take every value, strays too.
+    if kept is not tally and not support.low <= whole.values[0] <= whole.values[-1] <= support.high:
+        grid, kept = find_grid(tally), tally
+        support = bound(grid, tally.tidied(grid, precision))
     has_blanks = len(values) < len(column) and not variable.harmless_blanks
-    return replace(variable, support=with_observed_ends(support, tally, has_blanks))
+    return replace(variable, support=with_observed_ends(support, kept.tidied(grid, precision), has_blanks))
 
 
 @_stattype("numericalranged", "ranged", takes_arguments=True)
@@ -150,9 +159,8 @@ def _cyclic_support(values: Floats, start: float, end: float, step: float) -> Su
 def _datetime(variable: Variable, column: "pd.Series[Any]") -> Variable:
     if not holds_times(column):
         raise Error(f"Column {variable.name!r} holds no dates or times. Convert it to a timestamp first.")
-    return replace(
-        variable, support=time_grid(ValueCounts.of(_finite_values(variable, column)), str(zone_of(column.dtype) or ""))
-    )
+    tally, zone = ValueCounts.of(_finite_values(variable, column)), str(zone_of(column.dtype) or "")
+    return replace(variable, support=grid_despite_strays(tally, lambda own: time_grid(own, zone))[0])
 
 
 @_stattype("nominal", "categorical", takes_arguments=True)

@@ -115,6 +115,46 @@ def test_a_support_holds_its_data_and_outlives_storage(table):
         assert variable_from_bytes(name, variable.stattype, 0, variable_to_bytes(variable)).support == variable.support
 
 
+STRAYS = {
+    "stars": 3.27,
+    "fives": 12,
+    "thirds": 10.1,
+    "price": 50.5,
+    "stamp": 99999999,
+    "period": 0,
+    "clock": 9999,
+    "closing": pd.Timestamp("2020-06-15"),
+    "monday": pd.Timestamp("2020-06-15 13:45"),
+    "trading": pd.Timestamp("2020-06-13"),
+}
+
+
+@pytest.mark.parametrize("family", ["crosscat(refine = false)", "crosscat", "mixture"])
+def test_a_stray_value_hides_no_grid_or_calendar(table, family):
+    frame, tests = table[0][list(STRAYS)].copy(), table[1]
+    for row, (name, stray) in enumerate(STRAYS.items()):
+        frame.loc[row, name] = stray
+    frame.loc[100:110, "stamp"] = 99999999
+    with bayesloom.connect(seed=0) as db:
+        db.import_frame("t", frame)
+        db.execute(f"CREATE POPULATION p FOR t (GUESS (*)); CREATE GENERATOR g FOR p USING {family}")
+        db.execute("INITIALIZE 1 MODELS FOR g; ANALYZE g")
+        assert faults(db.execute("SIMULATE * FROM p LIMIT 3000"), tests) == {}
+        assert db.execute("INFER stars FROM p WHERE rowid = 1").iloc[0, 0] == 3.27
+
+
+@pytest.mark.parametrize(
+    ("stattype", "values", "step"),
+    [
+        ("numerical", [*range(20, 70, 5)] * 50 + [18] * 8, 1),
+        ("numerical", [0] * 5000 + [2, 4, 6, 8] * 5 + [1], 1),
+        ("magnitude", [*np.arange(1, 11) / 2] * 50 + [0.1], 0.1),
+    ],
+)
+def test_a_value_that_recurs_or_that_the_grid_could_not_reach_is_no_stray(stattype, values, step):
+    assert describe("a", stattype, pd.Series(values), 0).support.step == step
+
+
 @pytest.mark.parametrize("n_rows", [30, 300, 5000])
 def test_open_ended_numbers_get_no_stop_no_coarser_step_and_no_calendar(n_rows):
     rng, n_wrong = np.random.default_rng(0), 0
