@@ -10,6 +10,7 @@ from bayesloom.engine.pool import EnsembleWrapper
 from bayesloom.engine.protocol import Ensemble, Event, Marginals
 from bayesloom.engine.rules.kinds import Rule
 from bayesloom.engine.rules.repair import linked_blanks, repair_rows
+from bayesloom.engine.rules.rounding import with_rounding
 from bayesloom.engine.rules.rulebook import Rulebook
 from bayesloom.engine.rules.sampling import RuleSampler
 from bayesloom.engine.rules.scoring import RuleScorer
@@ -73,7 +74,8 @@ class RuledEnsemble(EnsembleWrapper):
     def predict_numbers(self, rows: Floats, target: int) -> Marginals:
         if target not in self._book.rules_of:
             return self._wrapped.predict_numbers(self._given_for(rows, target), target)
-        return TruncatedNumbers(self._wrapped, self._book, target, self._given_for(rows, target), {})
+        given = self._given_for(rows, target)
+        return with_rounding(TruncatedNumbers(self._wrapped, self._book, target, given, {}), self._book, target, given)
 
     def surprisals(self, rows: Floats, targets: Sequence[int]) -> Floats:
         surprisals = self._wrapped.surprisals(rows, targets)

@@ -67,8 +67,9 @@ def test_a_formula_is_recovered(formula, rule):
     assert of_kind(table.assign(y=formula(table)), "equation") == [rule]
 
 
-def test_parts_may_have_been_rounded_after_their_sum_was_taken():
-    exact = pd.DataFrame(np.random.default_rng(0).gamma(4, 10, (N, 3)), columns=list("abc"))
+@pytest.mark.parametrize("seed", range(10))
+def test_parts_may_have_been_rounded_after_their_sum_was_taken(seed):
+    exact = pd.DataFrame(np.random.default_rng(seed).gamma(4, 10, (N, 3)), columns=list("abc"))
     rules = found(exact.assign(y=exact.sum(axis=1)).round(1))
     assert rules[["rule", "exceptions"]].to_numpy().tolist() == [["y = a + b + c", 0]]
 
@@ -122,6 +123,15 @@ def test_what_is_only_nearly_so_is_no_rule():
     assert "leave >= admit" in of_kind(table, "order")
     level = rng.normal(0, 10, 5000)
     assert found(pd.DataFrame({"x": level, "y": level + rng.normal(2.3, 1, 5000)})).empty
+
+
+def test_a_product_is_not_borne_out_by_its_zeros():
+    rng = np.random.default_rng(0)
+    table = parts(rng).assign(a=lambda t: t.a.where(t.index < 80, 0))
+    table["y"] = (table.a * table.b).round(2)
+    assert of_kind(table, "equation") == ["y = a * b"]
+    table.loc[:3, "y"] += 7
+    assert of_kind(table, "equation") == []
 
 
 def test_a_cut_on_a_number_explains_blanks_only_among_values_that_recur():

@@ -243,3 +243,15 @@ def test_two_sums_that_are_nearly_alike_do_not_settle_what_they_leave_open():
     model = bl.CrossCat(2, dict.fromkeys(table, "numerical"), refine=False, random_state=0).fit(table)
     filled = model.impute(table.assign(year=np.nan, date=np.nan))
     assert filled.year.between(2000, 2015).all()
+
+
+@pytest.mark.parametrize("target", ["total", "a"])
+def test_an_interval_allows_for_the_rounding_of_an_equation(target):
+    exact = pd.DataFrame(np.random.default_rng(0).gamma(4, 10, (600, 3)), columns=[*"abc"])
+    table = exact.assign(total=exact.sum(axis=1)).round(1)
+    found = bl.CrossCat(n_models=1, refine=False, random_state=0).fit(table).predict(table, target, interval=0.9)
+    solved = table.a + table.b + table.c if target == "total" else table.total - table.b - table.c
+    np.testing.assert_allclose(found["value"], solved)
+    # The sum of the rounded parts misses in a third of the rows, and never by more than two steps.
+    assert table[target].between(found["low"], found["high"]).mean() > 0.9
+    assert (found["high"] - found["low"]).max() < 0.41

@@ -215,6 +215,11 @@ def _is_significant(sample: Sample, equation: Equation) -> bool:
     is_covered = equation.covers(sample.rows)
     numbers = [column[is_covered] for column in equation.numbers(sample.rows)]
     n_broken, n_rows = equation.misses(numbers).sum(), is_covered.sum()
+    if equation.is_product:
+        # A zero among the parts gives zero whatever the formula is, so it must hold in the other rows too.
+        is_telling = equation.solve(0, numbers) != 0
+        if equation.misses(numbers)[is_telling].sum() > np.ceil(MOST_EXCEPTIONS * is_telling.sum()):
+            return False
     n_expected = equation.misses([np.roll(numbers[0], 1), *numbers[1:]]).sum()
     n_free = n_rows - len(numbers)
     n_candidates = float(len(sample.scales)) ** len(numbers)

@@ -96,7 +96,8 @@ def _trimmed_fit(table: Floats, target: int, terms: list[int]) -> TrimmedFit:
         weights = inverse @ (used.T @ values[is_used])
         misses = np.abs(values - design @ weights)
         ranked = np.sort(misses)
-        is_near = misses <= max(5 * ranked[len(rows) // 2], ranked[-int(_TRIMMED * len(rows)) - 2], _EXACT)
+        # Rounding makes many misses nearly equal. A cut among those would keep the ones that suit the fit's own error.
+        is_near = misses <= max(5 * ranked[len(rows) // 2], 1.5 * ranked[-int(_TRIMMED * len(rows)) - 2], _EXACT)
         if np.array_equal(is_near, is_used):
             break
     is_kept[rows] = is_used
