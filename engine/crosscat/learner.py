@@ -18,7 +18,7 @@ from bayesloom.engine.crosscat.sampler.sweeps import SUBPROBLEMS, sweep
 from bayesloom.engine.crosscat.sampler.view import Chain
 from bayesloom.engine.crosscat.search.affinity import Affinity
 from bayesloom.engine.crosscat.search.annealing import anneal, rows_annealed
-from bayesloom.engine.crosscat.search.covariance_blocks import covariance_losses
+from bayesloom.engine.crosscat.search.covariance_blocks import find_correlated
 from bayesloom.engine.crosscat.search.direct_dependence import as_matrix, direct_dependence
 from bayesloom.engine.edits import Edit
 from bayesloom.engine.protocol import UNFINISHED, Dataset, Monitor, Plan
@@ -32,6 +32,7 @@ _TRACE_POINTS = 200
 class CrossCatLearner:
     """Holds what all the models of one table share: its packed cells, direct dependence and affinities."""
 
+    @one_blas_thread()
     def __init__(self, dataset: Dataset, options: Mapping[str, Any], seed: int) -> None:
         # Only the packed cells are kept, so the table that they came from can be let go.
         self._variables, self._rowids = dataset.variables, dataset.rowids
@@ -106,8 +107,9 @@ class CrossCatLearner:
         """Sweep once for each item taken, counting from 1."""
         variables = None if plan.variables is None else np.isin(np.arange(self.cells.n_variables), plan.variables)
         rows = None if plan.rowids is None else np.isin(self._rowids[state.chain.order], plan.rowids)
-        # Decided once, so that the kernels stay exact given these variables' views.
-        may_change_view = covariance_losses(state) == 0
+        # Column moves are blind to covariance blocks, and would break them. Which variables stay is decided once, so
+        # that the kernels are exact given their views.
+        may_change_view = ~find_correlated(state)
         for done in itertools.count(1):
             # Packing renumbers the clusters. Doing so every time keeps the draws the same whenever checkpoints fall.
             for view in state.views:

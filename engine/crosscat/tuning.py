@@ -55,7 +55,8 @@ MARGIN_TO_STAY = 0.7
 # And a lone number needs this share to get clusters of its own, which claims no dependence.
 MARGIN_FOR_ONE_COLUMN = 0.5
 # Small samples favour small views. So this share of the affinities between two sides counts in advance towards
-# joining them, in proportion to the rows still to come.
+# joining them, in proportion to the rows still to come. It and scoring on held-out rows cover for each other: either
+# can go unnoticed, but without both, large tables lose tenths of a nat.
 AFFINITY_CREDIT = 0.25
 # While annealing, a column pays these nats to join a view with which it has no affinity.
 UNBACKED_NATS = 6.0

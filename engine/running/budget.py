@@ -1,7 +1,7 @@
 """How a time limit is spent. Every decision about that is made here.
 
 A `JobBudget` divides a job's limit among its models and their refinement. Each fit is told its part in `Plan.seconds`,
-and keeps to it with a `FitBudget`. Within an annealed fit, a `Pace` divides that again among the steps.
+and keeps to it with a `FitBudget`. Within annealing, a `StepPacer` divides that again among the steps.
 """
 
 import math
@@ -103,7 +103,7 @@ class FitBudget:
         return int(min(self.working_seconds_left / max(seconds_each, 1e-9), most))
 
 
-class Pace:
+class StepPacer:
     """Decides how often each of a sequence of steps repeats: as scheduled, but within its share of a fit's time.
 
     Work is in any unit that is roughly proportional to time. A step that gets no turn hands its share to the next, so

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 from bayesloom.engine.running import budget
-from bayesloom.engine.running.budget import FitBudget, JobBudget, Pace
+from bayesloom.engine.running.budget import FitBudget, JobBudget, StepPacer
 
 
 @pytest.fixture
@@ -18,10 +18,10 @@ def clock(monkeypatch):
 
 def count_turns(clock, seconds, may_stretch=False):
     """The turns that each of 20 steps gets, where two are scheduled and each takes a second."""
-    pace, counts = Pace(FitBudget(seconds, 1), 40, may_stretch), []
+    pacer, counts = StepPacer(FitBudget(seconds, 1), 40, may_stretch), []
     for _ in range(20):
         counts.append(0)
-        for _ in pace.turns(2, 2):
+        for _ in pacer.turns(2, 2):
             clock.now += 1
             counts[-1] += 1
     return counts
@@ -44,10 +44,10 @@ def test_a_short_limit_thins_the_steps_evenly(clock):
 
 
 def test_time_is_kept_back_for_work_that_cannot_be_skipped(clock):
-    pace = Pace(FitBudget(10, 1), 1, may_stretch=False)
-    with pace.time_compulsory_work(1, amount_to_come=9):
+    pacer = StepPacer(FitBudget(10, 1), 1, may_stretch=False)
+    with pacer.time_compulsory_work(1, amount_to_come=9):
         clock.now += 1
-    assert not list(pace.turns(1, 1, is_essential=True))
+    assert not list(pacer.turns(1, 1, is_essential=True))
 
 
 def test_a_refinement_keeps_its_share_when_the_models_overrun(clock):

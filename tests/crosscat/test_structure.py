@@ -1,11 +1,14 @@
 """The heatmap lies neither way."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
 from crosscat_support import Table
 
 from bayesloom.engine.crosscat.sampler import cells
+from bayesloom.engine.crosscat.search import direct_dependence
 from bayesloom.engine.inference.dependence import dependence_probability
 from bayesloom.engine.inference.diagnostics import advise, diagnose
 
@@ -94,3 +97,17 @@ def test_a_table_that_has_grown_many_times_over_is_annealed_again():
     frame = pd.DataFrame(dict(zip("abc", columns, strict=True)))
     few, many = Table(frame[:6]), Table(frame)
     assert all(len(set(many.fit(seed, previous=few.fit(seed))["view_of"])) == 1 for seed in range(4))
+
+
+@pytest.mark.parametrize("is_weighted", [False, True])
+def test_skipping_a_dominant_value_gives_the_direct_dependence_of_counting_every_row(monkeypatch, is_weighted):
+    rng = np.random.default_rng(0)
+    cause = rng.normal(size=600)
+    # Relations of many strengths, so that some probabilities are neither 0 nor 1.
+    frame = pd.DataFrame({f"rare {noise}": cause + rng.normal(0, noise, 600) > 0.8 * noise for noise in range(1, 7)})
+    frame = frame.assign(cause=cause, mostly_blank=np.where(rng.random(600) < 0.3, cause, np.nan))
+    packed = replace(Table(frame).learner.cells, weights=rng.uniform(0.5, 1.5, 600) if is_weighted else None)
+    skipping = direct_dependence.direct_dependence(packed)
+    assert ((skipping > 0) & (skipping < 100)).any()
+    monkeypatch.setattr(direct_dependence, "_DOMINANT_SHARE", 2)
+    np.testing.assert_array_equal(skipping, direct_dependence.direct_dependence(packed))

@@ -22,6 +22,8 @@ _IRRATIONALS = np.sqrt([2, 3, 5, 7, 11, 13, 17, 19, 23, 29, 31, 37, 41, 43, 47, 
 
 
 class BlockDensity:
+    """The joint Gaussian of one covariance block, in each component of its view."""
+
     def __init__(self, block: CovarianceBlock, emissions: Sequence[Emission], offsets: Ints, width: int) -> None:
         """The view has `width` components, which start at `offsets` among those of each variable's emission."""
         self.variables: list[int] = block.variables.tolist()

@@ -15,7 +15,7 @@ from bayesloom.engine.numerics.lanes import DOUBLES
 
 
 class Components:
-    """Views are numbered on from one model to the next."""
+    """The mixture components of all the views of some models. Views are numbered on from one model to the next."""
 
     def __init__(self, models: Sequence[Stored]) -> None:
         self.models = models

@@ -34,6 +34,8 @@ class LikelihoodFactors(NamedTuple):
 
 
 class Emission:
+    """One variable's posterior predictive distribution in each component."""
+
     def __init__(self, coding: Coding, shares: Floats, means: Floats, deviations: Floats) -> None:
         """`shares` is (n_symbols, n_components). The Gaussians are over the warped line."""
         self.coding = coding
@@ -52,7 +54,10 @@ class Emission:
 
     @np.errstate(over="ignore")
     def likelihood_factors(self, values: Floats) -> LikelihoodFactors:
-        """Labels have mass. Numbers have density per data unit, constant over what rounds to one value."""
+        """Each value's likelihood in each component.
+
+        Labels have mass. Numbers have density per data unit, constant over what rounds to one value.
+        """
         coding, support, warp = self.coding, self.coding.support, self.coding.warp
         if support is None or warp is None:
             return self._label_factors(coding.symbols(values))
@@ -92,7 +97,7 @@ class Emission:
         return LikelihoodFactors(codes, nowhere, table, 0.0, nowhere)
 
     def _recall_rounded(self, values: Floats) -> Floats:
-        """`_log_rounded` is slow, and a column of counts asks for the same few values in every query."""
+        """`_log_rounded` with a cache: it is slow, and a column of counts asks for the same few values each time."""
         known, wanted = self._rounded, values.tolist()
         new = [value for value in wanted if value not in known]
         if (len(known) + len(new)) * len(self.means) > _MOST_FLOATS_KEPT or not wanted:
@@ -114,7 +119,7 @@ class Emission:
         return log_masses
 
     def label_probabilities(self, n_labels: int) -> Floats:
-        """Shaped (n_labels, n_components). A label newer than the models has the chance of any unseen one."""
+        """Each label's chance in each component. A label newer than the models has that of any unseen one."""
         labels = np.arange(n_labels, dtype=np.float64)
         if self.coding.warp is None:
             return self.shares[self.coding.symbols(labels)]

@@ -87,9 +87,8 @@ class CrossCatEnsemble(Ensemble):
         for owner, number in blocks:
             start = parts.offsets[target, owner]
             own = slice(start, start + parts.widths[parts.view_of[target, owner]])
-            means[:, own], deviations[:, own] = parts.block_density(owner, number).predict(
-                weighed.points, len(rows), target
-            )
+            block = parts.block_density(owner, number)
+            means[:, own], deviations[:, own] = block.predict(weighed.points, len(rows), target)
         peaks = Peaks(weighed.posterior * emission.shares[-1], means, deviations)
         return Predictive(emission.coding, weighed.posterior @ emission.shares[:-1].T, peaks).given_a_value()
 
@@ -173,7 +172,7 @@ class CrossCatModel(CrossCatEnsemble):
 
 
 def load(models: Sequence[Arrays], variables: Sequence[Variable]) -> Ensemble:
-    """Models that were last fitted to different states of a table keep their own codings, and are pooled."""
+    """Make an ensemble of stored models. Those fitted to different states of a table keep their own codings."""
     groups: list[list[Stored]] = []
     last_header = b""
     for arrays in models:

@@ -15,7 +15,7 @@ from bayesloom.engine.protocol import Event
 def sample_rows(
     parts: Components, n_rows: int, rng: np.random.Generator, given: Floats, event: Event, targets: Sequence[int]
 ) -> Floats:
-    """`given` is one row for all draws, or one for each."""
+    """Draw the targets of `n_rows` rows, given some cells and an event. `given` is one row for all, or one for each."""
     weighed = weigh(parts, given, event, np.unique(parts.view_of[list(targets)]))
     models = draw_members(weighed.totals, np.ones(len(parts.models)), n_rows, rng)
     clusters = _draw_clusters(parts, weighed, models, targets, rng)

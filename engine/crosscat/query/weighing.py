@@ -39,12 +39,12 @@ def weigh(
 
     `earlier` is one row of further cells, common to all the rows and already weighed in every view.
     """
-    layout = _KernelArguments(parts, rows, event, wanted, only, earlier)
-    totals, posterior = _weigh(layout.terms, layout.rows, len(parts.models), keeps_posterior=wanted is not None)
+    arguments = _KernelArguments(parts, rows, event, wanted, only, earlier)
+    totals, posterior = _weigh(arguments.terms, arguments.rows, len(parts.models), keeps_posterior=wanted is not None)
     if earlier:
         totals += earlier.totals
-    totals = np.where(totals > NEVER / 2, totals + layout.shared[:, None], -np.inf)
-    return RowPosteriors(totals, posterior, layout.starts, layout.points)
+    totals = np.where(totals > NEVER / 2, totals + arguments.shared[:, None], -np.inf)
+    return RowPosteriors(totals, posterior, arguments.starts, arguments.points)
 
 
 def weigh_singly(parts: Components, rows: Floats, variables: Ints) -> RowPosteriors:
@@ -66,28 +66,26 @@ def mean_surprisals(parts: Components, rows: Floats, targets: Sequence[int]) -> 
     """The mean over models of -log p(cell | the rest of its row), shaped (n_rows, n_targets); NaN for a blank."""
     views = parts.view_of[list(targets)]
     is_needed = np.isin(parts.view_of, views).any(1)
-    layout = _KernelArguments(parts, np.where(is_needed, rows, np.nan), {}, views.ravel(), only=True)
+    arguments = _KernelArguments(parts, np.where(is_needed, rows, np.nan), {}, views.ravel(), only=True)
     column_of = np.full(len(parts.view_of), -1)
     column_of[list(targets)] = range(len(targets))
 
-    starts, changes, width = np.full(len(layout.term_views), -1), [np.empty((len(rows), 0))], 0
-    for view, block, log_ratios in layout.blocks:
+    starts, changes, width = np.full(len(arguments.term_views), -1), [np.empty((len(rows), 0))], 0
+    for view, block, log_ratios in arguments.blocks:
         for variable in set(block.variables) & set(targets):
-            others = {other: points for other, points in layout.points.items() if other != variable}
+            others = {other: points for other, points in arguments.points.items() if other != variable}
             changes.append(block.log_ratios(rows, others, {}) - log_ratios)
-            starts[(layout.term_views == view) & (layout.term_variables == variable)] = width
+            starts[(arguments.term_views == view) & (arguments.term_variables == variable)] = width
             width += log_ratios.shape[1]
 
-    left_out, scores = (
-        LeftOutTerms(column_of[layout.term_variables], starts, np.hstack(changes)),
-        _allocate_scores(layout.terms),
-    )
+    left_out = LeftOutTerms(column_of[arguments.term_variables], starts, np.hstack(changes))
+    scores = _allocate_scores(arguments.terms)
     sums = np.zeros((len(rows), len(targets)))
-    leave_cells_out(layout.terms, layout.rows, left_out, scores, np.empty_like(scores[0]), sums)
+    leave_cells_out(arguments.terms, arguments.rows, left_out, scores, np.empty_like(scores[0]), sums)
     surprisals = np.where(np.isnan(rows[:, targets]), np.nan, sums / len(parts.models))
     for column, target in zip(surprisals.T, targets, strict=True):
-        if target in layout.factors:
-            column -= layout.factors[target].shared
+        if target in arguments.factors:
+            column -= arguments.factors[target].shared
     return surprisals
 
 
@@ -154,7 +152,7 @@ def _gather_terms(
     firsts: Ints,
     order: Ints,
 ) -> MixtureTerms:
-    """`order` lists the terms, as positions among the (mentioned variable, model) pairs."""
+    """Lay these factors out for the kernels. `order` lists the terms, as positions among (variable, model) pairs."""
     slots = order // len(parts.models)
     table_starts = np.cumsum([0, *(factor.table.size for factor in factors)])
     return MixtureTerms(

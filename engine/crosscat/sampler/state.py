@@ -1,7 +1,5 @@
 """One model while it is being fitted, and the Gibbs move of columns between its views."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 from bayesloom.engine.arrays import Bools, Floats, Ints
@@ -12,15 +10,6 @@ from bayesloom.engine.crosscat.sampler.view import Chain, ColumnLayout, View
 
 # The view of a variable that is in none.
 ALONE = -1
-
-
-class SearchHints(NamedTuple):
-    """What annealing knows and the marginal likelihoods do not."""
-
-    # A variable is handicapped in joining others with which it has no affinity.
-    affinities: Floats
-    # The nats that each variable would lose by leaving its view.
-    covariance_losses: Floats
 
 
 class State:
@@ -88,11 +77,12 @@ class State:
         n_joined = sum(len(view.variables) for view in self.views)
         self.view_concentration = priors.draw_concentration(n_joined, len(self.views), self.chain.rng)
 
-    def sweep_columns(self, movable: Bools | None = None, hints: SearchHints | None = None) -> None:
+    def sweep_columns(self, movable: Bools | None = None, affinities: Floats | None = None) -> None:
         """Redraw each variable's view, and then the hyperparameters where a view has changed.
 
         A new view's partition is a spare drawn from the prior, which is kept from one column to the
-        next (the "reuse" algorithm of Favaro and Teh). With hints the move is no longer exact.
+        next (the "reuse" algorithm of Favaro and Teh). With `affinities`, a variable is handicapped in joining
+        others with which it has none, and the move is no longer exact.
         """
         rng, homes, partitions = self.chain.rng, self.homes(), [*self.views, self._draw_view()]
         # A column for each partition, and a last for being alone.
@@ -111,9 +101,8 @@ class State:
             if len(self.constraints.apart):
                 rivals = homes[self.constraints.rivals(unit)]
                 shares[rivals[rivals != ALONE]] = 0
-            if hints is not None:
-                log_marginals[unit, home] += hints.covariance_losses[unit]
-                is_backed = np.bincount(homes + 1, hints.affinities[unit].sum(0), len(partitions) + 1)[1:] > 0
+            if affinities is not None:
+                is_backed = np.bincount(homes + 1, affinities[unit].sum(0), len(partitions) + 1)[1:] > 0
                 is_backed[new] = True
                 shares[:-1] *= np.where(is_backed, 1, np.exp(-tuning.UNBACKED_NATS))
             with np.errstate(divide="ignore"):
@@ -151,6 +140,5 @@ class State:
         rng, nothing = self.chain.rng, np.empty(0, np.intp)
         concentration = priors.draw_concentration(0, 0, rng)
         clusters = priors.draw_partition(self.n_rows, concentration, rng)
-        return View(
-            self.chain, ColumnLayout(self.chain.cells, nothing), self.alone.hypers[nothing], clusters, concentration
-        )
+        columns = ColumnLayout(self.chain.cells, nothing)
+        return View(self.chain, columns, self.alone.hypers[nothing], clusters, concentration)

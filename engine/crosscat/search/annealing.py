@@ -6,12 +6,11 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from bayesloom.engine.crosscat import tuning
-from bayesloom.engine.crosscat.sampler.state import SearchHints, State
+from bayesloom.engine.crosscat.sampler.state import State
 from bayesloom.engine.crosscat.search.affinity import Affinity
-from bayesloom.engine.crosscat.search.covariance_blocks import covariance_losses
 from bayesloom.engine.crosscat.search.proposals import ViewSearch
 from bayesloom.engine.crosscat.search.schedule import Stage, plan_stages
-from bayesloom.engine.running.budget import FitBudget, Pace
+from bayesloom.engine.running.budget import FitBudget, StepPacer
 
 
 def rows_annealed(n_rows: int, done: float) -> int:
@@ -36,7 +35,7 @@ def anneal(state: State, affinity: Affinity, budget: FitBudget, may_stretch: boo
     stages = plan_stages(n_rows)
     total_work = sum(stage.work for stage in stages)
     stages = stages[_count_stages_done(stages, done) :]
-    pace = Pace(budget, sum(stage.work for stage in stages), may_stretch)
+    pacer = StepPacer(budget, sum(stage.work for stage in stages), may_stretch)
     if not state.n_rows:
         state.grow(stages[0].n_rows)
         state.affinities = affinity.graph.sum(1)
@@ -44,33 +43,34 @@ def anneal(state: State, affinity: Affinity, budget: FitBudget, may_stretch: boo
     for n_stages_left, stage in zip(reversed(range(len(stages))), stages, strict=True):
         # Seating a few rows is mostly overhead, and says nothing of what the others will take.
         n_new = stage.n_rows - state.n_rows
-        with pace.time_compulsory_work(n_new * (n_new >= tuning.CALL_OVERHEAD_ROWS), n_rows - stage.n_rows):
+        with pacer.time_compulsory_work(n_new * (n_new >= tuning.CALL_OVERHEAD_ROWS), n_rows - stage.n_rows):
             state.grow(stage.n_rows)
         if stage.n_search_turns:
-            _search_views(state, affinity, stage, pace)
+            _search_views(state, affinity, stage, pacer)
         moves_columns = stage.moves_columns and n_stages_left % (1 + len(state.views) // tuning.VIEWS_PER_WAIT) == 0
         has_swept = False
-        for turn in pace.turns(stage.n_sweeps, stage.sweep_work):
+        for turn in pacer.turns(stage.n_sweeps, stage.sweep_work):
             _sweep_rows(state)
             if moves_columns and turn % tuning.SMALL_SWEEPS == 0:
-                state.sweep_columns(hints=SearchHints(affinity.graph, covariance_losses(state)))
+                state.sweep_columns(affinities=affinity.graph)
                 state.draw_view_concentration()
             has_swept = True
-        # Where there was no time to sweep, there is none for this either.
-        if has_swept or not n_stages_left:
-            for view in (*state.views, state.alone):
-                view.resample(n_sweeps=0)
-            yield 1 - pace.work_left / total_work if n_stages_left else 1.0
+        for view in (*state.views, state.alone):
+            view.resample(n_sweeps=0)
+        # Where there was no time to sweep, there is none to report either.
+        if n_stages_left and has_swept:
+            yield 1 - pacer.work_left / total_work
+    yield 1.0
 
 
-def _search_views(state: State, affinity: Affinity, stage: Stage, pace: Pace) -> None:
+def _search_views(state: State, affinity: Affinity, stage: Stage, pacer: StepPacer) -> None:
     search, cells = ViewSearch(state, affinity), state.chain.cells
     moves = [search.try_splits(), search.try_merges()]
     # A larger table has stages enough to come for its clusters to multiply in.
     if cells.n_rows <= tuning.SMALL_ROWS and stage.n_rows * tuning.SEARCH_GROWTH > cells.n_rows:
         moves.append(search.try_fine_refits())
     for proposals in moves:
-        for _ in pace.turns(stage.n_search_turns, stage.search_work / len(moves), is_essential=True):
+        for _ in pacer.turns(stage.n_search_turns, stage.search_work / len(moves), is_essential=True):
             n_tried = itertools.accumulate(proposals)
             if not any(total >= tuning.TURN_SHARE * cells.n_variables for total in n_tried):
                 break

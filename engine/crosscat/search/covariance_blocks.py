@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayesloom.engine.arrays import Floats, Ints
+from bayesloom.engine.arrays import Bools, Floats, Ints
 from bayesloom.engine.crosscat import tuning
 from bayesloom.engine.crosscat.sampler.priors import predictive_gaussians
 from bayesloom.engine.crosscat.sampler.state import State
@@ -47,13 +47,13 @@ def covariance_gain(view: View) -> float:
     return total
 
 
-def covariance_losses(state: State) -> Floats:
-    """For each variable, the nats of its best correlation, which it would lose by leaving its view."""
-    gains = np.zeros(state.chain.cells.n_variables)
+def find_correlated(state: State) -> Bools:
+    """For each variable, whether it is correlated with another within their view's clusters."""
+    is_correlated = np.zeros(state.chain.cells.n_variables, bool)
     for view in state.views:
         variables, residuals, clusters = _find_residuals(view, tuning.BLOCK_SEARCH_ROWS)
-        gains[variables] = _pair_gains(residuals, clusters).max(0, initial=0) * view.n_rows
-    return gains
+        is_correlated[variables] = _pair_gains(residuals, clusters).any(0)
+    return is_correlated
 
 
 def _find_residuals(view: View, n_rows: int) -> tuple[Ints, Floats, Ints]:

@@ -31,7 +31,7 @@ _PRIOR_ODDS_PER_PAIR = 10
 _NEGLIGIBLE = 0.05
 
 
-class _BinnedColumn(NamedTuple):
+class _CountableColumn(NamedTuple):
     # Counting from 1; 0 is a blank.
     codes: Ints
     n_bins: int
@@ -88,7 +88,7 @@ def as_matrix(hundredths: Ints | None, n_variables: int) -> Floats:
     return matrix + matrix.T + (np.diag(diagonal) if len(diagonal) else 0)
 
 
-def _bin_column(cells: PackedCells, variable: int, rows: slice) -> _BinnedColumn:
+def _bin_column(cells: PackedCells, variable: int, rows: slice) -> _CountableColumn:
     coding, slot = cells.codings[variable], cells.symbol_slot[variable]
     if coding.warp is None:
         # Past the limit, rare labels are dealt round the bins, which keeps more than lumping them together does.
@@ -119,12 +119,12 @@ def _bin_column(cells: PackedCells, variable: int, rows: slice) -> _BinnedColumn
         alike = max(likeness(values, cells.groups[rows], is_ordered) for is_ordered in {False, coding.warp is not None})
     codes, n_bins = codes.astype(np.uint8), max(int(codes.max()), 1)
     if with_blanks[commonest] < _DOMINANT_SHARE * len(codes):
-        return _BinnedColumn(codes, n_bins, slice(None), codes, None, coarse, ranks, alike)
+        return _CountableColumn(codes, n_bins, slice(None), codes, None, coarse, ranks, alike)
     others = np.flatnonzero(codes != commonest)
-    return _BinnedColumn(codes, n_bins, others, codes[others], commonest, coarse, ranks, alike)
+    return _CountableColumn(codes, n_bins, others, codes[others], commonest, coarse, ranks, alike)
 
 
-def _count_pairs(first: _BinnedColumn, others: Sequence[_BinnedColumn], weights: Floats | None) -> Floats:
+def _count_pairs(first: _CountableColumn, others: Sequence[_CountableColumn], weights: Floats | None) -> Floats:
     """The contingency table of one column with each of some others, without blanks and padded to one shape."""
     height, width = first.n_bins + 1, max(other.n_bins for other in others) + 1
     tables, offsets = np.empty((len(others), height, width)), first.codes * np.uint16(width)
@@ -141,7 +141,7 @@ def _count_pairs(first: _BinnedColumn, others: Sequence[_BinnedColumn], weights:
 
 
 def _log_factors(
-    first: _BinnedColumn, others: Sequence[_BinnedColumn], weights: Floats | None, n_companions: float
+    first: _CountableColumn, others: Sequence[_CountableColumn], weights: Floats | None, n_companions: float
 ) -> Floats:
     """The log Bayes factor for a relation between one column and each of some others."""
     tables = _count_pairs(first, others, weights)

@@ -35,9 +35,8 @@ class ViewSearch:
 
     def create_first_views(self) -> None:
         """Make a view of each group of columns that affinities connect."""
-        self._replace_views(
-            [], [self._fit_view(group) for group in self._connected_groups(np.arange(len(self._affinity.pairs)))]
-        )
+        groups = self._connected_groups(np.arange(len(self._affinity.pairs)))
+        self._replace_views([], [self._fit_view(group) for group in groups])
 
     def try_splits(self) -> Iterator[int]:
         """Try to split each view in two: the largest first, and each a few times."""
@@ -240,4 +239,5 @@ class ViewSearch:
         return self._scores[view]
 
     def _affinity_within(self, view: View) -> float:
+        """The total affinity among the variables that a view relates."""
         return float(self._affinity.graph[np.ix_(view.variables, view.variables)].sum() / 2) * (view.concentration > 0)
