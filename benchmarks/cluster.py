@@ -18,15 +18,15 @@ N_MODELS = 12
 def wall_seconds(frame, n_workers):
     cluster = LocalCluster(n_workers=n_workers, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0")
     with cluster, Client(cluster) as client:
-        fit(frame[:500], 2 * n_workers, client=client)
+        fit(frame[:500], 2 * n_workers, client=client, refine=False)
         started = time.perf_counter()
-        fit(frame, N_MODELS, client=client)
+        fit(frame, N_MODELS, client=client, refine=False)
         return time.perf_counter() - started
 
 
 def megabytes(frame):
     """Pickled, as Dask sends them: the table, once to each worker, and one fitted model."""
-    model, _ = fit(frame)
+    model, _ = fit(frame, refine=False)
     learner = CrossCatLearner(Schema(frame, model.stattypes_, []).dataset, {}, 0)
     return [len(pickle.dumps(each)) / 1e6 for each in (learner, model._fit.models[0])]
 

@@ -65,10 +65,10 @@ def messy_table(n_rows, n_columns, seed):
     return pd.DataFrame(columns).assign(total=columns["count0"] + columns["count1"])
 
 
-def fitting_script(population, table, n_models=N_MODELS):
+def fitting_script(population, table, limit=""):
     return f"""
         CREATE POPULATION {population} FOR {table} (GUESS (*)); CREATE GENERATOR {population}_g FOR {population};
-        INITIALIZE {n_models} MODELS FOR {population}_g; ANALYZE {population}_g WAIT"""
+        INITIALIZE {N_MODELS} MODELS FOR {population}_g; ANALYZE {population}_g {limit} WAIT"""
 
 
 def one_off_features(frame, model):

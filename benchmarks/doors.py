@@ -2,7 +2,7 @@
 
 python benchmarks/doors.py [small] [large] [starting] [--seed N]
 
-Another seed draws other tables. Features are timed in CPU milliseconds, summed over threads.
+Another seed draws other tables. Times are CPU time, summed over threads.
 """
 
 import argparse
@@ -51,11 +51,7 @@ OPEN = "import bayesloom; db = bayesloom.connect('diabetes.bdb')"
 STARTS = {
     "`import bayesloom`": ("", "import bayesloom"),
     "`%load_ext bayesloom`": (SHELL, LOAD),
-    "The same, and an empty cell straight after, which waits for the imports": (
-        SHELL,
-        f"{LOAD}; shell.run_cell('pass')",
-    ),
-    "Import, and open a file of 64 diabetes models": ("", OPEN),
+    "Import, and open a file of models of the hospital stays": ("", OPEN),
     "The same, and all dependences": (
         "",
         f"{OPEN}; db.execute('ESTIMATE DEPENDENCE PROBABILITY FROM PAIRWISE VARIABLES OF p')",
@@ -170,14 +166,14 @@ def time_starts():
     with tempfile.TemporaryDirectory() as folder:
         with bayesloom.connect(Path(folder) / "diabetes.bdb") as db:
             db.execute(f"CREATE TABLE stays FROM '{public_data.hospital_file()}'")
-            db.execute(fitting_script("p", "stays", 64))
+            db.execute(fitting_script("p", "stays", limit="FOR 3 SECONDS"))
         for title, (before, timed) in STARTS.items():
-            clock = "time.perf_counter()"
+            clock = "time.process_time()"
             script = f"import time\n{before}\nstarted = {clock}\n{timed}\nprint({clock} - started)"
             command = [sys.executable, "-c", script]
             seconds = [float(subprocess.check_output(command, cwd=folder, env=environment)) for _ in range(3)]
             rows.append((title, f"{min(seconds):.2f}"))
-    print_table(["In a new process", "Seconds"], rows)
+    print_table(["In a new process", "CPU seconds"], rows)
 
 
 if __name__ == "__main__":

@@ -31,7 +31,7 @@ CREATE POPULATION "dia_pop" FOR "dia" WITH SCHEMA (
     MODEL "diag_1", "diag_2", "diag_3" AS unboundedcategorical;
     IGNORE race, gender, weight, payer_code, patient_nbr;
 );
-CREATE ANALYSIS SCHEMA "dia_meta" FOR "dia_pop" USING loom;
+CREATE ANALYSIS SCHEMA "dia_meta" FOR "dia_pop" USING loom(refine = false);
 INITIALIZE 64 ANALYSIS IF NOT EXISTS FOR "dia_meta";
 ANALYZE "dia_meta" FOR 1 ITERATIONS WAIT;
 ESTIMATE SHARED VIEW PROBABILITY FROM PAIRWISE VARIABLES OF dia_pop;

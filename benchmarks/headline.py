@@ -68,7 +68,7 @@ class Headline:
     def effects(self):
         measure = "Clear GROUP BY effects that simulated rows get wrong, {}"
         for model, names in (("argn", ARGN_TABLES), ("plain", DESIGN_TABLES)):
-            yield from self._beside(model, names, measure, "Wrong", lambda shares: span(shares, ".0%"))
+            yield from self._beside(model, names, measure, "Wrong", lambda shares: span(shares, ".1%"))
 
     def prediction(self):
         measure = "Share of a blind guess's loss saved on held-out cells, mean of {}"

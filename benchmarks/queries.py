@@ -111,7 +111,8 @@ def streams(n_copies=100):
         with bayesloom.connect(path := f"{folder}/large.bdb") as db:
             db.execute(
                 f"""CREATE TABLE t AS FROM frame; CREATE POPULATION p FOR t (GUESS (*));
-                CREATE GENERATOR g FOR p (SUBSAMPLE 10000); INITIALIZE {N_MODELS} MODELS FOR g; ANALYZE g;
+                CREATE GENERATOR g FOR p USING crosscat(refine = false) (SUBSAMPLE 10000);
+                INITIALIZE {N_MODELS} MODELS FOR g; ANALYZE g;
                 INSERT INTO t SELECT frame.* FROM range({n_copies - 1}), frame""",
                 {"frame": frame},
             )
