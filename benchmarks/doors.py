@@ -51,7 +51,7 @@ OPEN = "import bayesloom; db = bayesloom.connect('diabetes.bdb')"
 STARTS = {
     "`import bayesloom`": ("", "import bayesloom"),
     "`%load_ext bayesloom`": (SHELL, LOAD),
-    "Import, and open a file of models of the hospital stays": ("", OPEN),
+    f"Import, and open a file of {N_MODELS} models of the hospital stays": ("", OPEN),
     "The same, and all dependences": (
         "",
         f"{OPEN}; db.execute('ESTIMATE DEPENDENCE PROBABILITY FROM PAIRWISE VARIABLES OF p')",
