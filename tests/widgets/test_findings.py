@@ -148,7 +148,7 @@ def test_the_direct_map_counts_what_it_leaves_out():
     names = [f"c{number}" for number in range(32)]
     chain = np.eye(32, k=1) * (np.arange(32) < 31)
     chart = charts.direct_chart(pd.DataFrame(0.5 * (chain + chain.T), names, names))
-    assert chart.title["subtitle"] == "1 column with no arc left out"
+    assert chart.title["subtitle"] == "Not shown: 1 column with no arc"
 
 
 def test_the_pair_follows_the_measure_until_one_is_picked(open_bench):
