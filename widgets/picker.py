@@ -157,7 +157,12 @@ class SourcePicker(ipywidgets.Box):  # type: ignore[misc]
             self._try_click(self._read)
 
     def _add_option(self, option: str) -> None:
-        self.options.value = ", ".join(filter(None, [_unbracketed(self.options.value), option]))
+        """Add an answer to the options. A list whose key is there already joins that list."""
+        given, (key, bracket, items) = _unbracketed(self.options.value), option.partition(" = [")
+        if bracket and key + bracket in given:
+            self.options.value = given.replace(key + bracket, f"{key}{bracket}{items[:-1]}, ", 1)
+        else:
+            self.options.value = ", ".join(filter(None, [given, option]))
 
     def _read(self, can_ask: bool = True) -> None:
         assert self._source is not None

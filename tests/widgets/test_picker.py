@@ -70,6 +70,15 @@ def test_a_doubt_is_settled_by_a_button(nb, tmp_path, text, answer, first):
     assert answer not in buttons(bench)
 
 
+def test_two_columns_are_each_asked_for_their_century(nb, tmp_path):
+    (tmp_path / "t.csv").write_text("born,due\n25.03.60,25.03.63\n14.07.62,14.07.65\n")
+    bench = nb.run("explore()")
+    bench.picker.path.value = "t.csv"
+    press(bench, "1960 to 1962")
+    press(bench, "2063 to 2065")
+    assert [day.year for day in bench.exploration.sample.iloc[0]] == [1960, 2063]
+
+
 def test_a_script_hears_of_doubts_and_of_what_was_left_out(nb, tmp_path):
     (tmp_path / "t.csv").write_text("7.5,1\n2.5,3\n7.5,3\n")
     with pytest.raises(bayesloom.Error, match="seems to have no header"):

@@ -19,6 +19,7 @@ from bayesloom.engine.running.threads import in_threads
 from bayesloom.engine.store.files.dates import read_dates
 from bayesloom.engine.store.files.numbers import (
     all_match,
+    find_rising_choices,
     is_plain,
     may_be_lists,
     note_stray_cells,
@@ -56,6 +57,8 @@ class _Interpretation(NamedTuple):
     note: str = ""
     # Why the column should be text, although it can be read.
     objection: str = ""
+    # As in `Dates`: the choices, if the century of its years is in doubt.
+    spans: dict[str, int] | None = None
 
 
 class _TextColumn(NamedTuple):
@@ -94,13 +97,14 @@ def type_columns(labels: Sequence[str], cells: Sequence[Any], dialect: Dialect, 
     """
     labels = list(map(normalize_text, labels))
     known = [(label or f"column_{place}").lower() for place, label in enumerate(labels, 1)]
-    for name in (*options.text, *options.convert):
+    years_from = options.years_from_by_column(known)
+    for name in (*options.text, *options.convert, *years_from):
         if name.lower() not in known:
             raise unknown("column", name, known)
     as_text, to_convert = ({name.lower() for name in names} for names in (options.text, options.convert))
 
     def read(place: int) -> _TextColumn:
-        column = _read_column(cells[place], known[place] in as_text, options)
+        column = _read_column(cells[place], known[place] in as_text, years_from.get(known[place]), options)
         return column._replace(reading=_apply_objections(column.reading, known[place] in to_convert, dialect, options))
 
     # Arrow lets go of the GIL.
@@ -133,7 +137,7 @@ def abridge_notes(notes: list[str]) -> list[str]:
 def type_distinct(texts: Any) -> Any:
     """A table of each `text` and its `value`; None unless the texts can be read in just one way."""
     reading = _interpret(pc.utf8_trim_whitespace(texts))
-    if reading.objection or (reading.values.keys() == {","} and may_be_lists(reading.texts)):
+    if reading.objection or reading.spans or (reading.values.keys() == {","} and may_be_lists(reading.texts)):
         return None
     readings = [reading.values["."]] if "." in reading.values and is_plain(texts) else list(reading.values.values())
     is_settled = len(readings) == 1 and not readings[0].null_count
@@ -146,7 +150,7 @@ def has_repeats(sample: Sequence[str]) -> bool:
     return len(set(present)) <= 0.98 * len(present)
 
 
-def _read_column(cells: Any, is_text: bool, options: FileOptions) -> _TextColumn:
+def _read_column(cells: Any, is_text: bool, years_from: int | None, options: FileOptions) -> _TextColumn:
     if not pa.types.is_string(cells.type) and not pa.types.is_dictionary(cells.type):
         return _TextColumn(None, _Interpretation({}, cells), cells.is_null().to_numpy())
     codes, may_be_plain = None, not is_text and options.decimal != ","
@@ -172,7 +176,7 @@ def _read_column(cells: Any, is_text: bool, options: FileOptions) -> _TextColumn
     if is_text:
         return _TextColumn(codes, _Interpretation({}, labels), is_empty)
     reading = _interpret_plain_numbers(labels) if may_be_plain and codes is None else None
-    return _TextColumn(codes, reading or _interpret(labels, options.missing is None), is_empty)
+    return _TextColumn(codes, reading or _interpret(labels, options.missing is None, years_from), is_empty)
 
 
 def _interpret_plain_numbers(texts: Any) -> _Interpretation | None:
@@ -180,7 +184,7 @@ def _interpret_plain_numbers(texts: Any) -> _Interpretation | None:
     return numbers and _Interpretation(numbers.values, texts, "numbers")
 
 
-def _interpret(texts: Any, has_other_blanks: bool = True) -> _Interpretation:
+def _interpret(texts: Any, has_other_blanks: bool = True, years_from: int | None = None) -> _Interpretation:
     first = [text for text in texts.drop_null()[:20].to_pylist() if not (has_other_blanks and is_missing(text))]
     if not any(re.search(r"(?i)\d|^(true|false)$", text) for text in first):
         return _Interpretation({}, texts)
@@ -193,10 +197,10 @@ def _interpret(texts: Any, has_other_blanks: bool = True) -> _Interpretation:
         objection = next(filter(None, (reason_to_keep_as_text(cells, numbers) for numbers in values.values())), "")
         return _Interpretation(values, texts, "numbers", note, objection)
     if not note:
-        values, note = read_dates(cells)
-    return _Interpretation(
-        values, texts, "dates" if values else "", note or ("" if values else note_stray_cells(cells))
-    )
+        values, note, spans = read_dates(cells, years_from)
+        if values:
+            return _Interpretation(values, texts, "dates", note, spans=spans)
+    return _Interpretation({}, texts, note=note or note_stray_cells(cells))
 
 
 def _apply_objections(
@@ -230,8 +234,12 @@ def _choose_values(
         if is_unlikely or "," not in settled:
             example = texts.filter(pc.match_substring_regex(texts, "[.,]"))[0].as_py()
             objection = f"{example!r} may be a list or a code"
+        elif example := find_rising_choices(texts):
+            return values[","], f"was read as numbers; if {example!r} is a list, TEXT = [{quote(name)}] keeps it"
     if objection:
         return texts, f"is text, because {objection}; CONVERT = [{quote(name)}] reads it as {reading.kind}"
+    if reading.spans:
+        raise _ask_for_century(name, reading.spans)
     if (chosen := values.get("", values.get(asked or ""))) is not None:
         return chosen, reading.note
     if asked and reading.kind == "dates":
@@ -260,6 +268,15 @@ def _resolve_ambiguity(name: str, reading: _Interpretation, settled: set[str], d
     raise Ambiguous(
         f"Column {name!r} is ambiguous: {reading.texts[place].as_py()!r} may be {first[place]} or {second[place]}, "
         "and nothing in the file settles it.",
+        f"After the file's name, add ({') or ('.join(options.values())}).",
+        options,
+    )
+
+
+def _ask_for_century(name: str, spans: dict[str, int]) -> Ambiguous:
+    options = {span: f"YEARS_FROM = [({quote(name)}, {start})]" for span, start in spans.items()}
+    return Ambiguous(
+        f"Column {name!r} is ambiguous: its two-digit years may mean {' or '.join(spans)}.",
         f"After the file's name, add ({') or ('.join(options.values())}).",
         options,
     )

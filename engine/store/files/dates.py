@@ -1,10 +1,14 @@
 """Dates and times in the spellings that spreadsheets and people use."""
 
+import datetime
 import re
-from typing import Any
+from typing import Any, NamedTuple
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+
+from bayesloom.engine.store.files.centuries import full_years, plausible_starts
 
 _MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
 _MONTH = (
@@ -37,37 +41,61 @@ _ORDERS = {
 }
 _ANY_FORM = [re.compile(_WEEKDAY + form + _TIME) for form in _ORDERS["DMY"]]
 _PARTS = ("y", "m", "d", "H", "M", "S", "f", "half", "zone")
-# The year from which two digits stand for the 1900s, as in POSIX.
-_PIVOT = "69"
+
+
+class Dates(NamedTuple):
+    # By the order of day and month, or under "" where that makes no odds. Empty if the cells are not all dates.
+    values: dict[str, Any]
+    note: str = ""
+    # If the century is in doubt, each span that the two-digit years may have, in words, and the YEARS_FROM for it.
+    spans: dict[str, int] | None = None
 
 
 def is_date(cell: str) -> bool:
-    """Whether it has the form of one."""
+    """Whether the cell has the form of a date."""
     return any(form.match(cell.lower()) for form in _ANY_FORM)
 
 
-def read_dates(cells: Any) -> tuple[dict[str, Any], str]:
-    """The cells as dates under each order of day and month that they allow ("" if it makes no odds), and a note."""
+def read_dates(cells: Any, years_from: int | None = None) -> Dates:
+    """Every way to read all of the cells as dates. Two-digit years lie in the hundred from `years_from`, if given."""
     present = cells.drop_null()
     if not len(present) or not is_date(present[0].as_py()):
-        return {}, ""
+        return Dates({})
     # Arrow reads ISO 8601 by itself, and far faster.
     if (moments := _cast_to_times(cells)) is not None:
-        return {"": moments}, ""
-    readings, note = {}, "is text, because not all of it can be read as dates"
+        return Dates({"": moments})
+    readings, spans = {}, dict[str, int]()
     for order, forms in _ORDERS.items():
-        if (parts := _split_into_parts(cells, forms)) is not None and (
-            moments := _cast_to_times(_to_iso_8601(parts))
-        ) is not None:
+        if (parts := _split_into_parts(cells, forms)) is None:
+            continue
+        parts["y"], spans = _complete_years(parts["y"], years_from)
+        if (moments := _cast_to_times(_to_iso_8601(parts))) is not None:
             if _merges_nanoseconds(moments, parts["f"]):
-                return {}, "is text, because some of its times differ by less than a microsecond"
+                return Dates({}, "is text, because some of its times differ by less than a microsecond")
             readings[order] = moments
-            has_short_years = pc.any(pc.equal(pc.utf8_length(parts["y"]), 2)).as_py()
-            note = "has two-digit years, which were taken to lie from 1969 to 2068" if has_short_years else ""
             if not order:
                 break
-    is_unanimous = len(readings) == 2 and readings["DMY"].equals(readings["MDY"])
-    return {"": readings["DMY"]} if is_unanimous else readings, note
+    if not readings:
+        return Dates({}, "is text, because not all of it can be read as dates")
+    if len(readings) == 2 and readings["DMY"].equals(readings["MDY"]):
+        readings = {"": readings["DMY"]}
+    if len(spans) > 1:
+        return Dates(readings, spans=spans)
+    is_guess = spans and years_from is None
+    return Dates(readings, f"has two-digit years, which were read as {next(iter(spans))}" if is_guess else "")
+
+
+def _complete_years(years: Any, years_from: int | None) -> tuple[Any, dict[str, int]]:
+    """Years of four digits; and the `Dates.spans` of those that had two, of which the last was used."""
+    distinct = pc.unique(years)
+    short = distinct.filter(pc.equal(pc.utf8_length(distinct), 2)).sort()
+    if not len(short):
+        return years, {}
+    digits, spans = np.array(short.to_pylist(), np.int64), {}
+    for start in [years_from] if years_from else plausible_starts(digits, datetime.date.today().year):
+        full = full_years(digits, start)
+        spans[f"{full.min()} to {full.max()}" if len(full) > 1 else str(full[0])] = start
+    return pc.coalesce(pa.array(full).cast(years.type).take(pc.index_in(years, short)), years), spans
 
 
 def _merges_nanoseconds(moments: Any, fractions: Any) -> bool:
@@ -89,17 +117,15 @@ def _split_into_parts(cells: Any, forms: list[str]) -> dict[str, Any] | None:
 
 
 def _to_iso_8601(parts: dict[str, Any]) -> Any:
-    """In ISO 8601."""
+    """The cells, from their parts, as text that Arrow can cast to times."""
     parts = {name: part.cast(pa.string()) for name, part in parts.items()}
-    century = pc.if_else(pc.less(parts["y"], _PIVOT), "20", "19")
-    year = pc.if_else(pc.equal(pc.utf8_length(parts["y"]), 2), _join(century, parts["y"]), parts["y"])
     named = pc.add(pc.index_in(pc.utf8_slice_codeunits(parts["m"], 0, 3), pa.array(_MONTHS)), 1)
     month = pc.coalesce(named.cast(pa.string()), parts["m"])
     hour = _pad_to_two_digits(parts["H"]).cast(pa.int32())
     hour = pc.if_else(pc.and_(pc.equal(hour, 12), pc.not_equal(parts["half"], "")), 0, hour)
     hour = pc.if_else(pc.and_(pc.equal(parts["half"], "pm"), pc.less(hour, 12)), pc.add(hour, 12), hour)
     fraction = pc.utf8_slice_codeunits(pc.utf8_rpad(parts["f"], 6, "0"), 0, 6)
-    date = _join(year, "-", _pad_to_two_digits(month), "-", _pad_to_two_digits(parts["d"]))
+    date = _join(parts["y"], "-", _pad_to_two_digits(month), "-", _pad_to_two_digits(parts["d"]))
     time = _join(
         _pad_to_two_digits(hour.cast(pa.string())),
         ":",

@@ -52,9 +52,19 @@ def _recode(content: bytes, file: Path, options: FileOptions) -> tuple[bytes, li
     # Read as cp1252, a file that has accents in UTF-8 too would have every one of them spoilt.
     if match is None or (is_guess and not content.decode(errors="ignore").isascii()):
         raise _not_text(file, content, options.encoding or "UTF-8")
-    note = "It is not valid UTF-8, so it was read as cp1252. If its accents look wrong, name its ENCODING."
     recoded = content.removeprefix(codecs.BOM_UTF8) if match.encoding == "utf_8" else str(match).encode()
-    return recoded, [note] if is_guess else []
+    return recoded, [_cp1252_note(recoded)] if is_guess else []
+
+
+def _cp1252_note(recoded: bytes) -> str:
+    """The bytes cannot tell one Windows code page from another, but a reader can, from a word."""
+    first = next(re.finditer(rb"[\x80-\xff]", recoded)).start()
+    nearby = recoded[max(first - 20, 0) : first + 40]
+    word = re.findall(rb"[A-Za-z]*[\x80-\xff][A-Za-z\x80-\xff]*", nearby)[0]
+    return (
+        f"It is not valid UTF-8, so it was read as cp1252, which gives {word.decode(errors='ignore')!r}. If that is "
+        "misspelt, name the encoding, as in (ENCODING = 'cp1250') for Central European text."
+    )
 
 
 def _not_text(file: Path, content: bytes, encoding: str) -> Error:

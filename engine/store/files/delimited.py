@@ -18,6 +18,7 @@ from bayesloom.engine.limits import MAX_COLUMNS, require_at_most
 from bayesloom.engine.store.files.column_types import Dialect, has_repeats, type_columns
 from bayesloom.engine.store.files.decoding import line_at
 from bayesloom.engine.store.files.footers import find_footer, footer_size
+from bayesloom.engine.store.files.formulas import remove_guards
 from bayesloom.engine.store.files.headers import Header, find_header, name_columns, sample_size
 from bayesloom.engine.store.files.options import FileOptions
 from bayesloom.engine.store.files.rows import Row
@@ -81,6 +82,9 @@ def read_delimited(content: bytes, file: Path, options: FileOptions) -> Imported
         # Whatever wrote a comma without quotes around it would have parted cells with semicolons.
         delimiter = "," if b'"' in content else ";"
     labels = name_columns([layout.rows[position] for position in header.positions], width)
+    if options.guard_formulas:
+        labels, columns, guard_notes = remove_guards(content, labels, columns)
+        notes = [*notes, *guard_notes]
     imported = type_columns(labels, columns, Dialect(delimiter), options)
     return imported._replace(notes=[*header.notes, *notes, *imported.notes])
 

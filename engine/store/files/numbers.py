@@ -69,6 +69,14 @@ def may_be_lists(texts: Any) -> bool:
     return all_match(texts, _CHOICES) or all_match(texts, r"^[\d.]+$")
 
 
+def find_rising_choices(texts: Any) -> str:
+    """The first pair, if texts are choices and every pair rises, as ticked boxes do and many decimals would not."""
+    if not all_match(texts, _CHOICES):
+        return ""
+    pairs = [text.split(",") for text in pc.unique(texts).drop_null().to_pylist() if "," in text]
+    return ",".join(pairs[0]) if pairs and all(int(first) < int(second) for first, second in pairs) else ""
+
+
 def parse_valid_numbers(cells: Any, mark: str) -> Any:
     """Those of the cells that are numbers with this decimal mark, as floats."""
     cells = pc.utf8_trim_whitespace(cells.cast(pa.string()))

@@ -28,6 +28,12 @@ def as_text(cell: Any, decimal: str | None = None) -> str:
     return "" if cell is None else cell.isoformat() if isinstance(cell, datetime.date) else str(cell)
 
 
+def as_duration(cell: Any) -> Any:
+    """A time of day as the time since midnight. Any other cell stays as it is."""
+    midnight = datetime.datetime.min
+    return midnight.combine(midnight, cell) - midnight if isinstance(cell, datetime.time) else cell
+
+
 def as_column(name: str, cells: Sequence[Any], options: FileOptions) -> Any:
     """In the one type that the cells have, missing ones aside; or else as text, for `type_columns` to judge."""
     kinds = set(map(type, cells)) - {NoneType}
@@ -57,8 +63,7 @@ def _as_typed_array(cells: Sequence[Any]) -> Any:
         midnight = datetime.time()
         return pa.array([datetime.datetime.combine(c, midnight) if type(c) is datetime.date else c for c in cells])
     if kinds == {datetime.time, datetime.timedelta}:
-        first = datetime.datetime.min
-        return pa.array([first.combine(first, c) - first if type(c) is datetime.time else c for c in cells])
+        return pa.array(list(map(as_duration, cells)))
     if kinds == {list}:
         lists = pa.array(cells)
         item = lists.type.value_type

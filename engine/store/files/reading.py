@@ -2,6 +2,7 @@
 
 import csv
 import itertools
+import os
 import re
 import zipfile
 import zlib
@@ -46,7 +47,8 @@ def read_file(path: str, options: FileOptions) -> Imported | Scan:
             raise Error(f"There is no file {path!r} (looking from {Path.cwd()}).{suggest(file.name, neighbours)}")
         return _read(file, options)
     except _READ_ERRORS as error:
-        raise Error(f"Cannot read {path!r}: {error}") from None
+        is_empty = os.path.isfile(file) and not file.stat().st_size
+        raise Error(f"Cannot read {path!r}: {'it is empty.' if is_empty else error}") from None
 
 
 def is_data_file(file: Path) -> bool:
@@ -77,7 +79,7 @@ def _read(file: Path, options: FileOptions) -> Imported | Scan:
     inner_ending = Path(file.stem).suffix.lower() if ending in COMPRESSIONS else ending
     # Under any other name, an object's first key gives JSON away.
     if inner_ending in JSON_ENDINGS or (re.match(rb'\s*(\[\s*)?\{\s*"[^"]*"\s*:', content) and not options.delimiter):
-        options.allow_only("A JSON file", "encoding", "dates", "decimal", "missing", "text", "convert")
+        options.allow_only("A JSON file", "encoding", "dates", "years_from", "decimal", "missing", "text", "convert")
         imported = read_json(content.decode(), file, options)
     else:
         imported = read_delimited(content, file, options)

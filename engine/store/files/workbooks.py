@@ -1,13 +1,8 @@
 """Reading a sheet of an Excel or OpenDocument workbook."""
 
-import datetime
-import io
-import re
-import zipfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
-from xml.etree import ElementTree
+from typing import Any
 
 import pyarrow as pa
 from python_calamine import CalamineSheet, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
@@ -17,27 +12,18 @@ from bayesloom.engine.store.files.column_types import Dialect, type_columns
 from bayesloom.engine.store.files.decoding import require_room
 from bayesloom.engine.store.files.footers import find_footer, footer_size
 from bayesloom.engine.store.files.headers import find_header, name_columns, sample_size
-from bayesloom.engine.store.files.objects import as_column, as_text
+from bayesloom.engine.store.files.objects import as_column, as_duration, as_text
+from bayesloom.engine.store.files.open_document import CellRange, parse_duration, read_formatting
 from bayesloom.engine.store.files.options import FileOptions
 from bayesloom.engine.store.files.rows import Row, figure_columns
 from bayesloom.engine.store.frames import Imported
 from bayesloom.engine.store.quoting import literal
 
 _DIALECT = Dialect(stores=("numbers", "dates", "truth values"))
-_OPEN_DOCUMENT = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"
 # A sheet of names with values that is shorter than this describes the data beside it.
 _MOST_NOTES = 20
 
 Grid = list[list[Any]]
-
-
-class _MergedRange(NamedTuple):
-    """A merged cell's first and last row and column."""
-
-    top: int
-    left: int
-    bottom: int
-    right: int
 
 
 def read_workbook(file: Path, options: FileOptions) -> Imported:
@@ -45,8 +31,7 @@ def read_workbook(file: Path, options: FileOptions) -> Imported:
     require_room(file.stat().st_size * 60, file)
     with CalamineWorkbook.from_path(file) as book:
         sheet, notes = _choose_sheet(book, file, options.sheet)
-        cells = _read_grid(sheet, file)
-        merged = _merged_cells(sheet, file)
+        cells, merged = _read_cells(sheet, file)
     while cells and _is_empty(cells[-1]):
         cells.pop()
     if not any(map(any, first_rows := _as_rows(cells[: sample_size(options)]))):
@@ -77,15 +62,7 @@ def read_workbook(file: Path, options: FileOptions) -> Imported:
 def _read_grid(sheet: CalamineSheet, file: Path, n_rows: int | None = None) -> Grid:
     require_room((sheet.total_height + 1) * (sheet.total_width + 1) * 150, file)
     cells: Grid = sheet.to_python(skip_empty_area=n_rows is not None, nrows=n_rows, empty_as_none=True)
-    return [list(map(_parse_duration, row)) for row in cells] if _is_open_document(file) else cells
-
-
-def _parse_duration(cell: Any) -> Any:
-    """Calamine leaves an OpenDocument's durations of a day or more in their ISO 8601 form."""
-    if not (isinstance(cell, str) and (parts := re.fullmatch(r"(-?)PT(\d{1,9})H(\d\d)M(\d\d(?:\.\d+)?)S", cell))):
-        return cell
-    span = datetime.timedelta(hours=int(parts[2]), minutes=int(parts[3]), seconds=float(parts[4]))
-    return -span if parts[1] else span
+    return [list(map(parse_duration, row)) for row in cells] if _is_open_document(file) else cells
 
 
 def _as_rows(cells: Grid) -> list[Row]:
@@ -160,48 +137,29 @@ def _is_open_document(file: Path) -> bool:
     return file.suffix.lower() == ".ods"
 
 
-def _merged_cells(sheet: CalamineSheet, file: Path) -> list[_MergedRange]:
-    if _is_open_document(file):
-        return list(_merged_in_open_document(file, sheet.name))
-    return [_MergedRange(*first, *last) for first, last in sheet.merged_cell_ranges]
+def _read_cells(sheet: CalamineSheet, file: Path) -> tuple[Grid, list[CellRange]]:
+    """All of a sheet's cells, and those that are merged."""
+    cells = _read_grid(sheet, file)
+    if not _is_open_document(file):
+        return cells, [CellRange(*first, *last) for first, last in sheet.merged_cell_ranges]
+    merged, elapsed = read_formatting(file, sheet.name)
+    for span in elapsed:
+        for row in cells[span.top : span.bottom + 1]:
+            row[span.left : span.right + 1] = map(as_duration, row[span.left : span.right + 1])
+    return cells, merged
 
 
-def _merged_in_open_document(file: Path, sheet_name: str) -> Iterator[_MergedRange]:
-    """Calamine reads these from Excel's formats only."""
-
-    def count(element: ElementTree.Element, what: str) -> int:
-        return int(element.get(f"{_OPEN_DOCUMENT}number-{what}", 1))
-
-    with zipfile.ZipFile(file) as archive:
-        content = archive.read("content.xml")
-    if b"-spanned=" not in content:
-        return
-    name, top = None, 0
-    for event, element in ElementTree.iterparse(io.BytesIO(content), ("start", "end")):
-        if event == "start" and element.tag == f"{_OPEN_DOCUMENT}table":
-            name, top = element.get(f"{_OPEN_DOCUMENT}name"), 0
-        elif event == "end" and element.tag == f"{_OPEN_DOCUMENT}table-row":
-            left = 0
-            for cell in element if name == sheet_name else ():
-                height, width = count(cell, "rows-spanned"), count(cell, "columns-spanned")
-                if height * width > 1:
-                    yield _MergedRange(top, left, top + height - 1, left + width - 1)
-                left += count(cell, "columns-repeated")
-            top += count(element, "rows-repeated")
-            element.clear()
-
-
-def _has_value(span: _MergedRange, cells: Grid) -> bool:
+def _has_value(span: CellRange, cells: Grid) -> bool:
     return span.top < len(cells) and not _is_empty(cells[span.top][span.left : span.left + 1])
 
 
-def _is_banner(span: _MergedRange, cells: Grid, sheet: CalamineSheet) -> bool:
+def _is_banner(span: CellRange, cells: Grid, sheet: CalamineSheet) -> bool:
     """A title, a heading or a note that is stretched across from the first column. It is no value for the others."""
     is_alone = _is_empty(cells[span.top][span.left + 1 :])
     return span.right > span.left and is_alone and span.left <= (sheet.start or (0, 0))[1]
 
 
-def _fill_merged_range(cells: Grid, span: _MergedRange) -> None:
+def _fill_merged_range(cells: Grid, span: CellRange) -> None:
     """Give a merged cell's value to every cell that it covers."""
     for row in cells[span.top : span.bottom + 1]:
         for place in range(span.left, min(span.right + 1, len(row))):

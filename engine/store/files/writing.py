@@ -1,4 +1,4 @@
-"""Writing a table as an Excel workbook, in which text stays text."""
+"""Writing a table for a spreadsheet, as a workbook or as CSV. Text stays text."""
 
 import datetime
 import io
@@ -6,14 +6,17 @@ import math
 from decimal import Decimal
 from typing import Any
 
+import pandas as pd
 import pyarrow as pa
 import xlsxwriter
+from pandas.api import types
 
 from bayesloom.engine.arrays import Bools
 from bayesloom.engine.errors import Error
 from bayesloom.engine.frames import as_series
 from bayesloom.engine.limits import require_at_most, require_memory
 from bayesloom.engine.running.progress import steps
+from bayesloom.engine.store.files.formulas import FormulaGuard
 from bayesloom.engine.store.files.objects import widen_floats
 
 _MAX_ROWS = 2**20 - 1
@@ -28,6 +31,19 @@ _DIGITS = 15
 _DAY_ZERO = datetime.datetime(1899, 12, 30)
 _CALENDAR = (datetime.datetime(1900, 3, 1), datetime.datetime.max)
 _DAY = datetime.timedelta(days=1)
+
+
+def guarded_csv(frame: pd.DataFrame) -> tuple[bytes, str]:
+    """CSV that a spreadsheet opens as UTF-8, and in which it runs no text; and a remark if a cell was changed."""
+    guard = FormulaGuard()
+    columns = [
+        column
+        if types.is_numeric_dtype(column) or types.is_datetime64_any_dtype(column)
+        else pd.Series(guard.protect_objects(column.tolist()), column.index, object)
+        for _, column in frame.items()
+    ]
+    table = pd.concat(columns, axis=1).set_axis(guard.protect_objects(list(frame.columns)), axis=1)
+    return table.to_csv(index=False, lineterminator="\r\n").encode("utf-8-sig"), guard.remark
 
 
 def workbook_bytes(table: Any, sheet_name: str = "Sheet1", marked: Bools | None = None) -> bytes:

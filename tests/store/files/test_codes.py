@@ -46,6 +46,12 @@ def test_lists_of_choices_stay_text_unless_commas_are_known_to_be_decimal(column
     assert columns(saved(cells, delimiter).replace("x", "b", 1).replace("x", '"71,5"'))["a"] == numbers
 
 
+@pytest.mark.parametrize(("last", "is_told"), [("3,4", True), ("4,3", False)])
+def test_decimals_that_could_be_ticked_boxes_get_a_note(columns, told, last, is_told):
+    assert columns(saved(["1,2", "3", last], ";"))["a"][:2] == [1.2, 3]
+    assert ("""if '1,2' is a list, TEXT = ["a"]""" in told()) == is_told
+
+
 @pytest.mark.parametrize(
     ("cells", "numbers"),
     [

@@ -96,6 +96,14 @@ def test_a_guess_of_cp1252_is_told(db, read):
         assert ("read as cp1252" in db.notes[-1]) == is_told
 
 
+def test_another_code_page_shows_in_the_note_with_its_option(read, told):
+    content = "city,x\nŁódź,1\nKraków,2\n".encode("cp1250")
+    read(content)
+    assert "'£ódŸ'" in told()
+    assert "(ENCODING = 'cp1250')" in told()
+    assert read(content, "(ENCODING = 'cp1250')").city[0] == "Łódź"
+
+
 def test_gzip_and_parquet(db, read):
     pd.testing.assert_frame_equal(read(gzip.compress(text().encode()), name="f.csv.GZ"), CLEAN)
     assert db.notes[-1] == "Read 4 rows of 6 columns, with 2 missing cells."
@@ -244,3 +252,4 @@ def test_a_broken_file_is_refused(read, content, message):
 @pytest.mark.parametrize("name", ["f.xlsx", "f.parquet", "f.csv.gz", "f.zip"])
 def test_a_file_that_is_not_what_its_name_says(read, name):
     read("a,b\n1,2\n", name=name, error="Cannot read")
+    read("", name=name, error="is empty")

@@ -75,29 +75,44 @@ def test_merged_cells_and_durations_in_an_open_document(columns, tmp_path):
     def cell(text, spans=""):
         return f'<table:table-cell office:value-type="string" {spans}><text:p>{text}</text:p></table:table-cell>'
 
-    def time(value):
-        return f'<table:table-cell office:value-type="time" office:time-value="{value}"/>'
+    def time(value, style=""):
+        style = style and f'table:style-name="{style}"'
+        return f'<table:table-cell office:value-type="time" office:time-value="{value}" {style}/>'
 
+    short_times = time("PT00H45M00S", "elapsed") + time("PT01H10M00S") + time("PT08H00M00S", "clock")
+    styles = (
+        '<datastyle:time-style style:name="N1" datastyle:truncate-on-overflow="false"/>'
+        '<datastyle:time-style style:name="N2"/>'
+        '<style:style style:name="elapsed" style:data-style-name="N1"/>'
+        '<style:style style:name="clock" style:data-style-name="N2"/>'
+    )
     rows = [
-        cell("ward") + cell("shift"),
-        cell("North", 'table:number-rows-spanned="2"') + time("PT36H30M00S"),
-        "<table:covered-table-cell/>" + time("PT06H00M00S"),
+        "".join(map(cell, ["ward", "shift", "rest", "travel", "start"])),
+        cell("North", 'table:number-rows-spanned="2"') + time("PT36H30M00S") + short_times,
+        "<table:covered-table-cell/>" + time("PT06H00M00S") + short_times,
     ]
     names = " ".join(
-        f'xmlns:{name}="urn:oasis:names:tc:opendocument:xmlns:{name}:1.0"' for name in ("office", "table", "text")
+        f'xmlns:{name}="urn:oasis:names:tc:opendocument:xmlns:{name}:1.0"'
+        for name in ("office", "table", "text", "style", "datastyle")
     )
-    table = "".join(f"<table:table-row>{row}</table:table-row>" for row in rows)
+    table = '<table:table-column table:number-columns-repeated="3"/>'
+    table += '<table:table-column table:number-columns-repeated="2" table:default-cell-style-name="elapsed"/>'
+    table += "".join(f"<table:table-row>{row}</table:table-row>" for row in rows)
     with zipfile.ZipFile(tmp_path / "f.ods", "w") as archive:
         archive.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
         archive.writestr("META-INF/manifest.xml", "<manifest/>")
         archive.writestr(
             "content.xml",
-            f'<office:document-content {names}><office:body><office:spreadsheet><table:table table:name="s">{table}'
+            f"<office:document-content {names}><office:automatic-styles>{styles}</office:automatic-styles>"
+            f'<office:body><office:spreadsheet><table:table table:name="s">{table}'
             "</table:table></office:spreadsheet></office:body></office:document-content>",
         )
     assert columns(None, name="f.ods") == {
         "ward": ["North", "North"],
         "shift": [timedelta(hours=36.5), timedelta(hours=6)],
+        "rest": [timedelta(minutes=45)] * 2,
+        "travel": [timedelta(minutes=70)] * 2,
+        "start": ["08:00:00"] * 2,
     }
 
 
