@@ -98,6 +98,32 @@ def test_an_interaction_outlasts_blanks_in_its_predictor():
     assert pooled("y ~ x * z", fit(holed).imputations(holed, 5)).estimate["x:z"] == pytest.approx(1, abs=0.1)
 
 
+def test_nearly_empty_columns_do_not_steer_the_other_fills():
+    rng = np.random.default_rng(6)
+    full = pd.DataFrame({"x": rng.normal(size=2000), "z": rng.normal(size=2000)})
+    full["y"] = full.x + full.z + rng.normal(size=2000)
+    # Two measures of one thing, taken only in a few rows that are unlike the rest.
+    rare = (full.x + 0.2 * rng.normal(size=2000)).where(full.x.rank() > 1975)
+    holed = full.assign(x=full.x.mask(rng.random(2000) < 0.4), rare=rare, again=rare + 0.05 * rng.normal(size=2000))
+    tables = fit(holed).imputations(holed, 10)
+    assert all(table.notna().all().all() for table in tables)
+    # The standard error is 0.03.
+    assert pooled("y ~ x + z", tables).estimate["x"] == pytest.approx(1, abs=0.09)
+    assert pd.concat(tables).x.mean() == pytest.approx(full.x.mean(), abs=0.05)
+
+
+def test_a_nearly_empty_outcome_keeps_its_slope():
+    rng = np.random.default_rng(7)
+    full = pd.DataFrame({"x": rng.normal(size=3000), "z": rng.normal(size=3000)})
+    full["y"] = 0.5 * full.x + full.z + rng.normal(size=3000)
+    holed = full.assign(x=full.x.mask(rng.random(3000) < 0.3), y=full.y.mask(rng.random(3000) < 0.9))
+    found = pooled("y ~ x + z", fit(holed).imputations(holed, 20)).loc["x"]
+    # Blanks fell by chance, so the complete rows are unbiased, and say nearly all that can be known.
+    complete = smf.ols("y ~ x + z", holed).fit()
+    assert found.estimate == pytest.approx(complete.params["x"], abs=complete.bse["x"])
+    assert found.standard_error == pytest.approx(complete.bse["x"], rel=0.4)
+
+
 def test_a_group_s_other_rows_inform_its_blanks():
     rng = np.random.default_rng(4)
     patient = np.arange(100).repeat(6)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayesloom.engine.arrays import Floats, Ints
+from bayesloom.engine.arrays import Bools, Floats, Ints
 from bayesloom.engine.inference.conditions import Cells, as_rows
 from bayesloom.engine.inference.imputation.corrections import Correction
 from bayesloom.engine.inference.imputation.interactions import implied_range
@@ -24,8 +24,19 @@ _ROWS_AT_ONCE, _CHANCES_AT_ONCE = 4096, 1 << 22
 _MOST_CORRECTED_LABELS = 8
 _FEWEST_KNOWN = 5
 _MOST_SWEEPS = 20
+# With a larger share of blanks than this, the most sweeps cannot wear off the error of a variable's start.
+_NEARLY_EMPTY = 0.85
 # What a chain's terms and their copies take, for each row.
 _BYTES_A_ROW = 1000
+
+
+class _Stage(NamedTuple):
+    """Variables that are filled together."""
+
+    targets: list[int]
+    # The rows that lack any of them.
+    incomplete: Ints
+    n_sweeps: int
 
 
 class Imputer:
@@ -48,14 +59,24 @@ class Imputer:
         self._targets = [j for j in variables if is_blank[:, j].any() and not dataset.variables[j].unobserved]
         # For each variable that is filled, its blank rows, counted among those that are returned.
         self.blanks = {j: rows for j in self._targets if len(rows := np.flatnonzero(is_blank[self._first :, j]))}
-        self._incomplete = np.flatnonzero(is_blank[:, self._targets].any(1))
         self._predictors = Predictors(dataset, self._rows)
-        self._n_sweeps = _count_sweeps(is_blank[: self._n_fitted, self._targets].mean(0), self._n_fitted)
+        self._stages = []
+        for targets in filter(None, self._split_targets(is_blank[: self._n_fitted].mean(0))):
+            incomplete = np.flatnonzero(is_blank[:, targets].any(1))
+            self._stages.append(_Stage(targets, incomplete, _count_sweeps(is_blank[: self._n_fitted, targets])))
+
+    def _split_targets(self, blank_shares: Floats) -> list[list[int]]:
+        """The variables to fill, in stages. A stage is filled while the blanks of the later ones are still blank.
+
+        A nearly empty variable goes last. Its fills are mostly extrapolation, and would otherwise steer the others'.
+        """
+        sparse = [j for j in self._targets if blank_shares[j] > _NEARLY_EMPTY and j not in self._ensemble.gates]
+        return [[j for j in self._targets if j not in sparse], sparse]
 
     @property
     def work(self) -> int:
         """How many cells one completion visits."""
-        return self._n_sweeps * len(self._targets) * len(self._rows)
+        return sum(stage.n_sweeps * len(stage.targets) for stage in self._stages) * len(self._rows)
 
     def completions(self, count: int, rng: np.random.Generator) -> Iterator[dict[int, Floats]]:
         """Independent values for the `blanks`. NaN stands where a rule says that a cell does not apply."""
@@ -73,16 +94,17 @@ class Imputer:
 
     def _complete(self, model: Density, rng: np.random.Generator) -> Floats:
         rows = self._rows.copy(order="F")
-        for part in parts_of(len(self._incomplete), _ROWS_AT_ONCE):
-            places = self._incomplete[part]
-            drawn = model.sample(len(places), rng, _take(rows, places), None, self._targets)
-            for target, values in zip(self._targets, drawn.T, strict=True):
-                rows[places, target] = np.where(np.isnan(given := rows[places, target]), values, given)
-        # A gate keeps its first draw, since another would call for other blanks in its row.
-        moving = [j for j in self._targets if j not in self._ensemble.gates]
-        for _ in range(self._n_sweeps):
-            for target in moving:
-                self._redraw(model, rows, target, rng)
+        for targets, incomplete, n_sweeps in self._stages:
+            for part in parts_of(len(incomplete), _ROWS_AT_ONCE):
+                places = incomplete[part]
+                drawn = model.sample(len(places), rng, _take(rows, places), None, targets)
+                for target, values in zip(targets, drawn.T, strict=True):
+                    rows[places, target] = np.where(np.isnan(given := rows[places, target]), values, given)
+            # A gate keeps its first draw, since another would call for other blanks in its row.
+            moving = [j for j in targets if j not in self._ensemble.gates]
+            for _ in range(n_sweeps):
+                for target in moving:
+                    self._redraw(model, rows, target, rng)
         return rows
 
     def _redraw(self, model: Density, rows: Floats, target: int, rng: np.random.Generator) -> None:
@@ -183,12 +205,12 @@ def _take(rows: Floats, places: Ints) -> Floats:
     return rows.T.take(places, 1).T
 
 
-def _count_sweeps(blank_shares: Floats, n_rows: int) -> int:
+def _count_sweeps(is_blank: Bools) -> int:
     """Each sweep leaves of the start's error about the share of rows that lack one of a pair of variables.
 
     A variable whose predictors are all known needs one. On a large table the start is near, and may leave more.
     """
-    shares = np.sort(blank_shares[blank_shares > 0])[-2:]
+    shares, n_rows = np.sort(is_blank.mean(0)[is_blank.any(0)])[-2:], len(is_blank)
     if len(shares) < 2:
         return 1
     rate, tolerance = min(1 - np.prod(1 - shares), 0.99), np.clip(n_rows / 50_000, 0.04, 0.3)

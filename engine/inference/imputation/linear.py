@@ -28,6 +28,10 @@ class LinearImputer(Imputer):
             for term in terms_of(j, dataset.column(j), dataset.variables[j].labels, _MOST_CLASSES)
         ]
 
+    def _split_targets(self, blank_shares: Floats) -> list[list[int]]:
+        """All at once: a linear regression cannot leave a variable out of some of its rows."""
+        return [self._targets]
+
     def _draw_labels(
         self, model: Density, rows: Floats, target: int, known: Ints, blanks: Ints, rng: np.random.Generator
     ) -> Floats:
