@@ -35,6 +35,8 @@ class Population(NamedTuple):
     # The columns that hold its rows' weights and sampled groups.
     weights: str | None = None
     groups: str | None = None
+    # The columns that guessing left unmodelled, as against those that the user ignored.
+    set_aside: tuple[str, ...] = ()
 
     @property
     def design(self) -> Design:
@@ -121,7 +123,8 @@ class Catalog:
 
     def populations(self, table: str | None = None) -> list[Population]:
         def read() -> list[Population]:
-            return [Population(*row) for row in self.database.rows("FROM bayesloom_catalog.populations ORDER BY id")]
+            stored = (Population(*row) for row in self.database.rows("FROM bayesloom_catalog.populations ORDER BY id"))
+            return [each._replace(set_aside=tuple(each.set_aside)) for each in stored]
 
         populations = self.database.cached("populations", [CATALOG], read)
         return [known for known in populations if table is None or known.table.lower() == table.lower()]
@@ -152,8 +155,8 @@ class Catalog:
         with self.database.transaction():
             self._delete("populations", "id", population.id)
             self.database.record(
-                "INSERT INTO bayesloom_catalog.populations VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
-                [*population],
+                "INSERT INTO bayesloom_catalog.populations VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
+                [*population[:-1], list(population.set_aside)],
                 about=[CATALOG],
             )
 

@@ -12,13 +12,13 @@ from bayesloom.engine.errors import Error
 from bayesloom.engine.store import corruption
 from bayesloom.engine.store.quoting import literal, quote
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 _CATALOG = {
     "format": "version INTEGER",
     "tables": "name TEXT, last_rowid BIGINT, origin TEXT",
     "populations": """id INTEGER, name TEXT, table_name TEXT, implicit BOOLEAN, revision INTEGER, last_key INTEGER,
-        weights TEXT, groups TEXT""",
+        weights TEXT, groups TEXT, set_aside TEXT[]""",
     "variables": "population_id INTEGER, key INTEGER, colno INTEGER, name TEXT, stattype TEXT, description BLOB",
     "generators": "id INTEGER, population_id INTEGER, name TEXT, family TEXT, implicit BOOLEAN, settings TEXT",
     "models": """generator_id INTEGER, number INTEGER, iterations BIGINT, stopped BOOLEAN, revision INTEGER,
@@ -46,7 +46,8 @@ _MIGRATIONS = {
     ALTER TABLE bayesloom_catalog.populations ADD COLUMN groups TEXT;
     CREATE TABLE bayesloom_catalog.refinements ({_CATALOG["refinements"]});
     CREATE TABLE bayesloom_catalog.rules ({_CATALOG["rules"]});
-    INSERT INTO bayesloom_catalog.rules SELECT id, '{{"waits": true}}' FROM bayesloom_catalog.populations"""
+    INSERT INTO bayesloom_catalog.rules SELECT id, '{{"waits": true}}' FROM bayesloom_catalog.populations""",
+    2: "ALTER TABLE bayesloom_catalog.populations ADD COLUMN set_aside TEXT[] DEFAULT []",
 }
 _SETTINGS: dict[str, Any] = {
     "autoinstall_known_extensions": False,

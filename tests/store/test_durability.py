@@ -190,7 +190,7 @@ def edit(path, sql, *parameters):
         (lambda path: path.write_bytes(b"SQLite format 3\0" + bytes(4000)), "not a bayesloom database"),
         (lambda path: path.write_bytes(path.read_bytes()[:5000]), "Cannot open"),
         (lambda path: edit(path, "DROP SCHEMA bayesloom_catalog CASCADE"), "not a bayesloom database"),
-        (lambda path: edit(path, "UPDATE bayesloom_catalog.format SET version = 3"), "newer bayesloom"),
+        (lambda path: edit(path, "UPDATE bayesloom_catalog.format SET version = 99"), "newer bayesloom"),
         (
             lambda path: edit(
                 path, "DROP TABLE bayesloom_catalog.format; CREATE VIEW bayesloom_catalog.format AS SELECT error('ran')"

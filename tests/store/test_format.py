@@ -36,7 +36,7 @@ def test_work_goes_on_from_it(db):
 
 def test_the_next_analysis_refines_it_and_nothing_is_lost(db):
     iterations = db("SELECT * FROM bayesdb_generator_model")
-    assert db.value("SELECT version FROM bayesloom_catalog.format") == 2
+    assert db.value("SELECT version FROM bayesloom_catalog.format") == 3
     db("INSERT INTO t SELECT * FROM t; INSERT INTO t SELECT * FROM t; ANALYZE g")
     assert db.value("SELECT effort FROM bayesloom_catalog.refinements") == 1
     added = db("SELECT * FROM bayesdb_generator_model").iterations - iterations.iterations

@@ -158,6 +158,17 @@ def test_a_weighted_table_describes_its_population_and_keeps_its_total(door):
     assert report.set_index("measure")["value"]["detection"] < 0.58
 
 
+def test_bql_keeps_a_constant_column_unless_it_was_ignored_by_name(real, tmp_path):
+    frame = real[["age"]][:60].assign(study="PAL", wave=3, clinic="Secret", doctor="Secret")
+    with bayesloom.connect(tmp_path / "t.bdb") as db:
+        db.import_frame("t", frame)
+        db.execute("CREATE POPULATION p FOR t (IGNORE clinic; GUESS (*))")
+        db.execute("ALTER POPULATION p SET STATTYPE OF doctor TO IGNORE; ALTER TABLE t RENAME COLUMN wave TO round")
+    with bayesloom.connect(tmp_path / "t.bdb") as db:
+        table = db.execute("SYNTHESIZE FROM p").drop(columns="age").drop_duplicates()
+    assert table.to_dict("records") == [{"study": "PAL", "round": 3, "clinic": "(withheld)", "doctor": "(withheld)"}]
+
+
 def test_a_rule_that_is_given_is_kept():
     rng = np.random.default_rng(0)
     frame = pd.DataFrame(np.sort(rng.normal(size=(40, 2))), columns=["low", "high"])

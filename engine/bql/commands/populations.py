@@ -69,6 +69,7 @@ def _create_population(
         design = change_design(tables, table, NO_DESIGN, design_changes)
         variables, set_aside = schema.describe(statement, table, design)
         is_kept = _save(catalog, creation, table, variables, design)
+        catalog.save_population(catalog.population(creation.name)._replace(set_aside=tuple(set_aside)))
     if is_kept:
         workspace.notify(f"Population {creation.name!r} is as it was, so its generators and models are kept.")
     if set_aside:
@@ -217,7 +218,8 @@ def _alter_population(token: Token, changes: _PopulationChanges, statement: Stat
             population = population.under(design)._replace(revision=population.revision + 1)
         if not variables.kept:
             raise Error(f"Population {population.name!r} must keep at least one variable.", token.start_pos)
-        if variables.kept != before or changes.design:
+        if variables.kept != before or changes.design or variables.set_aside != population.set_aside:
+            population = population._replace(set_aside=variables.set_aside)
             catalog.set_variables(population, variables.kept)
         for change_rules in changes.rules:
             change_rules(statement, population)
@@ -237,7 +239,7 @@ class _VariableEditor:
     def __init__(self, statement: Statement, population: Population) -> None:
         self.kept = list(statement.workspace.catalog.variables(population))
         self._statement, self._tables, self._table = statement, statement.workspace.tables, population.table
-        self._last_key = population.last_key
+        self._last_key, self.set_aside = population.last_key, population.set_aside
 
     def _find(self, token: Token) -> tuple[str, Variable | None]:
         name = self._tables.column(self._table, *name_and_offset(token))
@@ -246,6 +248,7 @@ class _VariableEditor:
     def _put(self, token: Token, stattype: Stattype, guessed: bool = False) -> None:
         name, old = self._find(token)
         self.kept = [variable for variable in self.kept if variable is not old]
+        self.set_aside = tuple(other for other in self.set_aside if other != name)
         if stattype.name == IGNORE:
             return
         if old and (old.stattype, old.arguments) == stattype:

@@ -103,7 +103,8 @@ def _plan(population: QueryPopulation, rare_below: int) -> TablePlan:
     rows = datasets.read(tables, table, [], design=design)
     weights_column, groups_column = (None if name is None else names.index(name) for name in design)
     sampling = Sampling(rows.weights, rows.groups, weights_column, groups_column, design.groups is not None)
-    return plan_table(names, series_reader(tables, table), variables, [], sampling, rare_below)
+    set_aside = [position for position, name in enumerate(names) if name in population.record.set_aside]
+    return plan_table(names, series_reader(tables, table), variables, set_aside, sampling, rare_below)
 
 
 def _shown_origin(population: QueryPopulation, frame: pd.DataFrame, changed: Collection[int]) -> Origin:
