@@ -48,6 +48,18 @@ def test_a_key_whose_rows_are_not_alike_goes_unremarked(visits):
     assert bl.CrossCat(n_models=1, refine=False).fit(visits.drop(columns=["a", "b"])).stattypes_
 
 
+@pytest.mark.parametrize("design", ["sample_weight", "groups"])
+def test_a_relation_that_shows_only_beside_a_third_column_is_found(design):
+    rng = np.random.default_rng(0)
+    a, b, other = rng.random((3, 1000)) < 0.5
+    x, y = rng.normal(size=(2, 1000))
+    table = pd.DataFrame({"a": a, "b": b, "c": a ^ b, "x": x, "y": y, "z": x * y > 0, "other": other})
+    values = rng.uniform(0.5, 2, 1000) if design == "sample_weight" else np.arange(1000) // 5
+    found = bl.CrossCat(n_models=1, random_state=0).fit(table, **{design: values}).dependence()
+    triples = np.array([0, 0, 0, 1, 1, 1, 2])
+    np.testing.assert_allclose(found, triples[:, None] == triples, atol=0.1)
+
+
 def test_repeats_make_no_rule():
     traits = pd.DataFrame([("f", "o")] * 12 + [("m", "o")] * 12 + [("f", "ab")] * 4, columns=["sex", "blood"])
     table = traits.loc[traits.index.repeat(30)].reset_index()

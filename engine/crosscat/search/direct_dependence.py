@@ -5,9 +5,11 @@ the table, finely and coarsely binned, and for a trend in ranks. Their mean is w
 with the number of pairs, so that chance alone seldom makes any pair of a table probable.
 
 Weighted rows are counted by their weights, in all as Kish's effective number. Where rows come in groups, each table
-is divided by its design effect, as in Rao and Scott's test.
+is divided by its design effect, as in Rao and Scott's test. Views have no say about such rows, so a relation that shows
+only beside a third column is sought here too.
 """
 
+import itertools
 import math
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -15,7 +17,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from bayesloom.engine.arrays import Floats, Ints
+from bayesloom.engine.arrays import Bools, Floats, Ints
 from bayesloom.engine.crosscat.sampler.cells import PackedCells
 from bayesloom.engine.variables.design import count_companions, effective_rows, likeness
 
@@ -29,6 +31,8 @@ _MOST_BINS, _QUANTILE_BINS, _COARSE_BINS = 255, 16, 4
 # The prior odds against any pair, over the number of pairs.
 _PRIOR_ODDS_PER_PAIR = 10
 _NEGLIGIBLE = 0.05
+# Triples are tried in a table of up to this many columns. Rows are thinned until they have the second in all.
+_MOST_COLUMNS_IN_TRIPLES, _MOST_TRIPLE_COUNTS = 30, 5e7
 
 
 class _CountableColumn(NamedTuple):
@@ -67,11 +71,11 @@ def direct_dependence(cells: PackedCells) -> Ints:
         for part in np.split(later, range(size, len(later), size)):
             others = [columns[second] for second in part]
             log_factors[first, part] = _log_factors(columns[first], others, weights, n_companions)
-    log_odds = (log_factors + log_factors.T)[np.triu_indices(n_variables, 1)] - np.log(
-        _PRIOR_ODDS_PER_PAIR * max(n_pairs, 3)
-    )
+    log_odds = log_factors + log_factors.T - np.log(_PRIOR_ODDS_PER_PAIR * max(n_pairs, 3))
     has_design = cells.weights is not None or cells.groups is not None
-    chances = np.append(special.expit(log_odds), np.ones(n_variables * has_design))
+    if has_design and 3 <= n_variables <= _MOST_COLUMNS_IN_TRIPLES:
+        log_odds = np.maximum(log_odds, _log_odds_in_triples(columns, log_odds > 0, weights, n_companions))
+    chances = np.append(special.expit(log_odds[np.triu_indices(n_variables, 1)]), np.ones(n_variables * has_design))
     return np.where(chances < _NEGLIGIBLE, 0, np.round(100 * chances)).astype(np.uint8)
 
 
@@ -157,6 +161,32 @@ def _log_factors(
     is_worth_it = coarse.shape != tables.shape and len(first.codes) >= 2 * _QUANTILE_BINS**2
     by_fine = _log_difference(tables) if is_worth_it else by_coarse
     return np.asarray(np.logaddexp.reduce([by_fine, by_coarse, trend]) - np.log(3))
+
+
+def _log_odds_in_triples(
+    columns: Sequence[_CountableColumn], is_related: Bools, weights: Floats | None, n_companions: float
+) -> Floats:
+    """For each pair, the best log-odds that one depends on the other and a third together, though on neither alone."""
+    n_variables, size = len(columns), _COARSE_BINS + 1
+    n_tests = 3 * math.comb(n_variables, 3)
+    rows = slice(None, None, math.ceil(len(columns[0].codes) * n_tests / _MOST_TRIPLE_COUNTS))
+    # Rarer labels share the last bin, and 0 is still a blank.
+    codes = np.array([np.append(0, 1 + own.coarse.clip(max=_COARSE_BINS - 1))[own.codes[rows]] for own in columns])
+    alike, weights = np.array([column.likeness for column in columns]), None if weights is None else weights[rows]
+    log_factors = np.full((n_variables, n_variables), -np.inf)
+    for first, second in itertools.combinations(range(n_variables), 2):
+        is_apart = ~is_related[first] & ~is_related[second]
+        is_apart[[first, second]] = False
+        if not len(thirds := np.flatnonzero(is_apart)):
+            continue
+        offsets = (codes[first] * size + codes[second]) * size
+        counts = np.array([np.bincount(offsets + codes[third], weights, size**3) for third in thirds])
+        tables = counts.reshape(-1, size, size, size)[:, 1:, 1:, 1:].reshape(len(thirds), -1, _COARSE_BINS)
+        design_effects = 1 + n_companions * alike[thirds] * max(alike[first], alike[second])
+        found = _log_difference(tables / design_effects[:, None, None])
+        for member in (first, second):
+            log_factors[member, thirds] = np.maximum(log_factors[member, thirds], found)
+    return np.asarray(np.maximum(log_factors, log_factors.T) - np.log(_PRIOR_ODDS_PER_PAIR * n_tests))
 
 
 def _log_difference(tables: Floats) -> Floats:
