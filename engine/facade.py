@@ -288,6 +288,13 @@ def to_xlsx(frame: pd.DataFrame, marked: Bools | None = None) -> bytes:
     return workbook_bytes(_columns_as_arrow(frame), marked=marked)
 
 
+def to_csv(frame: pd.DataFrame) -> tuple[bytes, str]:
+    """A CSV file of the frame's columns, whose text no spreadsheet runs; and a remark if that changed a cell."""
+    from bayesloom.engine.store.files.writing import guarded_csv
+
+    return guarded_csv(frame)
+
+
 def to_parquet(frame: pd.DataFrame) -> bytes:
     """A Parquet file of the frame's columns."""
     from pyarrow import parquet

@@ -8,21 +8,19 @@ import sys
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import altair as alt
 import pandas as pd
 import vl_convert
-from pandas.api import types
 
 from bayesloom.engine.arrays import Bools
 from bayesloom.engine.errors import Error, suggest
-from bayesloom.engine.facade import to_parquet, to_xlsx
+from bayesloom.engine.facade import to_csv, to_parquet, to_xlsx
 from bayesloom.engine.notes import warn
 from bayesloom.widgets.charts.heatmap import heatmap, pairs_in
 from bayesloom.widgets.png_renderer import VEGA_LITE
 from bayesloom.widgets.render import vega_lite
-from bayesloom.widgets.text import count
 
 # The usual one first.
 TABLE_FORMATS = ["xlsx", "parquet", "csv"]
@@ -79,35 +77,8 @@ def chart_file(chart: alt.TopLevelMixin, extension: str) -> ExportedFile:
 def table_file(frame: pd.DataFrame, extension: str, marked: Bools | None = None) -> ExportedFile:
     """A table in one of `TABLE_FORMATS`. In a workbook, the `marked` cells are tinted."""
     if extension == "csv":
-        return _guarded_csv(frame)
+        return ExportedFile(*to_csv(frame))
     return ExportedFile(to_xlsx(frame, marked) if extension == "xlsx" else to_parquet(frame))
-
-
-def _guarded_csv(frame: pd.DataFrame) -> ExportedFile:
-    """CSV that a spreadsheet opens as UTF-8, and in which text that looks like a formula stays text."""
-    guarded: list[str] = []
-
-    def guard(value: Any) -> Any:
-        if not (isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@"))):
-            return value
-        guarded.append(value)
-        return f"'{value}"
-
-    columns = [
-        column
-        if types.is_numeric_dtype(column) or types.is_datetime64_any_dtype(column)
-        else column.astype(object).map(guard)
-        for _, column in frame.items()
-    ]
-    table = pd.concat(columns, axis=1).set_axis([guard(name) for name in frame.columns], axis=1)
-    content = table.to_csv(index=False, lineterminator="\r\n").encode("utf-8-sig")
-    if not guarded:
-        return ExportedFile(content)
-    return ExportedFile(
-        content,
-        f"The CSV has an apostrophe before {count(len(guarded), 'cell')}, such as {guarded[0][:40]!r}, which a "
-        "spreadsheet would take for a formula. XLSX and Parquet keep every cell as it is.",
-    )
 
 
 @cache
@@ -143,7 +114,7 @@ def _chart_data_file(chart: alt.TopLevelMixin) -> ExportedFile:
     frame = getattr(chart, "frame", chart.data)
     if not isinstance(frame, pd.DataFrame):
         raise Error("This chart has no one table of data. Save each of its parts as CSV.")
-    return _guarded_csv(frame)
+    return ExportedFile(*to_csv(frame))
 
 
 _CHART_WRITERS: dict[str, Callable[[alt.TopLevelMixin], bytes]] = {
