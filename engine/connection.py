@@ -14,8 +14,8 @@ import pandas as pd
 from bayesloom.engine.bql import commands, forms  # noqa: F401 - importing them registers their statements.
 from bayesloom.engine.bql.execution import STREAM_IT
 from bayesloom.engine.bql.parameters import Parameters
-from bayesloom.engine.bql.rendering import plain_message
 from bayesloom.engine.bql.script import split_script
+from bayesloom.engine.bql.sql_text import plain_message
 from bayesloom.engine.bql.statement import Statement
 from bayesloom.engine.errors import Error
 from bayesloom.engine.frames import Frame

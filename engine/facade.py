@@ -16,14 +16,14 @@ import pandas as pd
 
 from bayesloom.engine.arrays import Bools
 from bayesloom.engine.bql.commands.dump import dump_models
-from bayesloom.engine.bql.dots import DotCall
+from bayesloom.engine.bql.dot_registry import DotCall
 from bayesloom.engine.bql.parameters import Parameters
 from bayesloom.engine.connection import Connection, progress_listener
 from bayesloom.engine.families import has_views, listing
 from bayesloom.engine.notes import pass_on
 from bayesloom.engine.running.jobs import Job
 from bayesloom.engine.running.threads import count_threads
-from bayesloom.engine.store.catalog import Generator, Population, best_of
+from bayesloom.engine.store.catalog import Generator, Population, prefer_whole_models
 from bayesloom.engine.store.frames import to_arrow
 from bayesloom.engine.store.quoting import literal as literal
 from bayesloom.engine.store.quoting import quote as quote
@@ -51,7 +51,7 @@ class GeneratorInfo(NamedTuple):
     settings: Mapping[str, Any]
 
 
-class ModelNumbers(NamedTuple):
+class ModelsByState(NamedTuple):
     """A generator's models, by how far they have come."""
 
     initialized: tuple[int, ...] = ()
@@ -196,7 +196,7 @@ class DatabaseFacade:
         population, settings = self._catalog.population_of(generator).name, generator.settings._asdict()
         return GeneratorInfo(generator.name, population, generator.family, has_views(generator), settings)
 
-    def models(self, generator: str) -> ModelNumbers:
+    def models(self, generator: str) -> ModelsByState:
         found = self._catalog.generator(generator)
         statuses, revision = self._catalog.models(found), self._catalog.population_of(found).revision
         saved = [number for number, status in statuses.items() if status.revision is not None]
@@ -204,7 +204,7 @@ class DatabaseFacade:
         # A query brings outdated models up to date, unless an analysis is running.
         is_idle = self._workspace.jobs.running_for(found) is None
         usable = [number for number in saved if is_idle or statuses[number].revision == revision]
-        return ModelNumbers(tuple(statuses), tuple(saved), tuple(whole), tuple(best_of(statuses, usable)))
+        return ModelsByState(tuple(statuses), tuple(saved), tuple(whole), tuple(prefer_whole_models(statuses, usable)))
 
     def list_first_model(self, generator: str, part: str) -> pd.DataFrame:
         """The "edges" or "states" of a generator's first model."""
@@ -224,7 +224,7 @@ class DatabaseFacade:
 
     def query(self, bql: str, params: Parameters = None) -> pd.DataFrame:
         """A query's result under the tables' own column names, with no column made its index."""
-        with self._tables.flat():
+        with self._tables.without_index():
             result = self.connection.execute(bql, params)
         assert result is not None
         return result

@@ -10,7 +10,7 @@ from bayesloom.engine.arrays import Arrays
 from bayesloom.engine.errors import Error
 from bayesloom.engine.models.generators import families
 from bayesloom.engine.models.generators.arguments import configure
-from bayesloom.engine.network.recipe import MOST_COLUMNS, is_trainable, seconds_to_train
+from bayesloom.engine.network.hyperparameters import MOST_COLUMNS, is_trainable, seconds_to_train
 from bayesloom.engine.protocol import Dataset, Ensemble, Family, Learner, Listable, Refiner
 from bayesloom.engine.store.catalog import Generator
 from bayesloom.engine.variables.variable import Variable
@@ -68,16 +68,16 @@ class _Parametric(Family):
 
     @property
     def listings(self) -> frozenset[str]:
-        from bayesloom.engine.models.generators.fitting import recipe_of
+        from bayesloom.engine.models.generators.fitting import family_module
 
-        return recipe_of(self._name).LISTINGS
+        return family_module(self._name).LISTINGS
 
     def configure(
         self, arguments: Sequence[Any], keywords: Mapping[str, Any], variables: Sequence[Variable]
     ) -> Mapping[str, Any]:
-        from bayesloom.engine.models.generators.fitting import recipe_of
+        from bayesloom.engine.models.generators.fitting import family_module
 
-        return configure(self._name, recipe_of(self._name).ARGUMENTS, arguments, keywords, variables)
+        return configure(self._name, family_module(self._name).ARGUMENTS, arguments, keywords, variables)
 
     def learner(self, dataset: Dataset, options: Mapping[str, Any], seed: int) -> Learner:
         from bayesloom.engine.models.generators.learner import ModelLearner
@@ -118,10 +118,12 @@ def family_of(generator: Generator) -> Family:
 
 def arguments_of(name: str) -> list[str]:
     """The keys that `USING name(...)` takes; none for an unknown name."""
-    from bayesloom.engine.models.generators.fitting import recipe_of
+    from bayesloom.engine.models.generators.fitting import family_module
 
     family = SYNONYMS.get(name, name)
-    return ["refine"] if family == DEFAULT_FAMILY else list(recipe_of(family).ARGUMENTS) if family in FAMILIES else []
+    return (
+        ["refine"] if family == DEFAULT_FAMILY else list(family_module(family).ARGUMENTS) if family in FAMILIES else []
+    )
 
 
 def has_views(generator: Generator) -> bool:

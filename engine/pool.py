@@ -37,7 +37,7 @@ def draw_members(log_likelihoods: Floats, weights: Floats, n_draws: int, rng: np
     return np.asarray((cumulative[:, :-1] <= thresholds[:, None]).sum(1))
 
 
-class Pool(Ensemble):
+class PooledEnsemble(Ensemble):
     """A mixture of ensembles, with equal weights by default."""
 
     def __init__(self, members: Sequence[Ensemble], weights: Sequence[float] | None = None) -> None:
@@ -108,7 +108,7 @@ class Pool(Ensemble):
         return PooledMarginals([member.predict_numbers(rows, target) for member in self._members], self._shares)
 
 
-class Alone(Pool):
+class SingleModelEnsemble(PooledEnsemble):
     """One model, standing as an ensemble."""
 
     def __init__(self, model: Density) -> None:

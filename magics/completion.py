@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from IPython.core.completer import CompletionContext, SimpleCompletion, SimpleMatcherResult
 
-from bayesloom.engine.bql.dots import DOT_COMMANDS
+from bayesloom.engine.bql.dot_registry import DOT_COMMANDS
 from bayesloom.engine.bql.duckdb_words import sql_keywords
 from bayesloom.engine.bql.script import ScriptStep, split_script
 from bayesloom.engine.bql.vocabulary import built_in_names, keywords, what_may_follow

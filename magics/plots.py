@@ -7,7 +7,7 @@ from typing import Any, get_args, get_type_hints
 
 import pandas as pd
 
-from bayesloom.engine.bql.dots import DotCall, dot_command
+from bayesloom.engine.bql.dot_registry import DotCall, dot_command
 from bayesloom.engine.bql.tokens import unquote
 from bayesloom.engine.errors import Error, located, unknown
 from bayesloom.engine.facade import DatabaseFacade, quote

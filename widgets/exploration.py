@@ -9,7 +9,7 @@ import pandas as pd
 
 from bayesloom.engine.bql.parameters import Parameters
 from bayesloom.engine.errors import Error
-from bayesloom.engine.facade import DatabaseFacade, GeneratorInfo, ModelNumbers, PopulationInfo, quote
+from bayesloom.engine.facade import DatabaseFacade, GeneratorInfo, ModelsByState, PopulationInfo, quote
 from bayesloom.engine.running.jobs import Job
 from bayesloom.engine.variables.variable import Variable
 
@@ -73,9 +73,9 @@ class Exploration:
         return min(usable, key=lambda known: (known.name != self.generator_name, not known.has_views), default=None)
 
     @property
-    def models(self) -> ModelNumbers:
+    def models(self) -> ModelsByState:
         """Those of `generator`."""
-        return self.database.models(generator.name) if (generator := self.generator) else ModelNumbers()
+        return self.database.models(generator.name) if (generator := self.generator) else ModelsByState()
 
     @property
     def job(self) -> Job | None:

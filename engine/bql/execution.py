@@ -14,7 +14,7 @@ import pyarrow as pa
 from bayesloom.engine import limits
 from bayesloom.engine.bql.items import FunctionItem, Items, leaves, tokens_of
 from bayesloom.engine.bql.parameters import Parameters, bind
-from bayesloom.engine.bql.rendering import SqlText, render
+from bayesloom.engine.bql.sql_text import SqlText, render
 from bayesloom.engine.bql.tokens import Token, unquote
 from bayesloom.engine.errors import Error
 from bayesloom.engine.frames import as_frame, as_series, is_frame

@@ -13,7 +13,7 @@ from bayesloom.engine.bql.items import words_of
 from bayesloom.engine.bql.misspellings import find_misspelling, is_unknown, nearest
 from bayesloom.engine.bql.parser import Cursor
 from bayesloom.engine.bql.query_reader import EXPRESSIONS
-from bayesloom.engine.bql.rendering import is_unbound
+from bayesloom.engine.bql.sql_text import is_unbound
 from bayesloom.engine.bql.tokens import Token, place_of, unquote
 from bayesloom.engine.bql.vocabulary import query_openings, what_may_follow
 from bayesloom.engine.errors import Error, either

@@ -15,13 +15,13 @@ from bayesloom.engine.bql.model_numbers import MODELS, read_model_numbers
 from bayesloom.engine.bql.parser import Cursor
 from bayesloom.engine.bql.tokens import Token, unquote
 from bayesloom.engine.errors import Error, Outdated, located, unknown
+from bayesloom.engine.findings_cache import FindingsCache
 from bayesloom.engine.inference.prediction import tolerance_of
 from bayesloom.engine.protocol import Dataset, Ensemble
 from bayesloom.engine.rules.kinds import Rule
 from bayesloom.engine.store import datasets
 from bayesloom.engine.store.catalog import CATALOG, VARIABLES, Generator, Population
 from bayesloom.engine.store.tables import ROWS, TABLES
-from bayesloom.engine.survey import Survey
 from bayesloom.engine.variables.variable import Variable
 from bayesloom.engine.workspace import Workspace
 from bayesloom.engine.workspace.selection import select_generators, select_models
@@ -112,11 +112,11 @@ class QueryPopulation:
         return self.workspace.rules.of(self.record)
 
     @cached_property
-    def survey(self) -> Survey:
+    def survey(self) -> FindingsCache:
         """The findings worked out from the table so far. They outlast changes to the models."""
         topics = [(VARIABLES, self.record.id), TABLES, (ROWS, self.table.lower())]
         key, dataset = ("survey", self.record.id), self.dataset
-        return self.workspace.database.cached(key, topics, lambda: Survey(dataset, self.workspace.seed))
+        return self.workspace.database.cached(key, topics, lambda: FindingsCache(dataset, self.workspace.seed))
 
     def read_ahead(self) -> None:
         """Get ready to answer from DuckDB's threads, which cannot use the database while a query holds it."""

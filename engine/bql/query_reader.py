@@ -7,9 +7,9 @@ from bayesloom.engine.bql.compiler import is_query
 from bayesloom.engine.bql.items import Brackets, Item, Items, is_name, names_in, offset_of, split, word_of
 from bayesloom.engine.bql.parser import Cursor
 from bayesloom.engine.bql.registry import Registry
-from bayesloom.engine.bql.rendering import is_unbound
 from bayesloom.engine.bql.scope import Evaluate, QueryScope, SqlArgument, has_answers
 from bayesloom.engine.bql.sources.base import QueryContext
+from bayesloom.engine.bql.sql_text import is_unbound
 from bayesloom.engine.bql.tokens import Token, unquote
 from bayesloom.engine.errors import Error
 from bayesloom.engine.frames import as_series

@@ -17,7 +17,7 @@ from bayesloom.engine.bql.tokens import Token, unquote
 from bayesloom.engine.errors import Error, located
 from bayesloom.engine.frames import as_series
 from bayesloom.engine.inference.conditions import Cells
-from bayesloom.engine.pool import Alone
+from bayesloom.engine.pool import SingleModelEnsemble
 from bayesloom.engine.protocol import Ensemble
 from bayesloom.engine.running.progress import steps
 from bayesloom.engine.store.quoting import quote
@@ -102,7 +102,7 @@ class EntryBatch:
     def by_model(self) -> Iterator["EntryBatch"]:
         """The same entries, for each model alone to answer."""
         for model in steps(self.ensemble.models):
-            yield replace(self, model=Alone(model), answers=dict(self.answers), _shared={})
+            yield replace(self, model=SingleModelEnsemble(model), answers=dict(self.answers), _shared={})
 
 
 class _ModelQuestion(NamedTuple):

@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-from bayesloom.engine.bql.dots import DOT_COMMANDS, OPTION, DotCall, read_options, split_words
+from bayesloom.engine.bql.dot_registry import DOT_COMMANDS, OPTION, DotCall, read_options, split_words
 from bayesloom.engine.bql.statement import Statement
 from bayesloom.engine.bql.tokens import Token, tokenize
 from bayesloom.engine.errors import unknown

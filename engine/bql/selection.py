@@ -34,11 +34,11 @@ from bayesloom.engine.bql.items import (
 from bayesloom.engine.bql.parser import Cursor
 from bayesloom.engine.bql.population import QueryPopulation
 from bayesloom.engine.bql.query_reader import extract_expressions
-from bayesloom.engine.bql.rendering import is_unbound
 from bayesloom.engine.bql.rowids import bare_uses, hide_from_stars, whole_row
 from bayesloom.engine.bql.scope import EntryBatch, QueryScope, has_answers
 from bayesloom.engine.bql.sources.base import Answers
 from bayesloom.engine.bql.sources.rows import RowSource, table_rows
+from bayesloom.engine.bql.sql_text import is_unbound
 from bayesloom.engine.bql.tokens import Token, unquote
 from bayesloom.engine.errors import Error
 from bayesloom.engine.frames import as_series

@@ -12,7 +12,7 @@ from bayesloom.engine.bql.execution import DEFINING_VERBS, Execution
 from bayesloom.engine.bql.hints import with_hint
 from bayesloom.engine.bql.items import FunctionItem, Items, TableItem, leaves, nest, offset_of, words_of
 from bayesloom.engine.bql.parameters import Parameters
-from bayesloom.engine.bql.rendering import SqlText
+from bayesloom.engine.bql.sql_text import SqlText
 from bayesloom.engine.bql.tokens import Token
 from bayesloom.engine.errors import Error, Outdated
 from bayesloom.engine.workspace import Workspace
@@ -64,7 +64,7 @@ class Statement(Execution):
         """Run a query, or any statement of DuckDB's own."""
         self.tables_read.clear()
         self.frames_read.clear()
-        items = self._compile(typed, is_fetched=True)
+        items = self.compile(typed, is_fetched=True)
         match list(leaves(items)):
             case ["FROM", TableItem(table=pd.DataFrame() as frame)]:
                 return self._restore_dtypes(frame)
@@ -72,9 +72,9 @@ class Statement(Execution):
             if sql.verb in _RETURN_TABLES:
                 return self._restore_dtypes(self.data_frame(sql))
             database = self.workspace.database
-            database.macros.foresee(sql.text)
+            database.macros.note_statement(sql.text)
             if sql.verb in DEFINING_VERBS:
-                database.macros.take_down()
+                database.macros.restore_search_path()
             database.write(sql.text, sql.parameters)
         return None
 
@@ -88,10 +88,10 @@ class Statement(Execution):
         Enter the block before taking the database's lock: a query may have to wait for an analysis, which needs the
         lock to save.
         """
-        with self.prepare(self._compile(items)) as sql:
+        with self.prepare(self.compile(items)) as sql:
             yield sql
 
-    def _compile(self, items: Items, is_fetched: bool = False) -> Items:
+    def compile(self, items: Items, is_fetched: bool = False) -> Items:
         compiled = None
         while compiled is None:
             with suppress(Outdated):

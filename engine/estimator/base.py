@@ -18,16 +18,16 @@ from bayesloom.engine.limits import MAX_FITTED_ROWS, require_at_most
 from bayesloom.engine.models.data.checks import random_generator
 from bayesloom.engine.models.not_fitted import NotFitted
 from bayesloom.engine.notes import warn
-from bayesloom.engine.overrides.ensemble import overriding
-from bayesloom.engine.overrides.fitting import Fitted, Override, fit_overrides
+from bayesloom.engine.overrides.ensemble import with_overrides
+from bayesloom.engine.overrides.fitting import FittedOverrides, Override, fit_overrides
 from bayesloom.engine.protocol import Dataset, Ensemble
-from bayesloom.engine.rules.ensemble import keeping
+from bayesloom.engine.rules.choices import RuleChoices, RuleSearch
+from bayesloom.engine.rules.ensemble import with_rules
 from bayesloom.engine.rules.kinds import Rule
-from bayesloom.engine.rules.standing import Choices, Findings
 from bayesloom.engine.running.bar import progress_bar
 from bayesloom.engine.running.jobs import checked_client
 from bayesloom.engine.running.threads import count_threads, limited_to
-from bayesloom.engine.store.datasets import remembering
+from bayesloom.engine.store.datasets import with_cached_columns
 from bayesloom.engine.variables.design import find_repeated_key
 
 # Worked out when first needed, and never pickled.
@@ -103,11 +103,11 @@ class CrossCatBase(CrossCatSettings):
         self.refined_ = fit.refinement is not None and bool(fit.refinement.get("keeps_networks", False))
         self._declared_overrides: dict[int, Override] = {}
         # Loaded now, since scikit-learn expects a prediction to leave an estimator as it was.
-        _ = self._apply_rule_choices(Choices(bool(self.find_rules)))._ensemble
+        _ = self._apply_rule_choices(RuleChoices(bool(self.find_rules)))._ensemble
         return self
 
-    def _apply_rule_choices(self, choices: Choices) -> Self:
-        self._choices, self._rules = choices, self._rule_findings.standing(choices)
+    def _apply_rule_choices(self, choices: RuleChoices) -> Self:
+        self._choices, self._rules = choices, self._rule_findings.rules_in_force(choices)
         self.__dict__.pop("_ensemble", None)
         return self
 
@@ -129,25 +129,27 @@ class CrossCatBase(CrossCatSettings):
         return FAMILIES[DEFAULT_FAMILY].load(*self._fit)
 
     @cached_property
-    def _rule_findings(self) -> Findings:
-        return Findings(replace(self._schema.dataset, groups=self._weights_and_groups.groups))
+    def _rule_findings(self) -> RuleSearch:
+        return RuleSearch(replace(self._schema.dataset, groups=self._weights_and_groups.groups))
 
     @cached_property
     def _rules(self) -> list[Rule]:
-        return self._rule_findings.standing(self._choices)
+        return self._rule_findings.rules_in_force(self._choices)
 
     @cached_property
-    def _overrides(self) -> Fitted:
+    def _overrides(self) -> FittedOverrides:
         dataset = self._dataset
         return fit_overrides(list(self._declared_overrides.values()), dataset)
 
     @cached_property
     def _ensemble(self) -> Ensemble:
-        return keeping(overriding(self._models, self._overrides, self._rules), self._rules, self._schema.variables)
+        return with_rules(
+            with_overrides(self._models, self._overrides, self._rules), self._rules, self._schema.variables
+        )
 
     @cached_property
     def _dataset(self) -> Dataset:
-        return remembering(
+        return with_cached_columns(
             replace(
                 self._schema.dataset, weights=self._weights_and_groups.weights, groups=self._weights_and_groups.groups
             )

@@ -11,27 +11,27 @@ from bayesloom.engine.arrays import Ints
 from bayesloom.engine.errors import Error
 from bayesloom.engine.estimator.arguments import Given
 from bayesloom.engine.estimator.base import CrossCatBase, within_n_jobs
+from bayesloom.engine.findings_cache import FindingsCache
 from bayesloom.engine.frames import Frame, as_frame
 from bayesloom.engine.inference import similarity
 from bayesloom.engine.inference.consensus import consensus_clusters, consensus_views
 from bayesloom.engine.inference.correlation import correlate
 from bayesloom.engine.inference.dependence import dependence_probability, shared_view_probability
+from bayesloom.engine.inference.findings.descriptions import describe_clusters
 from bayesloom.engine.inference.findings.effects import effects
+from bayesloom.engine.inference.findings.embedding import distances
 from bayesloom.engine.inference.findings.matching import matches
 from bayesloom.engine.inference.findings.overview import TOPICS
 from bayesloom.engine.inference.findings.segments import MOST_SEGMENTS
-from bayesloom.engine.inference.findings.space import distances
 from bayesloom.engine.inference.findings.suspects import Suspects, read_other_rows
-from bayesloom.engine.inference.findings.traits import describe_clusters
 from bayesloom.engine.models.data.checks import whole_number
 from bayesloom.engine.protocol import Dataset
-from bayesloom.engine.survey import Survey
 
 
 class FindingsMethods(CrossCatBase):
     @cached_property
-    def _survey(self) -> Survey:
-        return Survey(self._dataset, self._seed, self._schema.index)
+    def _survey(self) -> FindingsCache:
+        return FindingsCache(self._dataset, self._seed, self._schema.index)
 
     def _pairs(self, columns: Any) -> tuple[list[int], Ints, Ints]:
         chosen = self._schema.positions(columns)

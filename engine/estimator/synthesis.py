@@ -12,7 +12,7 @@ from bayesloom.engine.estimator.tables import read_weights_and_groups
 from bayesloom.engine.frames import Frame, as_frame, rows_in_kind
 from bayesloom.engine.inference.schema import Schema
 from bayesloom.engine.models.data.checks import random_generator, whole_number
-from bayesloom.engine.rules.standing import Choices, Findings
+from bayesloom.engine.rules.choices import RuleChoices, RuleSearch
 from bayesloom.engine.running.threads import count_threads, limited_to
 from bayesloom.engine.synthesis.columns import Sampling, plan_table
 from bayesloom.engine.synthesis.synthesizer import RARE_BELOW, Synthesizer, Synthetic, require_room
@@ -88,8 +88,8 @@ def synthesize(
         list(map(str, frame.columns)), lambda j: frame.iloc[:, j], variables, constants, sampling, rare_below
     )
 
-    def choose_rules(findings: Findings) -> Choices:
-        return reduce(findings.with_added, [rules] if isinstance(rules, str) else rules, Choices(bool(find_rules)))
+    def choose_rules(findings: RuleSearch) -> RuleChoices:
+        return reduce(findings.with_added, [rules] if isinstance(rules, str) else rules, RuleChoices(bool(find_rules)))
 
     with limited_to(n_jobs):
         model = Synthesizer(plan, choose_rules, int(rng.integers(2**63)), count_threads(n_jobs), max_seconds)

@@ -42,17 +42,17 @@ def consensus_clusters(ensemble: Ensemble, rowids: Ints, context: int) -> Consen
     partitions = np.array([model.clusters(model.view_of[context], rowids) for model in steps(models)])
     result = np.full((2, len(rowids)), np.nan)
     if (is_known := (partitions >= 0).all(0)).any():
-        result[:, is_known] = agree(partitions[:, is_known], ensemble.weights)
+        result[:, is_known] = consensus_of(partitions[:, is_known], ensemble.weights)
     recent.append((context, rowids, consensus := Consensus(*result)))
     return consensus
 
 
 def consensus_views(ensemble: Ensemble) -> Consensus:
     """Groups of variables. One model's are its own views."""
-    return agree(np.array([model.view_of for model in partitioned(ensemble, "A consensus")]), ensemble.weights)
+    return consensus_of(np.array([model.view_of for model in partitioned(ensemble, "A consensus")]), ensemble.weights)
 
 
-def agree(partitions: Ints, weights: Floats) -> Consensus:
+def consensus_of(partitions: Ints, weights: Floats) -> Consensus:
     """The consensus of weighted partitions, shaped (n_models, n_items).
 
     It starts from the most typical partition. Each item then moves, round by round, to the group that holds most of the

@@ -7,10 +7,10 @@ import numpy as np
 from bayesloom.engine.arrays import Floats, Singles
 from bayesloom.engine.network import gaussians, outputs
 from bayesloom.engine.network.features import Encoder, Features
+from bayesloom.engine.network.hyperparameters import Shape
 from bayesloom.engine.network.kernels import ANCHOR_INPUTS, NetworkLayout, Scratch
 from bayesloom.engine.network.layers import WIDTH_STEP
 from bayesloom.engine.network.outputs import FREE, GAUSSIAN, N_PEAKS, SHAPED, UNUSED
-from bayesloom.engine.network.recipe import Shape
 from bayesloom.engine.numerics.lanes import SINGLES, aligned_zeros, round_up
 
 # The share of a number's mass that starts in its free peaks. Until it is unlearnt, it shrinks each effect as much.

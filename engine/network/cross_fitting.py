@@ -6,7 +6,7 @@ import numpy as np
 
 from bayesloom.engine.arrays import Bools, Floats, Ints
 from bayesloom.engine.encoding.coding import Coding
-from bayesloom.engine.network.recipe import recipe_for
+from bayesloom.engine.network.hyperparameters import choose_hyperparameters
 from bayesloom.engine.network.shrinking import shrink_heads
 from bayesloom.engine.network.states import Committee, RowStates
 from bayesloom.engine.network.table import TrainingTable
@@ -63,7 +63,7 @@ def cross_fit(dataset: Dataset, fold_of: Ints, n_folds: int, rng: np.random.Gene
     rows = np.array([dataset.column(j) for j in range(len(variables))]).T
     codings = [Coding.learn(variable, values, rng) for variable, values in zip(variables, rows.T, strict=True)]
     table, groups = TrainingTable(rows, codings, rng, lambda: report(0.0)), np.zeros(len(variables), np.intp)
-    recipe = recipe_for(len(rows) * (n_folds - 1) // n_folds, len(variables), n_folds)
+    recipe = choose_hyperparameters(len(rows) * (n_folds - 1) // n_folds, len(variables), n_folds)
     affordable = _MOST_CELL_VISITS // (n_folds * recipe.batch_size * len(variables))
     recipe = recipe._replace(n_steps=min(recipe.n_steps, max(affordable, _FEWEST_STEPS)))
 

@@ -10,10 +10,10 @@ from bayesloom.engine.encoding.predictive import Peaks, Predictive
 from bayesloom.engine.network import kernels
 from bayesloom.engine.network.architecture import aligned_singles, allocate_scratch
 from bayesloom.engine.network.features import Encoder, take_rows
+from bayesloom.engine.network.hyperparameters import Shape
 from bayesloom.engine.network.kernels import Network
 from bayesloom.engine.network.layers import ROW_STEP
 from bayesloom.engine.network.outputs import DEVIATIONS, HEAPS, LOGITS, MEANS, N_PEAKS, SPIKES
-from bayesloom.engine.network.recipe import Shape
 from bayesloom.engine.numerics.lanes import round_up
 
 _TILE = 128

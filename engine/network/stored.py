@@ -9,8 +9,8 @@ import numpy as np
 from bayesloom.engine.arrays import Arrays
 from bayesloom.engine.network.architecture import aligned_singles, build_layout
 from bayesloom.engine.network.features import Encoder, Features
+from bayesloom.engine.network.hyperparameters import Shape
 from bayesloom.engine.network.kernels import Anchors, Network
-from bayesloom.engine.network.recipe import Shape
 from bayesloom.engine.network.states import Committee
 
 

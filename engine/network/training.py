@@ -8,9 +8,9 @@ from bayesloom.engine.arrays import Arrays, Bools, Floats, Ints
 from bayesloom.engine.network import backpropagation
 from bayesloom.engine.network.architecture import aligned_singles, allocate_scratch, build_layout, initial_weights
 from bayesloom.engine.network.backpropagation import Batches, Gradients
+from bayesloom.engine.network.hyperparameters import Hyperparameters
 from bayesloom.engine.network.kernels import ANCHOR_INPUTS, FEW_CELLS, Network
 from bayesloom.engine.network.layers import MOMENTUM, SQUARES_MOMENTUM, Adam
-from bayesloom.engine.network.recipe import Recipe
 from bayesloom.engine.network.row_matching import N_MATCHES, MatchIndex
 from bayesloom.engine.network.table import TrainingTable
 
@@ -37,7 +37,7 @@ class Trainer:
         rows: Ints,
         weights: Floats | None,
         groups: Ints,
-        recipe: Recipe,
+        recipe: Hyperparameters,
         seed: Sequence[int],
     ) -> None:
         """Learn from some `rows` of the table, each as often as its weight says. `groups` stay independent."""

@@ -10,12 +10,12 @@ import numpy as np
 from bayesloom.engine.arrays import Floats, Ints
 from bayesloom.engine.encoding.rows import without_asked_cells, without_variable
 from bayesloom.engine.errors import Impossible
-from bayesloom.engine.overrides.fitting import Fitted
+from bayesloom.engine.overrides.fitting import FittedOverrides
 from bayesloom.engine.overrides.marginals import HistogramMarginals, JoinedMarginals, MixtureMarginals
 from bayesloom.engine.overrides.posterior import InputPosterior, Integrator
 from bayesloom.engine.pool import EnsembleWrapper
 from bayesloom.engine.protocol import Ensemble, Event, Marginals, all_of
-from bayesloom.engine.rules.ensemble import keeping
+from bayesloom.engine.rules.ensemble import with_rules
 from bayesloom.engine.rules.kinds import Rule
 from bayesloom.engine.variables.support import Support
 
@@ -23,7 +23,7 @@ from bayesloom.engine.variables.support import Support
 _COMPLETIONS, _LEAST_COMPLETIONS, _MOST_COMPLETIONS = 8192, 32, 512
 
 
-def overriding(ensemble: Ensemble, fitted: Fitted | None, rules: Sequence[Rule] = ()) -> Ensemble:
+def with_overrides(ensemble: Ensemble, fitted: FittedOverrides | None, rules: Sequence[Rule] = ()) -> Ensemble:
     """Wrap an ensemble so that the overridden variables follow their overrides.
 
     The result does not yet keep the `rules`. They are needed here only to bound the inputs.
@@ -45,10 +45,10 @@ def overriding(ensemble: Ensemble, fitted: Fitted | None, rules: Sequence[Rule] 
 class OverriddenEnsemble(EnsembleWrapper):
     """An ensemble in which some variables follow overrides. `bounds` are the rules that limit their inputs."""
 
-    def __init__(self, ensemble: Ensemble, fitted: Fitted, bounds: Sequence[Rule]) -> None:
+    def __init__(self, ensemble: Ensemble, fitted: FittedOverrides, bounds: Sequence[Rule]) -> None:
         super().__init__(ensemble)
         self._fitted, self._conditionals, self._bounds = fitted, fitted.conditionals, bounds
-        self._integrator = Integrator(keeping(ensemble, bounds, fitted.variables), fitted)
+        self._integrator = Integrator(with_rules(ensemble, bounds, fitted.variables), fitted)
 
     def _wrap(self, model: Ensemble) -> Ensemble:
         return OverriddenEnsemble(model, self._fitted, self._bounds)

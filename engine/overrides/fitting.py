@@ -34,7 +34,7 @@ class Override(NamedTuple):
     arguments: Mapping[str, Any]
 
 
-class Fitted(NamedTuple):
+class FittedOverrides(NamedTuple):
     """All of a generator's overrides, fitted to its table."""
 
     variables: Sequence[Variable]
@@ -60,7 +60,7 @@ class Fitted(NamedTuple):
         return pd.DataFrame(rows, columns=list(types)).astype(types)
 
 
-def fit_overrides(overrides: Sequence[Override], dataset: Dataset) -> Fitted:
+def fit_overrides(overrides: Sequence[Override], dataset: Dataset) -> FittedOverrides:
     """Check some overrides and fit them to a table; an error if they run in a circle."""
     variables, by_target = dataset.variables, {override.target: override for override in overrides}
     for override in overrides:
@@ -76,7 +76,7 @@ def fit_overrides(overrides: Sequence[Override], dataset: Dataset) -> Fitted:
     conditionals = {j: _fit_conditional(by_target[j], dataset, columns) for j in order if j in by_target}
     levels = np.linspace(0, 1, _N_LANDMARKS)
     numbers = [j for j in order if variables[j].labels is None]
-    return Fitted(variables, overrides, conditionals, {j: np.nanquantile(columns[j], levels) for j in numbers})
+    return FittedOverrides(variables, overrides, conditionals, {j: np.nanquantile(columns[j], levels) for j in numbers})
 
 
 def _without_incidental_ends(variable: Variable, values: Floats) -> Variable:

@@ -14,7 +14,7 @@ import pandas as pd
 from bayesloom.engine.arrays import Bools, Floats, Ints
 from bayesloom.engine.errors import Impossible
 from bayesloom.engine.overrides.conditionals import Conditional, LabelConditional, NumberConditional, NumberMarginals
-from bayesloom.engine.overrides.fitting import Fitted
+from bayesloom.engine.overrides.fitting import FittedOverrides
 from bayesloom.engine.overrides.quadrature import Bins, first_edges, integrate
 from bayesloom.engine.protocol import Density, Event, Marginals, is_within
 from bayesloom.engine.running.progress import slices
@@ -100,7 +100,7 @@ class BlankPattern(NamedTuple):
 class Integrator:
     """Integrates the blank inputs of overrides out of rows, with the generator's own model as their prior."""
 
-    def __init__(self, model: Density, fitted: Fitted) -> None:
+    def __init__(self, model: Density, fitted: FittedOverrides) -> None:
         self._model, self._variables = model, fitted.variables
         self._conditionals, self._landmarks = fitted.conditionals, fitted.landmarks
         self.inputs = sorted({j for conditional in self._conditionals.values() for j in conditional.inputs})

@@ -11,7 +11,7 @@ from bayesloom.engine.arrays import Arrays, Bools, Floats, Ints
 from bayesloom.engine.crosscat.query.ensemble import load as load_plain
 from bayesloom.engine.network.density import NetworkDensity
 from bayesloom.engine.network.stored import unpack
-from bayesloom.engine.pool import Alone, Pool, PooledMarginals
+from bayesloom.engine.pool import PooledEnsemble, PooledMarginals, SingleModelEnsemble
 from bayesloom.engine.protocol import Density, Ensemble, Event, Marginals, Partition
 from bayesloom.engine.variables.variable import Variable
 
@@ -25,7 +25,10 @@ class RefinedEnsemble(Ensemble):
     def models(self) -> Sequence["RefinedEnsemble"]:
         """Each answers about values with its network alone."""
         pairs, unblended = zip(self._plain.models, self._member_of, strict=True), np.zeros_like(self._is_blended)
-        return [RefinedEnsemble(Alone(plain), self._networks.members[at], [0], unblended) for plain, at in pairs]
+        return [
+            RefinedEnsemble(SingleModelEnsemble(plain), self._networks.members[at], [0], unblended)
+            for plain, at in pairs
+        ]
 
     @property
     def weights(self) -> Floats:
@@ -97,4 +100,4 @@ def load(models: Mapping[int, Arrays], variables: Sequence[Variable], refinement
                 ensemble, networks, [list(shares).index(at) for at in chosen], refinement["is_blended"]
             )
         ensembles.append(ensemble)
-    return ensembles[0] if len(ensembles) == 1 else Pool(ensembles, [len(each.weights) for each in ensembles])
+    return ensembles[0] if len(ensembles) == 1 else PooledEnsemble(ensembles, [len(each.weights) for each in ensembles])

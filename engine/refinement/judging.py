@@ -10,7 +10,7 @@ from bayesloom.engine.crosscat.stored import Stored
 from bayesloom.engine.encoding.coding import Coding
 from bayesloom.engine.encoding.predictive import RESOLUTION
 from bayesloom.engine.network.anchors import partial_correlations, unexplained
-from bayesloom.engine.network.recipe import Recipe
+from bayesloom.engine.network.hyperparameters import Hyperparameters
 from bayesloom.engine.network.states import Committee
 from bayesloom.engine.protocol import Density
 
@@ -48,7 +48,7 @@ class Verdict(NamedTuple):
     is_blended: Bools
 
 
-def hold_out(n_rows: int, groups: Ints | None, recipe: Recipe, rng: np.random.Generator) -> list[Ints]:
+def hold_out(n_rows: int, groups: Ints | None, recipe: Hyperparameters, rng: np.random.Generator) -> list[Ints]:
     """For each network, the rows that it is not given. They are whole groups, and none where a table has too few."""
     shuffled, size = rng.permutation(n_rows), recipe.n_held_out
     if groups is None:

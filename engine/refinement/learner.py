@@ -21,7 +21,7 @@ from bayesloom.engine.crosscat.stored import kind_of, read_codings
 from bayesloom.engine.encoding.coding import Coding
 from bayesloom.engine.network import stored
 from bayesloom.engine.network.density import NetworkDensity
-from bayesloom.engine.network.recipe import is_trainable, recipe_for
+from bayesloom.engine.network.hyperparameters import choose_hyperparameters, is_trainable
 from bayesloom.engine.network.shrinking import shrink_heads
 from bayesloom.engine.network.states import Committee
 from bayesloom.engine.network.table import REGRESSED_ROWS, TrainingTable
@@ -51,7 +51,7 @@ class RefinementLearner:
         self._models = [model for model in models if model["apart"].tobytes() == usual]
         self._variables, self._seed, self._previous = dataset.variables, seed, previous
         self._is_refinable, n_rows = is_trainable(dataset), len(dataset.rowids)
-        self._recipe = recipe_for(n_rows, len(self._variables), n_models)
+        self._recipe = choose_hyperparameters(n_rows, len(self._variables), n_models)
         size = min(n_rows, _MOST_ROWS, _MOST_CELLS // len(self._variables)) * self._is_refinable
         chosen = np.sort(np.random.default_rng(seed).choice(n_rows, size, replace=False))
         sample = dataset.take(chosen)

@@ -18,7 +18,7 @@ from bayesloom.engine.rules.truncation import TruncatedLabels, TruncatedNumbers,
 from bayesloom.engine.variables.variable import BLANK, Variable
 
 
-def keeping(ensemble: Ensemble, rules: Sequence[Rule], variables: Sequence[Variable]) -> Ensemble:
+def with_rules(ensemble: Ensemble, rules: Sequence[Rule], variables: Sequence[Variable]) -> Ensemble:
     """Wrap an ensemble so that its answers keep these rules.
 
     A rule is left out if it would join variables that the models were ensured to keep independent.

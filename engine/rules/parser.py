@@ -10,8 +10,8 @@ import pandas as pd
 from bayesloom.engine.arrays import Floats, Ints
 from bayesloom.engine.errors import Error, either, suggest, unknown
 from bayesloom.engine.protocol import as_region
-from bayesloom.engine.rules.finding.evidence import Sample
-from bayesloom.engine.rules.finding.labels import fit_lookup
+from bayesloom.engine.rules.discovery.evidence import Sample
+from bayesloom.engine.rules.discovery.labels import fit_lookup
 from bayesloom.engine.rules.kinds import PAIR_BASE, SECONDS_IN, Equation, Exclusion, Inapplicable, Order, Rule
 from bayesloom.engine.rules.scales import Scale
 

@@ -11,7 +11,7 @@ from bayesloom.engine.arrays import Arrays
 from bayesloom.engine.errors import Error, unknown
 from bayesloom.engine.store import blobs
 from bayesloom.engine.store.database import Database
-from bayesloom.engine.store.designs import Design
+from bayesloom.engine.store.designs import DesignColumns
 from bayesloom.engine.store.tables import Tables, name_taken
 from bayesloom.engine.variables.variable import Variable
 
@@ -39,14 +39,14 @@ class Population(NamedTuple):
     set_aside: tuple[str, ...] = ()
 
     @property
-    def design(self) -> Design:
-        return Design(self.weights, self.groups)
+    def design(self) -> DesignColumns:
+        return DesignColumns(self.weights, self.groups)
 
-    def under(self, design: Design) -> "Population":
+    def with_design(self, design: DesignColumns) -> "Population":
         return self._replace(weights=design.weights, groups=design.groups)
 
 
-class Settings(NamedTuple):
+class GeneratorSettings(NamedTuple):
     """What CREATE GENERATOR said."""
 
     # From the family's `configure`.
@@ -64,7 +64,7 @@ class Generator(NamedTuple):
     name: str
     family: str
     implicit: bool
-    settings: Settings
+    settings: GeneratorSettings
 
 
 class ModelStatus(NamedTuple):
@@ -80,7 +80,7 @@ class ModelStatus(NamedTuple):
         return self.revision is not None and not self.iterations
 
 
-def best_of(statuses: Mapping[int, ModelStatus], numbers: Sequence[int]) -> list[int]:
+def prefer_whole_models(statuses: Mapping[int, ModelStatus], numbers: Sequence[int]) -> list[int]:
     """Those of these models that are whole or, if none is, all of them. Drafts would blur whole models' answers."""
     return [number for number in numbers if not statuses[number].is_draft] or list(numbers)
 
@@ -144,7 +144,7 @@ class Catalog:
         raise Error(f"The population of generator {generator.name!r} has been dropped.")
 
     def create_population(
-        self, name: str, table: str, implicit: bool, variables: Sequence[Variable], design: Design
+        self, name: str, table: str, implicit: bool, variables: Sequence[Variable], design: DesignColumns
     ) -> None:
         # Giving it its variables raises the revision.
         empty = Population(self._new_id("populations"), name, table, implicit, FIRST_REVISION - 1, -1, *design)
@@ -232,7 +232,7 @@ class Catalog:
     def generators(self, population: Population | None = None) -> list[Generator]:
         def read() -> list[Generator]:
             rows = self.database.rows("FROM bayesloom_catalog.generators ORDER BY id")
-            return [Generator._make([*fields, Settings(**json.loads(settings))]) for *fields, settings in rows]
+            return [Generator._make([*fields, GeneratorSettings(**json.loads(settings))]) for *fields, settings in rows]
 
         generators = self.database.cached("generators", [CATALOG], read)
         return [known for known in generators if population is None or known.population_id == population.id]
@@ -246,7 +246,7 @@ class Catalog:
         return generator
 
     def create_generator(
-        self, name: str, population: Population, family: str, implicit: bool, settings: Settings
+        self, name: str, population: Population, family: str, implicit: bool, settings: GeneratorSettings
     ) -> Generator:
         generator = Generator(self._new_id("generators"), population.id, name, family, implicit, settings)
         self.save_generator(generator)

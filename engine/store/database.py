@@ -275,7 +275,7 @@ class Database:
                 if self.state == "aborted":
                     raise Error("Nothing was saved: an error had aborted the transaction. It has now been rolled back.")
                 with self.guard():
-                    self.macros.take_down()
+                    self.macros.restore_search_path()
                     self._commit()
             except Error:
                 self.rollback()
@@ -287,7 +287,7 @@ class Database:
         with self.lock:
             self.state = "none"
             self._roll_back()
-            self.macros.take_down()
+            self.macros.restore_search_path()
 
     def flush(self) -> None:
         """Move what is committed from the log into the file, so that a copy of the file alone holds it."""

@@ -13,7 +13,7 @@ from bayesloom.engine.limits import MAX_FITTED_ROWS, require_at_most, require_me
 from bayesloom.engine.protocol import Dataset
 from bayesloom.engine.store.catalog import Generator, Population
 from bayesloom.engine.store.columns import read_columns, snapshot_reader
-from bayesloom.engine.store.designs import NO_DESIGN, Design
+from bayesloom.engine.store.designs import NO_DESIGN, DesignColumns
 from bayesloom.engine.store.tables import ROWID, Tables
 from bayesloom.engine.variables.categories import with_category_model
 from bayesloom.engine.variables.variable import Variable
@@ -26,7 +26,7 @@ _ADVICE = "Fit a sample of it: CREATE GENERATOR g FOR p (SUBSAMPLE 100000)."
 
 
 def read(
-    tables: Tables, table: str, variables: Sequence[Variable], where: str = "true", design: Design = NO_DESIGN
+    tables: Tables, table: str, variables: Sequence[Variable], where: str = "true", design: DesignColumns = NO_DESIGN
 ) -> Dataset:
     """Read the variables' columns as they are now; later changes to the table do not reach the dataset."""
     names = dict.fromkeys([*(variable.name for variable in variables), *design.columns, ROWID])
@@ -36,7 +36,7 @@ def read(
 
 
 def read_at_most(
-    tables: Tables, table: str, variables: Sequence[Variable], size: int, design: Design = NO_DESIGN
+    tables: Tables, table: str, variables: Sequence[Variable], size: int, design: DesignColumns = NO_DESIGN
 ) -> Dataset:
     where = _sample_condition(tables, table, size) if size < tables.count(table) else "true"
     return read(tables, table, variables, where, design)
@@ -46,7 +46,7 @@ def _sample_condition(tables: Tables, table: str, size: int) -> str:
     return f"{ROWID} IN (SELECT {ROWID} FROM {tables.stored(table)} ORDER BY {_SHUFFLED}, {ROWID} LIMIT {size})"
 
 
-def remembering(dataset: Dataset) -> Dataset:
+def with_cached_columns(dataset: Dataset) -> Dataset:
     """The same dataset, which encodes each column once and then shares it, read-only."""
 
     @cache

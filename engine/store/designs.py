@@ -10,7 +10,7 @@ from bayesloom.engine.protocol import Dataset
 from bayesloom.engine.variables.design import as_groups, as_weights
 
 
-class Design(NamedTuple):
+class DesignColumns(NamedTuple):
     weights: str | None = None
     groups: str | None = None
 
@@ -18,8 +18,8 @@ class Design(NamedTuple):
     def columns(self) -> list[str]:
         return [name for name in dict.fromkeys(self) if name is not None]
 
-    def renamed(self, old: str, new: str) -> "Design":
-        return Design(*(new if name == old else name for name in self))
+    def renamed(self, old: str, new: str) -> "DesignColumns":
+        return DesignColumns(*(new if name == old else name for name in self))
 
     def attach_to(self, dataset: Dataset, read: "Callable[[str], pd.Series[Any]]") -> Dataset:
         """The dataset with its rows' weights and groups. `read` gives a column's cells in the dataset's rows."""
@@ -28,4 +28,4 @@ class Design(NamedTuple):
         return replace(dataset, weights=weights, groups=groups)
 
 
-NO_DESIGN = Design()
+NO_DESIGN = DesignColumns()

@@ -23,7 +23,7 @@ _CONVERSION_ERRORS = (pa.ArrowException, TypeError, ValueError, OverflowError)
 
 
 @dataclass(frozen=True)
-class Origin:
+class FrameOrigin:
     """What a table's SQL types do not say about the DataFrame that it came from. All is by column name."""
 
     # For each column, any of: its "label", its "dtype", the "values" that some of its texts stand for, and for
@@ -121,7 +121,7 @@ class Imported(NamedTuple):
     """An Arrow table that is ready to be stored, from a DataFrame or a file."""
 
     table: Any
-    origin: Origin = Origin()
+    origin: FrameOrigin = FrameOrigin()
     # The SQL type of each column that needs another than Arrow's.
     sql_types: Mapping[str, str] = {}
     # What the user should be told.
@@ -150,7 +150,7 @@ def to_arrow(frame: Frame) -> Imported:
             noted["label"] = label
         if noted or name in index:
             notes[name] = noted
-    return Imported(pa.table(arrays), Origin(notes, list(index)), enum_types(arrays))
+    return Imported(pa.table(arrays), FrameOrigin(notes, list(index)), enum_types(arrays))
 
 
 def enum_types(arrays: Mapping[str, Any]) -> dict[str, str]:

@@ -37,11 +37,11 @@ class MacroShield:
         # A path's first schema sets the default database, so an empty one of the file's must go before DuckDB's.
         self._empty_schema = f"bayesloom_{secrets.token_hex(8)}"
 
-    def foresee(self, statement: str) -> None:
+    def note_statement(self, statement: str) -> None:
         """Note that a statement of the user's is about to run, and may bring new macros."""
         self.is_due |= bool(_MAY_BRING_MACROS.search(statement))
 
-    def take_down(self) -> None:
+    def restore_search_path(self) -> None:
         """Go back to the user's own search path, for the rest of this statement. This must come before a COMMIT."""
         # Once there have been such macros, a ROLLBACK may bring one back.
         self.is_due |= self._was_needed
@@ -52,7 +52,7 @@ class MacroShield:
 
     def protect_built_ins(self, in_transaction: bool) -> None:
         """Put DuckDB's own functions first on the search path, if any macro has the name of one."""
-        self.take_down()
+        self.restore_search_path()
         [(database, schema, users_path)] = self._connection.execute(_PLACE).fetchall()
         functions = self._connection.execute(_FUNCTIONS).fetchall()
         built_in = {name for name, is_internal, *_ in functions if is_internal}

@@ -14,7 +14,7 @@ from bayesloom.engine.errors import Error
 from bayesloom.engine.notes import warn
 from bayesloom.engine.store import corruption
 from bayesloom.engine.store.corruption import TableName
-from bayesloom.engine.store.frames import Origin
+from bayesloom.engine.store.frames import FrameOrigin
 from bayesloom.engine.store.opening import (
     as_path,
     atomic_new_file,
@@ -158,7 +158,7 @@ def _empty_tables(connection: duckdb.DuckDBPyConnection, lost: Collection[TableN
         for table in (table for table in corruption.list_tables(connection) if table.schema == "bayesloom_rows"):
             entry = f"SELECT ?, coalesce(system.main.max({ROWID}), 0), ? FROM {table.sql}"
             connection.execute(
-                f"INSERT INTO bayesloom_catalog.tables {entry}", [table.name.lower(), Origin().to_json()]
+                f"INSERT INTO bayesloom_catalog.tables {entry}", [table.name.lower(), FrameOrigin().to_json()]
             )
     return emptied
 

@@ -142,7 +142,10 @@ def rename_column(catalog: Catalog, table: str, old: str, new: str) -> None:
         sql = f"ALTER TABLE {tables.stored(table)} RENAME COLUMN {quote(old)} TO {quote(new)}"
         tables.alter(table, sql, tables.origin(table).renamed(old, new))
         for population in catalog.populations(table):
-            variables, population = catalog.variables(population), population.under(population.design.renamed(old, new))
+            variables, population = (
+                catalog.variables(population),
+                population.with_design(population.design.renamed(old, new)),
+            )
             set_aside = tuple(new if name == old else name for name in population.set_aside if name != new)
             population = population._replace(set_aside=set_aside)
             catalog.set_variables(population, [replace(v, name=new) if v.name == old else v for v in variables])

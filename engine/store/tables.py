@@ -19,7 +19,7 @@ import pyarrow as pa
 from bayesloom.engine.errors import Error, unknown
 from bayesloom.engine.limits import MAX_COLUMNS, require_at_most, require_memory
 from bayesloom.engine.store.database import Database, Parameters
-from bayesloom.engine.store.frames import Imported, Origin, to_arrow
+from bayesloom.engine.store.frames import FrameOrigin, Imported, to_arrow
 from bayesloom.engine.store.opening import atomic_new_file, copy_database, explain_file_errors
 from bayesloom.engine.store.quoting import quote
 
@@ -142,10 +142,10 @@ class Tables:
 
         return self.database.cached(("count", name.lower()), [TABLES, (ROWS, name.lower())], read)
 
-    def origin(self, name: str) -> Origin:
-        def read() -> Origin:
+    def origin(self, name: str) -> FrameOrigin:
+        def read() -> FrameOrigin:
             found = self.database.rows("SELECT origin FROM bayesloom_catalog.tables WHERE name = ?", [name.lower()])
-            return Origin.from_json(found[0][0]) if found else Origin()
+            return FrameOrigin.from_json(found[0][0]) if found else FrameOrigin()
 
         return self.database.cached(("origin", name.lower()), [TABLES], read)
 
@@ -160,7 +160,7 @@ class Tables:
         return result
 
     @contextmanager
-    def flat(self) -> Iterator[None]:
+    def without_index(self) -> Iterator[None]:
         """In this thread, let results keep the tables' own column names, and get no index."""
         token = self._is_flat.set(True)
         try:
@@ -194,7 +194,7 @@ class Tables:
     def forget_origin(self, name: str, columns: Sequence[str]) -> None:
         """Forget the pandas dtypes of columns that no longer have the types that they were imported with."""
         if columns:
-            self._write_entry(name, self.last_rowid(name), reduce(Origin.without, columns, self.origin(name)))
+            self._write_entry(name, self.last_rowid(name), reduce(FrameOrigin.without, columns, self.origin(name)))
 
     def require_free(self, name: str, offset: int | None = None) -> None:
         if not isinstance(name, str) or not name or "\0" in name:
@@ -203,7 +203,12 @@ class Tables:
             raise name_taken("table", name, offset)
 
     def create(
-        self, name: str, temporary: bool, definition: str, parameters: Parameters = (), origin: Origin | None = None
+        self,
+        name: str,
+        temporary: bool,
+        definition: str,
+        parameters: Parameters = (),
+        origin: FrameOrigin | None = None,
     ) -> None:
         """Make a table. `definition` is the SQL that follows its name in CREATE TABLE, and must give it a ROWID."""
         table = _StoredTable(name, temporary)
@@ -213,7 +218,7 @@ class Tables:
             self.database.write(sql, parameters, about=[TABLES])
             require_at_most(len(self.columns(name)), MAX_COLUMNS, "The table has {} columns", "Leave some out.")
             self._create_view(table)
-            self._write_entry(name, self.count(name), origin or Origin())
+            self._write_entry(name, self.count(name), origin or FrameOrigin())
 
     def create_from(self, name: str, source: pd.DataFrame | Imported | Scan, temporary: bool = False) -> None:
         """Copy in a DataFrame, or what was read from a file."""
@@ -260,7 +265,7 @@ class Tables:
         self.database.record(f"DROP VIEW IF EXISTS {quote(table.name)}", about=[TABLES])
         self.database.record("DELETE FROM bayesloom_catalog.tables WHERE name = ?", [table.name.lower()])
 
-    def _write_entry(self, name: str, last_rowid: int, origin: Origin) -> None:
+    def _write_entry(self, name: str, last_rowid: int, origin: FrameOrigin) -> None:
         # A temporary table of this name may have left its entry behind.
         self.database.record("DELETE FROM bayesloom_catalog.tables WHERE name = ?", [name.lower()])
         self.database.record(
@@ -313,7 +318,7 @@ class Tables:
                 about=[(ROWS, table.name.lower())],
             )
 
-    def alter(self, name: str, sql: str, origin: Origin | None = None) -> None:
+    def alter(self, name: str, sql: str, origin: FrameOrigin | None = None) -> None:
         """Run an ALTER TABLE on the stored table. `origin` replaces the table's."""
         table = self._table(name)
         with self.database.transaction():
@@ -353,5 +358,5 @@ class Tables:
                     f"CREATE TABLE bayesloom_copy.{stored} AS FROM {table.stored}",
                     f"CREATE VIEW bayesloom_copy.main.{quote(table.name)} AS SELECT * EXCLUDE ({ROWID}) FROM {stored}",
                 ]
-            self.database.macros.take_down()
+            self.database.macros.restore_search_path()
             copy_database(self.database.sql, draft, then=";".join(statements))

@@ -16,7 +16,7 @@ from pandas.api import types
 from bayesloom.engine.arrays import Bools, Floats, Ints
 from bayesloom.engine.errors import Error
 from bayesloom.engine.synthesis.units import ColumnReader, Units, count_units, find_units
-from bayesloom.engine.variables.guess import IGNORE, Evidence, guess_stattype, is_prose, names_individuals
+from bayesloom.engine.variables.guess import IGNORE, ColumnSummary, guess_stattype, is_prose, names_individuals
 from bayesloom.engine.variables.stattypes import Stattype, describe
 from bayesloom.engine.variables.values import (
     as_numbers,
@@ -180,7 +180,7 @@ def _plan_labels(
     shown = replace(
         variable,
         labels=kept,
-        dtype=with_only(variable.dtype, kept, labels[is_rare]),
+        dtype=without_hidden_categories(variable.dtype, kept, labels[is_rare]),
         support=variable.support and variable.support._replace(high=len(kept) - 1),
         arguments=(),
         unused=(),
@@ -198,7 +198,7 @@ def _plan_labels(
     return ColumnPlan(shown, values, lambda drawn, rng: shown.decode(drawn), remark, pool)
 
 
-def with_only(dtype: Any, labels: "pd.Index[Any]", rare: "pd.Index[Any]") -> Any:
+def without_hidden_categories(dtype: Any, labels: "pd.Index[Any]", rare: "pd.Index[Any]") -> Any:
     """A categorical dtype without the categories that may not be shown; any other dtype as it is.
 
     Its list would give away the `rare` labels, or those of rows that were filtered out.
@@ -216,7 +216,7 @@ def with_only(dtype: Any, labels: "pd.Index[Any]", rare: "pd.Index[Any]") -> Any
 def _plan_withheld(name: str, key: int, column: "pd.Series[Any]") -> ColumnPlan:
     """The plan that shows none of a column's values. Where something can stand in for them, its blanks are modelled."""
     cells, nothing = column.dropna(), pd.Index([], dtype=object)
-    dtype = with_only(column.dtype, nothing, nothing)
+    dtype = without_hidden_categories(column.dtype, nothing, nothing)
     if cells.empty or not _can_be_key(cells) or not (_is_text(cells) or _is_key(name, cells)):
         blank = pd.Series([None], dtype=nullable(dtype))
         return ColumnPlan(None, None, lambda drawn, rng: blank.repeat(len(drawn)), "left blank" * (not cells.empty))
@@ -286,7 +286,7 @@ def _is_key(name: str, cells: "pd.Series[Any]") -> bool:
         return False
     if len(labels) < _FEWEST_KEYS or (_is_text(cells) and is_prose(labels)):
         return False
-    is_guessed = guess_stattype(name, Evidence.of(cells)).stattype == IGNORE
+    is_guessed = guess_stattype(name, ColumnSummary.of(cells)).stattype == IGNORE
     return is_guessed or len(labels) == len(cells) or names_individuals(name, len(labels))
 
 

@@ -12,10 +12,10 @@ from bayesloom.engine.families import DEFAULT_FAMILY, FAMILIES, require_followin
 from bayesloom.engine.inference import comparison
 from bayesloom.engine.inference.densities import simulate
 from bayesloom.engine.protocol import Dataset
-from bayesloom.engine.rules.ensemble import keeping
+from bayesloom.engine.rules.ensemble import with_rules
 from bayesloom.engine.rules.kinds import Inapplicable, Rule
 from bayesloom.engine.variables.bounds import holds_years_or_dates
-from bayesloom.engine.variables.design import likeness
+from bayesloom.engine.variables.design import intraclass_correlation
 from bayesloom.engine.variables.stattypes import describe
 from bayesloom.engine.variables.variable import BLANK, Variable
 
@@ -46,7 +46,7 @@ class RowModel:
         family, dataset = FAMILIES[DEFAULT_FAMILY], _without_ruled_blanks(dataset, rules)
         require_following(family, {}, replace(dataset, groups=None))
         models = family.load(*comparison.fit(family, dataset, {}, _N_MODELS, *settings))
-        self._ensemble = keeping(models, rules, dataset.variables)
+        self._ensemble = with_rules(models, rules, dataset.variables)
         self._blanks = [BLANK if variable.informative_blanks else np.nan for variable in dataset.variables]
 
     def draw(self, n_rows: int, given: Mapping[int, Floats], rng: np.random.Generator) -> Floats:
@@ -141,7 +141,7 @@ def unit_levels(dataset: Dataset, of_row: Ints, fixed: Sequence[int], rng: np.ra
     for j, variable in enumerate(dataset.variables):
         if j not in fixed and variable.support is not None:
             ranks = pd.Series(dataset.column(j)).replace(BLANK, np.nan).rank(pct=True)
-            alike = likeness(np.asarray(ranks, np.float64), of_row, is_ordered=True)
+            alike = intraclass_correlation(np.asarray(ranks, np.float64), of_row, is_ordered=True)
             if alike >= max(_LEAST_LIKENESS, _LIKENESS_ERRORS / np.sqrt(n_repeats)):
                 found.append((alike, ranks.groupby(of_row).transform("mean").to_numpy()))
     found.sort(key=lambda each: -each[0])

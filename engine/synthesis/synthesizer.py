@@ -12,7 +12,7 @@ from bayesloom.engine.arrays import Floats, Ints
 from bayesloom.engine.errors import Error
 from bayesloom.engine.limits import require_memory
 from bayesloom.engine.protocol import Dataset
-from bayesloom.engine.rules.standing import Choices, Findings
+from bayesloom.engine.rules.choices import RuleChoices, RuleSearch
 from bayesloom.engine.synthesis.columns import ColumnPlan, TablePlan
 from bayesloom.engine.synthesis.models import (
     MOST_FITTED,
@@ -76,7 +76,7 @@ class Synthesizer:
     def __init__(
         self,
         plan: TablePlan,
-        choose_rules: Callable[[Findings], Choices],
+        choose_rules: Callable[[RuleSearch], RuleChoices],
         seed: int,
         n_threads: int,
         seconds: float | None = None,
@@ -96,8 +96,8 @@ class Synthesizer:
 
         # A pool mixes labels, so it would seem to break a rule such as that a city fixes its country.
         pools = [column.pool for column in modelled.values()]
-        findings = Findings(replace(table, column=lambda j: np.where(cells[j] == pools[j], np.nan, cells[j])))
-        self._rules = findings.standing(choose_rules(findings))
+        findings = RuleSearch(replace(table, column=lambda j: np.where(cells[j] == pools[j], np.nan, cells[j])))
+        self._rules = findings.rules_in_force(choose_rules(findings))
 
         held_out, fitted = _split_rows(n_rows, self._units, rng)
         self._fitted = _rows_to_compare(table.take(fitted[:MOST_FITTED]), bool(self._units), rng)[0]

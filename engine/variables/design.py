@@ -46,7 +46,7 @@ def effective_rows(weights: Floats) -> float:
     return float(weights.sum() ** 2 / max(weights @ weights, 1e-300))
 
 
-def likeness(values: Floats, groups: Ints, is_ordered: bool) -> float:
+def intraclass_correlation(values: Floats, groups: Ints, is_ordered: bool) -> float:
     """From 0 to 1, how much more alike two rows of a group are than any two. NaN marks a blank.
 
     That is the intraclass correlation of ordered values, and Cohen's kappa of labels.
@@ -64,7 +64,7 @@ def likeness(values: Floats, groups: Ints, is_ordered: bool) -> float:
     return float(np.clip((together @ (together - 1) / n_pairs - chance) / (1 - chance), 0, 1))
 
 
-def count_companions(groups: Ints) -> float:
+def mean_others_in_group(groups: Ints) -> float:
     """The mean number of other rows in a row's group.
 
     A chance association of two variables has 1 + that times their two likenesses of the variance that it would
@@ -102,5 +102,9 @@ def _design_effect(cells: Iterable[tuple[Variable, Floats]], groups: Ints) -> fl
     """How many times the groups inflate the variance of an association, for the two variables most alike in them."""
     found = [0.0, 0.0]
     for variable, values in cells:
-        found.append(likeness(np.asarray(pd.Series(values).rank(), np.float64), groups, variable.support is not None))
-    return 1 + count_companions(groups) * float(np.prod(sorted(found)[-2:]))
+        found.append(
+            intraclass_correlation(
+                np.asarray(pd.Series(values).rank(), np.float64), groups, variable.support is not None
+            )
+        )
+    return 1 + mean_others_in_group(groups) * float(np.prod(sorted(found)[-2:]))

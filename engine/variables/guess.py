@@ -62,7 +62,7 @@ class Guess(NamedTuple):
     reason: str
 
 
-class Evidence(NamedTuple):
+class ColumnSummary(NamedTuple):
     """What a guess needs of a column. Text is judged by its distinct cells, so those stand in for all of them."""
 
     cells: "pd.Series[Any]"
@@ -75,7 +75,7 @@ class Evidence(NamedTuple):
         return cls(pd.Series(column.unique()) if is_text else column, int(column.count()))
 
 
-def guess_stattype(name: str, evidence: Evidence) -> Guess:
+def guess_stattype(name: str, evidence: ColumnSummary) -> Guess:
     """Guess the stattype of the column that has this name and these cells."""
     values = evidence.cells.dropna()
     if values.empty:

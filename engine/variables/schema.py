@@ -11,7 +11,7 @@ from pandas.api import types
 from bayesloom.engine.arrays import Floats
 from bayesloom.engine.errors import Error
 from bayesloom.engine.variables.bounds import may_hide_tails
-from bayesloom.engine.variables.guess import IGNORE, Evidence, Guess, guess_stattype, plainest_stattype
+from bayesloom.engine.variables.guess import IGNORE, ColumnSummary, Guess, guess_stattype, plainest_stattype
 from bayesloom.engine.variables.stattypes import Stattype, describe, with_labels_of
 from bayesloom.engine.variables.values import distinct_labels
 from bayesloom.engine.variables.variable import Variable
@@ -24,7 +24,7 @@ def describe_columns(
     column_of: Callable[[int], "pd.Series[Any]"],
     declared: Mapping[int, str | Stattype],
     informative: Collection[int] = (),
-    guess: Callable[[str, Evidence], Guess] = guess_stattype,
+    guess: Callable[[str, ColumnSummary], Guess] = guess_stattype,
 ) -> tuple[list[Variable], dict[int, str]]:
     """Make a table's variables, and give the reason for each column that guessing set aside.
 
@@ -46,7 +46,7 @@ def describe_columns(
 
     for key, name in enumerate(names):
         if (stattype := declared.get(key)) is None:
-            evidence = Evidence.of(column_of(key))
+            evidence = ColumnSummary.of(column_of(key))
             stattype, reason = guess(name, evidence)
             if stattype == IGNORE and key not in informative:
                 set_aside[key] = reason
@@ -93,7 +93,7 @@ def redescribe(variable: Variable, column: "pd.Series[Any]", is_retyped: bool = 
         return replace(fresh, guessed=variable.guessed)
 
     if is_retyped and variable.guessed:
-        guess = guess_stattype(variable.name, Evidence.of(column))
+        guess = guess_stattype(variable.name, ColumnSummary.of(column))
         if guess.stattype != IGNORE:
             return described(Stattype(guess.stattype))
     try:

@@ -11,7 +11,7 @@ from bayesloom.engine.families import family_of, require_following
 from bayesloom.engine.protocol import Dataset, Learner, Plan, Stopped
 from bayesloom.engine.running.jobs import Job, Refinement, useful_threads
 from bayesloom.engine.running.runs import Checkpoint, Kept, Task
-from bayesloom.engine.store.catalog import Catalog, Generator, ModelStatus, best_of
+from bayesloom.engine.store.catalog import Catalog, Generator, ModelStatus, prefer_whole_models
 from bayesloom.engine.workspace.datasets import Datasets
 from bayesloom.engine.workspace.jobs import JobRegistry
 from bayesloom.engine.workspace.listeners import Listeners
@@ -106,7 +106,7 @@ class Analyses:
             with catalog.database.lock:
                 statuses = catalog.models(generator)
                 current = [number for number, status in statuses.items() if status.revision == revision]
-                models = catalog.read_models(generator, best_of(statuses, current)[:_MOST_COMPARED])
+                models = catalog.read_models(generator, prefer_whole_models(statuses, current)[:_MOST_COMPARED])
                 previous = catalog.read_refinement(generator)
             if not models:
                 raise Stopped

@@ -15,7 +15,7 @@ class Datasets:
 
         def read() -> Dataset:
             variables = self._catalog.variables(population)
-            return datasets.remembering(
+            return datasets.with_cached_columns(
                 datasets.read(self._tables, population.table, variables, design=population.design)
             )
 

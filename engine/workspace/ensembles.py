@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 from bayesloom.engine.families import family_of, has_views
 from bayesloom.engine.notes import Caution
-from bayesloom.engine.overrides.ensemble import overriding
-from bayesloom.engine.pool import Pool
+from bayesloom.engine.overrides.ensemble import with_overrides
+from bayesloom.engine.pool import PooledEnsemble
 from bayesloom.engine.protocol import Ensemble
-from bayesloom.engine.rules.ensemble import keeping
+from bayesloom.engine.rules.ensemble import with_rules
 from bayesloom.engine.store.catalog import CATALOG, MODELS, Catalog, Generator, Population
 from bayesloom.engine.workspace.jobs import JobRegistry
 from bayesloom.engine.workspace.listeners import Listeners
@@ -52,9 +52,9 @@ class Ensembles:
 
         def combine() -> Ensemble:
             rules = self._rules.of(population) if any(overrides) else []
-            overridden = [overriding(*pair, rules) for pair in zip(members, overrides, strict=True)]
-            pooled = overridden[0] if len(members) == 1 else Pool(overridden)
-            return pooled if plain else keeping(pooled, self._rules.of(population), catalog.variables(population))
+            overridden = [with_overrides(*pair, rules) for pair in zip(members, overrides, strict=True)]
+            pooled = overridden[0] if len(members) == 1 else PooledEnsemble(overridden)
+            return pooled if plain else with_rules(pooled, self._rules.of(population), catalog.variables(population))
 
         topics = [CATALOG, *((MODELS, member.id) for member in catalog.generators(population))]
         return catalog.database.cached(("pool", plain, *map(id, (*members, *overrides))), topics, combine)

@@ -9,7 +9,7 @@ from collections.abc import Hashable, Sequence
 from typing import Any
 
 from bayesloom.engine.errors import Error
-from bayesloom.engine.overrides.fitting import MOST_ROWS, Fitted, Override, fit_overrides
+from bayesloom.engine.overrides.fitting import MOST_ROWS, FittedOverrides, Override, fit_overrides
 from bayesloom.engine.overrides.predictors import BUILT_IN, is_usable
 from bayesloom.engine.protocol import Dataset
 from bayesloom.engine.store import datasets
@@ -40,7 +40,7 @@ class GeneratorOverrides:
             raise Error(f"{name} must be a function or a scikit-learn estimator; it is a {type(using).__name__}.")
         self._registered[name.lower()] = using
 
-    def of(self, generator: Generator, dataset: Dataset | None = None) -> Fitted | None:
+    def of(self, generator: Generator, dataset: Dataset | None = None) -> FittedOverrides | None:
         """Fitted to the generator's table, or else to `dataset`. None if it has none."""
         catalog, settings = self._catalog, generator.settings
         if not settings.overrides:
@@ -52,7 +52,7 @@ class GeneratorOverrides:
             return fit_overrides(overrides, dataset)
         # Only the latest fit is kept. It is filled in afterwards, so that fitting does not hold the database.
         topics = [(VARIABLES, population.id), TABLES, (ROWS, population.table.lower())]
-        kept: dict[Hashable, Fitted] = catalog.database.cached(("overrides", generator.id), topics, dict)
+        kept: dict[Hashable, FittedOverrides] = catalog.database.cached(("overrides", generator.id), topics, dict)
         registered = tuple(id(self._registered.get(override.name.lower())) for override in overrides)
         key = (json.dumps(settings), population.design, registered)
         if (fitted := kept.get(key)) is None:

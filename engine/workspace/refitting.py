@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from bayesloom.engine.errors import Error
 from bayesloom.engine.protocol import Plan
-from bayesloom.engine.store.catalog import Catalog, Generator, ModelStatus, best_of
+from bayesloom.engine.store.catalog import Catalog, Generator, ModelStatus, prefer_whole_models
 from bayesloom.engine.workspace.analyses import Analyses
 from bayesloom.engine.workspace.jobs import JobRegistry
 from bayesloom.engine.workspace.selection import select_models
@@ -49,7 +49,7 @@ class Refitter:
             statuses, revision = self._catalog.models(generator), self._revision(generator)
             numbers = select_models(self._catalog, generator, named)
             current = [number for number in numbers if statuses[number].revision == revision]
-            return best_of(statuses, current) if named is None else current
+            return prefer_whole_models(statuses, current) if named is None else current
 
     def has_current_refinement(self, generator: Generator) -> bool:
         status = self._catalog.refinement(generator)

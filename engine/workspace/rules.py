@@ -2,9 +2,9 @@
 
 from collections.abc import Hashable
 
-from bayesloom.engine.rules.finding.evidence import rows_searched
+from bayesloom.engine.rules.choices import RuleChoices, RuleSearch
+from bayesloom.engine.rules.discovery.evidence import rows_searched
 from bayesloom.engine.rules.kinds import Rule
-from bayesloom.engine.rules.standing import Choices, Findings
 from bayesloom.engine.store import datasets
 from bayesloom.engine.store.catalog import CATALOG, VARIABLES, Catalog, Population
 from bayesloom.engine.store.tables import ROWS, TABLES
@@ -17,7 +17,7 @@ class PopulationRules:
     def of(self, population: Population) -> list[Rule]:
         def work_out() -> list[Rule]:
             choices = self.choices(population)
-            return self._findings(population).standing(choices) if choices.added or choices.is_searching else []
+            return self._findings(population).rules_in_force(choices) if choices.added or choices.is_searching else []
 
         return self._database.cached(("rules", population.id), [CATALOG, *_topics(population)], work_out)
 
@@ -29,23 +29,23 @@ class PopulationRules:
 
     def reset(self, population: Population, finds: bool) -> None:
         """Forget what was added and dropped."""
-        self._save(population, Choices(finds))
+        self._save(population, RuleChoices(finds))
 
     def stop_waiting(self, population: Population) -> None:
         if (choices := self.choices(population)).waits:
             self._save(population, choices._replace(waits=False))
 
-    def choices(self, population: Population) -> Choices:
-        return Choices.from_json(self._catalog.rule_choices(population))
+    def choices(self, population: Population) -> RuleChoices:
+        return RuleChoices.from_json(self._catalog.rule_choices(population))
 
-    def _save(self, population: Population, choices: Choices) -> None:
+    def _save(self, population: Population, choices: RuleChoices) -> None:
         self._catalog.save_rule_choices(population, choices.to_json())
 
-    def _findings(self, population: Population) -> Findings:
-        def read() -> Findings:
+    def _findings(self, population: Population) -> RuleSearch:
+        def read() -> RuleSearch:
             tables, variables = self._catalog.tables, self._catalog.variables(population)
             size = rows_searched(len(variables))
-            return Findings(datasets.read_at_most(tables, population.table, variables, size, population.design))
+            return RuleSearch(datasets.read_at_most(tables, population.table, variables, size, population.design))
 
         return self._database.cached(("findings", population.id), _topics(population), read)
 

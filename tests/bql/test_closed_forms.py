@@ -12,7 +12,7 @@ import pytest
 from scipy import integrate, optimize, stats
 
 import bayesloom
-from bayesloom.engine.pool import Alone, Pool
+from bayesloom.engine.pool import PooledEnsemble, SingleModelEnsemble
 from bayesloom.engine.protocol import Density
 
 A, B, X = range(3)
@@ -104,8 +104,8 @@ def ask():
         db.import_frame("t", pd.DataFrame({"a": ["p", "p", "q", None], "b": ["u", "v", "v", "u"], "x": XS}))
         db.execute("""CREATE POPULATION p FOR t (a, b NOMINAL; x NUMERICAL);
             CREATE GENERATOR g FOR p; INITIALIZE 2 MODELS FOR g""")
-        db.workspace.ensembles.of = lambda population, generator, numbers, plain=False: Pool(
-            [Alone(MODELS[number]) for number in numbers or (0, 1)]
+        db.workspace.ensembles.of = lambda population, generator, numbers, plain=False: PooledEnsemble(
+            [SingleModelEnsemble(MODELS[number]) for number in numbers or (0, 1)]
         )
         yield lambda query: db.execute(query).astype(float).to_numpy().squeeze()
 

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 import bayesloom
-from bayesloom.engine.bql.dots import DOT_COMMANDS, DotCommand
+from bayesloom.engine.bql.dot_registry import DOT_COMMANDS, DotCommand
 
 FRAME = pd.DataFrame({"a": [5, 6, 7, 8], "g": ["x", "y", "x", "y"], "estimate": [0.5, 1.5, None, 3.5]})
 

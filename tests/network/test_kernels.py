@@ -7,8 +7,8 @@ from crosscat_support import Table
 
 from bayesloom.engine.network import backpropagation, gaussians
 from bayesloom.engine.network.density import NetworkDensity
+from bayesloom.engine.network.hyperparameters import choose_hyperparameters
 from bayesloom.engine.network.layers import MOMENTUM
-from bayesloom.engine.network.recipe import recipe_for
 from bayesloom.engine.network.row_matching import N_MATCHES, MatchIndex
 from bayesloom.engine.network.states import Committee
 from bayesloom.engine.network.table import TrainingTable
@@ -45,7 +45,7 @@ def test_the_gradient_is_that_of_the_densities_that_queries_give(is_chained):
     )
     table = Table(frame.mask(rng.random(frame.shape) < 0.1))
     training = TrainingTable(table.rows, table.learner.cells.codings, rng, lambda: None)
-    recipe, groups = recipe_for(200, 3, 1), np.zeros(3, np.intp)
+    recipe, groups = choose_hyperparameters(200, 3, 1), np.zeros(3, np.intp)
     trainer = Trainer(training, np.arange(200), None, groups, recipe, [0])
     network, rows = trainer.network, np.arange(recipe.batch_size)
     network.weights[:] += rng.normal(0, 0.01, len(network.weights))

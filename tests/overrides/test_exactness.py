@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 from scipy import integrate, stats
 
-from bayesloom.engine.overrides.ensemble import overriding
+from bayesloom.engine.overrides.ensemble import with_overrides
 from bayesloom.engine.overrides.fitting import Override, fit_overrides
 from bayesloom.engine.overrides.noise import learn_noise
 from bayesloom.engine.protocol import Dataset, Ensemble, is_within
@@ -80,7 +80,7 @@ def linear_world(deviation):
     (y_centre, _, [y_deviation], _), (w_centre, _, [w_deviation], _) = (fitted.conditionals[j].noise for j in (3, 4))
     noise = np.array([[0, 0], [0, 0], [0, 0], [y_deviation, 0], [y_deviation, w_deviation]])
     mean, covariance = np.array([0, 0, 0, y_centre, y_centre + w_centre]), loadings @ loadings.T + noise @ noise.T
-    model = overriding(Gaussian(loadings @ loadings.T + np.diag([0, 0, 0, 0.3, 0.5])), fitted)
+    model = with_overrides(Gaussian(loadings @ loadings.T + np.diag([0, 0, 0, 0.3, 0.5])), fitted)
     return SimpleNamespace(model=model, mean=mean, covariance=covariance)
 
 
@@ -247,7 +247,7 @@ def shop():
         rows[:, 3].astype(int)
     ]
     others = np.exp(models.log_probability(np.where(np.arange(4) == 3, NAN, rows)))
-    return SimpleNamespace(model=overriding(models, fitted), exact=Table(rows, others * law), slip_rate=slip_rate)
+    return SimpleNamespace(model=with_overrides(models, fitted), exact=Table(rows, others * law), slip_rate=slip_rate)
 
 
 def test_labels_and_counts_agree_with_enumeration(shop):

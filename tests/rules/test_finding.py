@@ -6,15 +6,15 @@ import pytest
 from ruled_tables import RULES, invoices, ruled_table
 
 from bayesloom.engine.inference.schema import Schema
+from bayesloom.engine.rules.choices import RuleChoices, RuleSearch
 from bayesloom.engine.rules.report import list_exceptions, list_rules
-from bayesloom.engine.rules.standing import Choices, Findings
 
 N = 400
 
 
 def found(frame, report=list_rules):
     dataset = Schema(frame, {}, []).dataset
-    return report(Findings(dataset).standing(Choices()), dataset)
+    return report(RuleSearch(dataset).rules_in_force(RuleChoices()), dataset)
 
 
 def of_kind(frame, kind):

@@ -70,7 +70,7 @@ def distribution_chart(model: "Model", X: Any = None, title: str = "", *, column
     if model.takes_sequences:
         raise Error("A model of sequences has no one distribution. Use transition_chart or state_path_chart.")
     model.require_fitted()
-    model.adopt(labels := model.column_labels())
+    model.set_column_labels(labels := model.column_labels())
     names = model.columns or list(range(len(labels)))
     columns = [] if columns is None else list(columns) if pd.api.types.is_list_like(columns) else [columns]
     for name in (name for name in columns if name not in names):

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, NoReturn, TypeVar
 
 import numpy as np
 
-from bayesloom.engine.bql.dots import DotCall
+from bayesloom.engine.bql.dot_registry import DotCall
 from bayesloom.engine.bql.items import BRACKETS, Brackets, words_of
 from bayesloom.engine.bql.parser import Cursor
 from bayesloom.engine.bql.statement import Statement

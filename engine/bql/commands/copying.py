@@ -59,7 +59,7 @@ def _copy_to_text(statement: Statement, source: Items, target: Token, options: I
         return
     from bayesloom.engine.store.files.formulas import FORMULA_PATTERN, FormulaGuard
 
-    database, guard, query = statement.workspace.database, FormulaGuard(), statement._compile(_as_query(source))
+    database, guard, query = statement.workspace.database, FormulaGuard(), statement.compile(_as_query(source))
     with statement.prepare(["DESCRIBE", "FROM", "(", *query, ")"]) as sql:
         names, sql_types, *_ = zip(*database.rows(sql.text, sql.parameters), strict=True)
     # Called for every row that needs it, so that the guard's count is right.

@@ -7,13 +7,13 @@ from bayesloom.engine.errors import located
 from bayesloom.engine.notes import Caution
 from bayesloom.engine.store.catalog import Population
 from bayesloom.engine.store.columns import read_series
-from bayesloom.engine.store.designs import Design
+from bayesloom.engine.store.designs import DesignColumns
 from bayesloom.engine.store.quoting import quote
 from bayesloom.engine.store.tables import Tables
 from bayesloom.engine.variables.design import as_groups, as_weights, find_repeated_key
 from bayesloom.engine.workspace import Workspace
 
-# By a field of `Design`, the column that it is set to; None to drop it.
+# By a field of `DesignColumns`, the column that it is set to; None to drop it.
 DesignChanges = dict[str, Token | None]
 
 
@@ -29,7 +29,7 @@ def read_design(cursor: Cursor) -> DesignChanges:
     return changes
 
 
-def change_design(tables: Tables, table: str, design: Design, changes: DesignChanges) -> Design:
+def change_design(tables: Tables, table: str, design: DesignColumns, changes: DesignChanges) -> DesignColumns:
     """The design after some changes, whose columns are checked."""
     for field, token in changes.items():
         name = None

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from bayesloom.engine.bql.commands.arguments import DotArgumentParser
-from bayesloom.engine.bql.dots import DOT_COMMANDS, DotCall, dot_command
+from bayesloom.engine.bql.dot_registry import DOT_COMMANDS, DotCall, dot_command
 from bayesloom.engine.errors import Error, located
 from bayesloom.engine.notes import Caution, Printout, with_cautions
 from bayesloom.engine.store import table_changes

@@ -28,7 +28,7 @@ from bayesloom.engine.bql.tokens import Token, unquote
 from bayesloom.engine.errors import Error, located, unknown
 from bayesloom.engine.families import DEFAULT_FAMILY, FAMILIES, SYNONYMS
 from bayesloom.engine.limits import MAX_MODELS
-from bayesloom.engine.store.catalog import Settings
+from bayesloom.engine.store.catalog import GeneratorSettings
 from bayesloom.engine.variables.categories import CATEGORY_MODELS, with_category_model
 from bayesloom.engine.variables.variable import Variable
 from bayesloom.engine.workspace.selection import select_models
@@ -106,9 +106,9 @@ class _GeneratorDefinition:
             cursor.expect("LATENT")
             refuse_latent(offset)
 
-    def resolve(self, statement: Statement, variables: Sequence[Variable]) -> tuple[str, Settings]:
+    def resolve(self, statement: Statement, variables: Sequence[Variable]) -> tuple[str, GeneratorSettings]:
         """The family's name, and the generator's settings without its overrides."""
-        family, settings = [DEFAULT_FAMILY, *map(_family_named, self.families)][-1], Settings()
+        family, settings = [DEFAULT_FAMILY, *map(_family_named, self.families)][-1], GeneratorSettings()
         if self.subsample is not None:
             settings = settings._replace(subsample=whole_number(statement, self.subsample, least=1))
         for variable, distribution in self.category_models:
@@ -126,8 +126,8 @@ def _family_named(token: Token) -> str:
 
 
 def _with_category_model(
-    settings: Settings, variables: Sequence[Variable], token: Token, distribution: Token
-) -> Settings:
+    settings: GeneratorSettings, variables: Sequence[Variable], token: Token, distribution: Token
+) -> GeneratorSettings:
     variable, (name, offset) = variables[position_of(variables, token)], name_and_offset(distribution)
     if name.lower() not in CATEGORY_MODELS:
         raise unknown("distribution", name, CATEGORY_MODELS, offset)

@@ -7,34 +7,34 @@ import pandas as pd
 
 from bayesloom.engine.bql.commands.arguments import DotArgumentParser, name_and_offset
 from bayesloom.engine.bql.compiler import TAIL_WORDS, Compiler, form
-from bayesloom.engine.bql.dots import DotCall, dot_command
+from bayesloom.engine.bql.dot_registry import DotCall, dot_command
 from bayesloom.engine.bql.items import Items, TableItem
 from bayesloom.engine.bql.parser import Cursor
 from bayesloom.engine.notes import Printout
 from bayesloom.engine.store.columns import series_reader
-from bayesloom.engine.store.frames import Origin
+from bayesloom.engine.store.frames import FrameOrigin
 from bayesloom.engine.store.quoting import quote
 from bayesloom.engine.store.tables import Tables
-from bayesloom.engine.variables.guess import IGNORE, Evidence, Guess, guess_stattype
+from bayesloom.engine.variables.guess import IGNORE, ColumnSummary, Guess, guess_stattype
 
 
-def guess_stored(origin: Origin, name: str, evidence: Evidence) -> Guess:
+def guess_stored(origin: FrameOrigin, name: str, evidence: ColumnSummary) -> Guess:
     """Guess a stored column's stattype, judging it as it was in the DataFrame that it came from."""
     if name in origin.index:
         return Guess(IGNORE, "it is the DataFrame's index")
     return guess_stattype(name, evidence._replace(cells=origin.restore_column(name, evidence.cells)))
 
 
-def _guess_table(tables: Tables, table: str) -> Iterator[tuple[str, Evidence, Guess]]:
+def _guess_table(tables: Tables, table: str) -> Iterator[tuple[str, ColumnSummary, Guess]]:
     column_of, origin = series_reader(tables, table), tables.origin(table)
     for position, name in enumerate(tables.columns(table)):
-        evidence = Evidence.of(column_of(position))
+        evidence = ColumnSummary.of(column_of(position))
         yield name, evidence, guess_stored(origin, name, evidence)
 
 
-def _guess_frame(frame: pd.DataFrame) -> Iterator[tuple[str, Evidence, Guess]]:
+def _guess_frame(frame: pd.DataFrame) -> Iterator[tuple[str, ColumnSummary, Guess]]:
     for label, column in frame.items():
-        evidence = Evidence.of(column)
+        evidence = ColumnSummary.of(column)
         yield str(label), evidence, guess_stattype(str(label), evidence)
 
 

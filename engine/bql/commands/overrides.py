@@ -18,7 +18,7 @@ from bayesloom.engine.bql.parser import Cursor
 from bayesloom.engine.bql.statement import Statement
 from bayesloom.engine.bql.tokens import Token, unquote
 from bayesloom.engine.errors import Error, located, suggest
-from bayesloom.engine.overrides.fitting import Fitted
+from bayesloom.engine.overrides.fitting import FittedOverrides
 from bayesloom.engine.overrides.predictors import BUILT_IN, is_usable
 from bayesloom.engine.store.catalog import Generator
 from bayesloom.engine.variables.variable import Variable
@@ -116,5 +116,5 @@ def list_overrides(compiler: Compiler, cursor: Cursor) -> Items:
     cursor.expect("OF")
     workspace, token = compiler.execution.workspace, cursor.name("generator")
     with located(token.start_pos):
-        fitted = workspace.overrides.of(workspace.catalog.generator(unquote(token))) or Fitted((), (), {}, {})
+        fitted = workspace.overrides.of(workspace.catalog.generator(unquote(token))) or FittedOverrides((), (), {}, {})
     return ["SELECT * FROM", TableItem(fitted.table()), *compiler.expression(cursor.rest())]

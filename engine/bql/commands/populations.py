@@ -29,11 +29,11 @@ from bayesloom.engine.notes import Caution
 from bayesloom.engine.store import table_changes
 from bayesloom.engine.store.catalog import Catalog, Population
 from bayesloom.engine.store.columns import read_series
-from bayesloom.engine.store.designs import NO_DESIGN, Design
-from bayesloom.engine.store.frames import Origin, to_arrow
+from bayesloom.engine.store.designs import NO_DESIGN, DesignColumns
+from bayesloom.engine.store.frames import FrameOrigin, to_arrow
 from bayesloom.engine.store.quoting import quote
 from bayesloom.engine.store.tables import ROWID
-from bayesloom.engine.variables.guess import IGNORE, Evidence
+from bayesloom.engine.variables.guess import IGNORE, ColumnSummary
 from bayesloom.engine.variables.stattypes import Stattype, describe
 from bayesloom.engine.variables.variable import Variable
 
@@ -124,7 +124,7 @@ def _copy_view(statement: Statement, token: Token, creation: Creation) -> str:
     # A join gives its rows in no fixed order. Sorted, the same rows are the same table, whose models are kept.
     numbered = f"AS SELECT *, row_number() OVER () AS {ROWID} FROM (FROM {quote(view)} ORDER BY ALL)"
     with located(token.start_pos), build_replacement(workspace.catalog, name) as draft:
-        tables.create(draft, False, numbered, origin=Origin(is_mirror=True))
+        tables.create(draft, False, numbered, origin=FrameOrigin(is_mirror=True))
     workspace.notify(
         f"The {tables.count(name):,} rows of view {view!r} are copied to table {name!r}. "
         "After a change to the view's tables, CREATE OR REPLACE POPULATION copies them again."
@@ -132,7 +132,9 @@ def _copy_view(statement: Statement, token: Token, creation: Creation) -> str:
     return tables.require(name)
 
 
-def _save(catalog: Catalog, creation: Creation, table: str, variables: Sequence[Variable], design: Design) -> bool:
+def _save(
+    catalog: Catalog, creation: Creation, table: str, variables: Sequence[Variable], design: DesignColumns
+) -> bool:
     """Store the population. True if one with generators was there already, and is kept as it models the table alike."""
     if old := catalog.find_population(creation.name):
         before = catalog.variables(old)
@@ -215,7 +217,7 @@ def _alter_population(token: Token, changes: _PopulationChanges, statement: Stat
         if design != population.design:
             new = {*design.columns} - {*population.design.columns}
             variables.kept = [each for each in variables.kept if not (each.guessed and each.name in new)]
-            population = population.under(design)._replace(revision=population.revision + 1)
+            population = population.with_design(design)._replace(revision=population.revision + 1)
         if not variables.kept:
             raise Error(f"Population {population.name!r} must keep at least one variable.", token.start_pos)
         if variables.kept != before or changes.design or variables.set_aside != population.set_aside:
@@ -270,7 +272,7 @@ class _VariableEditor:
             raise Error(f"{name!r} is a variable already. SET STATTYPE changes its type.", token.start_pos)
         if typed:
             return self._put(token, typed.resolve(self._statement))
-        evidence = Evidence.of(read_series(self._tables, self._table, name))
+        evidence = ColumnSummary.of(read_series(self._tables, self._table, name))
         stattype, reason = guess_stored(self._tables.origin(self._table), name, evidence)
         if stattype == IGNORE:
             raise Error(f"No stattype suits {name!r}: {reason}. Name one to add it all the same.", token.start_pos)

@@ -19,7 +19,7 @@ from bayesloom.engine.bql.statement import Statement
 from bayesloom.engine.bql.tokens import Token, unquote
 from bayesloom.engine.errors import Error
 from bayesloom.engine.store.columns import series_reader
-from bayesloom.engine.store.designs import Design
+from bayesloom.engine.store.designs import DesignColumns
 from bayesloom.engine.variables.guess import IGNORE
 from bayesloom.engine.variables.schema import describe_columns
 from bayesloom.engine.variables.stattypes import Stattype, canonical
@@ -75,7 +75,9 @@ class SchemaClauses(NamedTuple):
     clauses: Sequence[_SchemaClause]
     offset: int | None
 
-    def describe(self, statement: Statement, table: str, design: Design) -> tuple[list[Variable], dict[str, str]]:
+    def describe(
+        self, statement: Statement, table: str, design: DesignColumns
+    ) -> tuple[list[Variable], dict[str, str]]:
         """A table's variables, and why guessing set other columns aside."""
         tables = statement.workspace.tables
         names, origin = list(tables.columns(table)), tables.origin(table)

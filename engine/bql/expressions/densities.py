@@ -179,24 +179,28 @@ def _share_of_models(reader: QueryReader, inner: QueryScope, claim: SqlArgument)
 
 
 def predict_target(
-    batch: EntryBatch, target: int, interval: float | None = None, only_blanks: bool = False, is_rated: bool = True
+    batch: EntryBatch,
+    target: int,
+    interval: float | None = None,
+    only_blanks: bool = False,
+    with_confidence: bool = True,
 ) -> Prediction:
     """Predict one variable from the rest of each row.
 
-    A row that `only_blanks` leaves out gets NaN. A number's confidence is worked out only if it `is_rated`.
+    A row that `only_blanks` leaves out gets NaN. A number's confidence is worked out only if it `with_confidence`.
     """
     population = batch.source.population
 
     def compute() -> Prediction:
         cells = batch.cells(range(len(population.variables)))
         places = np.flatnonzero(~np.isfinite(cells[target])) if only_blanks else np.arange(len(batch.keys))
-        tolerance = population.tolerance(target) if is_rated else 0.0
+        tolerance = population.tolerance(target) if with_confidence else 0.0
         result = np.full((len(Prediction._fields), len(batch.keys)), np.nan)
         chosen = select(cells, places) if only_blanks else cells
         result[:, places] = predict(batch.ensemble, population.variables, chosen, target, tolerance, interval)
         return Prediction(*result)
 
-    return batch.compute_once(("prediction", target, interval, only_blanks, is_rated), compute)
+    return batch.compute_once(("prediction", target, interval, only_blanks, with_confidence), compute)
 
 
 def confident_values(batch: EntryBatch, target: int, least: float, only_blanks: bool = False) -> Floats:
@@ -205,7 +209,7 @@ def confident_values(batch: EntryBatch, target: int, least: float, only_blanks: 
         # A query needs models even if it has no blank to fill.
         _ = batch.ensemble
         return np.full(1, np.nan)
-    values, confidence, _, _ = predict_target(batch, target, only_blanks=only_blanks, is_rated=least > 0)
+    values, confidence, _, _ = predict_target(batch, target, only_blanks=only_blanks, with_confidence=least > 0)
     return np.where(confidence >= least, values, np.nan)
 
 

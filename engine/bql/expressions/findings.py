@@ -14,9 +14,9 @@ from bayesloom.engine.bql.scope import EntryBatch, Evaluate
 from bayesloom.engine.bql.selection import matching_rowids
 from bayesloom.engine.bql.sources.base import QueryContext
 from bayesloom.engine.bql.sources.rows import RowSource
+from bayesloom.engine.inference.findings.embedding import distances
 from bayesloom.engine.inference.findings.matching import matches
 from bayesloom.engine.inference.findings.segments import MOST_SEGMENTS
-from bayesloom.engine.inference.findings.space import distances
 
 
 def read_context(reader: QueryReader) -> list[int]:

@@ -18,10 +18,10 @@ from bayesloom.engine.bql.sources.rows import RowSource
 from bayesloom.engine.bql.tokens import unquote
 from bayesloom.engine.errors import located
 from bayesloom.engine.frames import as_series
+from bayesloom.engine.inference.findings.descriptions import describe_clusters
 from bayesloom.engine.inference.findings.effects import effects
 from bayesloom.engine.inference.findings.overview import TOPICS
 from bayesloom.engine.inference.findings.suspects import read_other_rows
-from bayesloom.engine.inference.findings.traits import describe_clusters
 from bayesloom.engine.protocol import Dataset
 from bayesloom.engine.store.tables import ROWID
 

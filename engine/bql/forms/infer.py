@@ -110,7 +110,7 @@ def _explicit_columns(scope: QueryScope, items: Items) -> list[SelectColumn]:
 
     def column(field: str, alias: str) -> SelectColumn:
         def evaluate(batch: EntryBatch) -> "pd.Series[Any]":
-            values = getattr(predict_target(batch, target, interval, is_rated=confidence is not None), field)
+            values = getattr(predict_target(batch, target, interval, with_confidence=confidence is not None), field)
             return pd.Series(values) if field == "confidence" else population.variables[target].decode(values)
 
         answer, cast = scope.ask(items, evaluate, f" ({field})"), field != "confidence" and population.cast(target)

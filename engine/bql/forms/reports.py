@@ -26,10 +26,10 @@ from bayesloom.engine.inference.checking import check
 from bayesloom.engine.inference.conditions import as_rows
 from bayesloom.engine.inference.explanation import explain
 from bayesloom.engine.notes import Caution
-from bayesloom.engine.overrides.ensemble import overriding
+from bayesloom.engine.overrides.ensemble import with_overrides
 from bayesloom.engine.protocol import Dataset
 from bayesloom.engine.rules import report
-from bayesloom.engine.rules.ensemble import keeping
+from bayesloom.engine.rules.ensemble import with_rules
 from bayesloom.engine.rules.kinds import Rule
 from bayesloom.engine.running.progress import steps
 from bayesloom.engine.workspace.selection import select_generators
@@ -102,8 +102,8 @@ def compare_generators(compiler: Compiler, cursor: Cursor) -> Items:
                 fitted = family.load(
                     *comparison.fit(family, training, options, n_models, workspace.seed, workspace.n_threads)
                 )
-                fitted = overriding(fitted, workspace.overrides.of(generator, training), population.rules)
-                fitted = keeping(fitted, population.rules, population.variables)
+                fitted = with_overrides(fitted, workspace.overrides.of(generator, training), population.rules)
+                fitted = with_rules(fitted, population.rules, population.variables)
                 cells = table_rows(population).cells(tested, range(len(population.variables)))
             else:
                 fitted = workspace.ensembles.of(population.record, generator, None)

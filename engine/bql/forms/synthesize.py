@@ -19,10 +19,10 @@ from bayesloom.engine.errors import located
 from bayesloom.engine.store import datasets
 from bayesloom.engine.store.catalog import CATALOG
 from bayesloom.engine.store.columns import read_series, series_reader
-from bayesloom.engine.store.frames import Imported, Origin, to_arrow
+from bayesloom.engine.store.frames import FrameOrigin, Imported, to_arrow
 from bayesloom.engine.store.quoting import quote
 from bayesloom.engine.store.tables import ROWS, TABLES
-from bayesloom.engine.synthesis.columns import Sampling, TablePlan, plan_table, with_only
+from bayesloom.engine.synthesis.columns import Sampling, TablePlan, plan_table, without_hidden_categories
 from bayesloom.engine.synthesis.synthesizer import CAVEAT, RARE_BELOW, Synthesizer, require_room
 from bayesloom.engine.variables.dtypes import dtype_from_json, dtype_to_json
 from bayesloom.engine.variables.values import distinct_labels
@@ -107,7 +107,7 @@ def _plan(population: QueryPopulation, rare_below: int) -> TablePlan:
     return plan_table(names, series_reader(tables, table), variables, set_aside, sampling, rare_below)
 
 
-def _shown_origin(population: QueryPopulation, frame: pd.DataFrame, changed: Collection[int]) -> Origin:
+def _shown_origin(population: QueryPopulation, frame: pd.DataFrame, changed: Collection[int]) -> FrameOrigin:
     """What gives the result its DataFrame's dtypes, less the categories that it may not show."""
     tables, table = population.workspace.tables, population.table
     columns = dict((origin := tables.origin(table)).columns)
@@ -116,5 +116,5 @@ def _shown_origin(population: QueryPopulation, frame: pd.DataFrame, changed: Col
             cells = frame[name] if position in changed else read_series(tables, table, name)
             dtype, shown = dtype_from_json(described), distinct_labels(origin.restore_column(name, cells), name)
             hidden = dtype.categories[~dtype.categories.isin(shown) & (position in changed)]
-            columns[name] = columns[name] | {"dtype": dtype_to_json(with_only(dtype, shown, hidden))}
+            columns[name] = columns[name] | {"dtype": dtype_to_json(without_hidden_categories(dtype, shown, hidden))}
     return replace(origin, columns=columns)

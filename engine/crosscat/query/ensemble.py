@@ -13,7 +13,7 @@ from bayesloom.engine.crosscat.query.sampling import sample_rows
 from bayesloom.engine.crosscat.query.weighing import RowPosteriors, mean_surprisals, weigh
 from bayesloom.engine.crosscat.stored import Stored, read_codings
 from bayesloom.engine.encoding.predictive import Peaks, Predictive
-from bayesloom.engine.pool import Pool, log_mean
+from bayesloom.engine.pool import PooledEnsemble, log_mean
 from bayesloom.engine.protocol import Ensemble, Event, Partition
 from bayesloom.engine.running.threads import in_chunks
 from bayesloom.engine.variables.variable import Variable
@@ -182,4 +182,4 @@ def load(models: Sequence[Arrays], variables: Sequence[Variable]) -> Ensemble:
             groups.append([])
         groups[-1].append(Stored(arrays, codings))
     ensembles = [CrossCatEnsemble(group, variables) for group in groups]
-    return ensembles[0] if len(groups) == 1 else Pool(ensembles, [len(group) for group in groups])
+    return ensembles[0] if len(groups) == 1 else PooledEnsemble(ensembles, [len(group) for group in groups])

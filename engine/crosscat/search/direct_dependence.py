@@ -19,7 +19,7 @@ from scipy import special
 
 from bayesloom.engine.arrays import Bools, Floats, Ints
 from bayesloom.engine.crosscat.sampler.cells import PackedCells
-from bayesloom.engine.variables.design import count_companions, effective_rows, likeness
+from bayesloom.engine.variables.design import effective_rows, intraclass_correlation, mean_others_in_group
 
 _MOST_COLUMNS = 1000
 # Rows are thinned until the pairs have this many in all.
@@ -62,7 +62,7 @@ def direct_dependence(cells: PackedCells) -> Ints:
     columns = [_bin_column(cells, variable, rows) for variable in range(n_variables)]
     weights = None if cells.weights is None else cells.weights[rows]
     weights = None if weights is None else weights * effective_rows(weights) / max(weights.sum(), 1e-300)
-    n_companions = 0.0 if cells.groups is None else count_companions(cells.groups[rows])
+    n_companions = 0.0 if cells.groups is None else mean_others_in_group(cells.groups[rows])
     # Each column is compared with those that have fewer bins, in parts whose tables are padded to one size.
     order, log_factors = np.argsort([-column.n_bins for column in columns]), np.zeros((n_variables, n_variables))
     for place, first in enumerate(order[:-1].tolist()):
@@ -120,7 +120,10 @@ def _bin_column(cells: PackedCells, variable: int, rows: slice) -> _CountableCol
     alike = 0.0
     if cells.groups is not None:
         values = np.where(codes > 0, codes, np.nan).astype(np.float64)
-        alike = max(likeness(values, cells.groups[rows], is_ordered) for is_ordered in {False, coding.warp is not None})
+        alike = max(
+            intraclass_correlation(values, cells.groups[rows], is_ordered)
+            for is_ordered in {False, coding.warp is not None}
+        )
     codes, n_bins = codes.astype(np.uint8), max(int(codes.max()), 1)
     if with_blanks[commonest] < _DOMINANT_SHARE * len(codes):
         return _CountableColumn(codes, n_bins, slice(None), codes, None, coarse, ranks, alike)

@@ -18,9 +18,9 @@ import pandas as pd
 from bayesloom.engine.arrays import Bools, Floats, Ints, Singles
 from bayesloom.engine.errors import Error
 from bayesloom.engine.inference.densities import rows_at_once
+from bayesloom.engine.inference.findings.descriptions import describe_groups
+from bayesloom.engine.inference.findings.embedding import EmbeddedRows, RowEmbedding, sample_rows
 from bayesloom.engine.inference.findings.reference import has_valley, without_groups
-from bayesloom.engine.inference.findings.space import EmbeddedRows, RowEmbedding, sample_rows
-from bayesloom.engine.inference.findings.traits import describe_groups
 from bayesloom.engine.numerics.ranking import descending_ranks
 from bayesloom.engine.protocol import Dataset
 from bayesloom.engine.running.progress import in_steps, parts_of, steps

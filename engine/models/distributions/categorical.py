@@ -81,7 +81,7 @@ class Categorical(ProbabilityTable):
         probabilities = vectors[0] if self.width == 1 else vectors
         return {"probabilities": probabilities, "labels": self.labels, "pseudocount": self.pseudocount}
 
-    def adopt(self, labels: ColumnLabels) -> None:
+    def set_column_labels(self, labels: ColumnLabels) -> None:
         if labels == self.axes:
             return
         axes = [list(axis or ()) for axis in labels]

@@ -68,9 +68,9 @@ class IndependentComponents(Distribution):
                 labels[column] = known
         return labels
 
-    def adopt(self, labels: ColumnLabels) -> None:
+    def set_column_labels(self, labels: ColumnLabels) -> None:
         for part, group in self._parts_with_columns():
-            part.adopt([labels[column] for column in group])
+            part.set_column_labels([labels[column] for column in group])
 
     def _initialize(self, batch: TrainingBatch, rng: np.random.Generator) -> None:
         for part, group in self._parts_with_columns():

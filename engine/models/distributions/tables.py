@@ -132,7 +132,7 @@ class ProbabilityTable(Distribution):
     def column_labels(self) -> ColumnLabels:
         return [list(axis) for axis in self.axes]
 
-    def adopt(self, labels: ColumnLabels) -> None:
+    def set_column_labels(self, labels: ColumnLabels) -> None:
         if labels == self.axes:
             return
         axes = [list(axis or ()) for axis in labels]

@@ -46,7 +46,7 @@ class FamilyModule(Protocol):
         """A model of all the table's columns, carrying on from one of the same table if there is one."""
 
 
-def recipe_of(family: str) -> FamilyModule:
+def family_module(family: str) -> FamilyModule:
     return cast(FamilyModule, importlib.import_module(f"{__package__}.families.{family}"))
 
 

@@ -17,11 +17,11 @@ from bayesloom.engine.arrays import Arrays
 from bayesloom.engine.models.data.batches import as_floats
 from bayesloom.engine.models.generators.codec import CodedVariable, TableCodec
 from bayesloom.engine.models.generators.ensemble import ParametricEnsemble
-from bayesloom.engine.models.generators.fitting import CodedTable, recipe_of
+from bayesloom.engine.models.generators.fitting import CodedTable, family_module
 from bayesloom.engine.models.generators.sequence_mixture import SequenceMixture
 from bayesloom.engine.models.model import Model
 from bayesloom.engine.models.training.loop import Iteration, TrainingOptions
-from bayesloom.engine.pool import Pool
+from bayesloom.engine.pool import PooledEnsemble
 from bayesloom.engine.protocol import Dataset, Ensemble, Monitor, Plan
 from bayesloom.engine.running.threads import PortableLock, one_blas_thread
 from bayesloom.engine.variables.variable import Variable
@@ -65,7 +65,7 @@ class ModelLearner:
             previous = None
         if previous is not None and plan.iterations == 0:
             return previous
-        if recipe_of(self._family).IS_SEEDLESS:
+        if family_module(self._family).IS_SEEDLESS:
             with self._lock:
                 arrays = self._seedless_fit = previous or self._seedless_fit or self._train(None, plan, rng, monitor)
         else:
@@ -87,7 +87,9 @@ class ModelLearner:
 
         monitor.check()
         with one_blas_thread():
-            model = recipe_of(self._family).fit(self._table, previous, TrainingOptions(tol=1e-3, progress=watch), rng)
+            model = family_module(self._family).fit(
+                self._table, previous, TrainingOptions(tol=1e-3, progress=watch), rng
+            )
         scores = [score for _, score in monitor.trace]
         monitor.trace[:] = [(number / len(scores), score) for number, score in enumerate(scores, 1)]
         arrays = {**self._shared, "model": _text_array(model.to_json())}
@@ -108,4 +110,4 @@ def load(models: Sequence[Arrays], variables: Sequence[Variable]) -> Ensemble:
             members.append(distinct.get(key) or distinct.setdefault(key, _unpack(arrays)))
         entries = [CodedVariable.from_json(entry, variables) for entry in json.loads(header)]
         ensembles.append(ParametricEnsemble(members, TableCodec(entries, variables)))
-    return ensembles[0] if len(ensembles) == 1 else Pool(ensembles, [len(each.weights) for each in ensembles])
+    return ensembles[0] if len(ensembles) == 1 else PooledEnsemble(ensembles, [len(each.weights) for each in ensembles])

@@ -252,7 +252,7 @@ class BayesClassifier(ClassifierMixin, WeightedMixture):  # type: ignore[misc]
     def _add_new_components(self, batch: TrainingBatch, rng: np.random.Generator) -> None:
         for code in range(len(self.distributions) or len(self.names), len(self.names)):
             part, own = self._prototype.copy(), np.flatnonzero((batch.labels == code) & (batch.weights > 0))
-            part.adopt(self.column_labels())
+            part.set_column_labels(self.column_labels())
             part._initialize(TrainingBatch(*batch.take(own if len(own) else slice(None))[:2]), rng)
             self.distributions, self.weights = [*self.distributions, part], np.append(self.weights, 1e-9)
 

@@ -173,9 +173,9 @@ class CompositeModel(Model):
             raise Error("The distributions disagree on which columns hold labels and which hold numbers.")
         return [merge_labels(column) for column in zip(*each, strict=True)]
 
-    def adopt(self, labels: ColumnLabels) -> None:
+    def set_column_labels(self, labels: ColumnLabels) -> None:
         for part in self._row_distributions():
-            part.adopt(labels)
+            part.set_column_labels(labels)
 
     def discrete_columns(self) -> Bools:
         return np.asarray(np.all([part.discrete_columns() for part in self._row_distributions()], axis=0))

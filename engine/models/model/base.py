@@ -251,7 +251,7 @@ class ModelBase(metaclass=HintingMeta):
         """
         return [None] * (self.width or 0)
 
-    def adopt(self, labels: ColumnLabels) -> None:
+    def set_column_labels(self, labels: ColumnLabels) -> None:
         """Make this model, and all within it, encode labels by their positions in these lists.
 
         Parameters

@@ -39,7 +39,7 @@ class EncodingMethods(ModelBase):
         labels = self.column_labels()
         rows = encoding.encode(reading.align_columns(table, self.columns, len(labels), partial), labels, unseen)
         if any(known is not None for known in labels):
-            self.adopt(labels)
+            self.set_column_labels(labels)
         return rows if bounds is None else Sequences(rows, bounds)
 
     def _learn_columns(self, table: RawTable, X: Any) -> None:

@@ -222,7 +222,7 @@ class Model(FittingMethods, ParallelMethods):
             a list.
         """
         self.require_fitted()
-        self.adopt(self.column_labels())
+        self.set_column_labels(self.column_labels())
         n, rng = checks.whole_number("n", n, 0), checks.random_generator(random_state)
         if not given:
             return self.decode(self.draw(n, rng) if self.takes_sequences else self.draw_rows(None, n, rng))

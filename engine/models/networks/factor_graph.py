@@ -126,9 +126,9 @@ class FactorGraph(GraphicalModel):
     def column_labels(self) -> ColumnLabels:
         return super().column_labels() if self.factors else [list(own or ()) for own in self._labels]
 
-    def adopt(self, labels: ColumnLabels) -> None:
+    def set_column_labels(self, labels: ColumnLabels) -> None:
         self._labels = labels
-        super().adopt(labels)
+        super().set_column_labels(labels)
 
     def _scoped_parts(self) -> Sequence[tuple[Model, Sequence[int]]]:
         places = {name: column for column, name in enumerate(self.names)}
@@ -143,7 +143,7 @@ class FactorGraph(GraphicalModel):
     @property
     def is_exact(self) -> bool:
         """Whether queries are answered exactly, and not by loopy belief propagation."""
-        self.adopt(self.column_labels())
+        self.set_column_labels(self.column_labels())
         return self._query().cost < np.inf
 
     def _blank_row(self) -> Floats:

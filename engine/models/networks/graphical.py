@@ -42,9 +42,9 @@ class GraphicalModel(Model):
                 found[column].append(axis)
         return [merge_labels(axes) for axes in found]
 
-    def adopt(self, labels: ColumnLabels) -> None:
+    def set_column_labels(self, labels: ColumnLabels) -> None:
         for part, columns in self._scoped_parts():
-            part.adopt([labels[column] for column in columns])
+            part.set_column_labels([labels[column] for column in columns])
 
     def encode(self, X: Any, unseen: str = "score", partial: bool = False) -> Any:
         if not _is_evidence(X) or unseen == "learn":
@@ -52,7 +52,7 @@ class GraphicalModel(Model):
         # Building a DataFrame would take far longer than the query.
         self.require_fitted()
         row, labels = np.full((1, len(self.names)), np.nan), self.column_labels()
-        self.adopt(labels)
+        self.set_column_labels(labels)
         for name, value in X.items():
             if name not in self.names:
                 raise unknown("column", name, self.names)

@@ -346,9 +346,9 @@ class BayesianNetwork(GraphicalModel):
             return [None if labels is None else list(labels) for labels in self._labels]
         return [list(node.axes[-1]) if isinstance(node, ProbabilityTable) else None for node, _ in self._scoped_parts()]
 
-    def adopt(self, labels: ColumnLabels) -> None:
+    def set_column_labels(self, labels: ColumnLabels) -> None:
         self._labels = labels
-        super().adopt(labels)
+        super().set_column_labels(labels)
 
     @property
     def is_fitted(self) -> bool:
@@ -398,7 +398,7 @@ class BayesianNetwork(GraphicalModel):
             else:
                 nodes[name] = ConditionalCategorical(labels=[*axes, own], pseudocount=self._pseudocount)
         self._set_nodes(nodes)
-        self.adopt(self._labels)
+        self.set_column_labels(self._labels)
 
     def _make_joint(self) -> NetworkJoint:
         if not self.distributions:
@@ -439,7 +439,7 @@ class BayesianNetwork(GraphicalModel):
     @property
     def is_exact(self) -> bool:
         """Whether queries are answered exactly, and not by loopy belief propagation."""
-        self.adopt(self.column_labels())
+        self.set_column_labels(self.column_labels())
         return self._make_joint().cost < np.inf
 
     def log_density(self, data: Floats) -> Floats:

@@ -42,7 +42,7 @@ class Cases(Model):
     def is_fitted(self) -> bool:
         return all(part.is_fitted for part in self.parts)
 
-    def adopt(self, labels: ColumnLabels) -> None:
+    def set_column_labels(self, labels: ColumnLabels) -> None:
         axes = [list(axis or ()) for axis in labels[: len(self.axes)]]
         if absent := [key for key in product(*axes) if key not in self.distributions]:
             raise Error(f"A numeric node has no distribution for its parents' labels {absent[0]}. Learn a new network.")

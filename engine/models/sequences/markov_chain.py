@@ -105,9 +105,9 @@ class MarkovChain(Model):
     def column_labels(self) -> ColumnLabels:
         return [self.labels]
 
-    def adopt(self, labels: ColumnLabels) -> None:
+    def set_column_labels(self, labels: ColumnLabels) -> None:
         for order, table in enumerate(self.distributions):
-            table.adopt(labels * (order + 1))
+            table.set_column_labels(labels * (order + 1))
 
     def _windows(self, data: Sequences) -> list[tuple[Any, Floats]]:
         """For each table, the steps that it predicts, and those with the labels before them."""
@@ -233,7 +233,7 @@ class MarkovChain(Model):
             The sequences.
         """
         self.require_fitted()
-        self.adopt(self.column_labels())
+        self.set_column_labels(self.column_labels())
         n, length, rng = (
             checks.whole_number("n", n, 0),
             checks.whole_number("length", length),
@@ -263,7 +263,7 @@ class MarkovChain(Model):
             is a tuple of k labels.
         """
         self.require_fitted()
-        self.adopt(self.column_labels())
+        self.set_column_labels(self.column_labels())
         labels = self.labels
         sources = labels if self.k == 1 else list(product(labels, repeat=self.k))
         return edge_frame(self.distributions[-1].probabilities.reshape(-1, len(labels)), sources, labels)

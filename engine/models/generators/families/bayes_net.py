@@ -51,7 +51,7 @@ def fit(table: CodedTable, previous: Model | None, options: TrainingOptions, rng
             min_std=codec.min_stds,
         )
         model._init_columns([labels is not None for labels in codec.labels])
-        model.adopt(codec.labels)
+        model.set_column_labels(codec.labels)
         model._check_for_stop = lambda: report_progress(options.progress, Iteration(0, np.nan, np.nan, 0.0))
         model._initialize(sample, rng)
         if model._make_joint().cost <= _MOST_PRODUCTS:

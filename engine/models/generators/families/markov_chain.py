@@ -23,7 +23,7 @@ def fit(table: CodedTable, previous: Model | None, options: TrainingOptions, rng
     target, by_label = table.target(), table.fit_by_target("diagonal", options, rng)
     count, (keys, data) = len(by_label.names), table.sorted_sequences([target])
     chain = MarkovChain(k=table.given.get("k", 1), pseudocount=1 / count)
-    chain.adopt([table.codec.labels[target]])
+    chain.set_column_labels([table.codec.labels[target]])
     table.train(chain, data, options, rng)
     chain._get_trellis()  # Refuses a chain with too many histories now, and not at the first query.
     log_emissions = log(np.isnan(data.rows) | (data.rows == np.arange(count)))

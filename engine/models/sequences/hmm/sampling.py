@@ -33,7 +33,7 @@ class HMMSampling(HMMStructure):
             The sequences; or with `path`, those and their states' names.
         """
         self.require_fitted()
-        self.adopt(self.column_labels())
+        self.set_column_labels(self.column_labels())
         rng, length = (
             checks.random_generator(random_state),
             None if length is None else checks.whole_number("length", length),

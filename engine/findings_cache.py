@@ -31,7 +31,7 @@ T = TypeVar("T")
 _MOST_KEPT = 200
 
 
-class Survey:
+class FindingsCache:
     """Works out each finding about a dataset when it is first asked for, and keeps it.
 
     Any thread may ask. One that wants what another is working out waits for it.

@@ -6,7 +6,7 @@ import numpy as np
 
 from bayesloom.engine.arrays import Bools, Floats, Ints
 from bayesloom.engine.protocol import as_region
-from bayesloom.engine.rules.finding.evidence import MOST_EXCEPTIONS, Sample, is_convincing
+from bayesloom.engine.rules.discovery.evidence import MOST_EXCEPTIONS, Sample, is_convincing
 from bayesloom.engine.rules.kinds import Inapplicable
 
 _FEWEST = 8

@@ -1,10 +1,10 @@
 """Finding a table's rules. Each needs evidence that independent columns would not give."""
 
-from bayesloom.engine.rules.finding.blanks import find_blanks
-from bayesloom.engine.rules.finding.equations import find_equations
-from bayesloom.engine.rules.finding.evidence import Sample
-from bayesloom.engine.rules.finding.labels import find_pairings
-from bayesloom.engine.rules.finding.orders import find_orders
+from bayesloom.engine.rules.discovery.blanks import find_blanks
+from bayesloom.engine.rules.discovery.equations import find_equations
+from bayesloom.engine.rules.discovery.evidence import Sample
+from bayesloom.engine.rules.discovery.labels import find_pairings
+from bayesloom.engine.rules.discovery.orders import find_orders
 from bayesloom.engine.rules.kinds import Equation, Order, Rule
 from bayesloom.engine.running.threads import one_blas_thread
 

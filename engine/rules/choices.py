@@ -13,8 +13,8 @@ import pandas as pd
 from bayesloom.engine.arrays import Ints
 from bayesloom.engine.errors import Error, suggest
 from bayesloom.engine.protocol import Dataset
-from bayesloom.engine.rules.finding import find_rules
-from bayesloom.engine.rules.finding.evidence import Sample
+from bayesloom.engine.rules.discovery import find_rules
+from bayesloom.engine.rules.discovery.evidence import Sample
 from bayesloom.engine.rules.kinds import Equation, Exclusion, Inapplicable, Lookup, Order, Rule
 from bayesloom.engine.rules.parser import RuleParser
 
@@ -22,7 +22,7 @@ from bayesloom.engine.rules.parser import RuleParser
 _MOST_BROKEN = 0.5
 
 
-class Choices(NamedTuple):
+class RuleChoices(NamedTuple):
     """What a user has said about rules. Variables go by their keys, so that a new name changes nothing."""
 
     finds: bool = True
@@ -45,7 +45,7 @@ class Choices(NamedTuple):
         return json.dumps(self._asdict())
 
 
-class Findings:
+class RuleSearch:
     """Finds the rules of one state of a table, at most once, and applies a user's choices to them."""
 
     def __init__(self, dataset: Dataset) -> None:
@@ -66,7 +66,7 @@ class Findings:
         cells = pd.DataFrame(np.column_stack([groups, *map(self._dataset.column, rule.members)]))
         return not isinstance(rule, Equation) and len(cells.drop_duplicates()) < 2 * len(np.unique(groups))
 
-    def standing(self, choices: Choices) -> list[Rule]:
+    def rules_in_force(self, choices: RuleChoices) -> list[Rule]:
         """The rules in force under these choices, the added ones first."""
         added = list(self._added(choices).values())
         # Pairs that a user excludes come on top of those that were found.
@@ -77,7 +77,7 @@ class Findings:
         found = self._found if choices.is_searching else []
         return [*added, *_transitive_reduction([rule for rule in found if self._signature(rule) not in hidden])]
 
-    def with_added(self, choices: Choices, text: str) -> Choices:
+    def with_added(self, choices: RuleChoices, text: str) -> RuleChoices:
         """The choices with one more rule; an error if it cannot be parsed, or if most rows break it."""
         sample = Sample(self._dataset)
         parser = self._parser(text, sample)
@@ -90,9 +90,9 @@ class Findings:
         same = [place for place, each in self._added(choices).items() if each.words(self._variables) == words]
         return choices if same else choices._replace(added=[*choices.added, (text, keys)])
 
-    def with_dropped(self, choices: Choices, text: str) -> Choices:
+    def with_dropped(self, choices: RuleChoices, text: str) -> RuleChoices:
         """The choices with a rule dropped. It is named as listed, or by any of its kind about the same variables."""
-        standing = {rule.words(self._variables): rule for rule in self.standing(choices)}
+        standing = {rule.words(self._variables): rule for rule in self.rules_in_force(choices)}
         signature = self._signature(standing.get(text) or self._parser(text, Sample(self._dataset)).parse())
         if signature not in map(self._signature, standing.values()):
             raise Error(f"There is no rule {text!r}.{suggest(text, standing, are_all=False)}")
@@ -105,7 +105,7 @@ class Findings:
             raise Error(f"A rule must be text, such as 'net = gross - tax'; this is a {type(text).__name__}.")
         return RuleParser(text, sample, {variable.name: j for j, variable in enumerate(self._variables)})
 
-    def _added(self, choices: Choices) -> dict[int, Rule]:
+    def _added(self, choices: RuleChoices) -> dict[int, Rule]:
         """The added rules, by their places among the choices. One whose variable or label has gone is skipped."""
         rules, positions = {}, {variable.key: j for j, variable in enumerate(self._variables)}
         sample = Sample(self._dataset) if choices.added else None

@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from bayesloom.engine.arrays import Floats
-from bayesloom.engine.rules.finding.evidence import MOST_EXCEPTIONS, Sample, is_convincing
-from bayesloom.engine.rules.finding.regression import TrimmedFit, exact_fits, standardized
+from bayesloom.engine.rules.discovery.evidence import MOST_EXCEPTIONS, Sample, is_convincing
+from bayesloom.engine.rules.discovery.regression import TrimmedFit, exact_fits, standardized
 from bayesloom.engine.rules.kinds import SECONDS_IN, Equation
 
 # Each regression takes this many rows that have its target, from among the first of the sample.

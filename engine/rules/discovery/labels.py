@@ -8,7 +8,7 @@ import numpy as np
 
 from bayesloom.engine.arrays import Floats, Ints
 from bayesloom.engine.numerics.ranking import descending_order
-from bayesloom.engine.rules.finding.evidence import MOST_EXCEPTIONS, Sample, evidence_needed, is_convincing
+from bayesloom.engine.rules.discovery.evidence import MOST_EXCEPTIONS, Sample, evidence_needed, is_convincing
 from bayesloom.engine.rules.kinds import PAIR_BASE, Exclusion, Lookup, Pairing
 
 # Only this many of a variable's commonest labels can be expected often enough to be missed.

@@ -3,7 +3,7 @@
 import numpy as np
 
 from bayesloom.engine.arrays import Floats
-from bayesloom.engine.rules.finding.evidence import MOST_EXCEPTIONS, Sample, is_convincing
+from bayesloom.engine.rules.discovery.evidence import MOST_EXCEPTIONS, Sample, is_convincing
 from bayesloom.engine.rules.kinds import Order
 
 _ROWS_SCREENED = 2000

@@ -19,7 +19,7 @@ class Shape(NamedTuple):
     head_width: int
 
 
-class Recipe(NamedTuple):
+class Hyperparameters(NamedTuple):
     """The hyperparameters of one table's networks."""
 
     # Each holds out different rows. On a small table their average is much better than any one.
@@ -50,10 +50,14 @@ def is_trainable(dataset: Dataset) -> bool:
 def seconds_to_train(dataset: Dataset) -> float:
     """Roughly how long a table's networks take to train on one thread; 0 if it gets none."""
     n_variables = len(dataset.variables)
-    return recipe_for(len(dataset.rowids), n_variables, 4).seconds(n_variables) if is_trainable(dataset) else 0.0
+    return (
+        choose_hyperparameters(len(dataset.rowids), n_variables, 4).seconds(n_variables)
+        if is_trainable(dataset)
+        else 0.0
+    )
 
 
-def recipe_for(n_rows: int, n_variables: int, n_models: int) -> Recipe:
+def choose_hyperparameters(n_rows: int, n_variables: int, n_models: int) -> Hyperparameters:
     """Choose the hyperparameters for a table of this size, with at most one network for each of `n_models`.
 
     The work is about four tenths of that of fitting 16 CrossCat models, which also levels off with the rows.
@@ -67,9 +71,9 @@ def recipe_for(n_rows: int, n_variables: int, n_models: int) -> Recipe:
     if n_rows < 2_000:
         n_steps = steps(36_000 * (n_rows / 1_000) ** 0.5, 64)
         n_held_out = n_rows // 8 if n_rows >= _FEWEST_ROWS else 0
-        return Recipe(min(n_models, 4), n_held_out, Shape(64, 32), 64, n_steps, 0.03, 0.33, 0.15, True, True)
+        return Hyperparameters(min(n_models, 4), n_held_out, Shape(64, 32), 64, n_steps, 0.03, 0.33, 0.15, True, True)
     if n_rows < 10_000:
-        return Recipe(
+        return Hyperparameters(
             min(n_models, 2),
             n_rows // 12,
             Shape(128, 32),
@@ -82,4 +86,6 @@ def recipe_for(n_rows: int, n_variables: int, n_models: int) -> Recipe:
         )
     visits = 530_000 * (n_rows / 40_000) ** (0.5 if n_rows < 40_000 else 0.05)
     n_epochs = visits / n_rows
-    return Recipe(1, 1_000, Shape(192, 32), 128, steps(visits, 128), 0.0045, 0.012 * n_epochs, 0.1 * (n_epochs > 18))
+    return Hyperparameters(
+        1, 1_000, Shape(192, 32), 128, steps(visits, 128), 0.0045, 0.012 * n_epochs, 0.1 * (n_epochs > 18)
+    )
