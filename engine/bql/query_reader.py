@@ -141,6 +141,8 @@ class QueryReader(Cursor):
                 return self.scope.outer[-1]
             if len(items) == 1 and is_name(items[0]):
                 advice = f"Text goes in single quotes: {sql_literal(unquote(items[0]))}."
+                if any(known.name.lower() == unquote(items[0]).lower() for known in self.population.variables):
+                    advice = "To compare two variables, SIMULATE both, and count the rows in SQL."
                 raise Error(f"Expected a value, but {items[0]} is a name. {advice}", offset) from None
             raise
         if len(values) != 1:

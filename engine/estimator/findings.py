@@ -119,7 +119,7 @@ class FindingsMethods(CrossCatBase):
         Parameters
         ----------
         n : int, optional
-            How many, up to 30. The default is the clearest handful.
+            How many, up to 30. The default is the clearest handful, or 1 if the rows form no distinct groups.
         columns : list, optional
             Those to group by. The default is all.
         frame : DataFrame, optional
@@ -147,7 +147,7 @@ class FindingsMethods(CrossCatBase):
         Parameters
         ----------
         n : int, optional
-            How many, up to 30. The default is the clearest handful.
+            How many, up to 30. The default is the clearest handful, or 1 if the rows form no distinct groups.
         columns : list, optional
             Those to group by. The default is all.
 

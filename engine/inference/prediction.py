@@ -120,13 +120,16 @@ def _predict_batch(
             confidence[:] = 1.0
         if interval is not None:
             ends = _central_interval(marginals, (1 - interval) / 2, median, variable.support)
-            low[:], high[:] = np.minimum(ends[0], values), np.maximum(ends[1], values)
+            # On a circle the interval runs up from its low end, and may pass the point where the numbers start again.
+            wraps = variable.support is not None and variable.support.wraps
+            low[:], high[:] = ends if wraps else (np.minimum(ends[0], values), np.maximum(ends[1], values))
     elif len(variable.labels):
         probabilities = ensemble.predict_labels(rows, target)
         values[:] = ensemble.reconcile(rows, target, probabilities.argmax(1).astype(np.float64))
         confidence[:] = probabilities[np.arange(len(rows)), np.nan_to_num(values).astype(np.intp)]
     if not variable.unobserved:
         confidence[np.isnan(values)] = 1.0
+        result[2:, np.isnan(values)] = np.nan
     if variable.informative_blanks:
         is_target = np.arange(rows.shape[1]) == target
         with_blank, without = (ensemble.log_probability(np.where(is_target, cell, rows)) for cell in (BLANK, np.nan))

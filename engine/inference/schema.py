@@ -192,6 +192,12 @@ def _comparisons(variable: Variable, value: Any) -> list[tuple[str, list[Any]]]:
     """The relations and operands that a range or a list of values stands for; none for a single value."""
     if variable.labels is not None and isinstance(value, tuple | pd.Interval) and value in variable.labels:
         return []
+    is_text_range = isinstance(value, slice) and isinstance(value.start, str) and isinstance(value.stop, str)
+    if is_text_range and variable.support is None and value.start > value.stop:
+        raise Error(
+            f"The labels of {variable.name!r} have no order but the alphabet's, in which {value.start!r} comes after "
+            f"{value.stop!r}. Give the labels as a list, or make the column an ordered categorical."
+        )
     if isinstance(value, pd.Interval):
         return [(">" + "=" * value.closed_left, [value.left]), ("<" + "=" * value.closed_right, [value.right])]
     if isinstance(value, slice):

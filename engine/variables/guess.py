@@ -1,6 +1,7 @@
 """Guess a column's stattype from its dtype, its values and its name."""
 
 import re
+from collections.abc import Collection
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -9,6 +10,7 @@ from pandas.api import types
 
 from bayesloom.engine.arrays import Floats
 from bayesloom.engine.errors import Error
+from bayesloom.engine.notes import warn
 from bayesloom.engine.variables.values import as_numbers, distinct_labels, holds_numbers, holds_times, is_duration
 
 IGNORE = "ignore"
@@ -46,6 +48,7 @@ _CYCLES = {
     r"(^|_)(weekday|dow|day_of_week|dayofweek)$": ("days of the week", 0, 7),
     r"(^|_)(azimuth|bearing|heading|direction|wind_dir)(_deg|_degrees)?$": ("compass directions", 0, 360),
 }
+_ROWS_READ_FOR_DATES = 200
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d($|[ T])")
 # Below this many values, all of them being distinct says nothing.
 _FEWEST_FOR_KEY = 10
@@ -137,6 +140,15 @@ def names_units(name: str) -> bool:
     """Whether a column's name is that of a key, or of the people or the like that were sampled."""
     subject = _name_words(name)[-1]
     return subject in _NAMING_WORDS - {"name", "number"} or subject.removesuffix("id") in _PEOPLE_WORDS
+
+
+def warn_of_text_dates(frame: pd.DataFrame, declared: Collection[Any] = ()) -> None:
+    """pandas reads a file's dates as text, which is modelled as labels with no order. Columns `declared` are let be."""
+    for label, column in frame.items():
+        first = column.head(_ROWS_READ_FOR_DATES).dropna().tolist() if column.dtype.kind in "OU" else []
+        are_dates = all(isinstance(cell, str) and _ISO_DATE.match(cell) for cell in first)
+        if are_dates and len(set(first)) > 2 and label not in declared:
+            warn(f"Column {label!r} holds dates as text, so their order is lost. Convert it with pd.to_datetime.")
 
 
 def _guess_text(labels: "pd.Index[Any]", n_values: int) -> Guess:

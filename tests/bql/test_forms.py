@@ -349,6 +349,11 @@ def test_advice_comes_with_a_dependence_that_the_models_dispute(blank_db, staff)
     assert "models disagree" in notes[0]
 
 
+def test_comparing_two_variables_points_to_simulate(db):
+    with pytest.raises(bayesloom.Error, match="SIMULATE both"):
+        db.execute("ESTIMATE PROBABILITY OF (pay > hours) BY p")
+
+
 def test_a_blank_row_is_not_found_similar_by_chance(blank_db, staff):
     frame = staff[["Pay", "hours", "site"]][:100].copy()
     frame.iloc[0] = None

@@ -101,6 +101,12 @@ def test_rare_codes_and_natural_zeros_are_left_alone(fit):
     assert fit(frame).suspects()["probability"].max() < 0.5
 
 
+def test_a_short_code_that_recurs_is_no_misspelling(fit):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"asked": rng.choice(["lv", "all", "v"], 2000, p=[0.85, 0.14, 0.01]), "x": rng.random(2000)})
+    assert not (fit(frame).suspects(frame)["probability"] > 0.5).any()
+
+
 def test_new_rows_are_judged_with_their_own_spellings(fit, connect, orders):
     new = orders[:3].set_axis([*"abc"]).drop(columns="tip")
     new.loc["b", "town"] += "e"

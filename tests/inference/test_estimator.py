@@ -109,6 +109,22 @@ def test_a_misnamed_column_is_not_silently_taken_for_a_blank():
         model.log_probability(frame.rename(columns={"length_mm": "remark"}))
 
 
+def test_an_interval_runs_round_a_circle():
+    frame = pd.DataFrame({"hour": np.random.default_rng(0).normal(0, 2, 600) % 24})
+    found = fit(frame, stattypes={"hour": "cyclic(24)"}).predict(frame, "hour", interval=0.9)
+    # The share has a standard error of 0.012.
+    assert np.mean((frame.hour - found.low) % 24 <= (found.high - found.low) % 24) == pytest.approx(0.9, abs=0.04)
+
+
+def test_dates_as_text_and_a_backward_range_of_labels_are_explained():
+    days = pd.date_range("2024-01-01", periods=10).strftime("%Y-%m-%d").tolist()
+    frame = pd.DataFrame({"day": days * 6, "grade": ["A-", "A+", "B"] * 20})
+    with pytest.warns(bayesloom.BayesloomWarning, match="'day' holds dates as text"):
+        model = fit(frame)
+    with pytest.raises(bayesloom.Error, match="no order but the alphabet's"):
+        model.sample(1, given={"grade": slice("A-", "A+")})
+
+
 def test_a_column_that_is_set_aside_is_named(model):
     assert list(model.ignored_) == ["unit"]
     assert "'unit' is set aside" in repr(model)

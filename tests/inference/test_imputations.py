@@ -101,13 +101,16 @@ def test_an_interaction_outlasts_blanks_in_its_predictor():
 def test_nearly_empty_columns_do_not_steer_the_other_fills():
     rng = np.random.default_rng(6)
     full = pd.DataFrame({"x": rng.normal(size=2000), "z": rng.normal(size=2000)})
-    full["y"] = full.x + full.z + rng.normal(size=2000)
+    full = full.assign(twin=full.x + 0.1 * rng.normal(size=2000), y=full.x + full.z + rng.normal(size=2000))
+    holed = full.copy()
+    holed.loc[rng.random(2000) < 0.4, ["x", "twin"]] = np.nan
     # Two measures of one thing, taken only in a few rows that are unlike the rest.
-    rare = (full.x + 0.2 * rng.normal(size=2000)).where(full.x.rank() > 1975)
-    holed = full.assign(x=full.x.mask(rng.random(2000) < 0.4), rare=rare, again=rare + 0.05 * rng.normal(size=2000))
+    is_odd = holed.x.rank(ascending=False) <= 30
+    holed["rare"] = (-3 * full.x + 0.3 * rng.normal(size=2000)).where(is_odd)
+    holed["again"] = holed.rare + 0.05 * rng.normal(size=2000)
     tables = fit(holed).imputations(holed, 10)
     assert all(table.notna().all().all() for table in tables)
-    # The standard error is 0.03.
+    # The standard errors are 0.03 and 0.015.
     assert pooled("y ~ x + z", tables).estimate["x"] == pytest.approx(1, abs=0.09)
     assert pd.concat(tables).x.mean() == pytest.approx(full.x.mean(), abs=0.05)
 

@@ -24,7 +24,7 @@ class SharePanel(Panel):
     n_rows : widget
         How many rows to make.
     rare_below : widget
-        A label that fewer rows than this have is kept out of the synthetic table.
+        A label that fewer rows, or people, than this have is kept out of the synthetic table.
     synthetic : DataFrame or None
         The table that was last made.
     """

@@ -20,6 +20,8 @@ _RARE_COINCIDENCE = 0.1
 # The new labels that a column with no rare ones is due, and the share of stray cells that hold a new label.
 _PRIOR_NEW_LABELS, _NEW_IF_STRAY = 0.1, 0.2
 _FEW_ROWS, _LONGEST_SPELT = 5, 60
+# Labels this short are all near each other, so one that recurs is taken for a code of its own.
+_LONGEST_CODE = 2
 
 
 class _Resemblance(NamedTuple):
@@ -45,6 +47,8 @@ class LabelScreen:
         settled, alike = set[int](), defaultdict[str, set[int]](set)
         for code, count in enumerate(counts.tolist()):
             found = [other for other in index.near_labels(labels[code]) if (other.n_rows, -other.code) > (count, -code)]
+            if count > _FEW_ROWS and len(str(labels[code]).strip()) <= _LONGEST_CODE:
+                found = [other for other in found if other.edit == "form"]
             if slips := [other for other in found if count <= max(_most_common_share(other) * other.n_rows, 1)]:
                 self._resemblances[code] = max(slips)
             if count > (max(_FEW_ROWS, _SPELLING_RATE * max(slips).n_rows) if slips else 1):
