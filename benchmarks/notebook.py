@@ -47,6 +47,17 @@ TIME_CELL = """async (cell, nCharts) => {
     }
     return performance.now() - started;
 }"""
+
+# Clicks Start, and gives the seconds until the heatmap is drawn. The traces beside it are under 400 pixels wide.
+TIME_START = """async (start) => {
+    const app = start.closest(".bl-app"), started = performance.now();
+    start.click();
+    while (![...app.querySelectorAll("canvas")].some((canvas) => canvas.clientWidth > 600)) {
+        if (performance.now() - started > 120000) return NaN;
+        await new Promise((resolve) => setTimeout(resolve, 10));
+    }
+    return (performance.now() - started) / 1000;
+}"""
 PAIRWISE = "ESTIMATE DEPENDENCE PROBABILITY FROM PAIRWISE VARIABLES OF t"
 
 
@@ -103,6 +114,25 @@ def start(lab):
             seconds.append(f"{cell.evaluate(TIME_CELL, 2) / 1000:.2f}")
             lab.save_and_close()
     print_table(["In a new kernel", "Seconds"], [(name, ", ".join(seconds)) for name, seconds in rows.items()])
+
+
+def workbench(lab):
+    """From Start to the first heatmap of the hospital stays, in new kernels, clicked at once and after a pause."""
+    rows = []
+    for pause in (0, 3):
+        seconds = []
+        for turn in range(3):
+            lab.open(f"workbench-{pause}-{turn}.ipynb")
+            lab.run(f"%load_ext bayesloom\nimport bayesloom, pandas as pd\n{reading_diabetes()}")
+            app = lab.run("bayesloom.explore(frame)").locator(".bl-app")
+            tab(app, "Analyze").click()
+            (button := app.get_by_role("button", name="Start")).wait_for()
+            lab.page.wait_for_timeout(1000 * pause)
+            seconds.append(f"{button.evaluate(TIME_START):.2f}")
+            app.get_by_role("button", name="Stop").click()
+            lab.save_and_close()
+        rows.append((pause, ", ".join(seconds)))
+    print_table(["Seconds before Start is clicked", "Seconds from Start to the heatmap"], rows)
 
 
 def cells(lab):
@@ -171,6 +201,6 @@ def long(lab):
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder, serve(Path(folder)) as opened:
-        for part in (start, clicks, wide, long, cells):
+        for part in (start, workbench, clicks, wide, long, cells):
             if part.__name__ in sys.argv or not sys.argv[1:]:
                 part(opened)
