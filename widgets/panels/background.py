@@ -68,9 +68,13 @@ class BackgroundQueries:
 
     def wait(self) -> None:
         """Block until the queries have ended, and the panel shows their answers."""
-        if (worker := self._worker) is not None:
-            worker.join()
-        self._redraw()
+        # Drawing asks them again if the database has changed meanwhile, as it does when a query updates the models.
+        while True:
+            if (worker := self._worker) is not None:
+                worker.join()
+            self._redraw()
+            if self._worker is None and self._is_drawn:
+                return
 
     def answer(self, query: str) -> pd.DataFrame | Error | None:
         """The query's result or its error; None until that is in."""
@@ -106,6 +110,8 @@ class BackgroundQueries:
                     self._worker = None
             # Python takes no more work for its threads once it has begun to exit.
             if not threading.main_thread().is_alive():
+                self.stop()
+                self._worker = None
                 return
             # Whoever waits for this thread may hold the lock that drawing needs.
             if answers or query is None:

@@ -150,7 +150,7 @@ class OverviewPanel(Panel):
     @property
     def frame(self) -> pd.DataFrame | None:
         self.wait()
-        return super().frame
+        return self._all.frame
 
     def close(self) -> None:
         self._background.stop()
