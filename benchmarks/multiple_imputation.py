@@ -1,6 +1,6 @@
 """Whether pooled estimates from imputations are unbiased and their intervals cover, and what imputations cost.
 
-uv run python benchmarks/multiple_imputation.py study [replicates] [method ...]
+uv run python benchmarks/multiple_imputation.py study [replicates, or first:end] [method ...]
 uv run --group bench python benchmarks/multiple_imputation.py speed [--peers]
 
 The method `mice` needs Rscript on the path, with the R package.
@@ -61,10 +61,10 @@ def analyse(case, table):
     return sm.Logit(table.y, terms).fit(disp=0) if case == "Logistic" else sm.OLS(table.y, terms).fit()
 
 
-def judge(method, case, mechanism, n_replicates):
+def judge(method, case, mechanism, numbers):
     """The mean pooled estimate over the full data's, and the share of 95% intervals that cover the truth."""
     _, term, truth = CASES[case]
-    full, holed = zip(*(replicate(case, mechanism, number) for number in range(n_replicates)), strict=True)
+    full, holed = zip(*(replicate(case, mechanism, number) for number in numbers), strict=True)
     pooled = pd.DataFrame(
         bayesloom.pool(analyse(case, table) for table in completed).loc[term] for completed in METHODS[method](holed)
     )
@@ -72,10 +72,10 @@ def judge(method, case, mechanism, n_replicates):
     return f"{ratio:.2f}, {((pooled.low < truth) & (truth < pooled.high)).mean():.1%}"
 
 
-def study(n_replicates="200", *methods):
-    methods = methods or ["bayesloom"]
+def study(replicates="200", *methods):
+    methods, numbers = methods or ["bayesloom"], range(*map(int, replicates.split(":")))
     rows = (
-        (case, mechanism, *(judge(method, case, mechanism, int(n_replicates)) for method in methods))
+        (case, mechanism, *(judge(method, case, mechanism, numbers) for method in methods))
         for case in CASES
         for mechanism in MECHANISMS
     )
