@@ -23,7 +23,7 @@ TYPED = pl.DataFrame(
         "size": pl.Series(["small", None, "large"], dtype=pl.Enum(["small", "large"])),
         "day": [datetime.date(2020, 1, 2), None, datetime.date(2021, 3, 4)],
         "moment": pl.Series([datetime.datetime(2020, 1, 2, 3), None, None]).dt.replace_time_zone("Asia/Tokyo"),
-        "money": [Decimal("0.30"), None, Decimal("12.05")],
+        "money": pl.Series([Decimal("0.30"), None, Decimal("12.05")], dtype=pl.Decimal(38, 2)),
         "flag": [True, None, False],
         "nested": [[1, None], None, []],
     }

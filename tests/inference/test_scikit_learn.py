@@ -20,6 +20,7 @@ QUICK = {"n_models": 1, "random_state": 0}
 KINDS = [bl.CrossCat, bl.CrossCatImputer, bl.CrossCatClassifier, bl.CrossCatRegressor, bl.CrossCatOutlierDetector]
 EXPECTED_FAILURES = {
     "check_sample_weight_equivalence_on_dense_data": "A weight is a share of the population, and no count of rows.",
+    "check_sample_weight_equivalence_on_sparse_data": "Sparse data is refused. Only scikit-learn 1.6 runs this.",
 }
 
 

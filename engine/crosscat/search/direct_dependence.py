@@ -134,7 +134,7 @@ def _bin_column(cells: PackedCells, variable: int, rows: slice) -> _CountableCol
 def _count_pairs(first: _CountableColumn, others: Sequence[_CountableColumn], weights: Floats | None) -> Floats:
     """The contingency table of one column with each of some others, without blanks and padded to one shape."""
     height, width = first.n_bins + 1, max(other.n_bins for other in others) + 1
-    tables, offsets = np.empty((len(others), height, width)), first.codes * np.uint16(width)
+    tables, offsets = np.empty((len(others), height, width)), first.codes.astype(np.uint16) * width
     totals = np.bincount(first.codes, weights, height)
     for table, other in zip(tables, others, strict=True):
         rows = other.counted_rows
