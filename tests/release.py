@@ -31,8 +31,10 @@ def install(folder, version, *requirements, cwd):
 
 
 @pytest.fixture(autouse=True)
-def _default_cache(monkeypatch):
+def _as_for_a_user(monkeypatch):
     monkeypatch.delenv("NUMBA_CACHE_DIR", raising=False)
+    # `uv run` sets this, and IPython would then put our own packages before those of the environment under test.
+    monkeypatch.delenv("VIRTUAL_ENV", raising=False)
 
 
 @pytest.fixture(scope="module", autouse=True)
