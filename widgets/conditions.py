@@ -9,7 +9,6 @@ import pandas as pd
 
 from bayesloom.engine.errors import Error
 from bayesloom.engine.facade import literal, quote
-from bayesloom.engine.variables.values import is_datetime
 from bayesloom.engine.variables.variable import Variable
 from bayesloom.widgets.text import cell_text
 
@@ -40,7 +39,7 @@ def parse_condition(text: str, variable: Variable) -> Any:
 
 def _value(text: str, variable: Variable) -> Any:
     number = text.replace(",", "") if _GROUPED.fullmatch(text) else text
-    if pd.isna(value := pd.Timestamp(text) if is_datetime(variable.dtype) else float(number)):
+    if pd.isna(value := pd.Timestamp(text) if variable.is_time else float(number)):
         raise ValueError
     return value
 

@@ -175,10 +175,14 @@ class Exploration:
         """Give rows the dtypes that charts go by.
 
         Ordinal labels get their order. Numbers that are labels become objects, which are not put on a scale.
+        Dates as text become timestamps.
         """
         kinds: dict[str, Any] = {}
         for name, variable in self.variables.items():
-            if name in rows and variable.labels is not None:
+            if name in rows and variable.date_example:
+                rows = rows.copy(deep=False)
+                rows[name] = variable.parsed(rows[name])
+            elif name in rows and variable.labels is not None:
                 is_number = pd.api.types.is_numeric_dtype(rows[name])
                 if variable.support is None and is_number:
                     kinds[name] = object

@@ -29,7 +29,6 @@ from bayesloom.engine.running.jobs import checked_client
 from bayesloom.engine.running.threads import count_threads, limited_to
 from bayesloom.engine.store.datasets import with_cached_columns
 from bayesloom.engine.variables.design import find_repeated_key
-from bayesloom.engine.variables.guess import warn_of_text_dates
 
 # Worked out when first needed, and never pickled.
 _CACHED_ATTRIBUTES = ("_ensemble", "_models", "_dataset", "_rule_findings", "_rules", "_overrides", "_survey")
@@ -85,7 +84,6 @@ class CrossCatBase(CrossCatSettings):
         dataset = replace(schema.dataset, weights=design.weights, groups=design.groups)
         family, options = FAMILIES[DEFAULT_FAMILY], {"refine": bool(self.refine)}
         require_following(family, options, dataset)
-        warn_of_text_dates(table, self.stattypes or ())
         if groups is None:
             _warn_of_repeated_units(table, schema)
         client = checked_client(self.client)

@@ -16,7 +16,6 @@ from bayesloom.engine.rules.choices import RuleChoices, RuleSearch
 from bayesloom.engine.running.threads import count_threads, limited_to
 from bayesloom.engine.synthesis.columns import Sampling, plan_table
 from bayesloom.engine.synthesis.synthesizer import RARE_BELOW, Synthesizer, Synthetic, require_room
-from bayesloom.engine.variables.guess import warn_of_text_dates
 
 
 def synthesize(
@@ -76,7 +75,6 @@ def synthesize(
     whole_number("n", 0 if n is None else n, 0)
     whole_number("rare_below", rare_below, 1)
     original, frame = frame, as_frame(frame)
-    warn_of_text_dates(frame, stattypes or ())
     design = read_weights_and_groups(frame, sample_weight, groups)
     rng, schema = random_generator(random_state), Schema(frame, stattypes or {}, (), design.roles)
     require_room(n := len(frame) if n is None else int(n), frame.shape[1])

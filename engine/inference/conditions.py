@@ -12,7 +12,8 @@ from pandas.api import types
 from bayesloom.engine.arrays import Bools, Floats, Ints
 from bayesloom.engine.errors import Error, suggest
 from bayesloom.engine.protocol import as_region, intersect
-from bayesloom.engine.variables.values import as_numbers, holds_times, is_datetime, is_duration, zone_of
+from bayesloom.engine.variables.text_dates import zone_in
+from bayesloom.engine.variables.values import as_numbers, holds_times, is_duration, zone_of
 from bayesloom.engine.variables.variable import BLANK, Variable
 
 # Encoded values by variable: one for each row, or one for all rows.
@@ -77,7 +78,10 @@ def as_given(variable: Variable, drawn: "pd.Series[Any]", given: "pd.Series[Any]
     is_exact = drawn.dtype.kind not in "Mm" and np.abs(numbers[is_given]).max() < 2**53
     if (is_kept and is_exact) or (types.is_float_dtype(drawn.dtype) and not variable.unobserved):
         return drawn
-    if is_datetime(variable.dtype) or variable.stattype == "datetime":
+    if variable.date_example:
+        # Text that was given stays as it was written.
+        exact = given.map(str, na_action="ignore").astype(drawn.dtype)
+    elif variable.is_time:
         exact = _read_moments(variable, given.infer_objects())
     else:
         exact = pd.to_timedelta(given) if is_duration(variable.dtype) else pd.to_numeric(given.convert_dtypes())
@@ -94,15 +98,15 @@ def _unknown_label_error(variable: Variable, label: Any, labels: Iterable[Any]) 
 
 def _read_numbers(variable: Variable, values: "pd.Series[Any]") -> Floats:
     """Read values as floats, with NaN for a blank; an error that shows one which is not of the variable's kind."""
-    is_time = variable.stattype == "datetime" or is_datetime(variable.dtype)
-    kind = "a date or time" if is_time else "a duration" if is_duration(variable.dtype) else "a number"
+    kind = "a date or time" if variable.is_time else "a duration" if is_duration(variable.dtype) else "a number"
     values = values.infer_objects() if types.is_object_dtype(values.dtype) else values
     with suppress(Error, TypeError, ValueError, OverflowError):
-        is_alike = values.dtype == variable.dtype and not types.is_object_dtype(values.dtype)
+        is_alike = values.dtype == variable.dtype and not (types.is_object_dtype(values.dtype) or variable.date_example)
         if is_alike or (kind == "a number" and values.dtype.kind not in "mM"):
             return variable.as_numbers(values)
         if kind != "a number" and not types.is_numeric_dtype(values.dtype):
-            return as_numbers(_read_moments(variable, values) if is_time else pd.to_timedelta(values), variable.name)
+            typed = _read_moments(variable, values) if variable.is_time else pd.to_timedelta(values)
+            return as_numbers(typed, variable.name)
     if not len(present := values.dropna()):
         return np.full(len(values), np.nan)
     suspects = present[pd.to_numeric(present.astype(str), errors="coerce").isna()] if kind == "a number" else present
@@ -111,8 +115,9 @@ def _read_numbers(variable: Variable, values: "pd.Series[Any]") -> Floats:
 
 def _read_moments(variable: Variable, values: "pd.Series[Any]") -> "pd.Series[Any]":
     """Read values as timestamps, with text as ISO 8601. A time that names no zone is in the column's."""
+    values = variable.parsed(values)
     moments = values if holds_times(values) else pd.to_datetime(values, format="ISO8601")
-    zone = zone_of(variable.dtype)
+    zone = zone_in(variable.date_example) if variable.date_example else zone_of(variable.dtype)
     return moments.dt.tz_localize(zone) if zone and types.is_datetime64_dtype(moments) else moments
 
 

@@ -12,7 +12,7 @@ import pandas as pd
 
 from bayesloom.engine.arrays import Floats
 from bayesloom.engine.errors import Error, unknown
-from bayesloom.engine.variables.values import is_datetime, is_duration
+from bayesloom.engine.variables.values import is_duration
 from bayesloom.engine.variables.variable import Variable
 
 BUILT_IN = ("linear_regression", "ordinary_least_squares", "random_forest")
@@ -84,7 +84,7 @@ def _function_predictor(
 
     def as_typed(variable: Variable, column: Floats) -> "pd.Series[Any]":
         # Whole numbers are passed as floats, since their powers would overflow unnoticed.
-        is_number = variable.labels is None and not (is_datetime(variable.dtype) or is_duration(variable.dtype))
+        is_number = variable.labels is None and not (variable.is_time or is_duration(variable.dtype))
         return pd.Series(column, name=variable.name, copy=True) if is_number else variable.decode(column)
 
     def predict(columns: Sequence[Floats]) -> Floats:

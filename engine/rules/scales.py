@@ -9,7 +9,7 @@ import numpy as np
 from bayesloom.engine.arrays import Floats
 from bayesloom.engine.encoding.rows import by_code
 from bayesloom.engine.variables import calendars
-from bayesloom.engine.variables.values import is_datetime, is_duration
+from bayesloom.engine.variables.values import is_duration
 from bayesloom.engine.variables.variable import BLANK, Variable
 
 _MOST_DECIMALS, _ROWS_LOOKED_AT = 9, 5000
@@ -53,11 +53,7 @@ class Scale:
     @property
     def kind(self) -> str:
         """One of "number", "moment" and "duration", the last two in seconds. Only like kinds can be compared."""
-        if (
-            self.variable.stattype == "datetime"
-            or is_datetime(self.variable.dtype)
-            or _is_date_in_digits(self.variable)
-        ):
+        if self.variable.is_time or _is_date_in_digits(self.variable):
             return "moment"
         return "duration" if is_duration(self.variable.dtype) else "number"
 

@@ -47,6 +47,7 @@ def variable_to_bytes(variable: Variable) -> bytes:
         "support": variable.support,
         "arguments": variable.arguments,
         "unused": variable.unused,
+        "date_example": variable.date_example,
         **{flag: getattr(variable, flag) for flag in _FLAGS},
     }
     labels = [] if variable.labels is None else variable.labels.tolist()
@@ -81,6 +82,7 @@ def variable_from_bytes(
             key=key,
             arguments=tuple(details["arguments"]),
             unused=tuple(details.get("unused", ())),
+            date_example=details.get("date_example", ""),
             **{flag: details.get(flag, False) for flag in _FLAGS},
         )
 

@@ -110,6 +110,7 @@ class _Column(NamedTuple):
 
 
 def _read_column(name: str, cells: "pd.Series[Any]", variable: Variable | None) -> _Column:
+    cells = cells if variable is None else variable.parsed(cells)
     is_number = holds_numbers(cells) or holds_times(cells) if variable is None else variable.labels is None
     is_category = bool(_CATEGORY_NAME.search(re.sub(r"\W+|(?<=[a-z])(?=[A-Z])", "_", name).strip("_").lower()))
     is_key_like = not is_number

@@ -1,7 +1,6 @@
 """Guess a column's stattype from its dtype, its values and its name."""
 
 import re
-from collections.abc import Collection
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -10,7 +9,7 @@ from pandas.api import types
 
 from bayesloom.engine.arrays import Floats
 from bayesloom.engine.errors import Error
-from bayesloom.engine.notes import warn
+from bayesloom.engine.variables.text_dates import FEW_DATES, ISO_MOMENT, parse_text_dates
 from bayesloom.engine.variables.values import as_numbers, distinct_labels, holds_numbers, holds_times, is_duration
 
 IGNORE = "ignore"
@@ -48,8 +47,6 @@ _CYCLES = {
     r"(^|_)(weekday|dow|day_of_week|dayofweek)$": ("days of the week", 0, 7),
     r"(^|_)(azimuth|bearing|heading|direction|wind_dir)(_deg|_degrees)?$": ("compass directions", 0, 360),
 }
-_ROWS_READ_FOR_DATES = 200
-_ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d($|[ T])")
 # Below this many values, all of them being distinct says nothing.
 _FEWEST_FOR_KEY = 10
 # The mean length at which text is prose.
@@ -102,6 +99,8 @@ def guess_stattype(name: str, evidence: ColumnSummary) -> Guess:
         return Guess("boolean", "it is true or false")
     if isinstance(values.dtype, pd.CategoricalDtype) and values.dtype.ordered:
         return Guess("ordinal", "its categories are ordered")
+    if len(labels) > FEW_DATES and parse_text_dates(values) is not None:
+        return Guess("datetime", "its text is dates or times")
     return _guess_text(labels, evidence.n_values)
 
 
@@ -142,15 +141,6 @@ def names_units(name: str) -> bool:
     return subject in _NAMING_WORDS - {"name", "number"} or subject.removesuffix("id") in _PEOPLE_WORDS
 
 
-def warn_of_text_dates(frame: pd.DataFrame, declared: Collection[Any] = ()) -> None:
-    """pandas reads a file's dates as text, which is modelled as labels with no order. Columns `declared` are let be."""
-    for label, column in frame.items():
-        first = column.head(_ROWS_READ_FOR_DATES).dropna().tolist() if column.dtype.kind in "OU" else []
-        are_dates = all(isinstance(cell, str) and _ISO_DATE.match(cell) for cell in first)
-        if are_dates and len(set(first)) > 2 and label not in declared:
-            warn(f"Column {label!r} holds dates as text, so their order is lost. Convert it with pd.to_datetime.")
-
-
 def _guess_text(labels: "pd.Index[Any]", n_values: int) -> Guess:
     guess = _guess_labels(n_values, len(labels))
     if n_values < _FEWEST_FOR_KEY:
@@ -158,8 +148,8 @@ def _guess_text(labels: "pd.Index[Any]", n_values: int) -> Guess:
     if len(labels) > 0.5 * n_values and is_prose(labels):
         return Guess(IGNORE, "it is free text")
     sample = _sample_texts(labels)
-    if all(map(_ISO_DATE.match, sample)):
-        return guess._replace(reason=f"{guess.reason}; they look like dates, but are text until cast or parsed")
+    if len(labels) > FEW_DATES and np.mean([bool(ISO_MOMENT.match(text)) for text in sample]) >= 0.8:
+        return guess._replace(reason=f"{guess.reason}; most look like dates, but not all can be read as such")
     if len(labels) >= _FEWEST_FOR_KEY and (is_number := pd.notna(pd.to_numeric(sample, errors="coerce"))).mean() >= 0.8:
         cause = "they are stored as text" if is_number.all() else f"{sample[is_number.argmin()]!r} is not"
         return guess._replace(reason=f"{guess.reason}; most look like numbers, but {cause}")

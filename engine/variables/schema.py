@@ -13,6 +13,7 @@ from bayesloom.engine.errors import Error
 from bayesloom.engine.variables.bounds import may_hide_tails
 from bayesloom.engine.variables.guess import IGNORE, ColumnSummary, Guess, guess_stattype, plainest_stattype
 from bayesloom.engine.variables.stattypes import Stattype, describe, with_labels_of
+from bayesloom.engine.variables.text_dates import fits_layout
 from bayesloom.engine.variables.values import distinct_labels
 from bayesloom.engine.variables.variable import Variable
 
@@ -50,6 +51,9 @@ def describe_columns(
             stattype, reason = guess(name, evidence)
             if stattype == IGNORE and key not in informative:
                 set_aside[key] = reason
+            elif stattype == "datetime":
+                # A summary of text lacks the counts, by which a calendar is found.
+                add(key, stattype, column_of(key))
             else:
                 add(key, plainest_stattype(evidence.cells) if stattype == IGNORE else stattype, evidence.cells)
         elif (stattype.name if isinstance(stattype, Stattype) else str(stattype)).lower() != IGNORE:
@@ -77,6 +81,8 @@ def admit(variable: Variable, values: "pd.Series[Any]") -> Variable | None:
         is_room = variable.support is None and (variable.stattype != "boolean" or len(grown.labels) <= 2)
         return grown if grown is variable or is_room else None
     assert variable.support is not None
+    if variable.date_example and values.notna().any() and not fits_layout(values, variable.date_example):
+        return None
     numbers = variable.as_numbers(values)
     numbers = numbers[~np.isnan(numbers)]
     is_possible = np.isfinite(numbers).all() and np.array_equal(variable.support.snap(numbers), numbers)

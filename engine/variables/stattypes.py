@@ -21,6 +21,7 @@ from bayesloom.engine.variables.grids import ValueCounts, number_grid, time_grid
 from bayesloom.engine.variables.orders import natural_order
 from bayesloom.engine.variables.strays import grid_despite_strays
 from bayesloom.engine.variables.support import Support
+from bayesloom.engine.variables.text_dates import most_precise_text, parse_text_dates
 from bayesloom.engine.variables.values import as_numbers, distinct_labels, holds_times, precision_of, zone_of
 from bayesloom.engine.variables.variable import Variable
 
@@ -157,8 +158,10 @@ def _cyclic_support(values: Floats, start: float, end: float, step: float) -> Su
 
 @_stattype("datetime")
 def _datetime(variable: Variable, column: "pd.Series[Any]") -> Variable:
+    if (moments := parse_text_dates(column)) is not None:
+        variable, column = replace(variable, date_example=most_precise_text(column)), moments
     if not holds_times(column):
-        raise Error(f"Column {variable.name!r} holds no dates or times. Convert it to a timestamp first.")
+        raise Error(f"Column {variable.name!r} holds something other than dates. Convert it to a timestamp first.")
     tally, zone = ValueCounts.of(_finite_values(variable, column)), str(zone_of(column.dtype) or "")
     return replace(variable, support=grid_despite_strays(tally, lambda own: time_grid(own, zone))[0])
 

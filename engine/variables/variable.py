@@ -10,6 +10,7 @@ import pandas as pd
 from bayesloom.engine.arrays import Floats
 from bayesloom.engine.variables.calendars import DAY
 from bayesloom.engine.variables.support import Support
+from bayesloom.engine.variables.text_dates import parse_text_dates, write_text_dates
 from bayesloom.engine.variables.values import (
     as_numbers,
     factorize,
@@ -50,6 +51,18 @@ class Variable:
     harmless_blanks: bool = field(default=False, kw_only=True)
     # The codes of labels that the stattype or the dtype names, and that no row has had.
     unused: tuple[int, ...] = field(default=(), kw_only=True)
+    # Where dates are stored as text, a cell that shows how they are written.
+    date_example: str = field(default="", kw_only=True)
+
+    @property
+    def is_time(self) -> bool:
+        """Whether its values are dates or times, however they are stored."""
+        return self.stattype == "datetime" or is_datetime(self.dtype)
+
+    def parsed(self, values: "pd.Series[Any]") -> "pd.Series[Any]":
+        """Values as they are, except that the text of a variable of dates becomes timestamps."""
+        moments = parse_text_dates(values) if self.date_example else None
+        return values if moments is None else moments
 
     def extends(self, earlier: "Variable") -> bool:
         """Whether a model of the earlier variable still holds for this one, which may have more labels."""
@@ -60,12 +73,12 @@ class Variable:
 
     def matches(self, other: "Variable") -> bool:
         """Whether the two name the same column, and encode it alike."""
-        outlines = [(v.key, v.name, v.support, v.unobserved) for v in (self, other)]
+        outlines = [(v.key, v.name, v.support, v.unobserved, v.date_example) for v in (self, other)]
         return outlines[0] == outlines[1] and self.extends(other) and other.extends(self)
 
     def as_numbers(self, values: "pd.Series[Any]") -> Floats:
         """Read values as floats, with NaN for a blank. What floating-point error has moved off the grid is put back."""
-        numbers = as_numbers(values, self.name)
+        numbers = as_numbers(self.parsed(values), self.name)
         return self.support.tidy(numbers, precision_of(self.dtype)) if self.support else numbers
 
     def encode(self, values: "pd.Series[Any]") -> Floats:
@@ -87,7 +100,9 @@ class Variable:
             labels = self._typed_labels[bool((codes < 0).any())]
             return pd.Series(labels.take(codes, allow_fill=True), name=self.name, dtype=labels.dtype, copy=False)
         support = self.support or Support()
-        if self.stattype == "datetime" or is_datetime(self.dtype):
+        if self.date_example:
+            return write_text_dates(encoded, self.date_example, self.dtype).rename(self.name)
+        if self.is_time:
             return from_seconds(encoded, self.dtype, are_dates=support.has_only_multiples_of(DAY)).rename(self.name)
         return from_numbers(encoded, self.dtype, are_whole=support.has_only_multiples_of(1)).rename(self.name)
 

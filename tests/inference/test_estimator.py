@@ -116,11 +116,8 @@ def test_an_interval_runs_round_a_circle():
     assert np.mean((frame.hour - found.low) % 24 <= (found.high - found.low) % 24) == pytest.approx(0.9, abs=0.04)
 
 
-def test_dates_as_text_and_a_backward_range_of_labels_are_explained():
-    days = pd.date_range("2024-01-01", periods=10).strftime("%Y-%m-%d").tolist()
-    frame = pd.DataFrame({"day": days * 6, "grade": ["A-", "A+", "B"] * 20})
-    with pytest.warns(bayesloom.BayesloomWarning, match="'day' holds dates as text"):
-        model = fit(frame)
+def test_a_backward_range_of_labels_is_explained():
+    model = fit(pd.DataFrame({"grade": ["A-", "A+", "B"] * 20}))
     with pytest.raises(bayesloom.Error, match="no order but the alphabet's"):
         model.sample(1, given={"grade": slice("A-", "A+")})
 

@@ -68,8 +68,13 @@ def test_the_reason_names_what_keeps_numbers_as_text():
     assert "'<0.5' is not" in guessed("t", pd.Series(["<0.5", *RNG.gamma(4, 1, 50)], dtype=object)).reason
 
 
-def test_the_reason_says_that_text_looks_like_dates():
-    assert "look like dates" in guessed("t", load_penguins_raw()["Date Egg"].astype(str)).reason
+def test_text_is_dates_if_all_of_it_is_and_they_are_many():
+    days = load_penguins_raw()["Date Egg"].astype(str)
+    assert guessed("t", days).stattype == "datetime"
+    assert guessed("t", days.str[:7] + "-01").stattype == "nominal"
+    spoilt = guessed("t", days.mask(days.index == 300, "2009-02-30"))
+    assert spoilt.stattype == "nominal"
+    assert "look like dates" in spoilt.reason
 
 
 def test_a_real_table():

@@ -22,6 +22,7 @@ from bayesloom.engine.arrays import Floats
 from bayesloom.engine.errors import Error
 from bayesloom.engine.frames import Frame, as_pandas
 from bayesloom.engine.variables.orders import natural_order
+from bayesloom.engine.variables.text_dates import FEW_DATES, parse_text_dates
 from bayesloom.widgets.render import mime_bundle
 from bayesloom.widgets.session import is_rich
 from bayesloom.widgets.text import cell_text
@@ -153,6 +154,12 @@ def _json_ready(column: "pd.Series[Any]") -> list[Any]:
     return list(column.astype(object).where(column.notna(), None)) if column.hasnans else column.tolist()
 
 
+def with_dates_parsed(column: "pd.Series[Any]", most_labels: int = FEW_DATES) -> "pd.Series[Any]":
+    """Text that is dates becomes timestamps, unless they are few enough to be labels."""
+    moments = parse_text_dates(column)
+    return column if moments is None or moments.nunique() <= most_labels else moments
+
+
 def take_columns(frame: pd.DataFrame, *fields: str, optional: str | None = None) -> tuple[pd.DataFrame, dict[str, str]]:
     """The frame's complete rows under fixed field names, and each field's title."""
     if optional and frame.shape[1] > len(fields):
@@ -162,6 +169,8 @@ def take_columns(frame: pd.DataFrame, *fields: str, optional: str | None = None)
         raise Error(f"This chart takes the columns {wanted}, but was given {frame.shape[1]}.")
     data = frame.set_axis(list(fields), axis=1).dropna()
     for field in fields:
+        if field != "name":
+            data[field] = with_dates_parsed(data[field])
         if types.is_float_dtype(data[field]):
             data = data[np.isfinite(data[field].to_numpy(np.float64))]
     if data.empty:

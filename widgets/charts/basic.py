@@ -276,6 +276,7 @@ def interval_chart(frame: pd.DataFrame, title: str = "") -> LayerChart:
         An Altair chart, which keeps the table as its `frame`.
     """
     data, titles = take_columns(frame, "name", "x", "low", "high")
+    data = data.assign(**{end: base.with_dates_parsed(data[end], 0) for end in ("x", "low", "high")})
     data, remark = base.sample_rows(data, 200)
     data = data.assign(name=data["name"].map(str)).sort_values("x", ascending=False).assign(place=range(len(data)))
     is_few = len(data) <= 25

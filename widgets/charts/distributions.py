@@ -48,11 +48,12 @@ def shift_chart(frame: pd.DataFrame, title: str = "", *, columns: int = 3) -> Co
         pd.Series(sources, name="source"), None, [GREY, *base.PALETTE] if len(distinct) > 1 else [BLUE]
     )
     hue["legend"] = {"orient": "top", "symbolOpacity": 1} if len(distinct) > 1 else None
+    drawn = ((name, base.with_dates_parsed(column)) for name, column in frame.iloc[:, :-1].items())
     plots = [
         (_numbers_plot if is_continuous(column) else _labels_plot)(column, sources)
         .encode(hue)
         .sized(170, 130, title=caption(name))
-        for name, column in frame.iloc[:, :-1].items()
+        for name, column in drawn
         if column.notna().any()
     ]
     apart = {"scale": {"yOffset": "independent"}}

@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Sequence
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 
 import pandas as pd
 
@@ -115,7 +115,9 @@ class BackgroundQueries:
                 return
             # Whoever waits for this thread may hold the lock that drawing needs.
             if answers or query is None:
-                queue_work(self._redraw)
+                # Exit begins a moment before the main thread ends.
+                with suppress(RuntimeError):
+                    queue_work(self._redraw)
             if query is None:
                 return
             if (answer := self._run(query)) is not None:

@@ -12,6 +12,7 @@ from bayesloom.engine.variables.guess import IGNORE
 from bayesloom.engine.variables.stattypes import STATTYPES
 from bayesloom.widgets.charts import count_chart, histogram
 from bayesloom.widgets.charts.axes import as_floats, bin_edges, is_continuous
+from bayesloom.widgets.charts.base import with_dates_parsed
 from bayesloom.widgets.controls import box, button
 from bayesloom.widgets.panels.base import Panel
 from bayesloom.widgets.text import count
@@ -122,7 +123,7 @@ class DataPanel(Panel):
         )
         if values[column].isna().all():
             self._chart.show(None)
-        elif is_continuous(exploration.with_chart_dtypes(values[:1])[column]):
+        elif is_continuous(exploration.with_chart_dtypes(values)[column]):
             self._chart.show(histogram(values, title).sized(560, 170))
         else:
             self._chart.show(count_chart(values, title))
@@ -167,7 +168,7 @@ class DataPanel(Panel):
 
 def _spark(column: "pd.Series[Any]") -> list[float]:
     """A tiny histogram's heights, as shares of the tallest."""
-    if is_continuous(column):
+    if is_continuous(column := with_dates_parsed(column)):
         numbers = as_floats(column)
         numbers = numbers[np.isfinite(numbers)]
         counts = np.histogram(numbers, bin_edges(numbers, _SPARK_BARS))[0] if len(numbers) else np.zeros(0)

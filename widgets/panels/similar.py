@@ -118,7 +118,7 @@ class SimilarPanel(Panel):
         exploration, gaps, rarities = self.exploration, {}, {}
         sample = exploration.sample.iloc[:: len(exploration.sample) // 2000 + 1]
         for name, variable in exploration.variables.items():
-            column, known = self._rows[name], sample[name].dropna()
+            column, known = variable.parsed(self._rows[name]), variable.parsed(sample[name].dropna())
             rarities[name] = 1 - known.isin(column.iloc[:1]).mean()
             gap = 1.0 * ~column.isin(column.iloc[:1])
             if variable.support is not None and is_continuous(column):

@@ -11,7 +11,7 @@ from bayesloom.engine.inference.findings.conversions import SCALE_MISTAKES, unit
 from bayesloom.engine.inference.findings.screens import Slip
 from bayesloom.engine.variables.stattypes import describe
 from bayesloom.engine.variables.support import Support
-from bayesloom.engine.variables.values import is_datetime, is_duration
+from bayesloom.engine.variables.values import is_duration
 from bayesloom.engine.variables.variable import Variable
 
 _CODES_FOR_BLANKS = [0, -1, -9, *(sign * (10**digits - 1) for digits in range(2, 10) for sign in (1, -1))]
@@ -41,7 +41,7 @@ class NumberScreen:
         assert variable.support is not None
         values = column[np.isfinite(column)]
         has_blanks, values = len(values) < len(column), np.sort(values[:: len(values) // _MOST_VALUES + 1])
-        is_time = variable.stattype == "datetime" or is_datetime(variable.dtype) or is_duration(variable.dtype)
+        is_time = variable.is_time or is_duration(variable.dtype)
         self._is_quantity = not is_time and not variable.support.wraps
         # Other stattypes state their own support.
         is_learnt = self._is_quantity and variable.stattype != "numericalranged"

@@ -20,7 +20,7 @@ def format_value(variable: Variable, encoded: float) -> str:
 
 def format_estimate(variable: Variable, encoded: float) -> str:
     """A number that is worked out, such as a mean, as text with a few digits."""
-    value = variable.decode(np.array([encoded])).iloc[0]
+    value = variable.parsed(variable.decode(np.array([encoded]))).iloc[0]
     if isinstance(value, pd.Timestamp | pd.Timedelta):
         return _format(value.round("D" if variable.support and variable.support.step >= 86_400 else "s"), 0)
     return _format(float(encoded), max(3, min(len(f"{abs(encoded):.0f}"), 6)))
