@@ -121,7 +121,7 @@ def test_dropping_and_replacing(modelled):
         ("CREATE POPULATION q FOR t (GUESS (*); g NUMERICAL)", "holds 'a', which is not a number", "g N"),
         ("CREATE POPULATION q FOR t (x COUNTS; GUESS (*))", "not a count", "x C"),
         ("CREATE POPULATION q FOR t (n BOOLEAN; GUESS (*))", "cannot be boolean", "n B"),
-        ("CREATE POPULATION q FOR t (x DATETIME; GUESS (*))", "no dates", "x D"),
+        ("CREATE POPULATION q FOR t (x DATETIME; GUESS (*))", "other than dates", "x D"),
         ("CREATE POPULATION q FOR t (x numeric; GUESS (*))", "Did you mean 'numerical'", "numeric;"),
         ("CREATE POPULATION q FOR t (x CYCLIC(0); GUESS (*))", "range that rises", "x C"),
         ("CREATE POPULATION q FOR t (n COUNTS(3); GUESS (*))", "nothing in brackets", "n C"),
