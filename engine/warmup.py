@@ -1,7 +1,6 @@
 """Compiling the kernels before they are needed. numba keeps them on disk, so this is slow only once."""
 
 import contextlib
-import threading
 
 import numpy as np
 import pandas as pd
@@ -19,16 +18,19 @@ from bayesloom.engine.inference.correlation import correlate
 from bayesloom.engine.inference.prediction import predict
 from bayesloom.engine.inference.schema import Schema
 from bayesloom.engine.refinement import ensemble, learner  # noqa: F401
+from bayesloom.engine.running.daemons import Daemon
+from bayesloom.engine.running.progress import Watch, watched
 from bayesloom.engine.running.threads import limited_to
 
-_thread: threading.Thread | None = None
+_thread: Daemon | None = None
 
 
 def start() -> None:
     """Begin compiling in the background, once a process."""
     global _thread
     if _thread is None:
-        _thread = threading.Thread(target=_compile_kernels, name="bayesloom-warmup", daemon=True)
+        watch = Watch(report=lambda fraction: None)
+        _thread = Daemon("warmup", lambda: _compile_kernels(watch), watch.stop)
         _thread.start()
 
 
@@ -36,9 +38,9 @@ def is_compiling() -> bool:
     return _thread is not None and _thread.is_alive()
 
 
-def _compile_kernels() -> None:
+def _compile_kernels(watch: Watch) -> None:
     # A background thread must not print. Whatever fails here fails again, visibly, on first use.
-    with contextlib.suppress(Exception):
+    with contextlib.suppress(Exception), watched(watch):
         frame = pd.DataFrame({"label": list("ab") * 20, "number": [row % 2 + row / 97 for row in range(40)]})
         frame["correlated"] = 2 * frame["number"] + frame.index % 3 / 500
         # The CrossCat class would import scikit-learn, which the first heatmap must not wait for.

@@ -20,6 +20,7 @@ from bayesloom.engine.arrays import Floats
 from bayesloom.engine.errors import Error
 from bayesloom.engine.inference.dependence import mean_dependence
 from bayesloom.engine.inference.diagnostics import advise
+from bayesloom.engine.running.daemons import Daemon
 from bayesloom.engine.running.jobs import Job
 from bayesloom.widgets.charts.base import OWN_LEGENDS, AnyChart, ConcatChart, heading
 from bayesloom.widgets.charts.diagnostics import trace_chart
@@ -42,7 +43,7 @@ class JobWatcher:
     def __init__(self, job: Job, on_tick: Callable[[], None], on_end: Callable[[], None]) -> None:
         self.job = job
         self._dismissed = threading.Event()
-        self._thread = threading.Thread(target=self._run, args=(on_tick, on_end), name="bayesloom-watch", daemon=True)
+        self._thread = Daemon("watch", lambda: self._run(on_tick, on_end), self._dismissed.set)
         self._thread.start()
 
     def join(self) -> None:

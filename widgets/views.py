@@ -14,6 +14,7 @@ import traitlets
 from IPython.core.getipython import get_ipython
 
 from bayesloom.engine.errors import Error
+from bayesloom.engine.running.daemons import Daemon
 from bayesloom.widgets.charts.axes import is_number
 from bayesloom.widgets.charts.base import AnyChart
 from bayesloom.widgets.controls import StyledWidget, read_static
@@ -37,7 +38,7 @@ class _Vega(anywidget.AnyWidget):
         with cls._lock:
             if cls._shared is None or cls._shared.comm is None:
                 cls._shared = cls()
-                threading.Thread(target=cls._shared._fill, name="bayesloom-vega", daemon=True).start()
+                Daemon("vega", cls._shared._fill).start()
             return cls._shared
 
     def _fill(self) -> None:

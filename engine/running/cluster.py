@@ -17,6 +17,7 @@ import numpy as np
 from bayesloom.engine.arrays import Arrays, Floats, Ints
 from bayesloom.engine.errors import Error
 from bayesloom.engine.protocol import UNFINISHED, Learner, Monitor, Plan, Stopped
+from bayesloom.engine.running.daemons import Daemon
 from bayesloom.engine.running.threads import limited_to
 
 try:
@@ -148,7 +149,7 @@ class ClusterLearner:
         self._closed = threading.Event()
         with _explain_failures(client):
             client.register_plugin(_LearnerPlugin(learner), name=self._name)
-        threading.Thread(target=self._poll, name="bayesloom-poll", daemon=True).start()
+        Daemon("poll", self._poll).start()
 
     def __enter__(self) -> "ClusterLearner":
         return self

@@ -1,9 +1,7 @@
 """Fitting models on background threads, one model a thread."""
 
-import atexit
 import threading
 import time
-import weakref
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -15,11 +13,10 @@ from bayesloom.engine.arrays import Arrays, Floats, Ints
 from bayesloom.engine.errors import Error
 from bayesloom.engine.protocol import Dataset, Learner, Monitor, Plan, Stopped
 from bayesloom.engine.running.budget import JobBudget, share_of
+from bayesloom.engine.running.daemons import Daemon
 from bayesloom.engine.running.progress import report
 from bayesloom.engine.running.runs import Checkpoint, Run, Task
 from bayesloom.engine.running.threads import limited_to
-
-_running: "weakref.WeakSet[Job]" = weakref.WeakSet()
 
 # Long enough for a click to be answered and drawn.
 _PAUSE_SECONDS = 0.4
@@ -152,9 +149,8 @@ class Job:
         self._status = "preparing"
         self._ended_at: float | None = None
         self._ended, self._models_ended = threading.Event(), threading.Event()
-        _running.add(self)
         self._prepare = prepare
-        threading.Thread(target=self._run, args=(on_end,), name="bayesloom-job", daemon=True).start()
+        Daemon("job", lambda: self._run(on_end), self.cancel).start()
 
     @property
     def done(self) -> bool:
@@ -277,7 +273,7 @@ class Job:
         for run in self._runs:
             run.arrays = None
         self._attempt(self._prepare_and_refine)
-        # The table is let go before the job ends: freeing it in a daemon thread while Python exits would crash.
+        # A job that has ended may be kept for its status, and should not keep the table too.
         del self._prepare, self._refinement
         is_whole = all(run.is_finished for run in (*self._runs, self._refining) if run)
         self._status = "done" if is_whole else "stopped"
@@ -331,10 +327,7 @@ class Job:
         for run in self._runs:
             run.seconds = seconds
         workers = [
-            threading.Thread(
-                target=self._attempt, args=(lambda: self._take_turns(learner),), name="bayesloom-fit", daemon=True
-            )
-            for _ in range(self._n_threads)
+            Daemon("fit", lambda: self._attempt(lambda: self._take_turns(learner))) for _ in range(self._n_threads)
         ]
         for worker in workers:
             worker.start()
@@ -376,6 +369,3 @@ def stop_all(jobs: Sequence[Job], timeout: float | None = None) -> None:
     started = time.monotonic()
     for job in jobs:
         job.join(None if timeout is None else max(started + timeout - time.monotonic(), 0))
-
-
-atexit.register(lambda: stop_all(list(_running), timeout=2))

@@ -21,6 +21,15 @@ def test_a_script_that_shows_a_chart_exits():
     assert (ran.returncode, ran.stderr) == (0, "")
 
 
+def test_no_thread_is_left_at_work_when_python_exits():
+    # Registered first, this runs last.
+    listing = "import atexit, threading\natexit.register(lambda: print([t.name for t in threading.enumerate()]))\n"
+    script = f"{listing}{SETUP}bench = bayesloom.explore(birds)\n{FIT}bench.show('Overview')\nbench['Analyze'].start()"
+    ran = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, timeout=400)
+    assert (ran.returncode, ran.stderr) == (0, "")
+    assert ran.stdout.endswith("['MainThread']\n")
+
+
 def test_nbconvert_keeps_a_picture_of_the_workbench_and_of_a_last_analysis(tmp_path):
     sources = [
         f"%load_ext bayesloom\n{SETUP}bayesloom.explore(birds)",

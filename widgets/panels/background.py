@@ -8,6 +8,7 @@ import pandas as pd
 
 from bayesloom.engine.errors import Error
 from bayesloom.engine.facade import Listener
+from bayesloom.engine.running.daemons import Daemon
 from bayesloom.widgets.clicks import queue_work
 from bayesloom.widgets.live import QueryProgress
 from bayesloom.widgets.panels.base import Panel
@@ -21,7 +22,7 @@ class BackgroundQueries:
         self._panel, self._stopped = panel, threading.Event()
         self.progress = QueryProgress(activity, self._stopped)
         self._lock = threading.Lock()
-        self._worker: threading.Thread | None = None
+        self._worker: Daemon | None = None
         self._goes_first, self._is_drawn = False, True
         self.forget()
 
@@ -49,7 +50,7 @@ class BackgroundQueries:
             self._queries, self._goes_first = queries, goes_first
             if self._worker is None and self._next_query():
                 self.progress.show(0)
-                self._worker = threading.Thread(target=self._work, name="bayesloom-panel", daemon=True)
+                self._worker = Daemon("panel", self._work, self._stopped.set)
                 self._worker.start()
 
     def start_afresh(self, *queries: str) -> None:
