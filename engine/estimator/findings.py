@@ -108,6 +108,7 @@ class FindingsMethods(CrossCatBase):
         pandas.DataFrame
             For each driver's `name`, `outcome` and `group`: its `rows`; the column's mean there, or the outcome's rate,
             in the `data`, with a 95% interval from `low` to `high`; and the same by the `model`.
+            The means of dates are timestamps.
         """
         target, chosen = self._schema.position(column), None if drivers is None else self._schema.positions(drivers)
         return effects(self._ensemble, self._dataset, target, chosen, np.random.default_rng(self._seed))

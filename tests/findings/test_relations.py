@@ -119,6 +119,21 @@ def test_effects_set_a_group_by_beside_the_model(penguins):
     assert np.corrcoef(rates["data"], rates["model"])[0, 1] > 0.7
 
 
+@pytest.mark.parametrize("zone", [None, "Asia/Tokyo"])
+def test_the_effect_on_a_date_is_in_dates(zone, connect):
+    rng = np.random.default_rng(0)
+    is_late = rng.random(400) < 0.5
+    days = pd.to_timedelta(rng.integers(0, 100, 400) + 300 * is_late, "D")
+    frame = pd.DataFrame({"wave": np.where(is_late, "b", "a"), "seen": pd.Timestamp("2021-01-01", tz=zone) + days})
+    by_python = bayesloom.CrossCat(2, random_state=0).fit(frame).effects("seen")
+    by_bql = connect(frame, n_models=2).execute("LIST EFFECTS OF wave ON seen BY p")
+    for effects in (by_python.set_index("group"), by_bql.set_index("group")):
+        means = frame.groupby("wave")["seen"].mean()[effects.index]
+        assert (effects["data"] - means).abs().max() < pd.Timedelta(seconds=1)
+        assert (effects["model"] - means).abs().max() < pd.Timedelta(days=15)
+        assert ((effects["low"] < means) & (means < effects["high"])).all()
+
+
 def test_bql_gives_what_python_does(fit, connect):
     frame = chain_and_fork(400)
     db, model = connect(frame, n_models=1), fit(frame)

@@ -59,6 +59,16 @@ def test_drivers_show_the_effect_that_is_clicked(open_bench):
     assert own["data"] @ own["rows"] == pytest.approx((known["sex"] == panel.outcome.value).sum())
 
 
+def test_the_effect_on_a_date_is_drawn_on_an_axis_of_dates(open_bench):
+    penguins = load_penguins()
+    panel = fit(open_bench(penguins.assign(seen=pd.to_datetime(penguins["year"].astype(str)))), 2)["Drivers"]
+    panel.column.value = "seen"
+    x = panel.views[1].chart.to_dict()["concat"][0]["layer"][1]["encoding"]["x"]
+    low, high = map(pd.Timestamp, x["scale"]["domain"])
+    assert x["type"] == "temporal"
+    assert pd.Timestamp("2006") < low < pd.Timestamp("2007") < pd.Timestamp("2009") < high < pd.Timestamp("2010")
+
+
 def test_segments_are_selected_and_lead_to_the_clusters(open_bench):
     bench = open_bench(penguins := load_penguins())
     panel = bench["Segments"]

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from bayesloom.engine.errors import Error
-from bayesloom.engine.inference.findings.effects import MEAN
-from bayesloom.widgets.charts.axes import named_rows
+from bayesloom.engine.inference.findings.effects import FIGURES, MEAN
+from bayesloom.widgets.charts.axes import as_floats, from_floats, is_time, named_rows
 from bayesloom.widgets.charts.base import (
     BLUE,
     INK,
@@ -96,32 +96,37 @@ def effects_chart(frame: pd.DataFrame, title: str = "", *, outcome: str = "", co
     ConcatChart
         An Altair chart, which keeps the table as its `frame`.
     """
-    data = _take_findings(frame, "LIST EFFECTS", "name", "outcome", "group", "rows", "data", "low", "high", "model")
+    data = _take_findings(frame, "LIST EFFECTS", "name", "outcome", "group", "rows", *FIGURES)
     outcome = outcome or most_moved_outcome(data)
     if (data := data[data["outcome"] == outcome]).empty:
         raise Error(f"There is no outcome {outcome!r}.")
     is_rate = outcome != MEAN
-    figure = ".1%" if is_rate else ",.4~r"
     # A small group's interval would squeeze all the others.
-    ends = data[["data", "model"]].to_numpy(np.float64)
+    ends = np.concatenate([as_floats(data["data"]), as_floats(data["model"])])
     low, high = np.nanmin(ends), np.nanmax(ends)
     room = 0.12 * (high - low) or 0.01
     domain = [max(low - room, 0), min(high + room, 1)] if is_rate else [low - room, high + room]
+    kind, figure = "Q", ".1%" if is_rate else ",.4~r"
+    if is_time(data["data"]):
+        kind, figure = "T", "%Y-%m-%d %H:%M"
+        domain = [end.isoformat() for end in from_floats(np.array(domain), data["data"])]
     x: dict[str, Any] = {"title": None, "scale": {"domain": domain, "clamp": True, "zero": False, "nice": False}}
     x["axis"] = {"tickCount": 3} | ({"format": "~%"} if is_rate else {})
-    tips = [tip("group:N", "group"), tip("rows:Q", "rows"), tip("data:Q", "data", figure)]
-    tips.append(tip("model:Q", "models", figure))
+    tips = [tip("group:N", "group"), tip("rows:Q", "rows")]
+    tips += [tip(f"data:{kind}", "data", figure), tip(f"model:{kind}", "models", figure)]
     hue = _color_by_source(["data, with a 95% interval", "models"], [BLUE, ORANGE])
 
     def plot(name: Any, own: pd.DataFrame) -> LayerChart:
         own, y = own.assign(place=range(len(own))), named_rows(own["group"].tolist(), 100, grid=True, gridOpacity=0.5)
         layers = [
-            marks(own, "rule", color=BLUE, opacity=0.6, strokeWidth=2).encode(alt.X("low:Q", **x), alt.X2("high:Q"), y),
+            marks(own, "rule", color=BLUE, opacity=0.6, strokeWidth=2).encode(
+                alt.X(f"low:{kind}", **x), alt.X2(f"high:{kind}"), y
+            ),
             marks(own.assign(source="data, with a 95% interval"), "circle", size=55, opacity=1).encode(
-                alt.X("data:Q", **x), y, hue, tooltip=tips
+                alt.X(f"data:{kind}", **x), y, hue, tooltip=tips
             ),
             marks(own.assign(source="models"), "tick", thickness=2.5, size=12, opacity=1).encode(
-                alt.X("model:Q", **x), y, hue, tooltip=tips
+                alt.X(f"model:{kind}", **x), y, hue, tooltip=tips
             ),
         ]
         return LayerChart(layer=layers, width=140, height=max(14 * len(own), 42), title=caption(name))
@@ -138,8 +143,9 @@ def most_moved_outcome(effects: pd.DataFrame) -> str:
     first = effects[effects["name"] == effects["name"].iloc[0]]
 
     def movement(own: pd.DataFrame) -> float:
-        usual = np.average(own["data"], weights=own["rows"])
-        return float(np.average((own["data"] - usual) ** 2, weights=own["rows"]) / max(abs(usual), 1e-9))
+        figures = as_floats(own["data"])
+        usual = np.average(figures, weights=own["rows"])
+        return float(np.average((figures - usual) ** 2, weights=own["rows"]) / max(abs(usual), 1e-9))
 
     return str(max(first.groupby("outcome", sort=False), key=lambda pair: movement(pair[1]))[0])
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from decimal import ROUND_CEILING, ROUND_FLOOR, Context
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -15,9 +15,12 @@ from bayesloom.engine.inference.findings.words import format_value
 from bayesloom.engine.numerics.ranking import descending_ranks
 from bayesloom.engine.protocol import Dataset, Density
 from bayesloom.engine.running.progress import steps
+from bayesloom.engine.variables.values import from_seconds, zone_of
 from bayesloom.engine.variables.variable import Variable
 
 MEAN = "mean"
+# The columns of an effect that hold the target's mean or rate.
+FIGURES = ["data", "low", "high", "model"]
 _MOST_GROUPS, _MOST_OUTCOMES, _ROWS_A_GROUP = 12, 5, 25
 # The models are asked at this many of each group's values. A mean takes this many draws at each.
 _VALUES_A_GROUP, _DRAWS_A_VALUE = 25, 40
@@ -176,4 +179,14 @@ def effects(
         grouped = GroupBy(dataset, target, driver)
         tables.append(table := grouped.table().assign(model=grouped.modelled(density, rng)))
         table.insert(0, "name", pd.Series(dataset.variables[driver].name, table.index, "string"))
-    return pd.concat(tables, ignore_index=True)
+    table = pd.concat(tables, ignore_index=True)
+    if (variable := dataset.variables[target]).is_time and (table["outcome"] == MEAN).all():
+        for figure in FIGURES:
+            table[figure] = _as_timestamps(table[figure].to_numpy(np.float64), variable)
+    return table
+
+
+def _as_timestamps(seconds: Floats, variable: Variable) -> "pd.Series[Any]":
+    """Means of a variable's times, in its zone. They keep their time of day, even if it holds only dates."""
+    zone = zone_of(variable.dtype)
+    return from_seconds(seconds, pd.DatetimeTZDtype("us", zone) if zone else np.dtype("datetime64[us]"), False)
