@@ -4,12 +4,13 @@ Labels and a number's most frequent values are *atoms*, each with a symbol. One 
 *rest*, stands for everything else: an unseen label, or a number that then has a point too.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 
 from bayesloom.engine.arrays import Bools, Floats, Ints
+from bayesloom.engine.encoding.gaps import find_codes
 from bayesloom.engine.encoding.heaping import Heaping
 from bayesloom.engine.encoding.warps import Warp, choose_line_or_logarithm, choose_warp
 from bayesloom.engine.numerics.ranking import descending_order
@@ -44,6 +45,8 @@ class Coding:
     warp: Warp | None = None
     # How far from zero the column's farthest point lies.
     reach: float = 0.0
+    # Values that recur far from all others, and so have no part in the scale. Those on the grid are atoms.
+    codes: tuple[float, ...] = ()
 
     @classmethod
     def learn(cls, variable: Variable, values: Floats, rng: np.random.Generator, keeps_lines: bool = False) -> Self:
@@ -64,11 +67,15 @@ class Coding:
 
         numbers = values[values != BLANK] if blank else values
         sample = numbers if len(numbers) <= _SAMPLE_SIZE else rng.choice(numbers, _SAMPLE_SIZE)
-        atoms = np.union1d(blank, _find_spikes(sample, numbers, variable.support))
+        codes = find_codes(sample, numbers, variable.support) if variable.labels is None else np.empty(0)
+        if len(stray_codes := codes[variable.support.snap(codes) != codes]):
+            values, numbers, sample = (own[~np.isin(own, stray_codes)] for own in (values, numbers, sample))
+        spikes = _find_spikes(sample, numbers, variable.support)
+        atoms = np.union1d([*blank, *np.setdiff1d(codes, stray_codes)], spikes)
         counts = np.array([np.sum(values == atom) for atom in atoms])
         shares = _normalised(np.maximum(np.append(counts, len(values) - counts.sum()), 0.5))
-        # Atoms on a grid sit among the other values, and so help to set the scale.
-        sample = sample if variable.support.step else sample[~np.isin(sample, atoms)]
+        # Atoms on a grid sit among the other values, and so help to set the scale. Codes do not.
+        sample = sample[~np.isin(sample, codes if variable.support.step else atoms)]
         low, high = _dequantized_range(variable.support, sample)
         unwarped = cls(atoms, shares, variable.support, Warp("bounded", low, high - low))
         choose = choose_line_or_logarithm if keeps_lines and not variable.support.wraps else choose_warp
@@ -83,9 +90,21 @@ class Coding:
         rest = numbers[~np.isin(numbers, atoms)] if variable.labels is None else numbers[:0]
         if heaping := Heaping.learn(rest, variable.support, is_time, warp.log_slope):
             warp = spaced(heaping)
-        inside = values[(values > low) & (values < high)]
+        inside = values[(values > low) & (values < high) & ~np.isin(values, codes)]
         extremes = warp.forward(np.array([inside.min(), inside.max()]) if len(inside) else inside)
-        return cls(atoms, shares, variable.support, warp, float(np.abs(extremes).max(initial=0)))
+        reach = float(np.abs(extremes).max(initial=0))
+        return cls(atoms, shares, variable.support, warp, reach, tuple(codes.tolist()))
+
+    def rescaled(self, values: Floats, rng: np.random.Generator) -> Self:
+        """A number's coding with a warp that suits just these finite values. Its atoms and spacing stay."""
+        assert self.support is not None
+        assert self.warp is not None
+        values = values[:: 1 + len(values) // _SAMPLE_SIZE]
+        values = values if self.support.step else values[~np.isin(values, self.atoms)]
+        line = Warp("linear", 0.0, 1.0, spacing=self.warp.spacing)
+        ends = line.forward(np.array(_dequantized_range(self.support, values))).tolist()
+        warp = choose_warp(line.forward(self.spread_out(values, rng)), *ends)
+        return replace(self, warp=warp._replace(spacing=line.spacing))
 
     @property
     def rest(self) -> int:
@@ -108,6 +127,11 @@ class Coding:
         nearest = np.searchsorted(self.atoms, values)
         symbols = np.where(np.append(self.atoms, np.nan)[nearest] == values, nearest, self.rest)
         return np.where(np.isnan(values), -1, symbols).astype(np.int32)
+
+    def blank_stray_codes(self, values: Floats) -> Floats:
+        """The values, with NaN for a code that is off the grid, like 99999999 among dates. No model learns those."""
+        stray_codes = [code for code in self.codes if code not in self.atoms]
+        return np.where(np.isin(values, stray_codes), np.nan, values) if stray_codes else values
 
     def is_outside(self, values: Floats) -> Bools:
         """Whether each value is one that the number cannot take."""
@@ -199,6 +223,7 @@ class Coding:
             "warp": self.warp and self.warp._replace(spacing=None),
             "heaping": self.warp.spacing if self.warp and isinstance(self.warp.spacing, Heaping) else None,
             "reach": self.reach,
+            "codes": self.codes,
         }
 
     @classmethod
@@ -208,7 +233,8 @@ class Coding:
             return cls(atoms, shares)
         support = Support.from_json(stored["support"])
         spacing = Heaping(*stored["heaping"]) if stored.get("heaping") else support.calendar
-        return cls(atoms, shares, support, Warp(*stored["warp"])._replace(spacing=spacing), stored["reach"])
+        warp = Warp(*stored["warp"])._replace(spacing=spacing)
+        return cls(atoms, shares, support, warp, stored["reach"], tuple(stored.get("codes", ())))
 
 
 def _normalised(counts: Floats) -> Floats:

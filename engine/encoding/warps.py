@@ -14,6 +14,8 @@ _LOG_ROOT_TWO_PI = 0.5 * np.log(2 * np.pi)
 _HEAVY_TAIL = 8.0
 # The nats a row that a logarithm must gain to be worth bending straight relations for.
 _LOGARITHM_GAIN = 0.1
+# With a unit this many times the values' reach, an inverse hyperbolic sine is within 1% of a line.
+_STRAIGHT_REACHES = 4.0
 
 
 class Warp(NamedTuple):
@@ -90,7 +92,7 @@ def choose_warp(values: Floats, low: float, high: float) -> Warp:
         return _mirrored(choose_warp(-values, -high, np.inf))
     if not len(values):
         values = np.array([np.clip(0.0, low + min(1, (high - low) / 2), high)])
-    candidates = [_standardised(warp, values) for warp in _candidate_warps(values, low, high)]
+    candidates = [standardised(warp, values) for warp in _candidate_warps(values, low, high)]
     # With the variance fixed, the Gaussian likelihood of a warp is its mean log-slope.
     return max(candidates, key=lambda warp: np.mean(warp.log_slope(values)))
 
@@ -104,7 +106,7 @@ def choose_line_or_logarithm(values: Floats, low: float, high: float) -> Warp:
     line = _linear_warp(values)
     if not np.isfinite(low):
         return line
-    logarithm = _standardised(Warp("logarithm", low, float(values.max() - low), limit=1e100), values)
+    logarithm = standardised(Warp("logarithm", low, float(values.max() - low), limit=1e100), values)
     return logarithm if np.mean(logarithm.log_slope(values)) - line.log_slope(values) > _LOGARITHM_GAIN else line
 
 
@@ -115,7 +117,7 @@ def _mirrored(warp: Warp) -> Warp:
 
 def _linear_warp(values: Floats) -> Warp:
     median = float(np.median(values))
-    return _standardised(Warp("linear", median, float(np.abs(values - median).max()) or 1.0), values)
+    return standardised(Warp("linear", median, float(np.abs(values - median).max()) or 1.0), values)
 
 
 def straight_and_curved(values: Floats) -> tuple[Warp, Warp]:
@@ -132,7 +134,7 @@ def straight_and_curved(values: Floats) -> tuple[Warp, Warp]:
     positive = values[values > 0]
     unit = float(positive.min() / 8 if len(positive) > 0.99 * len(values) else np.quantile(positive, 0.1))
     unit = max(unit, float(values.max()) * 1e-100)
-    return straight, _standardised(Warp("tailed", 0.0, unit, limit=float(values.max()) / unit), values)
+    return straight, standardised(Warp("tailed", 0.0, unit, limit=float(values.max()) / unit), values)
 
 
 def alternative_warps(warp: Warp, values: Floats) -> list[Warp]:
@@ -146,8 +148,17 @@ def alternative_warps(warp: Warp, values: Floats) -> list[Warp]:
         heights = values - warp.origin
         straight = Warp("positive", warp.origin, max(float(np.quantile(heights, 0.002)) / 4, heights.max() * 1e-100))
         logarithm = Warp("logarithm", warp.origin, float(heights.max()), limit=1.0)
-        return [_standardised(straight, values), _standardised(logarithm, values)]
+        return [standardised(straight, values), standardised(logarithm, values)]
     return [_linear_warp(values)] if warp.shape == "tailed" else []
+
+
+def straight_with_tails(warp: Warp, bulk: Floats, values: Floats) -> Warp:
+    """A warp with the same spacing that is straight over the `bulk` of the values, and draws in the others."""
+    spaced_bulk, spaced = (warp.spacing.forward(own) if warp.spacing else own for own in (bulk, values))
+    median = float(np.median(spaced_bulk))
+    unit = _STRAIGHT_REACHES * float(np.abs(spaced_bulk - median).max()) or 1.0
+    limit = float(np.abs(spaced - median).max()) / unit
+    return standardised(Warp("tailed", median, unit, limit=limit, spacing=warp.spacing), bulk)
 
 
 def _candidate_warps(values: Floats, low: float, high: float) -> list[Warp]:
@@ -166,7 +177,8 @@ def _candidate_warps(values: Floats, low: float, high: float) -> list[Warp]:
     return [Warp("linear", median, reach)]
 
 
-def _standardised(warp: Warp, values: Floats) -> Warp:
+def standardised(warp: Warp, values: Floats) -> Warp:
     """The same warp, centred and scaled so that these values' points have a mean of 0 and a variance of 1."""
     points = warp.forward(values)
-    return warp._replace(centre=float(points.mean()), spread=float(points.std()) or 1.0)
+    centre = warp.centre + warp.spread * float(points.mean())
+    return warp._replace(centre=centre, spread=warp.spread * (float(points.std()) or 1.0))

@@ -72,6 +72,10 @@ def _baseline_outputs(features: Features) -> Floats:
         used = slice(kind.start, kind.start + len(weights))
         logits[used] = np.log(shares[-1] * share * weights)
         means[used], log_deviations[used] = centres, np.log(deviations)
+    # Nothing predicts a wild value, so it takes the last free peaks, at its full share.
+    weights, centres, deviations = features.wild_peaks
+    used = slice(FREE.stop - len(weights), FREE.stop)
+    logits[used], means[used], log_deviations[used] = np.log(shares[-1] * weights), centres, np.log(deviations)
     spikes[: len(shares) - 1] = np.log(shares[:-1])
     baseline[outputs.HEAPS :][: len(features.heaps)] = features.heap_logits
     return baseline

@@ -1,7 +1,7 @@
 """Turning values into the network's inputs: classes for labels, and symbols and numeric fields for numbers."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -9,6 +9,7 @@ import numpy as np
 
 from bayesloom.engine.arrays import Floats, Ints, Singles
 from bayesloom.engine.encoding.coding import Coding, find_heaps
+from bayesloom.engine.encoding.gaps import ANY_VALUE, is_beyond
 from bayesloom.engine.encoding.warps import Warp, straight_and_curved
 from bayesloom.engine.network.kernels import CURVED, HIGH, LOW, N_FIELDS, PLACE, POINT, STRAIGHT, EncodedRows
 from bayesloom.engine.network.outputs import N_MARGINAL_PEAKS
@@ -24,6 +25,7 @@ _FEWEST_TO_DEDUPLICATE = 1000
 _FEWEST_CELLS_CACHED, _MOST_CELLS_CACHED = 60, 1 << 20
 # The marginal mixture leaves out points this many deviations from the mean.
 _POINTS_A_PEAK, _EM_STEPS, _OUTLIER_DEVIATIONS = 40, 15, 5.0
+_NARROWEST_WILD_PEAK = 0.1
 # A value is given no more credit for lying farther out than this many deviations.
 _FARTHEST = 1e4
 
@@ -45,9 +47,13 @@ class Features:
     marginal: Floats
     # The scales on which it may be a linear predictor of other variables.
     scales: Sequence[Warp] = ()
+    # Values outside this range are wild, and tell of other cells only by their symbols.
+    tame_range: tuple[float, float] = ANY_VALUE
+    # Like `marginal`, with a Gaussian for the wild points on each side that has any.
+    wild_peaks: Floats = field(default_factory=lambda: np.empty((3, 0)))
 
     @classmethod
-    def learn(cls, coding: Coding, values: Floats) -> Self:
+    def learn(cls, coding: Coding, values: Floats, tame_range: tuple[float, float] = ANY_VALUE) -> Self:
         """Learn a variable's features from its column."""
         if coding.support is None:
             ranks = descending_ranks(coding.shares)
@@ -62,26 +68,29 @@ class Features:
             np.empty(0),
             np.empty(0),
             np.empty(0),
-            straight_and_curved(coding.without_calendar_gaps(coding.unroll(values))),
+            straight_and_curved(coding.without_calendar_gaps(coding.unroll(values[~is_beyond(values, tame_range)]))),
+            tame_range,
         )
         return features.with_coding(coding, values)
 
     def with_coding(self, coding: Coding, values: Floats) -> Self:
         """A copy with this coding, and with the knots, marginal and heap logits that follow from its warp."""
         values = values[np.isfinite(values)]
-        points = coding.points(values)
+        points = coding.points(values[~is_beyond(values, self.tame_range)])
         points = points[np.isfinite(points)]
         n_knots = int(np.clip(np.sqrt(len(points)) / 3, 2, _MOST_KNOTS))
         knots = np.unique(np.quantile(points, np.linspace(0, 1, n_knots))) if len(points) else np.zeros(1)
         rest = values[coding.symbols(values) == coding.rest]
+        tame = rest[~is_beyond(rest, self.tame_range)]
         marginal = _fit_gaussian_mixture(
-            coding.points(coding.spread_out(rest[:: 1 + len(rest) // 2000], np.random.default_rng(0)))
+            coding.points(coding.spread_out(tame[:: 1 + len(tame) // 2000], np.random.default_rng(0)))
         )
+        wild_peaks = _fit_wild_peaks(coding, rest, self.tame_range)
         ordered = np.sort(values)
         counts = np.searchsorted(ordered, self.heaps, "right") - np.searchsorted(ordered, self.heaps)
         odds = counts / max(coding.shares[-1] * len(values) - counts.sum(), 0.02 * len(values), 1)
         logits = np.log(odds) + np.minimum(coding.points(self.heaps) ** 2 / 2, 3) + np.log(2 * np.pi) / 2
-        return replace(self, coding=coding, heap_logits=logits, knots=knots, marginal=marginal)
+        return replace(self, coding=coding, heap_logits=logits, knots=knots, marginal=marginal, wild_peaks=wild_peaks)
 
     @property
     def is_number(self) -> bool:
@@ -132,11 +141,12 @@ class Features:
             reach = 0.49 * coding.support.step
             ends = coding.warp.forward(values + np.array([[-reach], [reach]]))
             fields[[LOW, HIGH]] = np.where(np.isfinite(ends).all(0), ends.clip(-_FARTHEST, _FARTHEST), np.nan)
+        values = np.where(is_beyond(values, self.tame_range), np.nan, values)
         fields[POINT] = points = coding.warp.forward(values).clip(self.knots[0], self.knots[-1])
         fields[PLACE] = np.interp(points, self.knots, np.arange(len(self.knots)))
         values = coding.without_calendar_gaps(values)
-        for field, scale in zip((STRAIGHT, CURVED), self.scales, strict=True):
-            fields[field] = scale.forward(values).clip(-_FARTHEST, _FARTHEST)
+        for kind, scale in zip((STRAIGHT, CURVED), self.scales, strict=True):
+            fields[kind] = scale.forward(values).clip(-_FARTHEST, _FARTHEST)
         return fields
 
     def to_json(self) -> dict[str, Any]:
@@ -146,8 +156,10 @@ class Features:
             "heap_logits": self.heap_logits,
             "knots": self.knots,
             "marginal": self.marginal,
+            "wild_peaks": self.wild_peaks,
         }
-        return {"coding": self.coding.to_json(), "scales": self.scales} | {k: v.tolist() for k, v in arrays.items()}
+        others = {"coding": self.coding.to_json(), "scales": self.scales, "tame_range": self.tame_range}
+        return others | {name: array.tolist() for name, array in arrays.items()}
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> Self:
@@ -159,6 +171,8 @@ class Features:
             np.array(stored["knots"], np.float64),
             np.array(stored["marginal"], np.float64),
             [Warp(*scale) for scale in stored["scales"]],
+            tuple(stored.get("tame_range", ANY_VALUE)),
+            np.array(stored.get("wild_peaks", ()), np.float64).reshape(3, -1),
         )
 
 
@@ -175,6 +189,14 @@ def _fit_gaussian_mixture(points: Floats) -> Floats:
         weights, means = (sizes + 1) / (len(points) + count), points @ shares / sizes
         deviations = np.sqrt((((points[:, None] - means) ** 2 * shares).sum(0) + 0.25) / (sizes + 1))
     return np.array([weights, means, deviations])
+
+
+def _fit_wild_peaks(coding: Coding, values: Floats, tame_range: tuple[float, float]) -> Floats:
+    """The share of the values, and the mean and deviation of their points, on each side of the range that has any."""
+    sides = (coding.points(values[is_wild]) for is_wild in (values < tame_range[0], values > tame_range[1]))
+    sides = (points[np.isfinite(points)].clip(-_FARTHEST, _FARTHEST) for points in sides)
+    peaks = [(len(own) / len(values), own.mean(), max(own.std(), _NARROWEST_WILD_PEAK)) for own in sides if len(own)]
+    return np.array(peaks, np.float64).reshape(-1, 3).T
 
 
 class Encoder:

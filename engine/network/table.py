@@ -8,10 +8,13 @@ from scipy import special
 
 from bayesloom.engine.arrays import Floats, Ints
 from bayesloom.engine.encoding.coding import Coding
-from bayesloom.engine.encoding.warps import alternative_warps
+from bayesloom.engine.encoding.gaps import is_beyond
+from bayesloom.engine.encoding.warps import alternative_warps, standardised, straight_with_tails
 from bayesloom.engine.network.anchors import DesignMatrix, fit_anchors
 from bayesloom.engine.network.features import Encoder, Features, take_rows
-from bayesloom.engine.network.kernels import HIGH, LOW, Anchors, EncodedRows
+from bayesloom.engine.network.kernels import HIGH, LOW, STRAIGHT, Anchors, EncodedRows
+from bayesloom.engine.network.outliers import find_tame_ranges
+from bayesloom.engine.variables.strays import count_allowed_strays
 
 # Warps and anchors are chosen on this many rows.
 REGRESSED_ROWS = 6000
@@ -33,12 +36,26 @@ class TrainingTable:
         """`rows` is (n_rows, n_variables). `check` is called often, and may raise to stop the work."""
         self._check = check
         features = [Features.learn(coding, values) for coding, values in zip(codings, rows.T, strict=True)]
-        sample = rows[rng.permutation(len(rows))[:REGRESSED_ROWS]]
+        sampled = rng.permutation(len(rows))[:REGRESSED_ROWS]
+        tame_ranges = find_tame_ranges(rows, rows[sampled], Encoder(features))
+        rows = rows.copy(order="F") if tame_ranges else rows
+        for variable, tame_range in tame_ranges.items():
+            check()
+            coding, values = codings[variable], rows[:, variable]
+            values[:] = coding.blank_stray_codes(values)
+            is_wild = is_beyond(values, tame_range)
+            is_stray = is_wild & ~np.isin(values, coding.atoms)
+            # So few teach the network nothing, and would set the scale for all the others.
+            if 0 < is_stray.sum() <= count_allowed_strays(int(np.isfinite(values).sum())):
+                values[is_stray] = np.nan
+                coding = coding.rescaled(values[np.isfinite(values) & ~is_wild], rng)
+            features[variable] = Features.learn(coding, values, tame_range)
+        sample = rows[sampled]
         design = DesignMatrix(encoder := Encoder(features), encoder.encode(sample))
         for variable, own in enumerate(features):
             check()
             if own.is_number:
-                coding = _with_best_warp(own.coding, sample[:, variable], variable, design, rng)
+                coding = _with_best_warp(own, sample[:, variable], variable, design, rng)
                 features[variable] = own.with_coding(coding, rows[:, variable])
         self.encoder = Encoder(features)
         self.inputs = self.encoder.encode(rows, is_target=True)
@@ -64,11 +81,12 @@ class TrainingTable:
         return symbols.astype(np.int16)
 
     def _response(self, inputs: EncodedRows, variable: int, rng: np.random.Generator) -> Floats:
-        """What an anchor predicts: a number's point, its spikes aside; or whether a label is its commonest."""
+        """What an anchor predicts: a number's point, unless spike or wild; or whether a label is its commonest."""
         symbols, own = inputs.symbols[:, variable], self.encoder.features[variable]
         if own.is_number:
-            lows, highs = inputs.numbers[:, self.encoder.slots[variable], [LOW, HIGH]].T
-            return np.where(symbols >= own.coding.rest, lows + rng.random(len(lows)) * (highs - lows), np.nan)
+            lows, highs, straight = inputs.numbers[:, self.encoder.slots[variable], [LOW, HIGH, STRAIGHT]].T
+            is_usual = (symbols >= own.coding.rest) & ~np.isnan(straight)
+            return np.where(is_usual, lows + rng.random(len(lows)) * (highs - lows), np.nan)
         share = own.class_shares.max()
         if not _LEAST_CLASS_SHARE < share < 1 - _LEAST_CLASS_SHARE:
             return np.full(len(symbols), np.nan)
@@ -77,14 +95,23 @@ class TrainingTable:
 
 
 def _with_best_warp(
-    coding: Coding, values: Floats, variable: int, design: DesignMatrix, rng: np.random.Generator
+    features: Features, values: Floats, variable: int, design: DesignMatrix, rng: np.random.Generator
 ) -> Coding:
     """The coding whose warp gives a regression on the other variables most likelihood, as in the Box-Cox method."""
+    coding = features.coding
     assert coding.warp is not None
     values = coding.spread_out(np.where(coding.symbols(values) == coding.rest, values, np.nan), rng)
     if (is_seen := np.isfinite(coding.warp.forward(values))).sum() < _FEWEST_POINTS:
         return coding
-    if len(warps := [coding.warp, *alternative_warps(coding.warp, values[is_seen])]) == 1:
+    all_values = values[is_seen]
+    if (is_wild := is_beyond(values, features.tame_range)).any():
+        # The warp must draw wild values in, but they have no say in its scale, or in which warp is best.
+        is_seen &= ~is_wild
+        warps = [
+            standardised(coding.warp, values[is_seen]),
+            straight_with_tails(coding.warp, values[is_seen], all_values),
+        ]
+    elif len(warps := [coding.warp, *alternative_warps(coding.warp, all_values)]) == 1:
         return coding
     variances = design.regress(variable, np.where(is_seen, [warp.forward(values) for warp in warps], np.nan)).variances
     # Each warp gives the column unit variance, so its mean log-slope is the likelihood of the column by itself.

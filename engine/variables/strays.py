@@ -22,6 +22,11 @@ _MOST_CODED = 0.1
 _SAMPLE_SIZE, _HEAPED_SHARE = 500, 0.8
 
 
+def count_allowed_strays(n_rows: int) -> int:
+    """How many of so many rows are few enough to be taken for strays."""
+    return int(max(min(n_rows // _ROWS_FOR_A_STRAY, _MOST_STRAYS), _SHARE_OF_MANY * n_rows))
+
+
 def grid_despite_strays(
     tally: ValueCounts, find_grid: Callable[[ValueCounts], Support], precision: float = 0.0
 ) -> tuple[Support, ValueCounts]:
@@ -37,7 +42,7 @@ def grid_despite_strays(
             tidied = proposed.tidy(tally.values, precision)
             is_off = proposed.snap(tidied) != tidied
             n_off = tally.counts[is_off & ~_are_codes(tally, proposed)].sum()
-            is_few = n_off <= max(n_allowed, _SHARE_OF_MANY * n_telling)
+            is_few = n_off <= count_allowed_strays(n_telling)
             if is_few and is_stray.sum() < is_off.sum() <= np.sum(~is_off) / _VALUES_FOR_A_STRAY:
                 is_stray = is_off
     if not is_stray.any():

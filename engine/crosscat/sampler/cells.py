@@ -54,6 +54,7 @@ class PackedCells:
             fingerprint.add(variable.key, values := dataset.column(position))
             filled[position] = 1 - np.isnan(values).mean()
             codings.append(coding := Coding.learn(variable, values, rng) if known is None else known[position])
+            values = coding.blank_stray_codes(values)
             if coding.has_symbols:
                 # Narrow symbols need kernels of their own, which only a large table repays compiling.
                 symbols[position] = empty(len(values), np.min_scalar_type(-1 - coding.rest) if is_large else np.int32)

@@ -131,7 +131,7 @@ class TableCodec:
 
     def _encode(self, values: Floats, position: int, coded: Floats, adjustments: Floats) -> None:
         coding, support, warp = self.codings[position], self.codings[position].support, self.codings[position].warp
-        values = coding.snap(values) if support and support.wraps else values
+        values = coding.snap(values) if support and support.wraps else coding.blank_stray_codes(values)
         if coding.rest:
             symbols = coding.symbols(values)
             # By the coding's symbol: the model's, and then NaN for a blank.
