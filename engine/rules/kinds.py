@@ -21,6 +21,8 @@ SECONDS_IN = {"weeks": 604_800, "days": 86_400, "hours": 3_600, "minutes": 60, "
 # A pair of labels is the first's code times this, plus the second's.
 PAIR_BASE = 1 << 26
 _MOST_SPELT = 6
+# An equation is solved for its result unless a part spreads over this many times the result's range.
+_MOST_CANCELLATION = 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,6 +75,18 @@ class Equation(Rule):
     def is_monotone(self) -> bool:
         """Whether the result moves one way with each part."""
         return not self.is_product or (self.constant > 0 and all(scale.end(-1) >= 0 for scale in self.scales))
+
+    @property
+    def member_to_settle(self) -> int:
+        """The member to work out from the others: the result, unless a part varies much more.
+
+        A small difference between two large numbers would take on all of their errors.
+        """
+        if self.is_product and any(scale.least <= 0 for scale in self.scales):
+            return self.members[0]
+        ends = np.array([(scale.least, scale.most) for scale in self.scales])
+        spreads = np.abs(self.signed_weights) * np.ptp(np.log(ends) if self.is_product else ends, axis=1)
+        return self.members[int(spreads.argmax()) if spreads.max() > _MOST_CANCELLATION * spreads[0] else 0]
 
     def weight_of(self, member: int) -> float:
         return self.signed_weights[self.members.index(member)] if member in self.members else 0.0

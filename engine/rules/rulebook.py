@@ -97,16 +97,16 @@ class Rulebook:
         return model.reads_blanks and any(rule.share >= _LEAST_SHARE_TO_STAGE for rule in self._all_blank_rules)
 
     def _sorted_members(self, label_sign: int) -> list[int]:
-        """The members by stage. Within one, parts come before results, and coarse numbers before fine ones.
+        """The members by stage. Within one, those that equations settle come last, and coarse numbers before fine ones.
 
         Variables with more labels come first if `label_sign` is -1, and last if it is 1.
         """
-        results = {rule.members[0] for rule in self.rules if isinstance(rule, Equation)}
+        settled = {rule.member_to_settle for rule in self.rules if isinstance(rule, Equation)}
 
         def rank(j: int) -> tuple[float, ...]:
             scale, labels = self.scales.get(j), self.variables[j].labels
             n_values = scale.n_steps if scale else np.inf
-            return self.stage_of[j], j in results, n_values if labels is None else label_sign * len(labels), j
+            return self.stage_of[j], j in settled, n_values if labels is None else label_sign * len(labels), j
 
         return sorted(self.rules_of, key=rank)
 

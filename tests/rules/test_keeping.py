@@ -66,6 +66,19 @@ def test_the_gap_of_an_order_is_drawn_as_it_is_in_each_group():
     assert stays.groupby(drawn.ward).median().tolist() == pytest.approx(np.log(2) * np.array([10, 2]), abs=1.1)
 
 
+def test_a_small_difference_of_large_numbers_is_drawn_as_it_is():
+    rng = np.random.default_rng(0)
+    principal = rng.lognormal(7, 1.2, 2000).round(2)
+    interest = rng.gamma(3, 20, 2000).round(2)
+    table = pd.DataFrame({"total": principal + interest, "principal": principal, "interest": interest})
+    model = bl.CrossCat(n_models=2, refine=False, find_rules=False, random_state=0).fit(table)
+    model.add_rule("interest = total - principal")
+    drawn = model.sample(5000, random_state=0)
+    assert model.exceptions(drawn).empty
+    levels = [0.1, 0.5, 0.9, 0.99]
+    assert np.quantile(drawn.interest, levels) == pytest.approx(np.quantile(interest, levels), rel=0.15)
+
+
 def test_several_blanks_of_a_row_are_filled_to_agree(model):
     gapped = holed(ruled_table(400, seed=1))
     filled = model.impute(gapped)
