@@ -11,6 +11,7 @@ from pandas.api import types
 
 from bayesloom.engine.arrays import Bools, Floats, Ints
 from bayesloom.engine.errors import Error, suggest
+from bayesloom.engine.notes import Caution
 from bayesloom.engine.protocol import as_region, intersect
 from bayesloom.engine.variables.text_dates import zone_in
 from bayesloom.engine.variables.values import as_numbers, holds_times, is_duration, zone_of
@@ -90,6 +91,17 @@ def as_given(variable: Variable, drawn: "pd.Series[Any]", given: "pd.Series[Any]
             exact = typed
     exact = pd.Series(exact.array.take(places), drawn.index, name=drawn.name)
     return exact if is_given.all() else exact.astype(object).where(is_given[places], drawn).convert_dtypes()
+
+
+def unseen_label_caution(variable: Variable, values: Sequence[Any]) -> Caution | None:
+    """What to say when the chance of a label that no row has is asked for. It has one, but may well be misspelt."""
+    if variable.labels is None:
+        return None
+    try:
+        encode_given(variable, pd.Series(values, dtype=object))
+    except Error as error:
+        return Caution(f"{error.message} It counts as a new label, whose probability is small.")
+    return None
 
 
 def _unknown_label_error(variable: Variable, label: Any, labels: Iterable[Any]) -> Error:

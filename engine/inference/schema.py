@@ -12,7 +12,16 @@ from pandas.api import types
 from bayesloom.engine.arrays import Floats, Ints
 from bayesloom.engine.errors import Error, unknown
 from bayesloom.engine.frames import Frame, as_frame
-from bayesloom.engine.inference.conditions import Cells, as_given, as_rows, encode, encode_given, region
+from bayesloom.engine.inference.conditions import (
+    Cells,
+    as_given,
+    as_rows,
+    encode,
+    encode_given,
+    region,
+    unseen_label_caution,
+)
+from bayesloom.engine.notes import warn
 from bayesloom.engine.protocol import Dataset, Event, all_of
 from bayesloom.engine.variables.guess import IGNORE
 from bayesloom.engine.variables.schema import describe_columns
@@ -125,6 +134,8 @@ class Schema:
                 cells[position] = encode_given(variable, pd.Series([value], dtype=object))
                 continue
             for relation, values in comparisons or [("IN", [value])]:
+                if as_event and relation == "IN" and (caution := unseen_label_caution(variable, values)):
+                    warn(caution)
                 if (found := region(variable, relation, values, must_be_known=not as_event)) is not None:
                     event = all_of([event, {position: found}])
         return cells, event

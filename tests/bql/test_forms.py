@@ -161,6 +161,23 @@ def test_an_outlier_is_the_most_surprising_cell_and_gets_a_suggestion(db, staff)
     assert db.execute(query, {"frame": frame}).iloc[0].tolist() == pytest.approx([11, 25], abs=3)
 
 
+@pytest.mark.parametrize(
+    "asked",
+    ["OF (job = 'chefs')", "OF (job <> 'chefs')", "OF (job IN ('chef', 'chefs'))", "DENSITY OF job = 'chefs'"],
+)
+def test_a_misspelt_label_in_an_event_is_pointed_out(db, asked):
+    with pytest.warns(bayesloom.BayesloomWarning, match="no label 'chefs'. Did you mean 'chef'") as caught:
+        db.execute(f"ESTIMATE PROBABILITY {asked} BY p")
+    assert len(caught) == 1
+
+
+@pytest.mark.filterwarnings("error::bayesloom.BayesloomWarning")
+def test_a_new_label_that_is_read_from_a_row_gets_no_warning(db):
+    chances = db.execute("ESTIMATE PROBABILITY DENSITY OF job = (job || 's') FROM p LIMIT 3").iloc[:, 0]
+    assert (chances.dropna() < 0.01).all()
+
+
+@pytest.mark.filterwarnings("ignore:'job' has no label")
 def test_an_unseen_label_is_unlikely_but_possible(db):
     chances = db.execute("ESTIMATE PROBABILITY DENSITY OF job = 'pilot', PROBABILITY OF (job = 'pilot') BY p").iloc[0]
     assert 0 < chances.iloc[0] == pytest.approx(chances.iloc[1])

@@ -128,3 +128,11 @@ def test_a_forked_process_can_score_many_rows():
     child.join(20)
     child.kill()
     assert child.exitcode == 0
+
+
+def test_a_misspelt_label_in_an_event_is_pointed_out():
+    model = bayesloom.CrossCat(n_models=1, refine=False, random_state=0).fit(
+        pd.DataFrame({"job": ["chef", "nurse"] * 20})
+    )
+    with pytest.warns(bayesloom.BayesloomWarning, match="no label 'nurze'. Did you mean 'nurse'"):
+        assert 0 < model.probability({"job": "nurze"}) < 0.05

@@ -1,5 +1,6 @@
 """Expressions about values: how probable they are, and which is most probable."""
 
+from collections.abc import Iterable
 from functools import reduce
 
 import numpy as np
@@ -11,7 +12,7 @@ from bayesloom.engine.bql.query_reader import QueryReader, expression, extract_e
 from bayesloom.engine.bql.scope import EntryBatch, Evaluate, QueryScope, SqlArgument
 from bayesloom.engine.bql.sources.base import QueryContext
 from bayesloom.engine.errors import Error, located
-from bayesloom.engine.inference.conditions import Cells, encode_given, select
+from bayesloom.engine.inference.conditions import Cells, encode_given, select, unseen_label_caution
 from bayesloom.engine.inference.densities import event_probability, log_density, surprisals
 from bayesloom.engine.inference.prediction import Prediction, checked_confidence, predict
 from bayesloom.engine.protocol import all_of
@@ -33,6 +34,13 @@ def _exponentiate_unless_log(opening: str, evaluate: Evaluate) -> Evaluate:
             return np.asarray(np.exp(evaluate(batch)))
 
     return evaluate if opening.startswith("LOG") else exponential
+
+
+def _report_unseen_labels(reader: QueryReader, variable: int, arguments: Iterable[SqlArgument]) -> None:
+    """Only labels that were typed are checked. Those that a query reads from rows may well be new."""
+    typed = [argument.value for argument in arguments if argument.items is None]
+    if caution := unseen_label_caution(reader.population.variables[variable], typed):
+        reader.population.workspace.notify(caution)
 
 
 def read_values(reader: QueryReader, group: Brackets) -> dict[int, SqlArgument]:
@@ -59,6 +67,8 @@ def probability_density(reader: QueryReader) -> Evaluate:
     given, variables = GivenClause.read(reader), reader.population.variables
     given.require_values(reader.start)
     given.require_disjoint(targets, reader.start)
+    for variable, argument in targets.items():
+        _report_unseen_labels(reader, variable, [argument])
 
     def evaluate(batch: EntryBatch) -> Floats:
         cells = {}
@@ -145,6 +155,9 @@ def probability(reader: QueryReader) -> Evaluate:
     given.require_values(reader.start)
     comparisons = list(dict.fromkeys(comparison for _, term in formula for comparison in term))
     targets = {comparison.variable for comparison in comparisons}
+    for comparison in comparisons:
+        if comparison.relation.endswith("IN"):
+            _report_unseen_labels(reader, comparison.variable, comparison.operands)
 
     def evaluate(batch: EntryBatch) -> Floats:
         values, ensemble = np.full(len(batch.keys), np.nan), batch.ensemble
