@@ -19,7 +19,7 @@ from bayesloom.engine.network.gaussians import MOST_MEMBERS
 from bayesloom.engine.network.kernels import CURVED, STRAIGHT, Anchors, EncodedRows
 from bayesloom.engine.numerics.ranking import descending_order
 
-# A class needs this many rows for an effect, and its effect is shrunk as if by this many more.
+# A class needs this many rows for an effect, and its effect is shrunk as if by at most this many more.
 _FEWEST_IN_CLASS, _SHRINKAGE = 5, 3.0
 _MOST_CLASSES = 128
 # The variables, and the terms of theirs, that one regression chooses among.
@@ -120,7 +120,7 @@ class DesignMatrix:
         fit, n_rows = self.regress(target, response[None]), int(np.sum(~np.isnan(response)))
         owners, keys, predictors, loadings = self._owners[fit.terms], self._keys[fit.terms], [], []
         # A label's effects with the others held fixed, and its effects alone.
-        effects = fit.coefficients[:, 0], fit.products[:, 0] / (fit.gram.diagonal() + _SHRINKAGE)
+        effects = fit.coefficients[:, 0], _marginal_effects(fit, owners)
         for variable in np.unique(owners[1:]).tolist():
             is_own, features = owners == variable, self._encoder.features[variable]
             if features.is_number:
@@ -155,6 +155,15 @@ class DesignMatrix:
             return np.append(predictor.effects, np.nan)[symbols]
         numbers = self._inputs.numbers[:, self._encoder.slots[predictor.variable], predictor.field]
         return np.where(symbols >= 0, numbers, np.nan).astype(np.float64)
+
+
+def _marginal_effects(fit: _Regression, owners: Ints) -> Floats:
+    """Each class's mean response, shrunk by empirical Bayes: the more that its label explains, the less."""
+    counts, sums, labels = fit.gram.diagonal(), fit.products[:, 0], owners + 1
+    shares = np.bincount(labels, sums**2 / np.maximum(counts, 1)) / fit.squares[0]
+    by_chance = np.bincount(labels) / counts[0]
+    explained = np.clip((shares - by_chance) / (1 - by_chance), 1e-9, 0.99)
+    return np.asarray(sums / (counts + np.minimum((1 - explained) / explained, _SHRINKAGE)[labels]))
 
 
 def _select_predictors(

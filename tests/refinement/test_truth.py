@@ -163,3 +163,15 @@ def test_independent_columns_stay_improbable_however_many_and_lopsided():
     types = {name: "numerical" if column.dtype.kind == "f" else "nominal" for name, column in frame.items()}
     model = bayesloom.CrossCat(1, types, random_state=0, refine=False).fit(frame)
     assert (model.dependence() - model.shared_views()).to_numpy().max() <= 0.25
+
+
+def test_a_rare_label_that_nearly_settles_a_number_has_its_group_s_value():
+    rng = np.random.default_rng(0)
+    steps = rng.permutation(np.repeat(np.arange(7), [800, 800, 700, 500, 170, 22, 8]))
+    frame = pd.DataFrame({"grade": np.array(list("ABCDEFG"))[steps], "rate": rng.normal(6 + 4 * steps, 0.8)})
+    # Lines among the other columns make this a table that the networks answer for.
+    frame = frame.join(pd.DataFrame(rng.normal(size=(len(frame), 40)).cumsum(1)).add_prefix("x"))
+    model = bayesloom.CrossCat(2, random_state=0).fit(frame)
+    predicted = model.predict(pd.DataFrame({"grade": ["F", "G"]}), "rate").value
+    assert model.refined_
+    assert predicted.tolist() == pytest.approx(frame.groupby("grade").rate.median()[["F", "G"]].tolist(), abs=0.35)
