@@ -120,7 +120,8 @@ class DesignMatrix:
         fit, n_rows = self.regress(target, response[None]), int(np.sum(~np.isnan(response)))
         owners, keys, predictors, loadings = self._owners[fit.terms], self._keys[fit.terms], [], []
         # A label's effects with the others held fixed, and its effects alone.
-        effects = fit.coefficients[:, 0], _marginal_effects(fit, owners)
+        shrinkage = _estimate_shrinkage(fit, owners) if self._encoder.features[target].is_number else _SHRINKAGE
+        effects = fit.coefficients[:, 0], fit.products[:, 0] / (fit.gram.diagonal() + shrinkage)
         for variable in np.unique(owners[1:]).tolist():
             is_own, features = owners == variable, self._encoder.features[variable]
             if features.is_number:
@@ -157,13 +158,16 @@ class DesignMatrix:
         return np.where(symbols >= 0, numbers, np.nan).astype(np.float64)
 
 
-def _marginal_effects(fit: _Regression, owners: Ints) -> Floats:
-    """Each class's mean response, shrunk by empirical Bayes: the more that its label explains, the less."""
+def _estimate_shrinkage(fit: _Regression, owners: Ints) -> Floats:
+    """For each class, the ratio of a number's variance within its label's classes to that between them.
+
+    That is the empirical Bayes shrinkage of a normal mean. It is capped at the shrinkage used for other responses.
+    """
     counts, sums, labels = fit.gram.diagonal(), fit.products[:, 0], owners + 1
     shares = np.bincount(labels, sums**2 / np.maximum(counts, 1)) / fit.squares[0]
     by_chance = np.bincount(labels) / counts[0]
     explained = np.clip((shares - by_chance) / (1 - by_chance), 1e-9, 0.99)
-    return np.asarray(sums / (counts + np.minimum((1 - explained) / explained, _SHRINKAGE)[labels]))
+    return np.asarray(np.minimum((1 - explained) / explained, _SHRINKAGE)[labels])
 
 
 def _select_predictors(
