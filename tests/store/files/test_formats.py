@@ -33,7 +33,7 @@ LINES = FRAME.to_json(orient="records", lines=True)
         ("f.json", LINES),
         ("f.jsonl", LINES.replace("\n", "\r\n  \r\n")),
         ("f.jsonl", RECORDS),
-        ("f.ndjson.gz", gzip.compress(LINES.encode())),
+        ("f.ndjson.gz", gzip.compress(LINES.encode(), mtime=0)),  # Or the clock would be in the test's name.
         ("f.txt", LINES),
     ],
     ids=lambda value: str(value)[:20],
