@@ -128,7 +128,7 @@ def test_the_effect_on_a_date_is_in_dates(zone, connect):
     by_python = bayesloom.CrossCat(2, random_state=0).fit(frame).effects("seen")
     by_bql = connect(frame, n_models=2).execute("LIST EFFECTS OF wave ON seen BY p")
     for effects in (by_python.set_index("group"), by_bql.set_index("group")):
-        means = frame.groupby("wave")["seen"].mean()[effects.index]
+        means = frame.groupby("wave")["seen"].mean().reindex(effects.index)
         assert (effects["data"] - means).abs().max() < pd.Timedelta(seconds=1)
         assert (effects["model"] - means).abs().max() < pd.Timedelta(days=15)
         assert ((effects["low"] < means) & (means < effects["high"])).all()

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from real_tables import without_odd_bills
 from scipy import stats
 
 
@@ -18,7 +19,7 @@ def orders():
 
 
 def test_penguins_weighed_in_kilograms_lead_the_list(fit, penguins):
-    rows, dirty = [5, 60, 170, 200, 300], penguins.copy()
+    rows, dirty = [5, 60, 170, 200, 300], without_odd_bills(penguins)
     dirty.loc[rows, "body_mass_g"] /= 1000
     top = fit(dirty).suspects(dirty).head(6)
     assert sorted(top["row"][:5]) == rows

@@ -1,5 +1,7 @@
 """Dates as text give the answers that the same dates give as timestamps, and come back as text."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -128,7 +130,8 @@ def charts_of_the_workbench(frame):
         for panel in (bench[title] for title in PANELS if title != "Analyze"):
             assert not panel.error
             shown = [view.chart for view in panel.views if getattr(view, "chart", None) is not None]
-            charts[panel.title] = [chart.to_dict() for chart in shown]
+            # Altair 5 names views by counting all that the process has made.
+            charts[panel.title] = [re.sub(r'"view_\d+"', '"view"', chart.to_json()) for chart in shown]
         bench.close()
     return charts
 
