@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from real_tables import without_odd_bills
+from ordinary_penguins import without_odd_bills
 from scipy import stats
 
 

@@ -1,4 +1,4 @@
-"""Public tables, prepared for tests that count the mistakes that they have planted."""
+"""The penguins, prepared for tests that count the mistakes that they have planted."""
 
 
 def without_odd_bills(penguins):
